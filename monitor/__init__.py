@@ -1,0 +1,1 @@
+"""Anomaly detection for metrics on Kafka."""

@@ -1,0 +1,37 @@
+"""The `monitor` command. Each module here is one subcommand, and imports its work only when run."""
+
+from typing import Any
+
+import click
+
+from monitor.core.errors import MonitorError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MonitorError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="anomaly-monitor")
+def main() -> None:
+    """Find anomalies in metrics on Kafka, and page only for those that matter."""
+
+
+for _command in (
+    # run
+
+    # demo
+
+    # replay, evaluate
+
+    # outliers
+
+    # check
+
+    # silence, relearn
+):
+    main.add_command(_command)

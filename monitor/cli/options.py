@@ -1,0 +1,17 @@
+"""Options that several commands share. Each can also be set by its `MONITOR_*` variable."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
+    """An option that falls back on the environment: `--max-alert-age` on `MONITOR_MAX_ALERT_AGE`."""
+    variable = "MONITOR_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
+
+
+config = setting("--config", type=click.Path(path_type=Path), metavar="FILE", help="YAML configuration.")
+sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by default; higher pages more.")

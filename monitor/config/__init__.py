@@ -1,0 +1,1 @@
+"""Settings: one module per section of the YAML file, and the loader."""

@@ -1,0 +1,20 @@
+"""Bounds on input and on memory. Whatever passes one is refused and counted."""
+
+from typing import Annotated
+
+import msgspec
+
+from monitor.config.types import Section
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Limits(Section, frozen=True, kw_only=True):
+    message_bytes: Count = 8 << 20
+    nesting: Count = 32
+    labels: Count = 64
+    label_length: Count = 1024
+
+    series: Count = 100_000
+
+    undelivered_alerts: Count = 100_000

@@ -1,0 +1,89 @@
+"""Reading settings from a YAML file, with the command line's values laid over them."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from monitor.config.settings import Settings
+from monitor.config.types import Section, read_value
+from monitor.core.errors import MonitorError
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads only true and false as booleans, leaves dates and clock times as text, refuses repeated keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is given twice", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        name = tag.rpartition(":")[2]
+        surprising = (
+            name == "timestamp"
+            or (name == "bool" and value.lower() not in ("true", "false"))
+            or (name in ("int", "float") and ":" in value)
+        )
+        return self.DEFAULT_SCALAR_TAG if surprising else tag
+
+
+def load_settings(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Overrides are keyed by dotted path, such as `limits.series`; those that are None are left out."""
+    tree = _read(path) if path else {}
+    for dotted, value in (overrides or {}).items():
+        if value is not None:
+            *parents, leaf = dotted.split(".")
+            section = tree
+            for parent in parents:
+                if section.get(parent) is None:
+                    section[parent] = {}
+                section = section[parent]
+                if not isinstance(section, dict):
+                    raise MonitorError(f"{path}: `{parent}` must be a mapping")
+            section[leaf] = value
+    return parse_settings(tree, str(path or "settings"))
+
+
+def parse_settings(tree: Mapping[str, Any], source: str = "settings") -> Settings:
+    try:
+        return msgspec.convert(tree, Settings, dec_hook=read_value, strict=False)
+    except msgspec.ValidationError as error:
+        raise MonitorError(f"{source}: {_readable(str(error))}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        tree = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        raise MonitorError(f"cannot read the configuration {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise MonitorError(f"{path}, line {line}: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise MonitorError(f"{path} is not YAML text") from None
+    if not isinstance(tree, dict | None):
+        raise MonitorError(f"{path}: the top level must be a mapping of settings")
+    return {key: value for key, value in (tree or {}).items() if value is not None}
+
+
+def _readable(message: str) -> str:
+    message = message.replace(" - at `$.", " at `")
+    unknown = re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL)
+    if unknown is None:
+        return message
+    close = difflib.get_close_matches(unknown[1], _keys(Section) - {unknown[1]}, 1, 0.75)
+    return f"unknown key `{unknown[1]}`{unknown[2]}" + (f"; did you mean `{close[0]}`?" if close else "")
+
+
+def _keys(section: type[msgspec.Struct]) -> set[str]:
+    return set(section.__struct_encode_fields__).union(*map(_keys, section.__subclasses__()))

@@ -1,0 +1,75 @@
+"""Rules: how series that match a selector are judged."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from monitor.config.calendar import Window
+from monitor.config.types import Duration, Section
+from monitor.core.clock import WEEK
+from monitor.core.events import Severity
+from monitor.core.matcher import Matcher
+
+Sensitivity = Annotated[float, msgspec.Meta(gt=0, le=1000)]
+_Size = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class MinDeviation(Section, frozen=True, kw_only=True):
+    """A departure pages only if it reaches both sizes; `relative` is a share of the expected value."""
+
+    absolute: _Size = 0.0
+    relative: _Size = 0.0
+
+
+class ValidRange(Section, frozen=True, kw_only=True):
+    """The values that the metric can take. Others are refused, and the band stays inside."""
+
+    min: float = float("-inf")
+    max: float = float("inf")
+
+    def __post_init__(self) -> None:
+        if not self.min < self.max:
+            raise ValueError("valid_range needs min below max")
+
+
+class Policy(Section, frozen=True, kw_only=True):
+    """How one series is judged. None stands for "not set"."""
+
+    ignore: bool | None = None
+    sensitivity: Sensitivity | None = None
+    direction: Literal["up", "down", "both"] | None = None
+    min_deviation: MinDeviation | None = None
+    valid_range: ValidRange | None = None
+    seasons: tuple[Duration, ...] | None = None
+    timezone: ZoneInfo | None = None
+    type: Literal["counter", "gauge"] | None = None
+    hold: Duration | None = msgspec.field(default=None, name="for")
+    no_data: Duration | None = None
+    severity: Severity | None = None
+    runbook: str | None = None
+    calendar: tuple[Window, ...] | None = None
+    categories: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.seasons and any(season <= 0 or season > WEEK for season in self.seasons):
+            raise ValueError("a season is longer than 0 and at most 1w")
+        if self.seasons and any(max(self.seasons) % season for season in self.seasons):
+            raise ValueError("each season must divide the longest one")
+
+
+class Rule(Policy, frozen=True, kw_only=True):
+    match: Matcher = Matcher("*")
+
+
+def policy_for(rules: Sequence[Rule], name: str, labels: dict[str, str]) -> Policy:
+    """Apply every matching rule in order: later settings win, and calendars add up."""
+    settings: dict = {}
+    for rule in rules:
+        if rule.match.matches(name, labels):
+            given = {f: value for f in Policy.__struct_fields__ if (value := getattr(rule, f)) is not None}
+            if "calendar" in given:
+                given["calendar"] = settings.get("calendar", ()) + given["calendar"]
+            settings |= given
+    return Policy(**settings)

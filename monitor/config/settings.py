@@ -1,0 +1,25 @@
+"""The whole configuration: the top level of the YAML file."""
+
+from monitor.config.limits import Limits
+from monitor.config.rules import Rule, Sensitivity
+from monitor.config.types import Section
+
+
+class Settings(Section, frozen=True, kw_only=True):
+    # Input
+
+    # Shaping
+
+    # Detection
+    sensitivity: Sensitivity = 1.0
+    rules: tuple[Rule, ...] = ()
+
+    # Groups and fleets
+
+    # Alerts
+
+    # Serving
+
+    # State
+
+    limits: Limits = Limits()

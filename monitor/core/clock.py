@@ -1,0 +1,43 @@
+"""Event time: integer milliseconds since the Unix epoch, and durations in the same unit."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+NEVER = -(2**62)
+"""Earlier than every real time, yet safe to subtract from one."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+_TERM = re.compile(r"(\d+(?:\.\d+)?)(ms|[wdhms])")
+
+
+def to_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=int(time))
+
+
+def from_datetime(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def parse_duration(text: str) -> int:
+    """Read `90s`, `1h30m` or `0`."""
+    text = text.strip()
+    if text == "0":
+        return 0
+    if not text or _TERM.sub("", text):
+        raise ValueError(f"{text!r} is not a duration; write it like 30s, 5m, 1h30m or 7d")
+    return round(sum(float(number) * _UNITS[unit] for number, unit in _TERM.findall(text)))
+
+
+def format_duration(duration: int) -> str:
+    terms = []
+    for unit, size in _UNITS.items():
+        count, duration = divmod(int(duration), size)
+        if count:
+            terms.append(f"{count}{unit}")
+    return "".join(terms) or "0s"

@@ -1,0 +1,48 @@
+"""Alert events: the engine's output, the event log's records and the webhook's payload."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+Status = Literal["firing", "resolved"]
+Kind = Literal["anomaly", "no_data", "pipeline"]
+Severity = Literal["info", "warning", "critical"]
+Resolution = Literal["recovered", "new_normal", "data_stopped"]
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    """One end of an incident. Both ends carry the same `id`."""
+
+    id: str
+    status: Status
+    kind: Kind
+    series: str
+    name: str
+    labels: dict[str, str]
+    at: datetime
+    starts_at: datetime
+    ends_at: datetime | None = None
+    value: float | None = None
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    score: float | None = None
+    summary: str
+    severity: Severity = "warning"
+    late: bool = False
+    url: str | None = None
+    resolution: Resolution | None = None
+    shape: str | None = None
+    """What the anomaly looks like, such as `spike` or `frozen`."""
+    detectors: dict[str, float] = {}
+    """What each detector saw at the deciding point."""
+    contributors: dict[str, float] = {}
+    """For a unit of several channels: each responsible one's share, largest first."""
+    runbook: str | None = None
+
+
+def incident_id(kind: Kind, series: str, starts_at: int) -> str:
+    """The same incident gets the same id in every run and on every replica."""
+    return hashlib.blake2b(f"{kind} {starts_at} {series}".encode(), digest_size=12).hexdigest()

@@ -1,0 +1,63 @@
+"""The decorator for compiled functions, and where their machine code is cached."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core.caching import UserWideCacheLocator
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (monitor[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cached on disk, without the GIL. Division by zero follows IEEE 754."""
+    return _compile(function, fastmath=False)
+
+
+def vector_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they vectorise. NaN keeps its meaning."""
+    return _compile(function, fastmath={"reassoc", "nsz"})
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    others = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+    finally:
+        numba.config.CACHE_LOCATOR_CLASSES = others
+
+
+class ContentLocator(UserWideCacheLocator):
+    """Files machine code under a digest of its module and of all that the module imports from us.
+
+    numba alone watches only a function's own file, so after an upgrade it would keep running
+    stale copies of the kernels that the function calls.
+    """
+
+    def get_source_stamp(self) -> str:
+        return _digest(Path(self._py_file))
+
+    def get_cache_path(self) -> str:
+        home = numba.config.CACHE_DIR or platformdirs.user_cache_dir("anomaly-monitor")
+        return str(Path(home, f"{Path(self._py_file).stem}-{self.get_source_stamp()}"))
+
+
+@cache
+def _digest(path: Path) -> str:
+    source = path.read_text(encoding="utf-8")
+    digest = hashlib.blake2b(source.encode(), digest_size=8)
+    for module, names in _IMPORT.findall(source):
+        for candidate in (module, *(f"{module}.{name}" for name in re.findall(r"\w+", names))):
+            imported = _ROOT.joinpath(*candidate.split(".")).with_suffix(".py")
+            if imported.is_file():
+                digest.update(_digest(imported).encode())
+    return digest.hexdigest()

@@ -1,0 +1,67 @@
+"""Selectors in the style of PromQL: `http_*{service="api", code=~"5.."}`."""
+
+import fnmatch
+import re
+from collections.abc import Mapping
+
+from monitor.core.series import split_key
+
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_SELECTOR = re.compile(r"\s*([^{}]*?)\s*(?:\{(.*)\})?\s*", re.DOTALL)
+_TERM = re.compile(
+    rf"""\s*({_QUOTED}|[^\s=!,"']+)\s*(=~|!~|!=|=)\s*({_QUOTED}|[^\s,"']*)\s*(?:,\s*|$)""", re.DOTALL
+)
+
+
+class Matcher:
+    """A name, where `*` is a wildcard, and label tests. Either part may be left out.
+
+    Patterns must match the whole value, a missing label counts as empty, and `__name__` is the name.
+    """
+
+    def __init__(self, text: str) -> None:
+        selector = _SELECTOR.fullmatch(text)
+        if selector is None or not text.strip() or "=" in selector[1]:
+            raise ValueError(f'{text!r} is not a matcher; write it like cpu{{host="a"}}')
+        self.text = text.strip()
+        self._tests: list[tuple[str, re.Pattern[str], bool]] = []
+        if name := selector[1]:
+            pattern = fnmatch.translate(name.replace("[", "[[]").replace("?", "[?]"))
+            self._tests.append(("__name__", re.compile(pattern), True))
+        terms, position = (selector[2] or "").strip(), 0
+        while position < len(terms):
+            term = _TERM.match(terms, position)
+            if term is None:
+                raise ValueError(f"cannot read {terms[position:]!r} in the matcher {text!r}")
+            label, operator, value = _unquoted(term[1]), term[2], _unquoted(term[3])
+            try:
+                compiled = re.compile(value if "~" in operator else re.escape(value), re.DOTALL)
+            except re.error as error:
+                raise ValueError(f"bad pattern {value!r} in the matcher {text!r}: {error}") from None
+            self._tests.append((label, compiled, operator[0] == "="))
+            position = term.end()
+
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        return all(
+            bool(pattern.fullmatch(name if label == "__name__" else labels.get(label, ""))) == wanted
+            for label, pattern, wanted in self._tests
+        )
+
+    def matches_key(self, key: str) -> bool:
+        return self.matches(*split_key(key))
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Matcher({self.text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Matcher) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""\\([\\"'])""", r"\1", text[1:-1]) if text[:1] in ("'", '"') else text

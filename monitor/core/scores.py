@@ -1,0 +1,103 @@
+"""What the engine says about each point and each series."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.events import Event
+
+
+class State(IntEnum):
+    """Why a point did or did not page. Users see the names in lower case. Stored: only append."""
+
+    LEARNING = 0
+    NORMAL = 1
+    ANOMALOUS = 2
+    PENDING = 3
+    RECOVERING = 4
+    TOO_SMALL = 5
+    WRONG_DIRECTION = 6
+    CALENDAR = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+    @property
+    def reason(self) -> str:
+        return _REASONS[self]
+
+
+_REASONS = {
+    State.LEARNING: "Too few points have been seen to judge it.",
+    State.NORMAL: "It behaves as it usually does.",
+    State.ANOMALOUS: "It departs from its usual behaviour.",
+    State.PENDING: "It departs from its usual behaviour, but not yet for as long as its rule asks.",
+    State.RECOVERING: "It looks normal again; the incident ends if it stays so.",
+    State.TOO_SMALL: "It is unusual, but by less than its rule's min_deviation.",
+    State.WRONG_DIRECTION: "It is unusual, but in the direction that its rule ignores.",
+    State.CALENDAR: "A holiday or maintenance window is in force: nothing pages and nothing is learned.",
+}
+
+SCORE = np.dtype(
+    [
+        ("series", np.int32),
+        ("state", np.uint8),
+        ("firing", np.bool_),
+        ("time", np.int64),
+        ("value", np.float64),
+        ("expected", np.float64),
+        ("lower", np.float64),
+        ("upper", np.float64),
+        ("lof", np.float32),
+        ("iforest", np.float32),
+        ("score", np.float32),
+    ],
+    align=True,
+)
+"""One scored point. `series` indexes the result's keys; a counter's `value` is its rate a second."""
+
+
+@dataclass(slots=True)
+class Result:
+    """The outcome of one batch. Each series' rows and events are in time order."""
+
+    keys: list[str] = field(default_factory=list)
+    rows: NDArray[np.void] = field(default_factory=lambda: np.empty(0, SCORE))
+    events: list[Event] = field(default_factory=list)
+    refused: Counter[str] = field(default_factory=Counter)
+    """Points that were not scored, by reason."""
+    retired: list[str] = field(default_factory=list)
+    """Keys that have gone silent or been dropped, and should no longer be exported."""
+    dropped: list[str] = field(default_factory=list)
+    """Units whose models are gone, so their snapshots should go too."""
+    refits: Counter[str] = field(default_factory=Counter)
+    """Models rebuilt, by kind."""
+
+    def extend(self, other: "Result") -> None:
+        if len(other.rows):
+            rows = other.rows.copy()
+            rows["series"] += len(self.keys)
+            self.keys = self.keys + other.keys
+            self.rows = np.concatenate([self.rows, rows])
+        self.events += other.events
+        self.refused += other.refused
+        self.retired += other.retired
+        self.dropped += other.dropped
+        self.refits += other.refits
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What has been learned about one series, for people."""
+
+    step: int
+    seasons: tuple[int, ...]
+    counter: bool
+    points: int
+    history_time: NDArray[np.int64]
+    history_value: NDArray[np.float64]
+    """The coarse history that seasons are fitted on; NaN where nothing was learned."""

@@ -1,0 +1,40 @@
+"""Series identity. A series is known everywhere by its key, such as `cpu{host="a"}`.
+
+Keys are canonical (labels sorted, empty ones dropped) and reversible for any text: a backslash
+escapes whatever would otherwise be syntax.
+"""
+
+import re
+from collections.abc import Mapping
+
+_IN_NAME = re.compile(r"[\\{]")
+_IN_LABEL = re.compile(r"[\\=]")
+_IN_VALUE = re.compile(r'[\\"]')
+_NAME = re.compile(r"(?:[^\\{]|\\.)*+", re.DOTALL)
+_PAIR = re.compile(r'[{,]((?:[^\\=]|\\.)*+)="((?:[^\\"]|\\.)*+)"', re.DOTALL)
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+
+
+def _escaped(special: re.Pattern[str], text: str) -> str:
+    return special.sub(r"\\\g<0>", text) if special.search(text) else text
+
+
+def _plain(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text) if "\\" in text else text
+
+
+def series_key(name: str, labels: Mapping[str, str] | None = None) -> str:
+    pairs = ",".join(
+        f'{_escaped(_IN_LABEL, label)}="{_escaped(_IN_VALUE, value)}"'
+        for label, value in sorted((labels or {}).items())
+        if value
+    )
+    name = _escaped(_IN_NAME, name)
+    return f"{name}{{{pairs}}}" if pairs else name
+
+
+def split_key(key: str) -> tuple[str, dict[str, str]]:
+    """The name and labels that `series_key` was given."""
+    name = _NAME.match(key)
+    assert name is not None  # the pattern also matches nothing
+    return _plain(name[0]), {_plain(label): _plain(value) for label, value in _PAIR.findall(key, name.end())}

@@ -1,0 +1,1 @@
+"""Detection methods as numeric kernels, shared by the stream and by tables."""

@@ -1,0 +1,1 @@
+"""Points in, scores and alert events out. No clock, no I/O."""

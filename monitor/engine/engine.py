@@ -1,0 +1,74 @@
+"""The engine: hands each batch to the pool of every kind of unit."""
+
+from collections.abc import Callable
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.matcher import Matcher
+from monitor.core.scores import Description, Result
+from monitor.engine.pool import Pool
+
+
+class Engine:
+    """Scores points and decides incidents. Not thread-safe.
+
+    `owns` picks the units that this engine holds, for a replica that shares the work with others.
+    """
+
+    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
+        pools: list[Pool] = []
+        self._pools = {pool.kind: pool for pool in pools}
+
+    def process(self, batch: Batch) -> Result:
+        """Score the points in the order given, then apply the batch's clock."""
+        result = Result()
+        for pool in self._pools.values():
+            result.extend(pool.process(batch))
+        return _in_order(result)
+
+    def units_of(self, key: str) -> list[str]:
+        """Every unit that a series feeds, whether or not this engine owns it."""
+        return [unit for pool in self._pools.values() for unit in pool.units_of(key)]
+
+    def units(self) -> list[str]:
+        return [unit for pool in self._pools.values() for unit in pool.units()]
+
+    def dump(self, unit: str) -> bytes:
+        return self._pool_of(unit).dump(unit)
+
+    def load(self, unit: str, state: bytes) -> None:
+        """Restore what `dump` gave. Raises ValueError for state that cannot be read."""
+        self._pool_of(unit).load(unit, state)
+
+    def release(self, unit: str) -> Result:
+        """Forget a unit that another replica takes over. Its incidents stay open."""
+        return self._pool_of(unit).drop(unit, None)
+
+    def relearn(self, matcher: Matcher) -> Result:
+        """Forget the matching units, and resolve their incidents as the new normal."""
+        result = Result()
+        for unit in self.units():
+            if matcher.matches_key(unit.partition(":")[2]):
+                result.extend(self._pool_of(unit).drop(unit, "new_normal"))
+        return _in_order(result)
+
+    def reconfigure(self, settings: Settings) -> Result:
+        """Adopt new rules. Models stay; units that the rules no longer make are resolved and dropped."""
+        result = Result()
+        for pool in self._pools.values():
+            result.extend(pool.reconfigure(settings))
+        return _in_order(result)
+
+    def describe(self, key: str) -> Description | None:
+        return next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)
+
+    def _pool_of(self, unit: str) -> Pool:
+        kind = unit.partition(":")[0]
+        if kind not in self._pools:
+            raise ValueError(f"unknown kind of unit {kind!r}")
+        return self._pools[kind]
+
+
+def _in_order(result: Result) -> Result:
+    result.events.sort(key=lambda event: (event.at, event.series))
+    return result
