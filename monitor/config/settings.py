@@ -1,5 +1,6 @@
 """The whole configuration: the top level of the YAML file."""
 
+from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.limits import Limits
 from monitor.config.rules import Rule, Sensitivity
 from monitor.config.types import Section
@@ -15,6 +16,8 @@ class Settings(Section, frozen=True, kw_only=True):
     rules: tuple[Rule, ...] = ()
 
     # Groups and fleets
+    groups: tuple[Group, ...] = ()
+    fleets: tuple[Fleet, ...] = ()
 
     # Alerts
 
@@ -23,3 +26,7 @@ class Settings(Section, frozen=True, kw_only=True):
     # State
 
     limits: Limits = Limits()
+
+    def __post_init__(self) -> None:
+        check_names("groups", self.groups)
+        check_names("fleets", self.fleets)

@@ -1,0 +1,38 @@
+"""Series that are judged together: groups of different channels, and fleets of peers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated
+
+import msgspec
+
+from monitor.config.types import Section
+from monitor.core.matcher import Matcher
+
+
+class Selection(Section, frozen=True, kw_only=True):
+    """The series that `match` selects, split into one unit for each combination of the `by` labels."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    match: Matcher = Matcher("*")
+    by: tuple[str, ...] = ()
+
+    def labels_of(self, name: str, labels: Mapping[str, str]) -> dict[str, str] | None:
+        """The labels of the unit that a series joins; None if it is not selected or lacks one of them."""
+        if self.match.matches(name, labels) and all(label in labels for label in self.by):
+            return {label: labels[label] for label in self.by}
+        return None
+
+
+class Group(Selection, frozen=True, kw_only=True):
+    """Channels whose combination is judged, such as all of one host's metrics."""
+
+
+class Fleet(Selection, frozen=True, kw_only=True):
+    """Peers that should move together, such as one metric on every host of a service."""
+
+
+def check_names(section: str, selections: Sequence[Selection]) -> None:
+    names = [selection.name for selection in selections]
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"two {section} are named {name!r}")
