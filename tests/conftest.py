@@ -1,0 +1,77 @@
+"""Fixtures for the real servers. Each is started only by the tests that ask for it."""
+
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.browser import chromium
+from tests.support.kafka import Kafka
+from tests.support.prometheus import Alertmanager, Prometheus
+from tests.support.webhook import Webhook
+
+
+@pytest.fixture(scope="session")
+def shared_kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka"), secure=True) as broker:
+        yield broker
+
+
+@pytest.fixture
+def kafka(shared_kafka):
+    """The suite's one broker. A test may stop or restart it: the next test finds it running."""
+    return shared_kafka if shared_kafka.running else shared_kafka.start()
+
+
+@pytest.fixture
+def start_prometheus(tmp_path_factory):
+    """Starts a Prometheus for this test; `history` is OpenMetrics text, the rest as for `Prometheus`."""
+    with ExitStack() as servers:
+
+        def start(targets=(), history=None, **options):
+            server = Prometheus(tmp_path_factory.mktemp("prometheus"), targets, **options)
+            return servers.enter_context(server.backfill(history) if history else server)
+
+        yield start
+
+
+@pytest.fixture
+def alertmanager(tmp_path_factory):
+    with Alertmanager(tmp_path_factory.mktemp("alertmanager")) as server:
+        yield server
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as instance:
+        yield instance
+
+
+@pytest.fixture
+def page(browser):
+    """A Playwright page in a fresh profile."""
+    with closing(browser.new_context(viewport={"width": 1280, "height": 900})) as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_configure():
+    for name in [name for name in os.environ if name.startswith("MONITOR_")]:
+        del os.environ[name]  # a developer's own settings must not reach the commands under test
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and (skipped := reporter.stats.get("skipped")):
+        reporter.write_line(f"\n{len(skipped)} skipped, and --no-skips allows none", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
