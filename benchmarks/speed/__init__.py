@@ -1,0 +1,1 @@
+"""One module a benchmark. Each has `measure(quick)`, which yields the `Row`s of its figures."""
