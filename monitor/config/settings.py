@@ -1,5 +1,6 @@
 """The whole configuration: the top level of the YAML file."""
 
+from monitor.config.alerts import Alerts
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.limits import Limits
 from monitor.config.rules import Rule, Sensitivity
@@ -20,6 +21,7 @@ class Settings(Section, frozen=True, kw_only=True):
     fleets: tuple[Fleet, ...] = ()
 
     # Alerts
+    alerts: Alerts = Alerts()
 
     # Serving
 
