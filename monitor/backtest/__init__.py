@@ -1,0 +1,1 @@
+"""Running the engine over recorded history, and judging what it pages for."""

@@ -1,0 +1,1 @@
+"""Where points come from: Kafka, files and Prometheus."""

@@ -1,0 +1,150 @@
+"""A table's time column, however its dates are spelled."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
+
+from monitor.core.clock import DAY, NEVER, SECOND
+
+_SERIAL_DAYS = (30_000, 60_000)
+"""The years 1982 to 2064, as spreadsheets count days."""
+_SERIAL_EPOCH = 25_569
+_PACKED = {"%Y%m%d": 1, "%Y%m%d%H%M": 10**4, "%Y%m%d%H%M%S": 10**6}
+_LATEST = 253_402_300_799_000
+_YEAR_LAST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d{2})\b")
+_ZONED = re.compile(r":\d\d(?:[.,]\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$", re.IGNORECASE)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
+_GUESSES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class TimeStyle:
+    """What a file's dates leave unsaid."""
+
+    zone: ZoneInfo | None = None
+    """The zone of times that name none; UTC by default."""
+    pattern: str | None = None
+    """A `strptime` pattern."""
+
+
+def read_times(column: pd.Series, style: TimeStyle) -> NDArray[np.int64]:
+    """Each cell's time, or NEVER where it has none. Raises ValueError for dates that are ambiguous."""
+    if column.dtype.kind in "iuf":
+        if style.pattern is None:
+            return _from_numbers(column, style.zone)
+        column = column.astype("Int64").astype("string").astype("category")
+    cells = column.array
+    written = pd.Index(cells.categories, dtype=object)
+    if written.empty:
+        return np.full(len(column), NEVER)
+    moments = _parse(written, style.pattern) if style.pattern else _from_text(written)
+    time = np.append(moments, NEVER)[cells.codes]
+    if style.zone is not None:
+        local = np.array([_ZONED.search(cell) is None for cell in written] + [False])[cells.codes]
+        time[local] = _from_local(time[local], style.zone)
+    return time
+
+
+def _from_numbers(column: pd.Series, zone: ZoneInfo | None) -> NDArray[np.int64]:
+    number = column.to_numpy(np.float64)
+    known = np.isfinite(number)
+    if not known.any():
+        return np.full(len(number), NEVER)
+    low, high = number[known].min(), number[known].max()
+    if _SERIAL_DAYS[0] <= low and high <= _SERIAL_DAYS[1] and _counts_days(number[known], str(column.name)):
+        seconds = np.rint((number - _SERIAL_EPOCH) * (DAY / SECOND))
+        return _from_local(_whole(seconds * SECOND), zone)
+    for pattern, scale in _PACKED.items():
+        if 1970_01_01 * scale <= low and high <= 2100_01_01 * scale:
+            time = _parse(pd.Index([f"{n:.0f}" for n in number]), pattern)
+            if (time[known] != NEVER).all():
+                return _from_local(time, zone)
+    size = np.abs(number)
+    milliseconds = np.select([size < 1e11, size < 1e14, size < 1e17], [1e3, 1.0, 1e-3], 1e-6)
+    return _whole(np.floor(number * milliseconds + 1e-3))  # the slack absorbs rounding in the product
+
+
+def _counts_days(number: NDArray[np.float64], name: str) -> bool:
+    """Whether numbers that could be serial dates are so, and not the seconds of a synthetic clock."""
+    return bool((number % 1).any()) or name.lower() in ("date", "day")
+
+
+def _whole(time: NDArray[np.float64]) -> NDArray[np.int64]:
+    return np.where(np.abs(time) <= _LATEST, time, NEVER).astype(np.int64)
+
+
+def _from_text(written: pd.Index) -> NDArray[np.int64]:
+    probes = written[np.linspace(0, len(written) - 1, _GUESSES).astype(int)]
+    if start := next(filter(None, map(_YEAR_LAST.match, probes)), None):
+        return _from_day_and_month(written, start[1], "%Y" if len(start[2]) == 4 else "%y")
+    time = _parse(written, "ISO8601")
+    for _ in range(_GUESSES):
+        left = np.flatnonzero(time == NEVER)
+        if not len(left):
+            break
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            pattern = guess_datetime_format(written[left[len(left) // 2]])
+        if pattern is None:
+            break
+        time[left] = _parse(written[left], pattern)
+    return time
+
+
+def _from_day_and_month(written: pd.Index, mark: str, year: str) -> NDArray[np.int64]:
+    """Dates like 31/01/2024 or 1/31/2024: whichever order makes sense of more of them."""
+    plain = pd.Index([" ".join(cell.replace(",", " ").split()) for cell in written], dtype=object)
+    readings = []
+    for date in (f"%d{mark}%m{mark}{year}", f"%m{mark}%d{mark}{year}"):
+        time = np.full(len(plain), NEVER)
+        for clock in _CLOCKS:
+            left = time == NEVER
+            time[left] = _parse(plain[left], date + clock)
+        readings.append(time)
+    day_first, month_first = readings
+    lead = np.count_nonzero(day_first != NEVER) - np.count_nonzero(month_first != NEVER)
+    if lead == 0 and mark != "." and (day_first != month_first).any():
+        example = plain[int((day_first != month_first).argmax())]
+        clock = next((c for c in _CLOCKS if _parse(pd.Index([example]), date + c)[0] != NEVER), "")
+        raise ValueError(
+            f"{example!r} may have the day or the month first; say which, "
+            f"like --time-format '%d{mark}%m{mark}{year}{clock}'"
+        )
+    return day_first if lead >= 0 else month_first
+
+
+def _parse(written: pd.Index, pattern: str) -> NDArray[np.int64]:
+    return _milliseconds(pd.to_datetime(written, format=pattern, utc=True, errors="coerce", cache=False))
+
+
+def _milliseconds(moments: pd.DatetimeIndex) -> NDArray[np.int64]:
+    return np.where(moments.isna(), NEVER, moments.as_unit("ms").asi8)
+
+
+def _from_local(time: NDArray[np.int64], zone: ZoneInfo | None) -> NDArray[np.int64]:
+    """Move wall-clock readings to UTC. In the hour that autumn repeats, the rows' order tells which is which."""
+    known = time != NEVER
+    if zone is None or not known.any():
+        return time
+    wall = pd.DatetimeIndex(time[known].astype("datetime64[ms]"))
+    first, second = (
+        _milliseconds(wall.tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT"))
+        for summer in (True, False)
+    )
+    repeated = np.flatnonzero(first != second)
+    forward = 1 if np.sign(np.diff(wall.asi8)).sum() >= 0 else -1
+    for run in np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1):
+        run = run[::forward]
+        turned = run[first[run] < np.maximum.accumulate(first[run])]
+        if len(turned):
+            later = run[run * forward >= turned[0] * forward]
+            first[later] = second[later]
+    time = time.copy()
+    time[known] = first
+    return time
