@@ -1,6 +1,54 @@
 PYTHON ?= python3
+VENV ?= .venv
 PORT ?= 9092
+ARGS ?=
 
-.PHONY: broker
-broker:
-	$(PYTHON) -m tests.support.kafka --port $(PORT) $(ARGS)
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+
+.PHONY: help demo test lint broker bench system constraints
+
+help: ## List the targets. ARGS="..." goes to the command that a target runs.
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
+
+demo: $(VENV)/.runtime ## Run the monitor on a built-in fleet; needs no broker.
+	@$(BIN)/monitor demo $(ARGS)
+
+test: system $(VENV)/.dev ## Set up all that the tests need, and run them.
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev ## Check style and types.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+broker: $(VENV)/.runtime ## Run Apache Kafka on 127.0.0.1:PORT (9092) in the foreground.
+	@.ci/system-packages java mvn openssl
+	@exec $(BIN)/python -m tests.support.kafka --port $(PORT) $(ARGS)
+
+bench: $(VENV)/.dev ## Measure speed beside the peers; ARGS="--quick" or ARGS="replay" for less.
+	@.ci/system-packages java javac mvn
+	$(BIN)/python -m benchmarks $(ARGS)
+
+system: ## Install the programs that the tests start, or name those that are missing.
+	@.ci/system-packages java mvn openssl git prometheus promtool alertmanager chromium
+
+constraints: ## Pin the newest versions that pyproject.toml allows.
+	$(PYTHON) -m venv --clear build/constraints
+	build/constraints/bin/python -m pip install --quiet --no-compile --editable '.[dev]'
+	echo '# The versions that the tests run against. `make constraints` rewrites this file.' > constraints.txt
+	build/constraints/bin/python -m pip freeze --exclude-editable >> constraints.txt
+	rm -r build/constraints
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one with PYTHON=python3.12")'
+	@PYTHON=$(PYTHON) .ci/system-packages venv
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	@touch $@ $(VENV)/.runtime
