@@ -9,6 +9,20 @@
 ## Input: Kafka
 ## -----------------------------------------------------------------------------
 
+# kafka:
+#   brokers: [kafka-1:9092, kafka-2:9092]
+#   topics: [metrics]
+##  Names the deployment: its consumer group, default state directory and state topics.
+#   group: anomaly-monitor
+##  `tls: true` trusts the system's authorities. `certificate` and `key` identify the client.
+#   tls: {ca: /etc/monitor/ca.pem, certificate: /etc/monitor/client.pem, key: /etc/monitor/client.key}
+##  PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
+#   sasl: {mechanism: SCRAM-SHA-512, username: monitor, password: {env: KAFKA_PASSWORD}}
+##  An existing topic that keeps refused messages.
+#   dead_letter_topic: metrics-refused
+##  How long a broker, or a replica, may fail to answer before it counts as gone.
+#   timeout: 10s
+
 
 ## -----------------------------------------------------------------------------
 ## Message formats
@@ -59,6 +73,24 @@
 ## -----------------------------------------------------------------------------
 ## State and ordering
 ## -----------------------------------------------------------------------------
+
+# state:
+##  `embedded` is SQLite, for one process. `kafka` keeps state in topics, for any number of replicas.
+#   store: embedded
+#   directory: /var/lib/monitor
+#   snapshot_interval: 1h
+##  The most replicas that can share the work. Fixed once the state topics exist.
+#   shards: 6
+
+# pipeline:
+##  How long a point waits for earlier ones. Every alert is delayed by as much.
+#   lateness: 10s
+##  A point dated further into the future is refused.
+#   max_ahead: 15m
+##  How long each of these lasts before its `pipeline` alert fires. 0 turns the alert off.
+#   broker_down: 1m
+#   silence: 10m
+#   lag: 5m
 
 
 ## -----------------------------------------------------------------------------

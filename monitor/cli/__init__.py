@@ -23,15 +23,10 @@ def main() -> None:
 
 for _command in (
     # run
-
     # demo
-
     # replay, evaluate
-
     # outliers
-
     # check
-
     # silence, relearn
 ):
     main.add_command(_command)

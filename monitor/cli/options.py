@@ -15,3 +15,5 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
 
 config = setting("--config", type=click.Path(path_type=Path), metavar="FILE", help="YAML configuration.")
 sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by default; higher pages more.")
+brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
+topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")

@@ -2,13 +2,16 @@
 
 from monitor.config.alerts import Alerts
 from monitor.config.groups import Fleet, Group, check_names
+from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.rules import Rule, Sensitivity
+from monitor.config.state import State
 from monitor.config.types import Section
 
 
 class Settings(Section, frozen=True, kw_only=True):
     # Input
+    kafka: Kafka = Kafka()
 
     # Shaping
 
@@ -26,6 +29,8 @@ class Settings(Section, frozen=True, kw_only=True):
     # Serving
 
     # State
+    state: State = State()
+    pipeline: Pipeline = Pipeline()
 
     limits: Limits = Limits()
 

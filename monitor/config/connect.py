@@ -1,0 +1,103 @@
+"""Connecting kafka-python's clients, with errors that name their cause."""
+
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from kafka.errors import KafkaError
+
+from monitor.config.kafka import Kafka, Tls
+from monitor.core.clock import SECOND
+from monitor.core.errors import MonitorError
+
+Client = TypeVar("Client")
+
+_DEFAULT_PORT = 9092
+
+
+class Unreachable(MonitorError):
+    """No broker answered."""
+
+
+def client_options(kafka: Kafka) -> dict[str, Any]:
+    """The arguments that consumers, producers and admin clients share."""
+    if not kafka.addresses:
+        raise MonitorError("no broker is given; use --brokers HOST:PORT or `kafka.brokers`")
+    options: dict[str, Any] = {
+        "bootstrap_servers": kafka.addresses,
+        "client_id": kafka.group,
+        "bootstrap_timeout_ms": int(kafka.timeout),
+        "reconnect_backoff_max_ms": SECOND,
+        "metrics_enabled": False,
+        "security_protocol": ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
+    }
+    if kafka.tls:
+        options["ssl_context"] = _tls_context(kafka.tls if isinstance(kafka.tls, Tls) else Tls())
+    if kafka.sasl:
+        options["sasl_mechanism"] = kafka.sasl.mechanism
+        options["sasl_plain_username"] = kafka.sasl.username
+        options["sasl_plain_password"] = kafka.sasl.password.reveal()
+    return options
+
+
+def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Client:
+    """Make a `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`, or raise a one-line error."""
+    options = client_options(kafka) | options
+    _knock(kafka)
+    # The client reports every failure to connect as a time-out, and only logs the cause.
+    causes, logger = _Causes(), logging.getLogger("kafka.net.manager")
+    logger.addHandler(causes)
+    try:
+        return client(**options)
+    except KafkaError as error:
+        raise Unreachable(_explain(kafka, causes.last or error)) from None
+    finally:
+        logger.removeHandler(causes)
+
+
+def _knock(kafka: Kafka) -> None:
+    """Fail at once if nothing listens; a client would keep trying, and leave its thread behind."""
+    faults = []
+    for address in kafka.addresses:
+        host, _, port = address.rpartition(":") if ":" in address.rpartition("]")[2] else (address, "", "")
+        try:
+            socket.create_connection(
+                (host.strip("[]"), int(port or _DEFAULT_PORT)), kafka.timeout / SECOND
+            ).close()
+        except (OSError, UnicodeError) as error:
+            faults.append(f"{address} ({getattr(error, 'strerror', None) or error})")
+        else:
+            return
+    raise Unreachable(f"cannot reach Kafka at {', '.join(faults)}")
+
+
+class _Causes(logging.Handler):
+    last: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.last = next((arg for arg in record.args or () if isinstance(arg, BaseException)), self.last)
+
+
+def _explain(kafka: Kafka, cause: BaseException) -> str:
+    where, text = ",".join(kafka.addresses), " ".join(str(cause).split())
+    if "Sasl" in type(cause).__name__ or "Sasl" in text:
+        return f"Kafka at {where} refused the login; check `kafka.sasl` ({text})"
+    if "CERTIFICATE" in text:
+        return f"TLS with Kafka at {where} failed; check `kafka.tls` ({text})"
+    return f"{where} does not answer as Kafka; check the port, `kafka.tls` and `kafka.sasl` ({text})"
+
+
+def _tls_context(tls: Tls) -> ssl.SSLContext:
+    reading = tls.ca
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.certificate:
+            reading = tls.certificate
+            password = tls.key_password.reveal() if tls.key_password else ""
+            context.load_cert_chain(tls.certificate, tls.key, password)
+    except OSError as error:
+        key = f" with the key {tls.key}" if tls.key and reading is tls.certificate else ""
+        raise MonitorError(f"cannot use the certificate {reading}{key}: {error.strerror}") from None
+    return context

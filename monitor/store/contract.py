@@ -1,0 +1,96 @@
+"""What the daemon needs from a store.
+
+The point log is split into shards by unit. Whoever holds a `Shard` scores it; whoever holds the
+`Journal` feeds all shards and delivers the events. The embedded store has one shard and one holder.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from monitor.core.errors import MonitorError
+from monitor.core.events import Event
+from monitor.core.ledger import Ledger
+from monitor.store.records import Entry, Progress, Snapshot
+
+
+class Lost(MonitorError):
+    """A write may not have happened, and another replica may have taken over. Start again from the store."""
+
+
+class Shard(Protocol):
+    """One shard of the point log, with the snapshots and open incidents of its units."""
+
+    def progress(self) -> Progress: ...
+
+    def incidents(self) -> list[Event]:
+        """The firing events in the event log that no resolved event has followed."""
+
+    def catalogue(self) -> dict[str, tuple[int, bool]]:
+        """For each unit with a snapshot: its position, and whether the unit was alive there."""
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """The readable snapshots, by position."""
+
+    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
+        """A few entries with their positions, which rise and may have gaps, and whether they are the last."""
+
+    def commit(
+        self,
+        progress: Progress,
+        events: Sequence[Event] = (),
+        snapshots: Sequence[Snapshot] = (),
+        forget: Collection[str] = (),
+    ) -> None:
+        """All or nothing: append the events, keep the snapshots, and delete those of `forget`."""
+
+    def trim(self, through: int) -> None:
+        """Give up the entries up to a position."""
+
+    def release(self) -> None: ...
+
+
+class Journal(Ledger, Protocol):
+    """The leader's side of the store. Notes are the daemon's named records, as blobs are the notifier's."""
+
+    def note(self, name: str) -> bytes | None: ...
+
+    def append(
+        self,
+        entries: Sequence[tuple[int, Entry]] = (),
+        events: Sequence[Event] = (),
+        notes: Mapping[str, bytes] = {},
+    ) -> None:
+        """All or nothing: append each entry to the shard named beside it, and the events, and keep the notes."""
+
+    def progresses(self) -> list[Progress]:
+        """Every shard's last committed progress."""
+
+    def trim_events(self, through: int) -> None:
+        """Give up the events up to an offset, but for the last `KEPT_EVENTS`."""
+
+    def release(self) -> None: ...
+
+
+class Store(Protocol):
+    shards: int
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the store cannot be written just now."""
+
+    def assigned(self) -> Collection[int]:
+        """The shards that this process should hold. Whoever holds shard 0 also leads."""
+
+    def shard(self, number: int) -> Shard:
+        """Take a shard over, and fence its previous holder."""
+
+    def journal(self) -> Journal:
+        """Take the lead, and fence the previous leader."""
+
+    def history(self) -> list[Event]:
+        """The latest events, oldest first, for people to look at."""
+
+    def close(self) -> None: ...
+
+
+KEPT_EVENTS = 10_000

@@ -1,0 +1,165 @@
+"""The store in one SQLite file. It is its own only shard, and its own journal."""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from monitor.core.events import Event
+from monitor.core.ledger import START
+from monitor.store.contract import KEPT_EVENTS, Journal, Shard
+from monitor.store.database import Database
+from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
+
+_PROGRESS = "progress"
+_ENTRIES_A_READ = 4
+_ENTRIES_A_TRIM = 500
+
+
+class EmbeddedStore:
+    shards = 1
+
+    def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
+        self._db = Database(directory, persevere)
+        self.identity = self._db.identity
+
+    @property
+    def trouble(self) -> str | None:
+        return self._db.trouble
+
+    def assigned(self) -> Collection[int]:
+        return (0,)
+
+    def shard(self, number: int) -> Shard:
+        return self
+
+    def journal(self) -> Journal:
+        return self
+
+    def release(self) -> None:
+        """The shard and the journal share the store's connection, so there is nothing to free."""
+
+    def close(self) -> None:
+        self._db.close()
+
+    def history(self) -> list[Event]:
+        rows = self._db.query("SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET ?", KEPT_EVENTS)
+        return [event for _, event in self.events_after(rows[0][0] if rows else START, KEPT_EVENTS)]
+
+    # The shard
+
+    def progress(self) -> Progress:
+        rows = self._db.query("SELECT record FROM notes WHERE name = ?", _PROGRESS)
+        return (unseal(rows[0][0], Progress, _PROGRESS) if rows else None) or Progress()
+
+    def incidents(self) -> list[Event]:
+        return list(self._named("incidents", Event).values())
+
+    def catalogue(self) -> dict[str, tuple[int, bool]]:
+        rows = self._db.query("SELECT unit, position, alive FROM snapshots ORDER BY position")
+        return {unit: (position, bool(alive)) for unit, position, alive in rows}
+
+    def snapshot(self, unit: str) -> Snapshot | None:
+        rows = self._db.query("SELECT record FROM snapshots WHERE unit = ?", unit)
+        return unseal(rows[0][0], Snapshot, str(unit)) if rows else None
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        return filter(None, map(self.snapshot, self.catalogue()))
+
+    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
+        entries = self._log("points", Entry, after, _ENTRIES_A_READ)
+        return entries, len(entries) < _ENTRIES_A_READ
+
+    def commit(
+        self,
+        progress: Progress,
+        events: Sequence[Event] = (),
+        snapshots: Sequence[Snapshot] = (),
+        forget: Collection[str] = (),
+        notes: Mapping[str, bytes] = {},
+    ) -> None:
+        rows = [(s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in snapshots]
+        incidents = {e.id: seal(e, e.id) if e.status == "firing" else None for e in events}
+
+        def write(db: sqlite3.Connection) -> None:
+            _append(db, "events", events)
+            _put(db, "incidents", incidents)
+            db.executemany("DELETE FROM snapshots WHERE unit = ?", [(unit,) for unit in forget])
+            db.executemany("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", rows)
+            _put(
+                db, "notes", {name: seal(note, name) for name, note in {**notes, _PROGRESS: progress}.items()}
+            )
+
+        self._db.write(write)
+
+    def trim(self, through: int) -> None:
+        """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
+        chosen = f"SELECT position FROM points WHERE position <= ? ORDER BY 1 LIMIT {_ENTRIES_A_TRIM}"
+        self._db.query(f"DELETE FROM points WHERE position IN ({chosen})", through)
+
+    # The journal
+
+    def note(self, name: str) -> bytes | None:
+        rows = self._db.query("SELECT record FROM notes WHERE name = ?", name)
+        return unseal(rows[0][0], bytes, name) if rows else None
+
+    def append(
+        self,
+        entries: Sequence[tuple[int, Entry]] = (),
+        events: Sequence[Event] = (),
+        notes: Mapping[str, bytes] = {},
+    ) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            _append(db, "points", [entry for _, entry in entries])
+            _append(db, "events", events)
+            _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
+
+        self._db.write(write)
+
+    def progresses(self) -> list[Progress]:
+        return [self.progress()]
+
+    def trim_events(self, through: int) -> None:
+        kept = f"SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET {KEPT_EVENTS}"
+        self._db.query(f"DELETE FROM events WHERE position <= min(?, ({kept}))", through)
+
+    # The ledger
+
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Event]]:
+        return self._log("events", Event, offset, limit)
+
+    def blobs(self) -> dict[str, bytes]:
+        return self._named("blobs", bytes)
+
+    def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
+        sealed = {name: None if blob is None else seal(blob, name) for name, blob in changes.items()}
+        self._db.write(lambda db: _put(db, "blobs", sealed))
+
+    def _named(self, table: str, kind: type[Record]) -> dict[str, Record]:
+        rows = self._db.query(f"SELECT name, record FROM {table}")
+        records = {name: unseal(sealed, kind, str(name)) for name, sealed in rows}
+        if damaged := {name: None for name, record in records.items() if record is None}:
+            self._db.write(lambda db: _put(db, table, damaged))
+        return {name: record for name, record in records.items() if record is not None}
+
+    def _log(self, table: str, kind: type[Record], after: int, limit: int) -> list[tuple[int, Record]]:
+        found: list[tuple[int, Record]] = []
+        statement = f"SELECT position, record FROM {table} WHERE position > ? ORDER BY 1 LIMIT ?"
+        while len(found) < limit and (rows := self._db.query(statement, after, limit - len(found))):
+            for after, sealed in rows:
+                if (record := unseal(sealed, kind)) is not None:
+                    found.append((after, record))
+                else:
+                    self._db.query(f"DELETE FROM {table} WHERE position = ?", after)
+        return found
+
+
+def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> None:
+    db.executemany(f"INSERT INTO {table} (record) VALUES (?)", [(seal(record),) for record in records])
+
+
+def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]) -> None:
+    for name, sealed in changes.items():
+        if sealed is None:
+            db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
+        else:
+            db.execute(f"REPLACE INTO {table} VALUES (?, ?)", (name, sealed))

@@ -1,0 +1,106 @@
+"""What the stores keep, and the versioned, checksummed envelope that each record travels in."""
+
+import logging
+import struct
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+import zstandard
+from crc32c import crc32c
+
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
+from monitor.core.errors import MonitorError
+from monitor.core.ledger import START
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+"""Raise it with any change to a record or to a unit's state that an earlier release could misread."""
+
+_CHECKSUM = struct.Struct("<I")
+
+Record = TypeVar("Record")
+
+
+class Columns(msgspec.Struct, frozen=True):
+    """A `Batch` at rest."""
+
+    keys: list[str]
+    index: bytes
+    time: bytes
+    value: bytes
+    clock: int
+    counters: frozenset[str]
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Columns":
+        index, time, value = batch.index.astype("<i4"), batch.time.astype("<i8"), batch.value.astype("<f8")
+        return cls(batch.keys, index.tobytes(), time.tobytes(), value.tobytes(), batch.clock, batch.counters)
+
+    def batch(self) -> Batch:
+        return Batch(
+            self.keys,
+            np.frombuffer(self.index, "<i4").astype(np.int32),
+            np.frombuffer(self.time, "<i8").astype(np.int64),
+            np.frombuffer(self.value, "<f8").astype(np.float64),
+            self.clock,
+            self.counters,
+        )
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One step of the point log: points to score, or a matcher of units to forget."""
+
+    points: Columns | None = None
+    relearn: str | None = None
+    caught_up: bool = False
+    """Whether the input's backlog had been worked off when this was written."""
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    """A unit as it was after the log entry at `position`. No state means that it had been dropped."""
+
+    unit: str
+    position: int
+    state: bytes | None
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """How far one shard of the point log has been worked through."""
+
+    covered: int = START
+    """Snapshots cover the log up to here, so recovery reads on from here."""
+    done: int = START
+    """The events of all entries up to here are in the event log."""
+    clock: int = NEVER
+    caught_up: bool = False
+    limited_at: int = NEVER
+    """The wall-clock time at which a series was last refused for want of room."""
+
+
+def seal(record: object, name: str = "") -> bytes:
+    """Checksum, format, then compressed MessagePack. The checksum also covers the record's name."""
+    body = bytes([FORMAT]) + zstandard.compress(msgspec.msgpack.encode(record), 1)
+    return _CHECKSUM.pack(crc32c(body, crc32c(name.encode()))) + body
+
+
+def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
+    """The record that `seal` was given, or None, with an error in the log, if it is damaged."""
+    if isinstance(sealed, bytes) and len(sealed) > _CHECKSUM.size:
+        body = memoryview(sealed)[_CHECKSUM.size :]
+        if _CHECKSUM.unpack_from(sealed)[0] == crc32c(body, crc32c(name.encode())):
+            check_format(body[0], "the state")
+            return msgspec.msgpack.decode(zstandard.decompress(body[1:]), type=kind)
+    loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
+    log.error(f"a stored record is damaged; {loss}", extra={"record": name or kind.__name__.lower()})
+    return None
+
+
+def check_format(found: int, where: str) -> None:
+    if found > FORMAT:
+        raise MonitorError(
+            f"{where} was written by a newer release (format {found}; this one reads up to {FORMAT}) "
+            "and is left untouched; upgrade, or start on other state"
+        )

@@ -1,0 +1,63 @@
+"""A state directory as `replay --state` sees it: the units of an engine at rest."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+from monitor.core.errors import MonitorError
+from monitor.core.events import Event
+from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Progress, Snapshot
+
+
+class SavedState:
+    """Holds the directory's lock until closed. `monitor run` can continue from what is saved here."""
+
+    def __init__(self, directory: Path) -> None:
+        self._store = EmbeddedStore(directory)
+        self._progress = self._store.progress()
+        if any(
+            entry.points and entry.points.keys for _, entry in self._store.read(self._progress.covered)[0]
+        ):
+            self.close()
+            raise MonitorError(
+                f"the daemon that used {directory} did not stop cleanly; "
+                "start `monitor run` on it and stop it with SIGTERM first"
+            )
+
+    def units(self) -> dict[str, bytes]:
+        """What `Engine.load` takes, by unit. Damaged records are logged and left out."""
+        return {s.unit: s.state for s in self._store.snapshots() if s.state is not None}
+
+    def note(self, name: str) -> bytes | None:
+        return self._store.note(name)
+
+    def save(
+        self,
+        units: Mapping[str, bytes | None],
+        notes: Mapping[str, bytes] = {},
+        events: Iterable[Event] = (),
+    ) -> None:
+        """All or nothing. A unit given as None is deleted, and one not named is kept.
+
+        Of `events`, only those that open or close an incident for good are kept, for a daemon to deliver.
+        """
+        was_open = {event.id for event in self._store.incidents()}
+        last = {event.id: event for event in events}
+        done = self._progress.done
+        self._store.commit(
+            Progress(done, done, self._progress.clock),
+            [event for event in last.values() if (event.status == "firing") != (event.id in was_open)],
+            [Snapshot(unit, done, state) for unit, state in units.items() if state is not None],
+            [unit for unit, state in units.items() if state is None],
+            notes,
+        )
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
