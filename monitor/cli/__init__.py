@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from monitor.cli import replay
 from monitor.core.errors import MonitorError
 
 
@@ -24,7 +25,7 @@ def main() -> None:
 for _command in (
     # run
     # demo
-    # replay, evaluate
+    replay.replay,
     # outliers
     # check
     # silence, relearn

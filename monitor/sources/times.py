@@ -128,7 +128,7 @@ def _milliseconds(moments: pd.DatetimeIndex) -> NDArray[np.int64]:
 
 
 def _from_local(time: NDArray[np.int64], zone: ZoneInfo | None) -> NDArray[np.int64]:
-    """Move wall-clock readings to UTC. In the hour that autumn repeats, the rows' order tells which is which."""
+    """Move wall-clock readings to UTC. The rows' order resolves the hour that autumn repeats."""
     known = time != NEVER
     if zone is None or not known.any():
         return time

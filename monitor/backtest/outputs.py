@@ -1,0 +1,77 @@
+"""The scores file and the alerts file."""
+
+import csv
+import io
+from functools import lru_cache
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import SECOND
+from monitor.core.scores import Result, State
+from monitor.core.spreadsheet import safe_text
+
+_MEASURES = ("value", "expected", "lower", "upper")
+_SCORES = ("lof", "iforest", "score")
+_SCORE_DECIMALS = 7
+"""Enough to tell the first float32 above 1 from 1."""
+_ROWS_AT_ONCE = 1 << 14
+_STATES = np.array([state.label.encode() for state in State], object)
+
+
+class ScoresFile:
+    """One CSV row for each scored point, in time order."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        file.write(",".join(("timestamp", "series", *_MEASURES, *_SCORES, "state")).encode() + b"\n")
+
+    def add(self, result: Result) -> None:
+        series = np.array([_cell(key) for key in result.keys], object)
+        order = np.argsort(result.rows["time"], kind="stable")
+        for start in range(0, len(order), _ROWS_AT_ONCE):
+            rows = result.rows[order[start : start + _ROWS_AT_ONCE]]
+            numbers = [rows[name] for name in _MEASURES]
+            numbers += [rows[name].astype(np.float64).round(_SCORE_DECIMALS) for name in _SCORES]
+            columns = (
+                _times(rows["time"]),
+                series[rows["series"]].tolist(),
+                _numbers(np.column_stack(numbers)),
+                _STATES[rows["state"]].tolist(),
+            )
+            self._file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n")
+
+
+class AlertsFile:
+    """One line of JSON for each event."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._encoder = msgspec.json.Encoder()
+
+    def add(self, result: Result) -> None:
+        self._file.write(self._encoder.encode_lines(result.events))
+
+
+@lru_cache(maxsize=1 << 17)
+def _cell(text: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow([safe_text(text)])
+    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
+
+
+def _times(time: NDArray[np.int64]) -> list[bytes]:
+    """RFC 3339 for times that are in order, with a fraction only where there is one."""
+    fresh = np.diff(time, prepend=time[0] - 1) > 0
+    moments = time[fresh].astype("datetime64[ms]")
+    text = np.strings.add(moments.astype("datetime64[s]").astype("S19"), b"Z").astype(object)
+    exact = time[fresh] % SECOND != 0
+    text[exact] = np.strings.add(moments[exact].astype("S23"), b"Z")
+    return text[np.cumsum(fresh) - 1].tolist()
+
+
+def _numbers(table: NDArray[np.float64]) -> list[bytes]:
+    """Each row's cells, joined. The JSON encoder prints floats exactly, and ten times as fast as Python."""
+    return msgspec.json.encode(table.tolist())[2:-2].replace(b"null", b"").split(b"],[")

@@ -1,0 +1,102 @@
+"""What a replay came to, for a person."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.backtest.text import columns, counted, printable, rough_duration
+from monitor.core.clock import WEEK, from_datetime, to_datetime
+from monitor.core.events import Event
+from monitor.core.scores import Result, State
+from monitor.sources.recording import Recording
+
+_SHOWN = 20
+_MINUTE = "%Y-%m-%d %H:%M"
+
+
+@dataclass
+class Summary:
+    points: int = 0
+    learning: int = 0
+    series: set[str] = field(default_factory=set)
+    refused: Counter[str] = field(default_factory=Counter)
+    pages: dict[str, Event] = field(default_factory=dict)
+    resolved: dict[str, Event] = field(default_factory=dict)
+    spans: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, result: Result) -> None:
+        self.points += len(result.rows)
+        self.learning += int(np.count_nonzero(result.rows["state"] == State.LEARNING))
+        self.series.update(result.keys[i] for i in np.flatnonzero(np.bincount(result.rows["series"])))
+        self.refused += result.refused
+        for event in result.events:
+            (self.pages if event.status == "firing" else self.resolved)[event.id] = event
+
+    def add_recording(self, recording: Recording) -> None:
+        self.refused += recording.refused
+        self.spans.append((int(recording.points.time[0]), int(recording.points.time[-1])))
+
+    @property
+    def duration(self) -> int:
+        """The time that the recordings cover between them, with overlaps counted once."""
+        total, reached = 0, min(self.spans)[0]
+        for start, end in sorted(self.spans):
+            total += max(0, end - max(start, reached))
+            reached = max(reached, end)
+        return total
+
+    @property
+    def pages_per_week(self) -> float:
+        return len(self.pages) * WEEK / self.duration if self.duration else 0.0
+
+    def lines(self) -> list[str]:
+        lines = [*self.input_lines(), self._pages_line()]
+        if self.pages:
+            lines += ["", *self._incident_lines()]
+        if len(self.pages) > _SHOWN and len(self.series) > 1:
+            lines += ["", *self.noisiest_lines()]
+        return lines
+
+    def input_lines(self) -> list[str]:
+        start, end = to_datetime(min(self.spans)[0]), to_datetime(max(end for _, end in self.spans))
+        lines = [
+            f"Scored {counted(self.points, 'point')} of {counted(len(self.series), 'series')}, "
+            f"from {start:{_MINUTE}} to {end:{_MINUTE}} UTC ({rough_duration(self.duration)} of data)."
+        ]
+        if self.refused:
+            reasons = (
+                f"{count:,} {reason.replace('_', ' ')}" for reason, count in self.refused.most_common()
+            )
+            lines.append(f"Refused {self.refused.total():,}: {', '.join(reasons)}.")
+        if self.points and self.learning == self.points:
+            lines.append("Every series is still learning: there are too few points to judge.")
+        return lines
+
+    def noisiest_lines(self, most: int = 10) -> list[str]:
+        counts = Counter(event.series for event in self.pages.values()).most_common(most)
+        return columns([("Pages", "Noisiest series"), *((f"{n:,}", key) for key, n in counts)], "><")
+
+    def _pages_line(self) -> str:
+        if not self.pages:
+            return "No pages."
+        series = {event.series for event in self.pages.values()}
+        line = f"{counted(len(self.pages), 'page')} on {counted(len(series), 'series')}"
+        line += f", {self.pages_per_week:,.1f} a week"
+        still = len(self.pages.keys() - self.resolved.keys())
+        return line + (f"; {still:,} still firing at the end." if still else ".")
+
+    def _incident_lines(self) -> list[str]:
+        worst = sorted(self.pages.values(), key=lambda event: -(event.score or 0))[:_SHOWN]
+        rows = [("Paged (UTC)", "Lasted", "Score", "What happened")]
+        for page in sorted(worst, key=lambda event: event.at):
+            end = self.resolved.get(page.id)
+            lasted = end and from_datetime(end.ends_at or end.at) - from_datetime(page.starts_at)
+            story = page.summary if page.series in page.summary else f"{page.series}: {page.summary}"
+            score = "" if page.score is None else f"{page.score:.1f}"
+            length = "open" if lasted is None else rough_duration(lasted)
+            rows.append((f"{page.at:{_MINUTE}}", length, score, printable(story)))
+        lines = columns(rows, "<>><")
+        if len(self.pages) > _SHOWN:
+            lines.append(f"These are the {_SHOWN} highest scores; --alerts writes every event.")
+        return lines

@@ -1,0 +1,72 @@
+"""What `replay` and `evaluate` share: the options that say which history to read, and how."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from monitor.core.errors import MonitorError
+
+if TYPE_CHECKING:
+    from monitor.backtest.run import Source
+    from monitor.config.settings import Settings
+
+_OPTIONS = (
+    click.argument("files", metavar="FILE...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path)),
+    click.option("--joint", is_flag=True, help="Judge each file's columns together, as one series."),
+    click.option(
+        "--label-column",
+        "labels",
+        multiple=True,
+        metavar="NAME",
+        help="A CSV column that tells series apart.",
+    ),
+    click.option("--timezone", metavar="ZONE", help="The zone of CSV times that name none.  [default: UTC]"),
+    click.option(
+        "--time-format", metavar="PATTERN", help="How CSV times are written, like '%d/%m/%Y %H:%M'."
+    ),
+)
+
+
+def source_options(command: Callable[..., None]) -> Any:
+    return reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)
+
+
+def sources(
+    settings: "Settings",
+    files: Sequence[Path],
+    labels: Sequence[str],
+    timezone: str | None,
+    time_format: str | None,
+) -> list["Source"]:
+    from zoneinfo import ZoneInfo
+
+    from monitor.backtest.inputs import Reader
+    from monitor.config.types import read_value
+    from monitor.sources.columns import Reading
+    from monitor.sources.times import TimeStyle
+
+    if not files:
+        raise click.UsageError("Give a FILE to read, or - for standard input.")
+    try:
+        zone = read_value(ZoneInfo, timezone) if timezone else None
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
+    reader = Reader(settings, None, Reading(TimeStyle(zone, time_format), labels))
+    return [partial(reader.read, path) for path in dict.fromkeys(files)]
+
+
+def show(lines: Sequence[str], err: bool = False) -> None:
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    click.echo("\n".join(lines).encode(encoding, "backslashreplace"), err=err)
+
+
+def fail_on(faults: Sequence[MonitorError]) -> None:
+    """End the command with an error for each source that could not be read."""
+    for fault in faults[:-1]:
+        click.ClickException(str(fault)).show()
+    if faults:
+        raise faults[-1]

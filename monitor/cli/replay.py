@@ -1,0 +1,41 @@
+"""`monitor replay`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from monitor.cli import history, options
+
+_OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+@click.command()
+@history.source_options
+@click.option("--scores", type=_OUTPUT, metavar="OUT.csv", help="Write every point's band, score and state.")
+@click.option("--alerts", type=_OUTPUT, metavar="OUT.jsonl", help="Write every alert event.")
+@options.sensitivity
+@options.config
+def replay(
+    scores: Path | None,
+    alerts: Path | None,
+    joint: bool,
+    sensitivity: float | None,
+    config: Path | None,
+    **source: Any,
+) -> None:
+    """Run the monitor over history, and show what would have paged.
+
+    Each FILE is CSV or messages, one a line, and may be gzipped; - is standard input or output.
+    """
+    from monitor.backtest.replay import Replay
+    from monitor.backtest.run import STANDARD_OUTPUT, Outputs, run_replay
+    from monitor.config.load import load_settings
+
+    settings = load_settings(config, {"sensitivity": sensitivity})
+    outputs = Outputs(scores, alerts)
+    outputs.check_apart_from(source["files"])
+    summary, faults = run_replay(Replay(settings, joint), history.sources(settings, **source), outputs)
+    if summary.spans:
+        history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.paths)
+    history.fail_on(faults)

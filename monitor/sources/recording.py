@@ -1,0 +1,75 @@
+"""A stream's history, whole and in time order, whichever kind of file it came from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
+from monitor.sequence.dates import now, plausible_in_history
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """A file's `label` column, for the series that share its rows."""
+
+    keys: list[str]
+    time: NDArray[np.int64]
+    label: NDArray[np.int8]
+    """1 in an incident, 0 outside, -1 where nobody has said."""
+
+
+@dataclass(slots=True)
+class Recording:
+    source: str
+    """The file or query, as messages name it."""
+    stem: str
+    """The name of its series, where the data gives none."""
+    points: Batch
+    refused: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    timelines: list[Timeline] = field(default_factory=list)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        """About `size` points at a time. Points of one instant stay together."""
+        time, start = self.points.time, 0
+        while start < len(time):
+            clock = int(time[min(start + size, len(time)) - 1])
+            stop = int(np.searchsorted(time, clock, "right"))
+            yield _slice(self.points, slice(start, stop), clock)
+            start = stop
+
+
+def _slice(points: Batch, rows: slice, clock: int) -> Batch:
+    """`Batch.take` without its sort, since a file's keys are few beside its points."""
+    index = points.index[rows]
+    used = np.bincount(index) > 0
+    keys = [points.keys[i] for i in np.flatnonzero(used).tolist()]
+    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[index]
+    counters = points.counters.intersection(keys)
+    return Batch(keys, renumbered, points.time[rows], points.value[rows], clock, counters)
+
+
+def usable_rows(time: NDArray[np.int64], refused: Counter[str], points: NDArray | None = None) -> NDArray:
+    """The positions of the rows whose dates can be right, oldest first. Counts the others' `points`."""
+    dated = time != NEVER
+    usable = dated.copy()
+    usable[dated] = plausible_in_history(time[dated], now())
+    for reason, rows in (("no_timestamp", ~dated), ("impossible_date", dated & ~usable)):
+        if count := int(rows.sum() if points is None else points[rows].sum()):
+            refused[reason] += count
+    rows = np.flatnonzero(usable)
+    steps = np.diff(time[rows])
+    if (steps >= 0).all():
+        return rows
+    if (steps <= 0).all():  # newest first: of two rows for one instant, the lower one was written first
+        return rows[::-1]
+    return rows[np.argsort(time[rows], kind="stable")]
+
+
+def in_order(points: Batch, refused: Counter[str]) -> Batch:
+    rows = usable_rows(points.time, refused)
+    return replace(points, index=points.index[rows], time=points.time[rows], value=points.value[rows])
