@@ -28,6 +28,20 @@
 ## Message formats
 ## -----------------------------------------------------------------------------
 
+## json, influx, telegraf, prometheus, otlp, otlp-json or graphite.
+# format: json
+
+## Topics whose format differs. A format is a name, or a block with options.
+# topic_formats:
+#   telegraf: influx
+#   otlp_metrics: {type: otlp, quantiles: [0.5, 0.99]}
+#   orders:
+#     type: json
+##    s, ms, us or ns. By default each number's size tells.
+#     time_unit: ms
+##    Any JSON: where the parts of a point are.
+#     mapping: {prefix: orders, fields: [count, amount], labels: [shop.region], timestamp: created_at}
+
 
 ## -----------------------------------------------------------------------------
 ## Warm start from Prometheus
@@ -103,5 +117,6 @@
 #   nesting: 32
 #   labels: 64
 #   label_length: 1024
+#   bad_entries: 10000
 #   series: 100000
 #   undelivered_alerts: 100000

@@ -14,6 +14,7 @@ class Limits(Section, frozen=True, kw_only=True):
     nesting: Count = 32
     labels: Count = 64
     label_length: Count = 1024
+    bad_entries: Count = 10_000
     file_bytes: Count = 2 << 30
 
     series: Count = 100_000

@@ -1,6 +1,7 @@
 """The whole configuration: the top level of the YAML file."""
 
 from monitor.config.alerts import Alerts
+from monitor.config.formats import FormatSetting
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
@@ -12,6 +13,8 @@ from monitor.config.types import Section
 class Settings(Section, frozen=True, kw_only=True):
     # Input
     kafka: Kafka = Kafka()
+    format: FormatSetting = "json"
+    topic_formats: dict[str, FormatSetting] = {}
 
     # Shaping
 

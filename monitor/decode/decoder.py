@@ -1,0 +1,106 @@
+"""The decoder: gathers the points of many messages into one batch."""
+
+from monitor.config.formats import Format, FormatSetting, as_format
+from monitor.config.limits import Limits
+from monitor.core.batch import Batch
+from monitor.decode.errors import Malformed
+from monitor.decode.graphite import GraphiteReader
+from monitor.decode.guess import guess_foreign, guess_format
+from monitor.decode.influx import InfluxReader
+from monitor.decode.mapped import MappedReader
+from monitor.decode.native import NativeReader, NativeTextReader
+from monitor.decode.otlp_json import OtlpJsonReader
+from monitor.decode.otlp_proto import OtlpProtoReader
+from monitor.decode.prometheus import PrometheusReader
+from monitor.decode.reader import FAULTS, Reader, as_malformed
+from monitor.decode.telegraf import TelegrafReader
+
+_CELLS_PER_POINT = 3
+
+
+class Decoder:
+    """Reads messages of one format. Fields named in `text_fields` become labels. Not thread-safe."""
+
+    def __init__(
+        self, format: FormatSetting, limits: Limits, text_fields: frozenset[str] = frozenset()
+    ) -> None:
+        self._format = as_format(format)
+        self._largest = limits.message_bytes
+        self._reader = _reader_class(self._format, text_fields)(self._format, limits, text_fields)
+
+    def __len__(self) -> int:
+        """The number of points since the last flush."""
+        return len(self._reader.cells) // _CELLS_PER_POINT
+
+    def add(self, payload: bytes, default_time: int) -> Malformed | None:
+        """Add a message's points; those without a time get `default_time`.
+
+        A message that cannot be used raises Malformed and adds nothing. If only some of its entries
+        are bad, the others are added and the fault is returned, to be counted and logged.
+        """
+        if not payload:
+            raise Malformed("malformed", "the message is empty")
+        if len(payload) > self._largest:
+            detail = f"the message has {len(payload)} bytes; limits.message_bytes is {self._largest}"
+            raise Malformed("too_large", detail)
+        reader = self._reader
+        start = len(reader.cells)
+        try:
+            reader.read(payload, default_time)
+        except FAULTS as error:
+            del reader.cells[start:]
+            reader.fault = as_malformed(error)
+        if reader.fault is None:
+            return None
+        fault, skipped = reader.fault, reader.skipped
+        reader.fault, reader.skipped = None, 0
+        if len(reader.cells) == start:
+            raise self._with_hint(fault, payload)
+        return Malformed(fault.reason, f"{skipped} of the message's entries skipped: {fault}")
+
+    def flush(self) -> Batch:
+        """The points added so far, in the order of their messages."""
+        reader = self._reader
+        keys, time, value = (reader.cells[column::_CELLS_PER_POINT] for column in range(_CELLS_PER_POINT))
+        counters = frozenset(reader.counters)
+        reader.cells.clear()
+        reader.counters.clear()
+        return Batch.of(keys, time, value, counters=counters)
+
+    def _with_hint(self, fault: Malformed, payload: bytes) -> Malformed:
+        if fault.reason not in ("malformed", "bad_time"):
+            return fault
+        expected = self._format.type
+        if foreign := guess_foreign(payload):
+            return Malformed("wrong_format", f"the message looks like {foreign}")
+        likely = guess_format(payload)
+        if likely and likely != expected and not (self._format.mapping and likely == "telegraf"):
+            detail = f"the message looks like {likely}, not {expected}: set the format to {likely} ({fault})"
+            return Malformed("wrong_format", detail)
+        if (
+            likely == "json"
+            and not self._format.mapping
+            and ("`name`" in fault.detail or "`value`" in fault.detail)
+        ):
+            return Malformed(fault.reason, f"{fault}; JSON of another shape needs format.mapping")
+        return fault
+
+
+def _reader_class(format: Format, text_fields: frozenset[str]) -> type[Reader]:
+    match format.type:
+        case "json" if format.mapping:
+            return MappedReader
+        case "json":
+            return NativeTextReader if text_fields else NativeReader
+        case "influx":
+            return InfluxReader
+        case "telegraf":
+            return TelegrafReader
+        case "prometheus":
+            return PrometheusReader
+        case "graphite":
+            return GraphiteReader
+        case "otlp":
+            return OtlpProtoReader
+        case "otlp-json":
+            return OtlpJsonReader

@@ -1,0 +1,27 @@
+"""Why a message is refused."""
+
+from typing import Literal
+
+Reason = Literal[
+    "malformed", "wrong_format", "bad_time", "too_large", "too_deep", "too_many_labels", "label_too_long"
+]
+_LONGEST_DETAIL = 300
+_LONGEST_EXCERPT = 60
+
+
+class Malformed(Exception):
+    """`reason` is a metric's label; `detail` is one printable line for a person."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason = reason
+        self.detail = "".join(c if c.isprintable() else "?" for c in detail[:_LONGEST_DETAIL])
+        super().__init__(reason, self.detail)
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+def excerpt(value: object) -> str:
+    """The start of something that a message held, quoted."""
+    text = value[: _LONGEST_EXCERPT + 1].decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return repr(text[:_LONGEST_EXCERPT] + ("..." if len(text) > _LONGEST_EXCERPT else ""))

@@ -1,0 +1,94 @@
+"""InfluxDB line protocol: `cpu,host=a idle=97.5,cores=8i 1700000000000000000`."""
+
+import re
+
+from monitor.decode.errors import Malformed, excerpt
+from monitor.decode.fields import Series, field_series
+from monitor.decode.reader import Reader
+
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_NAME = rb"(?:[^\\,= \n]++|\\[^\n])++"
+_FIELD = rb"(%s)=(%s|[^\s,\"]++)" % (_NAME, _STRING)
+_ANY_FIELD = rb"%s=(?:%s|[^\s,\"]++)" % (_NAME, _STRING)
+_SERIES = rb"(?:[^\\ \n]++|\\[^\n])++"
+_POINT = rb"(%s) ++(%s(?:,%s)*+)(?: ++(\S++))?[ \t\r]*+(?=\n|\Z)" % (_SERIES, _ANY_FIELD, _ANY_FIELD)
+_LINES = re.compile(rb"\s*+(?:#[^\n]*+|%s|([^\n]++)|\Z)" % _POINT, re.DOTALL)
+"""A comment; or series, fields and time; or else a bad line. A string may hold a line break."""
+_FIELDS = re.compile(_FIELD + rb",?", re.DOTALL)
+_MEASUREMENT = re.compile(rb"(?:[^\\,]++|\\.)*+", re.DOTALL)
+_TAG = re.compile(rb",(%s)=((?:[^\\,]++|\\.)*+)" % _NAME, re.DOTALL)
+_ESCAPE = re.compile(rb"\\([,= \\])")
+_STRING_ESCAPE = re.compile(rb'\\(["\\])')
+_BOOLEANS = {
+    **dict.fromkeys((b"t", b"T", b"true", b"True", b"TRUE"), 1.0),
+    **dict.fromkeys((b"f", b"F", b"false", b"False", b"FALSE"), 0.0),
+}
+_QUOTE = ord('"')
+
+_Fields = list[tuple[bytes, bytes]]
+_Texts = tuple[tuple[str, str], ...]
+
+
+class InfluxReader(Reader):
+    def prepare(self) -> None:
+        self._series = self.memo(self._field_series)
+
+    def read(self, payload: bytes, default_time: int) -> None:
+        self.each(map(re.Match.groups, _LINES.finditer(payload)), self._line, default_time)
+
+    def _line(self, line: tuple[bytes, bytes, bytes, bytes], default_time: int) -> None:
+        series, field_set, written_time, bad = line
+        if not series:
+            if bad:
+                raise Malformed("malformed", f"{excerpt(bad)} is not line protocol")
+            return
+        time = self.time(written_time) if written_time else default_time
+        fields = _FIELDS.findall(field_set)
+        texts: _Texts = ()
+        if self.text_fields:
+            fields, texts = self._without_texts(fields)
+        known = self._series
+        cells: list[str | float] = []
+        for field, written in fields:
+            if written[0] == _QUOTE:
+                continue
+            try:
+                value = float(written.rstrip(b"iu"))
+            except ValueError:
+                if written not in _BOOLEANS:
+                    raise Malformed("malformed", f"the value {excerpt(written)} is not a number") from None
+                value = _BOOLEANS[written]
+            key, counter = known[series, field, texts]
+            cells += (key, time, value)
+            if counter:
+                self.counters.add(key)
+        if texts and not cells:
+            cells += (known[series, b"value", texts][0], time, 1.0)
+        self.cells += cells
+
+    def _without_texts(self, fields: _Fields) -> tuple[_Fields, _Texts]:
+        others, texts = [], []
+        for field, written in fields:
+            if written[0] == _QUOTE and _plain(field) in self.text_fields:
+                texts.append((_plain(field), _STRING_ESCAPE.sub(rb"\1", written[1:-1]).decode()))
+            elif written in _BOOLEANS and _plain(field) in self.text_fields:
+                texts.append((_plain(field), "true" if _BOOLEANS[written] else "false"))
+            else:
+                others.append((field, written))
+        return others, tuple(texts)
+
+    def _field_series(self, identity: tuple[bytes, bytes, _Texts]) -> Series:
+        series, field, texts = identity
+        measurement = _MEASUREMENT.match(series)
+        assert measurement is not None  # the pattern also matches nothing
+        labels, position = {}, measurement.end()
+        while tag := _TAG.match(series, position):
+            labels[_plain(tag[1])] = _plain(tag[2])
+            position = tag.end()
+        if position < len(series) or not measurement[0]:
+            raise Malformed("malformed", f"{excerpt(series)} is not a measurement with tags")
+        return field_series(self, _plain(measurement[0]), _plain(field), labels | dict(texts))
+
+
+def _plain(text: bytes) -> str:
+    return (_ESCAPE.sub(rb"\1", text) if b"\\" in text else text).decode()

@@ -1,0 +1,70 @@
+"""The native format: `{"name": "cpu", "labels": {"host": "a"}, "timestamp": 1700000000, "value": 0.4}`."""
+
+from typing import Any
+
+import msgspec
+
+from monitor.decode.errors import Malformed
+from monitor.decode.json_reader import NO_LABELS, JsonReader, Scalar, Time, labels_of
+from monitor.decode.reader import label_text, number
+
+
+class Point(msgspec.Struct, gc=False):
+    """Labels stay unparsed: their bytes find the series' key in a cache."""
+
+    name: str
+    value: Scalar | msgspec.UnsetType = msgspec.UNSET
+    labels: msgspec.Raw = NO_LABELS
+    timestamp: Time = None
+    tags: msgspec.Raw = NO_LABELS
+    """Not ours. Ignoring it would merge every host's series into one."""
+
+
+class NativeReader(JsonReader):
+    def prepare(self) -> None:
+        self.expect(Point)
+        self._keys = self.memo(self._key)
+
+    def entry(self, point: Point, default_time: int) -> None:
+        value, time = point.value, point.timestamp
+        labels = point.labels if point.labels is not NO_LABELS else point.tags
+        self.cells += (
+            self._keys[point.name, bytes(labels)],
+            default_time if time is None else self.time(time),
+            value if type(value) is float else self._value(value),
+        )
+
+    def _value(self, written: Any) -> float:
+        if written is msgspec.UNSET:
+            raise Malformed("malformed", "the point has no `value`")
+        return number(written)
+
+    def _key(self, identity: tuple[Any, ...]) -> str:
+        name, labels, *texts = identity
+        given = {field: text for field, text in texts if text}
+        return self.key(name, labels_of(labels) | given)
+
+
+class NativeTextReader(NativeReader):
+    """The native format when rules name categories: those fields of a point become its labels."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        others = sorted(self.text_fields.difference(Point.__struct_fields__))
+        self._fields = {f"text{position}": field for position, field in enumerate(others)}
+        slots = [(slot, Any, None) for slot in self._fields]
+        self.expect(msgspec.defstruct("Point", slots, bases=(Point,), rename=self._fields))
+
+    def entry(self, point: Point, default_time: int) -> None:
+        found = ((field, getattr(point, slot)) for slot, field in self._fields.items())
+        texts = [(field, label_text(text)) for field, text in found if text is not None]
+        value = point.value
+        if "value" in self.text_fields and isinstance(value, str):
+            texts.append(("value", value))
+            value = msgspec.UNSET
+        labels = point.labels if point.labels is not NO_LABELS else point.tags
+        self.cells += (
+            self._keys[point.name, bytes(labels), *texts],
+            default_time if point.timestamp is None else self.time(point.timestamp),
+            1.0 if texts and value is msgspec.UNSET else self._value(value),
+        )

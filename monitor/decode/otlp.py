@@ -1,0 +1,166 @@
+"""OpenTelemetry metrics: the walk from resources to points that both encodings share."""
+
+import math
+import operator
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import msgspec
+
+from monitor.core.clock import SECOND
+from monitor.core.histogram import Reading, pack, quantile_suffix
+from monitor.decode.errors import Malformed
+from monitor.decode.reader import Reader, label_text
+
+DELTA = 1
+_NO_VALUE = 1
+_NANOS_PER_MILLISECOND = 1_000_000
+_MOST_NANOS = 2**64
+_SCALES = range(-10, 21)
+_DESCRIPTIVE = (
+    "telemetry.",
+    "os.",
+    "process.command",
+    "process.executable.path",
+    "process.runtime.",
+    "host.arch",
+    "host.cpu.",
+    "host.ip",
+    "host.mac",
+)
+"""Resource attributes that tell no two sources apart. Some are huge, and others change on every upgrade."""
+_COUNTER_SUFFIX = "_total"
+
+Source = tuple[str, Hashable, Hashable]
+"""A metric's name, and its resource's and scope's attributes as they were written."""
+
+
+class OtlpReader(Reader):
+    """Messages have the attributes of the protocol's generated classes, in either encoding."""
+
+    def prepare(self) -> None:
+        self._keys = self.memo(self._key)
+        self._shared_labels = self.memo(self._resource_labels)
+        self._default_time = 0
+        self._kinds = {
+            "gauge": self._gauge,
+            "sum": self._sum,
+            "histogram": self._histogram,
+            "exponential_histogram": self._exponential_histogram,
+            "summary": self._summary,
+        }
+
+    @abstractmethod
+    def written(self, attributes: Any) -> Hashable:
+        """Attributes, unparsed, as a cache's key."""
+
+    @abstractmethod
+    def attributes(self, written: Any) -> dict[str, str]: ...
+
+    @abstractmethod
+    def kind(self, metric: Any) -> str | None: ...
+
+    @abstractmethod
+    def value(self, point: Any) -> float: ...
+
+    @abstractmethod
+    def total(self, point: Any) -> float | None:
+        """The sum of a histogram's observations, which is optional."""
+
+    def walk(self, resources: Iterable[Any], default_time: int) -> None:
+        self._default_time = default_time
+        for resource in resources:
+            shared = self.written(resource.resource.attributes)
+            for scope in resource.scope_metrics:
+                scoped = self.written(scope.scope.attributes)
+                for metric in scope.metrics:
+                    if kind := self.kind(metric):
+                        data = getattr(metric, kind)
+                        points = [point for point in data.data_points if not point.flags & _NO_VALUE]
+                        self.each(points, self._kinds[kind], ((metric.name, shared, scoped), data))
+
+    def _gauge(self, point: Any, context: tuple[Source, Any]) -> None:
+        key = self._keys[context[0], "", self.written(point.attributes)]
+        self.cells += (key, self._time(point), self.value(point))
+
+    def _sum(self, point: Any, context: tuple[Source, Any]) -> None:
+        source, data = context
+        time, value, suffix = self._time(point), self.value(point), ""
+        if data.aggregation_temporality == DELTA:
+            span = point.time_unix_nano - point.start_time_unix_nano
+            if point.start_time_unix_nano and span > 0:
+                value *= SECOND * _NANOS_PER_MILLISECOND / span
+            if source[0].endswith(_COUNTER_SUFFIX):  # under that name it would be rated again
+                source, suffix = (source[0].removesuffix(_COUNTER_SUFFIX), *source[1:]), "_rate"
+        key = self._keys[source, suffix, self.written(point.attributes)]
+        self.cells += (key, time, value)
+        if data.is_monotonic and data.aggregation_temporality != DELTA:
+            self.counters.add(key)
+
+    def _histogram(self, point: Any, context: tuple[Source, Any]) -> None:
+        self._reading(point, context, list(point.explicit_bounds), list(point.bucket_counts))
+
+    def _exponential_histogram(self, point: Any, context: tuple[Source, Any]) -> None:
+        if point.scale not in _SCALES:
+            raise Malformed("malformed", f"a histogram has the scale {point.scale}")
+        below, above = list(point.negative.bucket_counts), list(point.positive.bucket_counts)
+        lower = [-edge for edge in reversed(_edges(point.negative.offset, len(below), point.scale))]
+        upper = _edges(point.positive.offset, len(above), point.scale)
+        # Empty buckets span the gaps around zero, and the two ends.
+        counts = [0, *reversed(below), 0] if below else [0]
+        counts += [point.zero_count, 0, *above, 0] if above else [point.zero_count, 0]
+        self._reading(point, context, [*lower, 0.0, 0.0, *upper], counts)
+
+    def _summary(self, point: Any, context: tuple[Source, Any]) -> None:
+        time, attributes = self._time(point), self.written(point.attributes)
+        self._add_reading(point, context[0], True, point.sum, [], [])
+        for given in point.quantile_values:
+            key = self._keys[context[0], quantile_suffix(given.quantile), attributes]
+            self.cells += (key, time, float(given.value))
+
+    def _reading(self, point: Any, context: tuple[Source, Any], bounds: list, counts: list) -> None:
+        if counts and len(counts) != len(bounds) + 1:
+            raise Malformed("malformed", "a histogram needs one more bucket than it has bounds")
+        if bounds and bounds[-1] == math.inf:
+            bounds, counts = bounds[:-1], [*counts[:-2], sum(counts[-2:])] if counts else []
+        if not all(map(math.isfinite, bounds)) or not all(map(operator.le, bounds, bounds[1:])):
+            raise Malformed("malformed", "a histogram's bounds must be finite and rising")
+        cumulative = context[1].aggregation_temporality != DELTA
+        self._add_reading(point, context[0], cumulative, self.total(point), bounds if counts else [], counts)
+
+    def _add_reading(
+        self, point: Any, source: Source, cumulative: bool, total: float | None, bounds: list, counts: list
+    ) -> None:
+        key = self._keys[source, "", self.written(point.attributes)]
+        start = _milliseconds(point.start_time_unix_nano)
+        reading = Reading(key, cumulative, start, total, bounds, counts, self.format.quantiles)
+        self.cells += (pack(reading), self._time(point), float(point.count))
+
+    def _time(self, point: Any) -> int:
+        return _milliseconds(point.time_unix_nano) or self._default_time
+
+    def _key(self, identity: tuple[Source, str, Hashable]) -> str:
+        (name, shared, scoped), suffix, own = identity
+        labels = dict(self._shared_labels[shared, scoped]) | self.attributes(own)
+        return self.key(name and name + suffix, labels)
+
+    def _resource_labels(self, written: tuple[Hashable, Hashable]) -> tuple[tuple[str, str], ...]:
+        labels = self.attributes(written[0]) | self.attributes(written[1])
+        return tuple(pair for pair in labels.items() if not pair[0].startswith(_DESCRIPTIVE))
+
+
+def attribute_text(value: Any) -> str:
+    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else label_text(value)
+
+
+def _milliseconds(nanos: int) -> int:
+    if not 0 <= nanos < _MOST_NANOS:
+        raise Malformed("bad_time", "a time is out of range")
+    return nanos // _NANOS_PER_MILLISECOND
+
+
+def _edges(offset: int, buckets: int, scale: int) -> list[float]:
+    """The edges of an exponential histogram's buckets. Those of a coarser scale are among them exactly."""
+    width = 2.0**-scale
+    return [2.0 ** (index * width) for index in range(offset, offset + buckets + 1)] if buckets else []

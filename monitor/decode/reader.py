@@ -1,0 +1,100 @@
+"""What the readers of all formats share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from monitor.config.formats import Format
+from monitor.config.limits import Limits
+from monitor.core.memo import Key, Memo, Value
+from monitor.core.series import series_key
+from monitor.decode.errors import Malformed, excerpt
+from monitor.decode.times import time_reader
+
+FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
+"""What bad input raises. Errors of JSON and of UTF-8 are ValueErrors."""
+
+_MEMO_BYTES_PER_SERIES = 1024
+_LEAST_MEMO_BYTES = 1 << 20
+
+
+def as_malformed(fault: Exception) -> Malformed:
+    if isinstance(fault, Malformed):
+        return fault
+    if isinstance(fault, RecursionError):
+        return Malformed("too_deep", "the message is nested too deeply")
+    return Malformed("malformed", "the text is not UTF-8" if isinstance(fault, UnicodeError) else str(fault))
+
+
+class Reader(ABC):
+    """Reads one format into `cells`: a key, a time and a value for each point, in one flat list."""
+
+    def __init__(self, format: Format, limits: Limits, text_fields: frozenset[str]) -> None:
+        self.format = format
+        self.limits = limits
+        self.text_fields = text_fields
+        self.time = time_reader(format.time_unit)
+        self.cells: list[Any] = []
+        self.counters: set[str] = set()
+        self.fault: Malformed | None = None
+        """Why the message's first bad entry was skipped."""
+        self.skipped = 0
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Set up the format's parsers and caches."""
+
+    @abstractmethod
+    def read(self, payload: bytes, default_time: int) -> None:
+        """Add a message's points. Raises one of FAULTS."""
+
+    def each(self, entries: Iterable[Any], read: Callable[[Any, Any], None], context: Any) -> None:
+        """Read a message's entries, so that a bad one costs only itself."""
+        for entry in entries:
+            try:
+                read(entry, context)
+            except FAULTS as fault:
+                self.fault = self.fault or as_malformed(fault)
+                self.skipped += 1
+                if self.skipped > self.limits.bad_entries:
+                    raise self.fault from None
+
+    def memo(self, compute: Callable[[Key], Value]) -> Memo[Key, Value]:
+        """A cache with room for as many series as the monitor may hold."""
+        return Memo(compute, max(self.limits.series * _MEMO_BYTES_PER_SERIES, _LEAST_MEMO_BYTES))
+
+    def key(self, name: str, labels: Mapping[str, str]) -> str:
+        """The key of a series that is within the limits."""
+        most, longest = self.limits.labels, self.limits.label_length
+        if not name:
+            raise Malformed("malformed", "a series has no name")
+        if len(labels) > most:
+            raise Malformed(
+                "too_many_labels", f"{excerpt(name)} has {len(labels)} labels; limits.labels is {most}"
+            )
+        for text in (name, *labels, *labels.values()):
+            if len(text) > longest:
+                raise Malformed(
+                    "label_too_long",
+                    f"{excerpt(text)} has {len(text)} characters; limits.label_length is {longest}",
+                )
+        return series_key(name, labels)
+
+
+def number(written: Any) -> float:
+    """A value: a number, a number in quotes, a boolean, or null for a missing reading."""
+    try:
+        return float("nan" if written is None else written)
+    except (ValueError, TypeError, OverflowError):
+        raise Malformed("malformed", f"the value {excerpt(written)} is not a number") from None
+
+
+def label_text(written: Any) -> str:
+    if isinstance(written, str):
+        return written
+    if isinstance(written, bool):
+        return "true" if written else "false"
+    if isinstance(written, dict | list):
+        raise Malformed("malformed", f"the label value {excerpt(written)} is not text or a number")
+    return "" if written is None else str(written)
