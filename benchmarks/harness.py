@@ -1,5 +1,6 @@
 """What every speed benchmark shares: its rows, and ways to time work."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -49,10 +50,12 @@ def cpu_time(work, repeats=1):
     return min(times)
 
 
-def run_monitor(*arguments):
+def run_monitor(*arguments, **environment):
     """Run the `monitor` command to its end, and return the seconds that it took."""
     before, start = _children_cpu(), time.perf_counter()
-    done = subprocess.run([*MONITOR, *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run(
+        [*MONITOR, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True
+    )
     if done.returncode:
         raise ChildProcessError(done.stderr)
     return Usage(_children_cpu() - before, time.perf_counter() - start)
