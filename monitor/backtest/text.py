@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, format_duration
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, format_duration, to_datetime
 
 
 def printable(text: str) -> str:
@@ -12,6 +12,10 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
+
+
+def minute(time: int) -> str:
+    return f"{to_datetime(time):%Y-%m-%d %H:%M}"
 
 
 def rough_duration(duration: float) -> str:
