@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.backtest.text import columns, counted, printable, rough_duration
-from monitor.core.clock import WEEK, from_datetime, to_datetime
+from monitor.backtest.text import columns, counted, minute, rough_duration
+from monitor.core.clock import WEEK, from_datetime
 from monitor.core.events import Event
 from monitor.core.scores import Result, State
 from monitor.sources.recording import Recording
 
 _SHOWN = 20
-_MINUTE = "%Y-%m-%d %H:%M"
 
 
 @dataclass
@@ -59,10 +58,10 @@ class Summary:
         return lines
 
     def input_lines(self) -> list[str]:
-        start, end = to_datetime(min(self.spans)[0]), to_datetime(max(end for _, end in self.spans))
+        start, end = min(self.spans)[0], max(end for _, end in self.spans)
         lines = [
             f"Scored {counted(self.points, 'point')} of {counted(len(self.series), 'series')}, "
-            f"from {start:{_MINUTE}} to {end:{_MINUTE}} UTC ({rough_duration(self.duration)} of data)."
+            f"from {minute(start)} to {minute(end)} UTC ({rough_duration(self.duration)} of data)."
         ]
         if self.refused:
             reasons = (
@@ -91,11 +90,11 @@ class Summary:
         rows = [("Paged (UTC)", "Lasted", "Score", "What happened")]
         for page in sorted(worst, key=lambda event: event.at):
             end = self.resolved.get(page.id)
-            lasted = end and from_datetime(end.ends_at or end.at) - from_datetime(page.starts_at)
+            lasted = from_datetime(end.ends_at or end.at) - from_datetime(page.starts_at) if end else None
             story = page.summary if page.series in page.summary else f"{page.series}: {page.summary}"
             score = "" if page.score is None else f"{page.score:.1f}"
             length = "open" if lasted is None else rough_duration(lasted)
-            rows.append((f"{page.at:{_MINUTE}}", length, score, printable(story)))
+            rows.append((minute(from_datetime(page.at)), length, score, story))
         lines = columns(rows, "<>><")
         if len(self.pages) > _SHOWN:
             lines.append(f"These are the {_SHOWN} highest scores; --alerts writes every event.")

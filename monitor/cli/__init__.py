@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import replay
+from monitor.cli import evaluate, replay
 from monitor.core.errors import MonitorError
 
 
@@ -26,6 +26,7 @@ for _command in (
     # run
     # demo
     replay.replay,
+    evaluate.evaluate,
     # outliers
     # check
     # silence, relearn

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ _INTERLEAVED = 0.25
 class Reading:
     """The user's word on a table."""
 
-    time: TimeStyle = TimeStyle()
+    time: TimeStyle = field(default_factory=TimeStyle)
     labels: Collection[str] = ()
     """Columns that are labels, whatever they look like."""
 
@@ -162,7 +162,7 @@ def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
 
 
 def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[dict[str, str]]]:
-    """Number the rows by their text in `columns`, in order of first appearance, and give each number's text."""
+    """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
     group = np.zeros(len(rows), np.int64)
     for name in columns:
         cells = frame[name].array
