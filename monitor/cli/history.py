@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from monitor.backtest.run import Source
     from monitor.config.settings import Settings
 
+FORMATS = ("csv", "json", "influx", "telegraf", "prometheus", "otlp", "otlp-json", "graphite")
+
 _OPTIONS = (
     click.argument("files", metavar="FILE...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path)),
+    click.option("--format", type=click.Choice(FORMATS), help="By default, each file's name and look tell."),
     click.option("--joint", is_flag=True, help="Judge each file's columns together, as one series."),
     click.option(
         "--label-column",
@@ -38,6 +41,7 @@ def source_options(command: Callable[..., None]) -> Any:
 def sources(
     settings: "Settings",
     files: Sequence[Path],
+    format: Any,
     labels: Sequence[str],
     timezone: str | None,
     time_format: str | None,
@@ -55,7 +59,7 @@ def sources(
         zone = read_value(ZoneInfo, timezone) if timezone else None
     except ValueError as error:
         raise MonitorError(str(error)) from None
-    reader = Reader(settings, None, Reading(TimeStyle(zone, time_format), labels))
+    reader = Reader(settings, format, Reading(TimeStyle(zone, time_format), labels))
     return [partial(reader.read, path) for path in dict.fromkeys(files)]
 
 

@@ -193,7 +193,7 @@ def _points(
     time, value = np.repeat(time, width), values.ravel()
     keep = ~np.isnan(value)
     if too_long := int((keep & (index < 0)).sum()):
-        refused["label_limit"] += too_long
+        refused["label_too_long"] += too_long
         keep &= index >= 0
     if not keep.all():
         index, time, value = index[keep], time[keep], value[keep]
