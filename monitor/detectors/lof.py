@@ -17,23 +17,32 @@ NOT_A_MEMBER = -1
 
 
 @kernel
-def mean_reach(distances: NDArray, k_distances: NDArray, floor: float) -> float:
-    """The inverse of a point's density, from its distance to each neighbour and their k-distances."""
+def mean_reach(
+    distances: NDArray, k_distances: NDArray, floor: float, copies: NDArray | None = None
+) -> float:
+    """The inverse of a point's density, from its distance to each neighbour and their k-distances.
+
+    With `copies`, each neighbour stands for that many equal points.
+    """
     if distances.max() <= floor:
         return floor
-    total = 0.0
+    total, count = 0.0, 0
     for i in range(len(distances)):
-        total += max(distances[i], k_distances[i], floor)
-    return total / len(distances)
+        weight = 1 if copies is None else copies[i]
+        total += max(distances[i], k_distances[i], floor) * weight
+        count += weight
+    return total / count
 
 
 @kernel
-def outlier_factor(reach: float, neighbour_reaches: NDArray) -> float:
+def outlier_factor(reach: float, neighbour_reaches: NDArray, copies: NDArray | None = None) -> float:
     """The neighbours' mean density over the point's own."""
-    total = 0.0
-    for other in neighbour_reaches:
-        total += reach / other
-    return total / len(neighbour_reaches)
+    total, count = 0.0, 0
+    for i in range(len(neighbour_reaches)):
+        weight = 1 if copies is None else copies[i]
+        total += reach / neighbour_reaches[i] * weight
+        count += weight
+    return total / count
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Outliers among the rows of a table, by the classic methods."""

@@ -1,0 +1,192 @@
+"""Exceptions in a data cube: cells that depart from what their parents in the roll-up predict.
+
+A cell such as `zone=b, plan=pro` has the parents `zone=b` and `plan=pro`, and is expected to be the sum
+of one effect for each. Its studentised residual gives a probability, corrected for the number of tests.
+Fine cells are judged first, and mended, so that one of them cannot make its parents exceptions too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+from scipy.sparse.linalg import lsqr
+
+from monitor.core.errors import MonitorError
+from monitor.detectors.cube import roll_up
+from monitor.tables.method import SIGNIFICANCE, Columns, Options, Verdict
+
+_MOST_LABELS = 8
+_DEEPEST = 3
+_ROUNDS = 12
+_LOOK_AHEAD = 2
+"""Cells set aside on trial, in case they are masking each other."""
+_ROUNDING = 1e-6
+_MOST_SURPRISE = 300.0
+_CRITICAL = np.log10(1 + 1 / SIGNIFICANCE)
+
+_Floats = NDArray[np.float64]
+_Places = NDArray[np.intp]
+
+
+@dataclass(frozen=True, slots=True)
+class _Cuboid:
+    """One roll-up of the table."""
+
+    labels: tuple[int, ...]
+    cell: _Places
+    """Each row's cell."""
+    parents: list[_Places]
+    """For each coarser roll-up, each cell's parent in it."""
+    of_rows: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _Finding:
+    score: _Floats
+    cuboid: _Places
+    misfit: float
+    """The median error of the finest cuboid's predictions, in the measure's own units."""
+
+
+def cube(columns: Columns, options: Options) -> Verdict:
+    """Judges the mean of each column of numbers or, if there is none, the number of rows in a cell."""
+    if len(columns.codes) > _MOST_LABELS:
+        raise MonitorError(f"cube takes at most {_MOST_LABELS} label columns, not {len(columns.codes)}")
+    cuboids = list(_cuboids(columns.codes, with_rows=bool(columns.number_names)))
+    tests = len(cuboids) * max(len(columns.number_names), 1)
+    findings = [
+        min((_search(cuboids, measure, tests, log) for log in {False, measure.min() > 0}), key=_misfit)
+        for measure in columns.numbers.T
+    ] or [_search(cuboids, None, tests, log=True)]
+    rows = np.arange(len(columns.numbers))
+    worst = np.argmax([finding.score for finding in findings], axis=0)
+    score = np.array([finding.score for finding in findings])[worst, rows]
+    source = np.array([finding.cuboid for finding in findings])[worst, rows]
+    cell = np.full(len(rows), "", object)
+    for number, cuboid in enumerate(cuboids):
+        own = np.flatnonzero((source == number) & (score > 0))
+        terms = [np.array(columns.terms[label], object)[columns.codes[label][own]] for label in cuboid.labels]
+        prefix = "one row of " if cuboid.of_rows else ""
+        cell[own] = [prefix + ", ".join(each) for each in zip(*terms, strict=True)]
+    return Verdict(score, score > _CRITICAL, cell)
+
+
+def _misfit(finding: _Finding) -> float:
+    return finding.misfit
+
+
+def _cuboids(codes: list[_Places], with_rows: bool) -> Iterator[_Cuboid]:
+    """From fine to coarse, leaving out those in which every cell is alone in one of its parents."""
+    rows, everything = len(codes[0]), tuple(range(len(codes)))
+    finest, cells = roll_up(codes, rows)
+    if with_rows and cells < rows:
+        yield _Cuboid(everything, np.arange(rows), [finest], of_rows=True)
+    for depth in range(min(len(codes), _DEEPEST), 0, -1):
+        for labels in combinations(everything, depth):
+            cell, cells = roll_up([codes[label] for label in labels], rows)
+            member = np.empty(cells, np.intp)
+            member[cell] = np.arange(rows)
+            parents = [
+                roll_up([codes[label][member] for label in fewer], cells)
+                for fewer in combinations(labels, depth - 1)
+            ]
+            if all(count < cells for _, count in parents):
+                yield _Cuboid(labels, cell, [parent for parent, _ in parents])
+
+
+def _search(cuboids: list[_Cuboid], measure: _Floats | None, tests: int, log: bool) -> _Finding:
+    """Every row's worst cell. With `log`, effects multiply."""
+    rows = len(cuboids[0].cell)
+    values = np.zeros(rows) if measure is None else np.log(measure) if log else measure.copy()
+    score, source, misfit = np.zeros(rows), np.zeros(rows, np.intp), np.inf
+    for number, cuboid in enumerate(cuboids):
+        size = np.bincount(cuboid.cell)
+        mean = np.bincount(cuboid.cell, values) / size
+        if measure is None:
+            mean, noise = mean + np.log(size), 1 / np.maximum(size, np.median(size))
+        else:
+            noise = ((values - mean[cuboid.cell]) ** 2).sum() / max(rows - len(size), 1) / size
+        surprise, residual = _exceptions(mean, noise, cuboid.parents, tests * len(size))
+        if misfit == np.inf and not cuboid.of_rows and surprise.any():
+            misfit = float(np.median(abs(residual * np.exp(mean) if log else residual)[surprise > 0]))
+        worse = surprise[cuboid.cell] > score
+        score[worse], source[worse] = surprise[cuboid.cell[worse]], number
+        if measure is not None:
+            values -= np.where(surprise > _CRITICAL, residual, 0)[cuboid.cell]
+    return _Finding(score, source, misfit)
+
+
+def _exceptions(mean: _Floats, noise: _Floats, parents: list[_Places], tests: int) -> tuple[_Floats, _Floats]:
+    """Each cell's surprise and residual, by a fit that leaves the exceptions out.
+
+    `noise` is the variance that each mean has from sampling alone.
+    """
+    mean = mean - np.median(mean)
+    kept = np.ones(len(mean), np.bool_)
+    on_trial = 0
+    found = surprise, residual = _test(mean, noise, parents, kept, tests)
+    for _ in range(_ROUNDS):
+        # An exception spoils the fit of its siblings, so only the worst in each parent goes at a time.
+        suspicion = np.where(kept, surprise, 0)
+        going = suspicion > _CRITICAL
+        for parent in parents:
+            worst = np.zeros(len(mean))
+            np.maximum.at(worst, parent, suspicion)
+            going &= suspicion == worst[parent]
+        on_trial = 0 if going.any() else on_trial + 1
+        going[suspicion.argmax()] = True
+        if on_trial > min(_LOOK_AHEAD, len(mean) // 10) or not suspicion.any():
+            break
+        kept &= ~going
+        surprise, residual = _test(mean, noise, parents, kept, tests)
+        if not on_trial:
+            found = surprise, residual
+    return found
+
+
+def _test(
+    mean: _Floats, noise: _Floats, parents: list[_Places], kept: NDArray[np.bool_], tests: int
+) -> tuple[_Floats, _Floats]:
+    """Minus log10 of each cell's corrected probability under a fit to the other kept cells; its residual."""
+    weight = np.ones(len(mean))
+    residual, freedom = _fit(mean, weight, parents, kept)
+    floor = (_ROUNDING * abs(mean[kept]).max() or _ROUNDING * abs(mean).max()) ** 2
+    if np.ptp(noise) and freedom[kept].any():  # small cells count for less
+        beyond_noise = (residual**2 - noise * freedom)[kept].sum() / freedom[kept].sum()
+        weight = 1 / (max(beyond_noise, floor) + noise)
+        residual, freedom = _fit(mean, weight, parents, kept)
+    squares = weight * residual**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = np.where(kept, squares / freedom, squares * freedom)
+        degrees = freedom[kept].sum() - kept
+        variance = (squares[kept].sum() - np.where(kept, own, 0)) / degrees
+        t_squared = own / np.maximum(variance, weight * (noise + floor))
+        testable = (freedom > _ROUNDING) & (degrees > 1 - _ROUNDING) & (t_squared > 0)
+        chance = 2 * special.stdtr(degrees, -np.sqrt(t_squared))
+        # log10(1 + 1/p) is -log10(p) where it matters, and keeps ordinary cells in order above 0.
+        surprise = np.log10(1 + 1 / (chance * tests))
+        surprise = np.where(surprise < _MOST_SURPRISE, surprise, _MOST_SURPRISE + np.log1p(t_squared))
+    return np.where(testable, surprise, 0), residual
+
+
+def _fit(
+    mean: _Floats, weight: _Floats, parents: list[_Places], kept: NDArray[np.bool_]
+) -> tuple[_Floats, _Floats]:
+    """Residuals from a weighted least-squares fit of the parents' effects, and one less each leverage.
+
+    The leverages are exact for a complete cuboid of equal weights, and close otherwise.
+    """
+    weight = weight / weight.max()
+    cells, freedom, blocks = np.arange(len(mean)), np.ones(len(mean)), []
+    for parent in parents:
+        total = np.bincount(parent, weight * kept)
+        freedom *= 1 - weight / (total[parent] + weight * ~kept)
+        scaled = 1 / np.sqrt(np.where(total > 0, total, 1))
+        blocks.append(sparse.csr_array((scaled[parent], parent, np.append(cells, len(mean)))))
+    design, root = sparse.hstack(blocks, "csr"), np.sqrt(weight * kept)
+    unit = abs(root * mean).max() or 1.0
+    effects = lsqr(sparse.diags_array(root) @ design, root * mean / unit, atol=1e-9, btol=1e-9, iter_lim=100)
+    return mean - design @ effects[0] * unit, freedom

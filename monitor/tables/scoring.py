@@ -1,0 +1,87 @@
+"""Scoring a table's rows by the method of a given name."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import fields
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monitor.core.errors import MonitorError
+from monitor.tables.columns import Takes, choose, extract
+from monitor.tables.method import Options, Verdict
+
+_MOST_TREES = 10_000
+
+
+class _Method(NamedTuple):
+    module: str
+    """Holds a function of the method's name. Imported on use, since each needs other libraries."""
+    takes: Takes
+    options: tuple[str, ...] = ()
+
+
+METHODS = {
+    "lof": _Method("proximity", "numbers", ("neighbors", "share", "standardize")),
+    "iforest": _Method("proximity", "numbers", ("trees", "seed")),
+    "boxplot": _Method("statistical", "each number"),
+    "normal": _Method("statistical", "each number"),
+    "poisson": _Method("statistical", "counts"),
+    "mahalanobis": _Method("statistical", "numbers"),
+    "distance": _Method("proximity", "numbers", ("neighbors", "share", "standardize")),
+    "cosine": _Method("cosine", "labels"),
+    "sequential": _Method("statistical", "numbers"),
+    "cube": _Method("cube", "labels and numbers"),
+}
+
+
+def score_rows(
+    frame: pd.DataFrame,
+    name: str,
+    options: Options,
+    wanted: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    threshold: float | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """`score` and `outlier` for each row (and `cell`, from the cube), and notes for the user.
+
+    The frame's columns have distinct names, which are text. A row that cannot be scored gets NaN.
+    """
+    _check(name, options, threshold)
+    method = METHODS[name]
+    numbers, labels = choose(frame, method.takes, wanted, labels)
+    columns, usable, notes = extract(frame, numbers, labels, method.takes)
+    if columns.codes if labels else columns.number_names:
+        verdict = getattr(import_module(f"monitor.tables.{method.module}"), name)(columns, options)
+    else:
+        verdict = Verdict(np.zeros(usable.sum()), np.zeros(usable.sum(), np.bool_))
+    outlier = verdict.outlier if threshold is None else verdict.score > threshold
+    found = {"score": (verdict.score, np.nan), "outlier": (outlier, False)}
+    if name == "cube":
+        found["cell"] = (np.full(len(outlier), "") if verdict.cell is None else verdict.cell, "")
+    scored = {column: np.full(len(frame), blank, values.dtype) for column, (values, blank) in found.items()}
+    for column, (values, _) in found.items():
+        scored[column][usable] = values
+    notes += [
+        f"{name} makes no use of `{field.name}`"
+        for field in fields(options)
+        if field.name not in method.options and getattr(options, field.name) != field.default
+    ]
+    return pd.DataFrame(scored, frame.index), notes
+
+
+def _check(name: str, options: Options, threshold: float | None) -> None:
+    faults = {
+        f"unknown method {name!r}; choose from {', '.join(METHODS)}": name not in METHODS,
+        "`neighbors` must be at least 1": options.neighbors is not None and options.neighbors < 1,
+        "`share` must be above 0 and at most 1": options.share is not None and not 0 < options.share <= 1,
+        "give `neighbors` or `share`, not both": None not in (options.neighbors, options.share),
+        f"`trees` must be from 1 to {_MOST_TREES:,}": not 1 <= options.trees <= _MOST_TREES,
+        "`seed` must be from 0 to 2**63 - 1": not 0 <= options.seed < 2**63,
+        "`threshold` must be a number": threshold is not None and math.isnan(threshold),
+    }
+    for fault, found in faults.items():
+        if found:
+            raise MonitorError(fault)
