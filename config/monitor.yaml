@@ -83,6 +83,19 @@
 ## Serving: metrics, the page and the API
 ## -----------------------------------------------------------------------------
 
+## `url` is where people reach the page, for the links in alerts. `monitor silence`
+## and `monitor relearn` need the token, and are refused while none is set.
+# http:
+#   listen: 127.0.0.1:9750
+#   url: https://monitor.example.com
+#   token: {env: API_TOKEN}
+
+## Past `max_series`, /metrics has the series whose rule says `export: true`, the
+## firing and the highest-scoring. Keep `spike_hold` at or above the scrape interval.
+# metrics:
+#   max_series: 10000
+#   spike_hold: 1m
+
 
 ## -----------------------------------------------------------------------------
 ## State and ordering

@@ -17,3 +17,7 @@ config = setting("--config", type=click.Path(path_type=Path), metavar="FILE", he
 sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by default; higher pages more.")
 brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
 topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")
+listen = setting(
+    "--listen", metavar="HOST:PORT", help="Serves the page and /metrics; 127.0.0.1:9750 by default."
+)
+token = setting("--token", metavar="TOKEN", help="Guards silencing and relearning. Prefer the variable.")

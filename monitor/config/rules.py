@@ -49,6 +49,7 @@ class Policy(Section, frozen=True, kw_only=True):
     no_data: Duration | None = None
     severity: Severity | None = None
     runbook: str | None = None
+    export: bool | None = None
     calendar: tuple[Window, ...] | None = None
     categories: tuple[str, ...] | None = None
 

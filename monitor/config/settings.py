@@ -6,6 +6,7 @@ from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.rules import Rule, Sensitivity
+from monitor.config.serving import Http, Metrics
 from monitor.config.state import State
 from monitor.config.types import Section
 
@@ -30,6 +31,8 @@ class Settings(Section, frozen=True, kw_only=True):
     alerts: Alerts = Alerts()
 
     # Serving
+    http: Http = Http()
+    metrics: Metrics = Metrics()
 
     # State
     state: State = State()

@@ -1,0 +1,25 @@
+"""What the notifier shows of its work: silences, and a record of notifications."""
+
+from datetime import datetime
+
+import msgspec
+
+
+class Silence(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    matcher: str
+    starts_at: datetime
+    ends_at: datetime
+    comment: str = ""
+
+
+class Notice(msgspec.Struct, frozen=True, kw_only=True):
+    """A notification that was sent, would have been sent, or was withheld."""
+
+    at: datetime
+    receiver: str
+    outcome: str
+    """`sent`, `trial`, or why it was not sent, such as `silenced`, `too_old` or `failed`."""
+    title: str
+    incidents: list[str]
+    """The ids of the events in it."""

@@ -1,0 +1,57 @@
+"""Incidents, put together from their events."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from monitor.core.events import Event
+
+
+class Incident(msgspec.Struct, frozen=True, gc=False):
+    firing: Event
+    resolved: Event | None = None
+
+
+class Incidents:
+    """Every open incident, and the latest `keep` that have ended. An event seen twice changes nothing."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep = keep
+        self._open: dict[str, dict[str, Incident]] = {}
+        self._ended: dict[str, Incident] = {}
+
+    def add(self, event: Event) -> bool:
+        """Returns whether the event was news."""
+        if event.id in self._ended:
+            return False
+        ongoing = self._open.setdefault(event.series, {})
+        if event.status == "firing":
+            news = event.id not in ongoing
+            ongoing[event.id] = Incident(event)
+            return news
+        began = ongoing.pop(event.id, None)
+        if not ongoing:
+            del self._open[event.series]
+        self._ended[event.id] = Incident(began.firing if began else event, event)
+        if len(self._ended) > self._keep:
+            del self._ended[next(iter(self._ended))]
+        return True
+
+    def disown(self, key: str) -> None:
+        """Forget a series' open incidents without ending them."""
+        self._open.pop(key, None)
+
+    def open_count(self, key: str) -> int:
+        return len(self._open.get(key, ()))
+
+    def open(self) -> Iterator[Incident]:
+        return (incident for ongoing in self._open.values() for incident in ongoing.values())
+
+    def ended(self) -> Iterator[Incident]:
+        """The last to end comes first."""
+        return reversed(self._ended.values())
+
+    def of(self, key: str) -> list[Incident]:
+        """A series' incidents, the open ones first."""
+        ended = (incident for incident in self.ended() if incident.firing.series == key)
+        return [*self._open.get(key, {}).values(), *ended]
