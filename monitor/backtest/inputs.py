@@ -35,7 +35,7 @@ class Reader:
         categories = frozenset(name for rule in self.settings.rules for name in rule.categories or ())
         if format := self._message_format(path, content[:_GLANCE].removeprefix(codecs.BOM_UTF8)):
             return _checked(read_messages(content, source, stem, format, limits, categories))
-        reading = replace(self.reading, labels=categories.union(self.reading.labels))
+        reading = replace(self.reading, categories=categories)
         return _checked(read_series(content, source, stem, reading, limits))
 
     def _message_format(self, path: Path, start: bytes) -> Format | None:

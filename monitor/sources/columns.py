@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
-from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
-from monitor.sequence.dates import now, plausible
-from monitor.sources.layout import TIME_NAMES
+from monitor.sources.layout import TIME_NAMES, find, listed
 from monitor.sources.recording import Recording, Timeline, usable_rows
-from monitor.sources.table import Table, parse_table
-from monitor.sources.times import TimeStyle, read_times
+from monitor.sources.table import Table, parse_table, table_of
+from monitor.sources.time_column import TIME_WORD, time_of
+from monitor.sources.times import TimeStyle
 
 _NAME_COLUMNS = ("__name__", "name", "metric", "series")
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
-_TIME_WORD = re.compile(r"(?<![a-z])(time|date|timestamp|datetime)(?![a-z])", re.IGNORECASE)
-_CLOCK_TIME = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?", re.IGNORECASE)
+_ROW_NAMES = ("id", "index", "row", "offset")
+_FEW_FIGURES = 64
+"""Labels such as `le` and `quantile` are fractions too, but take no more values than this."""
 _PAIR = re.compile(r'\s*([^\s=,"]+)="((?:[^"\\]|\\.)*+)"\s*,?', re.DOTALL)
 _SELECTOR = re.compile(r"([^{]*)\{((?:" + _PAIR.pattern + r")*)\}", re.DOTALL)
 _INTERLEAVED = 0.25
@@ -37,119 +37,119 @@ class Reading:
     time: TimeStyle = field(default_factory=TimeStyle)
     labels: Collection[str] = ()
     """Columns that are labels, whatever they look like."""
+    categories: Collection[str] = ()
+    """The same, but a table need not have them, and needs no number beside them."""
+
+    def text_columns(self, names: list[str]) -> list[str]:
+        """In a long table, a label such as `code` or `shard` may look like a number."""
+        if _name_column(names) is None:
+            return [*self.labels, *self.categories]
+        numbers = {find(names, wanted) for wanted in (["value"], ["label"], TIME_NAMES)}
+        return [name for name in names if name not in numbers and not TIME_WORD.search(name)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Roles:
+    name: str | None
+    numbers: list[str]
+    text: list[str]
+    truth: str | None
 
 
 def read_series(content: bytes, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
-    table = parse_table(content, source, lambda names: _text_columns(names, reading))
-    frame, notes = table.frame, table.notes
-    names = list(frame.columns)
+    return _recording(parse_table(content, source, reading.text_columns), source, stem, reading, limits)
+
+
+def frame_series(frame: pd.DataFrame, stem: str, reading: Reading, limits: Limits) -> Recording:
+    """The series in a data frame whose time is one of its columns."""
+    return _recording(table_of(frame, reading.text_columns), "the data", stem, reading, limits)
+
+
+def _recording(table: Table, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
+    frame = table.frame
     try:
-        time, spent = _time_of(table, reading.time)
+        time, time_columns = time_of(table, reading.time)
+        roles = _roles(table, time_columns, reading)
     except ValueError as error:
         raise MonitorError(f"{source}: {error}") from None
-    name_column = _name_column(names)
-    truth = _find(names, ["label"])
-    spent += [name_column, truth, *_row_numbers(table)]
-    rest = [name for name in names if name not in spent]
-    numeric = [name for name in rest if frame[name].dtype.kind in "iuf"]
-    text = [name for name in rest if name not in numeric]
-    declared = [name for name in text if name in reading.labels]
-    if not numeric and not declared:
-        raise MonitorError(f"{source} has no column of numbers; its columns are {_listed(names)}")
 
-    values = frame[numeric].to_numpy(np.float64) if numeric else np.ones((len(frame), 1))
-    present = ~np.isnan(values)
+    values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
+    present = np.count_nonzero(~np.isnan(values), axis=1)
     refused: Counter[str] = Counter()
-    rows = usable_rows(time, refused, np.maximum(present.sum(axis=1), 1))
-    if blank := int((~present).sum() if len(numeric) == 1 else sum(table.unreadable[n] for n in numeric)):
-        refused["not_a_number"] += blank
+    rows = usable_rows(time, refused, present)
+    # In a wide table an empty cell is no point at all, since the columns need not share their times.
+    unreadable = sum(table.unreadable[name] for name in roles.numbers)
+    if lost := len(frame) - int(present.sum()) if len(roles.numbers) == 1 else unreadable:
+        refused["not_a_number"] += lost
+    time, values = time[rows], values[rows]
 
-    candidates = [name for name in text if name in declared or name.lower() not in _REMARKS]
-    labels = [
-        name
-        for name in candidates
-        if name_column or name in declared or _tells_apart(frame[name].array.codes[rows], time[rows])
-    ]
-    if ignored := [name for name in text if name not in labels]:
-        notes.append(f"text in {_listed(ignored)} was left out; --label-column makes a column a label")
+    labels = [name for name in roles.text if _is_label(frame[name], rows, time, roles, reading)]
+    if ignored := [name for name in roles.text if name not in labels]:
+        table.notes.append(f"left out {listed(ignored)}; --label-column makes a column a label")
+    group, members = _groups(frame, [roles.name, *labels] if roles.name else labels, rows)
+    if roles.name:
+        keys = [_key(member.pop(roles.name, stem), member, limits) for member in members]
+    else:
+        lone = len(roles.numbers) < 2 and all(
+            n.lower() == "value" or n in table.unnamed for n in roles.numbers
+        )
+        keys = [
+            _key(name, member, limits) for member in members for name in ([stem] if lone else roles.numbers)
+        ]
 
-    lone = len(numeric) < 2 and all(name.lower() == "value" or name in table.unnamed for name in numeric)
-    group, members = _groups(frame, [name_column, *labels] if name_column else labels, rows)
-    keys = [
-        _key(member.pop(name_column, stem) if name_column else stem if lone else column, member, limits)
-        for member in members
-        for column in numeric or [stem]
-    ]
-    points = _points(keys, group, time[rows], values[rows], refused)
-    recording = Recording(source, stem, points, refused, notes)
-    if truth and (marks := _marks(frame[truth])) is not None:
-        recording.timelines = _timelines(keys, values.shape[1], group, time[rows], marks[rows])
+    recording = Recording(source, stem, _points(keys, group, time, values, refused), refused, table.notes)
+    if roles.truth:
+        marks = np.sign(frame[roles.truth].fillna(0).to_numpy(np.float64)).astype(np.int8)
+        recording.timelines = _timelines(keys, values.shape[1], group, time, marks[rows])
     return recording
 
 
-def _find(names: Iterable[str], wanted: Iterable[str]) -> str | None:
-    lowered = {name.lower(): name for name in reversed(list(names))}
-    return next((lowered[name] for name in wanted if name in lowered), None)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
+    kinds = {name: kind.kind for name, kind in table.frame.dtypes.items()}
+    names = list(kinds)
+    if unknown := [name for name in reading.labels if name not in kinds]:
+        raise ValueError(f"no column {listed(unknown)} among {listed(names)}")
+    metric, truth = _name_column(names), find(names, ["label"])
+    spent = {*time_columns, metric, truth, *_row_numbers(table)}.difference(reading.labels)
+    numbers = [name for name in names if name not in spent and kinds[name] in "iuf"]
+    text = [name for name in names if name not in spent and kinds[name] == "O"]
+    if metric:
+        numbers = [name for name in numbers if name.lower() == "value"][:1]
+    if not numbers and not any(name in reading.categories for name in text):
+        raise ValueError(f"no column of numbers among {listed(names)}")
+    return _Roles(metric, numbers, text, truth if truth and kinds[truth] in "iuf" else None)
 
 
 def _name_column(names: list[str]) -> str | None:
     """The column that names each row's metric, if the table is long."""
-    return _find(names, _NAME_COLUMNS) if _find(names, ["value"]) else None
-
-
-def _text_columns(names: list[str], reading: Reading) -> list[str]:
-    """In a long table, a label such as `code` or `shard` may look like a number."""
-    if _name_column(names) is None:
-        return list(reading.labels)
-    numbers = {_find(names, wanted) for wanted in (["value"], ["label"], TIME_NAMES)}
-    return [name for name in names if name not in numbers and not _TIME_WORD.search(name)]
+    return find(names, _NAME_COLUMNS) if find(names, ["value"]) else None
 
 
 def _row_numbers(table: Table) -> list[str]:
     """The index that pandas writes before the columns, and what it is called once read and written again."""
     names = list(table.frame.columns)
-    leading = names[:1] if table.unnamed == names[:1] else []
+    leading = [name for name in names[:1] if name in table.unnamed or name == "index"]
     return leading + [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
 
 
-def _time_of(table: Table, style: TimeStyle) -> tuple[NDArray[np.int64], list[str | None]]:
-    """Each row's time, and the columns that gave it."""
-    frame = table.frame
-    names = list(frame.columns)
-    named = _find(names, TIME_NAMES)
-    date, clock = _find(names, ["date", "day"]), _find(names, ["time"])
-    if date and clock and named == clock and _CLOCK_TIME.fullmatch(str(frame[clock].iloc[0])):
-        joined = frame[date].astype("string") + " " + frame[clock].astype("string")
-        return read_times(joined.astype("category"), style), [date, clock]
-
-    worded = sorted(filter(_TIME_WORD.search, names), key=lambda name: frame[name].dtype.kind in "iuf")
-    for name in [named] if named else dict.fromkeys([*names[:2], *worded]):
-        time = read_times(frame[name], style)
-        dated = time[time != NEVER]
-        if 2 * len(dated) >= frame[name].count() > 0 and (named or _is_dated(frame[name], dated)):
-            twins = [twin for twin in names if twin.lower() in TIME_NAMES and frame[twin].dtype == "category"]
-            return time, [name, *twins]
-        if named:
-            cells = frame[name][time == NEVER].dropna()
-            if cells.empty:
-                raise ValueError(f"the column {name!r} is empty")
-            raise ValueError(
-                f"cannot read the time {str(cells.iloc[0])[:60]!r} in the column {name!r}; "
-                "use RFC 3339 or epoch numbers, or give --time-format"
-            )
-    raise ValueError(f"no column of times among {_listed(names)}; call it `timestamp`")
-
-
-def _is_dated(column: pd.Series, time: NDArray[np.int64]) -> bool:
-    """Whether a column that is not called the time holds it: dates, or epoch numbers that run one way."""
-    if column.dtype.kind not in "iuf":
+def _is_label(
+    column: pd.Series, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
+) -> bool:
+    if column.name in reading.labels or column.name in reading.categories:
         return True
-    steps = np.sign(np.diff(time))
-    return bool(plausible(time, now()).mean() > 0.5 and abs(steps.sum()) >= 0.9 * np.abs(steps).sum())
+    if str(column.name).lower() in _REMARKS:
+        return False
+    return not _is_measurement(column) if roles.name else _tells_apart(column.array.codes[rows], time)
+
+
+def _is_measurement(column: pd.Series) -> bool:
+    """Whether a long table's column holds further figures or row numbers, which would split every series."""
+    distinct = column.array.categories
+    if len(distinct) <= _FEW_FIGURES:
+        return False
+    figures = pd.to_numeric(distinct[:: len(distinct) // _FEW_FIGURES], errors="coerce")
+    counted = len(distinct) == len(column) and str(column.name).lower() in _ROW_NAMES
+    return not figures.hasnans and (counted or bool((figures % 1).any()))
 
 
 def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
@@ -198,13 +198,6 @@ def _points(
     if not keep.all():
         index, time, value = index[keep], time[keep], value[keep]
     return Batch(distinct.tolist(), index, time, value)
-
-
-def _marks(column: pd.Series) -> NDArray[np.int8] | None:
-    """The `label` column as 1, 0 and -1. An empty cell is no incident: people mark only those."""
-    if column.dtype.kind not in "iuf":
-        return None
-    return np.sign(column.fillna(0).to_numpy(np.float64)).astype(np.int8)
 
 
 def _timelines(

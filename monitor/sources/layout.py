@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -39,6 +40,17 @@ class _Row:
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+
+def find(names: Sequence[str], wanted: Iterable[str]) -> str | None:
+    """The first of the `wanted` that is among the names, in whatever letter case."""
+    lowered = {name.lower(): name for name in reversed(names)}
+    return next((lowered[name] for name in wanted if name in lowered), None)
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(name[:60]) for name in names[:most]) + more
 
 
 def is_figure(cell: str) -> bool:

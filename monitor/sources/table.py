@@ -8,10 +8,13 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
@@ -33,6 +36,8 @@ Text = Collection[str] | Callable[[list[str]], Collection[str]]
 class Table:
     frame: pd.DataFrame
     """Numbers are int64 or float64, with NaN where a cell has none. Text is categorical."""
+    cells: Callable[[], pd.DataFrame]
+    """Gives the same rows and columns as they were written."""
     unnamed: list[str] = field(default_factory=list)
     """The columns that have no header. They are called `column1` and so on, by position."""
     unreadable: Counter[str] = field(default_factory=Counter)
@@ -55,20 +60,42 @@ def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
             raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
         names = _distinct_names(layout.names)
         as_text = set(text(names) if callable(text) else text)
-        body = io.BytesIO(content)
-        body.seek(len(head[: layout.start].encode()))
-        frame = _parse(body, layout, names, as_text, source)
+        parse = partial(_parse, content, len(head[: layout.start].encode()), layout, names, source)
+        numeric = [name for i, name in enumerate(names) if name not in as_text and _looks_plain(layout, i)]
+        frame = parse(
+            dtype=dict.fromkeys(set(names).difference(numeric), "category"),
+            na_values=dict.fromkeys(names, ("",)) | dict.fromkeys(numeric, tuple(MISSING)),
+        )
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
 
-    table = Table(frame, [name for name, given in zip(names, layout.names, strict=True) if not given])
-    for name, kind in frame.dtypes.items():
-        if kind.kind not in "iuf":
-            frame[name] = _tidy(frame[name])
-    _drop_filler(table)
-    for name, kind in table.frame.dtypes.items():
-        if kind.kind not in "iuf" and name not in as_text:
+    def cells() -> pd.DataFrame:
+        return parse(dtype=object, na_filter=False).loc[kept, table.frame.columns].reset_index(drop=True)
+
+    table = Table(frame, cells, [name for name, given in zip(names, layout.names, strict=True) if not given])
+    loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
+    for name in loose:
+        frame[name] = _tidy(frame[name])
+    kept = _drop_filler(table)
+    for name in loose:
+        if name in table.frame and name not in as_text:
             _to_numbers(table, name, layout.separator, source)
+    return table
+
+
+def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
+    """A data frame in the form that a file's table has, but that its columns of dates stay dates."""
+    names = _distinct_names([str(name).strip() for name in given.columns])
+    as_text = set(text(names) if callable(text) else text)
+    frame = given.set_axis(names, axis=1).reset_index(drop=True)
+    table = Table(frame.copy(), lambda: frame)
+    for name, kind in frame.dtypes.items():
+        if kind.kind in "biuf" and name not in as_text:
+            table.frame[name] = frame[name].to_numpy(np.float64, na_value=np.nan)
+        elif kind.kind != "M":
+            table.frame[name] = _tidy(frame[name])
+            if name not in as_text:
+                _to_numbers(table, name, ",", "the data")
     return table
 
 
@@ -93,10 +120,10 @@ def _distinct_names(given: list[str]) -> list[str]:
 
 
 def _parse(
-    body: io.BytesIO, layout: Layout, names: list[str], as_text: set[str], source: str
+    content: bytes, start: int, layout: Layout, names: list[str], source: str, **options: Any
 ) -> pd.DataFrame:
-    numeric = [name for i, name in enumerate(names) if name not in as_text and _looks_plain(layout, i)]
-    missing = list(MISSING)
+    body = io.BytesIO(content)
+    body.seek(start)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -106,11 +133,10 @@ def _parse(
                 sep=layout.separator,
                 names=names,
                 index_col=False,
-                dtype=dict.fromkeys(set(names).difference(numeric), "category"),
                 keep_default_na=False,
-                na_values=dict.fromkeys(names, ("",)) | dict.fromkeys(numeric, missing),
                 skipinitialspace=True,
                 float_precision="round_trip",
+                **options,
             )
     except pd.errors.ParserWarning:
         raise MonitorError(f"{source}, line {layout.lines + 1}: more cells than the header has") from None
@@ -141,8 +167,8 @@ def _tidy(column: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(codes[cells.codes], distinct)
 
 
-def _drop_filler(table: Table) -> None:
-    """Remove empty rows, a row of totals, and empty columns that have no name."""
+def _drop_filler(table: Table) -> NDArray[np.bool_]:
+    """Remove empty rows, a row of totals, and empty columns that have no name. Tells which rows stay."""
     frame = table.frame
     filled = frame.notna()
     keep = filled.any(axis=1).to_numpy(copy=True)
@@ -156,6 +182,7 @@ def _drop_filler(table: Table) -> None:
     empty = [name for name in table.unnamed if not filled[name].any()]
     table.unnamed = [name for name in table.unnamed if name not in empty]
     table.frame = (frame if keep.all() else frame[keep].reset_index(drop=True)).drop(columns=empty)
+    return keep
 
 
 def _to_numbers(table: Table, name: str, separator: str, source: str) -> None:

@@ -35,6 +35,9 @@ class TimeStyle:
 
 def read_times(column: pd.Series, style: TimeStyle) -> NDArray[np.int64]:
     """Each cell's time, or NEVER where it has none. Raises ValueError for dates that are ambiguous."""
+    if column.dtype.kind == "M":
+        time = _milliseconds(pd.DatetimeIndex(column))
+        return time if column.dt.tz else _from_local(time, style.zone)
     if column.dtype.kind in "iuf":
         if style.pattern is None:
             return _from_numbers(column, style.zone)
