@@ -1,1 +1,32 @@
-"""Anomaly detection for metrics on Kafka."""
+"""Anomaly detection for metrics on Kafka, and the same methods as a library.
+
+The names below are imported on first use, so that the command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from monitor.core.errors import MonitorError
+
+if TYPE_CHECKING:
+    from monitor.api.streaming import IsolationForest, LocalOutlierFactor
+    from monitor.api.tables import outliers
+
+__all__ = ["IsolationForest", "LocalOutlierFactor", "MonitorError", "outliers"]
+
+_HOMES = {
+    "IsolationForest": "streaming",
+    "LocalOutlierFactor": "streaming",
+    "outliers": "tables",
+}
+
+if not TYPE_CHECKING:  # so that type checkers still refuse a mistyped name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"monitor.api.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
