@@ -13,6 +13,8 @@ from monitor.core.events import Severity
 from monitor.core.matcher import Matcher
 
 Sensitivity = Annotated[float, msgspec.Meta(gt=0, le=1000)]
+Detector = Literal["season", "features", "lof", "iforest"]
+"""The parts of detection. Leaving one out shows what it is worth."""
 _Size = Annotated[float, msgspec.Meta(ge=0)]
 
 

@@ -1,11 +1,13 @@
 """The whole configuration: the top level of the YAML file."""
 
+from typing import get_args
+
 from monitor.config.alerts import Alerts
 from monitor.config.formats import FormatSetting
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
-from monitor.config.rules import Rule, Sensitivity
+from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.state import State
 from monitor.config.types import Section
@@ -21,6 +23,7 @@ class Settings(Section, frozen=True, kw_only=True):
 
     # Detection
     sensitivity: Sensitivity = 1.0
+    detectors: frozenset[Detector] = frozenset(get_args(Detector))
     rules: tuple[Rule, ...] = ()
 
     # Groups and fleets

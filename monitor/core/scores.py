@@ -78,7 +78,9 @@ class Result:
     """Models rebuilt, by kind."""
 
     def extend(self, other: "Result") -> None:
-        if len(other.rows):
+        if not len(self.rows) and len(other.rows):
+            self.keys, self.rows = other.keys, other.rows
+        elif len(other.rows):
             rows = other.rows.copy()
             rows["series"] += len(self.keys)
             self.keys = self.keys + other.keys

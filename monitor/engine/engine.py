@@ -7,6 +7,7 @@ from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.engine.pool import Pool
+from monitor.engine.series.pool import SeriesPool
 
 
 class Engine:
@@ -16,7 +17,7 @@ class Engine:
     """
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
-        pools: list[Pool] = []
+        pools: list[Pool] = [SeriesPool(settings, owns)]
         self._pools = {pool.kind: pool for pool in pools}
 
     def process(self, batch: Batch) -> Result:
@@ -58,6 +59,10 @@ class Engine:
         for pool in self._pools.values():
             result.extend(pool.reconfigure(settings))
         return _in_order(result)
+
+    def open_incidents(self) -> set[str]:
+        """The ids of the incidents that are firing."""
+        return {incident for pool in self._pools.values() for incident in pool.open_incidents()}
 
     def describe(self, key: str) -> Description | None:
         return next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)

@@ -1,10 +1,11 @@
 """The contract between the engine and each kind of unit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
+from monitor.core.events import Resolution
 from monitor.core.scores import Description, Result
 
 
@@ -32,10 +33,13 @@ class Pool(Protocol):
     def load(self, unit: str, state: bytes) -> None:
         """The inverse of `dump`. Raises ValueError for state that it cannot read."""
 
-    def drop(self, unit: str, resolution: str | None) -> Result:
+    def drop(self, unit: str, resolution: Resolution | None) -> Result:
         """Forget a unit. With a resolution, its open incidents are resolved so."""
 
     def reconfigure(self, settings: Settings) -> Result:
         """Adopt new rules and keep the models."""
+
+    def open_incidents(self) -> Iterable[str]:
+        """The ids of the incidents that are firing."""
 
     def describe(self, key: str) -> Description | None: ...

@@ -29,9 +29,13 @@ class Slots:
 
     def remove(self, key: str) -> None:
         slot = self.slot_of.pop(key)
-        self._bytes(slot)[:] = 0
-        self.due[slot], self.keys[slot] = FOREVER, ""
+        self.clear(slot)
+        self.keys[slot] = ""
         self._free.append(slot)
+
+    def clear(self, slot: int) -> None:
+        self._bytes(slot)[:] = 0
+        self.due[slot] = FOREVER
 
     def dump(self, key: str) -> bytes:
         return self._header + self._bytes(self.slot_of[key]).data

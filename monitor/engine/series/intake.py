@@ -1,0 +1,127 @@
+"""What kind of series this is: its step, whether it is a counter, and how fine its values are."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from monitor.core.clock import SECOND
+from monitor.core.jit import kernel
+
+STEP_SAMPLE = 7
+"""The step is the median of this many intervals."""
+STEP_CHANGE = 1.8
+STEP_CHANGE_POINTS = 24
+"""The step has changed when so many intervals in a row are off by that factor, in one direction."""
+PLAINLY_RISING = 24
+"""A series that rises this often and never falls, resets aside, is a counter."""
+PLAINLY_FALLING = 8
+"""A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
+
+
+class Kind(IntEnum):
+    UNDECIDED = 0  # a gauge so far
+    GAUGE = 1
+    COUNTER = 2
+    NAMED_COUNTER = 3
+    RISING_COUNTER = 4
+
+
+INTAKE = np.dtype(
+    [
+        ("first_time", np.int64),
+        ("last_time", np.int64),
+        ("last_raw", np.float64),
+        ("received", np.int64),
+        ("intervals", np.int64, (STEP_SAMPLE,)),
+        ("step", np.int64),
+        ("usual_gap", np.int64),  # the longest recent interval
+        ("off_step", np.int32),  # intervals in a row that were too long, or if negative too short
+        ("rises", np.int32),
+        ("falls", np.int32),
+        ("kind", np.uint8),
+        ("fractional", np.bool_),
+    ],
+    align=True,
+)
+
+
+@kernel
+def is_counter(intake: Any) -> bool:
+    return intake.kind >= Kind.COUNTER
+
+
+@kernel
+def reading(intake: Any, time: int, raw: float) -> float:
+    """The value to judge: a gauge's own, or a counter's rate a second. NaN at a counter's start or reset."""
+    if not is_counter(intake):
+        return raw
+    if intake.received == 0 or raw < intake.last_raw:
+        return np.nan
+    return (raw - intake.last_raw) * SECOND / (time - intake.last_time)
+
+
+@kernel
+def one_count(intake: Any) -> float:
+    """What a single event adds to the reading of a series of whole numbers; otherwise 0."""
+    if intake.fractional:
+        return 0.0
+    return SECOND / max(intake.step, 1) if is_counter(intake) else 1.0
+
+
+@kernel
+def reconsider_kind(intake: Any, raw: float) -> bool:
+    """Weigh one more point as evidence. True if the series turns from gauge to counter or back."""
+    if intake.received == 0 or intake.kind in (Kind.GAUGE, Kind.COUNTER):
+        return False
+    was_counter = is_counter(intake)
+    intake.rises = min(intake.rises + (raw > intake.last_raw), 1 << 30)
+    fell = raw < intake.last_raw
+    intake.falls += fell
+    plain_fall = raw < 0 or (fell and raw > intake.last_raw / 2)
+    if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:
+        intake.kind = Kind.GAUGE
+    elif intake.kind == Kind.UNDECIDED:
+        if plain_fall:
+            intake.kind = Kind.GAUGE
+        elif intake.rises >= PLAINLY_RISING * (1 + intake.falls):
+            intake.kind = Kind.RISING_COUNTER
+    elif intake.kind == Kind.RISING_COUNTER and plain_fall:
+        intake.kind = Kind.GAUGE
+    return is_counter(intake) != was_counter
+
+
+@kernel
+def take_in(intake: Any, time: int, raw: float) -> bool:
+    """Record a point's arrival. True if the step has just been found, or found to have changed."""
+    interval, seen = time - intake.last_time, intake.received
+    intake.last_time, intake.last_raw = time, raw
+    intake.received += 1
+    intake.fractional |= raw != np.floor(raw)
+    if seen == 0:
+        intake.first_time = time
+        return False
+    intake.intervals[(seen - 1) % STEP_SAMPLE] = interval
+    intake.usual_gap = max(min(interval, 2 * max(intake.usual_gap, intake.step)), intake.usual_gap * 63 // 64)
+    if interval > STEP_CHANGE * intake.step:
+        intake.off_step = max(intake.off_step, 0) + 1
+    elif interval * STEP_CHANGE < intake.step:
+        intake.off_step = min(intake.off_step, 0) - 1
+    else:
+        intake.off_step = 0
+    if seen > STEP_SAMPLE and abs(intake.off_step) < STEP_CHANGE_POINTS:
+        return False
+    intake.step, intake.off_step = _median(intake.intervals[: min(seen, STEP_SAMPLE)]), 0
+    return seen >= STEP_SAMPLE
+
+
+@kernel
+def _median(values: np.ndarray) -> int:
+    for candidate in values:
+        below = within = 0
+        for value in values:
+            below += value < candidate
+            within += value <= candidate
+        if below <= len(values) // 2 < within:
+            return candidate
+    return 0

@@ -1,0 +1,73 @@
+"""Has anything like this point happened before? LOF and the isolation forest answer from one window.
+
+The window slides over a thinned stream, so that it reaches back weeks: it takes one point in every
+stride, and every point that nears the usual extremes. Points are in units of the reach.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.jit import kernel
+from monitor.detectors.forest import forest_fields, forest_score, grow_forest
+from monitor.detectors.lof import NOT_A_MEMBER, window_lof, window_put
+
+WINDOW = 768
+DIMENSIONS = 5
+UNIT = 1024.0
+"""One reach, in the window's 16-bit integers."""
+NEIGHBOURS = 5
+FLOOR = 0.3
+MAX_STRIDE = 32
+TREES, HEIGHT, SAMPLE = 20, 6, 96
+REBUILD_AFTER = 64
+"""The forest is rebuilt when this many points have entered the window, or a quarter of a young one."""
+
+MEMORY = np.dtype(
+    [
+        ("admitted", np.int64),
+        ("built_at", np.int64),
+        ("passed", np.int64),  # points since the last one admitted
+        ("k_distances", np.float32, (WINDOW,)),
+        ("columns", np.int16, (DIMENSIONS, WINDOW)),
+        *forest_fields(TREES, HEIGHT, np.int16, np.int8),
+    ],
+    align=True,
+)
+
+
+@kernel
+def local_outlier_factor(memory: Any, point: NDArray) -> float:
+    count = min(memory.admitted, WINDOW)
+    return window_lof(
+        memory.columns, memory.k_distances, count, point, NEIGHBOURS, FLOOR * UNIT, NOT_A_MEMBER
+    )
+
+
+@kernel
+def isolation(memory: Any, point: NDArray) -> float:
+    return forest_score(memory.features, memory.splits, memory.sizes, point, True)
+
+
+@kernel
+def offer(memory: Any, point: NDArray, notable: bool, seed: int) -> bool:
+    """Admit the point if it is notable or its turn has come. True if the forest was rebuilt."""
+    memory.passed += 1
+    if not notable and memory.passed <= min(memory.admitted * MAX_STRIDE // WINDOW, MAX_STRIDE):
+        return False
+    for dimension in range(DIMENSIONS):
+        point[dimension] = min(max(point[dimension], -32767), 32767)
+    window_put(
+        memory.columns, memory.k_distances, min(memory.admitted, WINDOW), memory.admitted % WINDOW, point
+    )
+    memory.admitted += 1
+    memory.passed = 0
+    if memory.admitted - memory.built_at < min(REBUILD_AFTER, 8 + memory.admitted // 4):
+        return False
+    memory.built_at = memory.admitted
+    count = min(memory.admitted, WINDOW)
+    grow_forest(
+        memory.features, memory.splits, memory.sizes, memory.columns, count, SAMPLE, seed + memory.admitted
+    )
+    return True

@@ -1,0 +1,63 @@
+"""Everything that is kept about one series, as one record."""
+
+import numpy as np
+
+from monitor.engine.incidents import INCIDENT
+from monitor.engine.series.features import TRACKERS
+from monitor.engine.series.forecast import MODEL
+from monitor.engine.series.history import HISTORY
+from monitor.engine.series.intake import INTAKE
+from monitor.engine.series.neighbours import MEMORY
+from monitor.engine.series.score import EVIDENCE
+from monitor.engine.series.tails import TAILS
+
+LAYOUT_VERSION = 1
+"""Stored with every record. A change to any part of `SERIES` needs a new version and a migration."""
+
+RULE = np.dtype(
+    [
+        ("sensitivity", np.float64),
+        ("min_absolute", np.float64),
+        ("min_relative", np.float64),
+        ("lowest", np.float64),
+        ("highest", np.float64),
+        ("hold", np.int64),
+        ("no_data", np.int64),
+        ("offset", np.int64),  # local time less UTC
+        ("until", np.int64),  # when `offset` and `muted` must be looked up again
+        ("muted", np.bool_),
+        ("direction", np.int8),  # 1 up, -1 down, 0 both
+        ("plugged", np.bool_),
+        ("use_lof", np.bool_),
+        ("use_forest", np.bool_),
+        ("use_features", np.bool_),
+    ],
+    align=True,
+)
+"""A series' policy in the form that compiled code reads."""
+
+SERIES = np.dtype(
+    [
+        ("seed", np.int64),
+        ("heard", np.int64),  # the stream's clock when the last point came
+        ("points", np.int64),  # learned since the model was begun
+        ("check_at", np.int64),  # the next look at whether to refit
+        ("fitted_at", np.int64),
+        ("normal_since", np.int64),  # the start of the present normal
+        ("asked_at", np.int64),  # the point that plug-ins last answered for
+        ("new_step", np.bool_),
+        ("retired", np.bool_),
+        ("rule", RULE),
+        ("intake", INTAKE),
+        ("episode", INCIDENT),  # of the score before rules apply; it governs learning
+        ("incident", INCIDENT),
+        ("silence", INCIDENT),
+        ("evidence", EVIDENCE),
+        ("trackers", TRACKERS),
+        ("tails", TAILS),
+        ("model", MODEL),
+        ("history", HISTORY),
+        ("memory", MEMORY),
+    ],
+    align=True,
+)
