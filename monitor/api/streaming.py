@@ -14,6 +14,7 @@ from monitor.detectors.lof import NOT_A_MEMBER, UNKNOWN, window_lof, window_put
 _LARGEST = 1e100
 """Magnitudes are held below this, so that their squares can be summed."""
 _RESCALES_PER_WINDOW = 8
+_FOREST_WARM_UP = 32
 _CONSTANT_SPREAD = 1e-3
 """The spread assumed for a window of equal points, as a share of their size."""
 
@@ -21,14 +22,24 @@ Features = Mapping[Hashable, Any]
 
 
 class _Windowed(AnomalyDetector):
-    """Keeps the latest points, whatever their features. As elsewhere in river, an absent feature is 0."""
+    """Keeps the latest points, whatever their features. As elsewhere in river, an absent feature is 0.
 
-    def __init__(self, window_size: int, period: int) -> None:
+    Until it is ready it scores 0, as river's filters expect: they would keep it from ever learning if it
+    gave any other constant.
+    """
+
+    def __init__(self, window_size: int, period: int, warm_up: int) -> None:
         self.window_size = window_size
         self._period = period
+        self._warm_up = warm_up
         self._names: list[Hashable] = []
         self._columns = np.zeros((0, window_size))
         self._seen = 0
+
+    @property
+    def ready(self) -> bool:
+        """Whether enough points have been learned for scores to mean anything."""
+        return self._seen >= self._warm_up
 
     @property
     def _count(self) -> int:
@@ -74,7 +85,7 @@ class _Windowed(AnomalyDetector):
 class LocalOutlierFactor(_Windowed):
     """Local outlier factor (Breunig et al., 2000) over a sliding window.
 
-    A score near 1 is ordinary, and 2 means half as dense as the point's neighbours. The score is 1 until
+    A score near 1 is ordinary, and 2 means half as dense as the point's neighbours. The score is 0 until
     more than `n_neighbors` points have been learned. Features should be in like units. Time per point
     grows with the window times the number of features.
 
@@ -102,13 +113,15 @@ class LocalOutlierFactor(_Windowed):
             raise ValueError("n_neighbors must be at least 1, and less than window_size")
         if not floor > 0:
             raise ValueError("floor must be positive")
-        super().__init__(window_size, max(window_size // _RESCALES_PER_WINDOW, 1))
+        super().__init__(window_size, max(window_size // _RESCALES_PER_WINDOW, 1), n_neighbors + 1)
         self.n_neighbors = n_neighbors
         self.floor = floor
         self._k_distances = np.full(window_size, UNKNOWN)
         self._spread = 1.0
 
     def score_one(self, x: Features) -> float:
+        if not self.ready:
+            return 0.0
         names, columns = self._widened(x)
         point, floor = self._point(x, names), self.floor * self._spread
         return window_lof(
@@ -129,7 +142,7 @@ class LocalOutlierFactor(_Windowed):
 class IsolationForest(_Windowed):
     """Isolation forest (Liu, Ting and Zhou, 2008), rebuilt from a sliding window at intervals.
 
-    A score near 1 is an outlier, and 0.5 or below is ordinary. The score is 0.5 until two points have
+    A score near 1 is an outlier, and 0.5 or below is ordinary. The score is 0 until 32 points have
     been learned. Features need no scaling. One that was constant at the last rebuild is not looked at.
 
     Parameters
@@ -169,7 +182,7 @@ class IsolationForest(_Windowed):
             raise ValueError(f"sample_size must be from 2 to {MAX_SAMPLE}")
         if min(n_trees, rebuild_every, window_size - 1) < 1:
             raise ValueError("n_trees and rebuild_every must be at least 1, and window_size at least 2")
-        super().__init__(window_size, rebuild_every)
+        super().__init__(window_size, rebuild_every, _FOREST_WARM_UP)
         self.n_trees = n_trees
         self.sample_size = sample_size
         self.rebuild_every = rebuild_every
@@ -178,6 +191,8 @@ class IsolationForest(_Windowed):
         self._forest = new_forest(n_trees, min(sample_size, window_size))
 
     def score_one(self, x: Features) -> float:
+        if not self.ready:
+            return 0.0
         return forest_score(*self._forest, self._point(x, self._names), self.extrapolate)
 
     def _refresh(self) -> None:
