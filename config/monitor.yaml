@@ -67,6 +67,10 @@
 #   - match: 'http_errors{service="checkout"}'
 #     direction: up
 #     severity: critical
+## `plugins` adds river anomaly detectors. They are slow, and relearn at each restart: see docs/library.md.
+#   - match: checkout_latency
+#     plugins:
+#       - {class: river.anomaly.HalfSpaceTrees, params: {n_trees: 25}, threshold: 0.995}
 
 
 ## -----------------------------------------------------------------------------

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from monitor.config.calendar import Window
+from monitor.config.plugins import Plugin
 from monitor.config.types import Duration, Section
 from monitor.core.clock import WEEK
 from monitor.core.events import Severity
@@ -54,6 +55,7 @@ class Policy(Section, frozen=True, kw_only=True):
     export: bool | None = None
     calendar: tuple[Window, ...] | None = None
     categories: tuple[str, ...] | None = None
+    plugins: tuple[Plugin, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.seasons and any(season <= 0 or season > WEEK for season in self.seasons):
