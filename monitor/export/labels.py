@@ -15,7 +15,9 @@ def render(key: str) -> bytes:
     """What stands between a sample's braces."""
     name, labels = split_key(key)
     exported = prometheus_labels(labels, _OURS)
-    text = ",".join(f'{label}="{_escaped(value)}"' for label, value in (("metric", name), *exported.items()))
+    text = ",".join(
+        f'{label}="{_escaped(value)}"' for label, value in (("metric", name), *sorted(exported.items()))
+    )
     rendered = text.encode()
     # A scraper renames `job` to `exported_job`, where it could meet another series' label of that name.
     if any(f"exported_{label}" in exported and label not in exported for label in _SET_BY_SCRAPER):
