@@ -52,6 +52,25 @@
 ## Shaping
 ## -----------------------------------------------------------------------------
 
+## Each rule works on what the rules before it have left.
+# shape:
+#   - rename_labels: {hostname: host}
+##  Errors over requests for each service, in minutes with at least 50 requests.
+#   - name: http_error_ratio
+#     ratio:
+#       numerator: 'http_requests_total{code=~"5.."}'
+#       denominator: http_requests_total
+#       min_traffic: 50
+#     by: [service]
+##  sum, avg, min, max or count. Counters are rated first.
+#   - match: http_requests_total
+#     aggregate: sum
+#     by: [service]
+#     every: 1m
+##  Series that differed only in these labels are combined: counters summed, gauges averaged.
+#   - match: '{pod!=""}'
+#     drop_labels: [pod, instance]
+
 
 ## -----------------------------------------------------------------------------
 ## Detection
@@ -136,4 +155,5 @@
 #   label_length: 1024
 #   bad_entries: 10000
 #   series: 100000
+#   shaped_series: 500000
 #   undelivered_alerts: 100000

@@ -18,5 +18,6 @@ class Limits(Section, frozen=True, kw_only=True):
     file_bytes: Count = 2 << 30
 
     series: Count = 100_000
+    shaped_series: Count = 500_000
 
     undelivered_alerts: Count = 100_000

@@ -9,6 +9,7 @@ from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
+from monitor.config.shape import ShapeRule
 from monitor.config.state import State
 from monitor.config.types import Section
 
@@ -20,6 +21,7 @@ class Settings(Section, frozen=True, kw_only=True):
     topic_formats: dict[str, FormatSetting] = {}
 
     # Shaping
+    shape: tuple[ShapeRule, ...] = ()
 
     # Detection
     sensitivity: Sensitivity = 1.0

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from monitor.core.counters import is_counter
 from monitor.engine.series.features import BRIEF, FROZEN, JUMP, NOISE, RESIDUAL, SUSTAINED, VALUE
-from monitor.engine.series.intake import is_counter
 from monitor.engine.series.score import FROZEN_THRESHOLD, MISSED_THRESHOLD, NOISE_THRESHOLD, departure
 
 _NAMES = {

@@ -1,11 +1,11 @@
 """What kind of series this is: its step, whether it is a counter, and how fine its values are."""
 
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
 from monitor.core.clock import SECOND
+from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
 
 STEP_SAMPLE = 7
@@ -13,20 +13,6 @@ STEP_SAMPLE = 7
 STEP_CHANGE = 1.8
 STEP_CHANGE_POINTS = 24
 """The step has changed when so many intervals in a row are off by that factor, in one direction."""
-PLAINLY_RISING = 24
-"""A series that rises this often and never falls, resets aside, is a counter."""
-PLAINLY_FALLING = 8
-"""A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
-
-
-class Kind(IntEnum):
-    UNDECIDED = 0  # a gauge so far
-    GAUGE = 1
-    COUNTER = 2
-    NAMED_COUNTER = 3
-    RISING_COUNTER = 4
-
-
 INTAKE = np.dtype(
     [
         ("first_time", np.int64),
@@ -47,11 +33,6 @@ INTAKE = np.dtype(
 
 
 @kernel
-def is_counter(intake: Any) -> bool:
-    return intake.kind >= Kind.COUNTER
-
-
-@kernel
 def reading(intake: Any, time: int, raw: float) -> float:
     """The value to judge: a gauge's own, or a counter's rate a second. NaN at a counter's start or reset."""
     if not is_counter(intake):
@@ -67,28 +48,6 @@ def one_count(intake: Any) -> float:
     if intake.fractional:
         return 0.0
     return SECOND / max(intake.step, 1) if is_counter(intake) else 1.0
-
-
-@kernel
-def reconsider_kind(intake: Any, raw: float) -> bool:
-    """Weigh one more point as evidence. True if the series turns from gauge to counter or back."""
-    if intake.received == 0 or intake.kind in (Kind.GAUGE, Kind.COUNTER):
-        return False
-    was_counter = is_counter(intake)
-    intake.rises = min(intake.rises + (raw > intake.last_raw), 1 << 30)
-    fell = raw < intake.last_raw
-    intake.falls += fell
-    plain_fall = raw < 0 or (fell and raw > intake.last_raw / 2)
-    if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:
-        intake.kind = Kind.GAUGE
-    elif intake.kind == Kind.UNDECIDED:
-        if plain_fall:
-            intake.kind = Kind.GAUGE
-        elif intake.rises >= PLAINLY_RISING * (1 + intake.falls):
-            intake.kind = Kind.RISING_COUNTER
-    elif intake.kind == Kind.RISING_COUNTER and plain_fall:
-        intake.kind = Kind.GAUGE
-    return is_counter(intake) != was_counter
 
 
 @kernel

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.incidents import Change, advance_incident
 from monitor.engine.series.forecast import expected_at
-from monitor.engine.series.intake import reading, reconsider_kind, take_in
+from monitor.engine.series.intake import reading, take_in
 from monitor.engine.series.judge import begin, judge
 from monitor.engine.series.neighbours import DIMENSIONS
 

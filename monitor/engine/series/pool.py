@@ -8,6 +8,7 @@ from monitor.config.rules import MinDeviation, Policy, ValidRange, policy_for
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, format_duration
+from monitor.core.counters import Kind, first_kind, is_counter
 from monitor.core.events import Resolution, incident_id
 from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
@@ -17,7 +18,6 @@ from monitor.engine.schedule import FOREVER, period_at
 from monitor.engine.series import refit
 from monitor.engine.series.explain import explain
 from monitor.engine.series.history import lay_grid, unrolled
-from monitor.engine.series.intake import Kind, is_counter
 from monitor.engine.series.loop import Fate, Need, next_due, run
 from monitor.engine.series.state import LAYOUT_VERSION, SERIES
 from monitor.engine.series.tails import clear_tails
@@ -157,8 +157,7 @@ class SeriesPool:
                 return _NO_ROOM
             result.extend(self.drop(f"{self.kind}:{self._slots.keys[idle]}", None))
         slot = self._slots.add(key)
-        named = split_key(key)[0].endswith("_total")
-        self._begin(slot, Kind.COUNTER if counter else Kind.NAMED_COUNTER if named else Kind.UNDECIDED)
+        self._begin(slot, first_kind(split_key(key)[0], counter))
         return slot
 
     def _evictable(self, in_use: np.ndarray) -> Iterator[int]:

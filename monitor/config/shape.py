@@ -1,0 +1,74 @@
+"""Rules that reshape series before they are judged."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from monitor.config.types import Duration, Section
+from monitor.core.clock import DAY, MINUTE, SECOND
+from monitor.core.matcher import Matcher
+
+Aggregate = Literal["sum", "avg", "min", "max", "count"]
+
+
+class Ratio(Section, frozen=True, kw_only=True, omit_defaults=True):
+    numerator: Matcher
+    denominator: Matcher
+    min_traffic: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """The least denominator that gives a point; for a counter, its increase over a window."""
+
+
+class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
+    """Renames labels, then combines the series that have the same labels left."""
+
+    match: Matcher = Matcher("*")
+    rename_labels: dict[str, str] = msgspec.field(default_factory=dict)
+    keep_labels: tuple[str, ...] | None = None
+    by: tuple[str, ...] | None = None
+    """PromQL's word for `keep_labels`."""
+    drop_labels: tuple[str, ...] | None = None
+    aggregate: Aggregate | None = None
+    """By default counters are summed and gauges averaged."""
+    ratio: Ratio | None = None
+    name: str | None = None
+    every: Duration = Duration(MINUTE)
+    keep_source: bool | None = None
+    """Whether the matched series are judged too. By default only those of a ratio are."""
+
+    def __post_init__(self) -> None:
+        choices = sum(labels is not None for labels in (self.keep_labels, self.by, self.drop_labels))
+        if choices > 1:
+            raise ValueError("give only one of keep_labels, by and drop_labels")
+        if not self.combines and (self.name or self.keep_source or not self.rename_labels):
+            raise ValueError(
+                "a rule needs keep_labels, by, drop_labels, aggregate or ratio, unless it only renames labels"
+            )
+        if self.ratio and (self.aggregate or not self.name or not choices):
+            raise ValueError("a ratio needs `name`, and `by` or `drop_labels`; it takes no `aggregate`")
+        if self.keep_source and not self.name:
+            raise ValueError("keep_source needs `name`, to tell the new series from their sources")
+        if not all(self.rename_labels.values()):
+            raise ValueError("rename_labels needs a new name for each label; to remove one use drop_labels")
+        if not SECOND <= self.every <= DAY:
+            raise ValueError("`every` is between 1s and 1d")
+
+    @property
+    def combines(self) -> bool:
+        ways = (self.keep_labels, self.by, self.drop_labels, self.aggregate, self.ratio)
+        return any(way is not None for way in ways)
+
+    def renamed(self, labels: Mapping[str, str]) -> dict[str, str]:
+        """A label whose new name is taken keeps its old one, so that two series never become one."""
+        result = dict(labels)
+        for old, new in self.rename_labels.items():
+            if old in result and new not in result:
+                result[new] = result.pop(old)
+        return result
+
+    def remaining(self, labels: Mapping[str, str]) -> dict[str, str]:
+        """The labels of the series that one with these labels is combined into."""
+        pairs = self.renamed(labels).items()
+        if self.drop_labels is not None:
+            return {label: value for label, value in pairs if label not in self.drop_labels}
+        return {label: value for label, value in pairs if label in (self.keep_labels or self.by or ())}

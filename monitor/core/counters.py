@@ -1,0 +1,54 @@
+"""Telling counters from gauges.
+
+An `intake` is any record with the fields kind, rises, falls, received and last_raw.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+from monitor.core.jit import kernel
+
+PLAINLY_RISING = 24
+"""A series that rises this often and never falls, resets aside, is a counter."""
+PLAINLY_FALLING = 8
+"""A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
+
+
+class Kind(IntEnum):
+    UNDECIDED = 0  # a gauge so far
+    GAUGE = 1
+    COUNTER = 2
+    NAMED_COUNTER = 3
+    RISING_COUNTER = 4
+
+
+def first_kind(name: str, declared: bool) -> Kind:
+    """What a series is taken for before its points are seen. `declared` is its format's word."""
+    return Kind.COUNTER if declared else Kind.NAMED_COUNTER if name.endswith("_total") else Kind.UNDECIDED
+
+
+@kernel
+def is_counter(intake: Any) -> bool:
+    return intake.kind >= Kind.COUNTER
+
+
+@kernel
+def reconsider_kind(intake: Any, raw: float) -> bool:
+    """Weigh one more point as evidence. True if the series turns from gauge to counter or back."""
+    if intake.received == 0 or intake.kind in (Kind.GAUGE, Kind.COUNTER):
+        return False
+    was_counter = is_counter(intake)
+    intake.rises = min(intake.rises + (raw > intake.last_raw), 1 << 30)
+    fell = raw < intake.last_raw
+    intake.falls += fell
+    plain_fall = raw < 0 or (fell and raw > intake.last_raw / 2)
+    if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:
+        intake.kind = Kind.GAUGE
+    elif intake.kind == Kind.UNDECIDED:
+        if plain_fall:
+            intake.kind = Kind.GAUGE
+        elif intake.rises >= PLAINLY_RISING * (1 + intake.falls):
+            intake.kind = Kind.RISING_COUNTER
+    elif intake.kind == Kind.RISING_COUNTER and plain_fall:
+        intake.kind = Kind.GAUGE
+    return is_counter(intake) != was_counter

@@ -1,0 +1,184 @@
+"""The step that combines series: aggregates, ratios, and series that lose a label."""
+
+import math
+from collections import Counter
+from itertools import compress, pairwise
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.rules import policy_for
+from monitor.config.settings import Settings
+from monitor.config.shape import ShapeRule
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
+from monitor.core.counters import Kind, first_kind
+from monitor.core.memo import Memo
+from monitor.core.series import series_key, split_key
+from monitor.shape import windows
+from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice
+from monitor.shape.windows import MEMBER, POOL, REFUSALS, SIDES, Outputs, Plan, Points
+
+_OPERATIONS = {
+    None: windows.AUTO,
+    "sum": windows.SUM,
+    "avg": windows.AVG,
+    "min": windows.MIN,
+    "max": windows.MAX,
+    "count": windows.COUNT,
+}
+_NO_ROOM = -1
+
+
+class _Stored(msgspec.Struct):
+    now: int
+    end: int
+    member_keys: list[str]
+    members: bytes
+    output_keys: list[str]
+    pools: bytes
+
+
+class Combine:
+    def __init__(self, rule: ShapeRule, settings: Settings, refused: Counter[str]) -> None:
+        self._settings = settings
+        self._rule = rule
+        self._refused = refused
+        least = rule.ratio.min_traffic if rule.ratio else None
+        operation = windows.RATIO if rule.ratio else _OPERATIONS[rule.aggregate]
+        self._plan = Plan(operation, int(rule.every), math.nan if least is None else float(least))
+        self._keeps_source = rule.ratio is not None if rule.keep_source is None else rule.keep_source
+        # A counter known only by its name stays open to doubt, unless the output has another name.
+        kinds = [Kind.COUNTER, Kind.NAMED_COUNTER] if rule.name else [Kind.COUNTER]
+        self._declared_kinds = [] if operation in (windows.COUNT, windows.RATIO) else kinds
+        self._sides = Memo(self._sides_of, MEMO_BYTES)
+        self._now = self._end = NEVER
+        # Members and outputs are numbered in the order of their first points, which fixes the order of sums.
+        self._member_slots: dict[str, int] = {}
+        self._members = np.zeros(0, MEMBER)
+        self._output_slots: dict[str, int] = {}
+        self._output_keys: list[str] = []
+        self._pools = np.zeros((0, SIDES), POOL)
+
+    def process(self, batch: Batch) -> Batch:
+        matched = np.array([self._sides[key] for key in batch.keys], np.bool_)[batch.index]
+        now = np.maximum.accumulate(np.maximum(batch.time, self._now))
+        rows = np.flatnonzero(matched)
+        hours = now[rows] // SWEEP
+        made = []
+        starts = np.flatnonzero(np.diff(hours, prepend=NEVER)).tolist()
+        for start, stop in pairwise([*starts, len(rows)]):
+            made.append(self._advance(int(now[rows[start]])))
+            made.append(self._gather(batch, rows[start:stop], now))
+        made.append(self._advance(max(batch.clock, int(now.max(initial=self._now)))))
+        outputs = Batch.join([each for each in made if len(each)])
+        kept = np.ones_like(matched) if self._keeps_source else ~matched
+        return splice(batch, kept, outputs, np.searchsorted(now, outputs.time, "right"))
+
+    def dump(self) -> bytes:
+        members, pools = self._used()
+        keys = list(self._member_slots)
+        stored = _Stored(self._now, self._end, keys, members.tobytes(), self._output_keys, pools.tobytes())
+        return msgspec.msgpack.encode(stored)
+
+    def load(self, state: bytes) -> None:
+        stored = msgspec.msgpack.decode(state, type=_Stored)
+        members = np.frombuffer(stored.members, MEMBER).reshape(len(stored.member_keys)).copy()
+        pools = np.frombuffer(stored.pools, POOL).reshape(len(stored.output_keys), SIDES).copy()
+        if np.any((members["output"] < 0) | (members["output"] >= len(pools))):
+            raise ValueError("a member belongs to no output")
+        self._now, self._end = stored.now, stored.end
+        self._hold(stored.member_keys, members, stored.output_keys, pools)
+
+    def _sides_of(self, key: str) -> int:
+        """A bit for each pool that the series feeds: the first or numerator, and the denominator."""
+        series, ratio = split_key(key), self._rule.ratio
+        if not self._rule.match.matches(*series):
+            return 0
+        return ratio.numerator.matches(*series) + 2 * ratio.denominator.matches(*series) if ratio else 1
+
+    def _advance(self, now: int) -> Batch:
+        """Close the window that `now` is past, and forget silent members if a new hour has begun."""
+        new_hour = now // SWEEP > self._now // SWEEP
+        made = Batch.tick(NEVER)
+        if NEVER < self._end < now:
+            none = np.empty(0, np.int64)
+            made = self._run(Points(none, none, none, np.empty(0)), now)
+        self._now = now
+        if new_hour:
+            self._sweep(now - now % SWEEP)
+        return made
+
+    def _gather(self, batch: Batch, rows: NDArray[np.intp], now: NDArray[np.int64]) -> Batch:
+        """Take in rows that lie within one hour."""
+        used, first, inverse = np.unique(batch.index[rows], return_index=True, return_inverse=True)
+        find = self._member_slots.get
+        slots = np.array([find(batch.keys[index], _NO_ROOM) for index in used.tolist()], np.int64)
+        unknown = np.flatnonzero(slots == _NO_ROOM)
+        for position in unknown[np.argsort(first[unknown])].tolist():
+            key = batch.keys[used[position]]
+            slots[position] = self._admit(key, key in batch.counters)
+        member = slots[inverse]
+        if (outside := member == _NO_ROOM).any():
+            self._refused["shape_limit"] += int(outside.sum())
+            member, rows = member[~outside], rows[~outside]
+        return self._run(Points(member, now[rows], batch.time[rows], batch.value[rows]), self._now)
+
+    def _run(self, points: Points, now: int) -> Batch:
+        members, pools = self._used()
+        room = len(points.time) + len(pools)  # an output needs a new point, in this batch or an earlier one
+        made = Outputs(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
+        refused = np.zeros(len(REFUSALS), np.int64)
+        self._end, rows = windows.combine(self._plan, members, pools, self._end, points, now, made, refused)
+        self._refused.update({why: n for why, n in zip(REFUSALS, refused.tolist(), strict=True) if n})
+        outputs, index = np.unique(made.output[:rows], return_inverse=True)
+        keys = [self._output_keys[output] for output in outputs.tolist()]
+        counters = frozenset(compress(keys, np.isin(pools["kind"][outputs, 0], self._declared_kinds)))
+        return Batch(keys, index.astype(np.int32), made.time[:rows], made.value[:rows], NEVER, counters)
+
+    def _admit(self, key: str, declared: bool) -> int:
+        slot = len(self._member_slots)
+        if slot >= self._settings.limits.shaped_series:
+            return _NO_ROOM
+        name, labels = split_key(key)
+        output_key = series_key(self._rule.name or name, self._rule.remaining(labels))
+        output = self._output_slots.setdefault(output_key, len(self._output_keys))
+        if output == len(self._output_keys):
+            self._output_keys.append(output_key)
+            self._pools = _with_room(self._pools, output)
+            self._pools[output] = windows.NEW_POOL
+        self._member_slots[key] = slot
+        self._members = _with_room(self._members, slot)
+        self._members[slot] = windows.NEW_MEMBER
+        self._members["output"][slot] = output
+        self._members["sides"][slot] = sides = self._sides[key]
+        for side, pool in enumerate(self._pools[output]):
+            if sides >> side & 1 and not pool["has_members"]:
+                told = policy_for(self._settings.rules, name, labels).type
+                kind = Kind[told.upper()] if told else first_kind(name, declared)
+                pool["has_members"], pool["kind"], pool["summed"] = True, kind, kind >= Kind.COUNTER
+        return slot
+
+    def _sweep(self, now: int) -> None:
+        members, pools = self._used()
+        step = np.where(members["step"], members["step"], pools["step"].max(axis=1)[members["output"]])
+        alive = now - members["seen"] <= patience(step) + 2 * self._plan.every
+        if alive.all():
+            return
+        members = members[alive]
+        outputs, members["output"] = np.unique(members["output"], return_inverse=True)
+        output_keys = [self._output_keys[output] for output in outputs.tolist()]
+        self._hold(list(compress(self._member_slots, alive.tolist())), members, output_keys, pools[outputs])
+
+    def _hold(self, member_keys: list[str], members: NDArray, output_keys: list[str], pools: NDArray) -> None:
+        self._member_slots = {key: slot for slot, key in enumerate(member_keys)}
+        self._output_slots = {key: slot for slot, key in enumerate(output_keys)}
+        self._members, self._output_keys, self._pools = members, output_keys, pools
+
+    def _used(self) -> tuple[NDArray, NDArray]:
+        return self._members[: len(self._member_slots)], self._pools[: len(self._output_keys)]
+
+
+def _with_room(table: NDArray, slot: int) -> NDArray:
+    return table if slot < len(table) else np.resize(table, (2 * slot + 1, *table.shape[1:]))

@@ -1,0 +1,31 @@
+"""The step that only renames labels. Points keep their times and values."""
+
+import numpy as np
+
+from monitor.config.shape import ShapeRule
+from monitor.core.batch import Batch
+from monitor.core.memo import Memo
+from monitor.core.series import series_key, split_key
+from monitor.shape.step import MEMO_BYTES
+
+
+class Rename:
+    def __init__(self, rule: ShapeRule) -> None:
+        self._rule = rule
+        self._renamed = Memo(self._rename, MEMO_BYTES)
+
+    def process(self, batch: Batch) -> Batch:
+        table: dict[str, int] = {}
+        index = np.array([table.setdefault(self._renamed[key], len(table)) for key in batch.keys], np.int32)
+        counters = frozenset(self._renamed[key] for key in batch.counters)
+        return Batch(list(table), index[batch.index], batch.time, batch.value, batch.clock, counters)
+
+    def dump(self) -> bytes:
+        return b""
+
+    def load(self, state: bytes) -> None:
+        """Renaming has no state."""
+
+    def _rename(self, key: str) -> str:
+        name, labels = split_key(key)
+        return series_key(name, self._rule.renamed(labels)) if self._rule.match.matches(name, labels) else key

@@ -1,0 +1,70 @@
+"""The shaper: histograms first, then each rule on what the rules before it have left."""
+
+from collections import Counter
+
+import msgspec
+
+from monitor.config.settings import Settings
+from monitor.config.shape import ShapeRule
+from monitor.core.batch import Batch
+from monitor.shape.combine import Combine
+from monitor.shape.histograms import Histograms
+from monitor.shape.rename import Rename
+from monitor.shape.step import Step
+
+_VERSION = 1
+_HISTOGRAMS = "histograms"
+
+
+class _Stored(msgspec.Struct):
+    version: int
+    steps: dict[str, bytes]
+
+
+class Shaper:
+    """Takes points in time order. What comes out does not depend on how they are cut into batches."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.refused: Counter[str] = Counter()
+        """Points that could not be used, by reason. The caller may clear it."""
+        self._steps: dict[str, Step] = {}
+        self.reconfigure(settings)
+
+    def process(self, batch: Batch) -> Batch:
+        for step in self._steps.values():
+            batch = step.process(batch)
+        return batch
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Adopt new rules. Those that have not changed keep their open windows."""
+        states = self._states()
+        self._steps = {_HISTOGRAMS: Histograms(settings.limits.shaped_series, self.refused)}
+        for rule in settings.shape:
+            identity = _identity(rule)
+            while identity in self._steps:
+                identity += "+"
+            self._steps[identity] = Combine(rule, settings, self.refused) if rule.combines else Rename(rule)
+        self._restore(states)
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(_Stored(_VERSION, self._states()))
+
+    def load(self, state: bytes) -> None:
+        """Restore what `dump` gave, for the rules that are unchanged. Raises ValueError if it is damaged."""
+        stored = msgspec.msgpack.decode(state, type=_Stored)
+        if stored.version > _VERSION:
+            raise ValueError(f"the shaper's state has version {stored.version}, which is newer than ours")
+        self._restore(stored.steps)
+
+    def _states(self) -> dict[str, bytes]:
+        return {identity: step.dump() for identity, step in self._steps.items()}
+
+    def _restore(self, states: dict[str, bytes]) -> None:
+        for identity, step in self._steps.items():
+            if identity in states:
+                step.load(states[identity])
+
+
+def _identity(rule: ShapeRule) -> str:
+    """The rule as written. Options that a later release adds do not change it."""
+    return msgspec.json.encode(rule, enc_hook=str, order="sorted").decode()

@@ -1,0 +1,317 @@
+"""The compiled part of combining: gathers members' points in windows, and closes the windows.
+
+A member is a source series. A pool is the set of members behind one output series, or behind one
+side of a ratio; each output has two pools, and an aggregate uses only the first.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE, NEVER, SECOND
+from monitor.core.counters import Kind, is_counter, reconsider_kind
+from monitor.core.jit import kernel
+
+AUTO, SUM, AVG, MIN, MAX, COUNT, RATIO = range(7)
+REFUSALS = ("not_finite", "duplicate", "late")
+_NOT_FINITE, _DUPLICATE, _LATE = range(3)
+SIDES = 2
+
+HANDOVER = 5 * MINUTE
+"""How long a member that stopped may be waiting for its replacement; also how late a point may be."""
+_AGREEMENT = 0.01
+_LEAST_EVENTS = 20.0
+
+MEMBER = np.dtype(
+    [
+        ("output", np.int32),
+        ("sides", np.uint8),
+        ("kind", np.uint8),
+        ("rises", np.int32),
+        ("falls", np.int32),
+        ("received", np.int64),
+        ("born", np.int64),
+        ("seen", np.int64),  # the stream's time at its last point, whatever its own clock says
+        ("time", np.int64),
+        ("step", np.int64),
+        ("last_raw", np.float64),
+        # Of its last window with points:
+        ("points", np.int64),
+        ("level", np.float64),
+        ("rate", np.float64),
+        ("elapsed", np.int64),
+    ]
+)
+POOL = np.dtype(
+    [
+        ("kind", np.uint8),
+        ("has_members", np.bool_),
+        ("summed", np.bool_),  # by default; a change of mind about its kind must not move its level
+        ("rose", np.bool_),
+        ("fresh", np.bool_),
+        ("born", np.int64),
+        ("step", np.int64),
+        ("time", np.int64),  # of the last output
+        ("result", np.float64),
+        ("output", np.float64),
+    ]
+)
+_TALLY = np.dtype(
+    [
+        (field, np.float64)
+        for field in (
+            *("present", "sum", "least", "most", "events", "unrated", "largest"),
+            *("certain", "doubtful", "doubts", "arrived", "gone", "gone_sum"),
+        )
+    ]
+)
+
+NEW_MEMBER = np.zeros((), MEMBER)
+NEW_MEMBER["seen"] = NEW_MEMBER["time"] = NEVER
+NEW_MEMBER["rate"] = np.nan
+NEW_POOL = np.zeros((), POOL)
+NEW_POOL["born"] = NEW_POOL["time"] = NEVER
+NEW_POOL["result"] = np.nan
+
+Record = Any
+
+
+class Plan(NamedTuple):
+    operation: int
+    every: int
+    min_traffic: float
+    """NaN for the default."""
+
+
+class Points(NamedTuple):
+    member: NDArray[np.int64]
+    now: NDArray[np.int64]
+    time: NDArray[np.int64]
+    value: NDArray[np.float64]
+
+
+class Outputs(NamedTuple):
+    output: NDArray[np.int64]
+    time: NDArray[np.int64]
+    value: NDArray[np.float64]
+
+
+@kernel
+def combine(
+    plan: Plan,
+    members: NDArray,
+    pools: NDArray,
+    end: int,
+    points: Points,
+    now: int,
+    made: Outputs,
+    refused: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Take in the points, then move on to `now`. Returns the open window's end, or NEVER, and rows made.
+
+    A window holds the times after its start up to its end, and closes once the stream is past that.
+    """
+    rows = 0
+    for i in range(len(points.time)):
+        if end != NEVER and points.now[i] > end:
+            rows = _close(plan, members, pools, end, made, rows)
+        end = -(-points.now[i] // plan.every) * plan.every
+        member = members[points.member[i]]
+        if not np.isfinite(points.value[i]):
+            refused[_NOT_FINITE] += 1
+        elif points.time[i] == member.time:
+            refused[_DUPLICATE] += 1
+        elif points.time[i] <= max(member.time, end - plan.every - HANDOVER):
+            refused[_LATE] += 1
+        else:
+            if member.seen <= end - plan.every:
+                member.points = member.elapsed = 0
+            _observe(plan, member, pools, points.now[i], points.time[i], points.value[i])
+    if end != NEVER and now > end:
+        return NEVER, _close(plan, members, pools, end, made, rows)
+    return end, rows
+
+
+@kernel
+def _observe(plan: Plan, member: Record, pools: NDArray, now: int, time: int, value: float) -> None:
+    member.points += 1
+    if member.points == 1:
+        member.level = value
+    elif plan.operation == MIN:
+        member.level = min(member.level, value)
+    elif plan.operation == MAX:
+        member.level = max(member.level, value)
+    else:
+        member.level += (value - member.level) / member.points
+
+    if member.received == 0:
+        member.born = now
+        member.kind = pools[member.output, 0 if member.sides & 1 else 1].kind
+    else:
+        gap = time - member.time
+        member.step = min(gap, 2 * member.step) if member.step else gap
+        if value >= member.last_raw:  # as in the engine, a reset gives no rate
+            earlier = member.rate * member.elapsed if member.elapsed else 0.0
+            member.elapsed += gap
+            member.rate = (earlier + (value - member.last_raw) * SECOND) / member.elapsed
+    kind = member.kind
+    reconsider_kind(member, value)
+    member.received += 1
+    member.seen, member.time, member.last_raw = now, time, value
+
+    for side in range(SIDES):
+        if member.sides >> side & 1:
+            pool = pools[member.output, side]
+            pool.fresh = True
+            pool.rose |= member.rises > 0
+            pool.born = now if pool.born == NEVER else pool.born
+            pool.step = member.step or pool.step
+            if member.kind != kind and pool.kind not in (Kind.GAUGE, Kind.COUNTER):
+                was_counter, pool.kind = is_counter(pool), member.kind
+                pool.result = pool.result if is_counter(pool) == was_counter else np.nan
+
+
+@kernel
+def _rated(plan: Plan, pair: NDArray, side: int) -> bool:
+    """Whether a pool's members count by their rates."""
+    pool = pair[side]
+    if plan.operation == RATIO:
+        # Where one side is in doubt the other decides: errors are rare, disks fill, mem_total is constant.
+        told = pair[0].kind in (Kind.COUNTER, Kind.NAMED_COUNTER)
+        if side == 0 and told:
+            return True
+        if pair[1].kind == Kind.RISING_COUNTER and pair[0].kind == Kind.GAUGE:
+            return False
+        if pair[1].kind == Kind.NAMED_COUNTER and not (pair[1].rose or told) and pair[0].born != NEVER:
+            return False
+        return is_counter(pair[1]) and pool.kind != Kind.GAUGE
+    if plan.operation in (MIN, MAX) and pool.kind == Kind.RISING_COUNTER:
+        return False  # if the guess were wrong, these would not add up to the gauge again
+    return is_counter(pool) and plan.operation != COUNT
+
+
+@kernel
+def _close(plan: Plan, members: NDArray, pools: NDArray, end: int, made: Outputs, rows: int) -> int:
+    tallies = np.zeros(pools.shape, _TALLY)
+    for newcomers in (False, True):  # newcomers are measured against the others
+        for member in members:
+            for side in range(SIDES):
+                if member.sides >> side & 1 and member.time != NEVER:
+                    pool = pools[member.output, side]
+                    if _is_new(plan, member, pool, end) == newcomers:
+                        rated = _rated(plan, pools[member.output], side)
+                        _tally(plan, member, rated, pool, tallies[member.output, side], end)
+    for output in range(len(pools)):
+        pool, other = pools[output, 0], pools[output, 1]
+        if not (pool.fresh or other.fresh):
+            continue
+        pool.fresh = other.fresh = False
+        if plan.operation == RATIO:
+            value = _ratio(plan, tallies[output, 0], tallies[output, 1], _rated(plan, pools[output], 1))
+        else:
+            value = _aggregate(plan, pool, tallies[output, 0], end, _rated(plan, pools[output], 0))
+        if np.isfinite(value):
+            made.output[rows], made.time[rows], made.value[rows] = output, end, value
+            rows += 1
+    return rows
+
+
+@kernel
+def _step(plan: Plan, member: Record, pool: Record) -> int:
+    return member.step or pool.step or plan.every
+
+
+@kernel
+def _is_new(plan: Plan, member: Record, pool: Record, end: int) -> bool:
+    """Whether it joined so lately that the others' values may still include its share."""
+    step = _step(plan, member, pool)
+    return member.born > end - plan.every - step and member.born >= pool.born + step
+
+
+@kernel
+def _tally(plan: Plan, member: Record, rated: bool, pool: Record, tally: Record, end: int) -> None:
+    step, silence = _step(plan, member, pool), end - member.seen
+    wait = max(HANDOVER, 3 * step) + plan.every
+    if silence > wait:
+        return
+    new = _is_new(plan, member, pool, end)
+    value = 1.0 if plan.operation == COUNT else member.rate if rated else member.level
+    present = silence < step + plan.every
+    if np.isnan(value):  # a counter with only one point
+        if present:
+            tally.unrated += 1
+        return
+    if present:
+        tally.least = min(tally.least, value) if tally.present else value
+        tally.most = max(tally.most, value) if tally.present else value
+        tally.present += 1
+        tally.sum += value
+        tally.events += value * max(step, plan.every) / SECOND
+
+    doubtful = 0.0
+    if silence >= 2 * step + plan.every:
+        tally.gone += 1
+        tally.gone_sum += value
+    elif silence >= step or (rated and not member.elapsed):  # overdue, or just reset
+        doubtful = value
+    else:
+        doubtful = min(max(value, -tally.largest), tally.largest) if new else 0.0
+        tally.certain += value - doubtful
+        tally.arrived += end - 2 * wait < member.born and member.born >= pool.born + step
+    tally.doubtful += doubtful
+    tally.doubts += doubtful != 0
+    if not new:
+        tally.largest = max(tally.largest, abs(value))
+
+
+@kernel
+def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) -> float:
+    """The output's next point, or NaN. Combined counters make a counter: their rate is added up again."""
+    if not tally.present:
+        return np.nan
+    if plan.operation in (SUM, COUNT) or (plan.operation == AUTO and pool.summed):
+        result = _steady_sum(tally, pool.result)
+    elif plan.operation in (MIN, MAX):
+        result = tally.least if plan.operation == MIN else tally.most
+    else:
+        result = tally.sum / tally.present
+    if not np.isfinite(result):
+        return np.nan
+    span = plan.every if pool.time == NEVER else end - pool.time
+    pool.output = pool.output + result * span / SECOND if counts else result
+    pool.result, pool.time = result, end
+    return pool.output
+
+
+@kernel
+def _steady_sum(tally: Record, previous: float) -> float:
+    """A sum that members coming and going do not move by themselves. NaN when it cannot be told.
+
+    While one member hands over to another, it is not known which of them count. If no choice of them
+    explains a change, the change is real and is reported.
+    """
+    if np.isnan(previous):
+        return np.nan if tally.unrated else tally.sum
+    vacancies = max(tally.gone - tally.arrived, 0.0)
+    doubts = tally.doubts + tally.unrated + vacancies
+    doubtful = tally.doubtful + tally.unrated * tally.largest
+    doubtful += tally.gone_sum * vacancies / tally.gone if vacancies else 0.0
+    if doubtful == 0:
+        return tally.certain
+    share = (previous - tally.certain) / doubtful
+    nearest = tally.certain + doubtful * np.rint(min(max(share, 0.0), 1.0) * doubts) / doubts
+    # Members are sampled at different moments, so load that moves between them is miscounted a little.
+    margin = 1 / doubts if tally.arrived or tally.unrated else 0.0
+    explained = -margin < share < 1 + margin
+    return np.nan if explained and abs(nearest - previous) > _AGREEMENT * abs(previous) else nearest
+
+
+@kernel
+def _ratio(plan: Plan, numerator: Record, denominator: Record, counts: bool) -> float:
+    """A numerator with no series is 0: many programs export no error count before their first error."""
+    least = plan.min_traffic
+    if np.isnan(least):
+        least = _LEAST_EVENTS if counts else 0.0
+    traffic = denominator.events if counts else abs(denominator.sum)
+    return numerator.sum / denominator.sum if traffic >= least else np.nan
