@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import evaluate, replay
+from monitor.cli import control, evaluate, replay
 from monitor.core.errors import MonitorError
 
 
@@ -29,6 +29,7 @@ for _command in (
     evaluate.evaluate,
     # outliers
     # check
-    # silence, relearn
+    control.silence,
+    control.relearn,
 ):
     main.add_command(_command)

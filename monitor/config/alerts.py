@@ -48,6 +48,10 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
         """What logs and metrics call the receiver."""
         return self.name or str(self.__struct_config__.tag)
 
+    def destination(self) -> str:
+        """What makes it the same receiver across a reload. Holds secrets."""
+        return str(self.__struct_config__.tag)
+
     def wants(self, event: Event) -> bool:
         return (
             event.severity in self.severities
@@ -58,7 +62,7 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
 
 class HttpReceiver(Receiver, frozen=True, kw_only=True):
     url: Secret
-    headers: dict[str, Secret] = {}
+    headers: dict[str, Secret] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,6 +72,9 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
                 raise ValueError("a header's name holds a character that HTTP forbids")
             if not _HEADER_VALUE.fullmatch(value.reveal()):
                 raise ValueError(f"the header {name} must be one line of ASCII, with no space at its ends")
+
+    def destination(self) -> str:
+        return f"{super().destination()} {self.url.reveal()}"
 
 
 class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
@@ -95,7 +102,8 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
 
 
 class Alertmanager(HttpReceiver, frozen=True, kw_only=True, tag="alertmanager"):
-    group_wait: Duration = Duration(0)
+    group_wait: Duration = Duration(SECOND)
+    group_max_wait: Duration = Duration(5 * SECOND)
     resend: Duration = Duration(MINUTE)
 
     def __post_init__(self) -> None:
@@ -121,10 +129,16 @@ class PagerDuty(HttpReceiver, frozen=True, kw_only=True, tag="pagerduty"):
     storm_interval: Duration = Duration(MINUTE)
     hourly_cap: _Count | None = 20
 
+    def destination(self) -> str:
+        return f"{super().destination()} {self.routing_key.reveal()}"
+
 
 class KafkaTopic(Receiver, frozen=True, kw_only=True, tag="kafka"):
     topic: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
     group_wait: Duration = Duration(0)
+
+    def destination(self) -> str:
+        return f"{super().destination()} {self.topic}"
 
 
 class Alerts(Section, frozen=True, kw_only=True):

@@ -1,0 +1,154 @@
+"""The thread that carries one outbox to its receiver, and keeps trying."""
+
+import logging
+import math
+import random
+import threading
+import time
+
+from monitor.config.settings import Settings
+from monitor.core.clock import SECOND
+from monitor.notify.journal import Journal
+from monitor.notify.notification import Notification
+from monitor.notify.outbox import Outbox
+from monitor.notify.receivers import Trial, make_sender
+from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
+from monitor.notify.tally import Tally
+from monitor.sequence import dates
+
+# All in seconds.
+FIRST_RETRY = 0.5
+LONGEST_RETRY = 30.0
+_BUSY_POLL, _IDLE_POLL = 0.1, 1.0
+_AFTER_REJECTION = 0.2
+_STORE_PATIENCE = 2.0
+_RETIRED_PATIENCE = 3600.0
+
+log = logging.getLogger(__name__)
+
+
+def back_off(failures: int) -> float:
+    """Doubles from `FIRST_RETRY`, with jitter so that monitors do not return to a receiver together."""
+    return min(FIRST_RETRY * 2 ** min(failures - 1, 32), LONGEST_RETRY) * random.uniform(0.75, 1.0)
+
+
+class Courier(threading.Thread):
+    """`lock` guards the outbox and this, and is never held while a receiver is spoken to."""
+
+    def __init__(
+        self, outbox: Outbox, settings: Settings, lock: threading.Condition, journal: Journal, tally: Tally
+    ) -> None:
+        super().__init__(name=f"notify-{outbox.receiver.label}", daemon=True)
+        self.retired = False
+        self._outbox, self._lock, self._journal, self._tally = outbox, lock, journal, tally
+        self._sender = self._wanted = make_sender(outbox.receiver, settings)
+        self._finishing = self._abandoned = False
+        self._failures, self._failing_since = 0, math.inf
+        self._retry_at = self._allowed_at = self._remind_at = -math.inf
+
+    def reconfigure(self, settings: Settings) -> None:
+        """With the lock held. It ends a back-off, but not a pause that the receiver asked for."""
+        self._wanted = make_sender(self._outbox.receiver, settings)
+        self._retry_at = self._remind_at = -math.inf
+
+    def finish(self) -> None:
+        """With the lock held: send what can be sent without waiting, then end."""
+        self._finishing = True
+
+    def abandon(self) -> None:
+        """With the lock held: start nothing more."""
+        self._abandoned = True
+
+    def run(self) -> None:
+        while True:
+            try:
+                if self._wanted is not self._sender:
+                    old, self._sender = self._sender, self._wanted
+                    old.close()
+                if not self._step(self._sender):
+                    return self._sender.close()
+            except Exception:  # a fault of ours must not end this receiver's deliveries
+                log.exception("delivery broke", extra={"receiver": self._outbox.receiver.label})
+                if self._finishing:
+                    return None
+                time.sleep(_IDLE_POLL)
+
+    def _step(self, sender: Sender) -> bool:
+        """Make one attempt or wait a moment. False when there is nothing more to do."""
+        with self._lock:
+            moment = time.monotonic()
+            if self._abandoned or (self.retired and self._is_spent(moment)):
+                return False
+            if (pause := max(self._retry_at, self._allowed_at) - moment) > 0:
+                if self._finishing and self._failures:
+                    return False
+                self._lock.wait(min(pause, _IDLE_POLL))
+                return True
+            reminder = None
+            if sender.reminder_interval and moment >= self._remind_at:
+                self._remind_at = moment + sender.reminder_interval
+                reminder = self._outbox.standing() or Notification([], [])
+            notification = reminder or self._outbox.take(dates.now(), sender.fit, hurry=self._finishing)
+            if notification is None:
+                if self._finishing:
+                    return False
+                self._lock.wait(_BUSY_POLL if self._outbox.undelivered else _IDLE_POLL)
+                return True
+        if reminder:
+            self._remind(sender, reminder)
+        else:
+            self._deliver(sender, notification)
+        return True
+
+    def _deliver(self, sender: Sender, notification: Notification) -> None:
+        _ = notification.title  # the roll-up is slow, so it is done now, outside the lock
+        with self._lock:
+            self._journal.flush(_STORE_PATIENCE)
+        error = sender.attempt(sender.send, notification)
+        with self._lock:
+            now, label = dates.now(), self._outbox.receiver.label
+            if error is None:
+                self._outbox.delivered(notification, now)
+                self._tally.sent(label, notification, isinstance(sender.receiver, Trial), now)
+                self._failures, self._failing_since = 0, math.inf
+                self._allowed_at = time.monotonic() + sender.spacing
+                return
+            self._outbox.failed(error.perhaps_arrived)
+            if isinstance(error, Rejected):
+                self._outbox.rejected(notification, sender.divisible, now + sender.rejection_pause * SECOND)
+            self._note_failure(error, notification)
+            self._back_off(sender, error)
+
+    def _remind(self, sender: Sender, standing: Notification) -> None:
+        if not sender.has_reminder(standing):
+            return
+        error = sender.attempt(sender.remind, standing)
+        with self._lock:
+            if error is None:
+                self._tally.attempted(self._outbox.receiver.label, "sent")
+                self._failures, self._failing_since = 0, math.inf
+                return
+            self._note_failure(error, standing)
+            if not isinstance(error, Rejected):
+                self._back_off(sender, error)
+                self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
+
+    def _note_failure(self, error: Undelivered, notification: Notification) -> None:
+        outcome = "rejected" if isinstance(error, Rejected) else "failed"
+        self._tally.failed(self._outbox.receiver.label, outcome, str(error), notification.events, dates.now())
+        self._failing_since = min(self._failing_since, time.monotonic())
+
+    def _back_off(self, sender: Sender, error: Undelivered) -> None:
+        moment = time.monotonic()
+        self._failures += 1
+        pause = _AFTER_REJECTION if isinstance(error, Rejected) else back_off(self._failures)
+        if sender is self._wanted:
+            self._retry_at = math.inf if error.gone else moment + pause
+        self._allowed_at = moment + max(error.retry_after, sender.spacing)
+
+    def _is_spent(self, moment: float) -> bool:
+        if moment - self._failing_since > _RETIRED_PATIENCE:
+            extra = {"receiver": self._outbox.receiver.label, "alerts": len(self._outbox.incidents)}
+            log.warning("a removed receiver cannot be reached, so its alerts stay open", extra=extra)
+            return True
+        return not self._outbox.incidents

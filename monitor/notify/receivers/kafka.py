@@ -1,0 +1,48 @@
+"""A Kafka topic: one JSON event a record, keyed by series so that its events stay in order."""
+
+from contextlib import suppress
+
+import msgspec
+from kafka import KafkaProducer
+from kafka.errors import KafkaError, MessageSizeTooLargeError
+
+from monitor.config.alerts import KafkaTopic
+from monitor.config.connect import connect
+from monitor.config.settings import Settings
+from monitor.core.clock import SECOND
+from monitor.core.errors import MonitorError
+from monitor.notify.notification import Notification
+from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
+
+
+class KafkaSender(Sender[KafkaTopic]):
+    def __init__(self, receiver: KafkaTopic, settings: Settings) -> None:
+        super().__init__(receiver, settings)
+        if receiver.topic in settings.kafka.topic_names:
+            raise MonitorError(f"receiver `{receiver.label}`: {receiver.topic} is a topic of metrics")
+        self._kafka = settings.kafka
+        self._producer: KafkaProducer | None = None
+
+    def send(self, notification: Notification) -> None:
+        topic, timeout = self.receiver.topic, int(self.receiver.timeout)
+        try:
+            self._producer = self._producer or connect(KafkaProducer, self._kafka, max_block_ms=timeout)
+        except MonitorError as error:
+            raise Undelivered(str(error)) from None
+        records = []
+        try:
+            for event in notification.events:
+                records.append(self._producer.send(topic, msgspec.json.encode(event), event.series.encode()))
+            for record in records:
+                record.get(timeout / SECOND)
+        except KafkaError as error:
+            self.close()  # or what it still holds would follow the retry, out of order
+            cause = f"Kafka did not take the alerts for the topic {topic}: {type(error).__name__}"
+            failure = Rejected if isinstance(error, MessageSizeTooLargeError) else Undelivered
+            raise failure(cause, perhaps_arrived=bool(records)) from None
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(KafkaError):
+                producer.close(timeout=0)

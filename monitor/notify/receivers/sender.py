@@ -1,0 +1,75 @@
+"""What a courier needs from any kind of receiver."""
+
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from monitor.config.alerts import Receiver
+from monitor.config.settings import Settings
+from monitor.core.events import Event
+from monitor.notify.notification import Notification
+
+Kind = TypeVar("Kind", bound=Receiver)
+
+
+class Undelivered(Exception):
+    """A failed attempt. Its text is logged and shown, so it holds no address and no reply."""
+
+    def __init__(
+        self, cause: str, *, perhaps_arrived: bool = False, retry_after: float = 0.0, gone: bool = False
+    ) -> None:
+        super().__init__(cause)
+        self.perhaps_arrived = perhaps_arrived
+        self.retry_after = retry_after
+        self.gone = gone
+
+
+class Rejected(Undelivered):
+    """The receiver is up, and objects to this notification."""
+
+
+class Sender(Generic[Kind]):
+    """Used by one thread. Times are in seconds."""
+
+    spacing = 0.0
+    """The least time between two notifications."""
+    divisible = True
+    """Whether a rejected notification is worth trying in halves."""
+    rejection_pause = 60.0
+    reminder_interval: float | None = None
+    """How often open alerts must be sent again."""
+    withdraws = True
+    """Whether its open alerts are closed at once when it is removed, or when they truly end."""
+
+    def __init__(self, receiver: Kind, settings: Settings) -> None:
+        self.receiver = receiver
+
+    def fit(self, events: Iterable[Event]) -> int:
+        """How many of these events, from the first, go in one notification."""
+        return sum(1 for _ in events)
+
+    def send(self, notification: Notification) -> None:
+        """Raises Undelivered."""
+        raise NotImplementedError
+
+    def has_reminder(self, standing: Notification) -> bool:
+        return bool(standing.events)
+
+    def remind(self, standing: Notification) -> None:
+        self.send(standing)
+
+    def brief(self, firing: Event, resolved: Event) -> list[Notification]:
+        """The notifications that make an incident of no length visible."""
+        return [Notification.of(firing, firing), Notification.of(firing, resolved)]
+
+    def close(self) -> None:
+        """Free connections."""
+
+    @staticmethod
+    def attempt(send: Callable[[Notification], None], notification: Notification) -> Undelivered | None:
+        try:
+            send(notification)
+        except Undelivered as error:
+            return error
+        except Exception as error:  # its text may quote a secret
+            return Undelivered(f"unexpected {type(error).__name__}", perhaps_arrived=True)
+        return None

@@ -1,0 +1,56 @@
+"""The generic webhook, signed as Standard Webhooks specifies."""
+
+import base64
+import hmac
+import time
+from collections.abc import Iterable
+from itertools import accumulate, islice, takewhile
+
+import msgspec
+
+from monitor.config.alerts import Webhook
+from monitor.config.settings import Settings
+from monitor.core.events import Event
+from monitor.notify.notification import Notification
+from monitor.notify.receivers.http import HttpSender
+from monitor.notify.receivers.template import Template
+
+BODY_VERSION = 1
+_SHARE_FOR_ALERTS = 0.9
+"""Of `max_bytes`. The rest is for the title and the storms."""
+
+
+class WebhookSender(HttpSender[Webhook]):
+    def __init__(self, receiver: Webhook, settings: Settings) -> None:
+        super().__init__(receiver, settings)
+        self._keys = receiver.signing_keys()
+        self._template = None if receiver.template is None else Template(receiver.template, receiver.label)
+
+    def fit(self, events: Iterable[Event]) -> int:
+        if self._template and self._template.per_alert:
+            return 1
+        if self._template and not self._template.lists_alerts:
+            return super().fit(events)
+        sizes = (len(msgspec.json.encode(event)) + 1 for event in islice(events, self.receiver.max_alerts))
+        room = _SHARE_FOR_ALERTS * self.receiver.max_bytes
+        return sum(1 for _ in takewhile(lambda total: total <= room, accumulate(sizes)))
+
+    def send(self, notification: Notification) -> None:
+        content = self._template.render(notification) if self._template else _body(notification)
+        body, timestamp = msgspec.json.encode(content), str(int(time.time()))
+        headers = {"webhook-id": notification.id, "webhook-timestamp": timestamp}
+        if self._keys:
+            signed = f"{notification.id}.{timestamp}.".encode() + body
+            digests = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in self._keys)
+            headers["webhook-signature"] = " ".join(f"v1,{digest}" for digest in digests)
+        self.post(body, headers)
+
+
+def _body(notification: Notification) -> dict[str, object]:
+    body = {"version": BODY_VERSION, "alerts": notification.events, "title": notification.title}
+    storms = [
+        {"id": group.id, "size": len(group.members), "firing": group.firing, "slice": group.slice}
+        for group in notification.groups
+        if group.is_storm
+    ]
+    return body | {key: value for key, value in [("storms", storms), ("note", notification.note)] if value}

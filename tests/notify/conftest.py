@@ -1,0 +1,54 @@
+from contextlib import ExitStack
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from monitor.config.load import parse_settings
+from monitor.notify import Notifier, courier
+from monitor.store.embedded import EmbeddedStore
+
+
+class Running:
+    """A real notifier on a real store."""
+
+    def __init__(self, directory, tree, live):
+        self.store, self.registry, self.live = EmbeddedStore(directory), CollectorRegistry(), live
+        self.settings = parse_settings(tree)
+        self.start()
+
+    def start(self):
+        self.notifier = Notifier(self.settings, self.store, self.registry, lambda: self.live)
+        self.notifier.start()
+
+    def log(self, *events):
+        self.store.append(events=events)
+        self.notifier.wake()
+
+    def metric(self, name, **labels):
+        return self.registry.get_sample_value(name, labels)
+
+    def outcomes(self, outcome, receiver="webhook"):
+        return self.metric("monitor_deliveries_total", receiver=receiver, outcome=outcome)
+
+    def close(self):
+        self.notifier.stop()
+        self.store.close()
+
+
+@pytest.fixture
+def start(tmp_path_factory, monkeypatch):
+    """Starts a notifier whose receivers do not wait for groups, and whose retries are quick."""
+    monkeypatch.setattr(courier, "FIRST_RETRY", 0.05)
+    monkeypatch.setattr(courier, "LONGEST_RETRY", 0.4)
+    with ExitStack() as stack:
+
+        def start(*receivers, live=(), **tree):
+            assert all("url" in each or each["type"] == "kafka" for each in receivers), (
+                "never a hosted default"
+            )
+            quick = [{"group_wait": "0", "storm_interval": "0"} | each for each in receivers]
+            running = Running(tmp_path_factory.mktemp("state"), {"alerts": {"receivers": quick}} | tree, live)
+            stack.callback(running.close)
+            return running
+
+        yield start

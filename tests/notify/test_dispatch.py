@@ -1,0 +1,216 @@
+"""Routing, silences, reloads and the limit."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from monitor.core.clock import HOUR, MINUTE, SECOND
+from monitor.core.errors import MonitorError
+from tests.notify.rig import Desk, firing, receiver, resolved
+
+
+def test_routing_by_labels_and_severity():
+    desk = Desk(
+        receiver(name="db", match='{host=~"db.*"}', exclude=['{host="db-test"}']), receiver("pagerduty")
+    )
+    desk.fire("db1")
+    desk.fire("db-test")
+    desk.fire("web", severity="critical")
+    desk.run()
+    assert desk.heard("db") == ["+db1"]
+    assert desk.heard("pagerduty") == ["+web"]
+    assert desk.metric("monitor_alerts_withheld_total", reason="unrouted") == 1
+
+
+def test_repeats_in_the_log_are_dropped():
+    desk = Desk(receiver())
+    event = desk.fire()
+    desk.run()
+    desk.log(event, resolved(event, desk.now), resolved(event, desk.now))
+    desk.run()
+    assert desk.heard() == ["+a", "-a"]
+
+
+def test_an_end_whose_start_is_unknown_is_passed_on():
+    desk = Desk(receiver())
+    desk.resolve(firing(at=desk.now))
+    desk.run()
+    assert desk.heard() == ["-a"]
+    assert desk.remembered() == []
+
+
+def test_a_silence_covers_queued_alerts_and_outlives_a_crash():
+    desk = Desk(receiver())
+    desk.down.add("webhook")
+    queued = desk.fire("a")
+    desk.fire("b")
+    desk.run()
+    desk.silence('{host=~"a|c"}')
+    desk.run()
+    desk.restart()
+    desk.down.clear()
+    desk.resolve(queued, desk.fire("c"))
+    desk.run(HOUR, MINUTE)
+    assert desk.heard() == ["+b"]
+
+
+def test_what_was_sent_before_a_silence_is_resolved_during_it():
+    desk = Desk(receiver())
+    event = desk.fire()
+    desk.run()
+    desk.silence("*")
+    desk.resolve(event)
+    desk.run()
+    assert desk.heard() == ["+a", "-a"]
+
+
+def test_what_may_have_arrived_before_a_silence_is_resolved_too():
+    desk = Desk(receiver(group_wait="0"))
+    event = desk.fire()
+    (outbox,) = desk.outboxes()
+    assert desk.take(outbox)
+    outbox.failed(perhaps_arrived=True)
+    desk.silence("*")
+    desk.run()
+    desk.resolve(event)
+    desk.run()
+    assert desk.heard() == ["-a"]
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_an_incident_that_outlasts_its_silence_is_sent(early):
+    desk = Desk(receiver())
+    silence = desk.silence("cpu", HOUR if early else MINUTE)
+    desk.fire()
+    desk.run(50 * SECOND)
+    assert desk.heard() == []
+    assert not early or desk.dispatcher.unsilence(silence.id, desk.now)
+    desk.run(20 * SECOND)
+    assert desk.heard() == ["+a"]
+    desk.restart()
+    assert desk.dispatcher.silences.active() == []
+
+
+def test_a_reload_that_reroutes_leaves_nothing_unresolved():
+    desk = Desk(receiver(name="old"), receiver(name="new", match="memory"))
+    event = desk.fire()
+    desk.run()
+    desk.reload(receiver(name="old", match="memory"), receiver(name="new"))
+    desk.run()
+    desk.restart()
+    desk.resolve(event)
+    desk.run()
+    assert desk.heard("old") == desk.heard("new") == ["+a", "-a"]
+
+
+def test_a_removed_receiver_has_its_alerts_closed_and_its_queue_handed_on():
+    desk = Desk(receiver(name="old"))
+    desk.fire("sent")
+    desk.run()
+    desk.down.add("old")
+    desk.resolve(desk.fire("queued"))
+    desk.run()
+    desk.reload(receiver(name="new"))
+    desk.down.clear()
+    desk.run()
+    assert desk.heard("old") == ["+sent", "-sent"]
+    assert desk.events("old")[1].resolution is None
+    assert desk.heard("new") == ["+sent", "+queued", "-queued"]
+
+
+def test_a_removed_pager_waits_for_the_true_end():
+    desk = Desk(receiver("pagerduty"))
+    event = desk.fire(severity="critical")
+    desk.run()
+    desk.reload(receiver())
+    desk.run(MINUTE)
+    assert desk.heard("pagerduty") == ["+a"]
+    desk.resolve(event)
+    desk.run()
+    assert desk.events("pagerduty")[1].resolution == "recovered"
+
+
+@pytest.mark.parametrize("change", [Desk.reload, Desk.restart])
+def test_a_new_name_for_the_same_address_repeats_nothing(change):
+    desk = Desk(receiver(name="one"))
+    event = desk.fire()
+    desk.run()
+    change(desk, receiver(name="one") | {"name": "two"})
+    desk.resolve(event)
+    desk.run()
+    assert (desk.heard("one"), desk.heard("two")) == (["+a"], ["-a"])
+
+
+def test_mending_an_address_by_a_restart_delivers_its_queue():
+    desk = Desk(receiver(url="http://127.0.0.1:9/typo"))
+    desk.down.add("webhook")
+    desk.resolve(desk.fire())
+    desk.run()
+    desk.down.clear()
+    desk.restart(receiver())
+    desk.run()
+    assert desk.heard() == ["+a", "-a"]
+    assert desk.remembered() == []
+
+
+def test_the_first_receiver_after_a_trial_gets_what_is_still_open():
+    desk = Desk()
+    desk.resolve(desk.fire("over"))
+    desk.fire("open")
+    desk.run()
+    assert desk.heard("trial") == ["+over", "-over", "+open"]
+    desk.restart(receiver())
+    desk.run()
+    assert desk.heard() == ["+open"]
+
+
+def test_a_full_outbox_refuses_new_alerts_but_no_end_and_no_other_receiver():
+    desk = Desk(receiver(name="dead"), receiver(name="well"), limit=2)
+    sent = desk.fire("sent")
+    desk.run()
+    desk.down.add("dead")
+    events = {}
+    for host in ("a", "b", "over", "open"):
+        events[host] = desk.fire(host)
+        desk.run()
+    desk.resolve(sent, events["over"])
+    desk.run()
+    assert desk.metric("monitor_alerts_refused_total", receiver="dead", reason="undelivered_alerts") == 2
+    desk.down.clear()
+    desk.run()
+    assert desk.heard("dead") == ["+sent", "+a", "+b", "-sent", "+open"]
+    assert len(desk.heard("well")) == 7
+
+
+def test_a_damaged_record_costs_only_its_own_alert(caplog):
+    desk = Desk(receiver())
+    desk.down.add("webhook")
+    damaged = desk.fire("a")
+    desk.fire("b")
+    desk.run()
+    desk.ledger.stored[f"notify/incident/{damaged.id}"] = b'{"firing": \xff'
+    desk.down.clear()
+    desk.restart()
+    desk.run()
+    assert desk.heard() == ["+b"]
+    assert "damaged" in caplog.text
+
+
+def test_state_from_a_newer_version_is_refused_and_kept():
+    desk = Desk(receiver())
+    desk.ledger.stored = newer = {"notify/head": b'{"version": 2}'}
+    with pytest.raises(MonitorError, match="newer version"):
+        desk.restart()
+    assert newer == {"notify/head": b'{"version": 2}'}
+
+
+def test_state_of_version_1_opens():
+    desk = Desk(receiver())
+    blobs = msgspec.json.decode(Path(__file__).with_name("state-v1.json").read_bytes())
+    desk.ledger.stored = {name: msgspec.json.encode(record) for name, record in blobs.items()}
+    desk.restart()
+    desk.resolve(*desk.dispatcher.open_incidents())
+    desk.run()
+    assert desk.heard() == ["+queued", "-sent", "-queued"]
+    assert [silence.matcher for silence in desk.dispatcher.silences.active()] == ['{host="silenced"}']
