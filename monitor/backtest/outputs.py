@@ -22,7 +22,7 @@ _STATES = np.array([state.label.encode() for state in State], object)
 
 
 class ScoresFile:
-    """One CSV row for each scored point, in time order."""
+    """One CSV row for each scored point."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -30,9 +30,8 @@ class ScoresFile:
 
     def add(self, result: Result) -> None:
         series = np.array([_cell(key) for key in result.keys], object)
-        order = np.argsort(result.rows["time"], kind="stable")
-        for start in range(0, len(order), _ROWS_AT_ONCE):
-            rows = result.rows[order[start : start + _ROWS_AT_ONCE]]
+        for start in range(0, len(result.rows), _ROWS_AT_ONCE):
+            rows = result.rows[start : start + _ROWS_AT_ONCE]
             numbers = [rows[name] for name in _MEASURES]
             numbers += [rows[name].astype(np.float64).round(_SCORE_DECIMALS) for name in _SCORES]
             columns = (
@@ -59,12 +58,12 @@ class AlertsFile:
 def _cell(text: str) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow([safe_text(text)])
-    return line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace")
+    return line.getvalue().removesuffix("\r\n").encode()
 
 
 def _times(time: NDArray[np.int64]) -> list[bytes]:
-    """RFC 3339 for times that are in order, with a fraction only where there is one."""
-    fresh = np.diff(time, prepend=time[0] - 1) > 0
+    """RFC 3339, with a fraction only where there is one."""
+    fresh = np.diff(time, prepend=time[0] - 1) != 0
     moments = time[fresh].astype("datetime64[ms]")
     text = np.strings.add(moments.astype("datetime64[s]").astype("S19"), b"Z").astype(object)
     exact = time[fresh] % SECOND != 0

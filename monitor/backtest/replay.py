@@ -1,36 +1,37 @@
-"""Playing recordings through the engine, each as a stream with its own clock."""
+"""Playing recordings through the shaper and the engine, each as a stream with its own clock."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
+from monitor.core import histogram
+from monitor.core.clock import to_datetime
+from monitor.core.events import Event, incident_id
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.engine import Engine
+from monitor.shape import Shaper
 from monitor.sources.recording import Recording
 
 BATCH_POINTS = 1 << 18
-
-
-class Stream(msgspec.Struct):
-    """Series that share a clock, as their last recording left them."""
-
-    keys: set[str]
-    """The series that came in, before any shaping."""
-    clock: int
-    units: dict[str, bytes]
+_PROBE_POINTS = 1 << 14
 
 
 class Replay:
-    """A recording continues the streams that have any of its series; other streams are left alone."""
+    """A recording continues the streams that it has series in common with. Others are left alone."""
 
     def __init__(self, settings: Settings, joint: bool = False, batch_points: int = BATCH_POINTS) -> None:
         self.settings = settings
         self.streams: list[Stream] = []
         self.engine = Engine(settings)
         """The engine of the recording that was played last."""
+        self.stream_name = ""
+        """The source that began that recording's stream."""
         self._joint = joint
         self._batch_points = batch_points
         self._played: dict[str, int] = {}
@@ -39,26 +40,62 @@ class Replay:
         """The result of each batch, with the number of points that went into it."""
         self._set_apart(recording)
         keys = self._keys(recording)
-        earlier = [stream for stream in self.streams if not keys.isdisjoint(stream.keys)]
-        self.streams = [stream for stream in self.streams if keys.isdisjoint(stream.keys)]
         engine = self.engine = Engine(self.settings)
+        shaper = Shaper(self.settings)
+        earlier = self._take_earlier(recording, keys)
+        self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)
         for stream in earlier:
-            for unit, state in stream.units.items():
-                engine.load(unit, state)
+            _restore(stream, engine, shaper, recording.notes)
 
-        for batch in recording.batches(self._batch_points):
-            yield len(batch), engine.process(batch)
+        full = False
+        for batch in recording.batches(self._batch_points, self._arrivals(recording, len(keys))):
+            result = engine.process(shaper.process(batch))
+            result.refused += shaper.refused
+            shaper.refused.clear()
+            if not self.settings.shape:  # shaped points come as their windows close, and keep that order
+                _sort_by_time(result)
+            if result.refused["series_limit"] and not full:
+                result.events.append(_limit_alert(int(batch.time[0]), self.settings.limits.series))
+                result.events.sort(key=lambda event: (event.at, event.series))
+                full = True
+            yield len(batch), result
 
         clock = int(recording.points.time[-1])
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
-        self.streams.append(Stream(keys, clock, {unit: engine.dump(unit) for unit in engine.units()}))
+        units = {unit: engine.dump(unit) for unit in engine.units()}
+        self.streams.append(Stream(self.stream_name, keys, clock, units, shaper.dump()))
 
     def _keys(self, recording: Recording) -> set[str]:
-        return {series_key(recording.stem)} if self._joint else set(recording.points.keys)
+        return {series_key(recording.stem)} if self._joint else set(map(_series_of, recording.points.keys))
+
+    def _take_earlier(self, recording: Recording, keys: set[str]) -> list[Stream]:
+        """The streams that have the same series, or that have ended and fed the same units."""
+        if not self.streams:
+            return []
+        shaped = Shaper(self.settings).process(next(recording.batches(_PROBE_POINTS))).keys
+        units = {unit for key in keys.union(shaped) for unit in self.engine.units_of(key)}
+        start = recording.points.time[0]
+        earlier: list[Stream] = []
+        others: list[Stream] = []
+        for stream in self.streams:
+            follows = stream.clock <= start and not units.isdisjoint(stream.units)
+            (earlier if follows or not keys.isdisjoint(stream.keys) else others).append(stream)
+        self.streams = others
+        return earlier
+
+    def _arrivals(self, recording: Recording, series: int) -> NDArray[np.int64]:
+        """Where the series may not all fit: when each first comes.
+
+        The clock must reach that time first, as it would in the daemon, for idle series to make room.
+        """
+        if series + len(self.engine.units()) <= self.settings.limits.series:
+            return np.empty(0, np.int64)
+        _, first = np.unique(recording.points.index, return_index=True)
+        return np.unique(recording.points.time[first])
 
     def _set_apart(self, recording: Recording) -> None:
-        """Rename a recording's series if an earlier file had the same names over the same time."""
+        """Rename a recording's series if an earlier file had the same names and did not end before it."""
         start = int(recording.points.time[0])
         if all(self._played.get(key, start) <= start for key in self._keys(recording)):
             return
@@ -71,12 +108,56 @@ class Replay:
             for timeline in recording.timelines:
                 timeline.keys[:] = [renamed[key] for key in timeline.keys]
         recording.notes.append(
-            "its series are in an earlier file too, and it does not follow that file in time, "
-            "so they were learned afresh and named after the file"
+            "an earlier file has the same series and does not end before this one starts, "
+            "so these were learned afresh and named after their file"
         )
 
 
+def _restore(stream: Stream, engine: Engine, shaper: Shaper, notes: list[str]) -> None:
+    for unit, state in stream.units.items():
+        try:
+            engine.load(unit, state)
+        except ValueError as error:
+            notes.append(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
+    if stream.shaper:
+        try:
+            shaper.load(stream.shaper)
+        except ValueError as error:
+            notes.append(
+                f"the saved state of the shaping rules cannot be read, so they start afresh: {error}"
+            )
+
+
+def _sort_by_time(result: Result) -> None:
+    time = result.rows["time"]
+    if (time[1:] < time[:-1]).any():
+        result.rows = result.rows[np.argsort(time, kind="stable")]
+
+
+def _limit_alert(time: int, limit: int) -> Event:
+    name, labels = "monitor_pipeline", {"cause": "series_limit"}
+    key = series_key(name, labels)
+    return Event(
+        id=incident_id("pipeline", key, time),
+        status="firing",
+        kind="pipeline",
+        series=key,
+        name=name,
+        labels=labels,
+        at=to_datetime(time),
+        starts_at=to_datetime(time),
+        summary=f"New series are refused, because limits.series is {limit}. Drop labels or raise it.",
+    )
+
+
+def _series_of(key: str) -> str:
+    return histogram.unpack(key).key if key.startswith(histogram.MARK) else key
+
+
 def _with_file(key: str, source: str) -> str:
+    if key.startswith(histogram.MARK):
+        reading = histogram.unpack(key)
+        return histogram.pack(msgspec.structs.replace(reading, key=_with_file(reading.key, source)))
     name, labels = split_key(key)
     label = "file"
     while label in labels:

@@ -1,17 +1,21 @@
-"""A whole replay: sources in, files and a summary out."""
+"""A whole replay: sources in; files, saved state and a summary out."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from monitor.backtest.outputs import AlertsFile, ScoresFile
 from monitor.backtest.progress import Bar, progress_bar
 from monitor.backtest.replay import Replay
+from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
 from monitor.core.errors import MonitorError
+from monitor.export.report import Report
 from monitor.sources.recording import Recording
 
 STANDARD_OUTPUT = Path("-")
@@ -24,15 +28,16 @@ class Outputs:
     scores: Path | None = None
     alerts: Path | None = None
     report: Path | None = None
+    state: Path | None = None
 
     @property
-    def paths(self) -> list[Path]:
+    def files(self) -> list[Path]:
         return [path for path in (self.scores, self.alerts, self.report) if path]
 
     def check_apart_from(self, inputs: Sequence[Path]) -> None:
         taken = {path.resolve() for path in inputs if path != STANDARD_OUTPUT}
-        for path in self.paths:
-            if path.resolve() in taken:
+        for path in self.files:
+            if path.resolve() in taken and not path.is_char_device():
                 raise MonitorError(f"{path} is given twice; each output needs a file of its own")
             taken.add(path.resolve())
 
@@ -54,31 +59,64 @@ def readable(sources: Sequence[Source], bar: Bar, faults: list[MonitorError]) ->
 
 
 def run_replay(
-    replay: Replay, sources: Sequence[Source], outputs: Outputs
+    replay: Replay, sources: Sequence[Source], outputs: Outputs, title: str
 ) -> tuple[Summary, list[MonitorError]]:
     summary = Summary()
     faults: list[MonitorError] = []
-    sinks: list[Summary | ScoresFile | AlertsFile] = []
-    try:
-        with ExitStack() as files, progress_bar(len(sources)) as bar:
-            for recording in readable(sources, bar, faults):
-                if not sinks:  # opened this late so that a mistyped input leaves the last run's files whole
-                    sinks.append(summary)
-                    if outputs.scores:
-                        sinks.append(ScoresFile(_create(outputs.scores, files)))
-                    if outputs.alerts:
-                        sinks.append(AlertsFile(_create(outputs.alerts, files)))
-                summary.add_recording(recording)
-                for count, result in replay.play(recording):
-                    for sink in sinks:
-                        sink.add(result)
-                    bar.advance(count / len(recording.points))
-    except BrokenPipeError:
-        raise  # the reader has seen enough, as `head` does
-    except OSError as error:
-        raise MonitorError(f"cannot write {error.filename or 'the results'}: {error.strerror}") from None
+    with ExitStack() as stack:
+        saved = stack.enter_context(SavedStreams(outputs.state)) if outputs.state else None
+        replay.streams = saved.restore() if saved else []
+        bar = stack.enter_context(progress_bar(len(sources)))
+        recordings = readable(sources, bar, faults)
+        # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
+        if first := next(recordings, None):
+            try:
+                _play(replay, chain([first], recordings), outputs, Report(title), summary, bar)
+            except BrokenPipeError:
+                raise  # the reader has seen enough, as `head` does
+            except OSError as error:
+                target = error.filename or "the results"
+                raise MonitorError(f"cannot write {target}: {error.strerror}") from None
+            if saved:
+                saved.save(replay.streams, [*summary.pages.values(), *summary.resolved.values()])
     return summary, faults
 
 
+def _play(
+    replay: Replay,
+    recordings: Iterator[Recording],
+    outputs: Outputs,
+    report: Report,
+    summary: Summary,
+    bar: Bar,
+) -> None:
+    with ExitStack() as files:
+        sinks: list[Summary | ScoresFile | AlertsFile] = [summary]
+        if outputs.scores:
+            sinks.append(ScoresFile(_create(outputs.scores, files)))
+        if outputs.alerts:
+            sinks.append(AlertsFile(_create(outputs.alerts, files)))
+        report_file = _create(outputs.report, files) if outputs.report else None
+
+        for recording in recordings:
+            summary.add_recording(recording)
+            for count, result in replay.play(recording):
+                for sink in sinks:
+                    sink.add(result)
+                if report_file:
+                    report.add(result, replay.stream_name)
+                bar.advance(count / len(recording.points))
+            if report_file:
+                report.describe(replay.engine.describe, replay.stream_name)
+
+        if report_file:
+            page = io.StringIO()
+            report.write(page)
+            report_file.write(page.getvalue().encode())
+
+
 def _create(path: Path, files: ExitStack) -> BinaryIO:
-    return sys.stdout.buffer if path == STANDARD_OUTPUT else files.enter_context(path.open("wb"))
+    if path != STANDARD_OUTPUT:
+        return files.enter_context(path.open("wb"))
+    files.callback(sys.stdout.buffer.flush)
+    return sys.stdout.buffer

@@ -1,6 +1,8 @@
 """What a recording leaves behind for a later one to continue, in this run or through a state directory."""
 
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
 
 import msgspec
 
@@ -15,6 +17,7 @@ _SHAPER = "shaper"
 class Stream(msgspec.Struct):
     """Series that share a clock."""
 
+    name: str = ""
     keys: set[str] = set()
     """The series that came in, before any shaping."""
     clock: int = NEVER
@@ -22,24 +25,35 @@ class Stream(msgspec.Struct):
     shaper: bytes | None = None
 
 
-def restore(saved: SavedState) -> list[Stream]:
-    """The last stream is the one that a daemon continues, so it takes whatever a daemon has added."""
-    units = saved.units()
-    note = saved.note(_STREAMS)
-    streams = msgspec.msgpack.decode(note, type=list[Stream]) if note else [Stream()]
-    for stream in streams[:-1]:
-        stream.units = {unit: units.pop(unit) for unit in stream.units if unit in units}
-    streams[-1].units, streams[-1].shaper = units, saved.note(_SHAPER)
-    return streams
+class SavedStreams:
+    """A state directory. A daemon that starts on it takes all the units, and the last stream's shaper."""
 
+    def __init__(self, directory: Path) -> None:
+        self._saved = SavedState(directory)
+        self._known: list[str] = []
 
-def save(saved: SavedState, streams: list[Stream], known: Iterable[str], events: Iterable[Event]) -> None:
-    """Those of the `known` units that no stream holds any longer are deleted."""
-    units: dict[str, bytes | None] = dict.fromkeys(known)
-    for stream in streams:
-        units |= stream.units
-    outlines = [msgspec.structs.replace(stream, units=dict.fromkeys(stream.units, b"")) for stream in streams]
-    notes = {_STREAMS: msgspec.msgpack.encode(outlines)}
-    if streams[-1].shaper is not None:
-        notes[_SHAPER] = streams[-1].shaper
-    saved.save(units, notes, events)
+    def restore(self) -> list[Stream]:
+        units = self._saved.units()
+        self._known = list(units)
+        note = self._saved.note(_STREAMS)
+        if not (note or units):
+            return []
+        streams = msgspec.msgpack.decode(note, type=list[Stream]) if note else [Stream()]
+        for stream in streams[:-1]:
+            stream.units = {unit: units.pop(unit) for unit in stream.units if unit in units}
+        streams[-1].units, streams[-1].shaper = units, self._saved.note(_SHAPER)  # with what a daemon added
+        return streams
+
+    def save(self, streams: list[Stream], events: Iterable[Event]) -> None:
+        units: dict[str, bytes | None] = dict.fromkeys(self._known)
+        for stream in streams:
+            units |= stream.units
+        outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
+        notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}
+        self._saved.save(units, notes, (event for event in events if event.kind != "pipeline"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._saved.close()

@@ -1,7 +1,7 @@
 """What `replay` and `evaluate` share: the options that say which history to read, and how."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,6 +61,14 @@ def sources(
         raise MonitorError(str(error)) from None
     reader = Reader(settings, format, Reading(TimeStyle(zone, time_format), labels))
     return [partial(reader.read, path) for path in dict.fromkeys(files)]
+
+
+def title(source: Mapping[str, Any]) -> str:
+    """What was read, in a few words."""
+    from monitor.sources.files import name_of
+
+    first, *others = source["files"]
+    return name_of(Path(first.name)) + (f" and {len(others)} more" if others else "")
 
 
 def show(lines: Sequence[str], err: bool = False) -> None:

@@ -14,11 +14,20 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @history.source_options
 @click.option("--scores", type=_OUTPUT, metavar="OUT.csv", help="Write every point's band, score and state.")
 @click.option("--alerts", type=_OUTPUT, metavar="OUT.jsonl", help="Write every alert event.")
+@click.option("--report", type=_OUTPUT, metavar="OUT.html", help="Write charts, as one self-contained page.")
+@click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Resume from the models saved here, and save them at the end.",
+)
 @options.sensitivity
 @options.config
 def replay(
     scores: Path | None,
     alerts: Path | None,
+    report: Path | None,
+    state: Path | None,
     joint: bool,
     sensitivity: float | None,
     config: Path | None,
@@ -33,9 +42,11 @@ def replay(
     from monitor.config.load import load_settings
 
     settings = load_settings(config, {"sensitivity": sensitivity})
-    outputs = Outputs(scores, alerts)
+    outputs = Outputs(scores, alerts, report, state)
     outputs.check_apart_from(source["files"])
-    summary, faults = run_replay(Replay(settings, joint), history.sources(settings, **source), outputs)
+    summary, faults = run_replay(
+        Replay(settings, joint), history.sources(settings, **source), outputs, history.title(source)
+    )
     if summary.spans:
-        history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.paths)
+        history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.files)
     history.fail_on(faults)

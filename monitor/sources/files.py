@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import sys
 import zlib
 from pathlib import Path
@@ -17,7 +18,7 @@ _BLOCK = 16 << 20
 
 def name_of(path: Path) -> str:
     """The file as messages name it."""
-    return "standard input" if path == STANDARD_INPUT else str(path)
+    return "standard input" if path == STANDARD_INPUT else _as_text(str(path))
 
 
 def unzipped(path: Path) -> Path:
@@ -26,7 +27,12 @@ def unzipped(path: Path) -> Path:
 
 def stem_of(path: Path) -> str:
     """`cpu` for `data/cpu.csv.gz`."""
-    return "stdin" if path == STANDARD_INPUT else unzipped(path).stem
+    return "stdin" if path == STANDARD_INPUT else _as_text(unzipped(path).stem)
+
+
+def _as_text(name: str) -> str:
+    """A file name that can be written out, whatever the locale made of its bytes."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def read_bytes(path: Path, limits: Limits) -> bytes:

@@ -1,7 +1,8 @@
 """A stream's history, whole and in time order, whichever kind of file it came from."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,11 +34,13 @@ class Recording:
     notes: list[str] = field(default_factory=list)
     timelines: list[Timeline] = field(default_factory=list)
 
-    def batches(self, size: int) -> Iterator[Batch]:
-        """About `size` points at a time. Points of one instant stay together."""
+    def batches(self, size: int, breaks: Sequence[int] | NDArray[np.int64] = ()) -> Iterator[Batch]:
+        """About `size` points at a time. An instant stays whole, and each of `breaks` starts a batch."""
         time, start = self.points.time, 0
         while start < len(time):
             clock = int(time[min(start + size, len(time)) - 1])
+            if (ahead := bisect_right(breaks, time[start])) < len(breaks):
+                clock = min(clock, int(breaks[ahead]) - 1)
             stop = int(np.searchsorted(time, clock, "right"))
             yield _slice(self.points, slice(start, stop), clock)
             start = stop

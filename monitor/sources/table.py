@@ -135,7 +135,6 @@ def _parse(
                 index_col=False,
                 keep_default_na=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
                 **options,
             )
     except pd.errors.ParserWarning:

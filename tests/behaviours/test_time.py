@@ -41,7 +41,9 @@ def office_hours(zone, first_day, step, closed=()):
     offset = grid(7 * WEEK, step)
     local = pd.to_datetime(start + offset, unit="ms", utc=True).tz_convert(zone)
     hour = (local.hour + local.minute / 60).to_numpy()
-    working = (local.day_of_week < 5) & ~local.tz_localize(None).normalize().isin(pd.to_datetime(list(closed)))
+    working = (local.day_of_week < 5) & ~local.tz_localize(None).normalize().isin(
+        pd.to_datetime(list(closed))
+    )
     return Signal(offset, 20 + 100 * working * np.clip(np.minimum(hour - 8, 18 - hour), 0, 1), start)
 
 
