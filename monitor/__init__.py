@@ -9,15 +9,28 @@ from typing import TYPE_CHECKING
 from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
+    from monitor.api.series import Detection, detect
     from monitor.api.streaming import IsolationForest, LocalOutlierFactor
     from monitor.api.tables import outliers
+    from monitor.core.events import Event
 
-__all__ = ["IsolationForest", "LocalOutlierFactor", "MonitorError", "outliers"]
+__all__ = [
+    "Detection",
+    "Event",
+    "IsolationForest",
+    "LocalOutlierFactor",
+    "MonitorError",
+    "detect",
+    "outliers",
+]
 
 _HOMES = {
-    "IsolationForest": "streaming",
-    "LocalOutlierFactor": "streaming",
-    "outliers": "tables",
+    "Detection": "api.series",
+    "Event": "core.events",
+    "IsolationForest": "api.streaming",
+    "LocalOutlierFactor": "api.streaming",
+    "detect": "api.series",
+    "outliers": "api.tables",
 }
 
 if not TYPE_CHECKING:  # so that type checkers still refuse a mistyped name
@@ -25,7 +38,7 @@ if not TYPE_CHECKING:  # so that type checkers still refuse a mistyped name
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"monitor.api.{_HOMES[name]}"), name)
+        return getattr(import_module(f"monitor.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

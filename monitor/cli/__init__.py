@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import control, evaluate, replay
+from monitor.cli import control, evaluate, outliers, replay
 from monitor.core.errors import MonitorError
 
 
@@ -27,7 +27,7 @@ for _command in (
     # demo
     replay.replay,
     evaluate.evaluate,
-    # outliers
+    outliers.outliers,
     # check
     control.silence,
     control.relearn,

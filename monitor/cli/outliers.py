@@ -1,0 +1,95 @@
+"""`monitor outliers`."""
+
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from monitor.cli import options
+from monitor.core.errors import MonitorError
+from monitor.tables import Method
+
+_METHODS = """\b
+Methods:
+  lof          rows in sparser places than their neighbours
+  iforest      rows that few random cuts isolate; the fastest on many columns
+  boxplot      values beyond the whiskers
+  normal       values too extreme for a normal distribution
+  poisson      counts too extreme for a Poisson distribution
+  mahalanobis  rows that break the correlation of the columns
+  distance     rows with too few others nearby
+  cosine       rows with rare labels
+  sequential   the few rows that cause most of the variance
+  cube         label combinations that depart from their roll-ups
+"""
+
+
+@click.command(epilog=_METHODS)
+@click.argument("file", type=click.Path(allow_dash=True, path_type=Path))
+@click.option(
+    "--method",
+    type=click.Choice(get_args(Method), case_sensitive=False),
+    default="lof",
+    metavar="METHOD",
+    show_default=True,
+    help="See below.",
+)
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns to use.  [default: all that suit]")
+@click.option("--labels", multiple=True, metavar="A,B", help="Columns that are labels, even if numeric.")
+@click.option("--neighbors", type=int, metavar="K", help="For lof and distance.  [default: 20]")
+@click.option("--share", type=float, metavar="P", help="For distance: the share of rows beyond --dmin.")
+@click.option("--standardize", "--standardise", is_flag=True, help="For lof and distance: even out units.")
+@click.option("--threshold", "--dmin", type=float, metavar="X", help="Flag the rows that score above this.")
+@click.option("--trees", default=100, metavar="N", show_default=True, help="For iforest.")
+@click.option("--seed", default=0, metavar="N", show_default=True, help="For iforest.")
+@options.config
+def outliers(
+    file: Path,
+    method: str,
+    columns: Sequence[str],
+    labels: Sequence[str],
+    threshold: float | None,
+    config: Path | None,
+    **tuning: Any,
+) -> None:
+    """Score the rows of a table, and print them highest first.
+
+    FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
+    """
+    from monitor.config.load import load_settings
+    from monitor.sources.files import name_of
+    from monitor.sources.table import read_table
+    from monitor.tables.method import Options
+    from monitor.tables.ranking import write_ranking
+    from monitor.tables.scoring import score_rows
+
+    table = read_table(file, lambda names: _split(labels, names), load_settings(config).limits)
+    frame = table.frame
+    if not columns and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:  # the index from pandas
+        frame = frame.iloc[:, 1:]
+    for note in table.notes:
+        click.echo(f"{name_of(file)}: {note}", err=True)
+    try:
+        chosen = _split(columns, frame.columns), _split(labels, frame.columns)
+        scored, notes = score_rows(frame, method, Options(**tuning), *chosen, threshold)
+    except MonitorError as error:
+        raise MonitorError(f"{name_of(file)}: {error}") from None
+    try:
+        write_ranking(table, scored, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # the reader has seen enough, as `head` does
+    except OSError as error:
+        raise MonitorError(f"cannot write the results: {error.strerror}") from None
+    finally:
+        for note in [*notes, f"{scored['outlier'].sum():,} of {len(scored):,} rows flagged by {method}"]:
+            click.echo(f"{name_of(file)}: {note}", err=True)
+
+
+def _split(lists: Sequence[str], known: Collection[str]) -> list[str]:
+    """Names separated by commas, unless a column's own name has one."""
+    return [
+        name.strip() for given in lists for name in ([given] if given in known else given.split(",")) if name
+    ]

@@ -1,0 +1,60 @@
+"""The output of `monitor outliers`: the table as it was written, with scores added, highest first."""
+
+import re
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from monitor.core.spreadsheet import safe_text
+from monitor.sources.numbers import MISSING
+from monitor.sources.table import Table
+
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_ROWS_AT_ONCE = 1 << 14
+
+
+def write_ranking(table: Table, scored: pd.DataFrame, file: BinaryIO) -> None:
+    """Rows with equal scores keep their order, and those with none come last."""
+    written = table.cells()
+    names = [_apart(name, scored, written) for name in written] + list(scored)
+    file.write(",".join(_quoted(list(map(safe_text, names)))).encode() + b"\n")
+
+    score = scored["score"].to_numpy()
+    flags = np.where(np.isnan(score), "", np.where(scored["outlier"], "1", "0"))
+    # The JSON encoder prints floats exactly, and ten times as fast as Python.
+    scores = msgspec.json.encode(score.tolist())[1:-1].decode().replace("null", "").split(",")
+    columns = [_safe(written[name], table.frame[name]) for name in written]
+    columns += [scores, flags.tolist()]
+    if "cell" in scored:
+        columns.append(_quoted(list(map(safe_text, scored["cell"].tolist()))))
+    lines = np.array(list(map(",".join, zip(*columns, strict=True))), object)
+    order = np.argsort(-score, kind="stable")
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        file.write("\n".join(lines[order[start : start + _ROWS_AT_ONCE]].tolist()).encode() + b"\n")
+
+
+def _apart(name: str, added: pd.DataFrame, given: pd.DataFrame) -> str:
+    """An input column called `score` becomes `input_score`."""
+    if name in added:
+        while name in added or name in given:
+            name = f"input_{name}"
+    return name
+
+
+def _safe(written: pd.Series, read: pd.Series) -> list[str]:
+    """A column's cells for CSV. Whatever was not read as a number is kept from running as a formula."""
+    cells = written.tolist()
+    text = np.flatnonzero(read.isna()).tolist() if read.dtype.kind in "iuf" else range(len(cells))
+    for row in text:
+        if cells[row] not in MISSING:
+            cells[row] = safe_text(cells[row])
+    return _quoted(cells)
+
+
+def _quoted(cells: list[str]) -> list[str]:
+    together = "".join(cells)
+    if not any(character in together for character in '",\r\n'):
+        return cells
+    return ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
