@@ -49,7 +49,7 @@ class Dispatcher:
         self._incidents = {incident.id: incident for incident in stored}
         self._order = count(max((max(each.fired, each.ended) for each in stored), default=0) + 1)
         paces = journal.restore(_PACE, Pace)
-        for key in {key for incident in stored for key in incident.legs}.union(paces):
+        for key in sorted({key for incident in stored for key in incident.legs}.union(paces)):
             outbox = self._open(key, Receiver(name=key.partition("/")[2]), paces.get(key, Pace()))
             outbox.restore((incident for incident in stored if key in incident.legs), now)
         for incident in stored:

@@ -86,9 +86,9 @@ class Journal:
         with self._lock:
             dirty, self._dirty = self._dirty, {}
             changes, cursor = self._changes, self.head.cursor
-            # A crash may keep only the first writes. So the cursor passes an event after its record
-            # is stored, and a record, which tells repeats from news, goes after the cursor has passed.
-            order = sorted(dirty.items(), key=lambda item: (item[1] is None, item[0] == _HEAD))
+            # A crash may keep only the first writes. So records are written before others are deleted,
+            # and the cursor passes an event only after all that follows from it is stored.
+            order = sorted(dirty.items(), key=lambda item: (item[0] == _HEAD, item[1] is None))
             blobs = iter([(name, msgspec.json.encode(record) if record else None) for name, record in order])
         try:
             while part := dict(islice(blobs, _BLOBS_PER_WRITE)):

@@ -79,7 +79,7 @@ class Outbox:
             if not leg.told:
                 self._unsure.add(incident.id)
         self._make_ready(begun, now)
-        for group in {self._leg(incident).group for incident in begun}:
+        for group in dict.fromkeys(self._leg(incident).group for incident in begun):
             self._close_if_over(group)  # a crash may have cut its removal short
 
     def add(self, incident: Incident, now: int, told: bool = False) -> None:

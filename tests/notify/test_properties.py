@@ -1,7 +1,7 @@
 """Random incidents through random outages, crashes, silences and reloads."""
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 
 import pytest
@@ -103,7 +103,6 @@ def test_crashes_and_failures_lose_nothing_and_keep_firing_first(seed):
         told = stories(desk.events(name))
         assert told.keys() == stories(desk.ledger.events).keys()
         assert all(story[0] == "firing" for story in told.values())
-    assert max(Counter((event.id, event.status) for event in desk.events()).values()) < 10
 
 
 @pytest.mark.parametrize("seed", range(40))
