@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from monitor.config.limits import Count
 from monitor.config.types import Duration, Secret, Section
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import Event, Resolution, Severity
@@ -16,7 +17,7 @@ from monitor.core.matcher import Matcher
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[!-~]+(?:[ \t]+[!-~]+)*")
-_Count = Annotated[int, msgspec.Meta(ge=1)]
+_OUR_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
 
 
 class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
@@ -34,7 +35,7 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
     """How long a storm takes latecomers."""
     storm_interval: Duration = Duration(0)
     """The least time between two notifications about one storm."""
-    hourly_cap: _Count | None = None
+    hourly_cap: Count | None = None
     timeout: Duration = Duration(10 * SECOND)
 
     def __post_init__(self) -> None:
@@ -70,6 +71,8 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
         for name, value in self.headers.items():
             if not _HEADER_NAME.fullmatch(name):
                 raise ValueError("a header's name holds a character that HTTP forbids")
+            if name.lower() in _OUR_HEADERS:
+                raise ValueError(f"the header {name} is set by the monitor")
             if not _HEADER_VALUE.fullmatch(value.reveal()):
                 raise ValueError(f"the header {name} must be one line of ASCII, with no space at its ends")
 
@@ -81,8 +84,8 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
     secret: Secret | None = None
     """Standard Webhooks keys (`whsec_...`); several, separated by spaces, while one is rotated."""
     template: dict[str, Any] | None = None
-    max_alerts: _Count = 1000
-    max_bytes: _Count = 1_000_000
+    max_alerts: Count = 1000
+    max_bytes: Count = 1_000_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,7 +119,7 @@ class Slack(HttpReceiver, frozen=True, kw_only=True, tag="slack"):
     group_wait: Duration = Duration(5 * SECOND)
     group_max_wait: Duration = Duration(MINUTE)
     storm_interval: Duration = Duration(MINUTE)
-    hourly_cap: _Count | None = 30
+    hourly_cap: Count | None = 30
 
 
 class PagerDuty(HttpReceiver, frozen=True, kw_only=True, tag="pagerduty"):
@@ -127,7 +130,12 @@ class PagerDuty(HttpReceiver, frozen=True, kw_only=True, tag="pagerduty"):
     group_wait: Duration = Duration(5 * SECOND)
     group_max_wait: Duration = Duration(MINUTE)
     storm_interval: Duration = Duration(MINUTE)
-    hourly_cap: _Count | None = 20
+    hourly_cap: Count | None = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.routing_key.reveal().strip():
+            raise ValueError("routing_key is empty")
 
     def destination(self) -> str:
         return f"{super().destination()} {self.routing_key.reveal()}"

@@ -1,0 +1,96 @@
+"""Against a real Alertmanager."""
+
+import time
+
+from msgspec.structs import replace
+
+from monitor.core.clock import HOUR, MINUTE
+from monitor.notify import send_test_alert
+from monitor.sequence import dates
+from tests.notify.rig import firing, resolved, settings_of
+from tests.support.prometheus import Alertmanager
+from tests.support.wait import wait_until
+
+RESEND = 0.5
+
+
+def manager(alertmanager, **settings):
+    return {"type": "alertmanager", "url": alertmanager.url, "resend": f"{RESEND}s"} | settings
+
+
+def test_it_shows_an_alert_keeps_it_while_it_fires_and_resolves_it(start, alertmanager):
+    running = start(manager(alertmanager))
+    event = firing(at=dates.now() - 30 * MINUTE, runbook="https://wiki.example/cpu")
+    running.log(event)
+    (alert,) = wait_until(alertmanager.alerts)
+    assert alert["labels"] == {
+        "alertname": "MetricAnomaly",
+        "metric": "cpu",
+        "host": "a",
+        "severity": "warning",
+    }
+    assert alert["annotations"]["summary"] == event.summary
+    assert alert["annotations"]["runbook_url"] == event.runbook
+    assert alert["generatorURL"] == running.settings.http.series_url(event.series)
+
+    time.sleep(5 * RESEND)  # past the end that it was first given
+    (kept,) = wait_until(alertmanager.alerts)
+    assert (kept["fingerprint"], kept["startsAt"]) == (alert["fingerprint"], alert["startsAt"])
+    assert kept["endsAt"] > alert["endsAt"]
+
+    running.notifier.stop()
+    alertmanager.restart()  # it keeps alerts in memory only
+    running.settings = settings_of(manager(alertmanager, resend="1h", group_wait="0"))
+    running.start()
+    wait_until(alertmanager.alerts)
+
+    running.log(replace(resolved(event), severity="critical"))
+    wait_until(lambda: not alertmanager.alerts())
+
+
+def test_odd_labels_and_clocks_lose_no_alert(start, alertmanager):
+    running, ours = start(manager(alertmanager, url=f"{alertmanager.url}/api/v2/alerts")), "alertname"
+    events = [
+        firing(labels={"a.b": "1"}),
+        firing(labels={"a_b": "1"}),
+        firing(labels={"a-b": "1"}),
+        firing(labels={ours: "x", "severity": "low", "metric": "y", "series": "z", "9 é": '"\n'}),
+        firing(kind="no_data", id="no data"),
+        firing("ahead", at=dates.now() + HOUR),
+    ]
+    running.log(*events)
+    wait_until(
+        lambda: (
+            {alert["annotations"]["incident"] for alert in alertmanager.alerts()} == {e.id for e in events}
+        )
+    )
+    assert {alert["labels"][ours] for alert in alertmanager.alerts()} == {"MetricAnomaly", "MetricNoData"}
+    assert running.outcomes("rejected", "alertmanager") == 0
+
+
+def test_a_repeated_end_does_not_resolve_the_next_incident(start, alertmanager):
+    running, first = start(manager(alertmanager)), firing(at=dates.now() - MINUTE)
+    running.log(first)
+    wait_until(alertmanager.alerts)
+    running.log(resolved(first))
+    wait_until(lambda: not alertmanager.alerts())
+    running.log(second := firing())
+    sent = running.outcomes("sent", "alertmanager")
+    wait_until(lambda: running.outcomes("sent", "alertmanager") >= sent + 3)
+    assert [alert["annotations"]["incident"] for alert in wait_until(alertmanager.alerts)] == [second.id]
+
+
+def test_an_incident_that_is_already_over_and_a_test_alert_are_passed_on(start, webhook, tmp_path):
+    config = {
+        "route": {"receiver": "hook", "group_wait": "0s", "group_by": ["metric"]},
+        "receivers": [{"name": "hook", "webhook_configs": [{"url": webhook.url}]}],
+    }
+    with Alertmanager(tmp_path, config) as alertmanager:
+        running, event = start(manager(alertmanager)), firing(at=dates.now() - 30 * MINUTE)
+        running.log(event, resolved(event, dates.now() - 20 * MINUTE))
+        (alert,) = wait_until(webhook.alerts)
+        assert (alert["annotations"]["late"], alert["annotations"]["resolution"]) == ("true", "recovered")
+
+        assert send_test_alert(running.settings) == {"alertmanager": None}
+        wait_until(lambda: len(webhook.alerts()) == 2)
+        running.notifier.stop()

@@ -1,0 +1,89 @@
+"""`monitor silence` and `monitor relearn`, against the real HTTP server and notifier."""
+
+from contextlib import ExitStack
+
+import pytest
+from click.testing import CliRunner
+
+from monitor.cli import main
+from monitor.export import Board, Health, Hooks, Server
+from tests.notify.rig import firing
+from tests.support.ports import free_address
+from tests.support.wait import wait_until
+
+TOKEN = "open sesame"
+
+
+@pytest.fixture
+def serve(start, webhook):
+    with ExitStack() as stack:
+
+        def serve(token=TOKEN):
+            http = {"listen": free_address(), "token": token}
+            running = start({"type": "webhook", "url": webhook.url}, http=http)
+            hooks = Hooks(
+                health=lambda: Health(True, True),
+                describe=lambda key: None,
+                relearn=lambda matcher: sum(map(matcher.matches_key, ['cpu{host="a"}', 'cpu{host="b"}'])),
+                alerting=running.notifier,
+            )
+            server = Server(running.settings, Board(running.settings), running.registry, hooks)
+            server.start()
+            stack.callback(server.stop)
+            return running
+
+        yield serve
+
+
+def monitor(listen, *arguments, token=TOKEN):
+    return CliRunner().invoke(main, [*arguments, "--listen", listen], env={"MONITOR_TOKEN": token})
+
+
+def test_a_silence_is_added_listed_and_ended(serve, webhook):
+    running = serve()
+    listen = running.settings.http.listen
+    added = monitor(listen, "silence", 'cpu{host="a"}', "--for", "2h", "--comment", "deploy \x1b[2J")
+    (silence,) = running.notifier.silences()
+    assert added.exit_code == 0 and silence.id in added.output
+    assert (silence.ends_at - silence.starts_at).total_seconds() == 7200
+    assert 'cpu{host="a"}  deploy  [2J' in monitor(listen, "silence", "--list").output
+
+    running.log(firing("a"), firing("b"))
+    assert [alert["labels"] for alert in wait_until(webhook.alerts)] == [{"host": "b"}]
+    assert monitor(listen, "silence", "--end", silence.id).exit_code == 0
+    wait_until(lambda: len(webhook.alerts()) == 2)
+    assert monitor(listen, "silence", "--list").output == "No silence is in force.\n"
+
+
+def test_relearn_says_how_many_and_fails_on_none(serve):
+    listen = serve().settings.http.listen
+    assert monitor(listen, "relearn", "cpu").output == "Relearning 2 series.\n"
+    missed = monitor(listen, "relearn", "cpy")
+    assert (missed.exit_code, missed.output) == (1, "Error: no series matches cpy\n")
+
+
+def test_the_configuration_gives_the_address_and_the_token(serve, tmp_path):
+    file = tmp_path / "monitor.yaml"
+    file.write_text(f"http: {{listen: '{serve().settings.http.listen}', token: {TOKEN}}}")
+    assert CliRunner().invoke(main, ["relearn", "cpu", "--config", str(file)]).exit_code == 0
+
+
+def test_mistakes_get_one_line_and_change_nothing(serve, webhook):
+    running = serve()
+    listen = running.settings.http.listen
+    for address, arguments, token, message in [
+        (listen, ["cpu"], "wrong", "the token is missing or wrong"),
+        (listen, ["cpu"], None, "set MONITOR_TOKEN"),
+        (listen, ["cpu"], "hush\nhush", "a character that HTTP forbids"),
+        (listen, ["host=a"], TOKEN, "is not a matcher"),
+        (listen, ["cpu", "--for", "2"], TOKEN, "is not a duration"),
+        (listen, ["--end", "nothing"], TOKEN, "no such silence"),
+        (listen, [], TOKEN, "give one of"),
+        (free_address(), ["cpu"], TOKEN, "cannot reach the monitor"),
+        (f"127.0.0.1:{webhook.port}", ["cpu"], TOKEN, "does not answer as the monitor"),
+        (serve(token=None).settings.http.listen, ["cpu"], None, "takes no changes until it has a token"),
+    ]:
+        outcome = monitor(address, "silence", *arguments, token=token)
+        assert outcome.exit_code and message in outcome.output.splitlines()[-1]
+        assert "hush" not in outcome.output
+    assert running.notifier.silences() == []

@@ -1,0 +1,44 @@
+"""Against a real Kafka."""
+
+import json
+from contextlib import closing
+
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+
+from monitor.config.load import parse_settings
+from monitor.core.errors import MonitorError
+from monitor.notify import check_receivers, send_test_alert
+from tests.notify.rig import firing, resolved
+from tests.support.kafka import PASSWORD, USER
+from tests.support.ports import free_address
+from tests.support.wait import wait_until
+
+
+def test_events_reach_the_topic_in_order_over_the_inputs_connection(start, kafka):
+    topic = kafka.create_topic()
+    connection = {
+        "brokers": kafka.addresses["SASL_SSL"],
+        "tls": {"ca": str(kafka.certificate)},
+        "sasl": {"username": USER, "password": PASSWORD},
+        "timeout": "1m",
+    }
+    running = start({"type": "kafka", "topic": topic, "timeout": "1m"}, kafka=connection)
+    events = [firing(host) for host in range(500)]
+    events += map(resolved, list(events))
+    running.log(*events)
+
+    records, partition = [], TopicPartition(topic, 0)
+    with closing(KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")) as consumer:
+        consumer.assign([partition])
+        wait_until(lambda: records.extend(consumer.poll(200).get(partition, ())) or len(records) >= 1000)
+    received = [(record.key.decode(), json.loads(record.value)["status"]) for record in records]
+    assert received == [(event.series, event.status) for event in events]
+
+
+def test_a_dead_broker_and_a_topic_of_metrics_are_named():
+    tree = {"alerts": {"receivers": [{"type": "kafka", "topic": "alerts"}]}}
+    errors = send_test_alert(parse_settings(tree | {"kafka": {"brokers": free_address()}}))
+    assert "cannot reach Kafka" in errors["kafka"]
+    with pytest.raises(MonitorError, match="alerts is a topic of metrics"):
+        check_receivers(parse_settings(tree | {"kafka": {"topics": "alerts"}}))

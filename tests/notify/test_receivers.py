@@ -1,0 +1,190 @@
+"""What the webhook, Slack and PagerDuty are sent. Slack and PagerDuty are loopback mocks."""
+
+import base64
+import json
+import time
+
+import pytest
+import standardwebhooks
+
+from monitor.core.errors import MonitorError
+from monitor.notify import check_receivers, send_test_alert
+from tests.notify.rig import firing, receiver, resolved, settings_of
+from tests.support.ports import free_address
+from tests.support.wait import wait_until
+
+HOSTILE = '<!channel> <https://x.example|click> @here *bold* "}, "admin": true, \\ ${title}\n✅ Resolved &'
+KEYS = ["whsec_" + base64.b64encode(bytes([byte]) * 32).decode() for byte in (1, 2, 3)]
+
+
+def bodies(webhook, count):
+    wait_until(lambda: len(webhook.requests) >= count)
+    return [request.json() for request in webhook.requests]
+
+
+def pager(webhook, **settings):
+    return {"type": "pagerduty", "url": webhook.url, "routing_key": "R" * 32} | settings
+
+
+def critical(*hosts, **fields):
+    return [firing(host, severity="critical", **fields) for host in hosts]
+
+
+def test_the_reference_library_verifies_each_key_of_a_rotation(start, webhook):
+    headers = {"Authorization": "Bearer t", "User-Agent": "ours"}
+    running = start({"type": "webhook", "url": webhook.url, "secret": " ".join(KEYS[:2]), "headers": headers})
+    running.log(firing("é"))
+    (request,) = wait_until(webhook.accepted)
+    for key in KEYS[:2]:
+        assert standardwebhooks.Webhook(key).verify(request.body, dict(request.headers))["version"] == 1
+    with pytest.raises(standardwebhooks.WebhookVerificationError):
+        standardwebhooks.Webhook(KEYS[2]).verify(request.body, dict(request.headers))
+    assert {name: request.headers.get_all(name) for name in headers} == {n: [v] for n, v in headers.items()}
+    assert request.headers["content-type"] == "application/json"
+
+
+def test_a_template_keeps_labels_as_text_and_sends_each_alert(start, webhook):
+    template = {
+        "text": "on ${alert.labels.host}${alert.labels.none}, $${literal} at ${alert.score}",
+        "nested": [{"score": "${alert.score}", "status": "${alert.status}", "fixed": 7}],
+    }
+    running, event = start({"type": "webhook", "url": webhook.url, "template": template}), firing(HOSTILE)
+    running.log(event, resolved(event))
+    assert bodies(webhook, 2) == [
+        {
+            "text": f"on {HOSTILE}, ${{literal}} at 3.0",
+            "nested": [{"score": 3.0, "status": status, "fixed": 7}],
+        }
+        for status in ("firing", "resolved")
+    ]
+
+
+def test_a_template_can_sum_a_storm_up(start, webhook):
+    running = start({"type": "webhook", "url": webhook.url, "template": {"n": "${count}", "text": "${text}"}})
+    running.log(*map(firing, range(500)))
+    (body,) = bodies(webhook, 1)
+    lines = body["text"].splitlines()
+    assert (body["n"], lines[0], lines[-1], len(lines)) == (500, "500 alerts firing", "…and 490 more.", 12)
+
+
+def test_a_storms_body_names_the_slice(start, webhook):
+    live = [firing(host, labels={"zone": "abcd"[host % 4]}) for host in range(160)]
+    running = start({"type": "webhook", "url": webhook.url}, live=[event.series for event in live])
+    running.log(*live[1:152:4])
+    (body,) = bodies(webhook, 1)
+    assert len(body["alerts"]) == 38
+    assert body["storms"] == [
+        {
+            "id": live[1].id,
+            "size": 38,
+            "firing": 38,
+            "slice": "38 of 40 series with zone=b; 0 of 120 elsewhere",
+        }
+    ]
+
+
+def test_slack_keeps_hostile_labels_as_text_and_a_storm_inside_its_limits(start, webhook):
+    running = start({"type": "slack", "url": webhook.url})
+    running.log(firing(HOSTILE, runbook="https://wiki.example/a b|<!here>"))
+    bodies(webhook, 1)
+    running.log(*(firing(f"{host}{HOSTILE}{'<&' * 500}") for host in range(500)))
+    lone, storm = bodies(webhook, 2)
+
+    assert "&lt;!channel&gt;" in lone["text"] and lone["mrkdwn"] is False
+    assert "<https://wiki.example/a%20b%7C%3C!here%3E|runbook>" in json.dumps(lone)
+    assert "500 alerts firing" in storm["text"] and "490 more" in json.dumps(storm)
+    for message in (lone, storm):
+        assert len(message["blocks"]) <= 50 and len(json.dumps(message)) < 40_000
+        assert "<!" not in json.dumps(message) and "<https://x.example" not in json.dumps(message)
+        for block in message["blocks"]:
+            text = block.get("text") or block["elements"][0]
+            assert len(text["text"]) <= 3000 and "\n" not in text["text"]
+            assert text["type"] == "plain_text" or (text["verbatim"] and "@here" not in text["text"])
+    assert webhook.requests[1].time - webhook.requests[0].time >= 1
+
+
+def test_pagerduty_gets_only_critical_alerts_and_only_recovery_closes_a_page(start, webhook):
+    running, events = start(pager(webhook)), critical("outage", "gone", "blip")
+    running.log(firing("warning"))
+    for count, event in enumerate(events, 1):
+        running.log(event)
+        bodies(webhook, count)
+    for event, resolution in zip(events, ["new_normal", "data_stopped", "recovered"], strict=True):
+        running.log(resolved(event, resolution=resolution))
+    running.notifier.stop()
+
+    sent = bodies(webhook, 4)
+    assert [(body["event_action"], body["dedup_key"]) for body in sent] == [
+        *(("trigger", event.id) for event in events),
+        ("resolve", events[2].id),
+    ]
+    assert {body["routing_key"] for body in sent} == {"R" * 32}
+    assert sent[0]["payload"]["source"] == events[0].series
+    assert sent[0]["payload"]["severity"] == "critical"
+
+
+@pytest.mark.parametrize(("first_end", "closes"), [("recovered", True), ("new_normal", False)])
+def test_a_storm_is_one_page_that_closes_when_every_member_has_recovered(start, webhook, first_end, closes):
+    running, events = start(pager(webhook)), critical(*range(520), summary="ü" * 2000)
+    running.log(*events[:500])
+    wait_until(lambda: running.outcomes("sent", "pagerduty"))
+    running.log(resolved(events[0], resolution=first_end))
+    running.notifier.stop()
+    running.start()
+    running.log(*events[500:], *map(resolved, events[1:-1]))
+    assert [body["event_action"] for body in bodies(webhook, 2)] == ["trigger", "trigger"]
+    running.log(resolved(events[-1]))
+    running.notifier.stop()
+
+    assert [body["event_action"] for body in bodies(webhook, 2)[2:]] == ["resolve"] * closes
+    assert {body["dedup_key"] for body in bodies(webhook, 2)} == {events[0].id}
+    assert max(len(request.body) for request in webhook.requests) < 512_000
+
+
+def test_pagerduty_summaries_fit_and_a_400_is_not_retried(start, webhook):
+    webhook.script(400)
+    running = start(pager(webhook))
+    running.log(*critical("a", summary="ü" * 2000))
+    wait_until(lambda: running.outcomes("rejected", "pagerduty"))
+    time.sleep(0.6)
+    (body,) = bodies(webhook, 1)
+    assert len(body["payload"]["summary"].encode()) <= 1024
+
+
+def test_a_test_alert_ignores_routing_and_reports_each_receiver(webhook):
+    settings = settings_of(
+        {"type": "webhook", "url": webhook.url, "match": "nothing"},
+        pager(webhook, url=f"{webhook.url}/pager"),
+        {"type": "slack", "url": f"http://{free_address()}/secret"},
+    )
+    assert send_test_alert(settings) == {
+        "webhook": None,
+        "pagerduty": None,
+        "slack": "cannot connect: Connection refused",
+    }
+    hook, pages = (
+        [r.json() for r in webhook.requests if r.path == path] for path in ("/hook", "/hook/pager")
+    )
+    assert [body["alerts"][0]["status"] for body in hook] == ["firing", "resolved"]
+    assert [body["event_action"] for body in pages] == ["trigger", "resolve"]
+
+
+@pytest.mark.parametrize(
+    ("receivers", "message"),
+    [
+        ([receiver(url="hooks.example/hush")], "url must be an address like"),
+        ([receiver(url="http://host:hush/")], "url must be an address like"),
+        ([receiver(secret="hush!")], "secret must be whsec_"),
+        ([receiver(headers={"X-Key": "hush\r\nX: 1"})], "the header X-Key must be one line"),
+        ([receiver(headers={"Content-Length": "5"})], "the header Content-Length is set by the monitor"),
+        ([receiver(template={"a": ["${alert.hots}"]})], r"\$\{alert.hots\} is unknown"),
+        ([receiver(), receiver()], "two receivers are called `webhook`"),
+        ([receiver("slack", severity=["info"])], "did you mean `severities`"),
+        ([receiver("pagerduty", routing_key=" ")], "routing_key is empty"),
+        ([receiver("teams")], r"'teams' at `alerts.receivers\[0\].type`"),
+    ],
+)
+def test_a_bad_receiver_is_named_without_its_secrets(receivers, message):
+    with pytest.raises(MonitorError, match=message) as error:
+        check_receivers(settings_of(*receivers))
+    assert "hush" not in str(error.value)
