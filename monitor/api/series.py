@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ _START = pd.Timestamp("2001-01-01", tz="UTC")
 """Where points that have a step but no times begin: a Monday."""
 _NUMBERS = ("value", "expected", "lower", "upper", "lof", "iforest", "score")
 
-Data = pd.DataFrame | pd.Series | ArrayLike
+Data: TypeAlias = pd.DataFrame | pd.Series | ArrayLike
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
 

@@ -70,7 +70,7 @@ class _Windowed(AnomalyDetector):
         self._seen += 1
         if self._seen % self._period == 0 or (self._seen < self._period and self._seen.bit_count() == 1):
             live = self._columns.any(axis=1)  # a feature that has left the window is forgotten
-            self._names = [name for name, keep in zip(names, live, strict=True) if keep]
+            self._names = [names[i] for i in np.flatnonzero(live)]
             self._columns = self._columns[live]
             self._refresh()
 

@@ -61,11 +61,15 @@ def outliers(
     from monitor.config.load import load_settings
     from monitor.sources.files import name_of
     from monitor.sources.table import read_table
+    from monitor.tables.columns import resolve
     from monitor.tables.method import Options
     from monitor.tables.ranking import write_ranking
     from monitor.tables.scoring import score_rows
 
-    table = read_table(file, lambda names: _split(labels, names), load_settings(config).limits)
+    def label_columns(names: list[str]) -> list[str]:
+        return [resolve(name, names) for name in _split(labels, names)]
+
+    table = read_table(file, label_columns, load_settings(config).limits)
     frame = table.frame
     if not columns and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:  # the index from pandas
         frame = frame.iloc[:, 1:]

@@ -7,6 +7,7 @@ Fine cells are judged first, and mended, so that one of them cannot make its par
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -57,10 +58,12 @@ def cube(columns: Columns, options: Options) -> Verdict:
         raise MonitorError(f"cube takes at most {_MOST_LABELS} label columns, not {len(columns.codes)}")
     cuboids = list(_cuboids(columns.codes, with_rows=bool(columns.number_names)))
     tests = len(cuboids) * max(len(columns.number_names), 1)
-    findings = [
-        min((_search(cuboids, measure, tests, log) for log in {False, measure.min() > 0}), key=_misfit)
-        for measure in columns.numbers.T
-    ] or [_search(cuboids, None, tests, log=True)]
+    search = partial(_search, columns.codes, cuboids, tests=tests)
+    findings = []
+    for measure in columns.numbers.T:
+        models = [search(measure, log=log) for log in ((False, True) if measure.min() > 0 else (False,))]
+        findings.append(min(models, key=lambda finding: finding.misfit))
+    findings = findings or [search(None, log=True)]
     rows = np.arange(len(columns.numbers))
     worst = np.argmax([finding.score for finding in findings], axis=0)
     score = np.array([finding.score for finding in findings])[worst, rows]
@@ -74,10 +77,6 @@ def cube(columns: Columns, options: Options) -> Verdict:
     return Verdict(score, score > _CRITICAL, cell)
 
 
-def _misfit(finding: _Finding) -> float:
-    return finding.misfit
-
-
 def _cuboids(codes: list[_Places], with_rows: bool) -> Iterator[_Cuboid]:
     """From fine to coarse, leaving out those in which every cell is alone in one of its parents."""
     rows, everything = len(codes[0]), tuple(range(len(codes)))
@@ -85,38 +84,60 @@ def _cuboids(codes: list[_Places], with_rows: bool) -> Iterator[_Cuboid]:
     if with_rows and cells < rows:
         yield _Cuboid(everything, np.arange(rows), [finest], of_rows=True)
     for depth in range(min(len(codes), _DEEPEST), 0, -1):
-        for labels in combinations(everything, depth):
+        for labels in sorted(combinations(everything, depth), key=lambda labels: -codes[labels[0]].max()):
             cell, cells = roll_up([codes[label] for label in labels], rows)
             member = np.empty(cells, np.intp)
             member[cell] = np.arange(rows)
-            parents = [
-                roll_up([codes[label][member] for label in fewer], cells)
-                for fewer in combinations(labels, depth - 1)
-            ]
+            above = list(combinations(labels, depth - 1))
+            if depth == 1:  # where each host is in one zone, the zone is the host's parent
+                holding = [i for i in everything if (codes[i][member][cell] == codes[i]).all()]
+                above = [tuple(i for i in holding if codes[i].max() + 1 < cells)]
+            parents = [roll_up([codes[label][member] for label in fewer], cells) for fewer in above]
             if all(count < cells for _, count in parents):
                 yield _Cuboid(labels, cell, [parent for parent, _ in parents])
 
 
-def _search(cuboids: list[_Cuboid], measure: _Floats | None, tests: int, log: bool) -> _Finding:
+def _search(
+    codes: list[_Places], cuboids: list[_Cuboid], measure: _Floats | None, tests: int, log: bool
+) -> _Finding:
     """Every row's worst cell. With `log`, effects multiply."""
-    rows = len(cuboids[0].cell)
-    values = np.zeros(rows) if measure is None else np.log(measure) if log else measure.copy()
+    rows = len(codes[0])
     score, source, misfit = np.zeros(rows), np.zeros(rows, np.intp), np.inf
+    values = np.zeros(rows) if measure is None else np.log(measure) if log else measure.copy()
+    effects = None
     for number, cuboid in enumerate(cuboids):
         size = np.bincount(cuboid.cell)
-        mean = np.bincount(cuboid.cell, values) / size
         if measure is None:
-            mean, noise = mean + np.log(size), 1 / np.maximum(size, np.median(size))
+            mean, noise = np.log(size), 1 / np.maximum(size, np.median(size))
         else:
-            noise = ((values - mean[cuboid.cell]) ** 2).sum() / max(rows - len(size), 1) / size
+            # Cells hold different mixes of the other labels, which must not count as their own doing.
+            effects = effects or _main_effects(codes, values)
+            own = values - sum(effect for label, effect in effects.items() if label not in cuboid.labels)
+            mean = np.bincount(cuboid.cell, own) / size
+            noise = ((own - mean[cuboid.cell]) ** 2).sum() / max(rows - len(size), 1) / size
         surprise, residual = _exceptions(mean, noise, cuboid.parents, tests * len(size))
         if misfit == np.inf and not cuboid.of_rows and surprise.any():
             misfit = float(np.median(abs(residual * np.exp(mean) if log else residual)[surprise > 0]))
         worse = surprise[cuboid.cell] > score
         score[worse], source[worse] = surprise[cuboid.cell[worse]], number
-        if measure is not None:
+        if (surprise > _CRITICAL).any():
             values -= np.where(surprise > _CRITICAL, residual, 0)[cuboid.cell]
+            effects = None
     return _Finding(score, source, misfit)
+
+
+def _main_effects(codes: list[_Places], values: _Floats) -> dict[int, _Floats]:
+    """What each label adds to each row. Coarse labels go first, and so keep what they share with fine ones."""
+    effects = {
+        label: np.zeros(len(values)) for label in sorted(range(len(codes)), key=lambda i: codes[i].max())
+    }
+    sizes, left = [np.bincount(each) for each in codes], values - values.mean()
+    for _ in range(_ROUNDS):
+        for label, effect in effects.items():
+            more = (np.bincount(codes[label], left) / sizes[label])[codes[label]]
+            effect += more
+            left -= more
+    return effects
 
 
 def _exceptions(mean: _Floats, noise: _Floats, parents: list[_Places], tests: int) -> tuple[_Floats, _Floats]:

@@ -58,7 +58,10 @@ def score_rows(
     else:
         verdict = Verdict(np.zeros(usable.sum()), np.zeros(usable.sum(), np.bool_))
     outlier = verdict.outlier if threshold is None else verdict.score > threshold
-    found = {"score": (verdict.score, np.nan), "outlier": (outlier, False)}
+    found: dict[str, tuple[np.ndarray, object]] = {
+        "score": (verdict.score, np.nan),
+        "outlier": (outlier, False),
+    }
     if name == "cube":
         found["cell"] = (np.full(len(outlier), "") if verdict.cell is None else verdict.cell, "")
     scored = {column: np.full(len(frame), blank, values.dtype) for column, (values, blank) in found.items()}
