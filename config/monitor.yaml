@@ -138,6 +138,7 @@
 ##  A point dated further into the future is refused.
 #   max_ahead: 15m
 ##  How long each of these lasts before its `pipeline` alert fires. 0 turns the alert off.
+##  Unless set, `silence` grows for a sparse topic, and shrinks to the shortest `no_data` rule.
 #   broker_down: 1m
 #   silence: 10m
 #   lag: 5m

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import control, evaluate, outliers, replay
+from monitor.cli import control, evaluate, outliers, replay, run
 from monitor.core.errors import MonitorError
 
 
@@ -23,7 +23,7 @@ def main() -> None:
 
 
 for _command in (
-    # run
+    run.run,
     # demo
     replay.replay,
     evaluate.evaluate,

@@ -6,7 +6,9 @@ import ssl
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
+from kafka.net.compat import KafkaNetClient
 
 from monitor.config.kafka import Kafka, Tls
 from monitor.core.clock import SECOND
@@ -30,7 +32,6 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
         "client_id": kafka.group,
         "bootstrap_timeout_ms": int(kafka.timeout),
         "reconnect_backoff_max_ms": SECOND,
-        "metrics_enabled": False,
         "security_protocol": ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
     }
     if kafka.tls:
@@ -44,7 +45,15 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
 
 def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Client:
     """Make a `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`, or raise a one-line error."""
-    options = client_options(kafka) | options
+    networks: list[KafkaNetClient] = []
+
+    def network(**settings: Any) -> KafkaNetClient:
+        networks.append(KafkaNetClient(**settings))
+        return networks[-1]
+
+    options = client_options(kafka) | {"kafka_client": network} | options
+    if client is not KafkaAdminClient:
+        options = {"metrics_enabled": False, "allow_auto_create_topics": False} | options
     _knock(kafka)
     # The client reports every failure to connect as a time-out, and only logs the cause.
     causes, logger = _Causes(), logging.getLogger("kafka.net.manager")
@@ -52,13 +61,16 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
     try:
         return client(**options)
     except KafkaError as error:
-        raise Unreachable(_explain(kafka, causes.last or error)) from None
+        message = _explain(kafka, causes.last or error)
+        for abandoned in networks:  # or each failure would leave a thread behind
+            abandoned.close()
+        raise Unreachable(message) from None
     finally:
         logger.removeHandler(causes)
 
 
 def _knock(kafka: Kafka) -> None:
-    """Fail at once if nothing listens; a client would keep trying, and leave its thread behind."""
+    """Fail at once if nothing listens; a client would keep trying until its time-out."""
     faults = []
     for address in kafka.addresses:
         host, _, port = address.rpartition(":") if ":" in address.rpartition("]")[2] else (address, "", "")

@@ -76,5 +76,6 @@ class Pipeline(Section, frozen=True, kw_only=True):
     max_ahead: Duration = Duration(15 * MINUTE)
     """A point dated further into the future is refused."""
     broker_down: Duration = Duration(MINUTE)
-    silence: Duration = Duration(10 * MINUTE)
+    silence: Duration | None = None
+    """By default it follows the topic's pace and the `no_data` rules."""
     lag: Duration = Duration(5 * MINUTE)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from time import monotonic_ns, time_ns
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -14,6 +15,15 @@ NEVER = -(2**62)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _TERM = re.compile(r"(\d+(?:\.\d+)?)(ms|[wdhms])")
+
+
+def wall_clock() -> int:
+    return time_ns() // 1_000_000
+
+
+def steady_clock() -> int:
+    """Milliseconds that never jump, for measuring waits."""
+    return monotonic_ns() // 1_000_000
 
 
 def to_datetime(time: int) -> datetime:

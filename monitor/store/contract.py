@@ -4,7 +4,7 @@ The point log is split into shards by unit. Whoever holds a `Shard` scores it; w
 `Journal` feeds all shards and delivers the events. The embedded store has one shard and one holder.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from monitor.core.errors import MonitorError
@@ -54,13 +54,8 @@ class Journal(Ledger, Protocol):
 
     def note(self, name: str) -> bytes | None: ...
 
-    def append(
-        self,
-        entries: Sequence[tuple[int, Entry]] = (),
-        events: Sequence[Event] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        """All or nothing: append each entry to the shard named beside it, and the events, and keep the notes."""
+    def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
+        """All or nothing: append each entry to the shard named beside it, and keep the notes."""
 
     def progresses(self) -> list[Progress]:
         """Every shard's last committed progress."""
@@ -78,6 +73,10 @@ class Store(Protocol):
     def trouble(self) -> str | None:
         """Why the store cannot be written just now."""
 
+    @property
+    def joined(self) -> bool:
+        """Whether it is settled which shards are this process's."""
+
     def assigned(self) -> Collection[int]:
         """The shards that this process should hold. Whoever holds shard 0 also leads."""
 
@@ -89,6 +88,12 @@ class Store(Protocol):
 
     def history(self) -> list[Event]:
         """The latest events, oldest first, for people to look at."""
+
+    def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
+        """Have `answer` see every replica's requests, on any thread."""
+
+    def ask(self, request: bytes) -> Iterator[bytes]:
+        """The answers of the replicas, this one included, for as long as it is worth waiting."""
 
     def close(self) -> None: ...
 

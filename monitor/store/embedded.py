@@ -17,6 +17,7 @@ _ENTRIES_A_TRIM = 500
 
 class EmbeddedStore:
     shards = 1
+    joined = True
 
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
         self._db = Database(directory, persevere)
@@ -44,6 +45,12 @@ class EmbeddedStore:
     def history(self) -> list[Event]:
         rows = self._db.query("SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET ?", KEPT_EVENTS)
         return [event for _, event in self.events_after(rows[0][0] if rows else START, KEPT_EVENTS)]
+
+    def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
+        self._answer = answer
+
+    def ask(self, request: bytes) -> Iterator[bytes]:
+        return filter(None, [self._answer(request)])
 
     # The shard
 
@@ -102,15 +109,9 @@ class EmbeddedStore:
         rows = self._db.query("SELECT record FROM notes WHERE name = ?", name)
         return unseal(rows[0][0], bytes, name) if rows else None
 
-    def append(
-        self,
-        entries: Sequence[tuple[int, Entry]] = (),
-        events: Sequence[Event] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
+    def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
         def write(db: sqlite3.Connection) -> None:
             _append(db, "points", [entry for _, entry in entries])
-            _append(db, "events", events)
             _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
 
         self._db.write(write)

@@ -57,6 +57,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     relearn: str | None = None
     caught_up: bool = False
     """Whether the input's backlog had been worked off when this was written."""
+    resuming: bool = False
+    """Whether the whole input has just come back from an outage."""
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -72,10 +74,10 @@ class Progress(msgspec.Struct, frozen=True):
 
     covered: int = START
     """Snapshots cover the log up to here, so recovery reads on from here."""
+    covered_clock: int = NEVER
     done: int = START
     """The events of all entries up to here are in the event log."""
     clock: int = NEVER
-    caught_up: bool = False
     limited_at: int = NEVER
     """The wall-clock time at which a series was last refused for want of room."""
 
@@ -94,7 +96,7 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
             check_format(body[0], "the state")
             return msgspec.msgpack.decode(zstandard.decompress(body[1:]), type=kind)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
-    log.error(f"a stored record is damaged; {loss}", extra={"record": name or kind.__name__.lower()})
+    log.error("the stored record %s is damaged; %s", name or f"of an {kind.__name__.lower()}", loss)
     return None
 
 

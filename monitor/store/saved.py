@@ -46,7 +46,7 @@ class SavedState:
         last = {event.id: event for event in events}
         done = self._progress.done
         self._store.commit(
-            Progress(done, done, self._progress.clock),
+            Progress(done, self._progress.clock, done, self._progress.clock),
             [event for event in last.values() if (event.status == "firing") != (event.id in was_open)],
             [Snapshot(unit, done, state) for unit, state in units.items() if state is not None],
             [unit for unit, state in units.items() if state is None],

@@ -1,0 +1,1 @@
+"""`monitor run`: the stages joined into a process that can be killed at any moment."""

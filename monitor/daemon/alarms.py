@@ -1,0 +1,165 @@
+"""`pipeline` alerts: what is wrong with the monitor's own input or state."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from monitor.config.settings import Settings
+from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime, to_datetime
+from monitor.core.events import Event, incident_id
+from monitor.core.series import series_key
+from monitor.daemon.feed import Flow
+from monitor.daemon.outage import no_data_waits
+from monitor.sequence.sequencer import Now
+
+log = logging.getLogger(__name__)
+
+_NAME = "monitor_pipeline"
+_BLIND = ("broker", "store", "silence", "lag")
+"""Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
+_LEAST_SILENCE = 10 * MINUTE
+_SILENT_GAPS = 3
+_LINGER = 10 * MINUTE
+"""How long an alert about single refusals or losses stays open after the last."""
+_SETTLING = 3
+"""In time-outs: how long a new leader needs to see whether a rival is still there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    now: Now
+    flow: Flow
+    trouble: str | None
+    lag: int
+    scored: int
+    limited_at: int
+
+
+class Alarms:
+    """Turns vitals into events. `inherited` are the incidents that an earlier leader left open."""
+
+    def __init__(
+        self, settings: Settings, now: Now, inherited: list[Event], tell: Callable[[Event], None]
+    ) -> None:
+        self.settings = settings
+        self.open = {_family(event.labels["cause"]): event for event in inherited}
+        self._tell = tell
+        self._began = self._healthy_at = now.steady
+        self._behind: deque[tuple[int, int]] = deque()
+
+    @property
+    def blind(self) -> str | None:
+        """The open alert's summary, if scoring has stopped."""
+        event = self.open.get(_BLIND[0])
+        return event.summary if event else None
+
+    @property
+    def silent_since(self) -> int | None:
+        """When the open alert fired, if it says that nothing comes in."""
+        event = self.open.get(_BLIND[0])
+        return from_datetime(event.at) if event and event.labels["cause"] in ("broker", "silence") else None
+
+    def check(self, vitals: Vitals) -> None:
+        now, flow, limits = vitals.now, vitals.flow, self.settings.limits
+        if fault := self._blindness(vitals):
+            self._fire(*fault, now)
+        elif self._flowing(vitals):
+            self._resolve(_BLIND[0], now)
+        others = {
+            "series_limit": now.wall - vitals.limited_at < _LINGER
+            and f"New series are refused, because limits.series is {limits.series}. Drop labels or raise it.",
+            "data_lost": now.steady - flow.lost_at < _LINGER
+            and f"Kafka's retention deleted {flow.lost} messages before the monitor read them.",
+            "second_replica": flow.rival
+            and f"Another process is in the group {self.settings.kafka.group}. Each scores everything and "
+            "sends its own alerts. Stop one, give it its own --group, or share the work with --store kafka.",
+        }
+        for cause, summary in others.items():
+            if summary:
+                self._fire(cause, summary, now)
+            elif now.steady - self._began > _SETTLING * self.settings.kafka.timeout:
+                self._resolve(cause, now)
+
+    def hand_over(self, now: Now) -> None:
+        """The store answers again, but may not have heard of the alert that said it did not."""
+        if (event := self.open.get(_BLIND[0])) and event.labels["cause"] in ("broker", "store"):
+            self._resolve(_BLIND[0], now)
+
+    def _blindness(self, vitals: Vitals) -> tuple[str, str] | None:
+        now, flow, pipeline = vitals.now, vitals.flow, self.settings.pipeline
+        if broken := flow.fault or vitals.trouble:
+            if 0 < pipeline.broker_down <= now.steady - self._healthy_at:
+                cause = "broker" if flow.fault or "Kafka" in broken else "store"
+                return cause, f"Nothing is being monitored: {broken}."
+            return None
+        self._healthy_at = now.steady
+        behind = now.wall - vitals.scored
+        self._behind.append((now.steady, behind))
+        while len(self._behind) > 1 and self._behind[1][0] <= now.steady - pipeline.lag:
+            self._behind.popleft()
+        if 0 < pipeline.lag < vitals.lag and behind > self._behind[0][1]:
+            return (
+                "lag",
+                f"The monitor is {_rounded(vitals.lag)} behind its input, and falling further behind.",
+            )
+        quiet = now.steady - vitals.lag - max(flow.heard_at, self._began)
+        if 0 < self._silence(flow) <= quiet:
+            topics = ", ".join(self.settings.kafka.topic_names)
+            cause = f" The last message was refused: {flow.refusal}." if flow.refusal else ""
+            return "silence", f"No point has come from {topics or 'the input'} for {_rounded(quiet)}.{cause}"
+        return None
+
+    def _flowing(self, vitals: Vitals) -> bool:
+        flow, event = vitals.flow, self.open.get(_BLIND[0])
+        awaited = event and event.labels["cause"] == "silence" and flow.heard_at < self._began
+        return (
+            flow.caught_up and not (flow.fault or vitals.trouble or awaited) and vitals.lag <= self._level()
+        )
+
+    def _level(self) -> int:
+        return (self.settings.pipeline.lag or _LEAST_SILENCE) // 2 + 2 * SECOND
+
+    def _silence(self, flow: Flow) -> int:
+        """By default no longer than any `no_data` rule, since this alert stands in for theirs."""
+        if self.settings.pipeline.silence is not None:
+            return self.settings.pipeline.silence
+        return min([max(_LEAST_SILENCE, _SILENT_GAPS * flow.usual_gap), *no_data_waits(self.settings)])
+
+    def _fire(self, cause: str, summary: str, now: Now) -> None:
+        if _family(cause) not in self.open:
+            labels = {"cause": cause, "group": self.settings.kafka.group}
+            key, at = series_key(_NAME, labels), to_datetime(now.wall)
+            event = self.open[_family(cause)] = Event(
+                id=incident_id("pipeline", key, now.wall),
+                status="firing",
+                kind="pipeline",
+                series=key,
+                name=_NAME,
+                labels=labels,
+                at=at,
+                starts_at=at,
+                summary=summary,
+                severity="critical" if cause in _BLIND else "warning",
+            )
+            log.error("%s", summary, extra={"reason": cause})
+            self._tell(event)
+
+    def _resolve(self, family: str, now: Now) -> None:
+        if event := self.open.pop(family, None):
+            at, cause = to_datetime(now.wall), event.labels["cause"]
+            summary = f"The monitor's pipeline is sound again ({cause.replace('_', ' ')})."
+            log.info("%s", summary, extra={"reason": cause})
+            self._tell(
+                replace(event, status="resolved", resolution="recovered", at=at, ends_at=at, summary=summary)
+            )
+
+
+def _family(cause: str) -> str:
+    return _BLIND[0] if cause in _BLIND else cause
+
+
+def _rounded(duration: int) -> str:
+    return format_duration(round(duration, -3))

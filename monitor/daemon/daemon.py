@@ -1,0 +1,267 @@
+"""The daemon: one loop that leads and scores, and one thread that watches it."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+
+from prometheus_client import CollectorRegistry
+
+from monitor.config.connect import Unreachable
+from monitor.config.settings import Settings
+from monitor.core.clock import MINUTE, SECOND, format_duration, steady_clock
+from monitor.core.errors import MonitorError
+from monitor.core.events import Event
+from monitor.core.scores import Description, Result
+from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.control import Control
+from monitor.daemon.feed import Feed
+from monitor.daemon.leader import Leader
+from monitor.daemon.meters import Meters
+from monitor.daemon.parts import open_feed, open_store, reloaded
+from monitor.daemon.scorer import Scorer
+from monitor.export import Board, Health, Hooks, Server
+from monitor.sequence.sequencer import Now
+from monitor.store.contract import Lost
+
+log = logging.getLogger(__name__)
+
+_IDLE_WAIT = 50
+_WATCH_SECONDS = 0.5
+_RETRY_SECONDS = 1.0
+_STUCK = 5 * MINUTE
+_CURRENT = 30 * SECOND
+"""With more lag than this the daemon is not ready."""
+_LAST_SCORING = 5 * SECOND
+
+
+class Daemon:
+    """Reads Kafka, unless it is given a `feed`. `on_result` sees each result, on the thread that made it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        feed: Feed | None = None,
+        on_result: Callable[[Result], None] = lambda result: None,
+    ) -> None:
+        self.settings = settings
+        self.leader: Leader | None = None
+        self.scorers: dict[int, Scorer] = {}
+        self.beat = steady_clock()
+        """When the loop last showed that it is not stuck."""
+        self._on_result = on_result
+        self._alarms: Alarms | None = None
+        self._alarms_lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._reload: Callable[[], Settings] | None = None
+        self._registry = CollectorRegistry()
+        self._meters = Meters(self._registry)
+        self._board = Board(settings)
+        with ExitStack() as parts:
+            self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
+            parts.callback(self.store.close)
+            control = Control(self)
+            hooks = Hooks(self.health, self._describe, control.relearn, control)
+            self._server = Server(settings, self._board, self._registry, hooks)
+            parts.callback(self._server.stop)
+            self._parts = parts.pop_all()
+        self.address = self._server.address
+        self._open_feed = (
+            (lambda *_: feed)
+            if feed
+            else lambda *stored: open_feed(self.settings, self.store, self._meters, *stored)
+        )
+
+    @property
+    def trial(self) -> bool:
+        return not self.settings.alerts.all_receivers()
+
+    def run(self) -> None:
+        """Until `stop`. Raises MonitorError if it cannot start, or cannot save its state."""
+        with self._parts:
+            self._parts.callback(self._let_go)
+            self._parts.callback(self._stopping.set)
+            self._follow_assignment()
+            self._server.start()
+            threading.Thread(target=self._watch, name="watch", daemon=True).start()
+            log.info("started", extra={"page": f"http://{self.address}/", "store": self.settings.state.store})
+            if self.trial:
+                log.warning("no receiver is configured, so this is a trial: alerts are only recorded")
+            while not self._stopping.is_set():
+                try:
+                    self._turn()
+                except (Lost, Unreachable) as error:
+                    self._start_over(error)
+            self._save()
+        log.info("stopped")
+
+    def stop(self) -> None:
+        """Ask `run` to save the state and return. Any thread may call this."""
+        self._stopping.set()
+
+    def reload(self, load: Callable[[], Settings]) -> None:
+        """Ask `run` to adopt new settings. Any thread may call this."""
+        self._reload = load
+
+    def health(self) -> Health:
+        leader, alarms = self.leader, self._alarms
+        if fault := self.store.trouble or (leader and leader.feed.flow.fault):
+            return Health(True, False, fault)
+        if steady_clock() - self.beat > _STUCK:
+            return Health(False, False, f"the main loop has been stuck for {format_duration(_STUCK)}")
+        if self._stopping.is_set():
+            return Health(True, False, "stopping")
+        if not self.store.joined:
+            return Health(True, False, "waiting to join the consumer group")
+        scorers = dict(self.scorers)
+        if scorers.keys() != set(self.store.assigned()) or any(s.recovering for s in scorers.values()):
+            return Health(True, False, "restoring the models")
+        if blind := alarms and alarms.blind:
+            return Health(True, False, blind)
+        if leader and (leader.lag > _CURRENT or not leader.feed.flow.level):
+            return Health(True, False, "catching up with the input")
+        return Health(True, True, "scoring" if scorers else "standing by: every shard is taken")
+
+    def _turn(self) -> None:
+        self._follow_assignment()
+        load, self._reload = self._reload, None
+        if load:
+            self._adopt(load)
+        busy = self._score()
+        if self.leader:
+            self.leader.step(0 if busy else _IDLE_WAIT)
+        elif not busy:
+            self._stopping.wait(_IDLE_WAIT / SECOND)
+
+    def _score(self) -> bool:
+        self._pulse()
+        return sum(scorer.step() for scorer in self.scorers.values()) > 0
+
+    def _pulse(self) -> None:
+        self.beat = steady_clock()
+
+    def _follow_assignment(self) -> None:
+        assigned = set(self.store.assigned())
+        self._let_go(keep=assigned)
+        if gained := sorted(assigned - self.scorers.keys()):
+            history = self.store.history()
+            for number in gained:
+                self._pulse()
+                shard, place = self.store.shard(number), (number, self.store.shards)
+                with ExitStack() as undo:
+                    undo.callback(shard.release)
+                    self.scorers[number] = Scorer(self.settings, shard, place, self._meters, self._publish)
+                    undo.pop_all()
+            # Which shard an old event came from is not recorded, so only ended incidents are taken from it.
+            ended = {event.id for event in history if event.status == "resolved"}
+            self._board.restore(event for event in history if event.id in ended)
+            self._board.restore(event for n in gained for event in self.scorers[n].incidents.values())
+        # After the shards, whose taking over aborts the transactions that a leader would have to wait for.
+        if 0 in assigned and self.leader is None:
+            self._lead()
+
+    def _lead(self) -> None:
+        leader = Leader(self.settings, self.store, self._open_feed, self._meters, self._registry, self._keys)
+        self.leader = leader
+        inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
+        self._board.restore(inherited)
+        self._alarms = Alarms(self.settings, Now.read(), inherited, partial(self._announce, leader))
+        if self.store.shards > 1:
+            log.info("leading: this replica reads the input and sends the alerts")
+
+    def _let_go(self, keep: frozenset[int] | set[int] = frozenset()) -> None:
+        if self.leader and 0 not in keep:
+            with self._alarms_lock:
+                if self._alarms and not self._stopping.is_set():
+                    self._alarms.hand_over(Now.read())
+                leader, self.leader, self._alarms = self.leader, None, None
+            leader.close()
+        for number in self.scorers.keys() - keep:
+            self._publish(self.scorers.pop(number).release(), False)
+
+    def _start_over(self, error: MonitorError) -> None:
+        """Drop what is in memory, once the store answers. Until then a leader can raise the alarm."""
+        log.warning("starting again from the store", extra={"cause": error})
+        while not self._stopping.wait(_RETRY_SECONDS) and self.store.trouble:
+            self._pulse()
+        self._let_go()
+
+    def _adopt(self, load: Callable[[], Settings]) -> None:
+        try:
+            settings = reloaded(self.settings, load())
+        except MonitorError as error:
+            log.error("the new configuration is refused, and the old one stays", extra={"cause": error})
+            self._meters.reloads.labels("refused").inc()
+            return
+        self.settings = settings
+        for part in (self._board, self._server, self.leader, *self.scorers.values()):
+            if part:
+                part.reconfigure(settings)
+        if self._alarms:
+            self._alarms.settings = settings
+        self._meters.reloads.labels("applied").inc()
+        log.info("reloaded the configuration")
+
+    def _save(self) -> None:
+        try:
+            if self.leader:
+                self.leader.save()
+            deadline = steady_clock() + _LAST_SCORING
+            while self._score() and steady_clock() < deadline:
+                pass
+            for scorer in self.scorers.values():
+                scorer.save(self._pulse)
+        except Lost as error:
+            log.warning("left the last snapshots to the next holder", extra={"cause": error})
+
+    def _publish(self, result: Result, caught_up: bool) -> None:
+        if result.events and self.leader:
+            self.leader.notifier.wake()
+        self._board.update(result, caught_up)
+        self._on_result(result)
+
+    def _announce(self, leader: Leader, event: Event) -> None:
+        """Not by way of the event log, which may be what is broken."""
+        leader.notifier.announce(event)
+        self._board.restore([event])
+        self._meters.events.labels(event.kind, event.status).inc()
+        self._on_result(Result(events=[event]))
+
+    def _describe(self, key: str) -> Description | None:
+        return next(filter(None, (scorer.describe(key) for scorer in list(self.scorers.values()))), None)
+
+    def _keys(self) -> Iterator[str]:
+        return iter(self._board.snapshot().keys)
+
+    def _watch(self) -> None:
+        """Apart from the loop, which may be waiting on a broker or a disk."""
+        meters = self._meters
+        meters.ready.set_function(lambda: self.health().ready)
+        meters.shards.set_function(lambda: len(self.scorers))
+        meters.leader.set_function(lambda: self.leader is not None)
+        while not self._stopping.wait(_WATCH_SECONDS):
+            with self._alarms_lock:
+                leader, alarms, trouble = self.leader, self._alarms, self.store.trouble
+                if leader and alarms:
+                    alarms.check(
+                        Vitals(
+                            Now.read(),
+                            leader.feed.flow,
+                            trouble,
+                            leader.lag,
+                            leader.scored,
+                            leader.limited_at,
+                        )
+                    )
+                    if since := alarms.silent_since:
+                        leader.outage.note(since)
+                    meters.clock.set(max(0, leader.scored) / SECOND)
+            meters.lag.set(leader.lag / SECOND if leader else 0)
+            meters.broker_up.set(
+                not (leader and leader.feed.flow.fault)
+                and not (trouble and self.settings.state.store == "kafka")
+            )
+            meters.show_faults(
+                [event.labels["cause"] for event in list(alarms.open.values())] if alarms else []
+            )

@@ -1,0 +1,85 @@
+"""Where the daemon's points come from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from time import sleep
+from typing import Protocol
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
+
+_CURRENT = 2 * MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Flow:
+    """How the input is doing. Durations are in milliseconds, and moments are steady times."""
+
+    level: bool = False
+    """Whether the backlog has been read."""
+    caught_up: bool = False
+    """Whether it has also been passed on."""
+    lag: int = 0
+    heard_at: int = NEVER
+    """When the last point came."""
+    usual_gap: int = 0
+    fault: str | None = None
+    """Why the input cannot be read."""
+    refusal: str | None = None
+    """Why the last message was refused, if no point has come since."""
+    lost: int = 0
+    lost_at: int = NEVER
+    rival: bool = False
+    """Whether another process reads the same input under the same name."""
+
+
+class Feed(Protocol):
+    flow: Flow
+
+    @property
+    def repeating(self) -> bool:
+        """The next batch is what the last run logged after its checkpoint: do not log it again."""
+
+    def poll(self, wait: int) -> Batch | None:
+        """The next points in time order, with their clock."""
+
+    def cursor(self) -> bytes:
+        """How far the batches given so far reach. Small, as it is stored with each."""
+
+    def checkpoint(self) -> bytes:
+        """All that is needed to go on from here."""
+
+    def reconfigure(self, settings: Settings) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class BatchFeed:
+    """Batches that are in order already. The iterator should yield, if only an empty batch, every second."""
+
+    repeating = False
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self.flow = Flow()
+        self._batches = iter(batches)
+
+    def poll(self, wait: int) -> Batch | None:
+        batch = next(self._batches, None)
+        if batch is None:
+            sleep(wait / SECOND)
+        caught_up = self.flow.caught_up or batch is None or batch.clock > wall_clock() - _CURRENT
+        self.flow = Flow(caught_up, caught_up, heard_at=steady_clock() if batch else self.flow.heard_at)
+        return batch
+
+    def cursor(self) -> bytes:
+        return b""
+
+    def checkpoint(self) -> bytes:
+        return b""
+
+    def reconfigure(self, settings: Settings) -> None:
+        """No setting bears on it."""
+
+    def close(self) -> None:
+        """The iterator is its owner's to close."""

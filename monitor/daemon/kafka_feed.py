@@ -1,0 +1,197 @@
+"""The feed from Kafka: read, decode, and merge by event time.
+
+A checkpoint holds the offsets and the points still held back; it is large, and stored every few
+seconds. A cursor holds only the offsets and the watermark, and is stored with every batch. After a
+crash the stretch between the two is read again, which rebuilds what was held without logging
+anything twice.
+"""
+
+import logging
+from collections import Counter
+
+import msgspec
+from kafka import TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER, SECOND, steady_clock
+from monitor.daemon.feed import Flow
+from monitor.daemon.meters import Meters, count
+from monitor.decode import Decoder, Malformed
+from monitor.sequence.sequencer import Now, Sequencer
+from monitor.sources.dead_letters import DeadLetters
+from monitor.sources.kafka import KafkaReader
+from monitor.sources.kafka_group import Membership
+from monitor.store.records import Columns
+
+log = logging.getLogger(__name__)
+
+_RELEASE_PERIOD = 100
+_RIVAL_TIMEOUTS = 2
+"""A member that died stays in the group for one time-out."""
+
+
+class _Place(msgspec.Struct, frozen=True):
+    offsets: list[tuple[str, int, int]] = []
+    topic_ids: dict[str, str] = {}
+    watermark: int = NEVER
+    held: Columns | None = None
+
+    def by_partition(self) -> dict[TopicPartition, int]:
+        return {TopicPartition(topic, partition): offset for topic, partition, offset in self.offsets}
+
+
+class KafkaFeed:
+    """With an `identity` it joins the consumer group, to notice a second process and to show its lag."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        meters: Meters,
+        checkpoint: bytes | None,
+        cursor: bytes | None,
+        identity: str | None = None,
+    ) -> None:
+        kafka = settings.kafka
+        stored = checkpoint or cursor
+        start = msgspec.msgpack.decode(stored, type=_Place) if stored else _Place()
+        self._redo = msgspec.msgpack.decode(cursor, type=_Place) if cursor else None
+        self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids)
+        self._dead_letters = DeadLetters(kafka, kafka.dead_letter_topic) if kafka.dead_letter_topic else None
+        self._group = Membership(kafka, kafka.topic_names, identity) if identity else None
+        self._sequencer: Sequencer[TopicPartition] = Sequencer(settings.pipeline, Now.read())
+        self._sequencer.restore(
+            start.held.batch() if start.held else Batch.tick(NEVER), start.watermark, Now.read()
+        )
+        self._meters = meters
+        self._heard_at = self._lost_at = self._released_at = self._surveyed_at = NEVER
+        self._alone_at = steady_clock()
+        self._refusal: str | None = None
+        self._usual_gap = 0
+        self.flow = Flow()
+        self.reconfigure(settings)
+
+    @property
+    def repeating(self) -> bool:
+        return self._redo is not None
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings = settings
+        self._sequencer.settings = settings.pipeline
+        text_fields = frozenset(name for rule in settings.rules for name in rule.categories or ())
+        self._decoders = {
+            topic: Decoder(settings.topic_formats.get(topic, settings.format), settings.limits, text_fields)
+            for topic in settings.kafka.topic_names
+        }
+
+    def poll(self, wait: int) -> Batch | None:
+        sequencer, batch = self._sequencer, None
+        until = self._still_to_redo()
+        if self._redo and not until:
+            batch, self._redo = sequencer.release_through(self._redo.watermark), None
+            sequencer.late = sequencer.misdated = 0
+            return batch
+        records = self._reader.poll(wait, sequencer.ahead(), until)
+        sequencer.open_lanes(self._reader.partitions)
+        for partition, messages in records.items():
+            if points := self._decode(self._decoders[partition.topic], messages):
+                misdated = sequencer.misdated
+                sequencer.add(partition, points, Now.read())
+                self._note_points(partition, len(points), sequencer.misdated - misdated)
+        for partition, at in self._reader.drained().items():
+            sequencer.drained(partition, at)
+        now = Now.read()
+        if not self._redo and now.steady - self._released_at >= _RELEASE_PERIOD:
+            batch, self._released_at = sequencer.release(now), now.steady
+            self._meters.points_late.inc(sequencer.late)
+            count(self._meters.points_refused, {"bad_time": sequencer.misdated})
+            sequencer.late = sequencer.misdated = 0
+        self._survey(now)
+        return batch
+
+    def cursor(self) -> bytes:
+        return msgspec.msgpack.encode(self._redo or self._place(None))
+
+    def checkpoint(self) -> bytes:
+        return msgspec.msgpack.encode(self._place(Columns.of(self._sequencer.unreleased())))
+
+    def close(self) -> None:
+        for part in (self._reader, self._dead_letters, self._group):
+            if part:
+                part.close()
+
+    def _place(self, held: Columns | None) -> _Place:
+        offsets = [(name.topic, name.partition, offset) for name, offset in self._reader.offsets.items()]
+        return _Place(offsets, self._reader.topic_ids, self._sequencer.watermark, held)
+
+    def _still_to_redo(self) -> dict[TopicPartition, int]:
+        if self._redo is None:
+            return {}
+        offsets, unread, partitions = self._reader.offsets, self._reader.unread(), self._reader.partitions
+        ids = self._reader.topic_ids
+        return {
+            partition: stop
+            for partition, stop in self._redo.by_partition().items()
+            if partition in partitions
+            and self._redo.topic_ids.get(partition.topic) == ids[partition.topic]
+            and offsets.get(partition, 0) < stop
+            and unread.get(partition, 1)
+        }
+
+    def _decode(self, decoder: Decoder, records: list[ConsumerRecord]) -> Batch:
+        refused: Counter[str] = Counter()
+        add = decoder.add
+        for record in records:
+            try:
+                fault = add(record.value, record.timestamp)
+            except Malformed as error:
+                fault = error
+            if fault is not None:
+                refused[fault.reason] += 1
+                self._refuse(record, fault)
+        self._meters.messages.inc(len(records))
+        count(self._meters.messages_refused, refused)
+        return decoder.flush()
+
+    def _refuse(self, record: ConsumerRecord, fault: Malformed) -> None:
+        self._refusal = fault.detail
+        where = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        log.warning("refused a message", extra=where | {"reason": fault.reason, "cause": fault.detail})
+        if self._dead_letters:
+            self._dead_letters.send(record, fault.reason, fault.detail)
+
+    def _note_points(self, partition: TopicPartition, points: int, misdated: int) -> None:
+        if misdated:
+            self._refusal = "its points are dated before 2000, or further ahead than pipeline.max_ahead"
+            where = {"topic": partition.topic, "partition": partition.partition}
+            log.warning("refused %d points of a batch: %s", misdated, self._refusal, extra=where)
+        if points > misdated:
+            self._heard_at, self._refusal = steady_clock(), None
+
+    def _survey(self, now: Now) -> None:
+        reader, group = self._reader, self._group
+        if reader.lost > self.flow.lost:
+            self._meters.messages_lost.inc(reader.lost - self.flow.lost)
+            self._lost_at = now.steady
+        if group is None or group.assigned is None or len(group.assigned) >= len(reader.partitions):
+            self._alone_at = now.steady
+        if now.steady - self._surveyed_at >= SECOND:
+            self._surveyed_at, self._usual_gap = now.steady, self._sequencer.usual_gap()
+            self._meters.points_held.set(self._sequencer.held)
+            for partition, unread in reader.unread().items():
+                self._meters.lag_messages.labels(*partition).set(unread)
+            if group:
+                group.offsets = reader.offsets
+        self.flow = Flow(
+            caught_up=self._sequencer.caught_up,
+            level=self._sequencer.level,
+            lag=self._sequencer.lag(now),
+            heard_at=self._heard_at,
+            usual_gap=self._usual_gap,
+            fault=reader.fault,
+            refusal=self._refusal,
+            lost=reader.lost,
+            lost_at=self._lost_at,
+            rival=now.steady - self._alone_at > _RIVAL_TIMEOUTS * self._settings.kafka.timeout,
+        )

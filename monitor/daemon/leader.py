@@ -1,0 +1,140 @@
+"""What exactly one replica does: feed the point log, and deliver the event log."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+
+from prometheus_client import CollectorRegistry
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
+from monitor.core.matcher import Matcher
+from monitor.daemon.feed import Feed
+from monitor.daemon.meters import Meters, count
+from monitor.daemon.outage import Outage
+from monitor.daemon.shards import Router
+from monitor.notify import Notifier
+from monitor.shape import Shaper
+from monitor.store.contract import Store
+from monitor.store.records import Entry
+
+log = logging.getLogger(__name__)
+
+OpenFeed = Callable[[bytes | None, bytes | None], Feed]
+"""From the stored checkpoint and cursor."""
+
+_CHECKPOINT, _CURSOR, _SHAPER = "checkpoint", "cursor", "shaper"
+_CHECKPOINT_PERIOD = 5 * SECOND
+_CHECKPOINT_REST = 50
+"""After a checkpoint, this many times its cost passes before the next."""
+
+
+class Leader:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        open_feed: OpenFeed,
+        meters: Meters,
+        registry: CollectorRegistry,
+        live_keys: Callable[[], Iterable[str]],
+    ) -> None:
+        self._meters, self._shards = meters, store.shards
+        with ExitStack() as parts:
+            self._journal = journal = store.journal()
+            parts.callback(journal.release)
+            self.notifier = Notifier(settings, journal, registry, live_keys)
+            self.feed = open_feed(journal.note(_CHECKPOINT), journal.note(_CURSOR))
+            parts.callback(self.feed.close)
+            self._router, self._shaper = Router(settings, self._shards), Shaper(settings)
+            try:
+                if state := journal.note(_SHAPER):
+                    self._shaper.load(state)
+            except ValueError as error:
+                log.warning("the open windows of shaping rules are lost", extra={"cause": error})
+            self.notifier.start()
+            parts.callback(self.notifier.stop)
+            self.close = parts.pop_all().close
+        self.scored = self.limited_at = NEVER
+        """The clock up to which every shard is scored, and when any last refused a series."""
+        self.outage = Outage(settings)
+        self._clock = max(progress.clock for progress in journal.progresses())
+        self._caught_up_at: int | None = None
+        self._unscored: deque[tuple[int, int]] = deque()
+        self._unscored_since: int | None = None
+        self._checkpoint_due = self._trim_due = NEVER
+
+    @property
+    def lag(self) -> int:
+        """How long the oldest input has waited, to be read or to be scored."""
+        oldest = self._unscored_since
+        return max(self.feed.flow.lag, 0 if oldest is None else steady_clock() - oldest)
+
+    def step(self, wait: int) -> None:
+        repeating = self.feed.repeating
+        batch = self.feed.poll(wait)
+        if batch is not None:
+            shaped = self._shaper.process(batch)
+            if not repeating:
+                count(self._meters.points_refused, self._shaper.refused)
+                self._log(shaped)
+            self._shaper.refused.clear()
+        self._report()
+
+    def relearn(self, matcher: Matcher) -> None:
+        """Through the log, so that recovery repeats it at the same place. Any thread may call this."""
+        entry = Entry(relearn=matcher.text, caught_up=self.feed.flow.caught_up)
+        self._journal.append([(shard, entry) for shard in range(self._shards)])
+
+    def reconfigure(self, settings: Settings) -> None:
+        self.notifier.reconfigure(settings)
+        self.feed.reconfigure(settings)
+        self._shaper.reconfigure(settings)
+        self._router = Router(settings, self._shards)
+        self.outage.reconfigure(settings)
+        self._checkpoint_due = NEVER
+
+    def save(self) -> None:
+        self._append([], checkpoint=True)
+
+    def _log(self, batch: Batch) -> None:
+        caught_up = self.feed.flow.caught_up
+        if resuming := self.outage.covers(batch, self._clock):
+            batch = replace(batch, clock=self._clock)
+        if len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None):
+            entries = self._router.entries(batch, self._clock, caught_up, resuming)
+            self._append(entries, checkpoint=steady_clock() >= self._checkpoint_due)
+            if batch.clock > self._clock:
+                self._clock = batch.clock
+                self._unscored.append((batch.clock, steady_clock()))
+        if not caught_up:
+            self._caught_up_at = None
+        elif self._caught_up_at is None:
+            self._caught_up_at = self._clock
+
+    def _append(self, entries: list[tuple[int, Entry]], checkpoint: bool) -> None:
+        notes = {_CURSOR: self.feed.cursor()}
+        if checkpoint:
+            began = steady_clock()
+            notes |= {_CHECKPOINT: self.feed.checkpoint(), _SHAPER: self._shaper.dump()}
+            self._checkpoint_due = began + max(
+                _CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began)
+            )
+        self._journal.append(entries, notes)
+
+    def _report(self) -> None:
+        progresses = self._journal.progresses()
+        self.scored = min(progress.clock for progress in progresses)
+        self.limited_at = max(progress.limited_at for progress in progresses)
+        while self._unscored and self._unscored[0][0] <= self.scored:
+            self._unscored.popleft()
+        self._unscored_since = self._unscored[0][1] if self._unscored else None
+        self.notifier.progress(
+            self.scored, self._caught_up_at is not None and self.scored >= self._caught_up_at
+        )
+        if steady_clock() >= self._trim_due:
+            self._trim_due = steady_clock() + MINUTE
+            self._journal.trim_events(self.notifier.trimmable)

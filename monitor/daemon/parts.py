@@ -1,0 +1,47 @@
+"""Choosing the daemon's store and feed from its settings."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from msgspec.structs import replace
+
+from monitor.config.settings import Settings
+from monitor.daemon.feed import Feed
+from monitor.daemon.kafka_feed import KafkaFeed
+from monitor.daemon.meters import Meters
+from monitor.notify import check_receivers
+from monitor.store.contract import Store
+from monitor.store.embedded import EmbeddedStore
+from monitor.store.replicated import ReplicatedStore
+
+log = logging.getLogger(__name__)
+
+
+def open_store(settings: Settings, persevere: Callable[[], bool]) -> Store:
+    if settings.state.store == "kafka":
+        return ReplicatedStore(settings.kafka, settings.state.shards)
+    default = Path(platformdirs.user_state_dir("anomaly-monitor"), settings.kafka.group)
+    return EmbeddedStore(settings.state.directory or default, persevere)
+
+
+def open_feed(
+    settings: Settings, store: Store, meters: Meters, checkpoint: bytes | None, cursor: bytes | None
+) -> Feed:
+    identity = store.identity if isinstance(store, EmbeddedStore) else None
+    return KafkaFeed(settings, meters, checkpoint, cursor, identity)
+
+
+def reloaded(old: Settings, new: Settings) -> Settings:
+    """The new settings, but for those that only a restart can change. Raises MonitorError if they are bad."""
+    check_receivers(new)
+    kept = replace(
+        new,
+        kafka=old.kafka,
+        state=replace(old.state, snapshot_interval=new.state.snapshot_interval),
+        http=replace(new.http, listen=old.http.listen),
+    )
+    if ignored := [name for name in ("kafka", "state", "http") if getattr(kept, name) != getattr(new, name)]:
+        log.warning("some changes take effect only after a restart", extra={"sections": ignored})
+    return kept

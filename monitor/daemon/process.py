@@ -1,0 +1,46 @@
+"""The daemon as a process: its signals, and a bound on how long it takes to stop."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from monitor.config.settings import Settings
+from monitor.core.clock import SECOND, steady_clock
+from monitor.daemon.daemon import Daemon
+
+log = logging.getLogger(__name__)
+
+_STALL = 15 * SECOND
+_COLLECT_AFTER = 100_000
+"""Allocations. Each message makes several objects, and none is part of a cycle."""
+
+
+def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
+    """Run on the main thread until SIGTERM or Ctrl-C. SIGHUP adopts the settings that `load` gives."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
+        threading.Thread(target=_see_out, args=(daemon,), name="stop", daemon=True).start()
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    if load:
+        signal.signal(signal.SIGHUP, lambda *_: daemon.reload(load))
+    gc.freeze()
+    gc.set_threshold(_COLLECT_AFTER)
+    daemon.run()
+
+
+def _see_out(daemon: Daemon) -> None:
+    """A Kafka transaction waits for a dead broker without end. Leaving it is as safe as any crash."""
+    asked = steady_clock()
+    log.info("stopping")
+    daemon.stop()
+    while steady_clock() - max(asked, daemon.beat) < _STALL or not daemon.store.trouble:
+        time.sleep(1)
+    log.error("stopped without the last snapshots", extra={"cause": daemon.store.trouble})
+    os._exit(1)

@@ -1,0 +1,77 @@
+"""Bringing an engine back to where its shard's committed progress stands.
+
+Snapshots are staggered, so each belongs to its own position in the log. The log is read again from
+the position that they all cover, and each is loaded as its position comes by, over whatever the
+log has made of that unit so far. So a unit ends up with exactly the entries after its snapshot.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from monitor.core.batch import Batch
+from monitor.core.events import Event
+from monitor.core.ledger import START
+from monitor.core.scores import Result
+from monitor.engine.engine import Engine
+from monitor.store.contract import Shard
+
+log = logging.getLogger(__name__)
+
+_NOT_AT_ALL = 2**62
+
+
+class Recovery:
+    def __init__(self, engine: Engine, shard: Shard, owns: Callable[[str], bool], room: int) -> None:
+        self.catalogue = shard.catalogue()
+        self.end = max([shard.progress().done, *(position for position, _ in self.catalogue.values())])
+        """The entries up to here have had their events logged."""
+        self.firing: dict[str, Event] = {}
+        """The incidents that the entries read again have left open."""
+        self._engine = engine
+        self._owns = owns
+        self._snapshots = shard.snapshots()
+        self._next = next(self._snapshots, None)
+        # Room is kept for the units still to be loaded, or series refused before would take it.
+        self._room = room - sum(alive for _, alive in self.catalogue.values())
+        self._needed_after = cache(self._position_of)
+
+    def load_before(self, position: int) -> bool:
+        """Load the next snapshot, if it was taken before `position`."""
+        snapshot = self._next
+        if snapshot is None or snapshot.position >= position:
+            return False
+        self._engine.release(snapshot.unit)
+        if snapshot.state is not None and self._owns(snapshot.unit):
+            try:
+                self._engine.load(snapshot.unit, snapshot.state)
+            except ValueError as error:
+                fields = {"unit": snapshot.unit, "cause": error}
+                log.warning("a snapshot does not fit; its series is learned afresh", extra=fields)
+        self._next = next(self._snapshots, None)
+        return True
+
+    def needed(self, batch: Batch, position: int) -> Batch:
+        """Without the points that later snapshots make pointless."""
+        needed = np.fromiter(map(self._needed_after, batch.keys), np.int64, len(batch.keys)) < position
+        return batch if needed.all() else batch.take(needed[batch.index])
+
+    def note(self, result: Result) -> None:
+        self._room += len(result.dropped)
+        for event in result.events:
+            if event.status == "firing":
+                self.firing[event.id] = event
+            else:
+                self.firing.pop(event.id, None)
+
+    def _position_of(self, key: str) -> int:
+        positions = [_NOT_AT_ALL]
+        for unit in filter(self._owns, self._engine.units_of(key)):
+            if unit in self.catalogue:
+                positions.append(self.catalogue[unit][0])
+            elif self._room > 0:
+                self._room -= 1
+                positions.append(START)
+        return min(positions)

@@ -1,0 +1,60 @@
+"""The dead-letter topic: refused messages as they came, with the reason in their headers."""
+
+import logging
+from contextlib import closing
+
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.errors import KafkaError
+
+from monitor.config.connect import connect
+from monitor.config.kafka import Kafka
+from monitor.core.clock import SECOND
+from monitor.sources.kafka_ends import describe
+
+log = logging.getLogger(__name__)
+
+_LONGEST = 900_000
+"""Under a broker's default limit. A longer message is cut, and its `size` header tells."""
+_MOST_UNSENT = 32 << 20
+_RECORD_OVERHEAD = 1000
+
+
+class DeadLetters:
+    """Best effort: trouble with this topic is logged, and never holds up the stream."""
+
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        with closing(connect(KafkaAdminClient, kafka)) as admin:
+            describe(admin, [topic])
+        self._topic = topic
+        self._producer = connect(KafkaProducer, kafka, linger_ms=50, max_block_ms=SECOND)
+        self._queued = self._settled = 0
+
+    def send(self, record: ConsumerRecord, reason: str, detail: str) -> None:
+        value = record.value or b""
+        size = min(len(value), _LONGEST) + _RECORD_OVERHEAD
+        if self._queued - self._settled > _MOST_UNSENT:  # the producer's own queue has no bound
+            self._failed("too many are waiting")
+            return
+        facts = {"reason": reason, "detail": detail, "size": len(value)}
+        facts |= {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        headers = [(name, str(fact).encode()) for name, fact in facts.items()]
+        try:
+            sent = self._producer.send(self._topic, value[:_LONGEST], record.key, headers)
+        except KafkaError as error:
+            self._failed(error)
+        else:
+            self._queued += size
+            sent.add_errback(self._failed).add_both(self._settle, size)
+
+    def close(self) -> None:
+        try:
+            self._producer.close(2)
+        except KafkaError as error:
+            self._failed(error)
+
+    def _settle(self, size: int, _: object) -> None:
+        self._settled += size
+
+    def _failed(self, cause: object) -> None:
+        log.warning("a refused message did not reach the dead-letter topic", extra={"cause": cause})

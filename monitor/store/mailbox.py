@@ -1,0 +1,73 @@
+"""Requests between replicas, over a topic that they all read."""
+
+import logging
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from kafka import KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+
+from monitor.config.connect import connect
+from monitor.config.kafka import Kafka
+from monitor.core.errors import MonitorError
+from monitor.store.partitions import Tail, kafka_errors
+from monitor.store.records import seal, unseal
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 6
+_ASK, _ANSWER = "ask", "answer"
+
+
+class Mailbox:
+    def __init__(
+        self, kafka: Kafka, partition: TopicPartition, answer: Callable[[bytes], bytes | None]
+    ) -> None:
+        self._kafka, self._partition, self._answer = kafka, partition, answer
+        self._waiting: dict[str, queue.SimpleQueue[bytes]] = {}
+        self._stopping = threading.Event()
+        self._producer = connect(KafkaProducer, kafka, max_block_ms=_WAIT_SECONDS * 1000)
+        threading.Thread(target=self._listen, name="mailbox", daemon=True).start()
+
+    def ask(self, request: bytes) -> Iterator[bytes]:
+        name, deadline = uuid.uuid4().hex, time.monotonic() + _WAIT_SECONDS
+        answers = self._waiting[name] = queue.SimpleQueue()
+        try:
+            self._send(f"{_ASK} {name}", request)
+            with suppress(queue.Empty):
+                while True:
+                    yield answers.get(timeout=max(0, deadline - time.monotonic()))
+        finally:
+            del self._waiting[name]
+
+    def close(self) -> None:
+        self._stopping.set()
+        with suppress(KafkaError):
+            self._producer.close(0)
+
+    def _send(self, key: str, letter: bytes) -> None:
+        with kafka_errors("reach the other replicas"):
+            self._producer.send(self._partition.topic, seal(letter, key), key.encode(), partition=0)
+
+    def _listen(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                with closing(Tail(self._kafka, self._partition)) as tail:
+                    tail.seek(tail.end())
+                    while not self._stopping.is_set():
+                        for read in tail.poll(500):
+                            self._open(read.key, unseal(read.value, bytes, read.key))
+            except (MonitorError, ValueError) as error:
+                log.warning("cannot hear the other replicas", extra={"cause": error})
+                self._stopping.wait(1)
+
+    def _open(self, key: str, letter: bytes | None) -> None:
+        kind, _, name = key.partition(" ")
+        if letter and kind == _ASK and (answer := self._answer(letter)):
+            self._send(f"{_ANSWER} {name}", answer)
+        elif letter and kind == _ANSWER and (answers := self._waiting.get(name)):
+            answers.put(letter)

@@ -1,0 +1,85 @@
+import json
+import subprocess
+import sys
+import uuid
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import count
+
+import pytest
+import yaml
+from kafka import KafkaProducer
+
+from tests.support.daemon import Monitor, merged, receiver
+from tests.support.traffic import comparable, fleet
+
+DETECTION = {"rules": [{"match": "load", "no_data": "1h"}]}
+
+
+@dataclass(frozen=True)
+class Story:
+    """Messages, and the events that `monitor replay` makes of them."""
+
+    messages: list
+    events: set
+
+    def told(self, monitor, webhook):
+        """Wait for every event, and check that no other came."""
+        monitor.until(
+            lambda: comparable(webhook.alerts()) >= self.events or self._strays(webhook), "the events"
+        )
+        assert comparable(webhook.alerts()) == self.events
+        assert "Traceback" not in monitor.log()
+
+    def _strays(self, webhook):
+        return comparable(webhook.alerts()) - self.events
+
+
+@pytest.fixture(scope="session")
+def story(tmp_path_factory):
+    folder, messages = tmp_path_factory.mktemp("story"), fleet()
+    (folder / "points.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
+    (folder / "monitor.yaml").write_text(yaml.safe_dump(DETECTION))
+    flags = ["--config", folder / "monitor.yaml", "--alerts", folder / "alerts.jsonl"]
+    subprocess.run([sys.executable, "-m", "monitor", "replay", folder / "points.jsonl", *flags], check=True)
+    events = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
+    assert len(events) > 40 and {event["kind"] for event in events} == {"anomaly", "no_data"}
+    return Story(messages, comparable(events))
+
+
+@pytest.fixture
+def deploy(kafka, webhook, tmp_path):
+    """Makes a monitor, not yet started, that reads a topic and tells the webhook, with short waits."""
+    group, names = f"monitor-{uuid.uuid4().hex[:8]}", count()
+    with ExitStack() as monitors:
+
+        def make(topic, **changes):
+            settings = DETECTION | {
+                "kafka": {"brokers": kafka.address, "topics": topic, "group": group, "timeout": "3s"},
+                "pipeline": {"lateness": "500ms"},
+                "alerts": {"max_age": "5000w", "receivers": [receiver(webhook)]},
+            }
+            monitor = Monitor(tmp_path / f"monitor-{next(names)}", merged(settings, changes))
+            monitors.callback(monitor.kill)
+            return monitor
+
+        yield make
+
+
+@pytest.fixture
+def send(kafka):
+    """Sends through one lasting producer. Unkeyed messages go to each partition in turn, seven at a time."""
+    with closing(KafkaProducer(bootstrap_servers=kafka.address, linger_ms=5, batch_size=1 << 18)) as producer:
+
+        def send(topic, messages, keyed=False):
+            partitions, sent = len(producer.partitions_for(topic)), []
+            for number, message in enumerate(messages):
+                key = json.dumps(message["labels"]).encode() if keyed else None
+                payload = message if isinstance(message, bytes) else json.dumps(message).encode()
+                sent.append(
+                    producer.send(topic, payload, key, partition=None if keyed else number // 7 % partitions)
+                )
+            producer.flush()
+            assert all(future.get() for future in sent)
+
+        yield send
