@@ -101,6 +101,46 @@
 ## Alerts
 ## -----------------------------------------------------------------------------
 
+## With no receiver the daemon is a trial: it only records what it would have sent. See docs/alerts.md.
+# alerts:
+##   Short for a webhook receiver with every default; the same as --webhook.
+#   webhook: {env: ALERT_WEBHOOK_URL}
+##   A new deployment does not page for incidents that ended longer than this before its first start.
+#   max_age: 1h
+##   An alert goes to every receiver that wants it.
+#   receivers:
+#     - type: pagerduty
+#       routing_key: {file: /run/secrets/pagerduty}
+#       severities: [critical]
+#       close_on: [recovered]
+#     - type: slack
+#       url: {env: SLACK_URL}
+##       Routing and pace can be set on any receiver. These are Slack's defaults, but for the matchers.
+#       match: '{team="payments"}'
+#       exclude: ['{env="staging"}']
+#       group_wait: 5s
+#       group_max_wait: 1m
+#       storm_window: 5m
+#       storm_interval: 1m
+#       hourly_cap: 30
+#       timeout: 10s
+##     List each replica of Alertmanager as a receiver, with its own name.
+#     - type: alertmanager
+#       url: http://alertmanager:9093
+#       resend: 1m
+#     - type: webhook
+#       name: tickets
+#       url: https://tickets.example.com/api/issues
+#       secret: {env: TICKETS_SIGNING_SECRET}
+#       headers:
+#         Authorization: {env: TICKETS_AUTHORIZATION}
+#       template:
+#         key: '${alert.id}'
+#         state: '${alert.status}'
+#         title: '${alert.summary}'
+#     - type: kafka
+#       topic: anomaly-alerts
+
 
 ## -----------------------------------------------------------------------------
 ## Serving: metrics, the page and the API
