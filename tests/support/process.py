@@ -1,5 +1,6 @@
 """A server in a child process, which can be stopped, killed and started again."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,6 +25,8 @@ class Server:
         self.directory = Path(directory).absolute()
         self.directory.mkdir(parents=True, exist_ok=True)
         self.process = None
+        self.environment = {}
+        """Variables that are laid over this process's own."""
         self._log = self.directory / f"{type(self).__name__.lower()}.log"
 
     def command(self):
@@ -39,7 +42,9 @@ class Server:
     def start(self, timeout=180.0):
         command = [str(word) for word in self.command()]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | self.environment
+            )
         try:
             wait_until(lambda: not self.running or self.ready(), timeout, what="it to be ready")
             if not self.running:
