@@ -72,10 +72,11 @@ class Board:
                 trace.record(self._heads, self._traces, slots, result.rows, now // self._hold, history_before)
             for event in result.events:
                 self._note(event)
+            dropped = {unit.partition(":")[2] for unit in result.dropped}
             for key in result.retired:
+                if key in dropped:  # any incident still open has gone to another replica
+                    self._incidents.disown(key)
                 self._retire(key)
-            for unit in result.dropped:
-                self._disown(unit.partition(":")[2])
 
     def restore(self, events: Iterable[Event]) -> None:
         """Learn what was firing before a restart from the event log, oldest first."""
@@ -178,7 +179,3 @@ class Board:
                 self._heads["present"][self._slots[key]] = False
         elif key in self._slots:
             self._remove(key)
-
-    def _disown(self, key: str) -> None:
-        self._incidents.disown(key)
-        self._retire(key)

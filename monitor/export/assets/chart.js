@@ -93,11 +93,12 @@ function incidentSpan(incident, now) {
   return [Date.parse(incident.starts_at), incident.ends_at ? Date.parse(incident.ends_at) : now];
 }
 
-function sparkline(values) {
+/** With a line's expected range in its scale, ordinary noise looks as calm as it is. */
+function sparkline({ spark: values, ...line }) {
   const [width, height] = [120, 28];
-  const [low, high] = [least(values), most(values)];
+  const [low, high] = valueDomain([...values.map((value) => ({ value })), { lower: line.lower, upper: line.upper }]);
   const x = scale([0, Math.max(1, values.length - 1)], [2, width - 2]);
-  const y = high > low ? scale([low, high], [height - 2, 2]) : () => height / 2;
+  const y = scale([low, high], [height, 0]);
   const path = values.map((v, i) => `${i ? "L" : "M"}${x(i).toFixed(1)} ${y(v).toFixed(1)}`).join("");
   return svg("svg", { class: "spark", viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, svg("path", { d: path }));
 }
@@ -246,7 +247,7 @@ class Chart {
       svg("path", { class: "expected", d: linePath(points, "expected", x, y) }),
       svg("path", { class: dense ? "value dense" : "value", d: linePath(points, "value", x, y) }),
       points
-        .filter((point) => point.state === "anomalous")
+        .filter((point) => point.score > 1 && ["anomalous", "pending"].includes(point.state))
         .map((point) => svg("circle", { class: "anomaly", cx: x(point.time), cy: y(point.value), r: dense ? 2 : 2.6 })),
     ];
   }
@@ -267,7 +268,7 @@ class Chart {
     show(
       this.buttons,
       el("span", { class: "hint" }, "Drag to zoom"),
-      offered.map(([text, range]) =>
+      (offered.length > 1 || this.zoom) && offered.map(([text, range]) =>
         el("button", { "aria-pressed": String(range === current), onclick: () => this.setSpan(range) }, text)),
     );
   }

@@ -11,7 +11,7 @@ const NAME_COLUMN = ["Series", seriesLink];
 const LIVE_COLUMNS = [
   NAME_COLUMN,
   ["State", (line) => pill(line.firing && line.state !== "no_data" ? "firing" : line.state), "tight"],
-  ["Recent", (line) => sparkline(line.spark), "tight wide"],
+  ["Recent", sparkline, "tight wide"],
   ["Value", valueText, "number"],
   ["Expected range", bandText, "number wide"],
   ["Score", (line) => scoreText(line.score), "number"],
@@ -19,7 +19,7 @@ const LIVE_COLUMNS = [
 const REPORT_COLUMNS = [
   NAME_COLUMN,
   ["Season", (line) => (line.model ? seasonText(line.model.seasons) : "–"), "tight wide"],
-  ["Shape", (line) => sparkline(line.spark), "tight wide"],
+  ["Shape", sparkline, "tight wide"],
   ["Points", (line) => count(line.scored), "number wide"],
   ["Incidents", (line) => count(line.incident_count), "number"],
   ["Highest score", (line) => scoreText(line.score), "number"],
@@ -63,9 +63,9 @@ function firingItem(incident) {
     el(
       "div", { class: "text" },
       pipeline ? el("span", { class: "name" }, "The monitor's pipeline") : seriesLink(incident),
-      el("p", {}, incident.summary),
+      el("p", {}, shortSummary(incident)),
     ),
-    incident.spark.length > 1 && sparkline(incident.spark),
+    incident.spark.length > 1 && sparkline(incident),
     el(
       "div", { class: "aside" },
       el("div", {}, incident.silenced && pill("quiet", "silenced"), pill(incident.severity)),
@@ -94,27 +94,21 @@ function incidentList(status, limit, kind, item, none) {
 }
 
 function liveOverview() {
-  const [head, silenced] = [el("div", { class: "stack" }), el("div", { class: "stack" })];
+  const [head, silenced, notices] = [stack(), stack(), el("div")];
   const series = seriesCard(LIVE_COLUMNS);
   const firing = incidentList("firing", 10, "items firing-list", firingItem, "Nothing is firing.");
   const ended = incidentList("resolved", 6, "items", endedItem, "No incident has ended yet.");
-  const notices = pagedList(
-    positions.notices, 6,
-    async ({ offset, limit }) => {
-      const { notifications } = await source.notifications();
-      return { total: notifications.length, shown: notifications.slice(offset, offset + limit) };
-    },
-    ({ shown }) => (shown.length ? noticeList(shown) : empty("None yet.")),
-  );
+  const refreshNotices = refresher(source.notifications, ({ notifications }) =>
+    show(notices, notifications.length ? pagedItems(positions.notices, 6, notifications, noticeList) : empty("None yet.")));
   const refreshSilences = refresher(source.silences, ({ silences }) =>
     show(silenced, silences.length > 0 && card("Silences", silenceTable(silences))));
   return {
     content: [
       head, card("Firing", firing.element), series.element,
-      el("div", { class: "columns" }, card("Recently ended", ended.element), card("Notifications", notices.element)),
+      el("div", { class: "columns" }, card("Recently ended", ended.element), card("Notifications", notices)),
       silenced,
     ],
-    refresh: () => Promise.all([firing.refresh(), series.refresh(), ended.refresh(), notices.refresh(), refreshSilences()]),
+    refresh: () => Promise.all([firing.refresh(), series.refresh(), ended.refresh(), refreshNotices(), refreshSilences()]),
     setStatus(status) {
       const trial = "No receiver is configured, so nobody is paged. What would have been sent is under Notifications.";
       show(
@@ -133,16 +127,16 @@ function liveOverview() {
 }
 
 function reportOverview() {
-  const summary = source.status();
+  const { summary } = source;
   const series = seriesCard(REPORT_COLUMNS);
   const columns = [
     ["Began", (incident) => moment(incident.starts_at), "tight"],
-    ["Incident", (incident) => [seriesLink(incident, incident.id), el("p", {}, incident.summary)]],
+    ["Incident", (incident) => [seriesLink(incident, incident.id), el("p", {}, shortSummary(incident))]],
     ["Outcome", incidentOutcome, "tight wide"],
     ["Score", (incident) => scoreText(incident.score), "number"],
   ];
-  const incidents = pagedList(positions.resolved, 10, source.incidents, (page) =>
-    (page.total ? table(columns, page.incidents) : empty("Nothing would have paged.")));
+  const incidents = pagedItems(positions.resolved, 10, source.incidents, (shown) =>
+    (shown.length ? table(columns, shown) : empty("Nothing would have paged.")));
   const charts = source.search({ q: "", offset: 0, limit: CHARTS_IN_OVERVIEW }).series.map((line) => {
     const chart = new Chart({ height: summary.series > 1 ? 290 : 400, follows: false });
     chart.update(source.detail(line));
@@ -158,8 +152,8 @@ function reportOverview() {
         summary.points ? [`From ${dateText(summary.first)}`, durationText(summary.last - summary.first)] : ["Span", "–"],
       ]),
       summary.left_out.map((text) => el("p", { class: "banner" }, text)),
-      charts, card("Incidents", incidents.element), series.element,
+      charts, card("Incidents", incidents), series.element,
     ],
-    refresh: () => Promise.all([incidents.refresh(), series.refresh()]),
+    refresh: series.refresh,
   };
 }

@@ -3,6 +3,7 @@
 const OUTCOMES = { sent: "sent", trial: "would have been sent" };
 
 const pill = (kind, text = words(kind)) => el("span", { class: `pill ${kind}` }, text);
+const stack = () => el("div", { class: "stack" });
 const empty = (text) => el("p", { class: "empty" }, text);
 const facts = (pairs) => el("dl", {}, pairs.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 const moment = (time) => el("time", { datetime: time, title: `${timeText(time, true)} UTC` }, timeText(time));
@@ -37,27 +38,42 @@ function table(columns, items) {
   );
 }
 
+function pager({ offset, limit, total }, turnTo) {
+  const turn = (text, to, disabled) => el("button", { disabled, onclick: () => turnTo(to) }, text);
+  return total > limit && el(
+    "nav", { class: "pager" },
+    el("span", {}, `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`),
+    turn("Previous", offset - limit, offset === 0),
+    turn("Next", offset + limit, offset + limit >= total),
+  );
+}
+
 /** A list that is loaded one page at a time. `position` holds its offset, and outlives the view. */
 function pagedList(position, limit, load, draw) {
   const element = el("div");
-  const turn = (text, offset, disabled) =>
-    el("button", { disabled, onclick: () => guarded(() => ((position.offset = offset), refresh())) }, text);
+  function turnTo(offset) {
+    position.offset = offset;
+    guarded(refresh);
+  }
   const refresh = refresher(
-    async () => ({ offset: position.offset, ...(await load({ offset: position.offset, limit })) }),
-    (page) => {
-      const { offset, total } = page;
-      if (offset && offset >= total) return void guarded(() => ((position.offset = 0), refresh()));
-      const pager = el(
-        "nav", { class: "pager" },
-        el("span", {}, `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`),
-        turn("Previous", offset - limit, offset === 0),
-        turn("Next", offset + limit, offset + limit >= total),
-      );
-      show(element, draw(page), total > limit && pager);
-    },
+    async () => ({ offset: position.offset, limit, ...(await load({ offset: position.offset, limit })) }),
+    (page) => (page.offset && page.offset >= page.total ? turnTo(0) : show(element, draw(page), pager(page, turnTo))),
   );
   return { element, refresh };
 }
+
+/** The same for items that are at hand. */
+function pagedItems(position, limit, items, draw) {
+  const element = el("div");
+  function turnTo(wanted) {
+    const offset = (position.offset = wanted < items.length ? wanted : 0);
+    return show(element, draw(items.slice(offset, offset + limit)), pager({ offset, limit, total: items.length }, turnTo));
+  }
+  return turnTo(position.offset);
+}
+
+/** For places where the series' labels are on show already. */
+const shortSummary = ({ summary, series, name }) => summary.replace(series, () => name);
 
 function incidentOutcome(incident) {
   if (!incident.ends_at) return pill("firing");

@@ -22,7 +22,7 @@ function incidentEvidence(incident) {
   };
   const runbook = /^https?:\/\//i.test(incident.runbook) && el("a", { href: incident.runbook, rel: "noreferrer" }, "Runbook");
   return [
-    el("div", { class: "text" }, incident.summary),
+    el("div", { class: "text" }, shortSummary(incident)),
     el(
       "div", { class: "meta" },
       listed("Detectors", incident.detectors, scoreText),
@@ -33,7 +33,8 @@ function incidentEvidence(incident) {
 }
 
 function seriesView(parameters) {
-  const [head, rest] = [el("div", { class: "stack" }), el("div", { class: "stack" })];
+  const [head, rest] = [stack(), stack()];
+  const [incidentPage, noticePage] = [{ offset: 0 }, { offset: 0 }];
   const chart = new Chart({ height: 400, follows: source.live });
   const chartCard = el("section", { class: "card", hidden: true }, chart.element);
   let wanted = parameters.incident;
@@ -61,7 +62,7 @@ function seriesView(parameters) {
       el("h1", {}, seriesName(detail), pill(detail.firing ? "firing" : detail.state)),
       el(
         "div", { class: `verdict card${detail.firing ? " alarmed" : ""}` },
-        el("div", { class: "why" }, detail.why.map((sentence) => el("p", {}, sentence))),
+        el("div", { class: "why" }, detail.why.map((sentence) => el("p", {}, shortSummary({ ...detail, summary: sentence })))),
         source.live && tiles(latest),
       ),
     );
@@ -71,10 +72,11 @@ function seriesView(parameters) {
     wanted = null;
     show(
       rest,
-      detail.incidents.length > 0 && card("Incidents", table(incidentColumns, detail.incidents)),
       modelFacts(detail),
+      detail.incidents.length > 0 &&
+        card("Incidents", pagedItems(incidentPage, 5, detail.incidents, (shown) => table(incidentColumns, shown))),
       detail.silences?.length > 0 && card("Silences", silenceTable(detail.silences)),
-      detail.notifications?.length > 0 && card("Notifications", noticeList(detail.notifications)),
+      detail.notifications?.length > 0 && card("Notifications", pagedItems(noticePage, 5, detail.notifications, noticeList)),
     );
   }
 

@@ -23,15 +23,15 @@ const liveSource = {
 
 function embeddedSource(report) {
   const folded = (text) => text.toLowerCase().replace(/["\\]/g, "");
-  const page = (name, items, { offset, limit }) => ({ total: items.length, [name]: items.slice(offset, offset + limit) });
   return {
     live: false,
-    status: () => report.summary,
-    incidents: (parameters) => page("incidents", report.incidents, parameters),
-    search(parameters) {
-      const wanted = folded(parameters.q).split(/\s+/);
+    summary: report.summary,
+    incidents: report.incidents,
+    search({ q, offset, limit }) {
+      const wanted = folded(q).split(/\s+/);
       const matches = (line) => wanted.every((word) => folded(`${line.series} ${line.source ?? ""}`).includes(word));
-      return page("series", report.series.filter(matches), parameters);
+      const found = report.series.filter(matches);
+      return { total: found.length, series: found.slice(offset, offset + limit) };
     },
     detail({ series, source }) {
       const same = (item) => item.series === series && (item.source ?? null) === (source ?? null);
