@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,12 +122,12 @@ class Board:
 
     def _slots_for(self, result: Result) -> NDArray[np.int32]:
         keys = result.keys
+        with suppress(KeyError):  # one tight loop of look-ups, whose cache misses overlap
+            return np.array(itemgetter(*keys)(self._slots), np.int32, ndmin=1)
         slots = np.fromiter(map(self._slots.get, keys, repeat(_UNKNOWN)), np.int32, len(keys))
-        if slots.min() == _UNKNOWN:
-            used = np.zeros(len(keys), np.bool_)
-            used[result.rows["series"]] = True
-            new = np.flatnonzero(used & (slots == _UNKNOWN))
-            slots[new] = self._admit([keys[i] for i in new.tolist()])
+        used = np.bincount(result.rows["series"], minlength=len(keys)) > 0
+        new = np.flatnonzero(used & (slots == _UNKNOWN))
+        slots[new] = self._admit([keys[i] for i in new.tolist()])
         return slots
 
     def _admit(self, keys: list[str]) -> list[int]:

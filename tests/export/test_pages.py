@@ -133,6 +133,7 @@ def test_the_page_follows_the_daemon_and_says_when_it_cannot(page):
         page.clock.fast_forward(5000)
         expect(section(page, "Firing")).to_contain_text("host=a")
         expect(page.get_by_role("alert")).to_contain_text("no broker answers")
+    page.clock.fast_forward(5000)
     expect(page.get_by_role("alert")).to_contain_text("this page is out of date")
 
 

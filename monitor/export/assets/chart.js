@@ -5,6 +5,8 @@ const SCORE_HEIGHT = 64;
 const CHARACTER_WIDTH = 7;
 const TICK_SPACING = 100;
 const GAP_FACTOR = 4;
+const FAR_OFF_SCREEN = 1e6;
+const LARGEST_VALUE = 1e300;
 const TIME_STEPS = [
   ...[1, 5, 15, 30].map((n) => n * SECOND),
   ...[1, 2, 5, 10, 15, 30].map((n) => n * MINUTE),
@@ -17,7 +19,9 @@ const LEGEND = [
   ["incident", "Incident"], ["history", "Learned history"],
 ];
 
-const scale = ([from, to], [start, end]) => (v) => start + ((v - from) / (to - from)) * (end - start);
+const clamp = (v, low, high) => Math.min(high, Math.max(low, v));
+const scale = ([from, to], [start, end]) => (v) =>
+  clamp(start + ((v - from) / (to - from)) * (end - start), -FAR_OFF_SCREEN, FAR_OFF_SCREEN);
 const least = (numbers) => numbers.reduce((a, b) => Math.min(a, b), Infinity);
 const most = (numbers) => numbers.reduce((a, b) => Math.max(a, b), -Infinity);
 const known = (points, ...fields) => fields.flatMap((f) => points.map((p) => p[f])).filter((v) => v != null);
@@ -59,11 +63,11 @@ function areaPath(points, fields, x, top, bottom) {
 
 /** The values, and the band as far as it does not flatten them. */
 function valueDomain(points) {
-  const values = known(points, "value");
+  const values = known(points, "value").map((v) => clamp(v, -LARGEST_VALUE, LARGEST_VALUE));
   if (!values.length) return [0, 1];
   const [low, high] = [least(values), most(values)];
-  const reach = high > low ? 1.5 * (high - low) : Infinity;
-  const band = known(points, "lower", "upper").map((v) => Math.min(high + reach, Math.max(low - reach, v)));
+  const reach = high > low ? 1.5 * (high - low) : LARGEST_VALUE;
+  const band = known(points, "lower", "upper").map((v) => clamp(v, low - reach, high + reach));
   const [bottom, top] = [Math.min(low, least(band)), Math.max(high, most(band))];
   const pad = (top - bottom) * 0.06 || Math.abs(top) * 0.05 || 1;
   return [bottom - pad, top + pad];
@@ -206,7 +210,7 @@ class Chart {
     return {
       left, right, top: MARGIN.top, valueBottom, scoreTop, bottom, ticks, highest,
       x: scale(span, [left, right]),
-      timeAt: scale([left, right], span),
+      timeAt: (at) => span[0] + ((at - left) / (right - left)) * (span[1] - span[0]),
       y: scale(domain, [valueBottom, MARGIN.top]),
       yScore: (score) => logScore(Math.log1p(Math.max(0, score))),
     };
@@ -275,7 +279,7 @@ class Chart {
 
   position(event) {
     const offset = event.clientX - this.canvas.getBoundingClientRect().left;
-    return Math.min(this.layout.right, Math.max(this.layout.left, offset));
+    return clamp(offset, this.layout.left, this.layout.right);
   }
 
   press(event) {

@@ -19,7 +19,7 @@ function tiles(entries) {
 
 function seriesName({ name, labels, source: file }) {
   const chip = ([label, value]) => el("span", { class: "label" }, el("bdi", {}, label), "=", el("bdi", {}, value));
-  const origin = file && el("span", { class: "label origin" }, file);
+  const origin = file && el("span", { class: "origin" }, file);
   return el("span", { class: "series-name" }, el("bdi", { class: "name" }, name), Object.entries(labels).map(chip), origin);
 }
 
