@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import control, evaluate, outliers, replay, run
+from monitor.cli import control, demo, evaluate, outliers, replay, run
 from monitor.core.errors import MonitorError
 
 
@@ -24,7 +24,7 @@ def main() -> None:
 
 for _command in (
     run.run,
-    # demo
+    demo.demo,
     replay.replay,
     evaluate.evaluate,
     outliers.outliers,

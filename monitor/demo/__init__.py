@@ -1,0 +1,1 @@
+"""`monitor demo`: the daemon on a built-in fleet with planted incidents."""

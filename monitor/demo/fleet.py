@@ -1,0 +1,181 @@
+"""The demo's metrics: a small online shop, and the faults that are planted in it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count, takewhile
+from threading import Event
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND, wall_clock
+from monitor.core.matcher import Matcher
+from monitor.core.series import series_key
+
+STEP = 15 * SECOND
+HISTORY = 4 * DAY
+
+_REQUESTS_AT_PEAK = {"storefront": 900.0, "search": 320.0, "checkout": 60.0}
+_LATENCY = {"storefront": 0.12, "search": 0.21, "checkout": 0.34}
+_ERROR_SHARE = 0.004
+_HOSTS = {f"web-{number}": "a" if number <= 4 else "b" for number in range(1, 9)}
+_GIB = 2.0**30
+_CHUNK = 2 * HOUR
+_IDLE_SECONDS = 0.25
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`effect` maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones."""
+
+    story: str
+    series: Matcher
+    effect: Callable[[Values, Values], Values]
+    duration: int = 4 * MINUTE
+
+
+@dataclass(frozen=True)
+class Incident:
+    fault: Fault
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.fault.duration
+
+
+_FAULTS = (
+    Fault(
+        "web-3 leaks memory until it is restarted",
+        Matcher('memory_used_bytes{host="web-3"}'),
+        lambda healthy, progress: healthy + 3 * _GIB * progress,
+        40 * MINUTE,
+    ),
+    Fault(
+        "a bad deploy makes storefront requests fail",
+        Matcher('http_errors_total{service="storefront"}'),
+        lambda healthy, _: 12 * healthy + 300,
+    ),
+    Fault(
+        "a payment provider fails and orders halve",
+        Matcher("orders_per_minute"),
+        lambda healthy, _: np.round(0.5 * healthy),
+    ),
+    Fault(
+        "a cold cache slows search",
+        Matcher('http_latency_p95_seconds{service="search"}'),
+        lambda healthy, progress: healthy * (4 - 2 * progress),
+    ),
+    Fault(
+        "a backup job loads every host in zone b",
+        Matcher('cpu_percent{zone="b"}'),
+        lambda healthy, _: healthy + 30,
+    ),
+    Fault(
+        "a broken link cuts the traffic to checkout",
+        Matcher('http_requests_total{service="checkout"}'),
+        lambda healthy, _: np.round(0.3 * healthy),
+    ),
+    Fault(
+        "a stuck worker lets the e-mail queue grow",
+        Matcher("queue_depth"),
+        lambda healthy, progress: np.round(healthy + 100 + 900 * progress),
+    ),
+    Fault(
+        "a runaway process takes web-2's processor",
+        Matcher('cpu_percent{host="web-2"}'),
+        lambda healthy, _: 95 + healthy / 20,
+    ),
+)
+_OPENING = (-3 * HOUR, -50 * MINUTE, -1 * MINUTE, 30 * SECOND, 2 * MINUTE)
+"""When the first faults begin, from the demo's start: two are over, one is under way, more are to come."""
+_GAP = 5 * MINUTE
+
+
+def incidents(start: int) -> Iterator[Incident]:
+    """The endless plan of a demo that starts at `start`, in time order."""
+    for number in count():
+        listed = min(number, len(_OPENING) - 1)
+        begins = start + _OPENING[listed] + (number - listed) * _GAP
+        fault = _FAULTS[number if number < len(_FAULTS) else 1 + (number - 1) % (len(_FAULTS) - 1)]
+        yield Incident(fault, begins - begins % STEP)
+
+
+def planted(start: int, key: str, time: int) -> Incident | None:
+    """The incident that affects a series at a time, if any."""
+    begun = takewhile(lambda incident: incident.start <= time, incidents(start))
+    return next((i for i in begun if time <= i.end and i.fault.series.matches_key(key)), None)
+
+
+class Shop:
+    """Makes the points in time order: those after `since`, or else the whole history first."""
+
+    def __init__(self, start: int, since: int = NEVER) -> None:
+        first = max(start - HISTORY, since + STEP)
+        self.next_time = first - first % STEP
+        self._plan = incidents(start)
+        self._upcoming = next(self._plan)
+        self._under_way: list[Incident] = []
+        self._random = np.random.default_rng(self.next_time)
+        self._totals: dict[str, float] = {}
+
+    def live(self, stopping: Event) -> Iterator[Batch]:
+        """The history as quickly as it is taken, and then the present, until `stopping` is set."""
+        while not stopping.is_set():
+            if self.next_time > wall_clock():
+                stopping.wait(_IDLE_SECONDS)
+            yield self.until(min(wall_clock(), self.next_time + _CHUNK))
+
+    def until(self, end: int) -> Batch:
+        """The points that have not been made yet, up to and including the time `end`."""
+        times = np.arange(self.next_time, end + 1, STEP)
+        if not len(times):
+            return Batch.tick(end)
+        self.next_time = int(times[-1]) + STEP
+        columns = self._healthy(times)
+        self._plant(times, columns)
+        for key in filter(Matcher("*_total").matches_key, columns):
+            columns[key] = self._totals.get(key, 0.0) + columns[key].cumsum()
+            self._totals[key] = columns[key][-1]
+        index = np.tile(np.arange(len(columns), dtype=np.int32), len(times))
+        values = np.column_stack(list(columns.values())).ravel().round(4)
+        return Batch(list(columns), index, times.repeat(len(columns)), values, end)
+
+    def _healthy(self, times: NDArray[np.int64]) -> dict[str, Values]:
+        """Each series' values; for a counter, what it gains in each step."""
+        angle = 2 * np.pi * (times % DAY) / DAY
+        load = 0.62 - 0.3 * np.cos(angle - 0.9) - 0.08 * np.cos(2 * angle - 0.6)
+
+        def noisy(values: Values | float, spread: float) -> Values:
+            return values * self._random.lognormal(0, spread, len(times))
+
+        def counted(mean: Values) -> Values:
+            return self._random.poisson(mean).astype(np.float64)
+
+        columns = {"orders_per_minute": counted(600 * load), "queue_depth": counted(10 + 40 * load)}
+        for service, peak in _REQUESTS_AT_PEAK.items():
+            labels = {"service": service}
+            requests = noisy(peak * load * STEP / SECOND, 0.02)
+            columns[series_key("http_requests_total", labels)] = counted(requests)
+            columns[series_key("http_errors_total", labels)] = counted(_ERROR_SHARE * requests)
+            latency = noisy(_LATENCY[service] * (0.8 + 0.3 * load), 0.05)
+            columns[series_key("http_latency_p95_seconds", labels)] = latency
+        for host, zone in _HOSTS.items():
+            labels = {"host": host, "zone": zone}
+            columns[series_key("cpu_percent", labels)] = noisy(8 + 50 * load, 0.04)
+            columns[series_key("memory_used_bytes", labels)] = noisy((5 + load) * _GIB, 0.005).round()
+        return columns
+
+    def _plant(self, times: NDArray[np.int64], columns: dict[str, Values]) -> None:
+        while self._upcoming.start <= times[-1]:
+            self._under_way.append(self._upcoming)
+            self._upcoming = next(self._plan)
+        self._under_way = [incident for incident in self._under_way if incident.end > times[0]]
+        for incident in self._under_way:
+            progress = (times - incident.start) / incident.fault.duration
+            during = (progress >= 0) & (progress < 1)
+            for key in filter(incident.fault.series.matches_key, columns):
+                columns[key][during] = incident.fault.effect(columns[key][during], progress[during])

@@ -1,0 +1,94 @@
+"""`monitor demo` as a user runs it."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import pytest
+from click.testing import CliRunner
+from kafka import KafkaConsumer, TopicPartition
+
+from monitor.cli import main
+from monitor.core.clock import wall_clock
+from monitor.demo.fleet import HISTORY, STEP
+from tests.support.demo import Demo
+from tests.support.ports import free_address
+from tests.support.wait import wait_until
+
+RULES = sorted((Path(__file__).parents[2] / "deploy" / "prometheus").glob("*.yaml"))
+
+
+def test_it_tells_of_planted_faults_serves_them_and_leaves_nothing_behind(tmp_path, webhook):
+    home = tmp_path / "home"
+    home.mkdir()
+    demo = Demo(tmp_path, "--webhook", webhook.url)
+    demo.environment = dict.fromkeys(["TMPDIR", "XDG_STATE_HOME", "MONITOR_STATE"], str(home))
+    demo.environment["MONITOR_BROKERS"] = free_address()  # a real deployment's, which it must leave alone
+    with demo:
+        wait_until(lambda: webhook.alerts(name="orders_per_minute", status="firing"))
+        metrics = demo.get("/metrics").text
+        assert list(home.iterdir())
+        assert demo.stop() == 0
+
+    assert f"http://{demo.address}/" in demo.log()
+    assert re.search(r"FIRING .*orders_per_minute.*\n +Planted: a payment provider fails", demo.log())
+    assert re.search(r"RESOLVED .*http_errors_total", demo.log())
+    assert 'anomaly_firing{metric="orders_per_minute"} 1' in metrics
+    assert list(home.iterdir()) == []
+
+    used = set(re.findall(r"\b(?:monitor|anomaly)_[a-z_]+", "".join(file.read_text() for file in RULES)))
+    assert used - set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE)) == set(), (
+        "rules name no such metric"
+    )
+
+
+def test_through_a_broker_it_alerts_alike_and_removes_its_topic(tmp_path, kafka):
+    def traces():
+        with kafka.admin() as admin:
+            return re.findall(r"monitor-demo-\w+", str([admin.list_topics(), admin.list_groups()]))
+
+    with Demo(tmp_path, "--brokers", kafka.address, until="Planted: a payment provider fails") as demo:
+        assert traces()
+        assert demo.stop() == 0
+    wait_until(lambda: not traces(), timeout=30, interval=0.5)
+
+
+def test_traffic_alone_goes_on_where_it_stopped(tmp_path, kafka):
+    topic = kafka.create_topic()
+    times = []
+    with closing(KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+
+        def reached(time):
+            for records in consumer.poll(200, 10_000).values():
+                times.extend(msgspec.json.decode(record.value)[0]["timestamp"] for record in records)
+            return times and times[-1] >= time
+
+        demo = Demo(tmp_path, "--traffic-only", "--brokers", kafka.address, "--topic", topic, until="Writing")
+        with demo:
+            wait_until(lambda: reached(0), interval=0)
+            assert demo.stop() == 0
+            demo.start()
+            wait_until(lambda: reached(wall_clock() - STEP), interval=0)
+
+    assert times == list(range(times[0], times[-1] + 1, STEP))
+    assert times[-1] - times[0] >= HISTORY - 2 * STEP
+
+
+def test_traffic_refuses_a_topic_of_real_data(tmp_path, kafka):
+    topic = kafka.create_topic(partitions=2)
+    kafka.produce(topic, [{"name": "cpu", "value": 1}], partition=1)
+    demo = Demo(tmp_path, "--traffic-only", "--brokers", kafka.address, "--topic", topic, until="Writing")
+    with pytest.raises(ChildProcessError, match="status 1"), demo:
+        pass
+    assert demo.log() == f"Error: the topic {topic} holds other data; give the demo its own --topic\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["--traffic-only"], "needs --brokers"), (["--topic", "metrics"], "goes with --traffic-only")],
+)
+def test_options_that_do_not_go_together_are_refused(arguments, cause):
+    outcome = CliRunner().invoke(main, ["demo", *arguments])
+    assert outcome.exit_code == 2 and cause in outcome.output

@@ -1,0 +1,49 @@
+"""The demo's shop: its points, and what the engine makes of them."""
+
+from itertools import pairwise, takewhile
+
+import numpy as np
+import pytest
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime
+from monitor.demo.fleet import HISTORY, STEP, Shop, incidents, planted
+from monitor.engine.engine import Engine
+
+START = 1_800_000_000_000
+
+
+def test_points_are_evenly_spaced_and_counters_never_fall_however_they_are_asked_for():
+    shop = Shop(START)
+    ends = [START - DAY, START - DAY, START - 1, START + 7, START + HOUR]
+    points = Batch.join([shop.until(end) for end in ends])
+
+    for series, key in enumerate(points.keys):
+        own = points.index == series
+        assert points.time[own].tolist() == list(range(START - HISTORY, START + HOUR + 1, STEP))
+        assert "_total" not in key or (np.diff(points.value[own]) >= 0).all()
+
+
+def test_it_goes_on_after_the_time_that_an_earlier_run_reached():
+    assert Shop(START, since=START - HOUR).until(START).time[0] == START - HOUR + STEP
+    assert Shop(START, since=START - 100 * DAY).until(START).time[0] == START - HISTORY
+
+
+def test_faults_keep_coming():
+    plan = list(takewhile(lambda incident: incident.start < START + DAY, incidents(START)))
+    live = [START, *(incident.start for incident in plan if incident.start > START), START + DAY]
+    assert max(later - earlier for earlier, later in pairwise(live)) <= 5 * MINUTE
+
+
+@pytest.mark.parametrize("start", [START, START + 2 * DAY + 13 * HOUR])
+def test_each_planted_fault_pages_and_little_else_does(start):
+    end = start + 40 * MINUTE
+    events = Engine(Settings()).process(Shop(start).until(end)).events
+    causes = [
+        planted(start, event.series, from_datetime(event.at)) for event in events if event.status == "firing"
+    ]
+
+    expected = takewhile(lambda incident: incident.end <= end, incidents(start))
+    assert [incident.fault.story for incident in expected if incident not in causes] == []
+    assert causes.count(None) <= 2
