@@ -12,6 +12,7 @@ EARLIEST = 946_684_800_000
 
 _ERA_GAP = 30 * DAY
 _ERA_GAP_STEPS = 10
+_HISTORY_TIMES = 10
 
 
 def now() -> int:
@@ -37,6 +38,7 @@ def plausible_in_history(time: NDArray[np.int64], now: int) -> NDArray[np.bool_]
     usual = np.quantile(steps, 0.5, method="lower") if len(steps) > 2 else 0
     era = np.concatenate([[0], np.cumsum(steps > max(_ERA_GAP, _ERA_GAP_STEPS * usual))])
     own = distinct[era == era[middle]]
-    if len(own) == 1 and allowed.any():
+    # A real history beside it shows that the middle comes from clocks that were never set.
+    if not plausible(own, now).any() and len(np.unique(time[allowed])) >= min(len(own), _HISTORY_TIMES):
         return allowed
     return allowed | ((time >= own[0]) & (time <= own[-1]))

@@ -15,7 +15,9 @@ TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "_time", "@timestam
 
 _SEPARATORS = ";\t,|"
 _SAMPLE_ROWS = 200
-_FIGURE = re.compile(r"[-+\N{MINUS SIGN}$€£]?[.,]?\d|[A-Za-z]{3,9},? \d.*\d{4}")
+_FIGURE = re.compile(r"[-+\N{MINUS SIGN}$€£]?[.,]?\d|[A-Za-z]{3,9},? \d.*\d{4}|[-+]?[Ii]nf(inity)?$")
+_NOT_A_UNIT = re.compile(r"^#\w| \d")
+"""A spreadsheet's error, or a number with a word before it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,10 @@ class _Row:
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+    def at(self, columns: list[int]) -> list[str]:
+        """Its cells in these columns, less those that have no value."""
+        return [self.cells[c] for c in columns if c < len(self.cells) and self.cells[c] not in MISSING]
 
 
 def find(names: Sequence[str], wanted: Iterable[str]) -> str | None:
@@ -67,15 +73,14 @@ def find_layout(head: str) -> Layout | None:
     rows = tries[separator]
     if not rows:
         return None
-    body = _first_full_row(rows)
+    figures = _figure_columns(rows)
+    body = _first_full_row(rows, figures)
     if body == 0:
-        names, first = [], 0
-        if _is_header(rows[0].cells):
-            names, first = rows[0].cells, 1
+        names, first = (rows[0].cells, 1) if _is_header(rows[0].cells) else ([], 0)
     else:
         header = max(range(body), key=lambda i: _likeness_to_header(rows[i]))
         names, first = rows[header].cells, header + 1
-        while first < body and not any(map(is_figure, rows[first].cells)):  # a row of units
+        if first < body and _gives_units(rows[first], figures):
             first += 1
     sample = [row.cells for row in rows[first:]]
     width = max(len(names), _usual_width(rows[first:]))
@@ -111,22 +116,32 @@ def _fit(rows: list[_Row]) -> tuple[int, int]:
     return widths.count(width), -sum('"' in cell for row in rows for cell in row.cells)
 
 
-def _first_full_row(rows: list[_Row]) -> int:
-    """The first row that has figures wherever the later rows have them."""
-    later = [row.cells for row in rows[len(rows) // 2 :]]
+def _figure_columns(rows: list[_Row]) -> list[int]:
+    """The columns that hold numbers or dates, judged well below any title."""
     votes: Counter[int] = Counter()
-    for cells in later:
-        for column, cell in enumerate(cells):
+    for row in rows[len(rows) // 2 :]:
+        for column, cell in enumerate(row.cells):
             votes[column] += 0 if cell in MISSING else 1 if is_figure(cell) else -1
-    columns = [column for column, vote in votes.items() if vote > 0]
-    if not columns:  # nothing but text: the header is the first row as wide as the table
+    return [column for column, vote in votes.items() if vote > 0]
+
+
+def _first_full_row(rows: list[_Row], figures: list[int]) -> int:
+    """The first row of data that has nothing but figures in the columns of figures."""
+    if not figures:  # the header is then the first row as wide as the table
         width = _usual_width(rows)
         return next(i for i, row in enumerate(rows) if len(row.cells) == width) + 1
-    for i, row in enumerate(rows):
-        cells = [row.cells[c] for c in columns if c < len(row.cells) and row.cells[c] not in MISSING]
-        if cells and all(map(is_figure, cells)) and len(row.cells) > columns[-1]:
+    fullest = max(range(len(rows)), key=lambda i: rows[i].filled)
+    named = rows[fullest].at(figures)
+    titles = fullest if len(named) == len(figures) and not any(map(is_figure, rows[fullest].cells)) else 0
+    for i, row in enumerate(rows[titles:], titles):
+        if (cells := row.at(figures)) and all(map(is_figure, cells)) and len(row.cells) > figures[-1]:
             return i
     return 1
+
+
+def _gives_units(row: _Row, figures: list[int]) -> bool:
+    cells = row.at(figures)
+    return bool(cells) and not any(map(is_figure, row.cells)) and not any(map(_NOT_A_UNIT.search, cells))
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,10 @@ _UNITS |= {"ns": 1e-9, "\N{GREEK SMALL LETTER MU}s": 1e-6, "us": 1e-6, "ms": 1e-
 _UNITS |= {"min": 60.0, "mins": 60.0, "hour": 3600.0, "hours": 3600.0, "day": 86400.0, "days": 86400.0}
 
 
-def read_numbers(cells: Sequence[str], separator: str) -> NDArray[np.float64]:
+def read_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]:
     """The numbers in one column's cells, in base units; NaN for a cell that is not one.
 
-    Raises ValueError if neither the cells nor the file's separator tell what a comma means.
+    Raises ValueError if neither the cells nor the file's decimal `mark` tell what a comma means.
     """
     plain = [unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
     values = np.array([_WORDS.get(cell.lower(), np.nan) for cell in plain], np.float64)
@@ -39,7 +39,7 @@ def read_numbers(cells: Sequence[str], separator: str) -> NDArray[np.float64]:
         for i, match in enumerate(map(_NUMBER.fullmatch, plain))
         if match and (unit := match[4].replace(" ", "")) in _UNITS
     }
-    comma = _has_decimal_comma([digits for _, digits, _, _ in found.values()], separator)
+    comma = _has_decimal_comma([digits for _, digits, _, _ in found.values()], mark)
     for i, (sign, digits, exponent, size) in found.items():
         if (_WITH_COMMA if comma else _WITH_POINT).fullmatch(digits):
             digits = digits.replace(".", "").replace(",", ".") if comma else digits.replace(",", "")
@@ -47,11 +47,21 @@ def read_numbers(cells: Sequence[str], separator: str) -> NDArray[np.float64]:
     return values
 
 
-def _has_decimal_comma(numbers: list[str], separator: str) -> bool:
+def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
+    """A file's decimal mark, judged by some of its cells. None if a comma in it could mean either."""
+    commas = [
+        cell for cell in (cell.lstrip("-") for cell in cells if "," in cell) if _WITH_COMMA.fullmatch(cell)
+    ]
+    if commas and (separator == ";" or not all(map(_WITH_POINT.fullmatch, commas))):
+        return ","
+    return "." if separator == "," else None
+
+
+def _has_decimal_comma(numbers: list[str], mark: str | None) -> bool:
     example = next((digits for digits in numbers if "," in digits), None)
-    if example is None:
+    if example is None and mark != ",":
         return False
     lead = sum(bool(_WITH_COMMA.fullmatch(n)) - bool(_WITH_POINT.fullmatch(n)) for n in numbers)
-    if lead == 0 and separator not in ",;":
+    if lead == 0 and mark is None:
         raise ValueError(f"the comma in {example!r} may mark decimals or thousands; export plain numbers")
-    return lead > 0 if lead else separator == ";"
+    return lead > 0 if lead else mark == ","

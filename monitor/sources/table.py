@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,14 @@ from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
 from monitor.sources.files import name_of, read_bytes
 from monitor.sources.layout import Layout, find_layout
-from monitor.sources.numbers import MISSING, read_numbers
+from monitor.sources.numbers import MISSING, decimal_mark, read_numbers
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 20
 _LINE_END = re.compile(rb"\r\n?|\n")
+_NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
+"""A character that no number, `nan`, `infinity`, `true` or `false` has."""
+_PROBES = 1000
 _FOOTERS = ("total", "totals", "grand total", "sum", "```")
 _DEFAULT_LIMITS = Limits()
 
@@ -61,11 +65,8 @@ def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
         names = _distinct_names(layout.names)
         as_text = set(text(names) if callable(text) else text)
         parse = partial(_parse, content, len(head[: layout.start].encode()), layout, names, source)
-        numeric = [name for i, name in enumerate(names) if name not in as_text and _looks_plain(layout, i)]
-        frame = parse(
-            dtype=dict.fromkeys(set(names).difference(numeric), "category"),
-            na_values=dict.fromkeys(names, ("",)) | dict.fromkeys(numeric, tuple(MISSING)),
-        )
+        mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
+        frame = _typed(parse, layout, names, as_text, mark or ".")
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
 
@@ -79,7 +80,7 @@ def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
     kept = _drop_filler(table)
     for name in loose:
         if name in table.frame and name not in as_text:
-            _to_numbers(table, name, layout.separator, source)
+            _to_numbers(table, name, mark, source)
     return table
 
 
@@ -95,7 +96,7 @@ def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
         elif kind.kind != "M":
             table.frame[name] = _tidy(frame[name])
             if name not in as_text:
-                _to_numbers(table, name, ",", "the data")
+                _to_numbers(table, name, ".", "the data")
     return table
 
 
@@ -147,12 +148,33 @@ def _parse(
         raise MonitorError(f"{source} is not CSV: {cause}") from None
 
 
-def _looks_plain(layout: Layout, column: int) -> bool:
-    """Whether a column's first cells are numbers that the fast parser reads."""
+def _typed(
+    parse: Callable[..., pd.DataFrame], layout: Layout, names: list[str], as_text: set[str], decimal: str
+) -> pd.DataFrame:
+    """Parse as numbers the columns whose first cells are plain ones, and the others as text."""
+    numeric, texts = [], {}
+    for column, name in enumerate(names):
+        sample = [cells[column] for cells in layout.sample if column < len(cells)]
+        if name not in as_text and _are_plain(sample, decimal):
+            numeric.append(name)
+        else:  # categories are faster if they are few, but pandas would turn `007` or `true` into its value
+            repetitive = 2 * len(set(sample)) <= len(sample)
+            texts[name] = "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
+    missing = dict.fromkeys(texts, ("",)) | dict.fromkeys(numeric, tuple(MISSING))
+    frame = parse(dtype=texts, na_values=missing, decimal=decimal)
+    kinds = frame.dtypes
+    if decimal == "," and (mixed := {name for name in numeric if kinds[name].kind not in "iuf"}):
+        return _typed(parse, layout, names, as_text | mixed, decimal)  # half parsed, they hold both marks
+    return frame
+
+
+def _are_plain(cells: list[str], decimal: str) -> bool:
+    if decimal == "," and any("." in cell for cell in cells):
+        return False
     try:
-        for cells in layout.sample:
-            if column < len(cells) and cells[column] not in MISSING:
-                float(cells[column])
+        for cell in cells:
+            if cell not in MISSING:
+                float(cell.replace(decimal, "."))
     except ValueError:
         return False
     return True
@@ -160,36 +182,41 @@ def _looks_plain(layout: Layout, column: int) -> bool:
 
 def _tidy(column: pd.Series) -> pd.Categorical:
     """Text without spaces around it, and with one spelling for each accented letter."""
-    cells = column.astype("category").array
-    tidy = [unicodedata.normalize("NFC", str(cell)).strip() or None for cell in cells.categories.tolist()]
-    codes, distinct = pd.factorize(np.array([*tidy, None], object))
-    return pd.Categorical.from_codes(codes[cells.codes], distinct)
+    codes, distinct = pd.factorize(column)
+    written = list(map(str, distinct.tolist()))
+    tidy = [unicodedata.normalize("NFC", cell).strip() or None for cell in written]
+    if tidy != written or distinct.inferred_type not in ("string", "categorical"):
+        merged, written = pd.factorize(np.array([*tidy, None], object))
+        codes = merged[codes]
+    return pd.Categorical.from_codes(codes, pd.Index(written, dtype=object))
 
 
 def _drop_filler(table: Table) -> NDArray[np.bool_]:
     """Remove empty rows, a row of totals, and empty columns that have no name. Tells which rows stay."""
     frame = table.frame
-    filled = frame.notna()
-    keep = filled.any(axis=1).to_numpy(copy=True)
+    filled = frame.notna().to_numpy()
+    keep = filled.any(axis=1)
     if keep.any():
         last = np.flatnonzero(keep)[-1]
-        first_cell = str(frame.iloc[last].dropna().iloc[0])
-        alone = (frame.iloc[:, filled.iloc[last].argmax()] == first_cell).sum() == 1
-        if first_cell.lower().rstrip(":") in _FOOTERS and alone:
+        column = frame.iloc[:, filled[last].argmax()]
+        first_cell = str(column.iloc[last])
+        if first_cell.lower().rstrip(":") in _FOOTERS and (column == first_cell).sum() == 1:
             keep[last] = False
             table.notes.append(f"the last row, {first_cell!r}, was left out")
-    empty = [name for name in table.unnamed if not filled[name].any()]
+    empty = [name for name in table.unnamed if not frame[name].count()]
     table.unnamed = [name for name in table.unnamed if name not in empty]
     table.frame = (frame if keep.all() else frame[keep].reset_index(drop=True)).drop(columns=empty)
     return keep
 
 
-def _to_numbers(table: Table, name: str, separator: str, source: str) -> None:
+def _to_numbers(table: Table, name: str, mark: str | None, source: str) -> None:
     """Turn a text column into numbers, if most of its cells are numbers."""
     column = table.frame[name].array
     cells = column.categories.tolist()
     try:
-        values = read_numbers(cells, separator)
+        if len(cells) > _PROBES and np.isnan(read_numbers(cells[:: len(cells) // _PROBES], ".")).all():
+            return
+        values = read_numbers(cells, mark)
     except ValueError as error:
         raise MonitorError(f"{source}, column {name!r}: {error}") from None
     uses = np.bincount(column.codes + 1, minlength=len(cells) + 1)[1:]

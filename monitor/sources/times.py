@@ -140,14 +140,20 @@ def _from_local(time: NDArray[np.int64], zone: ZoneInfo | None) -> NDArray[np.in
         _milliseconds(wall.tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT"))
         for summer in (True, False)
     )
-    repeated = np.flatnonzero(first != second)
-    forward = 1 if np.sign(np.diff(wall.asi8)).sum() >= 0 else -1
-    for run in np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1):
-        run = run[::forward]
-        turned = run[first[run] < np.maximum.accumulate(first[run])]
-        if len(turned):
-            later = run[run * forward >= turned[0] * forward]
-            first[later] = second[later]
+    order = np.arange(len(wall))[:: 1 if np.sign(np.diff(wall.asi8)).sum() >= 0 else -1]
+    repeated = np.flatnonzero((first != second)[order])
+    for run in np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1) if len(repeated) else ():
+        before = first[order[max(0, run[0] - len(run)) : run[0]]]
+        later = order[run[_second_pass(first[order[run]], before) :]]
+        first[later] = second[later]
     time = time.copy()
     time[known] = first
     return time
+
+
+def _second_pass(hour: NDArray[np.int64], before: NDArray[np.int64]) -> int:
+    """Where, in the rows of a repeated hour, the clock has been put back."""
+    if (back := np.diff(hour) < 0).any():
+        return int(back.argmax()) + 1
+    an_instant = np.count_nonzero(before == before[-1]) if len(before) else 0
+    return int(an_instant) if hour[0] == hour[-1] and len(hour) == 2 * an_instant else len(hour)

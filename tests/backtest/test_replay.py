@@ -1,0 +1,243 @@
+import contextlib
+import csv
+import gzip
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from monitor.backtest.outputs import AlertsFile, ScoresFile
+from monitor.backtest.replay import Replay
+from monitor.config.load import parse_settings
+from monitor.core.clock import DAY, HOUR, MINUTE
+from tests.support.replay import command, recording_of, write_csv
+from tests.support.signals import Signal, day, flat
+
+STEP = 5 * MINUTE
+SPIKE, SPIKE_AT = day(2, 12), "2024-01-02T12:00:00Z"
+COLUMNS = ["timestamp", "series", "value", "expected", "lower", "upper", "lof", "iforest", "score", "state"]
+
+
+def spiky(seed=0, duration=3 * DAY):
+    return flat(duration, STEP).noisy(2, seed).changed(SPIKE, HOUR, lambda value: value + 500)
+
+
+def scores(*arguments, **options):
+    return list(csv.DictReader(io.StringIO(command("replay", *arguments, "--scores", "-", **options).stdout)))
+
+
+def alerts(*arguments, **options):
+    printed = command("replay", *arguments, "--alerts", "-", **options).stdout
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cpu(tmp_path):
+    return write_csv(tmp_path / "cpu.csv", spiky())
+
+
+def test_one_run_gives_a_summary_scores_alerts_and_a_report(cpu, tmp_path):
+    summary = command("replay", cpu, "--scores", "s.csv", "--alerts", "a.jsonl", "--report", "r.html").stdout
+
+    assert "Scored 864 points of 1 series, from 2024-01-01 00:00 to 2024-01-03 23:55 UTC" in summary
+    assert "\n2024-01-02 12:00 " in summary
+    rows = list(csv.DictReader((tmp_path / "s.csv").read_text().splitlines()))
+    assert list(rows[0]) == COLUMNS
+    assert [float(row["value"]) for row in rows] == spiky().value.tolist()
+    paged = rows[SPIKE // STEP]
+    assert (paged["timestamp"], paged["series"], paged["state"]) == (SPIKE_AT, "cpu", "anomalous")
+    events = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
+    firing, resolved = (event for event in events if event["starts_at"] == SPIKE_AT)
+    assert (firing["status"], resolved["status"], firing["id"]) == ("firing", "resolved", resolved["id"])
+    assert firing["score"] == pytest.approx(float(paged["score"]))
+    assert "Replay of cpu.csv" in (tmp_path / "r.html").read_text()
+
+
+def written(signals, batch_points, tree):
+    files = io.BytesIO(), io.BytesIO()
+    sinks = ScoresFile(files[0]), AlertsFile(files[1])
+    for _, result in Replay(parse_settings(tree), batch_points=batch_points).play(recording_of(signals)):
+        for sink in sinks:
+            sink.add(result)
+    return [file.getvalue() for file in files]
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        {"rules": [{"no_data": "20m"}]},
+        {"shape": [{"match": "cpu", "aggregate": "sum", "by": [], "window": "5m"}]},
+        {"groups": [{"name": "all"}]},
+    ],
+    ids=["plain", "shaped", "grouped"],
+)
+def test_a_prefix_gives_a_prefix_of_the_results_whatever_the_batch_size(tree):
+    signals = {f'cpu{{host="{host}"}}': spiky(seed) for seed, host in enumerate("bac")}
+    signals["mem"] = spiky(9, day(3, 3))
+    whole = written(signals, 10**6, tree)
+
+    assert whole[1].count(b"firing") >= 2
+    for batch_points, end in ((7, 3 * DAY), (500, 3 * DAY), (100, SPIKE + 20 * MINUTE), (10**6, day(3, 7))):
+        cut = {key: signal.only(signal.offset < end) for key, signal in signals.items()}
+        for part, all_of_it in zip(written(cut, batch_points, tree), whole, strict=True):
+            assert part
+            assert part == (all_of_it if end == 3 * DAY else all_of_it[: len(part)])
+
+
+LINES = {
+    "json": lambda t, v: json.dumps({"name": "cpu", "timestamp": t, "value": v}),
+    "influx": lambda t, v: f"cpu value={v} {t}000000000",
+    "graphite": lambda t, v: f"cpu {v} {t}",
+    "telegraf": lambda t, v: json.dumps({"name": "cpu", "tags": {}, "fields": {"value": v}, "timestamp": t}),
+    "prometheus": lambda t, v: json.dumps(
+        {"name": "cpu", "labels": {"__name__": "cpu"}, "timestamp": f"{np.datetime64(t, 's')}Z", "value": str(v)}
+    ),
+}
+
+
+def lines(format):
+    return list(map(LINES[format], (spiky().time // 1000).tolist(), spiky().value.tolist()))
+
+
+@pytest.mark.parametrize("format", LINES)
+def test_messages_give_the_same_scores_as_a_table(format, cpu):
+    packed = gzip.compress("\r\n".join(lines(format)[::-1]).encode())
+
+    assert scores("-", input=packed) == scores("-", "--format", format, input=packed) == scores(cpu)
+
+
+def test_one_json_document_is_read_however_it_is_laid_out(cpu):
+    assert scores("-", input=json.dumps(list(map(json.loads, lines("json"))), indent=2)) == scores(cpu)
+
+
+def test_a_bad_message_is_counted_and_named_by_its_line():
+    good = lines("json")
+    result = command("replay", "-", input="\n".join([*good[:5], "{oops", "", '{"name": "a", "value": 1}', *good[5:]]))
+
+    assert "Scored 864 points" in result.stdout
+    assert "Refused 2: 1 malformed, 1 no timestamp." in result.stdout
+    assert result.stderr.startswith("standard input: line 6: ")
+
+
+def test_the_wrong_format_is_refused_with_the_right_one():
+    result = command("replay", "-", "--format", "json", input="\n".join(lines("influx")), status=1)
+    assert "line 1: the message looks like influx" in result.stderr
+
+
+def test_each_file_has_its_own_clock(cpu, tmp_path):
+    signal = spiky()
+    old = write_csv(tmp_path / "old.csv", Signal(signal.offset, signal.value, signal.start - 900 * DAY))
+    (tmp_path / "c.yaml").write_text("rules: [{no_data: 1h}]")
+
+    for first, second in ((cpu, old), (old, cpu)):
+        assert alerts(first, second, "--config", "c.yaml") == alerts(first) + alerts(second)
+
+
+@pytest.fixture
+def halves(tmp_path):
+    """One series in two files, parted in the middle of its incident."""
+    signal, paths = spiky(), []
+    early = signal.offset < SPIKE + 20 * MINUTE
+    for folder, rows in (("early", early), ("late", ~early)):
+        (tmp_path / folder).mkdir()
+        paths.append(write_csv(tmp_path / folder / "cpu.csv", signal.only(rows)))
+    return paths
+
+
+def test_a_later_file_continues_its_series(halves, cpu):
+    assert scores(*halves) == scores(cpu)
+    assert alerts(*halves) == alerts(cpu)
+
+
+@pytest.mark.parametrize("output", [scores, alerts])
+def test_saved_state_continues_a_series_whatever_is_replayed_between(output, halves, cpu, tmp_path):
+    signal = spiky()
+    future = write_csv(tmp_path / "other.csv", Signal(signal.offset, signal.value, signal.start + 400 * DAY))
+
+    early = output(halves[0], "--state", "state")
+    output(future, "--state", "state")
+
+    assert early + output(halves[1], "--state", "state") == output(cpu)
+    assert output(cpu, "--state", "state") == []
+
+
+def test_files_with_the_same_series_over_the_same_time_are_both_scored(halves, cpu):
+    rows = scores("cpu.csv", "late/cpu.csv")
+
+    assert {row["series"] for row in rows} == {"cpu", 'cpu{file="late/cpu.csv"}'}
+    assert len(rows) == sum(len(path.read_text().splitlines()) - 1 for path in (cpu, halves[1]))
+
+
+def test_joint_makes_one_series_of_a_file(tmp_path):
+    host = write_csv(tmp_path / "host.csv", spiky(), other=spiky(1).value, label=np.zeros(864))
+
+    assert {row["series"] for row in scores(host, "--joint")} == {"host"}
+    assert ("host", SPIKE_AT) in [(event["series"], event["at"]) for event in alerts(host, "--joint")]
+
+
+def test_names_stay_text_in_a_spreadsheet_and_on_a_terminal(tmp_path):
+    names = ["=1+1", '@a,"b"\nc', "\x1b[2Jx"]
+    signal = spiky()
+    with (tmp_path / "wide.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["time", *names], *zip(signal.time + 250, *[signal.value] * 3, strict=True)])
+
+    rows = scores("wide.csv")
+
+    assert [row["series"] for row in rows[:3]] == ["'=1+1", "'@a,\"b\"\nc", "\x1b[2Jx"]
+    assert rows[0]["timestamp"] == "2024-01-01T00:00:00.250Z"
+    assert "\\x1b[2Jx" in command("replay", "wide.csv").stdout
+
+
+def test_a_file_that_cannot_be_read_loses_nothing_else(cpu, tmp_path):
+    result = command("replay", "missing.csv", cpu, "--scores", "s.csv", status=1)
+    kept = (tmp_path / "s.csv").read_text()
+
+    assert "Error: cannot read missing.csv: No such file or directory" in result.stderr
+    assert kept.count("\n") == 865
+    command("replay", "missing.csv", "--scores", "s.csv", status=1)
+    assert (tmp_path / "s.csv").read_text() == kept
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--scores", "cpu.csv"], "cpu.csv is given twice"),
+        (["--scores", "-", "--alerts", "-"], "- is given twice"),
+        (["--alerts", "nowhere/a.jsonl"], "cannot write nowhere/a.jsonl: No such file or directory"),
+        (["--timezone", "Mars/Olympus"], "unknown time zone 'Mars/Olympus'"),
+        (["--label-column", "host"], "no column 'host' among 'timestamp', 'value'"),
+        (["--sensitivity", "0"], "sensitivity"),
+    ],
+)
+def test_a_wrong_option_gives_one_line(arguments, message, cpu):
+    before = cpu.read_text()
+
+    [line] = command("replay", cpu, *arguments, status=1).stderr.splitlines()
+
+    assert message in line
+    assert cpu.read_text() == before
+
+
+def test_a_terminal_shows_progress(cpu, request):
+    ours, theirs = pty.openpty()
+    arguments = [sys.executable, "-m", "monitor", "replay", cpu]
+    options = {"cwd": request.config.rootpath, "env": os.environ | {"TERM": "xterm", "COLUMNS": "300"}}
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=theirs, **options) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # the end of a terminal's output
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+        assert process.stdout.read().startswith(b"Scored 864 points")
+    os.close(ours)
+    assert b"100%" in shown
