@@ -163,8 +163,8 @@ def _typed(
     missing = dict.fromkeys(texts, ("",)) | dict.fromkeys(numeric, tuple(MISSING))
     frame = parse(dtype=texts, na_values=missing, decimal=decimal)
     kinds = frame.dtypes
-    if decimal == "," and (mixed := {name for name in numeric if kinds[name].kind not in "iuf"}):
-        return _typed(parse, layout, names, as_text | mixed, decimal)  # half parsed, they hold both marks
+    if mixed := {name for name in numeric if kinds[name].kind not in "iuf"}:
+        return _typed(parse, layout, names, as_text | mixed, decimal)  # later cells were not plain
     return frame
 
 

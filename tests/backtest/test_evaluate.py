@@ -111,7 +111,10 @@ def test_without_labels_it_gives_pages_a_week_and_the_noisiest_series(tmp_path):
 
 
 def test_the_benchmark_scores_each_ablation_and_peer(labelled):
-    _, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table_lines([labelled.parent], Settings()))
+    _, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in table_lines([labelled.parent], Settings())
+    )
 
     f1 = {name: float(figure) for name, figure, _ in rows}
     assert len(f1) == 7

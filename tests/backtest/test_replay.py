@@ -76,7 +76,7 @@ def written(signals, batch_points, tree):
     "tree",
     [
         {"rules": [{"no_data": "20m"}]},
-        {"shape": [{"match": "cpu", "aggregate": "sum", "by": [], "window": "5m"}]},
+        {"shape": [{"match": "cpu", "aggregate": "sum", "by": [], "every": "5m"}]},
         {"groups": [{"name": "all"}]},
     ],
     ids=["plain", "shaped", "grouped"],
@@ -100,7 +100,12 @@ LINES = {
     "graphite": lambda t, v: f"cpu {v} {t}",
     "telegraf": lambda t, v: json.dumps({"name": "cpu", "tags": {}, "fields": {"value": v}, "timestamp": t}),
     "prometheus": lambda t, v: json.dumps(
-        {"name": "cpu", "labels": {"__name__": "cpu"}, "timestamp": f"{np.datetime64(t, 's')}Z", "value": str(v)}
+        {
+            "name": "cpu",
+            "labels": {"__name__": "cpu"},
+            "timestamp": f"{np.datetime64(t, 's')}Z",
+            "value": str(v),
+        }
     ),
 }
 
@@ -122,7 +127,9 @@ def test_one_json_document_is_read_however_it_is_laid_out(cpu):
 
 def test_a_bad_message_is_counted_and_named_by_its_line():
     good = lines("json")
-    result = command("replay", "-", input="\n".join([*good[:5], "{oops", "", '{"name": "a", "value": 1}', *good[5:]]))
+    result = command(
+        "replay", "-", input="\n".join([*good[:5], "{oops", "", '{"name": "a", "value": 1}', *good[5:]])
+    )
 
     assert "Scored 864 points" in result.stdout
     assert "Refused 2: 1 malformed, 1 no timestamp." in result.stdout
@@ -189,11 +196,13 @@ def test_names_stay_text_in_a_spreadsheet_and_on_a_terminal(tmp_path):
     names = ["=1+1", '@a,"b"\nc', "\x1b[2Jx"]
     signal = spiky()
     with (tmp_path / "wide.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([["time", *names], *zip(signal.time + 250, *[signal.value] * 3, strict=True)])
+        csv.writer(file).writerows(
+            [["time", *names], *zip(signal.time + 250, *[signal.value] * 3, strict=True)]
+        )
 
     rows = scores("wide.csv")
 
-    assert [row["series"] for row in rows[:3]] == ["'=1+1", "'@a,\"b\"\nc", "\x1b[2Jx"]
+    assert [row["series"] for row in rows[:3]] == ["'=1+1", '\'@a,"b"\nc', "\x1b[2Jx"]
     assert rows[0]["timestamp"] == "2024-01-01T00:00:00.250Z"
     assert "\\x1b[2Jx" in command("replay", "wide.csv").stdout
 

@@ -43,7 +43,7 @@ SHAPES = {
     "Grafana, series to rows": "Time,Metric,Value\n"
     + "".join(f'{T + 60 * m}000,"{key.replace(chr(34), chr(34) * 2)}",{v}\n' for key, m, v in TWO_HOSTS),
     "pandas, with its row numbers": ',timestamp,"cpu{host=""a""}","cpu{host=""b""}"\n'
-    f'0,{T},1,2\n1,{T + 60},3,4\n',
+    f"0,{T},1,2\n1,{T + 60},3,4\n",
 }
 
 
