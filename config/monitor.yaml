@@ -194,6 +194,7 @@
 #   nesting: 32
 #   labels: 64
 #   label_length: 1024
+#   file_bytes: 2147483648
 #   bad_entries: 10000
 #   series: 100000
 #   shaped_series: 500000
