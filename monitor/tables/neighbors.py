@@ -1,8 +1,11 @@
-"""Exact nearest neighbours among distinct, weighted points, by a k-d tree whose leaves are scanned in bulk.
+"""Exact nearest neighbours among distinct, weighted points.
 
 A point's weight is the number of rows that it stands for, so a heap of equal rows costs one point.
+Candidates come from a k-d tree or, where the tree cannot rule much out, from a matrix product that bounds
+every distance from below. Either way the distances that count are computed from differences.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +16,12 @@ from monitor.core.jit import kernel, vector_kernel
 _LEAF = 64
 _TIE = 1 + 1e-11
 """Squared distances within this ratio are equal but for rounding, as 0.3 - 0.2 and 0.2 - 0.1 are."""
+_FAR = np.finfo(np.float64).max / 2
+_QUERIES_AT_ONCE = 128
+_PROBES = 32
+_PRODUCT_COST = 2.0, 0.06
+"""For a pair of points, and for each of their columns; scanning one column of one point in a leaf costs 1."""
+_RUN = 64
 
 
 class Tree(NamedTuple):
@@ -37,6 +46,16 @@ class Neighborhoods(NamedTuple):
     distance: NDArray[np.float64]
 
 
+class _Candidates(NamedTuple):
+    """One query's search so far."""
+
+    nearest: NDArray[np.float64]
+    """A heap of the k least squared distances, the largest first."""
+    point: NDArray[np.int32]
+    square: NDArray[np.float64]
+    """Every point that was among the nearest when it was met, and its squared distance."""
+
+
 def distinct(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.intp], NDArray[np.intp]]:
     """The distinct rows, the place of each row among them, and their weights."""
     rows = np.ascontiguousarray(rows + 0.0)  # so that -0.0 has the bytes of 0.0
@@ -47,12 +66,51 @@ def distinct(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np
 
 def k_distances(points: NDArray[np.float64], weight: NDArray[np.intp], k: int) -> NDArray[np.float64]:
     """How far each point is from its `k`-th nearest other row."""
-    return _search(_build(points), weight, k, False)[0]
+    found = np.empty(len(points))
+    for queries, k_distance, *_ in _search(points, weight, k):
+        found[queries] = k_distance
+    return found
 
 
 def neighborhoods(points: NDArray[np.float64], weight: NDArray[np.intp], k: int) -> Neighborhoods:
     """All that lies within each point's k-distance: with ties, more than `k` rows."""
-    return Neighborhoods(*_search(_build(points), weight, k, True))
+    queries, k_distance, size, point, distance = map(
+        np.concatenate, zip(*_search(points, weight, k), strict=True)
+    )
+    place, stop = np.argsort(queries), np.cumsum(size)
+    return Neighborhoods(k_distance[place], (stop - size)[place], stop[place], point, distance)
+
+
+def _search(points: NDArray[np.float64], weight: NDArray[np.intp], k: int) -> Iterator[tuple[NDArray, ...]]:
+    """Blocks of queries, each with what `_collect` finds. They go leaf by leaf, to reuse what is cached."""
+    count, width = points.shape
+    tree = _build(points)
+    order = tree.point[tree.point >= 0]
+    no_bounds = np.empty((0, 0), np.float32)
+    probes = order[:: count // _PROBES + 1].copy()
+    scanned = _collect(tree, points, weight, k, probes, no_bounds, 1.0)[-1] / len(probes) / count
+    by_product = scanned * width > _PRODUCT_COST[0] + _PRODUCT_COST[1] * width
+    bounds, unit = _lower_bounds(points) if by_product else (lambda queries: no_bounds, 1.0)
+    for first in range(0, count, _QUERIES_AT_ONCE):
+        queries = order[first : first + _QUERIES_AT_ONCE]
+        yield queries, *_collect(tree, points, weight, k, queries, bounds(queries), unit)[:-1]
+
+
+def _lower_bounds(points: NDArray[np.float64]) -> tuple[Callable[[NDArray], NDArray[np.float32]], float]:
+    """A function from queries to no more than their squared distances to all points; and its unit.
+
+    It is `|p|² + |q|² - 2pq` in single precision, with the lengths shortened by the most that rounding adds.
+    """
+    offsets = points - np.median(points, axis=0)
+    scale = abs(offsets).max() / 2.0**40
+    offsets /= scale
+    squares = (offsets**2).sum(axis=1) * (1 - 2 * (points.shape[1] + 8) * float(np.finfo(np.float32).eps))
+    squares -= 2.0**-100  # and by what underflow can lose
+    ones = np.ones(len(points))
+    left = np.column_stack([-2 * offsets, squares, ones]).astype(np.float32)
+    right = np.column_stack([offsets, ones, squares]).astype(np.float32).T
+    products = np.empty((_QUERIES_AT_ONCE, len(points)), np.float32)
+    return lambda queries: np.matmul(left[queries], right, out=products[: len(queries)]), scale**2
 
 
 def _build(points: NDArray[np.float64]) -> Tree:
@@ -80,76 +138,98 @@ def _build(points: NDArray[np.float64]) -> Tree:
 
 
 @kernel
-def _search(tree: Tree, weight: NDArray, k: int, keep: bool) -> tuple:
-    """The fields of `Neighborhoods`. Points are taken leaf by leaf, so that what they scan stays cached."""
-    count = len(weight)
-    k_distance, start, stop = np.empty(count), np.zeros(count, np.int64), np.zeros(count, np.int64)
-    point = np.empty(count * min(k, count) if keep else 0, np.int32)
+def _collect(
+    tree: Tree, points: NDArray, weight: NDArray, k: int, queries: NDArray, bounds: NDArray, unit: float
+) -> tuple:
+    """The queries' k-distances and neighbour counts; their neighbours and distances; the points scanned."""
+    met = _Candidates(np.empty(k), np.empty(len(points), np.int32), np.empty(len(points)))
+    k_distance, size = np.empty(len(queries)), np.zeros(len(queries), np.int64)
+    point = np.empty(len(queries) * min(k, len(points)), np.int32)
     distance = np.empty(len(point))
-    nearest, met, met_square = np.empty(k), np.empty(count, np.int32), np.empty(count)
-    stored = 0
-    for leaf in range(tree.point.shape[0]):
-        for slot in range(tree.point.shape[1]):
-            own = tree.point[leaf, slot]
-            if own < 0:
-                continue
-            found = _visit(tree, weight, own, tree.leaves[leaf, :, slot].copy(), nearest, met, met_square)
-            k_distance[own] = np.sqrt(nearest[0])
-            start[own] = stored
-            for i in range(found if keep else 0):
-                if met_square[i] <= nearest[0] * _TIE:
-                    if stored == len(point):
-                        point, distance = _grown(point), _grown(distance)
-                    point[stored], distance[stored] = met[i], np.sqrt(met_square[i])
-                    stored += 1
-            stop[own] = stored
-    return k_distance, start, stop, point, distance
+    stored = scanned = 0
+    for query, own in enumerate(queries):
+        met.nearest[:] = _FAR
+        if len(bounds):
+            found = _sift(points, weight, own, bounds[query], unit, met)
+        else:
+            found, leaves = _descend(tree, weight, own, points[own], met)
+            scanned += leaves * tree.point.shape[1]
+        k_distance[query] = np.sqrt(met.nearest[0])
+        for i in range(found):
+            if met.square[i] <= met.nearest[0] * _TIE:
+                if stored == len(point):
+                    point, distance = _grown(point), _grown(distance)
+                point[stored], distance[stored] = met.point[i], np.sqrt(met.square[i])
+                size[query] += 1
+                stored += 1
+    return k_distance, size, point[:stored], distance[:stored], scanned
 
 
 @kernel
-def _visit(
-    tree: Tree, weight: NDArray, own: int, query: NDArray, nearest: NDArray, met: NDArray, met_square: NDArray
-) -> int:
-    """Fill the heap `nearest` with the least squared distances, and list every point that came close."""
+def _descend(tree: Tree, weight: NDArray, own: int, query: NDArray, met: _Candidates) -> tuple[int, int]:
+    """Search the tree, nearer branches first. Returns the numbers of candidates and of leaves scanned."""
     leaves, width, slots = tree.leaves.shape
     squares = np.empty(slots)
     nodes, gaps = np.empty(64, np.int64), np.empty(64)
-    nearest[:] = bound = np.finfo(np.float64).max / 2
-    nodes[0], gaps[0], pending, found = 1, 0.0, 1, 0
+    nodes[0], gaps[0], pending = 1, 0.0, 1
+    found, scanned, bound = 0, 0, _FAR
     while pending:
         pending -= 1
         node = nodes[pending]
         if gaps[pending] > bound * _TIE:
             continue
         if node < leaves:
-            left, right = (
-                _gap(tree.low, tree.high, 2 * node, query),
-                _gap(tree.low, tree.high, 2 * node + 1, query),
-            )
+            left = _gap(tree.low, tree.high, 2 * node, query)
+            right = _gap(tree.low, tree.high, 2 * node + 1, query)
             nodes[pending], gaps[pending] = 2 * node + (left <= right), max(left, right)
             nodes[pending + 1], gaps[pending + 1] = 2 * node + (left > right), min(left, right)
             pending += 2
             continue
         leaf = node - leaves
+        scanned += 1
         squares[:] = 0.0
         for column in range(width):
             coordinate = query[column]
             for slot in range(slots):
                 squares[slot] += (tree.leaves[leaf, column, slot] - coordinate) ** 2
-        close = 0
-        for slot in range(slots):
-            close += squares[slot] <= bound
-        for slot in range(slots if close else 0):
+        for slot in range(slots if _any_within(squares, bound) else 0):
             if squares[slot] <= bound:
                 other = tree.point[leaf, slot]
-                copies = weight[other] - (other == own)
-                met[found], met_square[found] = other, squares[slot]
-                found += copies > 0
-                while copies and squares[slot] < nearest[0]:
-                    _replace_largest(nearest, squares[slot])
-                    copies -= 1
-                bound = nearest[0] * _TIE
+                found = _offer(met, found, other, squares[slot], weight[other] - (other == own))
+                bound = met.nearest[0] * _TIE
+    return found, scanned
+
+
+@kernel
+def _sift(points: NDArray, weight: NDArray, own: int, bounds: NDArray, unit: float, met: _Candidates) -> int:
+    """Measure the points whose lower bounds do not rule them out. Returns the number of candidates."""
+    found, bound = 0, np.inf
+    for first in range(0, len(bounds), _RUN):
+        if _any_within(bounds[first : first + _RUN], bound):
+            for other in range(first, min(first + _RUN, len(bounds))):
+                if bounds[other] <= bound:
+                    square = _gap(points, points, other, points[own])
+                    found = _offer(met, found, other, square, weight[other] - (other == own))
+                    bound = met.nearest[0] * _TIE / unit
     return found
+
+
+@kernel
+def _any_within(values: NDArray, bound: float) -> bool:
+    within = False
+    for i in range(len(values)):
+        within |= values[i] <= bound
+    return within
+
+
+@kernel
+def _offer(met: _Candidates, found: int, point: int, square: float, copies: int) -> int:
+    met.point[found], met.square[found] = point, square
+    for _ in range(copies):
+        if square >= met.nearest[0]:
+            break
+        _replace_largest(met.nearest, square)
+    return found + (copies > 0)
 
 
 @vector_kernel

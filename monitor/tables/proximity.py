@@ -13,7 +13,7 @@ from monitor.tables.method import Columns, Options, Verdict, upper_fence
 from monitor.tables.neighbors import Neighborhoods, distinct, k_distances, neighborhoods
 
 _NEIGHBORS = 20
-_MOST_PAIRS = 200_000_000
+_MOST_PAIRS = 100_000_000
 """The limit on distinct rows times neighbours."""
 _LOF_THRESHOLD = 1.5
 _FOREST_THRESHOLD = 0.6

@@ -39,6 +39,17 @@ def test_ties_and_copies_agree_with_the_naive_twin_in_any_unit(seed):
     assert scores(points / 10 + 3, neighbors=9) == pytest.approx(expected)  # where ties are inexact
 
 
+@pytest.mark.parametrize("apart", [0, 1e3, 1e9])
+@pytest.mark.parametrize("product_cost", [0, np.inf], ids=["product", "tree"])
+def test_both_searches_are_exact_where_single_precision_is_not(product_cost, apart, monkeypatch):
+    monkeypatch.setattr("monitor.tables.neighbors._PRODUCT_COST", (product_cost, 0))
+    points = np.random.default_rng(0).integers(3, size=(300, 12)).astype(float)
+    points[:100] += apart
+    points[0] *= 1e60 if apart == 1e3 else 1
+    points[1:4] = points[4:7]
+    assert scores(points, neighbors=5)[1:] == pytest.approx(naive.Lof(points, 5).of_members()[1:])
+
+
 def test_heaps_of_equal_rows_are_ordinary_and_take_no_memory():
     random = np.random.default_rng(0)
     points = np.vstack([[[9, 9], [0.003, 0]], random.normal(size=(1000, 2)), np.zeros((100_000, 2))])
@@ -84,5 +95,5 @@ def test_the_forests_auc_is_within_a_hundredth_of_scikit_learns():
 def test_too_many_neighbours_are_refused():
     with pytest.raises(MonitorError, match="10 neighbors need 11 complete rows, and there are 10"):
         outliers(np.arange(10), neighbors=10)
-    with pytest.raises(MonitorError, match="the most is 10,000"):
+    with pytest.raises(MonitorError, match="the most is 5,000"):
         outliers(np.arange(20_000), neighbors=15_000)
