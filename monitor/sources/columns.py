@@ -84,6 +84,11 @@ def _recording(table: Table, source: str, stem: str, reading: Reading, limits: L
     time, values = time[rows], values[rows]
 
     labels = [name for name in roles.text if _is_label(frame[name], rows, time, roles, reading)]
+    if labels and not roles.name and not reading.categories:  # beside real labels, a constant is one too
+        constant = [
+            n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS
+        ]
+        labels = list(dict.fromkeys(labels + constant))
     if ignored := [name for name in roles.text if name not in labels]:
         table.notes.append(f"left out {listed(ignored)}; --label-column makes a column a label")
     group, members = _groups(frame, [roles.name, *labels] if roles.name else labels, rows)

@@ -26,16 +26,23 @@ def time_of(table: Table, style: TimeStyle) -> tuple[NDArray[np.int64], list[str
     if date and clock and named == clock and _TIME_OF_DAY.fullmatch(_first(frame[clock])):
         joined = (frame[date].astype("string") + " " + frame[clock].astype("string")).astype("category")
         return _insist(joined.rename(f"{date} {clock}"), style), [date, clock]
-    if named:
-        twins = [name for name in names if name.lower() in TIME_NAMES and frame[name].dtype.kind == "O"]
+    twins = [name for name in names if name.lower() in TIME_NAMES and frame[name].dtype.kind == "O"]
+    if named and (not _is_numeric(frame[named]) or named.lower() == "timestamp"):
         return _insist(frame[named], style), [named, *twins]
 
+    # Numbers called `time` may be a measurement, so they count only if no column is plainly of dates.
     dates = [name for name, kind in frame.dtypes.items() if kind.kind == "M"]
-    for name in dict.fromkeys([*dates, *filter(TIME_WORD.search, names), *names[:2]]):
+    for name in dict.fromkeys([*filter(None, [named]), *dates, *filter(TIME_WORD.search, names), *names[:2]]):
         time = read_times(frame[name], style)
-        if _mostly_read(frame[name], time) and (frame[name].dtype.kind not in "iuf" or _are_epochs(time)):
-            return time, [name]
+        if _mostly_read(frame[name], time) and (not _is_numeric(frame[name]) or _are_epochs(time)):
+            return time, [name, *twins]
+    if named:
+        return _insist(frame[named], style), [named, *twins]
     raise ValueError(f"no column of times among {listed(names)}; call it `timestamp`")
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
 
 
 def _insist(column: pd.Series, style: TimeStyle) -> NDArray[np.int64]:

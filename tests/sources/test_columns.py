@@ -78,6 +78,18 @@ def test_text_beside_one_series_is_a_label_only_on_request():
     assert read(text, labels=["status"]).points.keys == ['f{status="ok"}', 'f{status="bad"}']
 
 
+def test_a_constant_beside_other_labels_is_a_label():
+    text = "time,zone,host,cpu\n" + "".join(f"{T + i // 2},eu,{'ab'[i % 2]},1\n" for i in range(6))
+    assert read(text).points.keys == ['cpu{host="a",zone="eu"}', 'cpu{host="b",zone="eu"}']
+
+
+def test_a_measurement_called_time_is_not_taken_for_the_time():
+    assert points(read("at,time\n2024-03-14 14:30,0.25\n2024-03-14 14:31,2\n")) == [
+        ("time", 0, 0.25),
+        ("time", 1, 2),
+    ]
+
+
 def test_rows_of_categories_alone_are_occurrences():
     recording = read(f"timestamp,status\n{T},200\n{T},200\n{T},503\n", categories={"status", "other"})
     assert points(recording) == [('f{status="200"}', 0, 1)] * 2 + [('f{status="503"}', 0, 1)]
