@@ -94,24 +94,22 @@ def one_series() -> dashboard.Dashboard:
 
 
 def health() -> dashboard.Dashboard:
-    def rates(name: str, *labels: str) -> dict[str, str]:
+    def rate(name: str) -> str:
+        return f"rate({name}{JOB}[$__rate_interval])"
+
+    def rates(name: str, *labels: str, prefix: str = "") -> dict[str, str]:
         legend = " ".join(f"{{{{{label}}}}}" for label in labels)
-        return {legend: f"sum by ({', '.join(labels)}) (rate({name}{JOB}[$__rate_interval]))"}
+        return {prefix + legend: f"sum by ({', '.join(labels)}) ({rate(name)})"}
 
     def levels(name: str, label: str) -> dict[str, str]:
         return {f"{{{{{label}}}}}": f"sum by ({label}) ({name}{JOB})"}
 
-    def prefixed(prefix: str, queries: dict[str, str]) -> dict[str, str]:
-        return {f"{prefix} {legend}": query for legend, query in queries.items()}
-
-    refusals = (
-        prefixed("messages:", rates("monitor_messages_refused_total", "reason"))
-        | prefixed("points:", rates("monitor_points_refused_total", "reason"))
-        | {
-            "points: past the lateness allowance": f"sum(rate(monitor_points_late_total{JOB}[$__rate_interval]))"
-        }
-        | {"messages: lost to retention": f"sum(rate(monitor_messages_lost_total{JOB}[$__rate_interval]))"}
-    )
+    refusals = {
+        **rates("monitor_messages_refused_total", "reason", prefix="messages: "),
+        **rates("monitor_points_refused_total", "reason", prefix="points: "),
+        "points: past the lateness allowance": f"sum({rate('monitor_points_late_total')})",
+        "messages: lost to retention": f"sum({rate('monitor_messages_lost_total')})",
+    }
     tiles = [
         figure("Replicas not ready", f"count(up{JOB}) - (sum(monitor_ready{JOB}) or vector(0))", alarm=1),
         figure("Pipeline alerts", f"sum(monitor_pipeline_firing{JOB})", alarm=1),
@@ -164,7 +162,7 @@ def assemble(uid: str, title: str, variables: list[Any], *panels: Any) -> dashbo
         .time("now-3h", "now")
         .refresh("30s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
-        .link(others.keep_time(True))
+        .link(others.keep_time(True).placement(None))
         .variables(
             [dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"), *variables]
         )
@@ -236,10 +234,8 @@ def listing(title: str, expression: str, heading: str) -> table.Panel:
         "indexByName": {"metric": 0},
         "renameByName": {"Value": heading},
     }
-    link = {
-        "title": "Chart this metric's highest-scoring series",
-        "url": "/d/anomaly-series?var-metric=${__value.raw:percentencode}&${datasource:queryparam}&${__url_time_range}",
-    }
+    parameters = "var-metric=${__value.raw:percentencode}&${datasource:queryparam}&${__url_time_range}"
+    link = {"title": "Chart this metric's highest-scoring series", "url": f"/d/anomaly-series?{parameters}"}
     return (
         table.Panel()
         .title(title)
