@@ -8,6 +8,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import MemberToRemove
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from monitor.config.connect import connect
@@ -51,6 +52,10 @@ def temporary_topic(kafka: Kafka, topic: str) -> Iterator[None]:
         try:
             with closing(connect(KafkaAdminClient, kafka)) as admin:
                 admin.delete_topics([topic])
+                # The daemon is a static member, whose place outlives it.
+                if members := admin.describe_groups([kafka.group])[kafka.group]["members"]:
+                    leaving = [MemberToRemove(group_instance_id=m["group_instance_id"]) for m in members]
+                    admin.remove_group_members(kafka.group, leaving)
                 admin.delete_groups([kafka.group])
         except (KafkaError, MonitorError) as error:
             log.error("could not remove the demo's topic", extra={"topic": topic, "cause": error})

@@ -1,17 +1,19 @@
 """`monitor demo` as a user runs it."""
 
+import json
 import re
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer
 
 from monitor.cli import main
-from monitor.core.clock import wall_clock
-from monitor.demo.fleet import HISTORY, STEP
+from monitor.config.kafka import Kafka
+from monitor.core.clock import HOUR, wall_clock
+from monitor.demo.fleet import STEP, Shop
+from monitor.demo.traffic import Sender
 from tests.support.demo import Demo
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -54,26 +56,21 @@ def test_through_a_broker_it_alerts_alike_and_removes_its_topic(tmp_path, kafka)
     wait_until(lambda: not traces(), timeout=30, interval=0.5)
 
 
-def test_traffic_alone_goes_on_where_it_stopped(tmp_path, kafka):
-    topic = kafka.create_topic()
+def test_traffic_alone_goes_on_where_an_earlier_run_stopped(tmp_path, kafka):
+    topic, now = kafka.create_topic(), wall_clock()
+    with closing(Sender(Kafka(brokers=kafka.address), topic)) as earlier:
+        earlier.send(Shop(now, since=now - 2 * HOUR).until(now - HOUR))
+    demo = Demo(tmp_path, "--traffic-only", "--brokers", kafka.address, "--topic", topic, until="Writing")
+    reader = KafkaConsumer(topic, bootstrap_servers=kafka.address, auto_offset_reset="earliest")
     times = []
-    with closing(KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")) as consumer:
-        consumer.assign([TopicPartition(topic, 0)])
+    with closing(reader), demo:
+        for record in reader:
+            times.append(json.loads(record.value)[0]["timestamp"])
+            if times[-1] > now - STEP:
+                break
+        assert demo.stop() == 0
 
-        def reached(time):
-            for records in consumer.poll(200, 10_000).values():
-                times.extend(msgspec.json.decode(record.value)[0]["timestamp"] for record in records)
-            return times and times[-1] >= time
-
-        demo = Demo(tmp_path, "--traffic-only", "--brokers", kafka.address, "--topic", topic, until="Writing")
-        with demo:
-            wait_until(lambda: reached(0), interval=0)
-            assert demo.stop() == 0
-            demo.start()
-            wait_until(lambda: reached(wall_clock() - STEP), interval=0)
-
-    assert times == list(range(times[0], times[-1] + 1, STEP))
-    assert times[-1] - times[0] >= HISTORY - 2 * STEP
+    assert times == list(range(times[0], times[0] + 2 * HOUR, STEP))
 
 
 def test_traffic_refuses_a_topic_of_real_data(tmp_path, kafka):
