@@ -1,0 +1,152 @@
+"""A real broker, a quick producer and a daemon under measurement."""
+
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import confluent_kafka
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks import traffic
+from benchmarks.learned import STEP, patterns
+from monitor.core.clock import wall_clock
+from tests.support.daemon import Monitor
+from tests.support.kafka import Kafka
+
+PARTITIONS = 6
+PATIENCE = 1800.0
+_JVM = ("-Xmx1g", "-XX:+UseSerialGC")
+_SHIFT = 3.0
+_PACE_SECONDS = 0.01
+
+
+class Producer:
+    """Sends one point a message, keyed by series, with the series spread evenly over each step.
+
+    It is librdkafka's producer, since kafka-python's would take much of a core from the daemon.
+    """
+
+    def __init__(self, address, topic, count, pattern_count, start):
+        self.sent = 0
+        self.shift_at = None
+        """From this time on, every series has three times its usual value."""
+        self._topic, self._count, self._pattern_count, self._start = topic, count, pattern_count, start
+        self._templates = [traffic.message_template(number) for number in range(count)]
+        self._keys = [b"%d" % number for number in range(count)]
+        self._random = np.random.default_rng(start)
+        options = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 0}
+        self._client = confluent_kafka.Producer({"bootstrap.servers": address} | options)
+
+    def send_until(self, end):
+        """Send what is due before the time `end`."""
+        due = (end - self._start) * self._count // STEP
+        for first in range(self.sent, due, self._count):
+            serials = np.arange(first, min(due, first + self._count))
+            numbers, times = serials % self._count, self._start + serials * STEP // self._count
+            values = traffic.values(numbers % self._pattern_count, times, self._random)
+            if self.shift_at is not None:
+                values[times >= self.shift_at] *= _SHIFT
+            for number, at, value in zip(numbers.tolist(), times.tolist(), values.tolist(), strict=True):
+                self._client.produce(self._topic, self._templates[number] % (at, value), self._keys[number])
+            self.sent += len(serials)
+            if self._client.flush(PATIENCE):
+                raise TimeoutError("the broker did not take the messages")
+
+    @contextmanager
+    def live(self):
+        """Meanwhile, send each point at its own time."""
+        with repeating(lambda: self.send_until(wall_clock()), _PACE_SECONDS):
+            yield
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A daemon's progress at one moment; the difference of two is the work between them."""
+
+    points: float
+    cpu: float
+    wall: float
+
+    def __sub__(self, earlier):
+        return Sample(self.points - earlier.points, self.cpu - earlier.cpu, self.wall - earlier.wall)
+
+
+class MeasuredMonitor(Monitor):
+    """It counts as started once it has restored its models."""
+
+    def __init__(self, directory, settings):
+        super().__init__(directory, settings)
+        self._client = httpx.Client(base_url=f"http://{self.address}", timeout=PATIENCE, trust_env=False)
+
+    def ready(self):
+        return bool(self.logged("restored"))
+
+    def request(self, path):
+        """With compression, as Prometheus asks."""
+        answer = self._client.get(path)
+        return answer.status_code, answer.text
+
+    def sample(self):
+        times = psutil.Process(self.process.pid).cpu_times()
+        return Sample(self.metric("monitor_points_total"), times.user + times.system, time.monotonic())
+
+    def first_sample(self):
+        """Once it has scored a point, so that loading the kernels is behind it."""
+        self.poll(lambda: self.metric("monitor_points_total"), interval=0)
+        return self.sample()
+
+    def memory(self):
+        return psutil.Process(self.process.pid).memory_info().rss
+
+    def poll(self, condition, interval):
+        """Wait for something, asking seldom: each question costs the daemon time."""
+        self.until(lambda: condition() or time.sleep(interval), timeout=PATIENCE)
+
+
+@dataclass(frozen=True)
+class Rig:
+    broker: Kafka
+    topic: str
+    producer: Producer
+    monitor: MeasuredMonitor
+
+
+@contextmanager
+def rig(count, backlog, quick, **settings):
+    """A daemon, not yet started, that has learned `count` series up to `backlog` ago, and their producer."""
+    learned = patterns(quick)
+    with tempfile.TemporaryDirectory() as folder, Kafka(Path(folder, "kafka"), jvm=_JVM) as broker:
+        topic = broker.create_topic(partitions=PARTITIONS)
+        monitor = MeasuredMonitor(
+            Path(folder, "monitor"), {"kafka": {"brokers": broker.address, "topics": topic}} | settings
+        )
+        start = (wall_clock() - backlog) // STEP * STEP
+        learned.at(start).save_clones(count, monitor.state)
+        try:
+            yield Rig(broker, topic, Producer(broker.address, topic, count, learned.count, start), monitor)
+        finally:
+            monitor.kill()
+
+
+@contextmanager
+def repeating(work, pause):
+    """Meanwhile, call `work` again and again on another thread. Its failure is raised at the end."""
+    stopping = threading.Event()
+
+    def repeat():
+        while not stopping.wait(pause):
+            work()
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            stopping.set()
+        outcome.result()
