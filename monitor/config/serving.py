@@ -47,8 +47,8 @@ class Metrics(Section, frozen=True, kw_only=True):
     """How long a high score stays in `anomaly_score` at least. No shorter than the scrape interval."""
 
     def __post_init__(self) -> None:
-        if self.spike_hold < SECOND:
-            raise ValueError("spike_hold is at least 1s")
+        if not SECOND <= self.spike_hold <= 30 * MINUTE:
+            raise ValueError("spike_hold is from 1s to 30m")
 
 
 def format_address(host: str, port: int) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
 
@@ -26,14 +27,19 @@ _GROWTH = 512
 _UNKNOWN = -1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Snapshot:
     """Series at one moment, in columns."""
 
     keys: list[str]
     heads: NDArray[np.void]
-    held: dict[str, NDArray[np.float32]]
+    period: int
+    """The wall clock, in units of the spike hold."""
     caught_up: bool
+
+    @cached_property
+    def held(self) -> dict[str, NDArray[np.float32]]:
+        return trace.held_scores(self.heads, self.period)
 
     @property
     def firing(self) -> NDArray[np.bool_]:
@@ -66,11 +72,12 @@ class Board:
     def update(self, result: Result, caught_up: bool = True) -> None:
         """Take in an engine's result. Until `caught_up`, old points are charted but not exported."""
         with self._lock:
-            self._caught_up = caught_up
+            was_caught_up, self._caught_up = self._caught_up, caught_up
             if len(result.rows):
                 now = self._now()
                 slots = self._slots_for(result)
-                history_before = NEVER if caught_up else now - trace.FRESH
+                # The batch that ends a backlog still holds the last of it.
+                history_before = NEVER if caught_up and was_caught_up else now - trace.FRESH
                 trace.record(self._heads, self._traces, slots, result.rows, now // self._hold, history_before)
             for event in result.events:
                 self._note(event)
@@ -96,8 +103,7 @@ class Board:
             keys = self._keys[start : None if key is None else start + 1]
             raw = self._heads[start : start + len(keys)].view(np.uint8).copy()  # one memcpy, not one a field
             caught_up = self._caught_up
-        heads = raw.view(trace.HEAD)
-        return Snapshot(keys, heads, trace.held_scores(heads, self._now() // self._hold), caught_up)
+        return Snapshot(keys, raw.view(trace.HEAD), self._now() // self._hold, caught_up)
 
     def recent(self, key: str) -> NDArray[np.void]:
         """A series' trace, as scored rows in time order."""

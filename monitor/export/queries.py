@@ -72,7 +72,7 @@ class Queries:
         if state is not None:
             wanted = snapshot.firing if state == "firing" else snapshot.states == STATES.index(state)
             found = found[wanted[found]]
-        order = np.lexsort((-np.nan_to_num(snapshot.held["score"][found]), ~snapshot.firing[found]))
+        order = np.lexsort((-np.nan_to_num(snapshot.heads["last"]["score"][found]), ~snapshot.firing[found]))
         lines = _lines(snapshot, found[order[offset : offset + limit]].tolist())
         return {
             "total": len(found),
@@ -143,9 +143,7 @@ def _lines(snapshot: Snapshot, positions: list[int]) -> Iterator[Document]:
     for i in positions:
         last = snapshot.heads["last"][i]
         scored = last if last["time"] != NEVER else None
-        yield documents.series(
-            snapshot.keys[i], STATES[states[i]], firing[i], scored, snapshot.held["score"][i]
-        )
+        yield documents.series(snapshot.keys[i], STATES[states[i]], firing[i], scored, last["score"])
 
 
 def _containing(keys: list[str], text: str) -> NDArray[np.intp]:

@@ -102,6 +102,13 @@ def test_history_replayed_at_catch_up_is_not_a_present_spike():
     assert site.values("anomaly_score") == {"a": 0.2}
 
 
+def test_the_batch_that_ends_the_catch_up_is_history_too():
+    site = Site()
+    site.board.update(Result(), caught_up=False)
+    site.board.update(scored("a", [NOW - 30 * MINUTE, NOW], [8, 0.2]), caught_up=True)
+    assert site.values("anomaly_score") == {"a": 0.2}
+
+
 def test_a_spike_during_a_short_restart_is_still_shown():
     site = Site()
     site.board.update(scored("a", [NOW - MINUTE, NOW], [5, 0.2]), caught_up=False)
@@ -110,6 +117,7 @@ def test_a_spike_during_a_short_restart_is_still_shown():
 
 def test_history_sent_to_a_running_daemon_is_not_a_present_spike():
     site, times = Site(), np.arange(NOW - DAY, NOW, MINUTE)
+    site.board.update(Result(), caught_up=True)
     site.board.update(scored("a", times, np.where(times == NOW - 3 * HOUR, 8, 0.2)))
     assert site.values("anomaly_score") == {"a": 0.2}
 
