@@ -47,6 +47,21 @@
 ## Warm start from Prometheus
 ## -----------------------------------------------------------------------------
 
+## On the first start, load the live series' past, so that weekly seasons are known on day one.
+# warm_start:
+#   url: http://prometheus:9090
+##  A bearer token, or `username` and `password`. `ca` names a private authority.
+#   token: {env: PROMETHEUS_TOKEN}
+#   headers: {X-Scope-OrgID: production}
+#   history: 4w
+##  Of the older history, if there is too much to load it all at the live series' own step.
+#   step: 5m
+##  Labels that the server's series must have.
+#   select: {cluster: eu-1}
+##  The server's names for live metrics and labels, where the usual translation fails.
+#   names: {cpu_usage_idle: telegraf_cpu_usage_idle}
+#   labels: {host: hostname}
+
 
 ## -----------------------------------------------------------------------------
 ## Shaping

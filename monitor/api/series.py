@@ -71,7 +71,7 @@ def detect(
     """
     settings = _settings(config, sensitivity)
     frame, own_name = _timed(data, time, step)
-    categories = {field for rule in settings.rules for field in rule.categories or ()}
+    categories = settings.text_fields
     reading = Reading(labels=[labels] if isinstance(labels, str) else list(labels), categories=categories)
     recording = frame_series(frame, name or own_name, reading, settings.limits)
     if not len(recording.points):

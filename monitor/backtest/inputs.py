@@ -32,7 +32,7 @@ class Reader:
     def read(self, path: Path) -> Recording:
         limits = self.settings.limits
         content, source, stem = read_bytes(path, limits), name_of(path), stem_of(path)
-        categories = frozenset(name for rule in self.settings.rules for name in rule.categories or ())
+        categories = self.settings.text_fields
         if format := self._message_format(path, content[:_GLANCE].removeprefix(codecs.BOM_UTF8)):
             return _checked(read_messages(content, source, stem, format, limits, categories))
         reading = replace(self.reading, categories=categories)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import control, demo, evaluate, outliers, replay, run
+from monitor.cli import check, control, demo, evaluate, outliers, replay, run
 from monitor.core.errors import MonitorError
 
 
@@ -28,7 +28,7 @@ for _command in (
     replay.replay,
     evaluate.evaluate,
     outliers.outliers,
-    # check
+    check.check,
     control.silence,
     control.relearn,
 ):

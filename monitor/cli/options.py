@@ -6,6 +6,23 @@ from typing import Any
 
 import click
 
+from monitor.cli.history import FORMATS
+
+_OVERRIDES = {
+    "brokers": "kafka.brokers",
+    "topic": "kafka.topics",
+    "group": "kafka.group",
+    "format": "format",
+    "webhook": "alerts.webhook",
+    "max_alert_age": "alerts.max_age",
+    "listen": "http.listen",
+    "token": "http.token",
+    "state": "state.directory",
+    "store": "state.store",
+    "lateness": "pipeline.lateness",
+    "sensitivity": "sensitivity",
+}
+
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
     """An option that falls back on the environment: `--max-alert-age` on `MONITOR_MAX_ALERT_AGE`."""
@@ -13,10 +30,19 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
+def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags' values, by the settings that they override."""
+    return {_OVERRIDES[flag]: None if value == () else value for flag, value in flags.items()}
+
+
 config = setting("--config", type=click.Path(path_type=Path), metavar="FILE", help="YAML configuration.")
 sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by default; higher pages more.")
 brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
 topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")
+format = setting("--format", type=click.Choice(FORMATS[1:]), help="The messages' format; json by default.")
+webhook = setting(
+    "--webhook", metavar="URL", help="Gets the alerts. With no receiver, they are only recorded."
+)
 listen = setting(
     "--listen", metavar="HOST:PORT", help="Serves the page and /metrics; 127.0.0.1:9750 by default."
 )

@@ -6,32 +6,16 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.cli.history import FORMATS
 from monitor.cli.options import setting
 from monitor.core.errors import MonitorError
-
-_OVERRIDES = {
-    "brokers": "kafka.brokers",
-    "topic": "kafka.topics",
-    "group": "kafka.group",
-    "format": "format",
-    "webhook": "alerts.webhook",
-    "max_alert_age": "alerts.max_age",
-    "listen": "http.listen",
-    "token": "http.token",
-    "state": "state.directory",
-    "store": "state.store",
-    "lateness": "pipeline.lateness",
-    "sensitivity": "sensitivity",
-}
 
 
 @click.command()
 @options.brokers
 @options.topic
 @setting("--group", metavar="NAME", help="Names this deployment; anomaly-monitor by default.")
-@setting("--format", type=click.Choice(FORMATS[1:]), help="The messages' format; json by default.")
-@setting("--webhook", metavar="URL", help="Gets the alerts. With no receiver, they are only recorded.")
+@options.format
+@options.webhook
 @setting(
     "--max-alert-age",
     metavar="DURATION",
@@ -56,8 +40,7 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
     from monitor.config.load import load_settings
     from monitor.daemon.logs import configure_logging
 
-    flags["topic"] = flags["topic"] or None
-    load = partial(load_settings, config, {_OVERRIDES[flag]: value for flag, value in flags.items()})
+    load = partial(load_settings, config, options.overrides(flags))
     settings = load()
     if not settings.kafka.addresses or not settings.kafka.topic_names:
         raise MonitorError("give --brokers HOST:PORT and --topic NAME, or `kafka.brokers` and `kafka.topics`")

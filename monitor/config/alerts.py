@@ -67,14 +67,8 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_url(self.url, "url")
-        for name, value in self.headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ValueError("a header's name holds a character that HTTP forbids")
-            if name.lower() in _OUR_HEADERS:
-                raise ValueError(f"the header {name} is set by the monitor")
-            if not _HEADER_VALUE.fullmatch(value.reveal()):
-                raise ValueError(f"the header {name} must be one line of ASCII, with no space at its ends")
+        check_url(self.url, "url")
+        check_headers(self.headers)
 
     def destination(self) -> str:
         return f"{super().destination()} {self.url.reveal()}"
@@ -157,7 +151,7 @@ class Alerts(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.webhook is not None:
-            _check_url(self.webhook, "webhook")
+            check_url(self.webhook, "webhook")
         labels = [receiver.label for receiver in self.all_receivers()]
         for label in labels:
             if labels.count(label) > 1:
@@ -170,7 +164,7 @@ class Alerts(Section, frozen=True, kw_only=True):
         return [Webhook(url=self.webhook, name="--webhook" if taken else ""), *self.receivers]
 
 
-def _check_url(url: Secret, key: str) -> None:
+def check_url(url: Secret, key: str) -> None:
     try:
         parts = urlsplit(url.reveal())
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -178,3 +172,13 @@ def _check_url(url: Secret, key: str) -> None:
         valid = False
     if not valid or not url.reveal().isprintable():
         raise ValueError(f"{key} must be an address like https://host:port/path")
+
+
+def check_headers(headers: dict[str, Secret]) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError("a header's name holds a character that HTTP forbids")
+        if name.lower() in _OUR_HEADERS:
+            raise ValueError(f"the header {name} is set by the monitor")
+        if not _HEADER_VALUE.fullmatch(value.reveal()):
+            raise ValueError(f"the header {name} must be one line of ASCII, with no space at its ends")

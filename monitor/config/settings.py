@@ -2,6 +2,8 @@
 
 from typing import get_args
 
+import msgspec
+
 from monitor.config.alerts import Alerts
 from monitor.config.formats import FormatSetting
 from monitor.config.groups import Fleet, Group, check_names
@@ -12,13 +14,15 @@ from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule
 from monitor.config.state import State
 from monitor.config.types import Section
+from monitor.config.warm_start import WarmStart
 
 
 class Settings(Section, frozen=True, kw_only=True):
     # Input
     kafka: Kafka = Kafka()
     format: FormatSetting = "json"
-    topic_formats: dict[str, FormatSetting] = {}
+    topic_formats: dict[str, FormatSetting] = msgspec.field(default_factory=dict)
+    warm_start: WarmStart | None = None
 
     # Shaping
     shape: tuple[ShapeRule, ...] = ()
@@ -48,3 +52,11 @@ class Settings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_names("groups", self.groups)
         check_names("fleets", self.fleets)
+
+    def format_of(self, topic: str) -> FormatSetting:
+        return self.topic_formats.get(topic, self.format)
+
+    @property
+    def text_fields(self) -> frozenset[str]:
+        """The fields that any rule names as categories."""
+        return frozenset(name for rule in self.rules for name in rule.categories or ())

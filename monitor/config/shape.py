@@ -58,6 +58,14 @@ class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
         ways = (self.keep_labels, self.by, self.drop_labels, self.aggregate, self.ratio)
         return any(way is not None for way in ways)
 
+    def sides(self, name: str, labels: Mapping[str, str]) -> int:
+        """0 if a series does not match. Otherwise 1, or for a ratio a bit for each side that it feeds."""
+        if not self.match.matches(name, labels):
+            return 0
+        if self.ratio is None:
+            return 1
+        return self.ratio.numerator.matches(name, labels) + 2 * self.ratio.denominator.matches(name, labels)
+
     def renamed(self, labels: Mapping[str, str]) -> dict[str, str]:
         """A label whose new name is taken keeps its old one, so that two series never become one."""
         result = dict(labels)

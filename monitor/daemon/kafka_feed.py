@@ -79,9 +79,8 @@ class KafkaFeed:
     def reconfigure(self, settings: Settings) -> None:
         self._settings = settings
         self._sequencer.settings = settings.pipeline
-        text_fields = frozenset(name for rule in settings.rules for name in rule.categories or ())
         self._decoders = {
-            topic: Decoder(settings.topic_formats.get(topic, settings.format), settings.limits, text_fields)
+            topic: Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
             for topic in settings.kafka.topic_names
         }
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -11,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.daemon.feed import Feed
 from monitor.daemon.kafka_feed import KafkaFeed
 from monitor.daemon.meters import Meters
+from monitor.daemon.warm_feed import WarmFeed, is_warming
 from monitor.notify import check_receivers
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
@@ -30,7 +32,10 @@ def open_feed(
     settings: Settings, store: Store, meters: Meters, checkpoint: bytes | None, cursor: bytes | None
 ) -> Feed:
     identity = store.identity if isinstance(store, EmbeddedStore) else None
-    return KafkaFeed(settings, meters, checkpoint, cursor, identity)
+    if not is_warming(cursor):
+        return KafkaFeed(settings, meters, checkpoint, cursor, identity)
+    from_the_start = partial(KafkaFeed, meters=meters, checkpoint=None, cursor=None, identity=identity)
+    return WarmFeed(settings, checkpoint, from_the_start) if settings.warm_start else from_the_start(settings)
 
 
 def reloaded(old: Settings, new: Settings) -> Settings:

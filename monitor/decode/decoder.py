@@ -11,7 +11,6 @@ from monitor.decode.mapped import MappedReader
 from monitor.decode.native import NativeReader, NativeTextReader
 from monitor.decode.otlp_json import OtlpJsonReader
 from monitor.decode.otlp_proto import OtlpProtoReader
-from monitor.decode.prometheus import PrometheusReader
 from monitor.decode.reader import FAULTS, Reader, as_malformed
 from monitor.decode.telegraf import TelegrafReader
 
@@ -90,14 +89,12 @@ def _reader_class(format: Format, text_fields: frozenset[str]) -> type[Reader]:
     match format.type:
         case "json" if format.mapping:
             return MappedReader
-        case "json":
+        case "json" | "prometheus":
             return NativeTextReader if text_fields else NativeReader
         case "influx":
             return InfluxReader
         case "telegraf":
             return TelegrafReader
-        case "prometheus":
-            return PrometheusReader
         case "graphite":
             return GraphiteReader
         case "otlp":

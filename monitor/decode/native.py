@@ -1,4 +1,7 @@
-"""The native format: `{"name": "cpu", "labels": {"host": "a"}, "timestamp": 1700000000, "value": 0.4}`."""
+"""The native format: `{"name": "cpu", "labels": {"host": "a"}, "timestamp": 1700000000, "value": 0.4}`.
+
+prometheus-kafka-adapter writes the same shape, with the value in quotes and the name among the labels too.
+"""
 
 from typing import Any
 
@@ -40,9 +43,9 @@ class NativeReader(JsonReader):
         return number(written)
 
     def _key(self, identity: tuple[Any, ...]) -> str:
-        name, labels, *texts = identity
-        given = {field: text for field, text in texts if text}
-        return self.key(name, labels_of(labels) | given)
+        name, written, *texts = identity
+        labels = labels_of(written) | {field: text for field, text in texts if text}
+        return self.key(labels.pop("__name__", name), labels)
 
 
 class NativeTextReader(NativeReader):

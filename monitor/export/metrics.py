@@ -34,6 +34,7 @@ _LEVELS = {
     "lower": "The lower edge of the expected range.",
     "upper": "The upper edge of the expected range.",
 }
+SAMPLES_PER_SERIES = len(("score", "firing", *_LEVELS, *_DETECTORS))
 
 
 @dataclass(frozen=True, slots=True)

@@ -52,7 +52,7 @@ class Combine:
         # A counter known only by its name stays open to doubt, unless the output has another name.
         kinds = [Kind.COUNTER, Kind.NAMED_COUNTER] if rule.name else [Kind.COUNTER]
         self._declared_kinds = [] if operation in (windows.COUNT, windows.RATIO) else kinds
-        self._sides = Memo(self._sides_of, MEMO_BYTES)
+        self._sides: Memo[str, int] = Memo(lambda key: rule.sides(*split_key(key)), MEMO_BYTES)
         self._now = self._end = NEVER
         # Members and outputs are numbered in the order of their first points, which fixes the order of sums.
         self._member_slots: dict[str, int] = {}
@@ -90,13 +90,6 @@ class Combine:
             raise ValueError("a member belongs to no output")
         self._now, self._end = stored.now, stored.end
         self._hold(stored.member_keys, members, stored.output_keys, pools)
-
-    def _sides_of(self, key: str) -> int:
-        """A bit for each pool that the series feeds: the first or numerator, and the denominator."""
-        series, ratio = split_key(key), self._rule.ratio
-        if not self._rule.match.matches(*series):
-            return 0
-        return ratio.numerator.matches(*series) + 2 * ratio.denominator.matches(*series) if ratio else 1
 
     def _advance(self, now: int) -> Batch:
         """Close the window that `now` is past, and forget silent members if a new hour has begun."""

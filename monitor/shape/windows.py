@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import MINUTE, NEVER, SECOND
 from monitor.core.counters import Kind, is_counter, reconsider_kind
 from monitor.core.jit import kernel
+from monitor.shape.handover import MEMORY, start_afresh, steady_sum
 
 AUTO, SUM, AVG, MIN, MAX, COUNT, RATIO = range(7)
 REFUSALS = ("not_finite", "duplicate", "late")
@@ -20,7 +21,6 @@ SIDES = 2
 
 HANDOVER = 5 * MINUTE
 """How long a member that stopped may be waiting for its replacement; also how late a point may be."""
-_AGREEMENT = 0.01
 _LEAST_EVENTS = 20.0
 
 MEMBER = np.dtype(
@@ -50,10 +50,10 @@ POOL = np.dtype(
         ("summed", np.bool_),  # by default; a change of mind about its kind must not move its level
         ("rose", np.bool_),
         ("fresh", np.bool_),
+        ("memory", MEMORY),
         ("born", np.int64),
         ("step", np.int64),
         ("time", np.int64),  # of the last output
-        ("result", np.float64),
         ("output", np.float64),
     ]
 )
@@ -72,7 +72,7 @@ NEW_MEMBER["seen"] = NEW_MEMBER["time"] = NEVER
 NEW_MEMBER["rate"] = np.nan
 NEW_POOL = np.zeros((), POOL)
 NEW_POOL["born"] = NEW_POOL["time"] = NEVER
-NEW_POOL["result"] = np.nan
+NEW_POOL["memory"]["anchor"] = np.nan
 
 Record = Any
 
@@ -169,7 +169,8 @@ def _observe(plan: Plan, member: Record, pools: NDArray, now: int, time: int, va
             pool.step = member.step or pool.step
             if member.kind != kind and pool.kind not in (Kind.GAUGE, Kind.COUNTER):
                 was_counter, pool.kind = is_counter(pool), member.kind
-                pool.result = pool.result if is_counter(pool) == was_counter else np.nan
+                if is_counter(pool) != was_counter:
+                    start_afresh(pool.memory)
 
 
 @kernel
@@ -271,7 +272,7 @@ def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) 
     if not tally.present:
         return np.nan
     if plan.operation in (SUM, COUNT) or (plan.operation == AUTO and pool.summed):
-        result = _steady_sum(tally, pool.result)
+        result = steady_sum(tally, pool.memory, end >= pool.born + 2 * (pool.step + plan.every))
     elif plan.operation in (MIN, MAX):
         result = tally.least if plan.operation == MIN else tally.most
     else:
@@ -280,31 +281,8 @@ def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) 
         return np.nan
     span = plan.every if pool.time == NEVER else end - pool.time
     pool.output = pool.output + result * span / SECOND if counts else result
-    pool.result, pool.time = result, end
+    pool.time = end
     return pool.output
-
-
-@kernel
-def _steady_sum(tally: Record, previous: float) -> float:
-    """A sum that members coming and going do not move by themselves. NaN when it cannot be told.
-
-    While one member hands over to another, it is not known which of them count. If no choice of them
-    explains a change, the change is real and is reported.
-    """
-    if np.isnan(previous):
-        return np.nan if tally.unrated else tally.sum
-    vacancies = max(tally.gone - tally.arrived, 0.0)
-    doubts = tally.doubts + tally.unrated + vacancies
-    doubtful = tally.doubtful + tally.unrated * tally.largest
-    doubtful += tally.gone_sum * vacancies / tally.gone if vacancies else 0.0
-    if doubtful == 0:
-        return tally.certain
-    share = (previous - tally.certain) / doubtful
-    nearest = tally.certain + doubtful * np.rint(min(max(share, 0.0), 1.0) * doubts) / doubts
-    # Members are sampled at different moments, so load that moves between them is miscounted a little.
-    margin = 1 / doubts if tally.arrived or tally.unrated else 0.0
-    explained = -margin < share < 1 + margin
-    return np.nan if explained and abs(nearest - previous) > _AGREEMENT * abs(previous) else nearest
 
 
 @kernel

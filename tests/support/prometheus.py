@@ -3,6 +3,7 @@
 import subprocess
 
 import httpx
+import numpy as np
 import yaml
 
 from tests.support.ports import free_address
@@ -90,3 +91,13 @@ class Alertmanager(_WebServer):
     def alerts(self):
         """The alerts that are not resolved."""
         return self.get("/api/v2/alerts")
+
+
+def openmetrics(series):
+    """History for `backfill`, from each key's times in milliseconds and its value or values."""
+    lines = (
+        f"{key} {str(value).replace('inf', '+Inf')} {time / 1000:.3f}\n"
+        for key, (times, values) in sorted(series.items())
+        for time, value in zip(times.tolist(), np.broadcast_to(values, len(times)).tolist(), strict=True)
+    )
+    return "".join(lines) + "# EOF\n"

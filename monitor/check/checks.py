@@ -1,0 +1,91 @@
+"""The checks, in the order in which points flow. One that fails does not stop the others."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
+
+from monitor.backtest.text import counted, minute
+from monitor.check.finding import Finding
+from monitor.check.preview import preview
+from monitor.check.receivers import try_receivers
+from monitor.config.connect import connect
+from monitor.config.formats import as_format
+from monitor.config.settings import Settings
+from monitor.core.clock import wall_clock
+from monitor.core.errors import MonitorError
+from monitor.engine.engine import Engine
+from monitor.notify import check_receivers
+from monitor.sources.kafka_ends import describe
+from monitor.sources.prometheus import Client
+from monitor.sources.sample import Sample, TopicSample, sample_topics
+from monitor.sources.warm_start import WarmStart
+
+
+def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:
+    """Raises MonitorError if the configuration itself is bad."""
+    check_receivers(settings)
+    Engine(settings)
+    yield Finding("ok", "configuration", "valid")
+    sample = None
+    if settings.kafka.addresses or settings.kafka.topic_names:
+        try:
+            yield from _kafka(settings)
+            sample = sample_topics(settings, most_messages)
+        except MonitorError as error:
+            yield Finding("FAIL", "kafka", str(error))
+    else:
+        yield Finding("note", "kafka", "not tried; give --brokers and --topic")
+    if sample:
+        yield from (_topic(settings, name, seen) for name, seen in sample.topics.items())
+        if len(sample.batch):
+            yield from preview(settings, sample)
+    if settings.warm_start:
+        yield _warm_start(settings, sample)
+    yield from try_receivers(settings, test_alert)
+
+
+def _kafka(settings: Settings) -> Iterator[Finding]:
+    kafka = settings.kafka
+    with closing(connect(KafkaAdminClient, kafka)) as admin:
+        yield Finding("ok", "kafka", f"connected to {','.join(kafka.addresses)}")
+        if not kafka.topic_names:
+            raise MonitorError("no topic is given; use --topic NAME or `kafka.topics`")
+        written = [kafka.dead_letter_topic, *(getattr(r, "topic", None) for r in settings.alerts.receivers)]
+        for topic in filter(None, written):
+            try:
+                describe(admin, [topic])
+            except (MonitorError, KafkaError) as error:
+                yield Finding("FAIL", f"topic {topic}", str(error))
+    for topic in sorted(settings.topic_formats.keys() - set(kafka.topic_names)):
+        yield Finding("note", "topic_formats", f"{topic} is not among the topics that are read")
+
+
+def _topic(settings: Settings, name: str, seen: TopicSample) -> Finding:
+    subject = f"topic {name}"
+    if not seen.messages:
+        return Finding("note", subject, "it has no messages yet")
+    format = as_format(settings.format_of(name)).type
+    text = (
+        f"{counted(seen.points, 'point')} in the newest {counted(seen.messages, 'message')}, read as {format}"
+    )
+    faults = [
+        f"{count:,} {reason}; first: {seen.faults[reason]}" for reason, count in seen.refused.most_common()
+    ]
+    mostly_refused = not seen.points or 2 * seen.refused.total() > max(seen.messages, seen.points)
+    return Finding("FAIL" if mostly_refused else "note" if faults else "ok", subject, text, faults)
+
+
+def _warm_start(settings: Settings, sample: Sample | None) -> Finding:
+    assert settings.warm_start is not None
+    try:
+        if sample is None or sample.oldest is None:
+            with Client(settings.warm_start) as client:
+                names = client.names(wall_clock() - settings.warm_start.history, wall_clock())
+            return Finding("ok", "warm start", f"{client.name} holds {counted(len(names), 'metric')}")
+        warm = WarmStart(settings, sample.batch, sample.oldest)
+    except MonitorError as error:
+        return Finding("FAIL", "warm start", str(error))
+    details = [f"It is loaded up to {minute(sample.oldest)} UTC, where the topics begin."]
+    return Finding("ok" if warm.matched == warm.total else "note", "warm start", warm.report(), details)

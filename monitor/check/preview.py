@@ -1,0 +1,87 @@
+"""The series that a sample of the topics would make, and what they would cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from monitor.backtest.text import columns, counted, rough_duration
+from monitor.check.finding import Finding
+from monitor.config.rules import policy_for
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY
+from monitor.core.series import series_key, split_key
+from monitor.export.metrics import SAMPLES_PER_SERIES
+from monitor.shape import Shaper
+from monitor.sources.counterparts import LiveMetric, live_metrics
+from monitor.sources.sample import Sample
+
+_MOST_ROWS = 20
+_LONGEST_EXAMPLE = 80
+
+
+def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
+    batch = replace(sample.batch, clock=int(sample.batch.time[-1]) + DAY)  # closes every window
+    shaper = Shaper(structs.replace(settings, shape=()))
+    batch = shaper.process(batch)
+    for number, rule in enumerate(settings.shape, 1):
+        if not any(rule.sides(*series) for series in _series(batch)):
+            yield Finding("note", f"shape rule {number}", "it matches no series in the sample")
+        shaper.reconfigure(structs.replace(settings, shape=(rule,)))
+        batch = shaper.process(batch)
+    series = _series(batch)
+    for number, each in enumerate(settings.rules, 1):
+        if not any(each.match.matches(*one) for one in series):
+            yield Finding("note", f"rule {number}", f"{each.match} matches no series in the sample")
+    policies = [policy_for(settings.rules, *one) for one in series]
+    judged = [policy for policy in policies if not policy.ignore]
+    ignored = {series_key(*one) for one, policy in zip(series, policies, strict=True) if policy.ignore}
+    batch = batch.take(~np.array([key in ignored for key in batch.keys], np.bool_)[batch.index])
+
+    text = f"{len(judged):,} would be judged" + (f", and {len(ignored):,} ignored" if ignored else "")
+    if not sample.whole:
+        text += "; there may be more, which a larger --sample would show"
+    yield Finding("ok" if judged else "note", "series", text, _table(live_metrics(batch)) if judged else ())
+    yield from _losses(settings, shaper, batch)
+
+    eligible = sum(policy.export is not False for policy in judged)
+    exported = min(eligible, max(settings.metrics.max_series, sum(bool(policy.export) for policy in judged)))
+    cost = f"about {exported * SAMPLES_PER_SERIES:,} Prometheus series, {SAMPLES_PER_SERIES} for each of ours"
+    if exported < eligible:
+        cost += f"; metrics.max_series leaves {eligible - exported:,} out"
+    yield Finding("ok", "cost", cost)
+
+
+def _series(batch: Batch) -> list[tuple[str, dict[str, str]]]:
+    return [split_key(batch.keys[index]) for index in np.unique(batch.index).tolist()]
+
+
+def _table(metrics: list[LiveMetric]) -> list[str]:
+    rows = [("NAME", "SERIES", "STEP", "EXAMPLE")]
+    for metric in sorted(metrics, key=lambda metric: (-len(metric.series), metric.name))[:_MOST_ROWS]:
+        example = series_key(metric.name, metric.series[0])
+        example = example[:_LONGEST_EXAMPLE] + "..." * (len(example) > _LONGEST_EXAMPLE)
+        step = rough_duration(np.median(metric.gaps)) if metric.gaps else "?"
+        rows.append((metric.name, f"{len(metric.series):,}", step, example))
+    more = len(metrics) - _MOST_ROWS
+    return columns(rows, "<>><") + ([f"and {counted(more, 'more name')}"] if more > 0 else [])
+
+
+def _losses(settings: Settings, shaper: Shaper, batch: Batch) -> Iterator[Finding]:
+    if len(batch.keys) > settings.limits.series:
+        text = f"more than limits.series, {settings.limits.series:,}: combine or ignore some, or raise it"
+        yield Finding("FAIL", "series", text)
+    if shaper.refused:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in shaper.refused.most_common())
+        yield Finding("note", "shaping", f"points would be refused: {reasons}")
+    order = np.lexsort((batch.time, batch.index))
+    index, time, value = batch.index[order], batch.time[order], batch.value[order]
+    clashes = index[1:][(np.diff(index) == 0) & (np.diff(time) == 0) & (np.abs(np.diff(value)) > 0)]
+    if len(clashes):
+        text = (
+            f"{counted(len(clashes), 'point')} would be refused for sharing a time with another of the same "
+            f"series, such as {batch.keys[clashes[0]]}; is a label missing?"
+        )
+        yield Finding("note", "series", text)

@@ -1,0 +1,74 @@
+"""`monitor run` with a real Prometheus that holds the past of a young topic."""
+
+from contextlib import closing
+
+import pytest
+
+from monitor.config.load import parse_settings
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, wall_clock
+from monitor.core.errors import MonitorError
+from monitor.daemon.feed import BatchFeed
+from monitor.daemon.warm_feed import WarmFeed, is_warming
+from monitor.sources import prometheus
+from tests.support.daemon import Monitor, receiver
+from tests.support.messages import message
+from tests.support.ports import free_address
+from tests.support.prometheus import Prometheus, openmetrics
+from tests.support.signals import Signal, wave
+
+LENGTH = 9 * DAY
+WAVE = wave(LENGTH, MINUTE).noisy(1).changed(LENGTH - 10 * MINUTE, HOUR, 120)
+SIGNAL = Signal(WAVE.offset, WAVE.value, wall_clock() // MINUTE * MINUTE - LENGTH)
+PAST, LIVE = SIGNAL.only(slice(-15)), SIGNAL.only(slice(-15, None))
+
+
+@pytest.fixture(scope="module")
+def settings(shared_kafka, tmp_path_factory):
+    kafka = shared_kafka if shared_kafka.running else shared_kafka.start()
+    topic = kafka.create_topic(partitions=2)
+    points = zip(LIVE.time.tolist(), LIVE.value.tolist(), strict=True)
+    kafka.produce(
+        topic, [message("influx", "web_hits", {"host": "a"}, time, value) for time, value in points]
+    )
+    history = openmetrics({'web_hits{host="a",job="telegraf"}': (PAST.time, PAST.value)})
+    with Prometheus(tmp_path_factory.mktemp("prometheus")).backfill(history) as server:
+        yield {
+            "kafka": {"brokers": kafka.address, "topics": topic, "group": topic},
+            "format": "influx",
+            "warm_start": {"url": server.url, "history": "2w"},
+            "pipeline": {"lateness": "1s"},
+        }
+
+
+def test_a_series_is_judged_by_its_season_in_its_first_minutes(settings, webhook, tmp_path):
+    with Monitor(tmp_path, settings | {"alerts": {"receivers": [receiver(webhook)]}}) as monitor:
+        monitor.wait_for("monitor_points_total", len(SIGNAL.time))
+        monitor.until(lambda: webhook.alerts(status="firing"))
+        assert monitor.metric("monitor_points_total") == len(SIGNAL.time) > 11_000
+        assert "1 of 1 live series (100%)" in monitor.logged("warm start is done")[0]["message"]
+    [alert] = webhook.alerts(status="firing")
+    assert (alert["series"], round(alert["expected"], -1)) == ('web_hits{host="a"}', 50)
+
+
+def drained(settings, checkpoint, most):
+    """The history that a feed gives, up to `most` batches, and its checkpoint then."""
+    live, batches = BatchFeed([]), []
+    with closing(WarmFeed(parse_settings(settings), checkpoint, lambda _: live)) as feed:
+        while len(batches) < most and feed.checkpoint():
+            batches += filter(None, [feed.poll(1000)])
+        return Batch.join(batches), feed.checkpoint()
+
+
+def test_an_interrupted_warm_start_resumes(settings):
+    first, checkpoint = drained(settings, None, 3)
+    rest, _ = drained(settings, checkpoint, WEEK)
+    assert is_warming(checkpoint)
+    assert 0 < len(first) < len(PAST.time)
+    assert Batch.join([first, rest]).time.tolist() == PAST.time.tolist()
+
+
+def test_a_server_that_fails_stops_the_start(settings, monkeypatch):
+    monkeypatch.setattr(prometheus, "_RETRY_SECONDS", ())
+    with pytest.raises(MonitorError, match="cannot reach Prometheus"):
+        drained(settings | {"warm_start": {"url": f"http://{free_address()}"}}, None, 1)

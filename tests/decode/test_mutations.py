@@ -1,0 +1,113 @@
+"""Whatever comes, only Malformed is raised, and what is let in can be stored and shaped."""
+
+import json
+import random
+
+from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format
+from monitor.config.limits import Limits
+from monitor.core.series import series_key, split_key
+from monitor.decode import Decoder, Malformed
+from tests.support.messages import message, otlp, otlp_metric, otlp_point
+from tests.support.shaping import shaper
+
+MESSAGES = 100_000
+T = 1_700_000_000_000
+SPLINTERS = [
+    *(bytes([byte]) for byte in b'"\\{}[],=:; \n\r\0#-.e'),
+    *(
+        b"\\ud800",
+        b"\\udc00x",
+        b"\xed\xa0\x80",
+        b"\xff",
+        b"\xc3",
+        b"\xf0\x9f\x92\xa9",
+        b"\\u0000",
+        b"{histogram}",
+    ),
+    *(
+        b"NaN",
+        b"-Infinity",
+        b"null",
+        b"true",
+        b"1e999",
+        b"9" * 30,
+        b"9" * 400,
+        b"9" * 5000,
+        b"[" * 40,
+        b"{}",
+        b"[]",
+    ),
+]
+MAPPING = FieldMapping(
+    points="rows", name="name", value="value", fields=("stats",), labels=("tags", "site"), timestamp="at"
+)
+
+
+def originals(format, time):
+    if isinstance(format, Format):
+        row = {"name": "a", "value": 1, "stats": {"x": 2}, "tags": {"h": "a"}, "status": "ok"}
+        return [json.dumps({"site": "s", "at": time, "rows": [row, row]}).encode()]
+    one = message(format, "cpu_idle", {"host": "a", "zone": "b"}, time, 0.25)
+    if format.startswith("otlp"):
+        counted = {"count": str(time % 997), "sum": 4.5}
+        plain = otlp_point(
+            time, start=time - 500, bucketCounts=["1", "2", "3"], explicitBounds=[1, 5], **counted
+        )
+        buckets = {"offset": -1, "bucketCounts": ["1", "2"]}
+        exponential = otlp_point(time, scale=2, zeroCount="1", positive=buckets, negative=buckets, **counted)
+        metrics = [
+            otlp_metric(
+                "s", "sum", [otlp_point(time, {"a": "b"}, time - 9, asInt="3")], aggregationTemporality=1
+            ),
+            otlp_metric("h", "histogram", [plain], aggregationTemporality=1),
+            otlp_metric(
+                "c", "histogram", [plain | {"startTimeUnixNano": "1000000"}], aggregationTemporality=2
+            ),
+            otlp_metric("e", "exponentialHistogram", [exponential], aggregationTemporality=2),
+            otlp_metric(
+                "q", "summary", [otlp_point(time, quantileValues=[{"quantile": 0.5, "value": 1}], **counted)]
+            ),
+        ]
+        return [one, *(otlp(format, metric, resource={"service.name": "api"}) for metric in metrics)]
+    if format == "influx":
+        return [one * 2, b'm\\ 1,a=b\\,c n=2i,status="o\\"k",b=t 1700000000']
+    return [one, one * 2 if format == "graphite" else b"[%s,%s]" % (one, one)]
+
+
+def mutated(payload, chance):
+    data = bytearray(payload)
+    for _ in range(chance.choice((1, 1, 1, 2, 4))):
+        at, kind = chance.randrange(len(data) + 1), chance.randrange(5)
+        if kind == 0:
+            data[at : at + 1] = chance.randbytes(1)
+        elif kind == 1:
+            del data[at : at + chance.choice((1, 4, 1000))]
+        elif kind == 2:
+            data[at:at] = data[chance.randrange(at + 1) : at]
+        else:
+            data[at : at + chance.randrange(3)] = chance.choice(SPLINTERS)
+    return bytes(data)
+
+
+def test_mutated_messages():
+    chance, formats, rounds = random.Random(1), [*FORMAT_NAMES, Format(mapping=MAPPING)], 50
+    for format in formats:
+        decoders = [
+            Decoder(format, Limits(), fields) for fields in (frozenset(), frozenset({"status", "value"}))
+        ]
+        step, refused, points = shaper(), 0, 0
+        for turn in range(rounds):
+            decoder, sound = decoders[turn % 2], originals(format, T + 1000 * turn)
+            for _ in range(MESSAGES // len(formats) // rounds):
+                before = len(decoder)
+                try:
+                    decoder.add(mutated(chance.choice(sound), chance), T)
+                except Malformed as fault:
+                    refused += 1
+                    assert fault.detail.isprintable()
+                    assert len(decoder) == before
+            batch = decoder.flush()
+            points += len(batch)
+            for key in (step if turn % 5 else shaper()).process(batch).keys:
+                assert series_key(*split_key(key.encode().decode())) == key
+        assert min(refused, points) > 500, format
