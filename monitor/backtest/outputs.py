@@ -17,7 +17,7 @@ _MEASURES = ("value", "expected", "lower", "upper")
 _SCORES = ("lof", "iforest", "score")
 _SCORE_DECIMALS = 7
 """Enough to tell the first float32 above 1 from 1."""
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 12
 _STATES = np.array([state.label.encode() for state in State], object)
 
 
@@ -73,4 +73,8 @@ def _times(time: NDArray[np.int64]) -> list[bytes]:
 
 def _numbers(table: NDArray[np.float64]) -> list[bytes]:
     """Each row's cells, joined. The JSON encoder prints floats exactly, and ten times as fast as Python."""
-    return msgspec.json.encode(table.tolist())[2:-2].replace(b"null", b"").split(b"],[")
+    text = bytearray(msgspec.json.encode(table.ravel().tolist())[1:-1].replace(b"null", b""))
+    characters = np.frombuffer(text, np.uint8)
+    width = table.shape[1]
+    characters[np.flatnonzero(characters == ord(","))[width - 1 :: width]] = ord("\n")
+    return bytes(text).split(b"\n")
