@@ -1,0 +1,101 @@
+"""Replicas that share the store in Kafka topics."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support.traffic import comparable, duplicates, pieces
+
+SHARED = {"store": "kafka", "shards": 3, "snapshot_interval": "4s"}
+
+
+def settle(replicas):
+    """Wait until the replicas have split the shards evenly, and all score."""
+
+    def settled():
+        shares = [replica.metric("monitor_shards") for replica in replicas]
+        even = sum(shares) == SHARED["shards"] and max(shares) - min(shares) <= 1
+        return even and all(replica.metric("monitor_ready") for replica in replicas)
+
+    replicas[0].until(settled, "the shards to be shared out")
+
+
+def leader_of(replicas):
+    (leader,) = [replica for replica in replicas if replica.metric("monitor_leader")]
+    return leader
+
+
+@pytest.mark.parametrize("keyed", [True, False], ids=["keyed", "unkeyed"])
+def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, keyed):
+    topic = kafka.create_topic(partitions=6)
+    parts = iter(pieces(story.messages, 6))
+    first, second, third = replicas = [deploy(topic, state=SHARED, pipeline={"lateness": "1s"}) for _ in range(3)]
+
+    send(topic, next(parts), keyed)
+    settle([first.start()])
+    send(topic, next(parts), keyed)
+    second.start()
+    send(topic, next(parts), keyed)
+    third.start()
+    settle(replicas)
+    scored = [replica.metric("monitor_points_total") for replica in replicas]
+    send(topic, next(parts), keyed)
+    for replica, before in zip(replicas, scored, strict=True):
+        replica.wait_for("monitor_points_total", before + 1)
+    doomed = leader_of(replicas) if keyed else next(r for r in replicas if r is not leader_of(replicas))
+    send(topic, next(parts), keyed)
+    doomed.kill()
+    replicas.remove(doomed)
+    send(topic, next(parts), keyed)
+    settle(replicas)
+
+    story.told(replicas[0], webhook)
+    assert duplicates(webhook.alerts()) <= len(story.events) // 4
+    assert not any(replica.state.exists() for replica in (first, second, third))
+    assert [replica.stop() for replica in replicas] == [0, 0]
+
+
+def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy, send, webhook, story):
+    topic = kafka.create_topic(partitions=2)
+    before, during, after = pieces(story.messages, 3)
+    send(topic, before)
+    replicas = [deploy(topic, state=SHARED).start() for _ in range(2)]
+    settle(replicas)
+    frozen = leader_of(replicas)
+    (other,) = set(replicas) - {frozen}
+
+    status, silence = other.request("/api/v1/silences", {"matcher": "unrelated", "for": "1h"})
+    assert status == 201
+    frozen.process.send_signal(signal.SIGSTOP)
+    send(topic, during)
+    settle([other])
+    frozen.process.send_signal(signal.SIGCONT)
+    send(topic, after)
+    story.told(other, webhook)
+    settle(replicas)
+    assert comparable(webhook.alerts()) == story.events
+
+    follower = next(replica for replica in replicas if replica is not leader_of(replicas))
+    assert json.loads(silence)["id"] in follower.request("/api/v1/silences")[1]
+    assert json.loads(follower.request("/api/v1/relearn", {"matcher": "load"})[1]) == {"relearned": 12}
+    follower.until(lambda: not any(replica.metric("monitor_series") for replica in replicas))
+
+
+def test_a_dead_broker_pages_though_it_holds_the_state(kafka, deploy, send, webhook, story):
+    topic = kafka.create_topic(partitions=2)
+    before, after = pieces(story.messages, 2)
+    monitor = deploy(topic, state=SHARED, pipeline={"broker_down": "1s"}).start()
+    settle([monitor])
+    send(topic, before)
+    monitor.wait_for("monitor_points_total", 1)
+
+    kafka.stop()
+    monitor.until(lambda: webhook.alerts(kind="pipeline"))
+    assert monitor.request("/readyz")[0] == 503
+    kafka.start()
+    send(topic, after)
+
+    story.told(monitor, webhook)
+    monitor.until(lambda: webhook.alerts(kind="pipeline", status="resolved"))
+    assert len({event["id"] for event in webhook.alerts(kind="pipeline")}) == 1
