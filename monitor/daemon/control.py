@@ -52,7 +52,7 @@ class Control:
 
     def silence(self, matcher: Matcher, duration: int, comment: str) -> Silence:
         self._view_until = 0
-        return self._ask_leader(_Request("silence", matcher.text, duration, comment), Silence)
+        return self._ask_leader(_Request("silence", matcher.text, int(duration), comment), Silence)
 
     def unsilence(self, silence_id: str) -> bool:
         self._view_until = 0

@@ -2,9 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
 
@@ -26,6 +27,8 @@ from monitor.sequence.sequencer import Now
 from monitor.store.contract import Lost
 
 log = logging.getLogger(__name__)
+
+Outcome = TypeVar("Outcome")
 
 _IDLE_WAIT = 50
 _WATCH_SECONDS = 0.5
@@ -51,6 +54,7 @@ class Daemon:
         self.beat = steady_clock()
         """When the loop last showed that it is not stuck."""
         self._on_result = on_result
+        self._caught_up = False
         self._alarms: Alarms | None = None
         self._alarms_lock = threading.Lock()
         self._stopping = threading.Event()
@@ -89,10 +93,7 @@ class Daemon:
             if self.trial:
                 log.warning("no receiver is configured, so this is a trial: alerts are only recorded")
             while not self._stopping.is_set():
-                try:
-                    self._turn()
-                except (Lost, Unreachable) as error:
-                    self._start_over(error)
+                self._turn()
             self._save()
         log.info("stopped")
 
@@ -124,19 +125,42 @@ class Daemon:
         return Health(True, True, "scoring" if scorers else "standing by: every shard is taken")
 
     def _turn(self) -> None:
-        self._follow_assignment()
+        with self._starting_over(lambda: None):
+            self._follow_assignment()
         load, self._reload = self._reload, None
         if load:
             self._adopt(load)
         busy = self._score()
         if self.leader:
-            self.leader.step(0 if busy else _IDLE_WAIT)
+            with self._starting_over(self._step_down):
+                self.leader.step(0 if busy else _IDLE_WAIT)
         elif not busy:
             self._stopping.wait(_IDLE_WAIT / SECOND)
 
     def _score(self) -> bool:
         self._pulse()
-        return sum(scorer.step() for scorer in self.scorers.values()) > 0
+        return any(self._each_scorer(Scorer.step))
+
+    def _each_scorer(self, work: Callable[[Scorer], Outcome]) -> list[Outcome]:
+        outcomes = []
+        for number, scorer in list(self.scorers.items()):
+            with self._starting_over(partial(self._release, number)):
+                outcomes.append(work(scorer))
+        return outcomes
+
+    @contextmanager
+    def _starting_over(self, drop: Callable[[], None]) -> Iterator[None]:
+        """A part that has lost its hold on the store is dropped, and later made anew from what is stored.
+
+        That waits until the store answers, so that meanwhile a leader can raise the alarm.
+        """
+        try:
+            yield
+        except (Lost, Unreachable) as error:
+            log.warning("a part of the work starts again from the store", extra={"cause": error})
+            while not self._stopping.wait(_RETRY_SECONDS) and self.store.trouble:
+                self._pulse()
+            drop()
 
     def _pulse(self) -> None:
         self.beat = steady_clock()
@@ -146,20 +170,25 @@ class Daemon:
         self._let_go(keep=assigned)
         if gained := sorted(assigned - self.scorers.keys()):
             history = self.store.history()
-            for number in gained:
-                self._pulse()
-                shard, place = self.store.shard(number), (number, self.store.shards)
-                with ExitStack() as undo:
-                    undo.callback(shard.release)
-                    self.scorers[number] = Scorer(self.settings, shard, place, self._meters, self._publish)
-                    undo.pop_all()
-            # Which shard an old event came from is not recorded, so only ended incidents are taken from it.
+            # Which shard an event came from is not recorded, so only ended incidents are taken from it.
             ended = {event.id for event in history if event.status == "resolved"}
             self._board.restore(event for event in history if event.id in ended)
-            self._board.restore(event for n in gained for event in self.scorers[n].incidents.values())
+            for number in gained:
+                if number in self.store.assigned():
+                    self._take(number)
         # After the shards, whose taking over aborts the transactions that a leader would have to wait for.
-        if 0 in assigned and self.leader is None:
+        if 0 in self.scorers and self.leader is None:
             self._lead()
+
+    def _take(self, number: int) -> None:
+        self._pulse()
+        shard = self.store.shard(number)
+        with ExitStack() as undo:
+            undo.callback(shard.release)
+            scorer = Scorer(self.settings, shard, (number, self.store.shards), self._meters, self._publish)
+            undo.pop_all()
+        self.scorers[number] = scorer
+        self._board.restore(scorer.incidents.values())
 
     def _lead(self) -> None:
         leader = Leader(self.settings, self.store, self._open_feed, self._meters, self._registry, self._keys)
@@ -170,22 +199,24 @@ class Daemon:
         if self.store.shards > 1:
             log.info("leading: this replica reads the input and sends the alerts")
 
-    def _let_go(self, keep: frozenset[int] | set[int] = frozenset()) -> None:
-        if self.leader and 0 not in keep:
-            with self._alarms_lock:
-                if self._alarms and not self._stopping.is_set():
-                    self._alarms.hand_over(Now.read())
-                leader, self.leader, self._alarms = self.leader, None, None
-            leader.close()
+    def _let_go(self, keep: Collection[int] = ()) -> None:
+        if 0 not in keep:
+            self._step_down()
         for number in self.scorers.keys() - keep:
-            self._publish(self.scorers.pop(number).release(), False)
+            self._release(number)
 
-    def _start_over(self, error: MonitorError) -> None:
-        """Drop what is in memory, once the store answers. Until then a leader can raise the alarm."""
-        log.warning("starting again from the store", extra={"cause": error})
-        while not self._stopping.wait(_RETRY_SECONDS) and self.store.trouble:
-            self._pulse()
-        self._let_go()
+    def _step_down(self) -> None:
+        with self._alarms_lock:
+            if self._alarms and not self._stopping.is_set():
+                self._alarms.hand_over(Now.read())
+            leader, self.leader, self._alarms = self.leader, None, None
+        if leader:
+            leader.close()
+
+    def _release(self, number: int) -> None:
+        gone = self.scorers.pop(number).release()
+        if not self._stopping.is_set():
+            self._publish(gone, self._caught_up)
 
     def _adopt(self, load: Callable[[], Settings]) -> None:
         try:
@@ -195,29 +226,28 @@ class Daemon:
             self._meters.reloads.labels("refused").inc()
             return
         self.settings = settings
-        for part in (self._board, self._server, self.leader, *self.scorers.values()):
+        for part in (self._board, self._server, self.leader):
             if part:
                 part.reconfigure(settings)
+        self._each_scorer(lambda scorer: scorer.reconfigure(settings))
         if self._alarms:
             self._alarms.settings = settings
         self._meters.reloads.labels("applied").inc()
         log.info("reloaded the configuration")
 
     def _save(self) -> None:
-        try:
-            if self.leader:
+        if self.leader:
+            with self._starting_over(self._step_down):
                 self.leader.save()
-            deadline = steady_clock() + _LAST_SCORING
-            while self._score() and steady_clock() < deadline:
-                pass
-            for scorer in self.scorers.values():
-                scorer.save(self._pulse)
-        except Lost as error:
-            log.warning("left the last snapshots to the next holder", extra={"cause": error})
+        deadline = steady_clock() + _LAST_SCORING
+        while self._score() and steady_clock() < deadline:
+            pass
+        self._each_scorer(lambda scorer: scorer.save(self._pulse))
 
     def _publish(self, result: Result, caught_up: bool) -> None:
         if result.events and self.leader:
             self.leader.notifier.wake()
+        self._caught_up = caught_up
         self._board.update(result, caught_up)
         self._on_result(result)
 

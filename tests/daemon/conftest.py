@@ -10,7 +10,8 @@ import pytest
 import yaml
 from kafka import KafkaProducer
 
-from tests.support.daemon import Monitor, merged, receiver
+from tests.support.daemon import merged, receiver
+from tests.support.forked import ForkedMonitor
 from tests.support.traffic import comparable, fleet
 
 DETECTION = {"rules": [{"match": "load", "no_data": "1h"}]}
@@ -59,7 +60,7 @@ def deploy(kafka, webhook, tmp_path):
                 "pipeline": {"lateness": "500ms"},
                 "alerts": {"max_age": "5000w", "receivers": [receiver(webhook)]},
             }
-            monitor = Monitor(tmp_path / f"monitor-{next(names)}", merged(settings, changes))
+            monitor = ForkedMonitor(tmp_path / f"monitor-{next(names)}", merged(settings, changes))
             monitors.callback(monitor.kill)
             return monitor
 

@@ -30,7 +30,9 @@ def leader_of(replicas):
 def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, keyed):
     topic = kafka.create_topic(partitions=6)
     parts = iter(pieces(story.messages, 6))
-    first, second, third = replicas = [deploy(topic, state=SHARED, pipeline={"lateness": "1s"}) for _ in range(3)]
+    first, second, third = replicas = [
+        deploy(topic, state=SHARED, pipeline={"lateness": "1s"}) for _ in range(3)
+    ]
 
     send(topic, next(parts), keyed)
     settle([first.start()])
