@@ -31,6 +31,13 @@ _OPTIONS = (
     click.option(
         "--time-format", metavar="PATTERN", help="How CSV times are written, like '%d/%m/%Y %H:%M'."
     ),
+    click.option("--query", metavar="PROMQL", help="Read this query's history from Prometheus."),
+    click.option("--prometheus", metavar="URL", help="The server to ask; by default that of warm_start."),
+    click.option("--since", default="3w", show_default=True, metavar="TIME", help="Where the query starts."),
+    click.option("--until", metavar="TIME", help="Where the query ends.  [default: now]"),
+    click.option(
+        "--step", default="1m", show_default=True, metavar="TIME", help="Between the query's points."
+    ),
 )
 
 
@@ -45,6 +52,9 @@ def sources(
     labels: Sequence[str],
     timezone: str | None,
     time_format: str | None,
+    query: str | None,
+    prometheus: str | None,
+    **span: Any,
 ) -> list["Source"]:
     from zoneinfo import ZoneInfo
 
@@ -53,8 +63,12 @@ def sources(
     from monitor.sources.columns import Reading
     from monitor.sources.times import TimeStyle
 
-    if not files:
-        raise click.UsageError("Give a FILE to read, or - for standard input.")
+    if bool(files) == bool(query) or (prometheus and not query):
+        raise click.UsageError("Give either FILE... (- for standard input) or --query.")
+    if query:
+        from monitor.backtest.query import Query
+
+        return [Query(settings, query, prometheus, **span).read]
     try:
         zone = read_value(ZoneInfo, timezone) if timezone else None
     except ValueError as error:
@@ -67,6 +81,8 @@ def title(source: Mapping[str, Any]) -> str:
     """What was read, in a few words."""
     from monitor.sources.files import name_of
 
+    if source["query"]:
+        return source["query"]
     first, *others = source["files"]
     return name_of(Path(first.name)) + (f" and {len(others)} more" if others else "")
 

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import struct
 import subprocess
 import sys
 
@@ -250,3 +251,16 @@ def test_a_terminal_shows_progress(cpu, request):
         assert process.stdout.read().startswith(b"Scored 864 points")
     os.close(ours)
     assert b"100%" in shown
+
+
+def test_framed_otlp_is_told_by_its_look(cpu):
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    frames = b""
+    for time, value in zip(spiky().time.tolist(), spiky().value.tolist(), strict=True):
+        point = struct.pack("<BQBd", 3 << 3 | 1, time * 10**6, 4 << 3 | 1, value)
+        message = field(1, field(2, field(2, field(1, b"cpu") + field(5, field(1, point)))))
+        frames += len(message).to_bytes(4, "big") + message
+
+    assert scores("-", input=frames) == scores(cpu)
