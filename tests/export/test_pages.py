@@ -90,6 +90,7 @@ def test_from_what_is_firing_to_its_chart_and_reasons(site, page):
     section(page, "Firing").get_by_role("link").click()
     expect(page.locator(".why")).to_contain_text("Spike: it is 95.Nobody is paged")
     expect(section(page, "What it has learned")).to_contain_text("Seasondaily")
+    page.get_by_role("button", name="6h").click()
     for mark in ("path.value", "path.band", "path.score", "path.history", "rect.incident"):
         assert page.locator(f".plot {mark}").bounding_box()["width"] > 5
     expect(page.locator(".plot circle.anomaly")).to_have_count(5)

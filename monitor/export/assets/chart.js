@@ -146,7 +146,7 @@ class Chart {
   firstRange(times) {
     const end = this.extent[1];
     const open = this.incidents.find((incident) => !incident.ends_at);
-    const wanted = open ? Math.max(6 * HOUR, 3 * (end - Date.parse(open.starts_at))) : DAY;
+    const wanted = open ? 4 * (end - Date.parse(open.starts_at)) : DAY;
     const enough = (range) => times.filter((time) => time >= end - range).length >= 20;
     return RANGES.map(([, range]) => range).find((range) => range >= wanted && enough(range)) ?? Infinity;
   }

@@ -90,7 +90,6 @@ function noticeList(notices) {
       pill(notice.outcome === "sent" ? "normal" : "quiet", OUTCOMES[notice.outcome] ?? words(notice.outcome)),
       moment(notice.at),
       notice.outcome !== "trial" && notice.receiver && el("span", {}, notice.receiver),
-      notice.incidents > 1 && el("span", {}, plural(notice.incidents, "alert")),
     ),
   );
   return el("ul", { class: "items" }, notices.map(item));

@@ -17,7 +17,7 @@ function modelFacts({ model, rule }) {
 
 function incidentEvidence(incident) {
   const listed = (title, figures, text) => {
-    const parts = Object.entries(figures).map(([name, value]) => `${name} ${text(value)}`);
+    const parts = Object.entries(figures).map(([name, value]) => `${name}\u00a0${text(value)}`);
     return parts.length > 0 && el("span", {}, `${title}: ${parts.join(", ")}`);
   };
   const runbook = /^https?:\/\//i.test(incident.runbook) && el("a", { href: incident.runbook, rel: "noreferrer" }, "Runbook");
