@@ -40,7 +40,7 @@ class Replay:
         """The result of each batch, with the number of points that went into it."""
         self._set_apart(recording)
         keys = self._keys(recording)
-        engine = self.engine = Engine(self.settings)
+        engine = self.engine = Engine(self.settings, joint=recording.stem if self._joint else None)
         shaper = Shaper(self.settings)
         earlier = self._take_earlier(recording, keys)
         self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)

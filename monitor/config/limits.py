@@ -19,5 +19,7 @@ class Limits(Section, frozen=True, kw_only=True):
 
     series: Count = 100_000
     shaped_series: Count = 500_000
+    group_channels: Count = 256
+    category_values: Count = 1000
 
     undelivered_alerts: Count = 100_000

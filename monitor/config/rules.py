@@ -13,6 +13,7 @@ from monitor.core.clock import WEEK
 from monitor.core.events import Severity
 from monitor.core.matcher import Matcher
 
+MAX_CATEGORIES = 8
 Sensitivity = Annotated[float, msgspec.Meta(gt=0, le=1000)]
 Detector = Literal["season", "features", "lof", "iforest"]
 """The parts of detection. Leaving one out shows what it is worth."""
@@ -54,7 +55,7 @@ class Policy(Section, frozen=True, kw_only=True):
     runbook: str | None = None
     export: bool | None = None
     calendar: tuple[Window, ...] | None = None
-    categories: tuple[str, ...] | None = None
+    categories: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CATEGORIES)] | None = None
     plugins: tuple[Plugin, ...] | None = None
 
     def __post_init__(self) -> None:
@@ -62,6 +63,10 @@ class Policy(Section, frozen=True, kw_only=True):
             raise ValueError("a season is longer than 0 and at most 1w")
         if self.seasons and any(max(self.seasons) % season for season in self.seasons):
             raise ValueError("each season must divide the longest one")
+
+    def is_categorical(self, labels: dict[str, str]) -> bool:
+        """Whether a series with these labels is judged as part of a mix, and so not alone."""
+        return any(field in labels for field in self.categories or ())
 
 
 class Rule(Policy, frozen=True, kw_only=True):

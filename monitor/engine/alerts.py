@@ -39,6 +39,15 @@ def readings(row: np.void) -> dict[str, float]:
     return {field: float(row[field]) for field in ("value", "expected", "lower", "upper", "score")}
 
 
+def figures(*numbers: float) -> list[str]:
+    """With three digits, or as many more as it takes to tell the numbers apart."""
+    for digits in range(3, 17):
+        texts = [f"{float(f'{number:.{digits}g}'):,.{max(digits, 12)}g}" for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
+
+
 def _event(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **fields: Any) -> Event:
     name, labels = split_key(key)
     starts_at = int(incident["starts_at"])

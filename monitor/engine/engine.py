@@ -6,6 +6,9 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
+from monitor.engine.categories.pool import CategoryPool
+from monitor.engine.fleets.pool import FleetPool
+from monitor.engine.groups.pool import GroupPool
 from monitor.engine.pool import Pool
 from monitor.engine.series.pool import SeriesPool
 
@@ -14,10 +17,15 @@ class Engine:
     """Scores points and decides incidents. Not thread-safe.
 
     `owns` picks the units that this engine holds, for a replica that shares the work with others.
+    With `joint`, all series are the channels of one group of that name, and nothing else is judged.
     """
 
-    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
-        pools: list[Pool] = [SeriesPool(settings, owns)]
+    def __init__(
+        self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True, joint: str | None = None
+    ) -> None:
+        pools: list[Pool] = [GroupPool(settings, owns, joint)]
+        if joint is None:
+            pools += [SeriesPool(settings, owns), FleetPool(settings, owns), CategoryPool(settings, owns)]
         self._pools = {pool.kind: pool for pool in pools}
 
     def process(self, batch: Batch) -> Result:

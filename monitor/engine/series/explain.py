@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from monitor.core.counters import is_counter
+from monitor.engine.alerts import figures
 from monitor.engine.series.features import BRIEF, FROZEN, JUMP, NOISE, RESIDUAL, SUSTAINED, VALUE
 from monitor.engine.series.score import FROZEN_THRESHOLD, MISSED_THRESHOLD, NOISE_THRESHOLD, departure
 
@@ -24,7 +25,7 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     evidence = series["evidence"]
     ratios = evidence["ratios"]
     shape, reason = _diagnosis(series, float(row["score"]))
-    value, lower, upper = _figures(float(row["value"]), float(row["lower"]), float(row["upper"]))
+    value, lower, upper = figures(float(row["value"]), float(row["lower"]), float(row["upper"]))
     unit = "/s" if is_counter(series["intake"]) else ""
     summary = f"{shape.capitalize()}: {key} is {value}{unit}, expected {lower} to {upper}{unit}."
     if row["lower"] <= row["value"] <= row["upper"]:
@@ -59,12 +60,3 @@ def _diagnosis(series: np.void, score: float) -> tuple[str, str]:
     if leader == VALUE:
         return "drift" if gradual else "shift", f"it is far {side} every value seen lately"
     return "drift" if gradual else "shift", f"it has stayed {side} its expected value for unusually long"
-
-
-def _figures(*numbers: float) -> list[str]:
-    """With three digits, or as many more as it takes to tell the numbers apart."""
-    for digits in range(3, 17):
-        texts = [f"{float(f'{number:.{digits}g}'):,.{max(digits, 12)}g}" for number in numbers]
-        if len(set(texts)) == len(set(numbers)):
-            break
-    return texts

@@ -70,12 +70,12 @@ def take_in(intake: Any, time: int, raw: float) -> bool:
         intake.off_step = 0
     if seen > STEP_SAMPLE and abs(intake.off_step) < STEP_CHANGE_POINTS:
         return False
-    intake.step, intake.off_step = _median(intake.intervals[: min(seen, STEP_SAMPLE)]), 0
+    intake.step, intake.off_step = small_median(intake.intervals[: min(seen, STEP_SAMPLE)]), 0
     return seen >= STEP_SAMPLE
 
 
 @kernel
-def _median(values: np.ndarray) -> int:
+def small_median(values: np.ndarray) -> int:
     for candidate in values:
         below = within = 0
         for value in values:

@@ -41,10 +41,13 @@ class SeriesPool:
 
     def units_of(self, key: str) -> list[str]:
         policy = self._policy(key)
-        return [] if policy.ignore or policy.categories else [f"{self.kind}:{key}"]
+        return [] if policy.ignore or policy.is_categorical(split_key(key)[1]) else [f"{self.kind}:{key}"]
 
     def units(self) -> list[str]:
         return [f"{self.kind}:{key}" for key in self._slots.slot_of]
+
+    def holds(self, key: str) -> bool:
+        return key in self._slots.slot_of
 
     def process(self, batch: Batch) -> Result:
         result = Result(keys=batch.keys)

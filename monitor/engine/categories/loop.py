@@ -1,0 +1,158 @@
+"""A category unit's hot loop: tally points in windows of a minute, and judge each window as it closes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE, SECOND
+from monitor.core.counters import is_counter
+from monitor.core.jit import kernel
+from monitor.core.scores import State
+from monitor.engine.categories.mix import accept_mix, judge_mix, learn_mix
+from monitor.engine.categories.rarity import FORGET, WARM_UP_WINDOWS, surprise_of
+from monitor.engine.composite.members import (
+    NO_ROOM,
+    Need,
+    conclude,
+    hear,
+    may_learn,
+    needs_attention,
+    refusal,
+    show_distance,
+    take_reading,
+)
+from monitor.engine.composite.tail import observe, update_limit
+from monitor.engine.incidents import Change, is_disturbed
+from monitor.engine.series.intake import take_in
+from monitor.engine.series.loop import Fate
+
+WINDOW = MINUTE
+LIMIT_EVERY = 15
+SHIFT = -1
+
+
+@kernel
+def run(
+    heads: NDArray,
+    sources: NDArray,
+    cells: NDArray,
+    fields: NDArray,
+    slots: NDArray,
+    points: NDArray,
+    start: int,
+    clock: int,
+    rows: NDArray,
+) -> tuple[int, int]:
+    head = heads[0]
+    for position in range(start, len(points)):
+        point = points[position]
+        slot = slots[point.series]
+        if needs_attention(head, sources, slot, point.time):
+            return position, Need.ATTENTION.value
+        if slot == NO_ROOM:
+            continue
+        source = sources[slot]
+        point.fate = _refusal(head, source, point)
+        if point.fate != Fate.SCORED:
+            continue
+        closes = head.points > 0 and point.time // WINDOW > head.first // WINDOW
+        if closes and _close_window(head, cells, fields, rows):
+            return position, Need.VERDICT.value
+        weight = _weight(source, point)
+        hear(head, source, head.intake, max(point.time, clock))
+        if head.points == 0:
+            head.first, head.window_muted = point.time, False
+        head.time = max(head.time, point.time)
+        head.points += 1
+        head.window_muted |= head.rule.muted
+        counted = weight > 0 and not (head.rule.muted or source.rule.muted)
+        if counted and _tally(head, cells, source.cells[: len(fields)], weight, rows):
+            return position + 1, Need.VERDICT.value
+    return len(points), Need.NOTHING.value
+
+
+@kernel
+def _refusal(head: Any, source: Any, point: Any) -> int:
+    """Events may share a timestamp, so a repeated one counts, unless older points have just come again."""
+    fate = refusal(source, point)
+    if fate == Fate.DUPLICATE and not head.rewound and not is_counter(source.intake):
+        return Fate.SCORED.value
+    head.rewound = fate == Fate.LATE or (head.rewound and point.time <= head.time)
+    return fate
+
+
+@kernel
+def _weight(source: Any, point: Any) -> float:
+    """A counter's increase, or any other value as it is. A counter that has just begun counts once."""
+    elapsed = point.time - source.intake.last_time
+    if source.intake.received and elapsed == 0:
+        return point.value
+    value = take_reading(source, point)
+    if not is_counter(source.intake):
+        return value
+    return min(point.value, 1.0) if np.isnan(value) else value * elapsed / SECOND
+
+
+@kernel
+def _tally(head: Any, cells: NDArray, fed: NDArray, weight: float, rows: NDArray) -> bool:
+    """A surprising value is judged at once, not when its window closes. True if an event is due."""
+    head.evidence += max(weight, 1.0)
+    largest, stranger = 0.0, SHIFT
+    for field, number in enumerate(fed):
+        cell = cells[number]
+        if cell.weight == 0 and cell.surprise == 0:
+            if head.time - cell.last_seen >= FORGET:
+                cell.familiar = 0
+            surprise = surprise_of(head, cells, fed, field)
+            if surprise * head.rule.sensitivity > 1 and head.windows >= WARM_UP_WINDOWS:
+                cell.surprise = surprise
+                cell.familiar += 1
+            if cell.surprise > largest:
+                largest, stranger = cell.surprise, number
+        cell.weight += weight
+        cell.last_seen = head.time
+    if stranger == SHIFT or head.incident.firing:
+        return False
+    head.stranger = stranger
+    return _show(head, rows, largest, State.NORMAL)
+
+
+@kernel
+def _close_window(head: Any, cells: NDArray, fields: NDArray, rows: NDArray) -> bool:
+    total = 0.0
+    for cell in cells:
+        total += cell.weight * (cell.field == 0)
+    distance = judge_mix(head, cells, fields, total) if total else 0.0
+    head.stranger = SHIFT
+    for number, cell in enumerate(cells):
+        if cell.weight and cell.surprise > distance:
+            distance, head.stranger = cell.surprise, number
+    excuse = State.NORMAL if head.windows >= WARM_UP_WINDOWS else State.LEARNING
+    changed = _show(head, rows, distance, State.CALENDAR if head.window_muted else excuse)
+
+    strange = head.stranger != SHIFT and is_disturbed(head.incident)
+    if head.change == Change.NEW_NORMAL:
+        accept_mix(head, cells)
+    elif total and not (strange or head.window_muted) and may_learn(head.incident):
+        learn_mix(head, cells, total)
+        for field in fields:
+            observe(field.tail, np.sqrt(field.dissimilarity))
+            if head.windows % LIMIT_EVERY == 0:
+                update_limit(field.tail, head.time)
+    for cell in cells:
+        cell.weight = 0.0
+        cell.surprise *= head.incident.points > 0
+    take_in(head.intake, head.time, 0.0)
+    head.points, head.evidence = 0, 0.0
+    return changed
+
+
+@kernel
+def _show(head: Any, rows: NDArray, distance: float, excuse: State) -> bool:
+    """A unit has one row for any one time."""
+    if head.shown_at == head.time:
+        return False
+    head.shown_at = head.time
+    show_distance(head, rows[head.written], distance)
+    return conclude(head, head, rows, head.time, distance, excuse)

@@ -1,0 +1,99 @@
+"""Aligning members in time. A frame holds at most one reading of each member.
+
+It closes once every live member is in it or, failing that, at the first point of the next step.
+So it needs no grid and no timer: members may be sampled at different moments or steps, and one that
+is missing costs a step's delay. A point that comes after its frame has closed is refused as late.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.jit import kernel
+from monitor.engine.composite.members import (
+    HEAD_FIELDS,
+    MEMBER_FIELDS,
+    NO_ROOM,
+    Need,
+    hear,
+    needs_attention,
+    refusal,
+    take_reading,
+)
+from monitor.engine.series.intake import take_in
+from monitor.engine.series.loop import Fate
+
+SPAN = 0.9
+"""A frame spans less than this share of a step, which leaves room for jitter."""
+
+FRAME = np.dtype(
+    [
+        ("first", np.int64),
+        ("time", np.int64),  # of its latest point
+        ("step", np.int64),  # of its fastest member
+        ("size", np.int64),
+        ("muted", np.bool_),
+    ],
+    align=True,
+)
+FRAMED_HEAD = [*HEAD_FIELDS, ("frame", FRAME)]
+FRAMED_MEMBER = [
+    *MEMBER_FIELDS,
+    ("value", np.float64),
+    ("expected", np.float64),
+    ("framed", np.bool_),
+    ("muted", np.bool_),
+    ("firing_alone", np.bool_),
+]
+
+
+@kernel
+def gather(
+    head: Any, members: NDArray, slots: NDArray, points: NDArray, start: int, clock: int
+) -> tuple[int, Need]:
+    """Take points in until a frame is ready for its `VERDICT`. Gives the position of the next point."""
+    frame = head.frame
+    for position in range(start, len(points)):
+        point = points[position]
+        slot = slots[point.series]
+        if needs_attention(head, members, slot, point.time):
+            return position, Need.ATTENTION
+        if slot == NO_ROOM:
+            continue
+        member = members[slot]
+        point.fate = refusal(member, point)
+        if point.fate != Fate.SCORED:
+            continue
+        late = head.intake.received > 0 and point.time <= head.intake.last_time
+        if frame.size and not late and _is_past(frame, member, point.time):
+            return position, Need.VERDICT
+        value = take_reading(member, point)
+        hear(head, member, member.intake, max(point.time, clock))
+        if late:
+            point.fate = Fate.LATE
+            continue
+        if frame.size == 0:
+            frame.first = frame.time = point.time
+            frame.step, frame.muted = member.intake.step, False
+        frame.time, frame.step = max(frame.time, point.time), min(frame.step, member.intake.step)
+        frame.size += 1
+        frame.muted |= head.rule.muted
+        member.framed, member.muted = True, member.rule.muted
+        member.value, member.expected, member.firing_alone = value, point.expected, point.firing
+        if frame.size >= head.live and member.intake.received > 1:  # others may be new with a new member
+            return position + 1, Need.VERDICT
+    return len(points), Need.NOTHING
+
+
+@kernel
+def close_frame(head: Any, members: NDArray) -> None:
+    take_in(head.intake, head.frame.time, 0.0)
+    head.frame.size = 0
+    for member in members:
+        member.framed = False
+
+
+@kernel
+def _is_past(frame: Any, member: Any, time: int) -> bool:
+    return member.framed or (frame.step > 0 and time - frame.first >= SPAN * frame.step)

@@ -1,0 +1,158 @@
+"""A fleet's hot loop.
+
+In each frame, each peer is expected where it usually stands against the fleet's level. Sequential
+exception then sets aside the peers whose errors do not belong with the rest, which gives a centre
+and a spread that several failing peers cannot hide in.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.counters import is_counter
+from monitor.core.jit import kernel
+from monitor.core.scores import State
+from monitor.detectors.sequential import exception_set
+from monitor.engine.composite.frames import FRAMED_HEAD, FRAMED_MEMBER, close_frame, gather
+from monitor.engine.composite.members import Need, conclude, excuse_for, may_learn
+from monitor.engine.composite.tail import TAIL, observe, update_limit
+from monitor.engine.fleets.standing import (
+    STANDING_FIELDS,
+    WARM_UP_FRAMES,
+    expected_at,
+    fleet_level,
+    hold_to_standard,
+    learn,
+    noise_at,
+)
+from monitor.engine.incidents import Change
+from monitor.engine.series.intake import small_median
+
+LAYOUT_VERSION = 1
+LEAST_PEERS = 3
+RECENT = 5
+"""A peer's departure is the median over this many frames: in a large fleet some peer always blips."""
+PRICE = 4.0
+"""Of an exception. It is low, so that a third of the fleet can be set aside together."""
+LEAST_LIMIT = 4.0
+LIMIT_EVERY = 16
+
+FLEET = np.dtype([*FRAMED_HEAD, ("tail", TAIL), ("compared", np.int64)], align=True)
+PEER = np.dtype(
+    [
+        *FRAMED_MEMBER,
+        *STANDING_FIELDS,
+        ("departures", np.float64, (RECENT,)),
+        ("judged", np.int64),
+        ("newcomer", np.bool_),
+    ],
+    align=True,
+)
+
+
+@kernel
+def run(
+    heads: NDArray, peers: NDArray, slots: NDArray, points: NDArray, position: int, clock: int, rows: NDArray
+) -> tuple[int, int]:
+    head = heads[0]
+    while True:
+        position, need = gather(head, peers, slots, points, position, clock)
+        if need != Need.VERDICT:
+            return position, need.value
+        changed = _judge(head, peers, rows) | _sit_out(head, peers, rows)
+        close_frame(head, peers)
+        if head.intake.received % LIMIT_EVERY == 0:
+            update_limit(head.tail, head.frame.time)
+        if changed:
+            return position, Need.VERDICT.value
+
+
+@kernel
+def _judge(head: Any, peers: NDArray, rows: NDArray) -> bool:
+    present, settled = _comparable(peers)
+    enough = len(settled) >= LEAST_PEERS
+    level = fleet_level(peers, settled if enough else present)
+    for slot in present:
+        peers[slot].expected = expected_at(peers[slot], level)
+    centre = spread = np.nan
+    if enough:
+        errors = np.empty((len(settled), 1))
+        for i, slot in enumerate(settled):
+            errors[i, 0] = (peers[slot].value - peers[slot].expected) / noise_at(peers[slot], level)
+        _, centres, spread = exception_set(errors, PRICE, 1.0)
+        centre, head.compared = centres[0], len(settled)
+
+    changed = False
+    for slot in present:
+        peer = peers[slot]
+        changed |= _judge_peer(head, peer, rows, slot, level, centre, spread)
+        if peer.change == Change.NEW_NORMAL:
+            peer.learned, peer.judged, peer.newcomer = 0, 0, False
+        elif may_learn(peer.incident):
+            learn(peer, level)
+            if enough and peer.newcomer and peer.learned == WARM_UP_FRAMES:
+                hold_to_standard(peer, peers, settled)
+    return changed
+
+
+@kernel
+def _comparable(peers: NDArray) -> tuple[NDArray, NDArray]:
+    """The slots of the peers in this frame, and of those among them that are past their warm-up.
+
+    Rates cannot be compared with levels, so peers of the minority's kind are left out.
+    """
+    counters = 0
+    for peer in peers:
+        counters += (1 if is_counter(peer.intake) else -1) * peer.live
+    present, settled = np.zeros(len(peers), np.bool_), np.zeros(len(peers), np.bool_)
+    for slot, peer in enumerate(peers):
+        if peer.restarted:
+            peer.restarted, peer.newcomer, peer.learned, peer.judged = False, True, 0, 0
+        usable = peer.framed and not peer.muted and np.isfinite(peer.value)
+        present[slot] = usable and is_counter(peer.intake) == (counters > 0)
+        settled[slot] = present[slot] and peer.learned >= WARM_UP_FRAMES
+    return np.flatnonzero(present), np.flatnonzero(settled)
+
+
+@kernel
+def _judge_peer(
+    head: Any, peer: Any, rows: NDArray, slot: int, level: float, centre: float, spread: float
+) -> bool:
+    row, time = rows[head.written], peer.intake.last_time
+    if peer.learned < WARM_UP_FRAMES or np.isnan(centre):
+        _open_row(row, peer, slot, peer.expected, np.nan)
+        return conclude(head, peer, rows, time, 0.0, State.LEARNING)
+    noise = noise_at(peer, level)
+    limit = max(head.tail.limit * (1 + 2 / head.compared), LEAST_LIMIT)  # few peers are a shaky yardstick
+    expected, unit = peer.expected + centre * noise, noise * spread
+    if peer.judged == 0:
+        peer.departures[:] = 0.0
+    peer.departures[peer.judged % RECENT] = (peer.value - expected) / unit
+    peer.judged += 1
+    departure = small_median(peer.departures)
+    _open_row(row, peer, slot, expected, limit * unit / peer.rule.sensitivity)
+    excuse = excuse_for(peer.rule, departure * unit, expected) if head.tail.limit else State.LEARNING
+    changed = conclude(head, peer, rows, time, abs(departure) / limit, excuse)
+    if may_learn(peer.incident) and peer.judged >= RECENT:
+        observe(head.tail, abs(departure))
+    return changed
+
+
+@kernel
+def _sit_out(head: Any, peers: NDArray, rows: NDArray) -> bool:
+    """A peer in a calendar window is no yardstick for the others, and its open incident winds down."""
+    changed = False
+    for slot, peer in enumerate(peers):
+        if peer.framed and peer.muted and np.isfinite(peer.value):
+            _open_row(rows[head.written], peer, slot, np.nan, np.nan)
+            changed |= conclude(head, peer, rows, peer.intake.last_time, 0.0, State.CALENDAR)
+    return changed
+
+
+@kernel
+def _open_row(row: Any, peer: Any, slot: int, expected: float, width: float) -> None:
+    row.series, row.value, row.expected = slot, peer.value, expected
+    row.lower = np.maximum(expected - width, peer.rule.lowest)
+    row.upper = np.minimum(expected + width, peer.rule.highest)
+    row.lof = row.iforest = np.nan

@@ -1,0 +1,154 @@
+"""A group's hot loop: gather a frame, judge it, learn from it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE
+from monitor.core.jit import kernel
+from monitor.core.scores import State
+from monitor.engine.composite.frames import close_frame, gather
+from monitor.engine.composite.members import Need, conclude, excuse_for, may_learn, show_distance
+from monitor.engine.composite.tail import clear_tail, update_limit
+from monitor.engine.groups.neighbours import judge_neighbours
+from monitor.engine.groups.relations import judge_relations, learn_relations
+from monitor.engine.groups.state import FEATURES, JITTER, JUMP, LEVEL, MEMORY, RESIDUAL
+from monitor.engine.incidents import Change
+
+RECENT, UNREST = 0.3, 0.25
+"""How fast the averages behind the jump and the jitter move."""
+FIRST_FIT, FIT_EVERY = 32, 128
+"""In frames remembered. A young group is fitted each time it has grown by a quarter."""
+SPACING = 4 * MINUTE
+"""A full memory takes frames no closer than this, so that it comes to span days whatever the step."""
+
+
+@kernel
+def run(
+    heads: NDArray,
+    channels: NDArray,
+    precisions: NDArray,
+    tails: NDArray,
+    columns: NDArray,
+    slots: NDArray,
+    points: NDArray,
+    position: int,
+    clock: int,
+    rows: NDArray,
+) -> tuple[int, int]:
+    head = heads[0]
+    while True:
+        position, need = gather(head, channels, slots, points, position, clock)
+        if need != Need.VERDICT:
+            return position, need.value
+        for slot in range(len(channels)):
+            _measure(channels[slot], tails[slot], head.frame.muted)
+        changed = _judge(head, channels, precisions, tails, columns, rows)
+        if head.change == Change.NEW_NORMAL:
+            _accept_new_normal(head, channels)
+        if not head.frame.muted:
+            trusted = may_learn(head.incident)
+            _remember(head, channels, trusted)
+            if trusted:
+                learn_relations(channels, tails)
+        close_frame(head, channels)
+        if changed or is_fit_due(head):
+            return position, Need.VERDICT.value
+
+
+@kernel
+def is_fit_due(head: Any) -> bool:
+    return head.learned >= max(FIRST_FIT, head.fitted_on + min(head.fitted_on // 4, FIT_EVERY))
+
+
+@kernel
+def update_limits(tails: NDArray, time: int) -> None:
+    for tail in tails:
+        update_limit(tail, time)
+
+
+@kernel
+def _measure(channel: Any, tails: NDArray, muted: bool) -> None:
+    """Bring a channel's features up to this frame."""
+    residual = channel.value - channel.expected
+    channel.present = channel.framed and not (muted or channel.muted) and np.isfinite(residual)
+    channel.oddness = 0.0
+    if not channel.present:
+        return
+    features = channel.features
+    if channel.restarted:
+        channel.restarted = channel.fitted = False
+        channel.memory[:] = np.nan
+        channel.departure[:] = 0.0
+        channel.anchor, channel.recent = channel.value, residual
+        features[RESIDUAL], features[JITTER] = residual, 0.0
+        for view in tails:
+            for tail in view:
+                clear_tail(tail)
+    features[JITTER] += UNREST * (abs(residual - features[RESIDUAL]) - features[JITTER])
+    features[LEVEL], features[RESIDUAL] = channel.value - channel.anchor, residual
+    features[JUMP] = residual - channel.recent
+    channel.recent += RECENT * features[JUMP]
+    channel.excused = excuse_for(channel.rule, residual, channel.expected) != State.NORMAL
+
+
+@kernel
+def _judge(
+    head: Any, channels: NDArray, precisions: NDArray, tails: NDArray, columns: NDArray, rows: NDArray
+) -> bool:
+    row = rows[head.written]
+    excuse = State.CALENDAR if head.frame.muted else State.NORMAL if head.fitted_on else State.LEARNING
+    show_distance(head, row, 0.0)
+    if excuse == State.NORMAL:
+        head.by_relations = judge_relations(head, channels, precisions, tails)
+        head.by_neighbours = judge_neighbours(head, channels, columns, row)
+        row.value = max(head.by_relations, head.by_neighbours)
+    changed = conclude(head, head, rows, head.frame.time, row.value, excuse)
+    if head.change == Change.FIRED:
+        head.covered = _is_covered(head, channels)
+    row.firing &= not head.covered
+    return changed
+
+
+@kernel
+def blame(head: Any, channel: Any) -> float:
+    """A channel's weight in the latest verdict."""
+    return channel.strain**2 if head.by_relations >= head.by_neighbours else channel.oddness
+
+
+@kernel
+def _is_covered(head: Any, channels: NDArray) -> bool:
+    """Whether a channel that is among the most to blame is paging by itself."""
+    most = covering = 0.0
+    for channel in channels:
+        most = max(most, blame(head, channel))
+        if channel.present and channel.may_cover and channel.firing_alone:
+            covering = max(covering, blame(head, channel))
+    return covering > most / 2
+
+
+@kernel
+def _remember(head: Any, channels: NDArray, trusted: bool) -> None:
+    if head.incident.points <= 1:
+        head.remembered_before = head.remembered
+    if head.remembered >= MEMORY and head.frame.time - head.remembered_at < SPACING:
+        return
+    for channel in channels:
+        for feature in range(FEATURES):
+            known = channel.features[feature] if channel.present else np.nan
+            channel.memory[feature, head.remembered % MEMORY] = known
+    head.trusted[head.remembered % MEMORY] = trusted
+    head.remembered += 1
+    head.learned += trusted
+    head.remembered_at = head.frame.time
+
+
+@kernel
+def _accept_new_normal(head: Any, channels: NDArray) -> None:
+    """Trust the incident's frames, and have the models fitted on them at once."""
+    for frame in range(head.remembered_before, head.remembered):
+        head.trusted[frame % MEMORY] = True
+    head.learned = head.fitted_on + FIT_EVERY
+    for channel in channels:
+        channel.departure[:] = 0.0
