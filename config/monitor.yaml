@@ -104,7 +104,7 @@
 ## `plugins` adds river anomaly detectors. They are slow, and relearn at each restart: see docs/library.md.
 #   - match: checkout_latency
 #     plugins:
-#       - {class: river.anomaly.HalfSpaceTrees, params: {n_trees: 25}, threshold: 0.995}
+#       - {class: river.anomaly.HalfSpaceTrees, params: {n_trees: 25}, threshold: 0.99}
 
 
 ## -----------------------------------------------------------------------------

@@ -1,9 +1,10 @@
-"""The table methods, and the river detectors, beside scikit-learn and river."""
+"""The table methods, and the river detectors and plug-ins, beside scikit-learn and river."""
 
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 from river import anomaly
@@ -12,6 +13,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import monitor
 from benchmarks.harness import Row, cpu_time, run_monitor
+from monitor.config.plugins import Plugin
 from monitor.tables.scoring import METHODS
 
 _COLUMNS = 8
@@ -43,6 +45,7 @@ def measure(quick):
         usage = run_monitor("outliers", file, "--method", "iforest")
         yield Row("`monitor outliers --method iforest`", usage.cpu, "CPU-s", "start-up and CSV included")
     yield from _streams(300 if quick else 3000)
+    yield from _plugins(rows // 5)
 
 
 def _table(method, rows):
@@ -70,6 +73,29 @@ def _streams(count):
         detector.score_one(points[0])
         spent = cpu_time(partial(_score_and_learn, detector, points[1000 : 1000 + sample]))
         yield Row(name, spent / sample * 1e6, "µs a point", f"4 features; {sample:,} points after 1,000")
+
+
+def _plugins(count):
+    values = np.random.default_rng(0).normal(size=count)
+    for name, plugins in (
+        ("no plug-in", []),
+        ("a trivial plug-in", [Plugin(path="river.anomaly.StandardAbsoluteDeviation", threshold=9)]),
+        (
+            "HalfSpaceTrees",
+            [Plugin(path="river.anomaly.HalfSpaceTrees", params={"n_trees": 25}, threshold=1)],
+        ),
+    ):
+        config = {"rules": [{"plugins": msgspec.to_builtins(plugins)}]}
+        spent = cpu_time(partial(monitor.detect, values, step="1m", config=config), 2)
+        note = "".join(f"{_size(plugin):,.0f} KB a series" for plugin in plugins)
+        yield Row(f"`monitor.detect` with {name}", spent / count * 1e6, "µs a point", note)
+
+
+def _size(plugin):
+    detector = plugin.build(0)
+    if not detector._supervised:
+        detector.learn_one({"residual": 0.5, "change": 0.5})
+    return detector._raw_memory_usage / 1000
 
 
 def _score_and_learn(detector, points):

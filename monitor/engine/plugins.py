@@ -13,9 +13,10 @@ from typing import Any
 from monitor.config.plugins import Plugin
 
 _MEMORY = 1000
-"""About how many points the running averages remember."""
+"""About how many points the running scale remembers."""
 _REACH = 7.5
 """The residuals, in mean deviations, that map to 0 and 1: six standard deviations of normal noise."""
+_LEAST_VOTE = 1.1
 _LARGEST = 1e6
 _REST = 1000
 """How many points a detector that has failed sits out before a fresh one is tried."""
@@ -28,12 +29,14 @@ class _Member:
     plugin: Plugin
     detector: Any = None
     learned: int = 0
-    typical: float = 0.0
-    """Its mean score on points that it found normal."""
     resting: int = 0
 
     def vote(self, now: float, before: float, seed: int) -> float:
-        """0 at its typical score and 1 at its threshold, so that it weighs like the built-in score."""
+        """Above 1 past its threshold, and otherwise 0.
+
+        Many detectors give ordinary points scores just short of any useful threshold. Passed on in
+        proportion, those would hold incidents open.
+        """
         if self.detector is None:
             self.detector = self.plugin.build(seed)
         if self.detector._supervised:
@@ -43,12 +46,9 @@ class _Member:
         score, threshold = float(self.detector.score_one(*point)), self.plugin.threshold
         self.detector.learn_one(*point)
         self.learned += 1
-        if -math.inf < score < threshold:
-            # Weighted towards recent points at first, to forget what an untrained detector said.
-            self.typical += (score - self.typical) / min((self.learned + 3) / 4, _MEMORY)
-        if self.learned <= self.plugin.warm_up or not score > self.typical:
+        if self.learned <= self.plugin.warm_up or not score > threshold:
             return 0.0
-        return min((score - self.typical) / (threshold - self.typical or 1 / _LARGEST), _LARGEST)
+        return min(_LEAST_VOTE + (score - threshold) / (abs(threshold) or 1.0), _LARGEST)
 
 
 @dataclass(slots=True)
@@ -84,8 +84,7 @@ class Plugins:
         old, ensemble.members = ensemble.members, []
         for plugin in plugins:
             kept = next((i for i, member in enumerate(old) if member.plugin == plugin), None)
-            fresh = _Member(plugin, typical=min(plugin.threshold - 1, 0.0))
-            ensemble.members.append(fresh if kept is None else old.pop(kept))
+            ensemble.members.append(_Member(plugin) if kept is None else old.pop(kept))
         return True
 
     def forget(self, key: str) -> None:

@@ -14,7 +14,10 @@ from monitor.tables.method import Columns
 
 Takes = Literal["numbers", "each number", "counts", "labels", "labels and numbers"]
 
-_BOOKKEEPING = re.compile(r"(.*[ _])?id|index|time|timestamp|date|datetime|label|unnamed: \d+", re.IGNORECASE)
+_BOOKKEEPING = re.compile(
+    r"(.*[ _])?(id|timestamp|date)|index|time|day|datetime|label|unnamed: \d+", re.IGNORECASE
+)
+"""The names of columns whose numbers measure nothing."""
 _MOST_CODES = 20
 _LARGEST, _SMALLEST = 1e100, 1e-100
 """Magnitudes are held between these, so that their squares can be summed."""
@@ -27,10 +30,10 @@ def choose(
     """The columns to read as numbers, and those to read as labels."""
     labels = [resolve(name, list(frame)) for name in labels]
     names = [resolve(name, list(frame)) for name in wanted] or [
-        name for name in frame if not _BOOKKEEPING.fullmatch(name) and frame[name].dtype.kind not in "Mm"
+        name for name in frame if not (_is_numeric(frame[name]) and _BOOKKEEPING.fullmatch(name))
     ]
     names = list(dict.fromkeys(names + labels))
-    numbers = [name for name in names if name not in labels and frame[name].dtype.kind in "biuf"]
+    numbers = [name for name in names if name not in labels and _is_numeric(frame[name])]
     text = [name for name in names if name not in numbers]
     if takes in ("labels", "labels and numbers"):
         if not wanted:
@@ -91,7 +94,7 @@ def extract(
         [[f"{name}={_shown(value)}" for value in pair[1].tolist()] for name, pair in encoded.items()],
     )
     used = [*encoded, *columns.number_names]
-    notes = [f"columns used: {listed(used)}"] if used and len(used) < frame.shape[1] else []
+    notes = [f"columns used: {listed(used)}"] if used else []
     if constant := [name for name in labels + numbers if name not in used]:
         notes.append(f"left out for being constant or empty: {listed(constant)}")
     if not usable.all():
@@ -102,6 +105,10 @@ def extract(
 def listed(names: list[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
 
 
 def _holds_counts(column: pd.Series) -> bool:
