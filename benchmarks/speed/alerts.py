@@ -13,6 +13,7 @@ from benchmarks.harness import Row, cpu_time
 from monitor.config.load import parse_settings
 from monitor.notify import Notifier
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Progress
 from tests.notify.rig import firing, resolved
 from tests.support.webhook import Webhook
 
@@ -48,7 +49,7 @@ def _storm(size):
         for events in (starts, list(map(resolved, starts))):
             hook.requests.clear()
             last = f'{events[-1].id}","status'.encode()
-            store.append(events=events)
+            store.commit(Progress(), events)
             start = time.process_time()
             while not (hook.requests and last in hook.requests[-1].body):
                 time.sleep(0.1)

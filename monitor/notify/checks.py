@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
-from monitor.core.clock import to_datetime
+from monitor.core.clock import to_datetime, wall_clock
 from monitor.core.events import Event, incident_id
 from monitor.notify.notification import rank
 from monitor.notify.receivers import make_sender
-from monitor.sequence import dates
 
 _SERIES = "monitor_test_alert"
 
@@ -32,7 +31,7 @@ def send_test_alert(settings: Settings) -> dict[str, str | None]:
 
 
 def _test(receiver: Receiver, settings: Settings) -> str | None:
-    now = dates.now()
+    now = wall_clock()
     at = to_datetime(now)
     event = Event(
         id=incident_id("anomaly", _SERIES, now),

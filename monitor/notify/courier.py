@@ -7,14 +7,13 @@ import threading
 import time
 
 from monitor.config.settings import Settings
-from monitor.core.clock import SECOND
+from monitor.core.clock import SECOND, wall_clock
 from monitor.notify.journal import Journal
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import Trial, make_sender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 from monitor.notify.tally import Tally
-from monitor.sequence import dates
 
 # All in seconds.
 FIRST_RETRY = 0.5
@@ -88,7 +87,7 @@ class Courier(threading.Thread):
             if sender.reminder_interval and moment >= self._remind_at:
                 self._remind_at = moment + sender.reminder_interval
                 reminder = self._outbox.standing() or Notification([], [])
-            notification = reminder or self._outbox.take(dates.now(), sender.fit, hurry=self._finishing)
+            notification = reminder or self._outbox.take(wall_clock(), sender.fit, hurry=self._finishing)
             if notification is None:
                 if self._finishing:
                     return False
@@ -106,7 +105,7 @@ class Courier(threading.Thread):
             self._journal.flush(_STORE_PATIENCE)
         error = sender.attempt(sender.send, notification)
         with self._lock:
-            now, label = dates.now(), self._outbox.receiver.label
+            now, label = wall_clock(), self._outbox.receiver.label
             if error is None:
                 self._outbox.delivered(notification, now)
                 self._tally.sent(label, notification, isinstance(sender.receiver, Trial), now)
@@ -135,7 +134,9 @@ class Courier(threading.Thread):
 
     def _note_failure(self, error: Undelivered, notification: Notification) -> None:
         outcome = "rejected" if isinstance(error, Rejected) else "failed"
-        self._tally.failed(self._outbox.receiver.label, outcome, str(error), notification.events, dates.now())
+        self._tally.failed(
+            self._outbox.receiver.label, outcome, str(error), notification.events, wall_clock()
+        )
         self._failing_since = min(self._failing_since, time.monotonic())
 
     def _back_off(self, sender: Sender, error: Undelivered) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
+from monitor.core.clock import wall_clock
 from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
@@ -21,7 +22,6 @@ from monitor.notify.journal import Journal
 from monitor.notify.outbox import Outbox
 from monitor.notify.rollup import RollUp
 from monitor.notify.tally import Tally
-from monitor.sequence import dates
 
 _EVENTS_PER_READ = 1000
 _TICK_SECONDS = 0.25
@@ -70,7 +70,7 @@ class Notifier:
 
     def start(self) -> None:
         with self._lock:
-            now = dates.now()
+            now = wall_clock()
             self._journal = Journal(self._ledger, self._lock, now)
             self._dispatcher = Dispatcher(self._settings, self._journal, self._tally, self._roll_up, now)
             self._running = True
@@ -112,7 +112,7 @@ class Notifier:
         """Deliver an event without the log, which may be what is broken."""
         with self._lock:
             self._announced.add((event.id, event.status))
-            self._started()[0].admit([event], dates.now())
+            self._started()[0].admit([event], wall_clock())
             self._lock.notify_all()
 
     def open_incidents(self) -> list[Event]:
@@ -128,21 +128,21 @@ class Notifier:
             self._settings = settings
             if self._running:
                 dispatcher, _ = self._started()
-                dispatcher.configure(settings, dates.now())
+                dispatcher.configure(settings, wall_clock())
                 for outbox in self._couriers.keys() & dispatcher.outboxes.values():
                     self._couriers[outbox].reconfigure(settings)
                 self._staff()
 
     def silence(self, matcher: Matcher, duration_ms: int, comment: str = "") -> Silence:
         with self._lock:
-            silence = self._started()[0].silence(matcher, duration_ms, comment, dates.now())
+            silence = self._started()[0].silence(matcher, duration_ms, comment, wall_clock())
             self._store(f"silence {silence.id} is in force")
         log.info("silence added", extra={"silence": silence.id, "matcher": silence.matcher})
         return silence
 
     def unsilence(self, silence_id: str) -> bool:
         with self._lock:
-            if found := self._started()[0].unsilence(silence_id, dates.now()):
+            if found := self._started()[0].unsilence(silence_id, wall_clock()):
                 self._store(f"silence {silence_id} is ended")
                 log.info("silence ended", extra={"silence": silence_id})
         return found
@@ -195,7 +195,7 @@ class Notifier:
                     log.error("cannot read the event log; trying again", extra={"cause": str(error)})
                 failing, progress = True, Progress()
             with self._lock:
-                self._started()[0].tick(progress, dates.now())
+                self._started()[0].tick(progress, wall_clock())
                 if self._running:
                     self._staff()
 
@@ -204,6 +204,6 @@ class Notifier:
         while entries := self._ledger.events_after(journal.head.cursor, _EVENTS_PER_READ):
             with self._lock:
                 unread = [event for offset, event in entries if offset > journal.head.cursor]
-                dispatcher.admit((e for e in unread if (e.id, e.status) not in self._announced), dates.now())
+                dispatcher.admit((e for e in unread if (e.id, e.status) not in self._announced), wall_clock())
                 journal.advance(max(entries[-1][0], journal.head.cursor))
                 self._lock.notify_all()

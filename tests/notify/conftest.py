@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry
 from monitor.config.load import parse_settings
 from monitor.notify import Notifier, courier
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Progress
 
 
 class Running:
@@ -21,7 +22,7 @@ class Running:
         self.notifier.start()
 
     def log(self, *events):
-        self.store.append(events=events)
+        self.store.commit(Progress(), events)
         self.notifier.wake()
 
     def metric(self, name, **labels):

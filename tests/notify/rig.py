@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from monitor.config.load import parse_settings
-from monitor.core.clock import MINUTE, SECOND, from_datetime, to_datetime
+from monitor.core.clock import MINUTE, SECOND, from_datetime, to_datetime, wall_clock
 from monitor.core.events import Event, incident_id
 from monitor.core.matcher import Matcher
 from monitor.core.series import series_key
@@ -17,13 +17,12 @@ from monitor.notify.journal import Journal
 from monitor.notify.receivers import make_sender
 from monitor.notify.rollup import RollUp
 from monitor.notify.tally import Tally
-from monitor.sequence import dates
 
 NOON = 1_750_075_200_000
 
 
 def firing(host="a", at=None, name="cpu", labels=None, **fields):
-    at = dates.now() if at is None else at
+    at = wall_clock() if at is None else at
     labels = {"host": str(host)} | (labels or {})
     key = series_key(name, labels)
     given = {
@@ -40,7 +39,7 @@ def firing(host="a", at=None, name="cpu", labels=None, **fields):
 
 
 def resolved(event, at=None, resolution="recovered"):
-    moment = to_datetime(max(dates.now(), from_datetime(event.at)) if at is None else at)
+    moment = to_datetime(max(wall_clock(), from_datetime(event.at)) if at is None else at)
     summary = f"{event.series} is back to normal."
     return replace(
         event, status="resolved", at=moment, ends_at=moment, resolution=resolution, summary=summary

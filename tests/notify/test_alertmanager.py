@@ -4,9 +4,8 @@ import time
 
 from msgspec.structs import replace
 
-from monitor.core.clock import HOUR, MINUTE
+from monitor.core.clock import HOUR, MINUTE, wall_clock
 from monitor.notify import send_test_alert
-from monitor.sequence import dates
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.prometheus import Alertmanager
 from tests.support.wait import wait_until
@@ -20,7 +19,7 @@ def manager(alertmanager, **settings):
 
 def test_it_shows_an_alert_keeps_it_while_it_fires_and_resolves_it(start, alertmanager):
     running = start(manager(alertmanager))
-    event = firing(at=dates.now() - 30 * MINUTE, runbook="https://wiki.example/cpu")
+    event = firing(at=wall_clock() - 30 * MINUTE, runbook="https://wiki.example/cpu")
     running.log(event)
     (alert,) = wait_until(alertmanager.alerts)
     assert alert["labels"] == {
@@ -56,7 +55,7 @@ def test_odd_labels_and_clocks_lose_no_alert(start, alertmanager):
         firing(labels={"a-b": "1"}),
         firing(labels={ours: "x", "severity": "low", "metric": "y", "series": "z", "9 é": '"\n'}),
         firing(kind="no_data", id="no data"),
-        firing("ahead", at=dates.now() + HOUR),
+        firing("ahead", at=wall_clock() + HOUR),
     ]
     running.log(*events)
     wait_until(
@@ -69,7 +68,7 @@ def test_odd_labels_and_clocks_lose_no_alert(start, alertmanager):
 
 
 def test_a_repeated_end_does_not_resolve_the_next_incident(start, alertmanager):
-    running, first = start(manager(alertmanager)), firing(at=dates.now() - MINUTE)
+    running, first = start(manager(alertmanager)), firing(at=wall_clock() - MINUTE)
     running.log(first)
     wait_until(alertmanager.alerts)
     running.log(resolved(first))
@@ -86,8 +85,8 @@ def test_an_incident_that_is_already_over_and_a_test_alert_are_passed_on(start, 
         "receivers": [{"name": "hook", "webhook_configs": [{"url": webhook.url}]}],
     }
     with Alertmanager(tmp_path, config) as alertmanager:
-        running, event = start(manager(alertmanager)), firing(at=dates.now() - 30 * MINUTE)
-        running.log(event, resolved(event, dates.now() - 20 * MINUTE))
+        running, event = start(manager(alertmanager)), firing(at=wall_clock() - 30 * MINUTE)
+        running.log(event, resolved(event, wall_clock() - 20 * MINUTE))
         (alert,) = wait_until(webhook.alerts)
         assert (alert["annotations"]["late"], alert["annotations"]["resolution"]) == ("true", "recovered")
 

@@ -8,11 +8,10 @@ from itertools import pairwise
 import pytest
 from prometheus_client import generate_latest
 
-from monitor.core.clock import HOUR
+from monitor.core.clock import HOUR, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.notify import courier
-from monitor.sequence import dates
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -174,7 +173,7 @@ def test_a_broken_store_stops_no_alert(start, webhook, monkeypatch):
 
 
 def test_an_old_open_incident_is_sent_once_caught_up(start, webhook):
-    running, then = start(hook(webhook)), dates.now() - 9 * HOUR
+    running, then = start(hook(webhook)), wall_clock() - 9 * HOUR
     over, still_open = firing("over", then), firing("open", then)
     running.log(over, still_open, resolved(over, then + HOUR))
     assert [event.id for event in running.notifier.open_incidents()] == [still_open.id]

@@ -1,6 +1,7 @@
 """Against a real Kafka."""
 
 import json
+import threading
 from contextlib import closing
 
 import pytest
@@ -34,6 +35,20 @@ def test_events_reach_the_topic_in_order_over_the_inputs_connection(start, kafka
         wait_until(lambda: records.extend(consumer.poll(200).get(partition, ())) or len(records) >= 1000)
     received = [(record.key.decode(), json.loads(record.value)["status"]) for record in records]
     assert received == [(event.series, event.status) for event in events]
+
+
+def test_a_broker_that_dies_leaves_no_producer_behind_to_send_stale_alerts(start, kafka):
+    receiver = {"type": "kafka", "topic": kafka.create_topic(), "timeout": "1s"}
+    running, event = start(receiver, kafka={"brokers": kafka.address}), firing()
+    before = set(threading.enumerate())
+    running.log(event)
+    wait_until(lambda: running.outcomes("sent", "kafka"))
+    kafka.kill()
+    running.log(resolved(event))
+    wait_until(lambda: not running.metric("monitor_receiver_up", receiver="kafka"))
+    wait_until(lambda: set(threading.enumerate()) <= before, timeout=20)
+    kafka.start()
+    wait_until(lambda: running.outcomes("sent", "kafka") == 2)
 
 
 def test_a_dead_broker_and_a_topic_of_metrics_are_named():

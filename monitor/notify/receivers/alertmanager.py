@@ -9,13 +9,12 @@ import msgspec
 
 from monitor.config.alerts import Alertmanager
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND, to_datetime
+from monitor.core.clock import MINUTE, SECOND, to_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.label_names import prometheus_labels
 from monitor.notify.notification import Group, Notification
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.sender import Rejected
-from monitor.sequence import dates
 
 _PATH = "/api/v2/alerts"
 _ALERTS_PER_REQUEST = 1000
@@ -46,7 +45,7 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         return [Notification(events, [Group(firing.id, {firing.id: firing}, events, 0)])]
 
     def send(self, notification: Notification) -> None:
-        now = dates.now()
+        now = wall_clock()
         alerts = self._alerts(notification, now)
         self.post(msgspec.json.encode(list(alerts.values())), url=self._url)
         for labels, alert in alerts.items():
@@ -55,13 +54,13 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
                 self._ends[labels] = now, alert
 
     def has_reminder(self, standing: Notification) -> bool:
-        now = dates.now()
+        now = wall_clock()
         self._ends = {labels: end for labels, end in self._ends.items() if now - end[0] < _REPEAT_ENDS}
         return bool(standing.events or self._ends)
 
     def remind(self, standing: Notification) -> None:
         ends = {labels: alert for labels, (_, alert) in self._ends.items()}
-        alerts, objection = iter((ends | self._alerts(standing, dates.now())).values()), None
+        alerts, objection = iter((ends | self._alerts(standing, wall_clock())).values()), None
         while part := list(islice(alerts, _ALERTS_PER_REQUEST)):
             try:
                 self.post(msgspec.json.encode(part), url=self._url)

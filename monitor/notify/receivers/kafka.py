@@ -14,6 +14,8 @@ from monitor.core.errors import MonitorError
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 
+_CLOSING_TIMEOUTS = 3
+
 
 class KafkaSender(Sender[KafkaTopic]):
     def __init__(self, receiver: KafkaTopic, settings: Settings) -> None:
@@ -25,8 +27,9 @@ class KafkaSender(Sender[KafkaTopic]):
 
     def send(self, notification: Notification) -> None:
         topic, timeout = self.receiver.topic, int(self.receiver.timeout)
+        timeouts = dict.fromkeys(("max_block_ms", "request_timeout_ms", "delivery_timeout_ms"), timeout)
         try:
-            self._producer = self._producer or connect(KafkaProducer, self._kafka, max_block_ms=timeout)
+            self._producer = self._producer or connect(KafkaProducer, self._kafka, **timeouts)
         except MonitorError as error:
             raise Undelivered(str(error)) from None
         records = []
@@ -44,5 +47,6 @@ class KafkaSender(Sender[KafkaTopic]):
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer:
+            # `close` leaves the producer running unless it can flush, so its records must expire first.
             with suppress(KafkaError):
-                producer.close(timeout=0)
+                producer.close(timeout=_CLOSING_TIMEOUTS * self.receiver.timeout / SECOND)
