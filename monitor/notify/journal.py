@@ -89,7 +89,9 @@ class Journal:
             # A crash may keep only the first writes. So records are written before others are deleted,
             # and the cursor passes an event only after all that follows from it is stored.
             order = sorted(dirty.items(), key=lambda item: (item[0] == _HEAD, item[1] is None))
-            blobs = iter([(name, msgspec.json.encode(record) if record else None) for name, record in order])
+            blobs = iter(
+                [(name, msgspec.msgpack.encode(record) if record else None) for name, record in order]
+            )
         try:
             while part := dict(islice(blobs, _BLOBS_PER_WRITE)):
                 self._ledger.put_blobs(part)
@@ -111,7 +113,7 @@ class Journal:
         if name not in self._stored:
             return None
         try:
-            return msgspec.json.decode(self._stored[name], type=record_type)
+            return msgspec.msgpack.decode(self._stored[name], type=record_type)
         except (msgspec.DecodeError, UnicodeDecodeError):
             log.warning("a damaged record of alerts is left out", extra={"record": name})
             self._mark(name, None)

@@ -32,10 +32,9 @@ class Pacer:
 
     def gathering(self, now: int) -> bool:
         """Whether more of the same burst may still come."""
-        return (
-            0 <= now - self._last_arrival < self.receiver.group_wait
-            and 0 <= now - self._first_arrival < self.receiver.group_max_wait
-        )
+        wait = self.receiver.group_wait
+        longest = max(wait, self.receiver.group_max_wait)
+        return 0 <= now - self._last_arrival < wait and 0 <= now - self._first_arrival < longest
 
     def resting(self, now: int) -> bool:
         """Whether it is too soon for more news of a storm."""

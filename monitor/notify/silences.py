@@ -2,14 +2,13 @@
 
 import secrets
 
-from monitor.core.clock import DAY, from_datetime, to_datetime
+from monitor.core.clock import from_datetime, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.matcher import Matcher
 from monitor.notify.journal import Journal
 
-LONGEST = 366 * DAY
 MOST = 1000
 _LONGEST_TEXT = 4096
 _KIND = "silence"
@@ -22,8 +21,6 @@ class Silences:
         self._active = {silence.id: (silence, Matcher(silence.matcher)) for silence in stored}
 
     def add(self, matcher: Matcher, duration: int, comment: str, now: int) -> Silence:
-        if not 0 < duration <= LONGEST:
-            raise MonitorError(f"a silence lasts longer than 0 and at most {LONGEST // DAY}d")
         if len(matcher.text) + len(comment) > _LONGEST_TEXT:
             raise MonitorError(f"a silence's matcher and comment hold at most {_LONGEST_TEXT} characters")
         if len(self._active) >= MOST:

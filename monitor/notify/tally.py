@@ -5,9 +5,10 @@ from collections import deque
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from monitor.core.clock import MINUTE, NEVER, to_datetime
+from monitor.core.clock import MINUTE, NEVER, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Notice
 from monitor.core.events import Event
 from monitor.notify.notification import TITLE_LENGTH, Notification, clip, sentence
@@ -15,6 +16,7 @@ from monitor.notify.notification import TITLE_LENGTH, Notification, clip, senten
 _NOTICES = 200
 _IDS_PER_NOTICE = 1000
 _COMPLAINT_INTERVAL = MINUTE
+_WITHHELD_TOGETHER = 5 * SECOND
 _OUTCOMES = ("sent", "failed", "rejected")
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,7 @@ class Tally:
         self._metrics = _METRICS[registry]
         self._receivers: set[str] = set()
         self._complained: dict[tuple[str, str], int] = {}
+        self._withheld = 0
         self.notices: deque[Notice] = deque(maxlen=_NOTICES)
 
     def gauges(self, undelivered: dict[str, int], silences: int) -> None:
@@ -70,7 +73,14 @@ class Tally:
 
     def withheld(self, reason: str, event: Event, now: int) -> None:
         self._metrics.withheld.labels(reason).inc()
-        self._notice("", reason, clip(sentence(event), TITLE_LENGTH), [event], now)
+        last = self.notices[0] if self.notices else None
+        if last and last.outcome == reason and now - from_datetime(last.at) < _WITHHELD_TOGETHER:
+            self._withheld += 1  # so that one silenced storm does not push out every other notice
+            incidents = [*last.incidents, event.id][:_IDS_PER_NOTICE]
+            self.notices[0] = replace(last, title=f"{self._withheld} alerts", incidents=incidents)
+        else:
+            self._withheld = 1
+            self._notice("", reason, clip(sentence(event), TITLE_LENGTH), [event], now)
 
     def refused(self, receiver: str, event: Event, now: int) -> None:
         self._metrics.refused.labels(receiver, "undelivered_alerts").inc()

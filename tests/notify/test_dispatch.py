@@ -183,13 +183,32 @@ def test_a_full_outbox_refuses_new_alerts_but_no_end_and_no_other_receiver():
     assert len(desk.heard("well")) == 7
 
 
+def test_a_reading_that_is_not_a_number_survives_a_restart():
+    desk = Desk(receiver())
+    desk.fire(detectors={"lof": float("nan")})
+    desk.journal.save()
+    desk.restart()
+    desk.run()
+    assert desk.heard() == ["+a"]
+
+
+def test_a_silenced_storm_is_one_notice():
+    desk = Desk(receiver())
+    desk.silence("cpu")
+    for host in range(500):
+        desk.fire(host)
+    assert [(n.outcome, n.title, len(n.incidents)) for n in desk.tally.notices] == [
+        ("silenced", "500 alerts", 500)
+    ]
+
+
 def test_a_damaged_record_costs_only_its_own_alert(caplog):
     desk = Desk(receiver())
     desk.down.add("webhook")
     damaged = desk.fire("a")
     desk.fire("b")
     desk.run()
-    desk.ledger.stored[f"notify/incident/{damaged.id}"] = b'{"firing": \xff'
+    desk.ledger.stored[f"notify/incident/{damaged.id}"] = b"\x84\xa6firing\xff"
     desk.down.clear()
     desk.restart()
     desk.run()
@@ -199,16 +218,17 @@ def test_a_damaged_record_costs_only_its_own_alert(caplog):
 
 def test_state_from_a_newer_version_is_refused_and_kept():
     desk = Desk(receiver())
-    desk.ledger.stored = newer = {"notify/head": b'{"version": 2}'}
+    newer = {"notify/head": msgspec.msgpack.encode({"version": 2})}
+    desk.ledger.stored = dict(newer)
     with pytest.raises(MonitorError, match="newer version"):
         desk.restart()
-    assert newer == {"notify/head": b'{"version": 2}'}
+    assert desk.ledger.stored == newer
 
 
 def test_state_of_version_1_opens():
     desk = Desk(receiver())
-    blobs = msgspec.json.decode(Path(__file__).with_name("state-v1.json").read_bytes())
-    desk.ledger.stored = {name: msgspec.json.encode(record) for name, record in blobs.items()}
+    fixture = Path(__file__).with_name("state-v1.json").read_bytes()
+    desk.ledger.stored = msgspec.json.decode(fixture, type=dict[str, bytes])
     desk.restart()
     desk.resolve(*desk.dispatcher.open_incidents())
     desk.run()

@@ -53,6 +53,15 @@ def test_alerts_that_never_pause_leave_at_the_longest_wait():
     assert sizes(desk, "webhook") == [30]
 
 
+def test_a_long_group_wait_is_not_cut_short_by_the_default_longest_wait():
+    desk = Desk(receiver(group_wait="2m"))
+    desk.fire("a")
+    desk.run(MINUTE)
+    desk.fire("b")
+    desk.run(MINUTE)
+    assert sizes(desk, "webhook") == [2]
+
+
 def test_latecomers_join_the_storm_in_one_update_until_its_window_closes():
     desk = Desk(receiver("slack"))
     for host in range(20):
