@@ -15,7 +15,7 @@ TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "_time", "@timestam
 
 _SEPARATORS = ";\t,|"
 _SAMPLE_ROWS = 200
-_FIGURE = re.compile(r"[-+\N{MINUS SIGN}$€£]?[.,]?\d|[A-Za-z]{3,9},? \d.*\d{4}|[-+]?[Ii]nf(inity)?$")
+_FIGURE = re.compile(r"[-+(\N{MINUS SIGN}]?[$€£]?[.,]?\d|[A-Za-z]{3,9},? \d.*\d{4}|[-+]?[Ii]nf(inity)?$")
 _NOT_A_UNIT = re.compile(r"^#\w| \d")
 """A spreadsheet's error, or a number with a word before it."""
 

@@ -14,6 +14,8 @@ MISSING = frozenset(
 
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf}
 _NUMBER = re.compile(r"([-+]?)[$€£]? ?([.,]?\d(?:[\d.,]|[ '](?=\d{3}))*)([eE][-+]?\d+)? ?(\D*)")
+_DEBIT = re.compile(r"\((.+)\)|(.*\d)-")
+"""A negative number as accountants write it."""
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?")
 
@@ -33,6 +35,7 @@ def read_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]:
     Raises ValueError if neither the cells nor the file's decimal `mark` tell what a comma means.
     """
     plain = [unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+    plain = [f"-{debit[1] or debit[2]}" if (debit := _DEBIT.fullmatch(cell)) else cell for cell in plain]
     values = np.array([_WORDS.get(cell.lower(), np.nan) for cell in plain], np.float64)
     found = {
         i: (match[1], match[2].replace(" ", "").replace("'", ""), match[3] or "", _UNITS[unit])

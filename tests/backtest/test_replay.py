@@ -73,26 +73,41 @@ def written(signals, batch_points, tree):
     return [file.getvalue() for file in files]
 
 
+def parts_and_wholes(tree):
+    """The scores, then the alerts, of shorter histories and other batch sizes, each beside the whole's."""
+    signals = {f'cpu{{host="{host}"}}': spiky(seed) for seed, host in enumerate("bac")}
+    signals["mem"] = spiky(9, day(3, 3))
+    wholes = written(signals, 10**6, tree)
+    assert wholes[1].count(b"firing") >= 2
+    for batch_points, end in ((7, 3 * DAY), (500, 3 * DAY), (100, SPIKE + 20 * MINUTE), (10**6, day(3, 7))):
+        cut = {key: signal.only(signal.offset < end) for key, signal in signals.items()}
+        for part, whole in zip(written(cut, batch_points, tree), wholes, strict=True):
+            assert len(part) == len(whole) if end == 3 * DAY else part
+            yield part, whole
+
+
 @pytest.mark.parametrize(
     "tree",
     [
         {"rules": [{"no_data": "20m"}]},
         {"shape": [{"match": "cpu", "aggregate": "sum", "by": [], "every": "5m"}]},
-        {"groups": [{"name": "all"}]},
     ],
-    ids=["plain", "shaped", "grouped"],
+    ids=["plain", "shaped"],
 )
-def test_a_prefix_gives_a_prefix_of_the_results_whatever_the_batch_size(tree):
-    signals = {f'cpu{{host="{host}"}}': spiky(seed) for seed, host in enumerate("bac")}
-    signals["mem"] = spiky(9, day(3, 3))
-    whole = written(signals, 10**6, tree)
+def test_a_prefix_gives_a_prefix_of_the_files_whatever_the_batch_size(tree):
+    for part, whole in parts_and_wholes(tree):
+        assert whole.startswith(part)
 
-    assert whole[1].count(b"firing") >= 2
-    for batch_points, end in ((7, 3 * DAY), (500, 3 * DAY), (100, SPIKE + 20 * MINUTE), (10**6, day(3, 7))):
-        cut = {key: signal.only(signal.offset < end) for key, signal in signals.items()}
-        for part, all_of_it in zip(written(cut, batch_points, tree), whole, strict=True):
-            assert part
-            assert part == (all_of_it if end == 3 * DAY else all_of_it[: len(part)])
+
+def test_a_group_that_waits_for_a_channel_gives_a_prefix_of_its_own_lines():
+    for part, whole in parts_and_wholes({"groups": [{"name": "machine"}]}):
+        for of_group in (True, False):
+            some, every = (
+                [line for line in text.splitlines() if (b"machine" in line) == of_group]
+                for text in (part, whole)
+            )
+            assert some
+            assert some == every[: len(some)]
 
 
 LINES = {

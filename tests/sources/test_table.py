@@ -40,6 +40,8 @@ SAVED_AS = {
     "group row": ",Figures,\n" + CLEAN,
     "totals": CLEAN + "Total,1231.75,26007\n",
     "thousands commas": 'host,load,hits\na,"1,234.5","1,000"\nb,0.25,7\nc,-3,"25,000"\n',
+    "negatives in brackets": CLEAN.replace("-3", "(3)"),
+    "trailing minus": CLEAN.replace("-3", "3-"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": 'host,load,hits\na,"1234,5",1000\nb,"0,25",7\nc,-3,25000\n',
     "thousands points": "host;load;hits\na;1.234,5;1.000\nb;0,25;7\nc;-3;25.000\n",
