@@ -113,12 +113,12 @@ def _extreme_deviates(values: _Floats, significance: float) -> _Judged:
 
 
 def _unlikely_counts(values: _Floats, significance: float) -> _Judged:
-    """Minus log10 of the nearer tail's probability, at the mean of the counts that are not discordant."""
+    """Each count's surprise, at the mean of the counts that are not discordant."""
     counts, place, uses = np.unique(values, return_inverse=True, return_counts=True)
     critical = -np.log10(significance / (2 * len(values)))
     rate = max(float(np.median(values)), 1.0)
     for _ in range(_REFITS):
-        score = _poisson_surprise(counts, rate)
+        score = poisson_surprise(counts, rate)
         kept = uses * (score <= critical)
         refitted = max(kept @ counts, 0.5) / kept.sum() if kept.any() else rate
         if refitted == rate:
@@ -127,7 +127,8 @@ def _unlikely_counts(values: _Floats, significance: float) -> _Judged:
     return score[place], score[place] > critical
 
 
-def _poisson_surprise(counts: _Floats, rate: float) -> _Floats:
+def poisson_surprise(counts: NDArray, rate: float | _Floats) -> _Floats:
+    """Minus log10 of the chance of a count at least as far from the rate, on the same side."""
     above = counts > rate
     with np.errstate(divide="ignore", invalid="ignore"):
         tail = np.log(np.where(above, special.gammainc(counts, rate), special.gammaincc(counts + 1, rate)))

@@ -77,6 +77,15 @@ def test_an_array_needs_only_a_step(wide, step):
     assert pages(found) == [("0", found.scores["timestamp"][0] + SPIKE * timedelta(minutes=5))]
 
 
+def test_joint_columns_are_one_series_whose_channels_are_named():
+    random = np.random.default_rng(0)
+    shared = random.normal(size=(3000, 1))
+    frame = pd.DataFrame(shared + random.normal(0, 0.05, (3000, 2)), columns=["sent", "received"])
+    frame.iloc[2500:2520] = 1.5, -1.5
+    firing, _ = monitor.detect(frame, step="1m", joint=True, name="link").alerts
+    assert (firing.series, set(firing.contributors)) == ("link", {"sent", "received"})
+
+
 def test_rules_come_from_a_mapping_or_a_file(wide, tmp_path):
     config = {"rules": [{"match": "cpu", "direction": "down"}]}
     (tmp_path / "monitor.yaml").write_text(json.dumps(config))

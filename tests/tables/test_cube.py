@@ -93,6 +93,21 @@ def test_with_no_measure_a_rare_combination_of_common_values_is_found():
     assert cells(frame) == {"os=a, browser=c"}
 
 
+def test_independent_labels_with_long_tails_have_no_odd_combination():
+    random = np.random.default_rng(0)
+    assert (
+        cells(pd.DataFrame({label: random.zipf(1.7, 20_000).clip(0, 40).astype(str) for label in "abc"}))
+        == set()
+    )
+
+
+def test_a_yes_or_no_is_judged_by_its_rate():
+    frame = cube(copies=200, zone=5, plan=5).drop(columns="sales")
+    rate = np.where(frame.eval("zone == 'z2' and plan == 'p3'"), 0.2, 0.02)
+    frame["failed"] = np.random.default_rng(0).random(len(frame)) < rate
+    assert cells(frame) == {"zone=z2, plan=p3"}
+
+
 def test_few_clean_cubes_have_any_exception():
     tables = [cube(seed, 2, zone=4, plan=5).sample(frac=0.85, random_state=seed) for seed in range(20)]
     assert sum(bool(cells(table)) for table in tables) <= 2
