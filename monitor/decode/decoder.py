@@ -31,7 +31,7 @@ class Decoder:
         """The number of points since the last flush."""
         return len(self._reader.cells) // _CELLS_PER_POINT
 
-    def add(self, payload: bytes, default_time: int) -> Malformed | None:
+    def add(self, payload: bytes | None, default_time: int) -> Malformed | None:
         """Add a message's points; those without a time get `default_time`.
 
         A message that cannot be used raises Malformed and adds nothing. If only some of its entries
@@ -43,7 +43,7 @@ class Decoder:
             detail = f"the message has {len(payload)} bytes; limits.message_bytes is {self._largest}"
             raise Malformed("too_large", detail)
         reader = self._reader
-        start = len(reader.cells)
+        start, reader.spent = len(reader.cells), 0
         try:
             reader.read(payload, default_time)
         except FAULTS as error:
@@ -73,6 +73,8 @@ class Decoder:
         if foreign := guess_foreign(payload):
             return Malformed("wrong_format", f"the message looks like {foreign}")
         likely = guess_format(payload)
+        if {likely, expected} == {"json", "prometheus"}:  # one reader serves both
+            likely = expected
         if likely and likely != expected and not (self._format.mapping and likely == "telegraf"):
             detail = f"the message looks like {likely}, not {expected}: set the format to {likely} ({fault})"
             return Malformed("wrong_format", detail)

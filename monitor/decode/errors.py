@@ -1,5 +1,6 @@
 """Why a message is refused."""
 
+from itertools import islice
 from typing import Literal
 
 Reason = Literal[
@@ -23,5 +24,9 @@ class Malformed(Exception):
 
 def excerpt(value: object) -> str:
     """The start of something that a message held, quoted."""
+    if isinstance(value, list):
+        return "[...]"
+    if isinstance(value, dict):
+        return f"an object with {excerpt(', '.join(islice(value, _LONGEST_EXCERPT)))}"
     text = value[: _LONGEST_EXCERPT + 1].decode(errors="replace") if isinstance(value, bytes) else str(value)
     return repr(text[:_LONGEST_EXCERPT] + ("..." if len(text) > _LONGEST_EXCERPT else ""))

@@ -4,7 +4,7 @@ import re
 
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.fields import Series, field_series
-from monitor.decode.reader import Reader
+from monitor.decode.reader import Reader, text_size
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _NAME = rb"(?:[^\\,= \n]++|\\[^\n])++"
@@ -47,6 +47,8 @@ class InfluxReader(Reader):
         texts: _Texts = ()
         if self.text_fields:
             fields, texts = self._without_texts(fields)
+        if len(fields) > 1:
+            self.spend(len(fields) * (len(series) + text_size(texts)))
         known = self._series
         cells: list[str | float] = []
         for field, written in fields:

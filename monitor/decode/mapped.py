@@ -5,7 +5,7 @@ from typing import Any
 from monitor.config.formats import FieldMapping
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.json_reader import JsonReader
-from monitor.decode.reader import label_text, number
+from monitor.decode.reader import label_text, number, text_size
 
 _ABSENT: Any = object()
 _NUMBERS = (float, int, bool)
@@ -79,6 +79,8 @@ class MappedReader(JsonReader):
             if (text := path.find(entry, message)) is not _ABSENT and type(text) in (str, int, bool)
         ]
         values = self._values_of(name, entry, message) or ([(name, 1.0)] if texts else [])
+        if len(values) > 1 or entry is not message:
+            self.spend(max(len(values), 1) * (len(name) + text_size(labels + texts)))
         if not values:
             wanted = " or ".join(f"`{path.text}`" for path in self._values + self._fields)
             raise Malformed("malformed", f"no number at {wanted} in {excerpt(entry)}")

@@ -10,13 +10,14 @@ import msgspec
 
 from monitor.core.clock import SECOND
 from monitor.core.histogram import Reading, pack, quantile_suffix
+from monitor.core.series import series_key, split_key
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader, label_text
 
 DELTA = 1
 _NO_VALUE = 1
 _NANOS_PER_MILLISECOND = 1_000_000
-_MOST_NANOS = 2**64
+_UINT64 = range(2**64)
 _SCALES = range(-10, 21)
 _DESCRIPTIVE = (
     "telemetry.",
@@ -32,8 +33,8 @@ _DESCRIPTIVE = (
 """Resource attributes that tell no two sources apart. Some are huge, and others change on every upgrade."""
 _COUNTER_SUFFIX = "_total"
 
-Source = tuple[str, Hashable, Hashable]
-"""A metric's name, and its resource's and scope's attributes as they were written."""
+Source = tuple[str, str, str]
+"""A metric's name, and its resource's and its scope's labels, each as a key with no name."""
 
 
 class OtlpReader(Reader):
@@ -71,14 +72,16 @@ class OtlpReader(Reader):
     def walk(self, resources: Iterable[Any], default_time: int) -> None:
         self._default_time = default_time
         for resource in resources:
-            shared = self.written(resource.resource.attributes)
+            shared = self._shared_labels[self.written(resource.resource.attributes)]
             for scope in resource.scope_metrics:
-                scoped = self.written(scope.scope.attributes)
+                scoped = self._shared_labels[self.written(scope.scope.attributes)]
                 for metric in scope.metrics:
                     if kind := self.kind(metric):
                         data = getattr(metric, kind)
                         points = [point for point in data.data_points if not point.flags & _NO_VALUE]
-                        self.each(points, self._kinds[kind], ((metric.name, shared, scoped), data))
+                        source = (metric.name, shared, scoped)
+                        self.spend(len(points) * sum(map(len, source)))
+                        self.each(points, self._kinds[kind], (source, data))
 
     def _gauge(self, point: Any, context: tuple[Source, Any]) -> None:
         key = self._keys[context[0], "", self.written(point.attributes)]
@@ -114,6 +117,7 @@ class OtlpReader(Reader):
 
     def _summary(self, point: Any, context: tuple[Source, Any]) -> None:
         time, attributes = self._time(point), self.written(point.attributes)
+        self.spend(len(point.quantile_values) * len(self._keys[context[0], "", attributes]))
         self._add_reading(point, context[0], True, point.sum, [], [])
         for given in point.quantile_values:
             key = self._keys[context[0], quantile_suffix(given.quantile), attributes]
@@ -132,6 +136,8 @@ class OtlpReader(Reader):
     def _add_reading(
         self, point: Any, source: Source, cumulative: bool, total: float | None, bounds: list, counts: list
     ) -> None:
+        if min(point.count, 0, *counts) < 0 or max(point.count, 0, *counts) not in _UINT64:
+            raise Malformed("malformed", "a histogram's count is out of range")
         key = self._keys[source, "", self.written(point.attributes)]
         start = _milliseconds(point.start_time_unix_nano)
         reading = Reading(key, cumulative, start, total, bounds, counts, self.format.quantiles)
@@ -142,12 +148,12 @@ class OtlpReader(Reader):
 
     def _key(self, identity: tuple[Source, str, Hashable]) -> str:
         (name, shared, scoped), suffix, own = identity
-        labels = dict(self._shared_labels[shared, scoped]) | self.attributes(own)
+        labels = split_key(shared)[1] | split_key(scoped)[1] | self.attributes(own)
         return self.key(name and name + suffix, labels)
 
-    def _resource_labels(self, written: tuple[Hashable, Hashable]) -> tuple[tuple[str, str], ...]:
-        labels = self.attributes(written[0]) | self.attributes(written[1])
-        return tuple(pair for pair in labels.items() if not pair[0].startswith(_DESCRIPTIVE))
+    def _resource_labels(self, written: Hashable) -> str:
+        pairs = self.attributes(written).items()
+        return series_key("", {label: value for label, value in pairs if not label.startswith(_DESCRIPTIVE)})
 
 
 def attribute_text(value: Any) -> str:
@@ -155,7 +161,7 @@ def attribute_text(value: Any) -> str:
 
 
 def _milliseconds(nanos: int) -> int:
-    if not 0 <= nanos < _MOST_NANOS:
+    if nanos not in _UINT64:
         raise Malformed("bad_time", "a time is out of range")
     return nanos // _NANOS_PER_MILLISECOND
 

@@ -1,7 +1,7 @@
 """What the readers of all formats share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from monitor.config.formats import Format
@@ -14,6 +14,7 @@ from monitor.decode.times import time_reader
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
 """What bad input raises. Errors of JSON and of UTF-8 are ValueErrors."""
 
+_EXPANSION = 16
 _MEMO_BYTES_PER_SERIES = 1024
 _LEAST_MEMO_BYTES = 1 << 20
 
@@ -39,6 +40,8 @@ class Reader(ABC):
         self.fault: Malformed | None = None
         """Why the message's first bad entry was skipped."""
         self.skipped = 0
+        self.spent = 0
+        self._room = _EXPANSION * limits.message_bytes
         self.prepare()
 
     @abstractmethod
@@ -57,8 +60,17 @@ class Reader(ABC):
             except FAULTS as fault:
                 self.fault = self.fault or as_malformed(fault)
                 self.skipped += 1
+                if self.spent > self._room:
+                    raise
                 if self.skipped > self.limits.bad_entries:
                     raise self.fault from None
+
+    def spend(self, size: int) -> None:
+        """Count labels that are written once for many points, since every point's key repeats them."""
+        self.spent += size
+        if self.spent > self._room:
+            detail = f"its points' labels, written out, are over {_EXPANSION} times limits.message_bytes"
+            raise Malformed("too_large", f"the message is refused: {detail}")
 
     def memo(self, compute: Callable[[Key], Value]) -> Memo[Key, Value]:
         """A cache with room for as many series as the monitor may hold."""
@@ -98,3 +110,8 @@ def label_text(written: Any) -> str:
     if isinstance(written, dict | list):
         raise Malformed("malformed", f"the label value {excerpt(written)} is not text or a number")
     return "" if written is None else str(written)
+
+
+def text_size(labels: Sequence[tuple[str, str]]) -> int:
+    """About how long labels are in a key."""
+    return sum(len(label) + len(value) + len('="",') for label, value in labels) if labels else 0

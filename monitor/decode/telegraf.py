@@ -7,7 +7,7 @@ import msgspec
 from monitor.decode.errors import Malformed
 from monitor.decode.fields import Series, field_series
 from monitor.decode.json_reader import NO_LABELS, JsonReader, Time, labels_of
-from monitor.decode.reader import label_text
+from monitor.decode.reader import label_text, text_size
 
 
 class Metric(msgspec.Struct):
@@ -37,6 +37,8 @@ class TelegrafReader(JsonReader):
             texts = tuple((f, label_text(fields.pop(f))) for f in named if isinstance(fields[f], str | bool))
         name, tags, cells, known = metric.name, bytes(metric.tags), self.cells, self._series
         numbers = [(field, value) for field, value in fields.items() if type(value) in (float, int, bool)]
+        if len(numbers) > 1:
+            self.spend(len(numbers) * (len(name) + len(tags) + text_size(texts)))
         for field, value in numbers or ([("value", 1)] if texts else []):
             key, counter = known[name, field, tags, texts]
             cells += (key, time, float(value))

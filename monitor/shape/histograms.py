@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import lt, sub
 
 import msgspec
@@ -126,8 +126,9 @@ def _ranks_at(bounds: list[float], reading: Reading) -> list[int]:
         return list(accumulate(reading.counts))
     ranks = [0, *accumulate(reading.counts)]
     # A bound of zero is given twice, around the bucket of exact zeros.
+    doubled = {bound for bound, following in pairwise(reading.bounds) if bound == following}
     found = [
-        bisect_right(reading.bounds, bound) - (bound == following and reading.bounds.count(bound) > 1)
+        bisect_right(reading.bounds, bound) - (bound == following and bound in doubled)
         for bound, following in zip(bounds, [*bounds[1:], None], strict=False)
     ]
     return [*(ranks[position] for position in found), ranks[-1]]

@@ -224,6 +224,15 @@ def test_otlp_attributes_and_stale_points(format):
     assert points(format, payload) == [(key, T, 0)]
 
 
+@pytest.mark.parametrize(
+    ("bounds", "counts"),
+    [([1], [1]), ([2, 1], [1, 1, 1]), (["NaN"], [1, 1]), ([1], [5, -5]), ([1], [1, 10**400])],
+)
+def test_an_impossible_histogram_is_refused(bounds, counts):
+    histogram = otlp_metric("h", "histogram", [otlp_point(T, explicitBounds=bounds, bucketCounts=counts)])
+    assert "histogram" in refusal("otlp-json", otlp("otlp-json", histogram)).detail
+
+
 @pytest.mark.parametrize("written", FORMAT_NAMES)
 @EVERY_FORMAT
 def test_the_wrong_format_names_the_right_one(format, written):
@@ -252,6 +261,22 @@ def test_limits(format):
     assert refusal(format, payload, labels=1).reason == "too_many_labels"
     assert refusal(format, payload, label_length=19).reason == "label_too_long"
     assert refusal(format, b"").reason == "malformed"
+
+
+@pytest.mark.parametrize("format", ["influx", "telegraf", "mapping", "otlp", "otlp-json"])
+def test_labels_that_many_points_share_cannot_multiply_without_limit(format):
+    labels, fields = {f"l{n}": "x" * 1000 for n in range(20)}, {f"f{n}": 1 for n in range(100)}
+    if format == "influx":
+        parts = (",".join(f"{key}={value}" for key, value in part.items()) for part in (labels, fields))
+        payload = ("m," + " ".join(parts)).encode()
+    elif format.startswith("otlp"):
+        metrics = [otlp_metric(field, "gauge", [otlp_point(T)]) for field in fields]
+        payload = otlp(format, *metrics, resource=labels)
+    else:
+        payload = {"name": "m", "tags": labels, "fields": fields}
+    format = {"mapping": {"fields": ["fields"], "labels": ["tags"]}} if format == "mapping" else format
+    assert len(decode(format, payload)) == 100
+    assert "written out" in refusal(format, payload, message_bytes=50_000).detail
 
 
 def test_nesting_counts_brackets_outside_strings():
