@@ -19,7 +19,7 @@ _TIE = 1 + 1e-11
 _FAR = np.finfo(np.float64).max / 2
 _QUERIES_AT_ONCE = 128
 _PROBES = 32
-_PRODUCT_COST = 2.0, 0.06
+_PRODUCT_COST = 4.0, 0.1
 """For a pair of points, and for each of their columns; scanning one column of one point in a leaf costs 1."""
 _RUN = 64
 
