@@ -24,6 +24,7 @@ PATIENCE = 1800.0
 _JVM = ("-Xmx1g", "-XX:+UseSerialGC")
 _SHIFT = 3.0
 _PACE_SECONDS = 0.01
+_ASK_SECONDS = 2
 
 
 class Producer:
@@ -36,19 +37,22 @@ class Producer:
         self.sent = 0
         self.shift_at = None
         """From this time on, every series has three times its usual value."""
-        self._topic, self._count, self._pattern_count, self._start = topic, count, pattern_count, start
+        self._topic, self._count, self._pattern_count, self.start = topic, count, pattern_count, start
         self._templates = [traffic.message_template(number) for number in range(count)]
         self._keys = [b"%d" % number for number in range(count)]
         self._random = np.random.default_rng(start)
         options = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 0}
         self._client = confluent_kafka.Producer({"bootstrap.servers": address} | options)
 
+    def due(self, end):
+        """How many points come before the time `end`."""
+        return (end - self.start) * self._count // STEP
+
     def send_until(self, end):
-        """Send what is due before the time `end`."""
-        due = (end - self._start) * self._count // STEP
+        due = self.due(end)
         for first in range(self.sent, due, self._count):
             serials = np.arange(first, min(due, first + self._count))
-            numbers, times = serials % self._count, self._start + serials * STEP // self._count
+            numbers, times = serials % self._count, self.start + serials * STEP // self._count
             values = traffic.values(numbers % self._pattern_count, times, self._random)
             if self.shift_at is not None:
                 values[times >= self.shift_at] *= _SHIFT
@@ -96,11 +100,6 @@ class MeasuredMonitor(Monitor):
         times = psutil.Process(self.process.pid).cpu_times()
         return Sample(self.metric("monitor_points_total"), times.user + times.system, time.monotonic())
 
-    def first_sample(self):
-        """Once it has scored a point, so that loading the kernels is behind it."""
-        self.poll(lambda: self.metric("monitor_points_total"), interval=0)
-        return self.sample()
-
     def memory(self):
         return psutil.Process(self.process.pid).memory_info().rss
 
@@ -115,6 +114,17 @@ class Rig:
     topic: str
     producer: Producer
     monitor: MeasuredMonitor
+
+    def warm_up(self):
+        """Start the daemon and have it score one step, so that all its loading is behind it."""
+        self.producer.send_until(self.producer.start + STEP)
+        self.monitor.start(PATIENCE)
+        return self.scored(self.producer.sent)
+
+    def scored(self, points):
+        """Wait until the daemon has scored so many points, and return its progress."""
+        self.monitor.poll(lambda: self.monitor.metric("monitor_points_total") >= points, _ASK_SECONDS)
+        return self.monitor.sample()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from kafka import KafkaConsumer
 
 from benchmarks.harness import Row
 from benchmarks.learned import STEP
-from benchmarks.rig import PARTITIONS, PATIENCE, rig
+from benchmarks.rig import PARTITIONS, rig
 from monitor.core.clock import wall_clock
 
 _SERIES = 1000
@@ -17,16 +17,15 @@ _RATE = "messages/CPU-s"
 def measure(quick):
     steps = 200 if quick else 1000
     with rig(_SERIES, steps * STEP, quick) as bench:
+        before = bench.warm_up()
         bench.producer.send_until(wall_clock())
-        sent, monitor = bench.producer.sent, bench.monitor
+        sent = bench.producer.sent
+        work = bench.scored(sent) - before
+        bench.monitor.kill()
         bare = _bare_loop(bench.broker.address, bench.topic, sent)
-        before = monitor.start(PATIENCE).first_sample()
-        # The last points wait for the allowance for lateness, which would only add idle time.
-        monitor.poll(lambda: monitor.sample().points >= sent - 2 * _SERIES, interval=1)
-        work = monitor.sample() - before
     ours = work.points / work.cpu
     note = f"{sent:,} messages of {_SERIES:,} learned series on {PARTITIONS} partitions"
-    yield Row("`run`", ours, _RATE, f"{note}; default settings, a scrape a second")
+    yield Row("`run`", ours, _RATE, f"{note}; default settings, a scrape every 2 s")
     yield Row("A bare kafka-python loop", bare, _RATE, "the same messages, not decoded")
     yield Row("`run` against the bare loop", ours / bare, "times", at_least=1 / 3)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Row
 from benchmarks.learned import STEP
-from benchmarks.rig import PATIENCE, Sample, repeating, rig
+from benchmarks.rig import Sample, repeating, rig
 from monitor.core.clock import HOUR, MINUTE, SECOND, wall_clock
 from tests.support.webhook import Webhook
 
@@ -45,7 +45,7 @@ def measure(quick):
 
 def _rows(run, scrape_target):
     size = f"{run.count:,} series"
-    yield Row(f"{size}: cost per point", run.cost, "CPU-µs", f"a backlog of {run.backlog.points:,.0f} points")
+    yield Row(f"{size}: cost per point", run.cost, "CPU-µs", f"a burst of {run.backlog.points:,.0f} points")
     note = f"{run.live.wall:.0f} s with the shift, scrapes and {run.snapshots:,.0f} snapshots"
     yield Row(f"{size}: processor use, live", run.live.cpu / run.live.wall, "cores", note, at_most=1)
     yield Row(f"{size}: greatest lag, live", max(run.lags), "s", "as seen by scrapes", at_most=STEP / SECOND)
@@ -60,27 +60,22 @@ def _rows(run, scrape_target):
 
 
 def _run(count, quick):
-    """A backlog; then live traffic, calm at first, and then shifted for three steps."""
+    """A burst of old points; then live traffic, calm at first, and then shifted for three steps."""
     run = Run(count)
     backlog, calm = (HOUR, 0) if quick else (8 * MINUTE, 5 * STEP)
     with Webhook() as webhook:
         receiver = {"type": "webhook", "url": webhook.url, "group_wait": "0", "group_max_wait": "0"}
         settings = {"pipeline": {"lateness": "0"}, "alerts": {"receivers": [receiver]}}
         with rig(count, backlog, quick, **settings) as bench:
-            bench.producer.send_until(wall_clock())
+            before = bench.warm_up()
             with bench.producer.live():
-                _catch_up(bench.monitor.start(PATIENCE), run)
+                run.backlog = bench.scored(bench.producer.due(wall_clock())) - before
+                bench.scored(bench.producer.due(wall_clock()))  # what came meanwhile
                 bench.producer.shift_at = shift = wall_clock() + calm
                 _follow(bench.monitor, run, shift + 3 * STEP)
             bench.monitor.poll(lambda: not bench.monitor.metric("monitor_alerts_undelivered"), interval=2)
         run.delays = list(_delays(webhook, shift / SECOND).values())
     return run
-
-
-def _catch_up(monitor, run):
-    before = monitor.first_sample()
-    monitor.poll(lambda: monitor.request("/readyz")[0] == 200, interval=0.1)
-    run.backlog = monitor.sample() - before
 
 
 def _follow(monitor, run, end):
