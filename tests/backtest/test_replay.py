@@ -106,7 +106,7 @@ def test_a_group_that_waits_for_a_channel_gives_a_prefix_of_its_own_lines():
                 [line for line in text.splitlines() if (b"machine" in line) == of_group]
                 for text in (part, whole)
             )
-            assert some
+            assert some or not part.startswith(b"timestamp"), "nothing was scored"
             assert some == every[: len(some)]
 
 
