@@ -13,9 +13,10 @@ from monitor.core.jit import kernel
 
 MEMORY = np.dtype(
     [
-        ("anchor", np.float64),  # the last sum that could be trusted
+        ("anchor", np.float64),  # about the last sum that was reported
         ("usual_change", np.float64),  # the mean, from one window to the next
         ("changes", np.uint8),
+        ("withheld", np.uint8),
         ("has_turnover", np.bool_),
         ("waited", np.bool_),
     ]
@@ -26,6 +27,10 @@ _UNUSUAL = 3.0
 _CHANGES_REMEMBERED = 30
 _ROUNDING = 1e-9
 _SLIGHT_DOUBT = 0.1
+_PULL = 0.45
+"""Under a half, so that a guess that is wrong by one member changes nothing."""
+_MOST_WITHHELD = 10
+_CREEP = 0.25
 _LARGEST_HANDOVER = 0.6
 """The share of a sum that a handover can seem to move: a little more than when one member becomes two."""
 
@@ -40,7 +45,8 @@ def steady_sum(tally: Any, memory: Any, complete: bool) -> float:
     """A window's sum, or NaN when it cannot be told. `complete` is false while a new pool fills."""
     anchor = memory.anchor
     if np.isnan(anchor):
-        memory.anchor = np.nan if tally.unrated else tally.sum
+        if complete or not tally.unrated:
+            memory.anchor = tally.sum * (1 + tally.unrated / tally.present)
         return memory.anchor
     total, doubtful, explained = _nearest_choice(tally, anchor)
     change = abs(total - anchor)
@@ -49,13 +55,16 @@ def steady_sum(tally: Any, memory: Any, complete: bool) -> float:
     memory.has_turnover |= tally.arrived > 0 and tally.gone > 0
     suspect = unusual and memory.has_turnover and change < _LARGEST_HANDOVER * abs(anchor)
     memory.waited = suspect and not memory.waited
-    clear = abs(doubtful) <= _SLIGHT_DOUBT * abs(tally.certain)
-    if clear and complete:
+    if complete and abs(doubtful) <= _SLIGHT_DOUBT * abs(tally.certain):
         _learn(memory, change)
-    if memory.waited or (unusual and explained):
+    if unusual and explained:
+        memory.withheld = min(memory.withheld + 1, _MOST_WITHHELD)
+        if memory.withheld == _MOST_WITHHELD:  # lasting doubt must not silence the sum
+            memory.anchor += _CREEP * (total - anchor)
         return np.nan
-    if clear or not explained:
-        memory.anchor = total
+    if memory.waited:
+        return np.nan
+    memory.anchor, memory.withheld = total, 0
     return total
 
 
@@ -69,7 +78,11 @@ def _nearest_choice(tally: Any, anchor: float) -> tuple[float, float, bool]:
     if doubtful == 0:
         return tally.certain, 0.0, False
     share = (anchor - tally.certain) / doubtful
-    counted = np.rint(min(max(share, 0.0), 1.0) * doubts)
+    # Where members are always in doubt, the anchor alone would make the sum stick and then jump.
+    replaced = min(tally.overdue, tally.newcomers + tally.unrated)
+    guess = tally.sum * (1 + (tally.unrated - replaced) / tally.present)
+    aim = share + _PULL * (guess - anchor) / doubtful
+    counted = np.rint(min(max(aim, 0.0), 1.0) * doubts)
     # Members are sampled at different moments, so load that moves between them is miscounted a little.
     margin = 1 / doubts if tally.arrived or tally.unrated else 0.0
     return tally.certain + doubtful * counted / doubts, doubtful, -margin < share < 1 + margin

@@ -21,6 +21,9 @@ SIDES = 2
 
 HANDOVER = 5 * MINUTE
 """How long a member that stopped may be waiting for its replacement; also how late a point may be."""
+_JITTERS = 3
+"""A member is overdue when it is so many times its usual jitter late."""
+_JITTER_POINTS = 8
 _LEAST_EVENTS = 20.0
 
 MEMBER = np.dtype(
@@ -35,6 +38,7 @@ MEMBER = np.dtype(
         ("seen", np.int64),  # the stream's time at its last point, whatever its own clock says
         ("time", np.int64),
         ("step", np.int64),
+        ("jitter", np.float64),  # how far its intervals differ from one to the next
         ("last_raw", np.float64),
         # Of its last window with points:
         ("points", np.int64),
@@ -62,7 +66,7 @@ _TALLY = np.dtype(
         (field, np.float64)
         for field in (
             *("present", "sum", "least", "most", "events", "unrated", "largest"),
-            *("certain", "doubtful", "doubts", "arrived", "gone", "gone_sum"),
+            *("certain", "doubtful", "doubts", "overdue", "newcomers", "arrived", "gone", "gone_sum"),
         )
     ]
 )
@@ -150,6 +154,8 @@ def _observe(plan: Plan, member: Record, pools: NDArray, now: int, time: int, va
         member.kind = pools[member.output, 0 if member.sides & 1 else 1].kind
     else:
         gap = time - member.time
+        if member.step and 2 * abs(gap - member.step) < min(gap, member.step):
+            member.jitter += (abs(gap - member.step) - member.jitter) / _JITTER_POINTS
         member.step = min(gap, 2 * member.step) if member.step else gap
         if value >= member.last_raw:  # as in the engine, a reset gives no rate
             earlier = member.rate * member.elapsed if member.elapsed else 0.0
@@ -254,11 +260,15 @@ def _tally(plan: Plan, member: Record, rated: bool, pool: Record, tally: Record,
     if silence >= 2 * step + plan.every:
         tally.gone += 1
         tally.gone_sum += value
-    elif silence >= step or (rated and not member.elapsed):  # overdue, or just reset
+    elif silence >= step + min(_JITTERS * member.jitter, step / 2):
+        doubtful = value
+        tally.overdue += present
+    elif rated and not member.elapsed:  # just reset
         doubtful = value
     else:
         doubtful = min(max(value, -tally.largest), tally.largest) if new else 0.0
         tally.certain += value - doubtful
+        tally.newcomers += new
         tally.arrived += end - 2 * wait < member.born and member.born >= pool.born + step
     tally.doubtful += doubtful
     tally.doubts += doubtful != 0
