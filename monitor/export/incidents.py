@@ -1,5 +1,6 @@
 """Incidents, put together from their events."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 
 import msgspec
@@ -18,7 +19,7 @@ class Incidents:
     def __init__(self, keep: int) -> None:
         self._keep = keep
         self._open: dict[str, dict[str, Incident]] = {}
-        self._ended: dict[str, Incident] = {}
+        self._ended: OrderedDict[str, Incident] = OrderedDict()
 
     def add(self, event: Event) -> bool:
         """Returns whether the event was news."""
@@ -34,7 +35,7 @@ class Incidents:
             del self._open[event.series]
         self._ended[event.id] = Incident(began.firing if began else event, event)
         if len(self._ended) > self._keep:
-            del self._ended[next(iter(self._ended))]
+            self._ended.popitem(last=False)
         return True
 
     def disown(self, key: str) -> None:
