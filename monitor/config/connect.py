@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaProducer
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
@@ -56,17 +56,26 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
         options = {"metrics_enabled": False, "allow_auto_create_topics": False} | options
     _knock(kafka)
     # The client reports every failure to connect as a time-out, and only logs the cause.
-    causes, logger = _Causes(), logging.getLogger("kafka.net.manager")
+    causes, logger = _Causes(), logging.getLogger("kafka.net")
     logger.addHandler(causes)
     try:
         return client(**options)
     except KafkaError as error:
-        message = _explain(kafka, causes.last or error)
+        message = _explain(kafka, [*causes.seen, error])
         for abandoned in networks:  # or each failure would leave a thread behind
             abandoned.close()
         raise Unreachable(message) from None
     finally:
         logger.removeHandler(causes)
+
+
+def close_producer(producer: KafkaProducer, seconds: float = 0) -> None:
+    """Give up what is still unsent by then. `close` alone would raise, and go on sending."""
+    try:
+        producer.close(seconds)
+    except KafkaError:
+        producer._sender.force_close()
+        producer._closed = True
 
 
 def _knock(kafka: Kafka) -> None:
@@ -86,19 +95,22 @@ def _knock(kafka: Kafka) -> None:
 
 
 class _Causes(logging.Handler):
-    last: BaseException | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.last = next((arg for arg in record.args or () if isinstance(arg, BaseException)), self.last)
+        self.seen += [cause for cause in record.args or () if isinstance(cause, BaseException)]
 
 
-def _explain(kafka: Kafka, cause: BaseException) -> str:
-    where, text = ",".join(kafka.addresses), " ".join(str(cause).split())
-    if "Sasl" in type(cause).__name__ or "Sasl" in text:
-        return f"Kafka at {where} refused the login; check `kafka.sasl` ({text})"
-    if "CERTIFICATE" in text:
-        return f"TLS with Kafka at {where} failed; check `kafka.tls` ({text})"
-    return f"{where} does not answer as Kafka; check the port, `kafka.tls` and `kafka.sasl` ({text})"
+def _explain(kafka: Kafka, causes: list[BaseException]) -> str:
+    where, texts = ",".join(kafka.addresses), [" ".join(str(cause).split()) for cause in causes]
+    for text in texts:
+        if "Sasl" in text:
+            return f"Kafka at {where} refused the login; check `kafka.sasl` ({text})"
+        if "CERTIFICATE" in text:
+            return f"TLS with Kafka at {where} failed; check `kafka.tls` ({text})"
+    return f"{where} does not answer as Kafka; check the port, `kafka.tls` and `kafka.sasl` ({texts[0]})"
 
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:

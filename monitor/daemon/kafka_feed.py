@@ -173,7 +173,7 @@ class KafkaFeed:
         if reader.lost > self.flow.lost:
             self._meters.messages_lost.inc(reader.lost - self.flow.lost)
             self._lost_at = now.steady
-        if group is None or group.assigned is None or len(group.assigned) >= len(reader.partitions):
+        if not (group and group.shared) or reader.fault:
             self._alone_at = now.steady
         if now.steady - self._surveyed_at >= SECOND:
             self._surveyed_at, self._usual_gap = now.steady, self._sequencer.usual_gap()

@@ -10,7 +10,7 @@ from collections import Counter
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE, NEVER, wall_clock
+from monitor.core.clock import MINUTE, NEVER, from_datetime, wall_clock
 from monitor.core.events import Event
 
 _LONGEST_GRACE = 15 * MINUTE
@@ -43,6 +43,7 @@ class Outage:
         return covered
 
 
-def without_brief_silences(events: list[Event]) -> list[Event]:
-    ends = Counter(event.id for event in events if event.kind == "no_data")
+def without_brief_silences(events: list[Event], held_clock: int) -> list[Event]:
+    """Without the `no_data` incidents that began before the outage and are over already."""
+    ends = Counter(e.id for e in events if e.kind == "no_data" and from_datetime(e.starts_at) <= held_clock)
     return [event for event in events if ends[event.id] < 2]

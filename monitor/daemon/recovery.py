@@ -26,8 +26,10 @@ _NOT_AT_ALL = 2**62
 class Recovery:
     def __init__(self, engine: Engine, shard: Shard, owns: Callable[[str], bool], room: int) -> None:
         self.catalogue = shard.catalogue()
-        self.end = max([shard.progress().done, *(position for position, _ in self.catalogue.values())])
+        self.end = shard.progress().done
         """The entries up to here have had their events logged."""
+        if self.end == START:  # the record of progress may be what was damaged
+            self.end = max((position for position, _ in self.catalogue.values()), default=START)
         self.firing: dict[str, Event] = {}
         """The incidents that the entries read again have left open."""
         self._engine = engine

@@ -151,7 +151,7 @@ class Scorer:
         if batch is not None:
             self._progress = replace(self._progress, clock=max(self._progress.clock, batch.clock))
         if entry.resuming:
-            result.events = without_brief_silences(result.events)
+            result.events = without_brief_silences(result.events, self._progress.clock)
         if result.refused["series_limit"]:
             self._progress = replace(self._progress, limited_at=wall_clock())
         self._settle(result)

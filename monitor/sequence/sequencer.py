@@ -22,12 +22,14 @@ from numpy.typing import NDArray
 
 from monitor.config.kafka import Pipeline
 from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
+from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.sequence.dates import plausible
 
 WINDOW = 400_000
 
 _MARK_POINTS = 256
+_WITNESSES = 5
+_LEAP = 2 * DAY
 _LEVEL = 5 * SECOND
 """Lanes read to their ends this recently hold no backlog."""
 _BEHIND = MINUTE
@@ -127,7 +129,10 @@ class Sequencer(Generic[Name]):
             lane = self._lanes[name]
             lane.recent = np.concatenate([lane.recent, points.time])[-max(_MARK_POINTS, len(points.time)) :]
             lane.mark = min(_median(lane.recent), now.wall)
-            self._hold(points, now)
+            # A lone point dated far ahead of a stream must not make every series look long silent.
+            credible = points.time[points.time <= _median(lane.recent[-_WITNESSES:]) + _LEAP]
+            self._vouched = max(self._vouched, min(int(credible.max(initial=NEVER)), now.wall))
+            self._hold(points)
 
     def drained(self, name: Name, at: int) -> None:
         """All that the lane had at a steady time has been added."""
@@ -193,12 +198,11 @@ class Sequencer(Generic[Name]):
     def restore(self, unreleased: Batch, watermark: int, now: Now) -> None:
         self.watermark, self.clock = watermark, unreleased.clock
         if len(unreleased):
-            self._hold(_Points.of(unreleased), now)
+            self._vouched = min(int(unreleased.time.max()), now.wall, _median(unreleased.time) + _LEAP)
+            self._hold(_Points.of(unreleased))
 
-    def _hold(self, points: _Points, now: Now) -> None:
-        newest = int(points.time.max())
-        self._newest = max(self._newest, newest)
-        self._vouched = max(self._vouched, min(newest, now.wall))
+    def _hold(self, points: _Points) -> None:
+        self._newest = max(self._newest, int(points.time.max()))
         late = points.time <= self.watermark
         if late.any():
             self.late += int(late.sum())

@@ -7,7 +7,7 @@ from kafka import KafkaAdminClient, KafkaProducer
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError
 
-from monitor.config.connect import connect
+from monitor.config.connect import close_producer, connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND
 from monitor.sources.kafka_ends import describe
@@ -48,10 +48,7 @@ class DeadLetters:
             sent.add_errback(self._failed).add_both(self._settle, size)
 
     def close(self) -> None:
-        try:
-            self._producer.close(2)
-        except KafkaError as error:
-            self._failed(error)
+        close_producer(self._producer, 2)
 
     def _settle(self, size: int, _: object) -> None:
         self._settled += size

@@ -56,7 +56,8 @@ class KafkaReader:
         self.topic_ids = dict(ids)
         self._consumer: KafkaConsumer | None = None
         self._fault: str | None = None
-        self._sampled = self._fruitful = steady_clock()
+        self._sampled = steady_clock()
+        self._fruitless_for = 0
         self._follow_topics()
 
     @property
@@ -146,6 +147,7 @@ class KafkaReader:
         if paused != (before := consumer.paused()):
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)
+        began = steady_clock()
         records = consumer.poll(wait)
         owed = moved = False
         for name, known in self._partitions.items():
@@ -163,16 +165,16 @@ class KafkaReader:
                 consumer.seek(name, offset)
             moved |= offset != known.offset
             known.offset = offset
-        if moved or not owed or self._ends.fault:
-            self._fruitful = steady_clock()
-        elif steady_clock() - self._fruitful > _PATIENCE * self._kafka.timeout:
+        stuck = owed and not moved and not self._ends.fault
+        self._fruitless_for = self._fruitless_for + min(steady_clock() - began, SECOND) if stuck else 0
+        if self._fruitless_for > _PATIENCE * self._kafka.timeout:
             log.warning("the consumer gets none of the messages that wait; connecting afresh")
             self._disconnect()
         return records
 
     def _connect(self) -> KafkaConsumer:
         self._consumer = consumer = connect(KafkaConsumer, self._kafka, **_CONSUMER)
-        self._fruitful = steady_clock()
+        self._fruitless_for = 0
         consumer.assign(self.partitions)
         for name, known in self._partitions.items():
             if known.offset is None:

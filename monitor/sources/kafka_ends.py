@@ -81,7 +81,7 @@ class Ends:
             while True:
                 try:
                     self._probe()
-                except (KafkaError, MonitorError, OSError) as error:
+                except Exception as error:  # a partition that the client does not know is a KeyError
                     self.fault = self._describe(error)
                 if self._stopping.wait(_RETRY_SECONDS if self.fault else self._period):
                     return
@@ -90,7 +90,10 @@ class Ends:
         if self.fault:
             self._connect()
         elif steady_clock() - self._looked_up > _METADATA_AGE:
+            known = self.partitions
             self._look_up()
+            if known.keys() != self.partitions.keys():
+                self._connect()
         asked, led = steady_clock(), [partition for partition, led in self.partitions.items() if led]
         if not led:
             raise MonitorError("no partition of the input has a leader")

@@ -29,6 +29,8 @@ class Membership(ConsumerRebalanceListener):
     def __init__(self, kafka: Kafka, topics: list[str], instance: str | None = None) -> None:
         self.assigned: frozenset[TopicPartition] | None = None
         """None while outside the group. It is kept through a rebalance, so that work goes on."""
+        self.shared = False
+        """Whether some of the topics' partitions went to another member."""
         self.offsets: Mapping[TopicPartition, int] = {}
         """Set these to have them committed, for the tools that watch a group's lag."""
         self._kafka = kafka
@@ -73,7 +75,7 @@ class Membership(ConsumerRebalanceListener):
                 log.warning(
                     "cannot join the consumer group", extra={"group": self._kafka.group, "cause": error}
                 )
-                self.assigned = None
+                self.assigned, self.shared = None, False
                 self._stopping.wait(self._kafka.timeout / _HEARTBEATS_A_SESSION / SECOND)
 
     def _poll(self) -> None:
@@ -82,6 +84,12 @@ class Membership(ConsumerRebalanceListener):
         while not self._stopping.is_set():
             self._consumer.poll(_POLL)
             stable = self._consumer.group_metadata().state == "<stable>"
+            known = (
+                sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
+                if stable
+                else 0
+            )
+            self.shared = self.assigned is not None and len(self.assigned) < known
             if stable and self.offsets != committed and steady_clock() >= due:
                 committed, due = self.offsets, steady_clock() + _COMMIT_PERIOD
                 self._consumer.commit_async({p: OffsetAndMetadata(o, "", -1) for p, o in committed.items()})

@@ -4,7 +4,6 @@ import fcntl
 import logging
 import sqlite3
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -126,10 +125,6 @@ class Database:
             for table, columns in _TABLES.items():
                 slots = ",".join("?" * len(columns.split(",")))
                 new.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({slots})", _readable_rows(old, table))
-            # The logs' last rows may be lost, and their positions must not be used again.
-            new.execute("DELETE FROM sqlite_sequence")
-            beyond = time.time_ns() // 1000
-            new.execute("INSERT INTO sqlite_sequence VALUES ('events', ?), ('points', ?)", (beyond, beyond))
             (kept,) = new.execute("SELECT count(*) FROM snapshots WHERE alive").fetchone()
         if hasattr(self, "_db"):
             self._db.close()

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from monitor.core.clock import wall_clock
 from monitor.core.events import Event
 from monitor.core.ledger import START
 from monitor.store.contract import KEPT_EVENTS, Journal, Shard
@@ -11,6 +12,8 @@ from monitor.store.database import Database
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
 
 _PROGRESS = "progress"
+_SOUND = "typeof(unit) = 'text' AND typeof(position) = 'integer'"
+_POSITIONS_A_MILLISECOND = 1000
 _ENTRIES_A_READ = 4
 _ENTRIES_A_TRIM = 500
 
@@ -59,10 +62,13 @@ class EmbeddedStore:
         return (unseal(rows[0][0], Progress, _PROGRESS) if rows else None) or Progress()
 
     def incidents(self) -> list[Event]:
-        return list(self._named("incidents", Event).values())
+        """The kept events tell the same as the table, so damage to either leaves no alert open."""
+        known = self._named("incidents", Event)
+        last = {event.id: event for event in self.history()}
+        return list((known | {id: event for id, event in last.items() if event.status == "firing"}).values())
 
     def catalogue(self) -> dict[str, tuple[int, bool]]:
-        rows = self._db.query("SELECT unit, position, alive FROM snapshots ORDER BY position")
+        rows = self._db.query(f"SELECT unit, position, alive FROM snapshots WHERE {_SOUND} ORDER BY position")
         return {unit: (position, bool(alive)) for unit, position, alive in rows}
 
     def snapshot(self, unit: str) -> Snapshot | None:
@@ -155,7 +161,10 @@ class EmbeddedStore:
 
 
 def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> None:
-    db.executemany(f"INSERT INTO {table} (record) VALUES (?)", [(seal(record),) for record in records])
+    """Positions keep up with the wall clock, so none is used again even if damage takes the last rows."""
+    following = f"SELECT ifnull(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = '{table}'"
+    rows = [(wall_clock() * _POSITIONS_A_MILLISECOND, seal(record)) for record in records]
+    db.executemany(f"INSERT INTO {table} VALUES (max(?, ({following})), ?)", rows)
 
 
 def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]) -> None:

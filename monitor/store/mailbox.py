@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from kafka import KafkaProducer, TopicPartition
-from kafka.errors import KafkaError
 
-from monitor.config.connect import connect
+from monitor.config.connect import close_producer, connect
 from monitor.config.kafka import Kafka
 from monitor.core.errors import MonitorError
 from monitor.store.partitions import Tail, kafka_errors
@@ -46,8 +45,7 @@ class Mailbox:
 
     def close(self) -> None:
         self._stopping.set()
-        with suppress(KafkaError):
-            self._producer.close(0)
+        close_producer(self._producer)
 
     def _send(self, key: str, letter: bytes) -> None:
         with kafka_errors("reach the other replicas"):

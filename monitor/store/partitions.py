@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import AuthorizationError, KafkaError
 
-from monitor.config.connect import connect
+from monitor.config.connect import close_producer, connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
@@ -92,8 +92,7 @@ class Writer:
 
     def close(self) -> None:
         self._failure = self._failure or "the writer is closed"
-        with suppress(KafkaError):
-            self._producer.close(0)
+        close_producer(self._producer)
 
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from tests.support.daemon import receiver
 from tests.support.forked import die_writing
-from tests.support.traffic import duplicates, pieces
+from tests.support.traffic import duplicates, pieces, steady
 from tests.support.webhook import Reply, Webhook
 
 MOMENTS = ("any", "snapshots", "points", "delivery", "any") * 4
@@ -98,15 +98,9 @@ def test_a_receiver_that_is_down_slow_and_refusing(kafka, deploy, send, webhook,
 
 
 def test_an_incident_during_downtime_is_reported_late(kafka, deploy, send, webhook):
-    topic, now = kafka.create_topic(), int(time.time())
-    noise = random.Random(1)
-    values = [noise.gauss(100, 1) for _ in range(1200)]
-    values[1000:1003] = [900] * 3
-    messages = [
-        {"name": "cpu", "timestamp": now - 1200 + i, "value": value} for i, value in enumerate(values)
-    ]
+    topic, messages = kafka.create_topic(), steady("cpu", 1200, spikes=range(1000, 1003))
     send(topic, messages[:900])
-    monitor = deploy(topic, alerts={"max_age": "1h"}).start()
+    monitor = deploy(topic).start()
     monitor.wait_for("monitor_points_total", 900)
     monitor.kill()
 

@@ -24,7 +24,7 @@ def fleet(hosts=12, days=8, seed=0):
         if host == 0:
             signal = signal.only(~signal.during((days - 1) * DAY, 5 * HOUR))
         messages += points("load", {"host": f"web-{host}"}, signal.time + host * 1000, signal.value)
-    return sorted(messages, key=lambda message: message["timestamp"])
+    return in_order(messages)
 
 
 def points(name, labels, times, values):
@@ -32,10 +32,6 @@ def points(name, labels, times, values):
         {"name": name, "labels": labels, "timestamp": int(time) // 1000, "value": round(float(value), 3)}
         for time, value in zip(times, values, strict=True)
     ]
-
-
-def tick(time=MONDAY):
-    return {"name": "tick", "timestamp": time // 1000, "value": 1}
 
 
 def batch_of(messages):
@@ -64,3 +60,14 @@ def duplicates(events):
         assert event["status"] == "firing" or seen[event["id"], "firing"], f"{event} ended before it fired"
         seen[event["id"], event["status"]] += 1
     return seen.total() - len(seen)
+
+
+def steady(name, count, spikes=(), labels=None, noise=1.0, start=MONDAY):
+    """A point a minute around 100, but for those numbered in `spikes`."""
+    values = np.random.default_rng(7).normal(100, noise, count)
+    values[list(spikes)] = 900
+    return points(name, labels or {}, start + MINUTE * np.arange(count), values)
+
+
+def in_order(*streams):
+    return sorted((message for stream in streams for message in stream), key=lambda m: m["timestamp"])

@@ -1,0 +1,65 @@
+import logging
+
+from monitor.config.load import parse_settings
+from monitor.core.clock import HOUR, MINUTE, NEVER
+from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.feed import Flow
+from monitor.daemon.logs import RateLimit
+from monitor.sequence.sequencer import Now
+from tests.support.signals import MONDAY
+
+
+def told(minutes, inherited=(), **settings):
+    """The events of a run whose each minute is (lag, flow)."""
+    events = []
+    alarms = Alarms(parse_settings(settings), Now(0, MONDAY), list(inherited), events.append)
+    for minute, (lag, flow) in enumerate(minutes):
+        now = Now(minute * MINUTE, MONDAY + minute * MINUTE)
+        flow = Flow(**{"heard_at": now.steady, "caught_up": not lag} | flow)
+        alarms.check(Vitals(now, flow, None, lag, now.wall - lag, NEVER))
+    return events
+
+
+def story(events):
+    return [(event.labels["cause"], event.status) for event in events]
+
+
+def test_growing_lag_is_one_alert():
+    lags = [*range(30), *range(30, -1, -1)]
+    assert story(told((lag * MINUTE, {}) for lag in lags)) == [("lag", "firing"), ("lag", "resolved")]
+
+
+def test_a_backlog_that_shrinks_is_none():
+    assert told((lag * HOUR, {}) for lag in range(30, -1, -1)) == []
+
+
+def test_a_dead_broker_and_the_catching_up_after_it_are_one_alert():
+    down = [(minute * MINUTE, {"fault": "cannot reach Kafka", "heard_at": 0}) for minute in range(30)]
+    events = told([*down, *((lag * MINUTE, {}) for lag in range(30, -1, -2))])
+    assert story(events) == [("broker", "firing"), ("broker", "resolved")]
+    assert events[1].at.minute == 45
+
+
+def test_silence_follows_the_topics_pace_and_the_no_data_rules():
+    def fired_at(gap, **settings):
+        return told([(0, {"heard_at": 0, "usual_gap": gap})] * 200, **settings)[0].at.strftime("%H:%M")
+
+    assert fired_at(MINUTE) == "00:10"
+    assert fired_at(HOUR) == "03:00"
+    assert fired_at(MINUTE, rules=[{"no_data": "4m"}]) == "00:04"
+
+
+def test_an_alert_left_by_the_last_run_ends_when_its_cause_does():
+    silent = [(0, {"heard_at": NEVER})]
+    (firing,) = told(silent * 20)
+    assert told(silent * 20, [firing]) == []
+    (resolved,) = told([*silent, (0, {})], [firing])
+    assert (resolved.id, resolved.status) == (firing.id, "resolved")
+
+
+def test_a_repeating_message_is_limited_and_the_rest_counted(monkeypatch):
+    limit, records = RateLimit(), [logging.makeLogRecord({"msg": "again"}) for _ in range(26)]
+    monkeypatch.setattr("time.monotonic", lambda: 0)
+    assert sum(map(limit.filter, records[:25])) == 10
+    monkeypatch.setattr("time.monotonic", lambda: 61)
+    assert limit.filter(records[25]) and records[25].suppressed == 15

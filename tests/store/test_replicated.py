@@ -1,0 +1,45 @@
+import random
+import uuid
+from contextlib import closing
+
+import pytest
+
+from monitor.config.kafka import Kafka
+from monitor.core.ledger import START
+from monitor.store.contract import Lost
+from monitor.store.records import Entry, Progress, Snapshot
+from monitor.store.replicated import ReplicatedStore
+from tests.support.wait import wait_until
+
+
+@pytest.fixture
+def store(kafka):
+    settings = Kafka(brokers=kafka.address, topics=kafka.create_topic(), group=uuid.uuid4().hex)
+    with closing(ReplicatedStore(settings, 1)) as store:
+        yield store
+
+
+def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
+    large = random.Random(0).randbytes(2_500_000)
+    journal, old = store.journal(), store.shard(0)
+    journal.append([(0, Entry(relearn="a")), (0, Entry(relearn="b"))], {"note": large})
+    (first, _), _ = wait_until(lambda: old.read(START)[0])
+    old.commit(
+        Progress(covered=first, done=first),
+        snapshots=[Snapshot("big", first, large), Snapshot("gone", 0, b"")],
+    )
+    old.commit(old.progress(), forget=["gone"])
+    old.trim(first)
+
+    successor, new = store.journal(), store.shard(0)
+    with pytest.raises(Lost):
+        old.commit(Progress(done=99))
+    with pytest.raises(Lost):
+        journal.put_blobs({"stale": b""})
+
+    assert list(new.snapshots()) == [Snapshot("big", first, large)]
+    assert [entry.relearn for _, entry in wait_until(lambda: new.read(first)[0])] == ["b"]
+    assert successor.note("note") == large and successor.blobs() == {}
+    assert successor.progresses() == [new.progress()] and new.progress().done == first
+    for holder in (journal, old, successor, new):
+        holder.release()
