@@ -83,8 +83,8 @@ class Board:
                 self._note(event)
             dropped = {unit.partition(":")[2] for unit in result.dropped}
             for key in result.retired:
-                if key in dropped:  # any incident still open has gone to another replica
-                    self._incidents.disown(key)
+                # Only no_data outlasts silence, so any other open incident has gone to another replica.
+                self._incidents.disown(key, but=None if key in dropped else "no_data")
                 self._retire(key)
 
     def restore(self, events: Iterable[Event]) -> None:

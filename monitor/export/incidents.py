@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from monitor.core.events import Event
+from monitor.core.events import Event, Kind
 
 
 class Incident(msgspec.Struct, frozen=True, gc=False):
@@ -38,9 +38,11 @@ class Incidents:
             self._ended.popitem(last=False)
         return True
 
-    def disown(self, key: str) -> None:
-        """Forget a series' open incidents without ending them."""
-        self._open.pop(key, None)
+    def disown(self, key: str, but: Kind | None) -> None:
+        """Forget a series' open incidents without ending them, except those of one kind."""
+        ongoing = self._open.pop(key, {}).values()
+        if kept := {incident.firing.id: incident for incident in ongoing if incident.firing.kind == but}:
+            self._open[key] = kept
 
     def open_count(self, key: str) -> int:
         return len(self._open.get(key, ()))

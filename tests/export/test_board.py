@@ -116,11 +116,12 @@ def test_a_silent_series_shows_only_its_alert_until_that_ends():
     assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 0}, {"a": 0.2})
 
 
-def test_a_unit_handed_to_another_replica_stops_firing_here():
+@pytest.mark.parametrize(("unit", "kind"), [("series:a", "no_data"), ("fleet:web", "anomaly")])
+def test_a_unit_handed_to_another_replica_stops_firing_here(unit, kind):
     site, result = Site(), scored("a", score=3, firing=True)
-    result.events = [event("a")]
+    result.events = [event("a", kind=kind)]
     site.board.update(result)
-    site.board.update(Result(retired=["a"], dropped=["series:a"]))
+    site.board.update(Result(retired=["a"], dropped=[unit]))
     assert site.values("anomaly_firing") == {}
     assert site.board.open_incidents() == []
 
