@@ -42,6 +42,7 @@ FRAMED_MEMBER = [
     *MEMBER_FIELDS,
     ("value", np.float64),
     ("expected", np.float64),
+    ("own_score", np.float64),
     ("framed", np.bool_),
     ("muted", np.bool_),
     ("firing_alone", np.bool_),
@@ -81,6 +82,7 @@ def gather(
         frame.muted |= head.rule.muted
         member.framed, member.muted = True, member.rule.muted
         member.value, member.expected, member.firing_alone = value, point.expected, point.firing
+        member.own_score = point.score / member.rule.sensitivity
         if frame.size >= head.live and member.intake.received > 1:  # others may be new with a new member
             return position + 1, Need.VERDICT
     return len(points), Need.NOTHING

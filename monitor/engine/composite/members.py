@@ -24,10 +24,12 @@ POINT = np.dtype(
     [
         ("time", np.int64),
         ("value", np.float64),
-        ("expected", np.float64),  # for a group's channel: by its own model
         ("series", np.int32),
         ("fate", np.uint8),
-        ("firing", np.bool_),  # for a group's channel: by its own model
+        # What a group's channel's own model makes of it.
+        ("firing", np.bool_),
+        ("expected", np.float64),
+        ("score", np.float64),
     ],
     align=True,
 )

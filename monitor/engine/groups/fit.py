@@ -49,6 +49,8 @@ def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
         precisions[view][np.ix_(slots, slots)] = precision
         judged = explained >= EXPLAINED if view == LEVEL else True
         channels["inflation"][slots, view] = inflation * judged
+        if view == RESIDUAL:
+            channels["related"][slots] = explained >= 0.5
 
     chosen = _subspace(sizes)
     head["subspace_size"], head["subspace"][: len(chosen)] = len(chosen), slots[chosen]

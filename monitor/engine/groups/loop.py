@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import MINUTE
+from monitor.core.clock import DAY, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.composite.frames import close_frame, gather
@@ -18,6 +18,10 @@ from monitor.engine.incidents import Change
 
 RECENT, UNREST = 0.3, 0.25
 """How fast the averages behind the jump and the jitter move."""
+FORECAST_AGE = 3 * DAY
+"""A younger channel's forecast changes too much as it learns, so its residual is just its level."""
+BIAS_SPAN = 1 / 64
+"""The residual is taken against its own average over this share of the channel's life, up to a day."""
 FIRST_FIT, FIT_EVERY = 32, 128
 """In frames remembered. A young group is fitted each time it has grown by a quarter."""
 SPACING = 4 * MINUTE
@@ -43,7 +47,7 @@ def run(
         if need != Need.VERDICT:
             return position, need.value
         for slot in range(len(channels)):
-            _measure(channels[slot], tails[slot], head.frame.muted)
+            _measure(head, channels[slot], tails[slot])
         changed = _judge(head, channels, precisions, tails, columns, rows)
         if head.change == Change.NEW_NORMAL:
             _accept_new_normal(head, channels)
@@ -69,28 +73,50 @@ def update_limits(tails: NDArray, time: int) -> None:
 
 
 @kernel
-def _measure(channel: Any, tails: NDArray, muted: bool) -> None:
-    """Bring a channel's features up to this frame."""
-    residual = channel.value - channel.expected
-    channel.present = channel.framed and not (muted or channel.muted) and np.isfinite(residual)
+def _measure(head: Any, channel: Any, tails: NDArray) -> None:
+    """Bring a channel's features up to this frame.
+
+    A change counts only as far as both the level and the residual show it. So a refitted forecast
+    makes no jump, and neither does an edge that the forecast knows of.
+    """
+    muted = head.frame.muted or channel.muted
+    channel.present = channel.framed and not muted and np.isfinite(channel.value - channel.expected)
     channel.oddness = 0.0
     if not channel.present:
         return
-    features = channel.features
     if channel.restarted:
-        channel.restarted = channel.fitted = False
-        channel.memory[:] = np.nan
-        channel.departure[:] = 0.0
-        channel.anchor, channel.recent = channel.value, residual
-        features[RESIDUAL], features[JITTER] = residual, 0.0
-        for view in tails:
-            for tail in view:
-                clear_tail(tail)
-    features[JITTER] += UNREST * (abs(residual - features[RESIDUAL]) - features[JITTER])
-    features[LEVEL], features[RESIDUAL] = channel.value - channel.anchor, residual
-    features[JUMP] = residual - channel.recent
-    channel.recent += RECENT * features[JUMP]
-    channel.excused = excuse_for(channel.rule, residual, channel.expected) != State.NORMAL
+        _begin(channel, tails)
+    features, level = channel.features, channel.value - channel.anchor
+    if not channel.forecast_used and head.frame.time - channel.intake.first_time >= FORECAST_AGE:
+        channel.forecast_used, channel.bias = True, 0.0
+        channel.last_residual = channel.recent_residual = channel.value - channel.expected
+    residual = channel.value - channel.expected if channel.forecast_used else level
+    change = min(abs(level - features[LEVEL]), abs(residual - channel.last_residual))
+    by_level, by_residual = level - channel.recent_level, residual - channel.recent_residual
+    features[JUMP] = by_level if abs(by_level) < abs(by_residual) else by_residual
+    features[LEVEL], features[RESIDUAL] = level, residual - channel.bias
+    features[JITTER] += UNREST * (change - features[JITTER])
+    channel.last_residual = residual
+    channel.recent_level += RECENT * by_level
+    channel.recent_residual += RECENT * by_residual
+    channel.age += 1
+    if may_learn(head.incident):
+        span = min(BIAS_SPAN * channel.age, max(DAY / max(channel.intake.step, 1), FIT_EVERY))
+        channel.bias += features[RESIDUAL] / max(span, 1 / RECENT)
+    channel.excused = excuse_for(channel.rule, channel.value - channel.expected, channel.expected) != State.NORMAL
+
+
+@kernel
+def _begin(channel: Any, tails: NDArray) -> None:
+    channel.restarted = channel.fitted = channel.forecast_used = False
+    channel.memory[:] = np.nan
+    channel.departure[:] = 0.0
+    channel.features[:] = 0.0
+    channel.anchor, channel.recent_level, channel.age = channel.value, 0.0, 0
+    channel.bias = channel.last_residual = channel.recent_residual = 0.0
+    for view in tails:
+        for tail in view:
+            clear_tail(tail)
 
 
 @kernel

@@ -83,4 +83,5 @@ def _attach(points: NDArray, rows: NDArray) -> None:
         point.expected = np.nan
         if taken < len(rows) and rows[taken].series == point.series and rows[taken].time == point.time:
             point.expected, point.firing = rows[taken].expected, rows[taken].firing
+            point.score = rows[taken].score
             taken += 1

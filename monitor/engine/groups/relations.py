@@ -34,7 +34,7 @@ LEAST_SAMPLES = 16
 def judge_relations(head: Any, channels: NDArray, precisions: NDArray, tails: NDArray) -> float:
     """The largest departure as a multiple of its limit. Each channel's is left in its `strain`."""
     width = precisions.shape[1]
-    offset, pull = np.zeros(width), np.zeros(width)
+    offset, pull, gaps = np.zeros(width), np.zeros(width), np.full(width, np.inf)
     for channel in channels:
         channel.strain, channel.predicted = 0.0, channel.expected
     largest = 0.0
@@ -57,10 +57,15 @@ def judge_relations(head: Any, channels: NDArray, precisions: NDArray, tails: ND
                 leverage = max(distance**2 - part**2, 0.0) / head.sample  # far out, a regression is less sure
                 doubt = channel.inflation[view] * np.sqrt(1 + leverage)
                 least = LEAST_GAP * np.sqrt(precision[slot, slot]) / doubt
+                gap = channel.scale[view] * pull[slot] / precision[slot, slot]
+                if abs(gap) > gaps[slot]:  # the levels agree, so it is the forecasts that differ
+                    part *= gaps[slot] / abs(gap)
+                gaps[slot] = abs(gap)
                 strain = _strain(channel.departure[view], tails[slot, view], part / doubt, least)
+                if view == RESIDUAL and not channel.related:
+                    strain = min(strain, channel.own_score)
                 if strain > channel.strain and not channel.excused:
                     channel.strain, largest = strain, max(largest, strain)
-                    gap = channel.scale[view] * pull[slot] / precision[slot, slot]
                     channel.predicted = channel.value - gap
     return largest
 

@@ -34,6 +34,7 @@ GROUP = np.dtype(
         ("subspace_size", np.int64),
         ("k_distances", np.float32, (MEMORY,)),
         *forest_fields(TREES, TREE_HEIGHT, np.int8, np.int16),
+        ("knob", np.float64, (8,)),
         ("by_relations", np.float64),
         ("by_neighbours", np.float64),
         ("mahalanobis", np.float64),
@@ -48,7 +49,12 @@ CHANNEL = np.dtype(
         ("memory", np.float32, (FEATURES, MEMORY)),  # NaN where it was missing
         ("anchor", np.float64),  # levels are offsets from it
         ("features", np.float64, (FEATURES,)),
-        ("recent", np.float64),
+        ("age", np.int64),  # in frames
+        ("bias", np.float64),  # of its forecast
+        ("forecast_used", np.bool_),
+        ("last_residual", np.float64),
+        ("recent_residual", np.float64),
+        ("recent_level", np.float64),
         ("centre", np.float64, (FEATURES,)),
         ("scale", np.float64, (FEATURES,)),
         ("inflation", np.float64, (VIEWS,)),  # of a departure's usual size; 0 where it is not judged
@@ -57,6 +63,7 @@ CHANNEL = np.dtype(
         ("predicted", np.float64),  # by the other channels
         ("oddness", np.float64),  # its part in what LOF and the forest saw
         ("fitted", np.bool_),
+        ("related", np.bool_),  # the others explain much of its residual
         ("present", np.bool_),
         ("excused", np.bool_),
         ("may_cover", np.bool_),  # it is also judged alone, at no lower a severity
