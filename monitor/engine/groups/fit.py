@@ -22,6 +22,8 @@ RELATED = 0.3
 """The correlation with another channel that earns a place in the subspace."""
 EXPLAINED = 0.8
 """A level is judged only if the others explain this share of its variance; else its season would page."""
+PARTLY_EXPLAINED = 0.5
+"""Below this a residual has no relation to break, and pages only if the channel's own model agrees."""
 
 
 def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
@@ -50,7 +52,7 @@ def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
         judged = explained >= EXPLAINED if view == LEVEL else True
         channels["inflation"][slots, view] = inflation * judged
         if view == RESIDUAL:
-            channels["related"][slots] = explained >= 0.5
+            channels["related"][slots] = explained >= PARTLY_EXPLAINED
 
     chosen = _subspace(sizes)
     head["subspace_size"], head["subspace"][: len(chosen)] = len(chosen), slots[chosen]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import DAY, MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.composite.frames import close_frame, gather
@@ -20,9 +20,9 @@ RECENT, UNREST = 0.3, 0.25
 """How fast the averages behind the jump and the jitter move."""
 FORECAST_AGE = 3 * DAY
 """A younger channel's forecast changes too much as it learns, so its residual is just its level."""
-BIAS_SPAN = 1 / 64
-"""The residual is taken against its own average over this share of the channel's life, up to a day."""
-FIRST_FIT, FIT_EVERY = 32, 128
+BIAS_TIME, BIAS_FRAMES, BIAS_SHARE = 3 * HOUR, 36, 1 / 64
+"""The residual is taken against its average over the longer of these, or that share of a young life."""
+FIRST_FIT, FIT_EVERY = 32, 64
 """In frames remembered. A young group is fitted each time it has grown by a quarter."""
 SPACING = 4 * MINUTE
 """A full memory takes frames no closer than this, so that it comes to span days whatever the step."""
@@ -101,9 +101,11 @@ def _measure(head: Any, channel: Any, tails: NDArray) -> None:
     channel.recent_residual += RECENT * by_residual
     channel.age += 1
     if may_learn(head.incident):
-        span = min(BIAS_SPAN * channel.age, max(DAY / max(channel.intake.step, 1), FIT_EVERY))
+        span = min(BIAS_SHARE * channel.age, max(BIAS_TIME / max(channel.intake.step, 1), BIAS_FRAMES))
         channel.bias += features[RESIDUAL] / max(span, 1 / RECENT)
-    channel.excused = excuse_for(channel.rule, channel.value - channel.expected, channel.expected) != State.NORMAL
+    channel.excused = (
+        excuse_for(channel.rule, channel.value - channel.expected, channel.expected) != State.NORMAL
+    )
 
 
 @kernel

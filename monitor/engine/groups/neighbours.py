@@ -20,7 +20,7 @@ SEEN_FEATURES = FEATURES - RESIDUAL
 NEIGHBOURS = 8
 FLOOR = 0.5
 """LOF's least distance, in scales for each feature."""
-LIMIT = 1.05
+LIMIT = 1.0
 """Of LOF times the forest's score, which is about 0.45 for an ordinary frame."""
 YOUTH = 8.0
 """The limit is widened by this over the root of the frames remembered."""
@@ -44,5 +44,5 @@ def judge_neighbours(head: Any, channels: NDArray, columns: NDArray, row: Any) -
     floor = FLOOR * GRID * np.sqrt(len(point))
     row.lof = window_lof(columns, head.k_distances, count, point, NEIGHBOURS, floor, NOT_A_MEMBER)
     row.iforest = forest_score(head.features, head.splits, head.sizes, point, True)
-    limit = head.knob[1] * (1 + YOUTH / np.sqrt(count)) * (1 + 1 / len(point))  # few features stray further
+    limit = LIMIT * (1 + YOUTH / np.sqrt(count)) * (1 + 1 / len(point))  # few features stray further
     return row.lof * row.iforest / limit

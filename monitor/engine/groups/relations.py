@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel, vector_kernel
 from monitor.detectors.mahalanobis import mahalanobis
 from monitor.engine.composite.tail import observe
-from monitor.engine.groups.state import RESIDUAL, SPANS, VIEWS
+from monitor.engine.groups.state import LEVEL, RESIDUAL, SPANS, VIEWS
 
 AT_ONCE, AVERAGED = range(SPANS)
 AVERAGING = 0.125
@@ -21,8 +21,8 @@ AVERAGED_GAIN = np.sqrt((2 - AVERAGING) / AVERAGING)
 """Gives the average of independent departures a standard deviation of 1."""
 LEAST_LIMIT = 6.5
 """In standard deviations."""
-LEAST_GAP = 0.4
-"""In the channel's own scale. The tightest relations drift, by many deviations that mean nothing."""
+LEAST_GAP, LEAST_SHARE = 0.4, 0.1
+"""Of the view's scale and the level's. Tight relations drift by many deviations that mean nothing."""
 LONE_FRAME = 4.0
 """A departure counts when two frames in a row show it, or one shows so many times as much."""
 HEADROOM = 1.5
@@ -34,7 +34,7 @@ LEAST_SAMPLES = 16
 def judge_relations(head: Any, channels: NDArray, precisions: NDArray, tails: NDArray) -> float:
     """The largest departure as a multiple of its limit. Each channel's is left in its `strain`."""
     width = precisions.shape[1]
-    offset, pull, gaps = np.zeros(width), np.zeros(width), np.full(width, np.inf)
+    offset, pull = np.zeros(width), np.zeros(width)
     for channel in channels:
         channel.strain, channel.predicted = 0.0, channel.expected
     largest = 0.0
@@ -55,19 +55,26 @@ def judge_relations(head: Any, channels: NDArray, precisions: NDArray, tails: ND
             if _is_judged(channel, view) and precision[slot, slot] > 0:
                 part = pull[slot] / np.sqrt(precision[slot, slot])
                 leverage = max(distance**2 - part**2, 0.0) / head.sample  # far out, a regression is less sure
+                deviation = channel.scale[view] / np.sqrt(precision[slot, slot])
                 doubt = channel.inflation[view] * np.sqrt(1 + leverage)
-                least = LEAST_GAP * np.sqrt(precision[slot, slot]) / doubt
-                gap = channel.scale[view] * pull[slot] / precision[slot, slot]
-                if abs(gap) > gaps[slot]:  # the levels agree, so it is the forecasts that differ
-                    part *= gaps[slot] / abs(gap)
-                gaps[slot] = abs(gap)
-                strain = _strain(channel.departure[view], tails[slot, view], part / doubt, least)
-                if view == RESIDUAL and not channel.related:
-                    strain = min(strain, channel.own_score)
-                if strain > channel.strain and not channel.excused:
-                    channel.strain, largest = strain, max(largest, strain)
-                    channel.predicted = channel.value - gap
+                _judge_channel(channel, tails[slot, view], view, part * deviation, doubt * deviation)
+                largest = max(largest, channel.strain)
     return largest
+
+
+@kernel
+def _judge_channel(channel: Any, tails: NDArray, view: int, gap: float, deviation: float) -> None:
+    """`gap` is the channel's distance from its regression, and `deviation` the usual size of that."""
+    if view == LEVEL:
+        channel.level_gap = abs(gap)
+    elif _is_judged(channel, LEVEL):  # where the levels agree, it is only the forecasts that differ
+        gap = min(max(gap, -channel.level_gap), channel.level_gap)
+    least = max(LEAST_GAP * channel.scale[view], LEAST_SHARE * channel.scale[LEVEL])
+    strain = _strain(channel.departure[view], tails, gap / deviation, least / deviation)
+    if view == RESIDUAL and not channel.related:
+        strain = min(strain, channel.own_score)
+    if strain > channel.strain and not channel.excused:
+        channel.strain, channel.predicted = strain, channel.value - gap
 
 
 @kernel

@@ -34,7 +34,6 @@ GROUP = np.dtype(
         ("subspace_size", np.int64),
         ("k_distances", np.float32, (MEMORY,)),
         *forest_fields(TREES, TREE_HEIGHT, np.int8, np.int16),
-        ("knob", np.float64, (8,)),
         ("by_relations", np.float64),
         ("by_neighbours", np.float64),
         ("mahalanobis", np.float64),
@@ -59,6 +58,7 @@ CHANNEL = np.dtype(
         ("scale", np.float64, (FEATURES,)),
         ("inflation", np.float64, (VIEWS,)),  # of a departure's usual size; 0 where it is not judged
         ("departure", np.float64, (VIEWS, SPANS)),  # in standard deviations
+        ("level_gap", np.float64),  # its distance from what the other levels suggest
         ("strain", np.float64),  # its largest departure over the limit
         ("predicted", np.float64),  # by the other channels
         ("oddness", np.float64),  # its part in what LOF and the forest saw
