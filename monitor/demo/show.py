@@ -14,6 +14,7 @@ from monitor.config.kafka import Kafka
 from monitor.config.load import load_settings
 from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
+from monitor.core.errors import MonitorError
 from monitor.daemon.daemon import Daemon
 from monitor.daemon.feed import BatchFeed
 from monitor.daemon.process import serve
@@ -36,18 +37,21 @@ def show(overrides: Mapping[str, Any]) -> None:
             "pipeline.lateness": "1s",
         }
         settings = load_settings(None, own | dict(overrides))
-        feed = None if settings.kafka.addresses else BatchFeed(shop.live(threading.Event()))
-        daemon = Daemon(settings, feed, narrator.observe)
-        narrator.introduce(f"http://{daemon.address}/")
-        if feed is None:
+        if settings.kafka.addresses:
             parts.enter_context(traffic.temporary_topic(settings.kafka, name))
+            daemon = Daemon(settings, None, narrator.observe)
             parts.enter_context(_sending(shop, settings, daemon))
+        else:
+            daemon = Daemon(settings, BatchFeed(shop.live(threading.Event())), narrator.observe)
+        narrator.introduce(f"http://{daemon.address}/")
         serve(daemon)
 
 
 def send_traffic(kafka: Kafka) -> None:
     """Write the shop's points to a topic until stopped, going on from where an earlier run ended."""
     _end_on_signals()
+    if len(kafka.topic_names) != 1:
+        raise MonitorError("the demo writes to one topic")
     topic, start = kafka.topic_names[0], wall_clock()
     traffic.create_topic(kafka, topic)
     shop = Shop(start, traffic.last_sent(kafka, topic))

@@ -16,6 +16,7 @@ class Demo(Server):
         self.address = free_address()
         self._command = [*program, "demo", "--listen", self.address, *arguments]
         self._until = until
+        self.environment = {"TMPDIR": str(self.directory)}  # so that killing it leaves nothing elsewhere
 
     def command(self):
         return self._command
