@@ -214,9 +214,10 @@ class Daemon:
             leader.close()
 
     def _release(self, number: int) -> None:
-        gone = self.scorers.pop(number).release()
+        scorer = self.scorers.pop(number)
+        scorer.release()
         if not self._stopping.is_set():
-            self._publish(gone, self._caught_up)
+            self._publish(scorer.forget(), self._caught_up)
 
     def _adopt(self, load: Callable[[], Settings]) -> None:
         try:

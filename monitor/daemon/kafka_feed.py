@@ -11,7 +11,6 @@ from collections import Counter
 
 import msgspec
 from kafka import TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
@@ -22,6 +21,7 @@ from monitor.decode import Decoder, Malformed
 from monitor.sequence.sequencer import Now, Sequencer
 from monitor.sources.dead_letters import DeadLetters
 from monitor.sources.kafka import KafkaReader
+from monitor.sources.kafka_batches import Message
 from monitor.sources.kafka_group import Membership
 from monitor.store.records import Columns
 
@@ -94,7 +94,7 @@ class KafkaFeed:
         records = self._reader.poll(wait, sequencer.ahead(), until)
         sequencer.open_lanes(self._reader.partitions)
         for partition, messages in records.items():
-            if points := self._decode(self._decoders[partition.topic], messages):
+            if points := self._decode(partition, messages):
                 misdated = sequencer.misdated
                 sequencer.add(partition, points, Now.read())
                 self._note_points(partition, len(points), sequencer.misdated - misdated)
@@ -138,32 +138,33 @@ class KafkaFeed:
             and unread.get(partition, 1)
         }
 
-    def _decode(self, decoder: Decoder, records: list[ConsumerRecord]) -> Batch:
+    def _decode(self, partition: TopicPartition, messages: list[Message]) -> Batch:
+        decoder = self._decoders[partition.topic]
         refused: Counter[str] = Counter()
         add = decoder.add
-        for record in records:
+        for offset, timestamp, value in messages:
             try:
-                fault = add(record.value, record.timestamp)
+                fault = add(value, timestamp)
             except Malformed as error:
-                fault = error
+                fault = error.with_traceback(None)
             if fault is not None:
                 refused[fault.reason] += 1
-                self._refuse(record, fault)
-        self._meters.messages.inc(len(records))
+                self._refuse(value, partition._asdict() | {"offset": offset}, fault)
+        self._meters.messages.inc(len(messages))
         count(self._meters.messages_refused, refused)
         return decoder.flush()
 
-    def _refuse(self, record: ConsumerRecord, fault: Malformed) -> None:
+    def _refuse(self, message: bytes, origin: dict[str, object], fault: Malformed) -> None:
         self._refusal = fault.detail
-        where = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
-        log.warning("refused a message", extra=where | {"reason": fault.reason, "cause": fault.detail})
+        facts = origin | {"reason": fault.reason, "cause": fault.detail}
+        log.warning("refused a message", extra=facts)
         if self._dead_letters:
-            self._dead_letters.send(record, fault.reason, fault.detail)
+            self._dead_letters.send(message, facts)
 
     def _note_points(self, partition: TopicPartition, points: int, misdated: int) -> None:
         if misdated:
             self._refusal = "its points are dated before 2000, or further ahead than pipeline.max_ahead"
-            where = {"topic": partition.topic, "partition": partition.partition}
+            where = partition._asdict()
             log.warning("refused %d points of a batch: %s", misdated, self._refusal, extra=where)
         if points > misdated:
             self._heard_at, self._refusal = steady_clock(), None

@@ -105,7 +105,8 @@ class Leader:
         if resuming := self.outage.covers(batch, self._clock):
             batch = replace(batch, clock=self._clock)
         if len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None):
-            entries = self._router.entries(batch, self._clock, caught_up, resuming)
+            flags = Entry(caught_up=caught_up, resuming=resuming)
+            entries = self._router.entries(batch, self._clock, flags, self._caught_up_at is not None)
             self._append(entries, checkpoint=steady_clock() >= self._checkpoint_due)
             if batch.clock > self._clock:
                 self._clock = batch.clock

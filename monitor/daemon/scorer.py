@@ -102,11 +102,16 @@ class Scorer:
                 self._snapshot(_SNAPSHOTS_A_COMMIT, finish=True)
                 heartbeat()
 
-    def release(self) -> Result:
-        """Let go of the shard. The result retires its series."""
+    def release(self) -> None:
         self._shard.release()
-        units = self.units()
-        return Result(retired=[unit.partition(":")[2] for unit in units], dropped=units)
+
+    def forget(self) -> Result:
+        """Empty the engine, for a shard that has moved. The result retires all that it has shown."""
+        with self._lock:
+            results = [self._engine.release(unit) for unit in self._engine.units()]
+        shown = [key for result in results for key in result.retired]
+        firing = [f"series:{event.series}" for event in self.incidents.values()]
+        return Result(retired=shown, dropped=[unit for result in results for unit in result.dropped] + firing)
 
     def units(self) -> list[str]:
         with self._lock:

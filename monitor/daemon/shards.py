@@ -4,6 +4,7 @@ import hashlib
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
@@ -26,16 +27,19 @@ class Router:
         self._units_of = Engine(settings).units_of
         self._route = lru_cache(2 * settings.limits.series)(self._shards_of)
 
-    def entries(self, batch: Batch, before: int, caught_up: bool, resuming: bool) -> list[tuple[int, Entry]]:
-        """A long batch makes several entries. All but the last keep the clock as it was `before`."""
+    def entries(
+        self, batch: Batch, before: int, flags: Entry, was_caught_up: bool
+    ) -> list[tuple[int, Entry]]:
+        """A long batch makes several entries. Only the last moves the clock, or ends a backlog."""
+        early = replace(flags, caught_up=flags.caught_up and was_caught_up)
         entries = []
         for shard, part in enumerate(self._split(batch)):
             cuts = range(0, len(part), _POINTS_AN_ENTRY)
             for start in cuts[:-1]:
                 piece = part.take(slice(start, start + _POINTS_AN_ENTRY), before)
-                entries.append((shard, Entry(Columns.of(piece), None, caught_up, resuming)))
+                entries.append((shard, replace(early, points=Columns.of(piece))))
             last = part.take(slice(cuts[-1], None)) if len(cuts) > 1 else part
-            entries.append((shard, Entry(Columns.of(last), None, caught_up, resuming)))
+            entries.append((shard, replace(flags, points=Columns.of(last))))
         return entries
 
     def _split(self, batch: Batch) -> list[Batch]:

@@ -4,7 +4,6 @@ import logging
 from contextlib import closing
 
 from kafka import KafkaAdminClient, KafkaProducer
-from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError
 
 from monitor.config.connect import close_producer, connect
@@ -30,17 +29,14 @@ class DeadLetters:
         self._producer = connect(KafkaProducer, kafka, linger_ms=50, max_block_ms=SECOND)
         self._queued = self._settled = 0
 
-    def send(self, record: ConsumerRecord, reason: str, detail: str) -> None:
-        value = record.value or b""
+    def send(self, value: bytes, facts: dict[str, object]) -> None:
         size = min(len(value), _LONGEST) + _RECORD_OVERHEAD
         if self._queued - self._settled > _MOST_UNSENT:  # the producer's own queue has no bound
             self._failed("too many are waiting")
             return
-        facts = {"reason": reason, "detail": detail, "size": len(value)}
-        facts |= {"topic": record.topic, "partition": record.partition, "offset": record.offset}
-        headers = [(name, str(fact).encode()) for name, fact in facts.items()]
+        headers = [(name, str(fact).encode()) for name, fact in (facts | {"size": len(value)}).items()]
         try:
-            sent = self._producer.send(self._topic, value[:_LONGEST], record.key, headers)
+            sent = self._producer.send(self._topic, value[:_LONGEST], headers=headers)
         except KafkaError as error:
             self._failed(error)
         else:

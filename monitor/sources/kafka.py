@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kafka import KafkaConsumer, TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.connect import Unreachable, connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
+from monitor.sources.kafka_batches import Message, messages_in, unpack_in_bulk
 from monitor.sources.kafka_ends import Ends
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _CONSUMER = {
     # The broker gathers a tenth of a second's messages, which keeps the cost of each poll small.
     "fetch_min_bytes": 1 << 18,
     "fetch_max_wait_ms": 100,
-    "fetch_max_bytes": 16 << 20,
+    "fetch_max_bytes": 4 << 20,
 }
 _PATIENCE = 3
 """In time-outs: how long a partition may be leaderless, or the consumer fruitless."""
@@ -83,7 +83,7 @@ class KafkaReader:
 
     def poll(
         self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None = None
-    ) -> dict[TopicPartition, list[ConsumerRecord]]:
+    ) -> dict[TopicPartition, list[Message]]:
         """The next records; with `until`, only from its partitions and below its offsets."""
         self._follow_topics()
         try:
@@ -137,7 +137,7 @@ class KafkaReader:
 
     def _fetch(
         self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None
-    ) -> dict[TopicPartition, list[ConsumerRecord]]:
+    ) -> dict[TopicPartition, list[Message]]:
         if self._consumer is None and self._ends.fault:
             time.sleep(wait / SECOND)
             return {}
@@ -148,20 +148,23 @@ class KafkaReader:
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)
         began = steady_clock()
-        records = consumer.poll(wait)
+        records = {
+            name: messages_in(polled, self._partitions[name].offset or 0)
+            for name, polled in consumer.poll(wait).items()
+        }
         owed = moved = False
         for name, known in self._partitions.items():
             offset = known.offset
             if name in records:
-                offset = records[name][-1].offset + 1
+                offset = records[name][-1][0] + 1
             elif offset is None or (known.end or 0) > offset:
                 # Transaction markers and aborted records move the position, though nothing is returned.
                 owed |= name not in paused and not known.leaderless_for
                 position = consumer.position(name, 0)
                 offset = offset if position is None else position
-            if until and name in records and records[name][-1].offset >= until[name]:
+            if until and name in records and records[name][-1][0] >= until[name]:
                 offset = until[name]
-                records[name] = [record for record in records[name] if record.offset < offset]
+                records[name] = [record for record in records[name] if record[0] < offset]
                 consumer.seek(name, offset)
             moved |= offset != known.offset
             known.offset = offset
@@ -175,6 +178,7 @@ class KafkaReader:
     def _connect(self) -> KafkaConsumer:
         self._consumer = consumer = connect(KafkaConsumer, self._kafka, **_CONSUMER)
         self._fruitless_for = 0
+        unpack_in_bulk(consumer)
         consumer.assign(self.partitions)
         for name, known in self._partitions.items():
             if known.offset is None:

@@ -8,6 +8,7 @@ from monitor.daemon.meters import Meters
 from monitor.daemon.scorer import Scorer
 from monitor.daemon.shards import Router
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Entry
 
 
 class Life:
@@ -20,7 +21,7 @@ class Life:
         self.work()
 
     def log(self, batch):
-        self.store.append(self.router.entries(batch, NEVER, True, False))
+        self.store.append(self.router.entries(batch, NEVER, Entry(caught_up=True), True))
 
     def score(self, batch):
         self.log(batch)
