@@ -120,7 +120,7 @@ class Daemon:
             return Health(True, False, "restoring the models")
         if blind := alarms and alarms.blind:
             return Health(True, False, blind)
-        if leader and (leader.lag > _CURRENT or not leader.feed.flow.level):
+        if leader and (leader.lag > _CURRENT or not leader.level):
             return Health(True, False, "catching up with the input")
         return Health(True, True, "scoring" if scorers else "standing by: every shard is taken")
 

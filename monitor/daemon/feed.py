@@ -17,9 +17,9 @@ class Flow:
     """How the input is doing. Durations are in milliseconds, and moments are steady times."""
 
     level: bool = False
-    """Whether the backlog has been read."""
+    """Whether the backlog has been read and passed on."""
     caught_up: bool = False
-    """Whether it has also been passed on."""
+    """Whether, besides, the allowance for its late points has run out."""
     lag: int = 0
     heard_at: int = NEVER
     """When the last point came."""

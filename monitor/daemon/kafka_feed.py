@@ -27,7 +27,7 @@ from monitor.store.records import Columns
 
 log = logging.getLogger(__name__)
 
-_RELEASE_PERIOD = 100
+_RELEASE_PERIOD = 50
 _RIVAL_TIMEOUTS = 2
 """A member that died stays in the group for one time-out."""
 

@@ -62,7 +62,9 @@ class Leader:
         """The clock up to which every shard is scored, and when any last refused a series."""
         self.outage = Outage(settings)
         self._clock = max(progress.clock for progress in journal.progresses())
+        self._level_at: int | None = None
         self._caught_up_at: int | None = None
+        """The clock when the feed last became so."""
         self._unscored: deque[tuple[int, int]] = deque()
         self._unscored_since: int | None = None
         self._checkpoint_due = self._trim_due = NEVER
@@ -72,6 +74,11 @@ class Leader:
         """How long the oldest input has waited, to be read or to be scored."""
         oldest = self._unscored_since
         return max(self.feed.flow.lag, 0 if oldest is None else steady_clock() - oldest)
+
+    @property
+    def level(self) -> bool:
+        """Whether the backlog has been scored."""
+        return self._has_scored(self._level_at)
 
     def step(self, wait: int) -> None:
         repeating = self.feed.repeating
@@ -111,10 +118,14 @@ class Leader:
             if batch.clock > self._clock:
                 self._clock = batch.clock
                 self._unscored.append((batch.clock, steady_clock()))
-        if not caught_up:
-            self._caught_up_at = None
-        elif self._caught_up_at is None:
-            self._caught_up_at = self._clock
+        self._level_at = self._since(self.feed.flow.level, self._level_at)
+        self._caught_up_at = self._since(caught_up, self._caught_up_at)
+
+    def _since(self, holds: bool, clock: int | None) -> int | None:
+        return (self._clock if clock is None else clock) if holds else None
+
+    def _has_scored(self, clock: int | None) -> bool:
+        return clock is not None and self.scored >= clock
 
     def _append(self, entries: list[tuple[int, Entry]], checkpoint: bool) -> None:
         notes = {_CURSOR: self.feed.cursor()}
@@ -133,9 +144,7 @@ class Leader:
         while self._unscored and self._unscored[0][0] <= self.scored:
             self._unscored.popleft()
         self._unscored_since = self._unscored[0][1] if self._unscored else None
-        self.notifier.progress(
-            self.scored, self._caught_up_at is not None and self.scored >= self._caught_up_at
-        )
+        self.notifier.progress(self.scored, self._has_scored(self._caught_up_at))
         if steady_clock() >= self._trim_due:
             self._trim_due = steady_clock() + MINUTE
             self._journal.trim_events(self.notifier.trimmable)

@@ -97,8 +97,10 @@ class Sequencer(Generic[Name]):
         self.held = 0
         self.late = 0
         self.misdated = 0
+        self.level = False
+        """Whether the backlog has been read, and none of it is held."""
         self.caught_up = False
-        """Whether the backlog has been read and released."""
+        """Whether, besides, the allowance for its late points has run out."""
         self._window = window
         self._started = now.steady
         self._lanes: dict[Name, _Lane] = {}
@@ -109,11 +111,6 @@ class Sequencer(Generic[Name]):
         self._seen_at: list[int] = []
         self._seen: list[int] = []
         self._level_since: int | None = None
-
-    @property
-    def level(self) -> bool:
-        """Whether the backlog has been read."""
-        return self._level_since is not None
 
     def open_lanes(self, names: Iterable[Name]) -> None:
         self._lanes = {name: self._lanes.get(name) or _Lane() for name in names}
@@ -133,6 +130,7 @@ class Sequencer(Generic[Name]):
             credible = points.time[points.time <= _median(lane.recent[-_WITNESSES:]) + _LEAP]
             self._vouched = max(self._vouched, min(int(credible.max(initial=NEVER)), now.wall))
             self._hold(points)
+            self._remember(now)
 
     def drained(self, name: Name, at: int) -> None:
         """All that the lane had at a steady time has been added."""
@@ -143,22 +141,24 @@ class Sequencer(Generic[Name]):
         self._remember(now)
         lag, lateness = self.lag(now), self.settings.lateness
         drained_at = min((lane.drained_at for lane in self._lanes.values()), default=NEVER)
-        level = now.steady - drained_at <= _LEVEL
+        current = now.steady - drained_at <= _LEVEL
         if lag > _BEHIND:
             self._level_since = None
-        elif level and self._level_since is None:
+        elif current and self._level_since is None:
             self._level_since = now.steady
         self.caught_up = self._level_since is not None and drained_at - lateness >= self._level_since
 
         watermark = min(map(self._settled, self._lanes.values()), default=NEVER)
         by_marks = min(map(self._bound, self._lanes.values()), default=NEVER)
-        if level:
+        if current:
             watermark = by_marks
         if self.held > _FORCE_WINDOWS * self._window:
             watermark = max(watermark, self._middle())
         elif self.held > self._window and by_marks > max(watermark, self.watermark):
             watermark = max(watermark, min(by_marks, self._middle()))
-        return self.release_through(watermark)
+        batch = self.release_through(watermark)
+        self.level = self._level_since is not None and (self.level or self.caught_up or not self.held)
+        return batch
 
     def release_through(self, watermark: int) -> Batch:
         due, self._overdue = self._overdue, []

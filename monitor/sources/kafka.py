@@ -22,9 +22,9 @@ _CONSUMER = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "max_poll_records": 10_000,
-    # The broker gathers a tenth of a second's messages, which keeps the cost of each poll small.
+    # The broker gathers messages for a moment, which keeps the cost of each poll small.
     "fetch_min_bytes": 1 << 18,
-    "fetch_max_wait_ms": 100,
+    "fetch_max_wait_ms": 50,
     "fetch_max_bytes": 4 << 20,
 }
 _PATIENCE = 3

@@ -18,7 +18,7 @@ from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
 
-_PROBE_SECONDS = 0.15
+_PROBE_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 _METADATA_AGE = 5 * SECOND
 _NO_LEADER = -1
