@@ -20,7 +20,7 @@ BRIEF_POINTS = 4.0
 SUSTAINED_POINTS = 25.0
 JITTER_POINTS = 25.0
 USUAL_POINTS = 1000.0
-CLIP = 2.0
+CLIP = 6.0
 """An average takes in at most this many times the usual extreme, so that it soon forgets a spike."""
 
 TRACKERS = np.dtype(
@@ -29,11 +29,12 @@ TRACKERS = np.dtype(
         ("fast", np.float64),
         ("before", np.float64),  # the fast average when the series was last undisturbed
         ("mean", np.float64),  # of the raw value
+        ("swing", np.float64),  # its mean deviation
         ("jitter", np.float64),
-        ("raw_jitter", np.float64),  # without clipping
         ("usual_jitter", np.float64),
         ("last_value", np.float64),
         ("grain", np.float64),  # the smallest change seen
+        ("zero_at", np.float64),  # the highest expected value at which 0 has come
         ("repeats", np.int32),  # -1 once standing still has become normal
     ],
     align=True,
@@ -48,19 +49,27 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
     """
     features = trackers.features
     jump = residual - trackers.fast
-    trackers.fast += FAST * jump
-    if abs(residual - trackers.before) < abs(jump):  # a return to normal is no jump
+    size, away = abs(jump), trackers.fast - trackers.before
+    if abs(away) > 2 * noise * reach[JUMP, int(away > 0)] and abs(residual - trackers.before) < abs(away) / 5:
+        trackers.fast = residual  # a large departure is over, and must not linger in the averages
+        rebase(trackers, 0.0)
+    else:
+        trackers.fast += FAST * jump
+    if abs(residual - trackers.before) < size:  # a return to normal is no jump
         jump = residual - trackers.before
     features[RESIDUAL], features[JUMP] = residual / noise, jump / noise
-    clipped = clip(features[RESIDUAL], reach[RESIDUAL], CLIP)
-    for feature, span in ((BRIEF, BRIEF_POINTS), (SUSTAINED, SUSTAINED_POINTS)):
-        previous = clip(features[feature], reach[feature], 2 * CLIP)
-        features[feature] = previous + (clipped - previous) / span
+    clipped = clip(features[RESIDUAL], reach, RESIDUAL, CLIP)
+    brief, sustained = (
+        clip(features[BRIEF], reach, BRIEF, CLIP),
+        clip(features[SUSTAINED], reach, SUSTAINED, CLIP),
+    )
+    features[BRIEF] = brief + (clipped - brief) / BRIEF_POINTS
+    features[SUSTAINED] = sustained + (clipped - sustained) / SUSTAINED_POINTS
     features[VALUE] = value - trackers.mean
 
-    span = min(points, JITTER_POINTS)
-    trackers.jitter += (abs(clip(features[JUMP], reach[JUMP], 1.0)) - trackers.jitter) / span
-    trackers.raw_jitter += (abs(features[JUMP]) - trackers.raw_jitter) / span
+    trackers.jitter += (abs(clip(features[JUMP], reach, JUMP, 1.0)) - trackers.jitter) / min(
+        points, JITTER_POINTS
+    )
     features[NOISE] = max(trackers.jitter / trackers.usual_jitter - 1, 0.0) if trackers.usual_jitter else 0.0
 
     if value != trackers.last_value:
@@ -68,21 +77,34 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
     elif trackers.repeats >= 0:
         trackers.repeats += 1
     features[FROZEN] = max(trackers.repeats, 0)
-    return abs(jump)
+    return size
 
 
 @kernel
-def settle(trackers: Any, value: float, points: int) -> None:
+def settle(trackers: Any, value: float, expected: float, points: int) -> None:
     """Learn from a point that is no part of an anomaly."""
     span = min(points, USUAL_POINTS)
     trackers.before = trackers.fast
     trackers.mean += (value - trackers.mean) / span
+    trackers.swing += (abs(value - trackers.mean) - trackers.swing) / span
     trackers.usual_jitter += (trackers.jitter - trackers.usual_jitter) / span
     change = abs(value - trackers.last_value)
     if change > 0 and not 0 < trackers.grain <= change:
         trackers.grain = change
+    if value == 0:
+        trackers.zero_at = max(trackers.zero_at, expected)
 
 
 @kernel
-def clip(value: float, reach: NDArray, times: float) -> float:
-    return min(max(value, -times * reach[DOWN]), times * reach[UP])
+def rebase(trackers: Any, shift: float) -> None:
+    """The forecast has moved by `shift`, which is no jump of the series."""
+    trackers.fast -= shift
+    trackers.before -= shift
+    for feature in (BRIEF, SUSTAINED):  # keep what both forecasts agree on
+        average = trackers.features[feature]
+        trackers.features[feature] = min(max(trackers.fast, min(average, 0.0)), max(average, 0.0))
+
+
+@kernel
+def clip(value: float, reach: NDArray, feature: int, times: float) -> float:
+    return min(max(value, -times * reach[feature, DOWN]), times * reach[feature, UP])

@@ -40,17 +40,25 @@ HISTORY = np.dtype(
 
 
 def lay_grid(history: np.void, step: int, time: int, value: float) -> None:
-    """Choose bins that suit the step. A ring whose bins stay the same keeps what it holds."""
+    """Choose bins that suit the step. What the rings hold is carried over to the new bins."""
     widths = {"fine": _width(step, MINUTE), "coarse": _width(step, 15 * MINUTE)}
     widths["jumps"] = widths["coarse"]
-    if history["coarse"]["width"] != widths["coarse"]:
-        history["anchor"], history["fine"]["width"] = value, 0
-        history["origin"] = time % step - step // 2
+    if not history["coarse"]["width"]:
+        history["anchor"] = value
+    old_origin = int(history["origin"])
+    history["origin"] = time % step - step // 2
     for name, width in widths.items():
         ring = history[name]
-        if ring["width"] != width:
-            ring["width"], ring["newest"], ring["count"] = width, (time - history["origin"]) // width, 0
-            ring["values"] = np.nan
+        newest = (time - int(history["origin"])) // width
+        numbers = np.arange(newest - len(ring["values"]) + 1, newest + 1)
+        values = np.full(len(numbers), np.nan)
+        if ring["width"] and name != "jumps":
+            first, old = unrolled(ring)
+            centres = (first + np.arange(len(old)) + 0.5) * ring["width"] + old_origin
+            if len(old):
+                values = np.interp((numbers + 0.5) * width + history["origin"], centres, old, np.nan, np.nan)
+        ring["width"], ring["newest"], ring["count"] = width, newest, 0
+        ring["values"][numbers % len(numbers)] = values
 
 
 def _width(step: int, least: int) -> int:

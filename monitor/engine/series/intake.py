@@ -27,6 +27,7 @@ INTAKE = np.dtype(
         ("falls", np.int32),
         ("kind", np.uint8),
         ("fractional", np.bool_),
+        ("negative", np.bool_),
     ],
     align=True,
 )
@@ -57,6 +58,7 @@ def take_in(intake: Any, time: int, raw: float) -> bool:
     intake.last_time, intake.last_raw = time, raw
     intake.received += 1
     intake.fractional |= raw != np.floor(raw)
+    intake.negative |= raw < 0
     if seen == 0:
         intake.first_time = time
         return False

@@ -1,122 +1,109 @@
-"""Judging one point, and then learning from it."""
+"""Judging one point: the score, the band, and the rule's say."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.incidents import Change, advance_incident, close_incident, incident_state, is_disturbed
-from monitor.engine.series.features import (
-    BRIEF,
-    DOWN,
-    FEATURES,
-    FROZEN,
-    JUMP,
-    NOISE,
-    RESIDUAL,
-    SIGNED,
-    SUSTAINED,
-    UP,
-    VALUE,
-    clip,
-    measure,
-    settle,
-)
-from monitor.engine.series.forecast import follow_level, missed_burst, noise_at, slack_at
+from monitor.engine.incidents import Change, advance_incident, incident_state
+from monitor.engine.series.features import DOWN, RESIDUAL, SUSTAINED, UP, measure
+from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember
 from monitor.engine.series.intake import one_count
-from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_outlier_factor, offer
-from monitor.engine.series.score import THRESHOLD, combine, departure, manner
-from monitor.engine.series.tails import clear_tails, observe, read_reach
+from monitor.engine.series.learn import is_warm, learn
+from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_outlier_factor
+from monitor.engine.series.score import (
+    MISSED,
+    VANISHED,
+    consult,
+    departure,
+    loud_size,
+    manner,
+    weigh,
+)
 
-WARM_UP_POINTS = 24
-NOTABLE = 0.6
-GRAINS = np.array([1.5, 1.5, 0.7, 0.25, 1.5])
-"""The least reach of each signed feature, in the smallest changes that the series can make."""
-CONSTANT_GRAIN = 0.01
-"""A series that has never changed is taken to move in steps of this share of its level."""
-LEAST_NOISE_REACH = 0.3
-LEAST_FROZEN_REACH = 4.0
-BAND = 1.6
-
-
-@kernel
-def begin(series: Any, time: int, value: float) -> None:
-    """Start the model at its first value."""
-    trackers = series.trackers
-    series.model.level = trackers.mean = trackers.last_value = value
-    series.model.level_at = series.normal_since = time
-    clear_tails(series.tails)
+LONE_POINT = 2.0
+"""A lone point is rare at about this many reaches, since it shows in several features."""
+SETTLED_POINTS = 200
+SETTLED_TIME = 2 * DAY
+"""Records mean little until the present normal has lasted both."""
 
 
 @kernel
 def judge(series: Any, row: Any, moment: int, point: NDArray) -> Change:
-    """Score a row that holds its time, value and forecast; move the incident on; learn."""
-    rule, trackers, tails, evidence = series.rule, series.trackers, series.tails, series.evidence
+    """Score a row that holds its time, value and forecast; move the incident on; learn.
+
+    `moment` is the row's time on the seasons' clock, and `point` is scratch space.
+    """
     below, above = slack_at(series.model, moment)
     residual = row.value - row.expected
     residual -= min(max(residual, -below), above)
     noise = noise_at(series.model, moment)
     series.points += 1
-    jump = measure(trackers, tails.reach, row.value, residual, noise, series.points)
-    evidence.missed = 0.0
+    jump = measure(series.trackers, series.tails.reach, row.value, residual, noise, series.points)
     if series.history.coarse.width:
         remember(series.history, moment, row.value, jump)
-        if series.history.coarse.count == 1:
-            evidence.missed = missed_burst(series.model, series.history.coarse)
 
-    for feature in range(FEATURES):
-        size = trackers.features[feature]
-        used = rule.use_features or feature == RESIDUAL
-        evidence.ratios[feature] = size / tails.reach[feature, int(size > 0)] if used else 0.0
-    for dimension in range(DIMENSIONS):
-        point[dimension] = UNIT * min(max(evidence.ratios[dimension], -1e6), 1e6)
-    size, leader = departure(evidence.ratios)
-    row.lof = local_outlier_factor(series.memory, point) if rule.use_lof else np.nan
-    row.iforest = isolation(series.memory, point) if rule.use_forest else np.nan
-    score = combine(
-        size, row.lof if rule.use_lof else max(size, 1.0), row.iforest if rule.use_forest else 0.7
-    )
-    odd = manner(evidence)
-    side = np.sign(evidence.ratios[leader]) if score >= odd else -np.sign(evidence.missed)
-    judged = tails.points >= WARM_UP_POINTS
-    score = min(max(score, odd) * rule.sensitivity, 1e30) if judged else 0.0
-
-    width = BAND * THRESHOLD * noise / rule.sensitivity
-    row.lower = row.expected - below - width * tails.reach[RESIDUAL, DOWN]
-    row.upper = row.expected + above + width * tails.reach[RESIDUAL, UP]
-    if not judged:
-        row.lower = row.upper = np.nan
-    change = _decide(series, row, score, side)
-    if not judged and row.state == State.NORMAL:
-        row.state = State.LEARNING
-
-    episode = advance_incident(series.episode, row.time, score, rule.hold)
-    if episode == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
-        if series.incident.firing:
-            change = Change.NEW_NORMAL
-        _accept_new_normal(series, row)
+    warm = is_warm(series)
+    if not warm:
+        row.lof, row.iforest, row.lower, row.upper = 1.0, 0.5, np.nan, np.nan
+        score = side = 0.0
     else:
-        disturbed = is_disturbed(series.episode)
-        if not disturbed:
-            follow_level(
-                series.model,
-                row.time,
-                noise * clip(residual / noise, tails.reach[RESIDUAL], 1.0),
-                series.points,
-                series.intake.step,
-            )
-            settle(trackers, row.value, series.points)
-            if judged:
-                offer(series.memory, point, size > NOTABLE, series.seed)
-        closed = observe(tails, trackers.features, disturbed, series.intake.step)
-        if (closed and tails.points >= WARM_UP_POINTS) or episode == Change.RECOVERED:
-            read_reach(tails, _floors(series))
-    trackers.last_value = row.value
+        score, side = _score(series, row, point)
+        _draw_band(series, row, noise, below, above, score)
+    change = _decide(series, row, score, side)
+    if not warm and row.state == State.NORMAL:
+        row.state = State.LEARNING
+    change = learn(series, row, score, noise, point, change)
     row.firing = series.incident.firing
     return change
+
+
+@kernel
+def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
+    """The score, and whether the trouble is upward (1), downward (-1) or neither."""
+    rule, evidence, trackers = series.rule, series.evidence, series.trackers
+    weigh(evidence, trackers.features, series.spread, series.tails, rule.use_features)
+    if row.time - series.normal_since < max(SETTLED_TIME, SETTLED_POINTS * series.intake.step):
+        evidence.lasting = 0.0
+
+    for dimension in range(DIMENSIONS):
+        point[dimension] = UNIT * min(max(evidence.ratios[dimension], -1e6), 1e6)
+    row.lof = local_outlier_factor(series.memory, point) if rule.use_lof else np.nan
+    row.iforest = isolation(series.memory, point) if rule.use_forest else np.nan
+    evidence.rare = consult(evidence.rare, row.lof, row.iforest)
+
+    evidence.missed = evidence.vanished = 0.0
+    if rule.use_features:
+        if series.history.coarse.count == 1:
+            evidence.missed = missed_burst(series.model, series.history.coarse) / MISSED
+        if row.value == 0 and one_count(series.intake):
+            evidence.vanished = row.expected / max(VANISHED * one_count(series.intake), 2 * trackers.zero_at)
+
+    score = max(departure(evidence), manner(evidence))
+    if score == departure(evidence):
+        side = np.sign(evidence.ratios[SUSTAINED if score == evidence.lasting else evidence.leader])
+    elif score == evidence.plugin:
+        side = np.sign(row.value - row.expected)
+    else:
+        side = -1.0 if score == max(evidence.missed, evidence.vanished) else 0.0
+    return min(score * rule.sensitivity, 1e30), side
+
+
+@kernel
+def _draw_band(series: Any, row: Any, noise: float, below: float, above: float, score: float) -> None:
+    """The values that a lone point could take without being anomalous."""
+    spread, tails, unit = series.spread, series.tails, noise / series.rule.sensitivity
+    down = max(loud_size(spread, tails, RESIDUAL, DOWN), LONE_POINT * tails.reach[RESIDUAL, DOWN])
+    up = max(loud_size(spread, tails, RESIDUAL, UP), LONE_POINT * tails.reach[RESIDUAL, UP])
+    row.lower, row.upper = row.expected - below - unit * down, row.expected + above + unit * up
+    if not series.intake.negative:
+        row.lower = max(row.lower, 0.0)
+    if score <= 1:  # LOF or the forest has seen the like before
+        row.lower, row.upper = min(row.lower, row.value), max(row.upper, row.value)
 
 
 @kernel
@@ -136,40 +123,3 @@ def _decide(series: Any, row: Any, score: float, side: float) -> Change:
     row.score = min(score, 1.0) if excused else score
     row.state = excuse if excused and score > 1 else incident_state(series.incident)
     return change
-
-
-@kernel
-def _floors(series: Any) -> NDArray:
-    trackers = series.trackers
-    grain, count = trackers.grain, one_count(series.intake)
-    if grain == 0:
-        grain = max(CONSTANT_GRAIN * abs(trackers.mean), count)
-    elif count:
-        grain = count
-    floors = np.empty(FEATURES)
-    for feature in range(SIGNED):
-        floors[feature] = max(
-            GRAINS[feature] * grain,
-            1e-3 * series.tails.reach[VALUE, UP] if series.tails.reach[VALUE, UP] < np.inf else 0.0,
-            1e-30,
-        )
-    floors[NOISE], floors[FROZEN] = LEAST_NOISE_REACH, LEAST_FROZEN_REACH
-    return floors
-
-
-@kernel
-def _accept_new_normal(series: Any, row: Any) -> None:
-    """Move the level to where the series now is, and widen the tails if it has grown noisier."""
-    trackers, tails = series.trackers, series.tails
-    close_incident(series.episode)
-    close_incident(series.incident)
-    follow_level(series.model, row.time, trackers.fast, 1, 1)
-    trackers.mean += trackers.fast
-    trackers.fast = trackers.before = trackers.features[BRIEF] = trackers.features[SUSTAINED] = 0.0
-    series.normal_since = row.time
-    if series.evidence.ratios[FROZEN] > 1:
-        trackers.repeats = -1
-    growth = trackers.raw_jitter / trackers.usual_jitter
-    if growth > 1.5:
-        clear_tails(tails)
-        trackers.jitter = trackers.usual_jitter = trackers.raw_jitter

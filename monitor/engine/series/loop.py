@@ -13,7 +13,8 @@ from monitor.core.scores import State
 from monitor.engine.incidents import Change, advance_incident
 from monitor.engine.series.forecast import expected_at
 from monitor.engine.series.intake import reading, take_in
-from monitor.engine.series.judge import begin, judge
+from monitor.engine.series.judge import judge
+from monitor.engine.series.learn import begin
 from monitor.engine.series.neighbours import DIMENSIONS
 
 LARGEST_VALUE = 1e30
@@ -84,9 +85,8 @@ def run(
         else:
             if series.points == 0:
                 begin(series, row.time, row.value)
-            row.expected = min(
-                max(expected_at(series.model, row.time, moment), series.rule.lowest), series.rule.highest
-            )
+            lowest = series.rule.lowest if series.intake.negative else max(series.rule.lowest, min(raw, 0.0))
+            row.expected = min(max(expected_at(series.model, row.time, moment), lowest), series.rule.highest)
             if series.rule.plugged and not series.rule.muted and series.asked_at != row.time:
                 series.asked_at, row.score, row.value = row.time, row.value - row.expected, raw
                 return position, Need.PLUGIN.value

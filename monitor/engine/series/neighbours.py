@@ -17,8 +17,10 @@ WINDOW = 768
 DIMENSIONS = 5
 UNIT = 1024.0
 """One reach, in the window's 16-bit integers."""
-NEIGHBOURS = 5
-FLOOR = 0.3
+NOTABLE = 1.0
+FARTHEST = 4.0
+NEIGHBOURS = 3.0
+FLOOR = 0.6
 MAX_STRIDE = 32
 TREES, HEIGHT, SAMPLE = 20, 6, 96
 REBUILD_AFTER = 64
@@ -41,7 +43,7 @@ MEMORY = np.dtype(
 def local_outlier_factor(memory: Any, point: NDArray) -> float:
     count = min(memory.admitted, WINDOW)
     return window_lof(
-        memory.columns, memory.k_distances, count, point, NEIGHBOURS, FLOOR * UNIT, NOT_A_MEMBER
+        memory.columns, memory.k_distances, count, point, int(NEIGHBOURS), FLOOR * UNIT, NOT_A_MEMBER
     )
 
 
@@ -51,13 +53,16 @@ def isolation(memory: Any, point: NDArray) -> float:
 
 
 @kernel
-def offer(memory: Any, point: NDArray, notable: bool, seed: int) -> bool:
+def offer(memory: Any, point: NDArray, seed: int) -> bool:
     """Admit the point if it is notable or its turn has come. True if the forest was rebuilt."""
     memory.passed += 1
+    notable = False
+    for coordinate in point:
+        notable |= abs(coordinate) > NOTABLE * UNIT
     if not notable and memory.passed <= min(memory.admitted * MAX_STRIDE // WINDOW, MAX_STRIDE):
         return False
     for dimension in range(DIMENSIONS):
-        point[dimension] = min(max(point[dimension], -32767), 32767)
+        point[dimension] = min(max(point[dimension], -FARTHEST * UNIT), FARTHEST * UNIT)
     window_put(
         memory.columns, memory.k_distances, min(memory.admitted, WINDOW), memory.admitted % WINDOW, point
     )

@@ -14,6 +14,7 @@ from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.engine import alerts
 from monitor.engine.incidents import close_incident
+from monitor.engine.plugins import Plugins
 from monitor.engine.schedule import FOREVER, period_at
 from monitor.engine.series import refit
 from monitor.engine.series.explain import explain
@@ -37,6 +38,7 @@ class SeriesPool:
         self._settings, self._owns = settings, owns
         self._slots = Slots(SERIES, LAYOUT_VERSION)
         self._passed_over: set[str] = set()
+        self._plugins = Plugins()
         self._clock = NEVER
 
     def units_of(self, key: str) -> list[str]:
@@ -75,6 +77,7 @@ class SeriesPool:
             slot = self._slots.slot_of[key]
             self._resolve_all(slot, self._end_of(slot), resolution, result)
         self._slots.remove(key)
+        self._plugins.forget(key)
         return result
 
     def reconfigure(self, settings: Settings) -> Result:
@@ -174,6 +177,7 @@ class SeriesPool:
     def _begin(self, slot: int, kind: int) -> None:
         """Make a slot's record that of a series never seen."""
         self._slots.clear(slot)
+        self._plugins.forget(self._slots.keys[slot])
         series = self._slots.records[slot]
         series["seed"], series["check_at"], series["asked_at"] = (
             seed_of(self._slots.keys[slot]),
@@ -197,6 +201,8 @@ class SeriesPool:
         rule["hold"], rule["no_data"] = policy.hold or 0, policy.no_data or 0
         rule["direction"] = _DIRECTIONS.get(policy.direction or "", 0)
         rule["until"] = NEVER
+        rule["plugged"] = self._plugins.configure(self._slots.keys[slot], policy.plugins, series["seed"])
+        series["evidence"]["plugin"] = 0
         rule["use_lof"], rule["use_forest"] = "lof" in detectors, "iforest" in detectors
         rule["use_features"] = "features" in detectors
         if series["intake"]["received"]:
@@ -204,6 +210,9 @@ class SeriesPool:
 
     def _attend(self, need: Need, slot: int, row: np.void, result: Result) -> None:
         series, key, time = self._slots.records[slot], self._slots.keys[slot], int(row["time"])
+        if need == Need.PLUGIN:
+            series["evidence"]["plugin"] = self._plugins.vote(key, float(row["score"]), result.refits)
+            return
         policy = self._policy(key)
         match need:
             case Need.FIRED:
@@ -253,12 +262,9 @@ class SeriesPool:
         if series["history"]["coarse"]["width"]:
             clear_tails(series["tails"])
         local = int(intake["last_time"] + series["rule"]["offset"])
-        origin = series["history"]["origin"]
         lay_grid(series["history"], int(intake["step"]), local, float(series["trackers"]["last_value"]))
-        if series["history"]["origin"] != origin:
-            for profile in ("short", "long", "weekly", "noise"):
-                series["model"][profile]["period"] = 0
-            series["model"]["tentative"], series["model"]["burst_bins"] = False, 0
+        refit.start_over(series["model"])
+        series["fitted_at"] = NEVER
         series["new_step"], series["check_at"] = False, intake["last_time"]
 
     def _notice_silence(self, slot: int, result: Result) -> bool:

@@ -6,9 +6,10 @@ from numpy.typing import NDArray
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
 from monitor.core.jit import kernel
 from monitor.engine.series.cycles import consensus, row_medians, running_median, smoothed
-from monitor.engine.series.features import BRIEF, RESIDUAL, SUSTAINED
-from monitor.engine.series.forecast import BURSTS, profile_at, season_at
+from monitor.engine.series.features import SUSTAINED, rebase
+from monitor.engine.series.forecast import BURSTS, expected_at, profile_at, season_at
 from monitor.engine.series.history import unrolled
+from monitor.engine.series.learn import forget_errors
 from monitor.engine.series.seasons import Folded, Grid, Values, likely_period
 
 CHECK_EVERY = 8 * HOUR
@@ -18,7 +19,7 @@ REFIT_POINTS = 6
 LONGEST_SHORT = 4 * HOUR
 WORTH_IT = 0.9
 """A season must bring the error on unseen cycles down to this share."""
-NOISE_POWER = 0.8
+NOISE_POWER = 0.6
 NOISE_LEAST = 0.7
 NOISE_SMOOTH = 3
 Seasons = tuple[int, ...] | None
@@ -33,18 +34,30 @@ def check(series: np.void, time: int, seasons: Seasons) -> str | None:
     )
     series["check_at"] = time + every - (time + int(series["seed"]) * 1009) % every
     since = time - int(series["fitted_at"])
-    if since >= min(REFIT_EVERY, age // 6) - MINUTE or series["normal_since"] > series["fitted_at"]:
+    # The moments from which a day and a week can be learned are not left waiting.
+    ripe = [2 * period + 2 * int(series["history"]["coarse"]["width"]) + 8 * step for period in (DAY, WEEK)]
+    series["check_at"] = min([series["check_at"], *(time + wait - age for wait in ripe if wait > age)])
+    overdue = since >= min(REFIT_EVERY, age // 4) - MINUTE or any(age - since < wait <= age for wait in ripe)
+    if overdue or series["normal_since"] > series["fitted_at"]:
         cause = "overdue"
     elif _has_drifted(series, since):
         cause = "drift"
     else:
         return None
     series["fitted_at"] = time
-    before = periods(model)
-    _refit(series, time, seasons)
-    if periods(model) != before:
-        _forget_old_errors(series)
+    last = int(intake["last_time"])
+    moment = last + int(series["rule"]["offset"] - series["history"]["origin"])
+    before = expected_at(model, last, moment)
+    _refit(series, last, seasons)
+    rebase(series["trackers"], expected_at(model, last, moment) - before)
     return cause
+
+
+def start_over(model: np.void) -> None:
+    """Forget the seasons, but not the level."""
+    for profile in ("short", "long", "weekly", "noise"):
+        model[profile]["period"] = 0
+    model["tentative"], model["burst_bins"] = False, 0
 
 
 def periods(model: np.void) -> tuple[int, ...]:
@@ -98,8 +111,12 @@ def _refit(series: np.void, time: int, seasons: Seasons) -> None:
         now = rest.latest(max(min(DAY, time - int(series["normal_since"])), 2 * rest.width))
         level = history["anchor"] + _median(now.values + model["slope"] * (now.moments[-1] - now.moments))
         shift = level - model["level"] if np.isfinite(level) else shift
+        errors = rest.latest(WEEK)
+        errors = errors.values - model["slope"] * (errors.moments - errors.moments[-1])
+        if set(periods(model)) - set(before):
+            forget_errors(series, float(np.nanmean(np.abs(errors - _median(errors)))))
     model["level"] += shift
-    _fit_noise(model["noise"], _grid(series, "jumps"))
+    _fit_noise(model["noise"], _grid(series, "jumps"), int(series["intake"]["step"]))
     _find_bursts(model, coarse)
     _move_anchor(history, _median(recent.values))
 
@@ -148,7 +165,7 @@ def _slope(rest: Grid) -> float:
     """The least of the slopes between four stretches of the recent past, if they all point one way."""
     values = rest.latest(max(8 * DAY, 32 * rest.width)).values
     stretch = len(values) // 4
-    if stretch < 2:
+    if stretch < 4 or rest.span < 2 * DAY:
         return 0.0
     slopes = np.diff(row_medians(values[-4 * stretch :].reshape(4, stretch))) / (stretch * rest.width)
     if not ((slopes > 0).all() or (slopes < 0).all()):
@@ -156,7 +173,7 @@ def _slope(rest: Grid) -> float:
     return float(slopes[np.abs(slopes).argmin()])
 
 
-def _fit_noise(profile: np.void, jumps: Grid) -> None:
+def _fit_noise(profile: np.void, jumps: Grid, step: int) -> None:
     """How the size of jumps varies through the day. A job that wanders in time is noise around it."""
     bins = DAY // jumps.width
     days = min(len(jumps.values) // bins, 14) if bins >= 4 else 0
@@ -169,8 +186,9 @@ def _fit_noise(profile: np.void, jumps: Grid) -> None:
     usual = max(_median(typical), typical.mean() / 4)
     if usual > 0:
         smooth = smoothed(np.minimum(typical, 3 * usual), max(NOISE_SMOOTH * bins // 96, 1))
-        noise = np.maximum(smooth / usual, NOISE_LEAST) ** NOISE_POWER
-        noise = np.where(typical > 3 * usual, typical / usual, noise)
+        noise = np.maximum(smooth / usual, NOISE_LEAST) ** (NOISE_POWER * max(1 - step / jumps.width, 0))
+        daily = (nearby.reshape(days, bins) < 3 * usual).sum(axis=0) <= days // 5
+        noise = np.where(daily & (typical > 3 * usual), typical / usual, noise)
         _store(profile, DAY, np.roll(noise, (jumps.first + len(jumps.values)) % bins))
 
 
@@ -199,11 +217,6 @@ def _find_bursts(model: np.void, coarse: Grid) -> None:
             model["burst_last"][found], model["burst_bins"][found] = (start + width - 1) % bins, width
             model["burst_area"][found] = area
             found += 1
-
-
-def _forget_old_errors(series: np.void) -> None:
-    """A better model makes smaller errors than the tails remember."""
-    tails = series["tails"]
 
 
 def _move_anchor(history: np.void, offset: float) -> None:

@@ -9,6 +9,7 @@ from monitor.engine.series.history import HISTORY
 from monitor.engine.series.intake import INTAKE
 from monitor.engine.series.neighbours import MEMORY
 from monitor.engine.series.score import EVIDENCE
+from monitor.engine.series.spread import SPREAD
 from monitor.engine.series.tails import TAILS
 
 LAYOUT_VERSION = 1
@@ -44,6 +45,7 @@ SERIES = np.dtype(
         ("check_at", np.int64),  # the next look at whether to refit
         ("fitted_at", np.int64),
         ("normal_since", np.int64),  # the start of the present normal
+        ("disturbed_points", np.int64),  # in a row
         ("asked_at", np.int64),  # the point that plug-ins last answered for
         ("new_step", np.bool_),
         ("retired", np.bool_),
@@ -54,6 +56,7 @@ SERIES = np.dtype(
         ("silence", INCIDENT),
         ("evidence", EVIDENCE),
         ("trackers", TRACKERS),
+        ("spread", SPREAD),
         ("tails", TAILS),
         ("model", MODEL),
         ("history", HISTORY),

@@ -12,25 +12,34 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import HOUR
 from monitor.core.jit import kernel
-from monitor.engine.series.features import DOWN, FEATURES, SIGNED, UP
+from monitor.engine.series.features import DOWN, FEATURES, RESIDUAL, SIGNED, UP
 
 BLOCKS = 64
-FIRST_BLOCK_POINTS = 2
+FIRST_BLOCK_POINTS = 4
 BLOCK_POINTS = 16
 BLOCK_TIME = 6 * HOUR
 """Blocks stop growing once they span both this many points and this long."""
-RANK_WEIGHTS = np.array([0.15, 0.15, 0.15, 0.15, 0.1, 0.1, 0.1, 0.1])
-"""The reach is this blend of the highest peaks."""
-YOUTH = 8.0
-"""The reach is widened by this over the root of the points seen, since a short past hides extremes."""
-INCIDENT_PEAK = 2.0
-"""An anomaly is remembered as at most this many times the reach."""
+REACH_FROM = 0.15
+REACH_TO = 0.45
+"""The reach is the mean of the peaks that rank between these shares, counting from the top."""
+RECORD_RANK = 3.0
+"""The record is this highest peak, so that it outlasts an incident or two."""
+FULL_BLOCK = 512.0
+SHORT_BLOCK_POWER = 0.16
+"""Short blocks have lower peaks, for which the reach makes up by this power of their length."""
+SKEW_FROM = 2.5
+SKEW_MOST = 4.0
+SKEW_POWER = 0.3
+OTHER_SIDE = 0.3
+"""Each side reaches at least this share of the other, which may just have had its turn first."""
 
 TAILS = np.dtype(
     [
         ("peaks", np.float32, (FEATURES, 2, BLOCKS)),
         ("open_peaks", np.float32, (FEATURES, 2)),
         ("reach", np.float64, (FEATURES, 2)),
+        ("record", np.float64, (FEATURES, 2)),
+        ("highest", np.float64, (2,)),  # of the residual's peaks
         ("points", np.int64),
         ("blocks", np.int64),  # closed so far, counting merged ones once
         ("block_points", np.int32),
@@ -42,25 +51,26 @@ TAILS = np.dtype(
 
 @kernel
 def clear_tails(tails: Any) -> None:
-    tails.peaks[:] = 0
-    tails.open_peaks[:] = 0
-    tails.reach[:] = np.inf
+    for feature in range(FEATURES):
+        for side in range(2):
+            tails.open_peaks[feature, side] = 0
+            tails.reach[feature, side] = tails.record[feature, side] = np.inf
     tails.points = tails.blocks = tails.open_points = 0
     tails.block_points = FIRST_BLOCK_POINTS
 
 
 @kernel
-def observe(tails: Any, features: NDArray, disturbed: bool, step: int) -> bool:
-    """Learn a point's features. True when a block has closed, and the reach should be read again."""
+def observe(tails: Any, features: NDArray) -> None:
     for feature in range(FEATURES):
-        side, size = int(features[feature] > 0), abs(features[feature])
-        if disturbed:
-            size = min(size, INCIDENT_PEAK * tails.reach[feature, side])
-        tails.open_peaks[feature, side] = max(tails.open_peaks[feature, side], size)
-    if disturbed:  # however long an anomaly lasts, it marks one block
-        return False
+        side = int(features[feature] > 0)
+        tails.open_peaks[feature, side] = max(tails.open_peaks[feature, side], abs(features[feature]))
     tails.points += 1
     tails.open_points += 1
+
+
+@kernel
+def close_full_block(tails: Any, step: int) -> bool:
+    """True if there was one, and the reach should be read again."""
     if tails.open_points < tails.block_points:
         return False
     grown = tails.block_points >= BLOCK_POINTS and tails.block_points * step >= BLOCK_TIME
@@ -72,9 +82,8 @@ def observe(tails: Any, features: NDArray, disturbed: bool, step: int) -> bool:
         for side in range(2):
             peaks = tails.peaks[feature, side]
             peaks[place], tails.open_peaks[feature, side] = tails.open_peaks[feature, side], 0
-            if merge:
-                for block in range(BLOCKS):
-                    peaks[block] = max(peaks[2 * block], peaks[2 * block + 1]) if block < BLOCKS // 2 else 0
+            for block in range(BLOCKS // 2 if merge else 0):
+                peaks[block] = max(peaks[2 * block], peaks[2 * block + 1])
     if merge:
         tails.blocks, tails.block_points = BLOCKS // 2, 2 * tails.block_points
     return True
@@ -82,36 +91,40 @@ def observe(tails: Any, features: NDArray, disturbed: bool, step: int) -> bool:
 
 @kernel
 def read_reach(tails: Any, floors: NDArray) -> None:
-    top = np.empty(len(RANK_WEIGHTS))
-    widen = 1 + YOUTH / np.sqrt(tails.points)
+    """Read each feature's reach and record from its peaks, but no lower than its floor."""
+    count = min(tails.blocks, BLOCKS)
+    first = int(REACH_FROM * count)
+    top = np.empty(max(int(REACH_TO * count), first + 1, int(RECORD_RANK)), np.float32)
+    widen = max(FULL_BLOCK / tails.block_points, 1.0) ** SHORT_BLOCK_POWER
+    skew = 1.0
     for feature in range(FEATURES):
+        reach, record = tails.reach[feature], tails.record[feature]
         for side in range(2):
-            top[:] = 0
-            _rank(top, tails.open_peaks[feature, side])
-            for peak in tails.peaks[feature, side]:
-                _rank(top, peak)
-            blend = 0.0
-            for rank in range(len(top)):
-                blend += RANK_WEIGHTS[rank] * top[rank]
-            tails.reach[feature, side] = widen * blend
-        reach = tails.reach[feature]
-        if feature < SIGNED:  # one side may not have had its turn yet
+            _highest(tails.peaks[feature, side, :count], top)
+            reach[side] = max(widen * top[first:].mean(), floors[feature])
+            record[side] = top[int(RECORD_RANK) - 1]
+            if feature == RESIDUAL:
+                tails.highest[side] = max(top[0], tails.open_peaks[feature, side])
+        if feature == RESIDUAL:
+            skew = max(reach[UP] / reach[DOWN] / SKEW_FROM, 1.0)
+        if feature < SIGNED:
             reach[DOWN], reach[UP] = (
-                max(reach[DOWN], reach[UP] * OTHER_SIDE),
-                max(reach[UP], reach[DOWN] * OTHER_SIDE),
+                max(reach[DOWN], OTHER_SIDE * reach[UP]),
+                max(reach[UP], OTHER_SIDE * reach[DOWN]),
             )
-        reach[DOWN], reach[UP] = max(reach[DOWN], floors[feature]), max(reach[UP], floors[feature])
-
-
-OTHER_SIDE = 0.3
+            reach[UP] *= min(skew, SKEW_MOST) ** SKEW_POWER
+        for side in range(2):
+            record[side] = max(record[side], reach[side])
 
 
 @kernel
-def _rank(top: NDArray, peak: float) -> None:
-    """Insert into a list that is kept in falling order."""
-    place = len(top) - 1
-    if peak > top[place]:
-        while place > 0 and top[place - 1] < peak:
-            top[place] = top[place - 1]
-            place -= 1
-        top[place] = peak
+def _highest(peaks: NDArray, top: NDArray) -> None:
+    """Fill `top` in falling order."""
+    top[:] = 0
+    for peak in peaks:
+        place = len(top) - 1
+        if peak > top[place]:
+            while place > 0 and top[place - 1] < peak:
+                top[place] = top[place - 1]
+                place -= 1
+            top[place] = peak
