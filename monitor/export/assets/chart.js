@@ -61,12 +61,13 @@ function areaPath(points, fields, x, top, bottom) {
     .join("");
 }
 
-/** The values, and the band as far as it does not flatten them. */
+/** The values, and the band at its usual width, as far as it does not flatten them. */
 function valueDomain(points) {
   const values = known(points, "value").map((v) => clamp(v, -LARGEST_VALUE, LARGEST_VALUE));
   if (!values.length) return [0, 1];
   const [low, high] = [least(values), most(values)];
-  const reach = high > low ? 1.5 * (high - low) : LARGEST_VALUE;
+  const widths = points.filter((p) => p.upper > p.lower).map((p) => p.upper - p.lower).sort((a, b) => a - b);
+  const reach = Math.min(widths[widths.length >> 1] ?? 0, high > low ? 1.5 * (high - low) : LARGEST_VALUE);
   const band = known(points, "lower", "upper").map((v) => clamp(v, low - reach, high + reach));
   const [bottom, top] = [Math.min(low, least(band)), Math.max(high, most(band))];
   const pad = (top - bottom) * 0.06 || Math.abs(top) * 0.05 || 1;
