@@ -70,7 +70,8 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
     trackers.jitter += (abs(clip(features[JUMP], reach, JUMP, 1.0)) - trackers.jitter) / min(
         points, JITTER_POINTS
     )
-    features[NOISE] = max(trackers.jitter / trackers.usual_jitter - 1, 0.0) if trackers.usual_jitter else 0.0
+    least = reach[JUMP, UP] / 10 if np.isfinite(reach[JUMP, UP]) else 1e-30
+    features[NOISE] = max(trackers.jitter / max(trackers.usual_jitter, least) - 1, 0.0)
 
     if value != trackers.last_value:
         trackers.repeats = 0

@@ -22,6 +22,7 @@ MODEL = np.dtype(
     [
         ("level", np.float64),
         ("level_at", np.int64),
+        ("level_points", np.int64),  # that the level has followed since it was set
         ("slope", np.float64),  # a millisecond
         ("short", _profile(240)),  # a cycle of up to four hours
         ("long", _profile(336)),  # usually the day
@@ -77,9 +78,10 @@ def slack_at(model: Any, moment: int) -> tuple[float, float]:
 
 
 @kernel
-def follow_level(model: Any, time: int, residual: float, points: int, step: int) -> None:
+def follow_level(model: Any, time: int, residual: float, step: int) -> None:
     """Move the level on to `time`, and a little towards the series."""
-    span = min(points, max(LEVEL_POINTS, LEVEL_TIME / max(step, 1)))
+    model.level_points += 1
+    span = min(model.level_points, max(LEVEL_POINTS, LEVEL_TIME / max(step, 1)))
     model.level += model.slope * min(time - model.level_at, WEEK) + residual / span
     model.level_at = time
 

@@ -40,7 +40,8 @@ def judge(series: Any, row: Any, moment: int, point: NDArray) -> Change:
     """
     below, above = slack_at(series.model, moment)
     residual = row.value - row.expected
-    residual -= min(max(residual, -below), above)
+    excused = min(max(residual, -below), above)
+    residual -= excused
     noise = noise_at(series.model, moment)
     series.points += 1
     jump = measure(series.trackers, series.tails.reach, row.value, residual, noise, series.points)
@@ -57,7 +58,7 @@ def judge(series: Any, row: Any, moment: int, point: NDArray) -> Change:
     change = _decide(series, row, score, side)
     if not warm and row.state == State.NORMAL:
         row.state = State.LEARNING
-    change = learn(series, row, score, noise, point, change)
+    change = learn(series, row, score, noise, point, change, excused != 0)
     row.firing = series.incident.firing
     return change
 

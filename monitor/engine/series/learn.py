@@ -19,7 +19,6 @@ from monitor.engine.series.features import (
     RESIDUAL,
     SIGNED,
     SUSTAINED,
-    clip,
     rebase,
     settle,
 )
@@ -35,6 +34,9 @@ ONSET_POINTS = 12.0
 ADMIT_POINTS = 1.0
 ZERO_HABIT = 0.22
 """After three drops to 0, the next is judged like any other dip."""
+LEVEL_CLIP = 4.0
+"""The level takes in at most this many spreads."""
+NEW_LEVEL_POINTS = 12
 REFRESH_POINTS = 4
 GAINS = np.array([1.0, 1.0, 0.45, 0.2, 1.0])
 """How much of the series' noise each signed feature keeps."""
@@ -67,14 +69,17 @@ def is_warm(series: Any) -> bool:
 
 
 @kernel
-def learn(series: Any, row: Any, score: float, noise: float, point: NDArray, change: Change) -> Change:
-    """`change` is the incident's. It is given back, unless the series has reached a new normal."""
+def learn(series: Any, row: Any, score: float, noise: float, point: NDArray, change: Change, excused: bool) -> Change:
+    """`change` is the incident's. It is given back, unless the series has reached a new normal.
+
+    A point is `excused` if its residual was cut short because of last week; that would teach too much calm.
+    """
     episode = advance_incident(series.episode, row.time, score, series.rule.hold)
     if episode == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
         if series.incident.firing:
             change = Change.NEW_NORMAL
         _accept_new_normal(series, row, noise)
-    else:
+    elif not excused:
         _take_in(series, row, noise, point)
     series.trackers.last_value = row.value
     return change
@@ -95,8 +100,8 @@ def _take_in(series: Any, row: Any, noise: float, point: NDArray) -> None:
     if disturbed:
         follow_anomaly(series.spread, trackers.features, series.episode.points)
         return
-    residual = noise * clip(trackers.features[RESIDUAL], tails.reach, RESIDUAL, 1.0)
-    follow_level(series.model, row.time, residual, series.points, step)
+    residual, limit = trackers.features[RESIDUAL], LEVEL_CLIP * series.spread.size[RESIDUAL] if warm else np.inf
+    follow_level(series.model, row.time, noise * min(max(residual, -limit), limit), step)
     settle(trackers, row.value, row.expected, series.points)
     if (close_full_block(tails, step) or not warm) and is_warm(series):
         recalibrate(series)
@@ -152,7 +157,9 @@ def _accept_new_normal(series: Any, row: Any, noise: float) -> None:
     close_incident(series.episode)
     close_incident(series.incident)
     shift = trackers.fast
-    follow_level(series.model, row.time, shift, 1, 1)
+    series.model.level_points = 0
+    follow_level(series.model, row.time, shift, series.intake.step)
+    series.model.level_points = NEW_LEVEL_POINTS
     rebase(trackers, shift)
     trackers.mean += shift
     trackers.before, series.normal_since = 0.0, row.time

@@ -133,11 +133,7 @@ def _fit(profile: np.void, grid: Grid, candidates: list[int], fixed: bool) -> No
     """Store the candidate that forecasts best, if any is worth having."""
     usable = [period for period in candidates if 2 * grid.width <= period <= grid.span // 2]
     trials = [Folded(grid, period, len(profile["values"])) for period in usable]
-    best = min(
-        trials,
-        key=lambda trial: trial.error * (1.0 if trial.period == DAY or DAY % trial.period == 0 else 1.2),
-        default=None,
-    )
+    best = min(trials, key=lambda trial: trial.cost * (1.0 if trial.period == DAY else 0.9 if DAY % trial.period == 0 else 1.2), default=None)
     if best is None or (not fixed and best.error > min(WORTH_IT, 1 - 2 / np.sqrt(best.matrix.size))):
         profile["period"] = 0
     else:

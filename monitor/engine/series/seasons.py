@@ -74,6 +74,12 @@ class Folded:
         total = self._errors.sum(axis=0)
         return float(total[1:].min() / total[0]) if total[0] > 0 else 1.0
 
+    @cached_property
+    def cost(self) -> float:
+        """The error a bin, counting what the trend between cycles has absorbed. Compares periods."""
+        rises = np.diff(self.trend[:, self.trend.shape[1] // 2])
+        return float(self._errors.mean(axis=0)[1:].min() + np.abs(rises - rises.mean()).mean() / 2)
+
     def fit(self) -> Values:
         """STL's latest seasonal cycle, smoothed as far as that helps, in the order of its phase."""
         from statsmodels.tsa.stl._stl import STL  # slow to import, and many commands never fit
