@@ -73,6 +73,7 @@ def _run(count, quick):
                 bench.scored(bench.producer.due(wall_clock()))  # what came meanwhile
                 bench.producer.shift_at = shift = wall_clock() + calm
                 _follow(bench.monitor, run, shift + 3 * STEP)
+            bench.scored(bench.producer.sent)
             bench.monitor.poll(lambda: not bench.monitor.metric("monitor_alerts_undelivered"), interval=2)
         run.delays = list(_delays(webhook, shift / SECOND).values())
     return run
