@@ -111,6 +111,17 @@
 ## Groups and fleets
 ## -----------------------------------------------------------------------------
 
+## Series that are judged together (docs/multivariate.md). They are judged alone as well, unless a rule ignores them.
+## A group pages when its channels stop agreeing. This makes one for each host, shown as host_health{host="a"}.
+# groups:
+#   - name: host_health
+#     match: 'node_*'
+#     by: [host]
+## A fleet pages for a peer that departs from the rest, shown as latency_seconds:peers{host="a",service="api"}.
+# fleets:
+#   - name: peers
+#     match: latency_seconds
+#     by: [service]
 
 ## -----------------------------------------------------------------------------
 ## Alerts
@@ -213,4 +224,6 @@
 #   bad_entries: 10000
 #   series: 100000
 #   shaped_series: 500000
+#   group_channels: 256
+#   category_values: 1000
 #   undelivered_alerts: 100000

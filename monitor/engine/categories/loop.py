@@ -28,7 +28,9 @@ from monitor.engine.series.intake import take_in
 from monitor.engine.series.loop import Fate
 
 WINDOW = MINUTE
-LIMIT_EVERY = 15
+LIMIT_EVERY = 60
+DOUBTFUL = 0.5
+"""A mix so far towards its limit is not learned, or a shift in sparse events would be before it paged."""
 SHIFT = -1
 
 
@@ -135,7 +137,7 @@ def _close_window(head: Any, cells: NDArray, fields: NDArray, rows: NDArray) -> 
     if head.change == Change.NEW_NORMAL:
         accept_mix(head, cells)
     elif total and not (strange or head.window_muted) and may_learn(head.incident):
-        learn_mix(head, cells, total)
+        learn_mix(head, cells, total, distance < DOUBTFUL or excuse == State.LEARNING)
         for field in fields:
             observe(field.tail, np.sqrt(field.dissimilarity))
             if head.windows % LIMIT_EVERY == 0:

@@ -18,8 +18,8 @@ from monitor.engine.categories.state import HOURS
 EVENTS = 50.0
 """The recent mix spans at least so many events. No window teaches more than so many."""
 LEAST_KEPT = 0.5
-ALL_DAY = 0.02
-"""The weight of the whole day's mix in each hour's."""
+ALL_DAY = 300.0
+"""The whole day's mix counts as so many events in each hour's, which may have seen few."""
 DAILY_FADE = 0.9
 LEAST_LIMIT = 0.03
 """As the root of the dissimilarity: about a share of 1% going to 2%, or 50% to 54%."""
@@ -33,10 +33,13 @@ def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float
     head.recent_evidence = kept * head.recent_evidence + head.evidence
     head.effective = head.recent_evidence**2 / (kept * kept * squares + head.evidence)
     hour, onward = _hour(head)
+    mass = 1.0
+    for cell in cells:
+        mass += cell.mass * (cell.field == 0)
     for cell in cells:
         cell.recent = kept * cell.recent + head.evidence * cell.weight / total
         here = (1 - onward) * cell.profile[hour] + onward * cell.profile[(hour + 1) % HOURS]
-        cell.usual = here + ALL_DAY * cell.mass / HOURS
+        cell.usual = here + ALL_DAY * cell.mass / mass
 
     recent, usual, largest = np.empty(len(cells)), np.empty(len(cells)), 0.0
     for number, field in enumerate(fields):
@@ -58,19 +61,20 @@ def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float
 
 
 @kernel
-def learn_mix(head: Any, cells: NDArray, total: float) -> None:
+def learn_mix(head: Any, cells: NDArray, total: float, usual: bool) -> None:
+    """The window's values grow familiar, and if it is `usual` their shares are learned."""
     hour, onward = _hour(head)
     new_day, head.day = head.time // DAY > head.day, head.time // DAY
     for cell in cells:
         if new_day:
             cell.profile[:] *= DAILY_FADE
             cell.mass *= DAILY_FADE
-        if cell.weight:
+        cell.familiar += cell.weight > 0
+        if cell.weight and usual:
             taught = min(head.evidence, EVENTS) * cell.weight / total
             cell.profile[hour] += (1 - onward) * taught
             cell.profile[(hour + 1) % HOURS] += onward * taught
             cell.mass += taught
-            cell.familiar += 1
     head.windows += 1
 
 

@@ -16,8 +16,8 @@ SLOPE_PRIOR = 0.1
 """A peer's response to the level is known once the level has varied by about this share of itself."""
 LEAST_NOISE = 0.002
 """As a share of the value. Peers that agree more closely than this agree."""
-LEAST_COUNT_NOISE, FLAG_NOISE = 0.5, 0.1
-"""In counts. The second is for a peer that has never differed, so that being off by one pages."""
+COUNT_NOISE, FLAG_NOISE, FLAG_STRAYS = 0.5, 0.1, 0.003
+"""The least noise of whole numbers. Being off by one pages only for a peer that hardly ever strays."""
 LEARNED_ERROR = 4.0
 """A settled peer learns no more of an error than this many times its noise, so a blip leaves no mark."""
 FEW_PEERS = 6
@@ -52,7 +52,8 @@ def expected_at(peer: Any, level: float) -> float:
 @kernel
 def noise_at(peer: Any, level: float) -> float:
     doubt = _slope(peer)[1] * abs(level - peer.level_mean) / 2
-    grain = one_count(peer.intake) * (LEAST_COUNT_NOISE if peer.noise else FLAG_NOISE)
+    count = one_count(peer.intake)
+    grain = count * (COUNT_NOISE if peer.noise > FLAG_STRAYS * count else FLAG_NOISE)
     least = max(LEAST_NOISE * abs(peer.expected), grain, 1e-30)
     return max(peer.noise * (1 + 1 / np.sqrt(peer.learned)), least) + doubt
 

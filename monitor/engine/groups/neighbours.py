@@ -20,7 +20,7 @@ SEEN_FEATURES = FEATURES - RESIDUAL
 NEIGHBOURS = 8
 FLOOR = 0.5
 """LOF's least distance, in scales for each feature."""
-LIMIT = 1.0
+LIMIT = 1.05
 """Of LOF times the forest's score, which is about 0.45 for an ordinary frame."""
 YOUTH = 8.0
 """The limit is widened by this over the root of the frames remembered."""
