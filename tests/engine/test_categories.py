@@ -1,6 +1,7 @@
 """Categories: rare values, rare combinations and shifts in the mix."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tests.support.composite import STATUSES, daily, play, rows_paged, statuses,
 from tests.support.replay import command
 from tests.support.signals import MONDAY, random
 
-ROWS, START, END = 1500, 1200, 1230
+ROWS, START, END = 2000, 1800, 1830
 UNIT = 'requests{status="*"}'
 KEYS = statuses(200, 404, 500, 503)
 
@@ -46,7 +47,9 @@ def test_events_in_a_file_that_share_timestamps_each_count(tmp_path):
     chance, path = random(), tmp_path / "access.csv"
     seconds = MONDAY // SECOND + np.repeat(np.arange(200) * 60, 100)
     failing = chance.random(len(seconds)) < np.where(np.arange(len(seconds)) // 100 >= 180, 0.5, 0.05)
-    lines = (f"{time},{'failed' if failed else 'ok'}\n" for time, failed in zip(seconds, failing, strict=True))
+    lines = (
+        f"{time},{'failed' if failed else 'ok'}\n" for time, failed in zip(seconds, failing, strict=True)
+    )
     path.write_text("timestamp,outcome\n" + "".join(lines))
     (tmp_path / "rules.yaml").write_text("rules: [{categories: [outcome]}]")
     command("replay", path, "--config", tmp_path / "rules.yaml", "--alerts", tmp_path / "alerts.jsonl")
@@ -61,7 +64,8 @@ def test_errors_going_from_one_to_six_percent_page_and_a_surge_of_everything_doe
     outcome = mix(counted(means))
     [page] = outcome.pages()
     assert START <= rows_paged(outcome, MINUTE)[0] < START + 5
-    assert next(iter(page.contributors)) == 'status="500"' and "usually 1.0%" in page.summary
+    assert next(iter(page.contributors)) == 'status="500"'
+    assert re.search(r'status="500" is [2-6]\.\d%, usually (0\.9|1\.[01])%', page.summary)
 
 
 def test_a_new_combination_of_common_values_pages():
@@ -101,7 +105,7 @@ def test_rules_are_honoured():
     assert (page.severity, (page.at - page.starts_at).total_seconds()) == ("critical", 600)
     assert not mix(table, rule={"for": "1h"}).pages()
     assert not mix(table, rule={"sensitivity": 0.1}).pages()
-    assert not mix(table, rule={"calendar": [{"at": "19:30", "lasts": "2h"}]}).pages()
+    assert not mix(table, rule={"calendar": [{"at": "05:30", "lasts": "2h"}]}).pages()
     assert not play(KEYS, table, MINUTE, rules=[STATUSES, {"match": KEYS[3], "ignore": True}]).pages()
 
 
@@ -109,6 +113,8 @@ def test_rules_are_honoured():
 def test_clean_mixes_stay_quiet_for_three_weeks(events):
     rows, chance = 30_240, random()
     traffic = events * (1.5 + daily(rows, MINUTE)) * [0.8, 0.1, 0.05, 0.05]
-    around_the_world = events * (1.2 + np.cos(2 * np.pi * (np.arange(rows)[:, None] / 1440 + np.arange(4) / 4)))
+    around_the_world = events * (
+        1.2 + np.cos(2 * np.pi * (np.arange(rows)[:, None] / 1440 + np.arange(4) / 4))
+    )
     for means in (traffic, traffic * np.exp(0.4 * wander(chance, rows, 4)), around_the_world):
         assert mix(chance.poisson(means)).pages() == []

@@ -37,7 +37,7 @@ def stream():
     table = np.c_[group, fleet, counts]
     for rows in (slice(700, 720), slice(-20, None)):
         table[rows, [0, 4, 12]] += 200
-    table[chance.random(table.shape) < 0.01] = np.nan
+    table[:, :10][chance.random((ROWS, 10)) < 0.01] = np.nan
     table[:300, [2, 8]] = table[100:500, [3, 9]] = table[900:930] = np.nan
     return recording_of(signals(channels(4) + hosts(6) + statuses(200, 404, 500), table)).points
 

@@ -9,13 +9,14 @@ from monitor.core.clock import MINUTE, SECOND
 from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.categories.mix import accept_mix, judge_mix, learn_mix
+from monitor.engine.categories.mix import accept_mix, is_first_day, judge_mix, learn_mix
 from monitor.engine.categories.rarity import FORGET, WARM_UP_WINDOWS, surprise_of
 from monitor.engine.composite.members import (
     NO_ROOM,
     Need,
     conclude,
     hear,
+    may_calibrate,
     may_learn,
     needs_attention,
     refusal,
@@ -137,9 +138,10 @@ def _close_window(head: Any, cells: NDArray, fields: NDArray, rows: NDArray) -> 
     if head.change == Change.NEW_NORMAL:
         accept_mix(head, cells)
     elif total and not (strange or head.window_muted) and may_learn(head.incident):
-        learn_mix(head, cells, total, distance < DOUBTFUL or excuse == State.LEARNING)
+        learn_mix(head, cells, total, distance < DOUBTFUL or excuse == State.LEARNING or is_first_day(head))
         for field in fields:
-            observe(field.tail, np.sqrt(field.dissimilarity))
+            if may_calibrate(head.incident):
+                observe(field.tail, np.sqrt(field.dissimilarity))
             if head.windows % LIMIT_EVERY == 0:
                 update_limit(field.tail, head.time)
     for cell in cells:

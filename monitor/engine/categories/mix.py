@@ -23,6 +23,13 @@ ALL_DAY = 300.0
 DAILY_FADE = 0.9
 LEAST_LIMIT = 0.03
 """As the root of the dissimilarity: about a share of 1% going to 2%, or 50% to 54%."""
+FIRST_DAY_LIMIT = 0.15
+"""The same while it is not yet known how the mix moves through the day."""
+
+
+@kernel
+def is_first_day(head: Any) -> bool:
+    return head.intake.received == 0 or head.time - head.intake.first_time < DAY + HOUR
 
 
 @kernel
@@ -41,6 +48,7 @@ def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float
         here = (1 - onward) * cell.profile[hour] + onward * cell.profile[(hour + 1) % HOURS]
         cell.usual = here + ALL_DAY * cell.mass / mass
 
+    least = FIRST_DAY_LIMIT if is_first_day(head) else LEAST_LIMIT
     recent, usual, largest = np.empty(len(cells)), np.empty(len(cells)), 0.0
     for number, field in enumerate(fields):
         size, learned = 0, 0.0
@@ -54,7 +62,7 @@ def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float
         field.dissimilarity = cosine_dissimilarity(recent[:size], usual[:size]) if learned else 0.0
         # Eight times the sample size times the dissimilarity is chi-squared; this is far in its tail.
         sampling = np.sqrt((size + 8 * np.sqrt(size) + 30) / (8 * head.effective))
-        strain = np.sqrt(field.dissimilarity) / max(field.tail.limit, sampling, LEAST_LIMIT)
+        strain = np.sqrt(field.dissimilarity) / max(field.tail.limit, sampling, least)
         if strain > largest:
             largest, head.shifted = strain, number
     return largest

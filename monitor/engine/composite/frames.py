@@ -69,10 +69,10 @@ def gather(
         late = head.intake.received > 0 and point.time <= head.intake.last_time
         if frame.size and not late and _is_past(frame, member, point.time):
             return position, Need.VERDICT
-        value = take_reading(member, point)
+        value, awaited = take_reading(member, point), member.live
         hear(head, member, member.intake, max(point.time, clock))
         if late:
-            point.fate = Fate.LATE
+            point.fate = Fate.LATE if awaited else Fate.UNRATED
             continue
         if frame.size == 0:
             frame.first = frame.time = point.time
@@ -83,7 +83,7 @@ def gather(
         member.framed, member.muted = True, member.rule.muted
         member.value, member.expected, member.firing_alone = value, point.expected, point.firing
         member.own_score = point.score / member.rule.sensitivity
-        if frame.size >= head.live and member.intake.received > 1:  # others may be new with a new member
+        if frame.size >= head.live and awaited:  # where one is new or back, others may follow
             return position + 1, Need.VERDICT
     return len(points), Need.NOTHING
 

@@ -153,3 +153,9 @@ def show_distance(head: Any, row: Any, distance: float) -> None:
 @kernel
 def may_learn(incident: Any) -> bool:
     return not is_disturbed(incident) or incident.points <= BRIEF_POINTS
+
+
+@kernel
+def may_calibrate(incident: Any) -> bool:
+    """Not during a recovery either, when averages still carry the anomaly."""
+    return incident.points <= BRIEF_POINTS

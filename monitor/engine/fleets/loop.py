@@ -15,7 +15,7 @@ from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.detectors.sequential import exception_set
 from monitor.engine.composite.frames import FRAMED_HEAD, FRAMED_MEMBER, close_frame, gather
-from monitor.engine.composite.members import Need, conclude, excuse_for, may_learn
+from monitor.engine.composite.members import Need, conclude, excuse_for, may_calibrate, may_learn
 from monitor.engine.composite.tail import TAIL, observe, update_limit
 from monitor.engine.fleets.standing import (
     STANDING_FIELDS,
@@ -36,6 +36,8 @@ RECENT = 5
 PRICE = 4.0
 """Of an exception. It is low, so that a third of the fleet can be set aside together."""
 LEAST_LIMIT = 4.0
+YOUTH_FRAMES = 40
+"""A peer's limit is doubled at this age, when its standing is still a guess."""
 LIMIT_EVERY = 16
 
 FLEET = np.dtype([*FRAMED_HEAD, ("tail", TAIL), ("compared", np.int64)], align=True)
@@ -125,6 +127,7 @@ def _judge_peer(
         return conclude(head, peer, rows, time, 0.0, State.LEARNING)
     noise = noise_at(peer, level)
     limit = max(head.tail.limit * (1 + 2 / head.compared), LEAST_LIMIT)  # few peers are a shaky yardstick
+    limit *= 1 + YOUTH_FRAMES / peer.learned
     expected, unit = peer.expected + centre * noise, noise * spread
     if peer.judged == 0:
         peer.departures[:] = 0.0
@@ -134,7 +137,7 @@ def _judge_peer(
     _open_row(row, peer, slot, expected, limit * unit / peer.rule.sensitivity)
     excuse = excuse_for(peer.rule, departure * unit, expected) if head.tail.limit else State.LEARNING
     changed = conclude(head, peer, rows, time, abs(departure) / limit, excuse)
-    if may_learn(peer.incident) and peer.judged >= RECENT:
+    if may_calibrate(peer.incident) and peer.judged >= RECENT:
         observe(head.tail, abs(departure))
     return changed
 

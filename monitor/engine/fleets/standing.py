@@ -55,7 +55,7 @@ def noise_at(peer: Any, level: float) -> float:
     count = one_count(peer.intake)
     grain = count * (COUNT_NOISE if peer.noise > FLAG_STRAYS * count else FLAG_NOISE)
     least = max(LEAST_NOISE * abs(peer.expected), grain, 1e-30)
-    return max(peer.noise * (1 + 1 / np.sqrt(peer.learned)), least) + doubt
+    return max(peer.noise, least) + doubt
 
 
 @kernel

@@ -16,6 +16,8 @@ CONSTANT_SCALE = 0.01
 LEAST_VARIANCE = 0.05
 """In scales squared. A channel that seldom moves, a rare count say, keeps a spread of its own."""
 RIDGE = 1e-4
+STRAY = 6.0
+"""In standard deviations."""
 FILLS = 4
 """Rounds of filling gaps from the other channels, and measuring the covariance again."""
 RELATED = 0.3
@@ -79,19 +81,27 @@ def _grain(levels: NDArray, level: NDArray) -> NDArray:
 
 def _relate(sizes: NDArray, present: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """The precision matrix; how much it understates each channel's error; and the share it explains."""
-    width, count = sizes.shape
-    seen = present.sum(axis=1)
     for _ in range(1 if present.all() else FILLS):
-        covariance = sizes @ sizes.T / count
-        variance = covariance.diagonal().copy()
-        covariance[np.diag_indices(width)] = np.maximum(variance, LEAST_VARIANCE)
-        precision = precision_of(covariance, RIDGE)
-        errors = precision @ sizes / precision.diagonal()[:, None]
+        precision, errors = _regress(sizes)
         sizes = np.where(present, sizes, sizes - errors)
-    overfit = seen / np.maximum(seen - width, 1)
-    error = (errors**2 * present).sum(axis=1) / seen
+    # One or two frames that break a relation would loosen it for days.
+    kept = (errors**2 * present * precision.diagonal()[:, None] < STRAY**2).all(axis=0)
+    if not kept.all() and kept.mean() > 0.5:
+        sizes, present = sizes[:, kept], present[:, kept]
+        precision, errors = _regress(sizes)
+    seen = np.maximum(present.sum(axis=1), 1)
+    overfit = seen / np.maximum(seen - len(sizes), 1)
+    error, variance = (errors**2 * present).sum(axis=1) / seen, (sizes**2 * present).sum(axis=1) / seen
     inflation = np.sqrt(np.maximum(error * precision.diagonal(), 1.0)) * overfit
-    return precision, inflation, 1 - error * overfit**2 / np.maximum(variance, RIDGE**2)
+    return precision, inflation, 1 - (error * overfit**2 + RIDGE) / (variance + RIDGE)
+
+
+def _regress(sizes: NDArray) -> tuple[NDArray, NDArray]:
+    """The precision matrix, and each channel's error in each frame when predicted from the others."""
+    covariance = sizes @ sizes.T / sizes.shape[1]
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), LEAST_VARIANCE))
+    precision = precision_of(covariance, RIDGE)
+    return precision, precision @ sizes / precision.diagonal()[:, None]
 
 
 def _subspace(sizes: NDArray) -> NDArray[np.int64]:

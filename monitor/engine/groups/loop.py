@@ -12,7 +12,7 @@ from monitor.engine.composite.frames import close_frame, gather
 from monitor.engine.composite.members import Need, conclude, excuse_for, may_learn, show_distance
 from monitor.engine.composite.tail import clear_tail, update_limit
 from monitor.engine.groups.neighbours import judge_neighbours
-from monitor.engine.groups.relations import judge_relations, learn_relations
+from monitor.engine.groups.relations import calibrate_relations, judge_relations
 from monitor.engine.groups.state import FEATURES, JITTER, JUMP, LEVEL, MEMORY, RESIDUAL
 from monitor.engine.incidents import Change
 
@@ -52,10 +52,8 @@ def run(
         if head.change == Change.NEW_NORMAL:
             _accept_new_normal(head, channels)
         if not head.frame.muted:
-            trusted = may_learn(head.incident)
-            _remember(head, channels, trusted)
-            if trusted:
-                learn_relations(channels, tails)
+            _remember(head, channels, may_learn(head.incident))
+            calibrate_relations(head, channels, tails)
         close_frame(head, channels)
         if changed or is_fit_due(head):
             return position, Need.VERDICT.value
@@ -113,6 +111,7 @@ def _begin(channel: Any, tails: NDArray) -> None:
     channel.restarted = channel.fitted = channel.forecast_used = False
     channel.memory[:] = np.nan
     channel.departure[:] = 0.0
+    channel.run_up[:] = 0.0
     channel.features[:] = 0.0
     channel.anchor, channel.recent_level, channel.age = channel.value, 0.0, 0
     channel.bias = channel.last_residual = channel.recent_residual = 0.0

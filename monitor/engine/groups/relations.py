@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from monitor.core.jit import kernel, vector_kernel
 from monitor.detectors.mahalanobis import mahalanobis
+from monitor.engine.composite.members import may_calibrate
 from monitor.engine.composite.tail import observe
-from monitor.engine.groups.state import LEVEL, RESIDUAL, SPANS, VIEWS
+from monitor.engine.groups.state import LEVEL, RESIDUAL, RUN_UP, SPANS, VIEWS
 
 AT_ONCE, AVERAGED = range(SPANS)
 AVERAGING = 0.125
@@ -78,12 +79,18 @@ def _judge_channel(channel: Any, tails: NDArray, view: int, gap: float, deviatio
 
 
 @kernel
-def learn_relations(channels: NDArray, tails: NDArray) -> None:
+def calibrate_relations(head: Any, channels: NDArray, tails: NDArray) -> None:
     for slot in range(len(tails)):
+        channel = channels[slot]
+        if head.incident.points:
+            channel.run_up[:] = 0.0
         for view in range(VIEWS):
-            if _is_judged(channels[slot], view):
-                for span in range(SPANS):
-                    observe(tails[slot, view, span], abs(channels[slot].departure[view, span]))
+            if may_calibrate(head.incident) and _is_judged(channel, view):
+                observe(tails[slot, view, AT_ONCE], abs(channel.departure[view, AT_ONCE]))
+                waiting, place = channel.run_up[view], channel.age % RUN_UP
+                if waiting[place]:
+                    observe(tails[slot, view, AVERAGED], waiting[place])
+                waiting[place] = abs(channel.departure[view, AVERAGED])
 
 
 @kernel
@@ -101,7 +108,7 @@ def _strain(departure: NDArray, tails: NDArray, part: float, least: float) -> fl
     # The average takes in so little of one frame that a spike can neither trip it nor linger in it.
     part = min(max(part, -average_limit / 2), average_limit / 2)
     departure[AVERAGED] += AVERAGING * (AVERAGED_GAIN * part - departure[AVERAGED])
-    if tails[AT_ONCE].seen < LEAST_SAMPLES:
+    if tails[AVERAGED].seen < LEAST_SAMPLES:
         return 0.0
     return max(confirmed / limit, abs(departure[AVERAGED]) / average_limit)
 

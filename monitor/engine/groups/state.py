@@ -16,6 +16,8 @@ VIEWS = 2
 """Relations are sought among the levels, and among the residuals."""
 SPANS = 2
 """A departure from a relation is measured at once, and averaged over the last few frames."""
+RUN_UP = 8
+"""Frames that an averaged departure waits before it calibrates, in case it is leading up to an incident."""
 SUBSPACE = 32
 """The most channels that LOF and the forest look at. They see all features but the level."""
 TREES, TREE_HEIGHT = 32, 6
@@ -58,6 +60,7 @@ CHANNEL = np.dtype(
         ("scale", np.float64, (FEATURES,)),
         ("inflation", np.float64, (VIEWS,)),  # of a departure's usual size; 0 where it is not judged
         ("departure", np.float64, (VIEWS, SPANS)),  # in standard deviations
+        ("run_up", np.float64, (VIEWS, RUN_UP)),  # a ring; 0 is empty
         ("level_gap", np.float64),  # its distance from what the other levels suggest
         ("strain", np.float64),  # its largest departure over the limit
         ("predicted", np.float64),  # by the other channels
