@@ -40,7 +40,7 @@ def test_a_new_status_pages_at_its_first_event(form):
     assert (page.series, page.shape, rows_paged(outcome, MINUTE)) == (UNIT, "rare_value", [START])
     assert page.summary.startswith('New value: status="503"')
     assert outcome.end_of(page).resolution == "recovered"
-    assert set(outcome.result.keys[i] for i in np.unique(outcome.result.rows["series"])) == {UNIT}
+    assert {outcome.result.keys[i] for i in np.unique(outcome.result.rows["series"])} == {UNIT}
 
 
 def test_events_in_a_file_that_share_timestamps_each_count(tmp_path):
