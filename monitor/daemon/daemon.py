@@ -53,7 +53,7 @@ class Daemon:
         self.scorers: dict[int, Scorer] = {}
         self.beat = steady_clock()
         """When the loop last showed that it is not stuck."""
-        self._on_result = on_result
+        self._feed, self._on_result = feed, on_result
         self._caught_up = False
         self._alarms: Alarms | None = None
         self._alarms_lock = threading.Lock()
@@ -71,11 +71,6 @@ class Daemon:
             parts.callback(self._server.stop)
             self._parts = parts.pop_all()
         self.address = self._server.address
-        self._open_feed = (
-            (lambda *_: feed)
-            if feed
-            else lambda *stored: open_feed(self.settings, self.store, self._meters, *stored)
-        )
 
     @property
     def trial(self) -> bool:
@@ -133,7 +128,9 @@ class Daemon:
         busy = self._score()
         if self.leader:
             with self._starting_over(self._step_down):
-                self.leader.step(0 if busy else _IDLE_WAIT)
+                if not any(scorer.swamped for scorer in self.scorers.values()):
+                    self.leader.read(0 if busy else _IDLE_WAIT)
+                self.leader.report()
         elif not busy:
             self._stopping.wait(_IDLE_WAIT / SECOND)
 
@@ -189,6 +186,9 @@ class Daemon:
             undo.pop_all()
         self.scorers[number] = scorer
         self._board.restore(scorer.incidents.values())
+
+    def _open_feed(self, checkpoint: bytes | None, cursor: bytes | None) -> Feed:
+        return self._feed or open_feed(self.settings, self.store, self._meters, checkpoint, cursor)
 
     def _lead(self) -> None:
         leader = Leader(self.settings, self.store, self._open_feed, self._meters, self._registry, self._keys)

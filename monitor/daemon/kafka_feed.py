@@ -57,6 +57,8 @@ class KafkaFeed:
         stored = checkpoint or cursor
         start = msgspec.msgpack.decode(stored, type=_Place) if stored else _Place()
         self._redo = msgspec.msgpack.decode(cursor, type=_Place) if cursor else None
+        if self._redo == msgspec.structs.replace(start, held=None):
+            self._redo = None
         self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids)
         self._dead_letters = DeadLetters(kafka, kafka.dead_letter_topic) if kafka.dead_letter_topic else None
         self._group = Membership(kafka, kafka.topic_names, identity) if identity else None

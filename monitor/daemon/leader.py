@@ -67,29 +67,43 @@ class Leader:
         """The clock when the feed last became so."""
         self._unscored: deque[tuple[int, int]] = deque()
         self._unscored_since: int | None = None
+        self._read_at = steady_clock()
         self._checkpoint_due = self._trim_due = NEVER
 
     @property
     def lag(self) -> int:
         """How long the oldest input has waited, to be read or to be scored."""
-        oldest = self._unscored_since
-        return max(self.feed.flow.lag, 0 if oldest is None else steady_clock() - oldest)
+        now, oldest = steady_clock(), self._unscored_since
+        return max(self.feed.flow.lag + now - self._read_at, 0 if oldest is None else now - oldest)
 
     @property
     def level(self) -> bool:
         """Whether the backlog has been scored."""
         return self._has_scored(self._level_at)
 
-    def step(self, wait: int) -> None:
+    def read(self, wait: int) -> None:
+        """Move the feed's next points into the log."""
         repeating = self.feed.repeating
-        batch = self.feed.poll(wait)
+        batch, self._read_at = self.feed.poll(wait), steady_clock()
         if batch is not None:
             shaped = self._shaper.process(batch)
             if not repeating:
                 count(self._meters.points_refused, self._shaper.refused)
                 self._log(shaped)
             self._shaper.refused.clear()
-        self._report()
+
+    def report(self) -> None:
+        """See how far the scorers are, and tell the notifier."""
+        progresses = self._journal.progresses()
+        self.scored = min(progress.clock for progress in progresses)
+        self.limited_at = max(progress.limited_at for progress in progresses)
+        while self._unscored and self._unscored[0][0] <= self.scored:
+            self._unscored.popleft()
+        self._unscored_since = self._unscored[0][1] if self._unscored else None
+        self.notifier.progress(self.scored, self._has_scored(self._caught_up_at))
+        if steady_clock() >= self._trim_due:
+            self._trim_due = steady_clock() + MINUTE
+            self._journal.trim_events(self.notifier.trimmable)
 
     def relearn(self, matcher: Matcher) -> None:
         """Through the log, so that recovery repeats it at the same place. Any thread may call this."""
@@ -136,15 +150,3 @@ class Leader:
                 _CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began)
             )
         self._journal.append(entries, notes)
-
-    def _report(self) -> None:
-        progresses = self._journal.progresses()
-        self.scored = min(progress.clock for progress in progresses)
-        self.limited_at = max(progress.limited_at for progress in progresses)
-        while self._unscored and self._unscored[0][0] <= self.scored:
-            self._unscored.popleft()
-        self._unscored_since = self._unscored[0][1] if self._unscored else None
-        self.notifier.progress(self.scored, self._has_scored(self._caught_up_at))
-        if steady_clock() >= self._trim_due:
-            self._trim_due = steady_clock() + MINUTE
-            self._journal.trim_events(self.notifier.trimmable)

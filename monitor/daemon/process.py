@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 _STALL = 15 * SECOND
 _COLLECT_AFTER = 100_000
 """Allocations. Each message makes several objects, and none is part of a cycle."""
+_SWITCH_SECONDS = 0.0005
+"""The loop gives up the GIL at every kernel call, and waits this long for it if another thread is busy."""
 
 
 def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
@@ -32,6 +35,7 @@ def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
         signal.signal(signal.SIGHUP, lambda *_: daemon.reload(load))
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     daemon.run()
 
 

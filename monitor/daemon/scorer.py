@@ -54,7 +54,7 @@ class Scorer:
         self._committed_at = self._began = steady_clock()
         self._position = self._progress.covered
         self._entries: deque[tuple[int, Entry]] = deque()
-        self._caught_up = False
+        self._caught_up = self._swamped = False
         self.incidents = {event.id: event for event in shard.incidents()}
         self._recovery: Recovery | None = Recovery(
             self._engine, shard, self.owns, self._settings.limits.series
@@ -66,12 +66,17 @@ class Scorer:
     def recovering(self) -> bool:
         return self._recovery is not None
 
+    @property
+    def swamped(self) -> bool:
+        """Whether the last step left new entries unscored."""
+        return self._swamped and not self._recovery
+
     def owns(self, unit: str) -> bool:
         return self._shards == 1 or shard_of(unit, self._shards) == self._number
 
     def step(self) -> bool:
         """Do a bounded piece of work. True if more is waiting."""
-        deadline, at_end = steady_clock() + _STEP, False
+        deadline, at_end, self._swamped = steady_clock() + _STEP, False, False
         while steady_clock() < deadline:
             if not self._entries and not at_end:
                 entries, at_end = self._shard.read(self._position)
@@ -86,6 +91,7 @@ class Scorer:
                 self._snapshot_due()
             elif not self._snapshot_due():
                 return False
+        self._swamped = bool(self._entries) or not at_end
         return True
 
     def reconfigure(self, settings: Settings) -> None:

@@ -187,10 +187,10 @@ class Sequencer(Generic[Name]):
         return now.steady - max(drained_at, self._started)
 
     def usual_gap(self) -> int:
-        """The longest wait for a new event time that the lanes' latest points show to be ordinary."""
-        times = np.unique(np.concatenate([[self.clock], *(lane.recent for lane in self._lanes.values())]))
-        gaps = np.diff(times[times > NEVER])
-        return int(np.quantile(gaps, 0.99, method="lower")) if len(gaps) else 0
+        """The longest wait for a new event time that the latest points show to be ordinary."""
+        lane = max(self._lanes.values(), key=lambda lane: lane.mark, default=_Lane())
+        gaps = np.diff(np.unique(lane.recent[-_MARK_POINTS:]))
+        return int(np.quantile(gaps, 0.9, method="lower")) if len(gaps) else 0
 
     def unreleased(self) -> Batch:
         return _Points.join(self._overdue + self._waiting).batch(self.clock)

@@ -5,6 +5,7 @@ round trip tells them apart, and proves that a partition has been read to its en
 """
 
 import difflib
+import logging
 import threading
 from collections import deque
 from contextlib import ExitStack, closing
@@ -17,6 +18,8 @@ from monitor.config.connect import connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
+
+log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
@@ -82,6 +85,8 @@ class Ends:
                 try:
                     self._probe()
                 except Exception as error:  # a partition that the client does not know is a KeyError
+                    if not self.fault and not self._stopping.is_set():
+                        log.warning("%s; trying again", self._describe(error))
                     self.fault = self._describe(error)
                 if self._stopping.wait(_RETRY_SECONDS if self.fault else self._period):
                     return

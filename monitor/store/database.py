@@ -35,7 +35,8 @@ class Database:
     """
 
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
-        self.trouble: str | None = None
+        self._refusals: dict[int, str] = {}
+        """By thread: a small write may succeed while a large one still waits."""
         self._path = directory / "state.db"
         self._persevere = persevere
         self._mutex = threading.Lock()
@@ -50,22 +51,25 @@ class Database:
             self._lock.close()
             raise
 
+    @property
+    def trouble(self) -> str | None:
+        return next(iter(self._refusals.copy().values()), None)
+
     def run(self, work: Callable[[sqlite3.Connection], Outcome]) -> Outcome:
         """Do `work` as one transaction. It may be called more than once."""
+        thread = threading.get_ident()
         while True:
             try:
                 with self._mutex:
                     outcome = self._attempt(work)
             except (sqlite3.OperationalError, OSError) as error:
-                self.trouble = self._refusal(error)
+                refusal = self._refusals[thread] = self._refusal(error)
                 if not self._persevere():
-                    raise MonitorError(self.trouble) from None
+                    raise MonitorError(refusal) from None
+                log.error("%s; trying again", refusal)
             else:
+                self._refusals.pop(thread, None)
                 return outcome
-
-    def write(self, work: Callable[[sqlite3.Connection], object]) -> None:
-        self.run(work)
-        self.trouble = None
 
     def query(self, statement: str, *values: object) -> list[Any]:
         return self.run(lambda db: db.execute(statement, values).fetchall())
@@ -149,6 +153,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
         db.execute("PRAGMA secure_delete = OFF")
+        db.execute("PRAGMA temp_store = MEMORY")
         for table, columns in _TABLES.items():
             db.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
         db.execute("CREATE INDEX IF NOT EXISTS catalogue ON snapshots (position, unit, alive)")

@@ -14,6 +14,7 @@ from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unsea
 _PROGRESS = "progress"
 _SOUND = "typeof(unit) = 'text' AND typeof(position) = 'integer'"
 _POSITIONS_A_MILLISECOND = 1000
+_ROWS_A_STATEMENT = 200
 _ENTRIES_A_READ = 4
 _ENTRIES_A_TRIM = 500
 
@@ -96,13 +97,13 @@ class EmbeddedStore:
         def write(db: sqlite3.Connection) -> None:
             _append(db, "events", events)
             _put(db, "incidents", incidents)
-            db.executemany("DELETE FROM snapshots WHERE unit = ?", [(unit,) for unit in forget])
-            db.executemany("REPLACE INTO snapshots VALUES (?, ?, ?, ?)", rows)
+            _in_bulk(db, "DELETE FROM snapshots WHERE unit IN ({})", [(unit,) for unit in forget])
+            _in_bulk(db, "REPLACE INTO snapshots VALUES {}", rows)
             _put(
                 db, "notes", {name: seal(note, name) for name, note in {**notes, _PROGRESS: progress}.items()}
             )
 
-        self._db.write(write)
+        self._db.run(write)
 
     def trim(self, through: int) -> None:
         """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
@@ -120,7 +121,7 @@ class EmbeddedStore:
             _append(db, "points", [entry for _, entry in entries])
             _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
 
-        self._db.write(write)
+        self._db.run(write)
 
     def progresses(self) -> list[Progress]:
         return [self.progress()]
@@ -139,13 +140,13 @@ class EmbeddedStore:
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
         sealed = {name: None if blob is None else seal(blob, name) for name, blob in changes.items()}
-        self._db.write(lambda db: _put(db, "blobs", sealed))
+        self._db.run(lambda db: _put(db, "blobs", sealed))
 
     def _named(self, table: str, kind: type[Record]) -> dict[str, Record]:
         rows = self._db.query(f"SELECT name, record FROM {table}")
         records = {name: unseal(sealed, kind, str(name)) for name, sealed in rows}
         if damaged := {name: None for name, record in records.items() if record is None}:
-            self._db.write(lambda db: _put(db, table, damaged))
+            self._db.run(lambda db: _put(db, table, damaged))
         return {name: record for name, record in records.items() if record is not None}
 
     def _log(self, table: str, kind: type[Record], after: int, limit: int) -> list[tuple[int, Record]]:
@@ -162,14 +163,21 @@ class EmbeddedStore:
 
 def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> None:
     """Positions keep up with the wall clock, so none is used again even if damage takes the last rows."""
-    following = f"SELECT ifnull(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = '{table}'"
-    rows = [(wall_clock() * _POSITIONS_A_MILLISECOND, seal(record)) for record in records]
-    db.executemany(f"INSERT INTO {table} VALUES (max(?, ({following})), ?)", rows)
+    if records:
+        (last,) = db.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = ?", (table,)).fetchone()
+        first = max(wall_clock() * _POSITIONS_A_MILLISECOND, last + 1 if isinstance(last, int) else 0)
+        _in_bulk(db, f"INSERT INTO {table} VALUES {{}}", list(enumerate(map(seal, records), first)))
 
 
 def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]) -> None:
-    for name, sealed in changes.items():
-        if sealed is None:
-            db.execute(f"DELETE FROM {table} WHERE name = ?", (name,))
-        else:
-            db.execute(f"REPLACE INTO {table} VALUES (?, ?)", (name, sealed))
+    _in_bulk(db, f"REPLACE INTO {table} VALUES {{}}", [change for change in changes.items() if change[1]])
+    gone = [(name,) for name, sealed in changes.items() if sealed is None]
+    _in_bulk(db, f"DELETE FROM {table} WHERE name IN ({{}})", gone)
+
+
+def _in_bulk(db: sqlite3.Connection, statement: str, rows: Sequence[tuple]) -> None:
+    """Many rows a statement. `executemany` gives up the GIL for each, which is slow in a storm of alerts."""
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        part = rows[start : start + _ROWS_A_STATEMENT]
+        slots = f"({','.join('?' * len(part[0]))})"
+        db.execute(statement.format(",".join([slots] * len(part))), [cell for row in part for cell in row])

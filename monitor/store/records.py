@@ -20,6 +20,7 @@ FORMAT = 1
 """Raise it with any change to a record or to a unit's state that an earlier release could misread."""
 
 _CHECKSUM = struct.Struct("<I")
+_WORTH_COMPRESSING = 4096
 
 Record = TypeVar("Record")
 
@@ -83,8 +84,10 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 def seal(record: object, name: str = "") -> bytes:
-    """Checksum, format, then compressed MessagePack. The checksum also covers the record's name."""
-    body = bytes([FORMAT]) + zstandard.compress(msgspec.msgpack.encode(record), 1)
+    """Checksum, format, whether it is compressed, and MessagePack. The checksum also covers the name."""
+    packed = msgspec.msgpack.encode(record)
+    large = len(packed) >= _WORTH_COMPRESSING
+    body = bytes([FORMAT, large]) + (zstandard.compress(packed, 1) if large else packed)
     return _CHECKSUM.pack(crc32c(body, crc32c(name.encode()))) + body
 
 
@@ -94,7 +97,7 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
         body = memoryview(sealed)[_CHECKSUM.size :]
         if _CHECKSUM.unpack_from(sealed)[0] == crc32c(body, crc32c(name.encode())):
             check_format(body[0], "the state")
-            return msgspec.msgpack.decode(zstandard.decompress(body[1:]), type=kind)
+            return msgspec.msgpack.decode(zstandard.decompress(body[2:]) if body[1] else body[2:], type=kind)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
     log.error("the stored record %s is damaged; %s", name or f"of an {kind.__name__.lower()}", loss)
     return None

@@ -12,9 +12,7 @@ from kafka import KafkaProducer
 
 from tests.support.daemon import merged, receiver
 from tests.support.forked import ForkedMonitor
-from tests.support.traffic import comparable, fleet
-
-DETECTION = {"rules": [{"match": "load", "no_data": "1h"}]}
+from tests.support.traffic import DETECTION, comparable, fleet
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ def story(tmp_path_factory):
     subprocess.run([sys.executable, "-m", "monitor", "replay", folder / "points.jsonl", *flags], check=True)
     events = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
     assert len(events) > 40 and {event["kind"] for event in events} == {"anomaly", "no_data"}
+    assert any(event["contributors"] for event in events), "a group or the fleet should page too"
     return Story(messages, comparable(events))
 
 

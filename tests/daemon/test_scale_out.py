@@ -80,7 +80,7 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
 
     follower = next(replica for replica in replicas if replica is not leader_of(replicas))
     assert json.loads(silence)["id"] in follower.request("/api/v1/silences")[1]
-    assert json.loads(follower.request("/api/v1/relearn", {"matcher": "load"})[1]) == {"relearned": 12}
+    assert json.loads(follower.request("/api/v1/relearn", {"matcher": "*"})[1]) == {"relearned": 14}
     follower.until(lambda: not any(replica.metric("monitor_series") for replica in replicas))
 
 

@@ -2,11 +2,10 @@
 
 import monitor.cli
 import monitor.daemon.process  # noqa: F401
+from monitor.config.load import parse_settings
 from monitor.config.settings import Settings
-from monitor.core.scores import Result
 from monitor.engine.engine import Engine
 from monitor.export import Board
-from tests.support.traffic import batch_of, fleet
+from tests.support.traffic import DETECTION, batch_of, fleet
 
-_result: Result = Engine(Settings()).process(batch_of(fleet(hosts=1)))
-Board(Settings()).update(_result)
+Board(Settings()).update(Engine(parse_settings(DETECTION)).process(batch_of(fleet(hosts=4))))

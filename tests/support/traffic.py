@@ -11,6 +11,12 @@ from monitor.core.series import series_key
 from tests.support.signals import MONDAY, wave
 
 STEP = 10 * MINUTE
+DETECTION = {
+    "rules": [{"match": "load", "no_data": "1h"}],
+    "fleets": [{"name": "web", "match": "load"}],
+    "groups": [{"name": "pair", "match": 'load{host=~"web-[12]"}'}],
+}
+"""Settings for `fleet`, under which every kind of unit but categories has work."""
 _DELIVERY_FIELDS = ("late", "url")
 
 
