@@ -110,6 +110,8 @@ def _explain(kafka: Kafka, causes: list[BaseException]) -> str:
             return f"Kafka at {where} refused the login; check `kafka.sasl` ({text})"
         if "CERTIFICATE" in text:
             return f"TLS with Kafka at {where} failed; check `kafka.tls` ({text})"
+    if kafka.sasl and "disconnected" in texts[0]:  # a refusal can be lost as the broker hangs up
+        return f"{where} hung up during the login; check `kafka.sasl`, `kafka.tls` and the port"
     return f"{where} does not answer as Kafka; check the port, `kafka.tls` and `kafka.sasl` ({texts[0]})"
 
 

@@ -190,7 +190,7 @@ class Sequencer(Generic[Name]):
         """The longest wait for a new event time that the latest points show to be ordinary."""
         lane = max(self._lanes.values(), key=lambda lane: lane.mark, default=_Lane())
         gaps = np.diff(np.unique(lane.recent[-_MARK_POINTS:]))
-        return int(np.quantile(gaps, 0.9, method="lower")) if len(gaps) else 0
+        return int(np.sort(gaps)[(len(gaps) - 1) * 9 // 10]) if len(gaps) else 0
 
     def unreleased(self) -> Batch:
         return _Points.join(self._overdue + self._waiting).batch(self.clock)

@@ -43,7 +43,7 @@ def story(tmp_path_factory):
     subprocess.run([sys.executable, "-m", "monitor", "replay", folder / "points.jsonl", *flags], check=True)
     events = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
     assert len(events) > 40 and {event["kind"] for event in events} == {"anomaly", "no_data"}
-    assert any(event["contributors"] for event in events), "a group or the fleet should page too"
+    assert any(event["name"] != "load" for event in events), "the fleet should page too"
     return Story(messages, comparable(events))
 
 
