@@ -94,13 +94,31 @@
 ## Higher pages more.
 # sensitivity: 1
 
-## Every rule that matches a series applies, and later ones win.
+## The parts of detection. Leave one out only to measure what it is worth.
+# detectors: [season, features, lof, iforest]
+
+## Every rule that matches a series applies, and later ones win. See docs/rules.md.
 # rules:
 #   - match: 'debug_*'
 #     ignore: true
 #   - match: 'http_errors{service="checkout"}'
 #     direction: up
 #     severity: critical
+#     runbook: https://wiki.example.com/checkout
+#     min_deviation: {absolute: 5, relative: 0.2}
+#     for: 5m
+#     no_data: 15m
+#   - match: '{team="office-tools"}'
+#     sensitivity: 0.8
+#     timezone: Europe/Berlin
+#     seasons: [1d, 1w]
+#     calendar:
+#       - {date: 2027-12-25, name: Christmas}
+#       - {start: 2027-03-06 22:00, end: 2027-03-07 04:00}
+#       - {at: "02:00", lasts: 30m, days: [sun]}
+#   - match: 'cpu_usage_*'
+#     type: gauge
+#     valid_range: {min: 0, max: 100}
 ## `plugins` adds river anomaly detectors. They are slow, and relearn at each restart: see docs/library.md.
 #   - match: checkout_latency
 #     plugins:

@@ -4,7 +4,7 @@ A window is two arrays: `columns[dimension, slot]` of any numeric type, and `k_d
 a cache in which a negative entry means "not known". Ties enlarge a neighbourhood, as in the paper.
 
 Repeated values would give infinite densities, so distances have a floor: a point with `k` others
-within the floor is as dense as a point can be, and its factor is 1. Such points cost one scan.
+within the floor is as dense as a point can be, and its factor is 1. Such points cost part of one scan.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from monitor.core.jit import kernel, vector_kernel
 
 UNKNOWN = -1.0
 NOT_A_MEMBER = -1
+_STRETCH = 8
 
 
 @kernel
@@ -65,12 +66,10 @@ def window_lof(
 
     `floor` must be positive. The factor is 1 until the window holds more than `k` points.
     """
-    if count <= k:
+    if count <= k or _is_dense(columns, count, point, k, floor, member):
         return 1.0
     squares = np.empty(count, k_distances.dtype)
     _measure(columns, point, member, squares)
-    if _count_within(squares, floor * floor) >= k:
-        return 1.0
     neighbours, distances = _neighbourhood(squares, k)
     reach = _reach(columns, k_distances, neighbours, distances, k, floor, squares)
     reaches = np.full(len(neighbours), floor)
@@ -80,6 +79,21 @@ def window_lof(
             theirs, their_distances = _neighbourhood(squares, k)
             reaches[i] = _reach(columns, k_distances, theirs, their_distances, k, floor, squares)
     return outlier_factor(reach, reaches)
+
+
+@kernel
+def _is_dense(columns: NDArray, count: int, point: NDArray, k: int, floor: float, member: int) -> bool:
+    """Whether `k` others lie within the floor. An ordinary point finds them among the first few."""
+    near = 0
+    for first in range(0, count, _STRETCH):
+        for slot in range(first, min(first + _STRETCH, count)):
+            square = 0.0
+            for dimension in range(len(point)):
+                square += (float(columns[dimension, slot]) - point[dimension]) ** 2
+            near += square <= floor * floor and slot != member
+        if near >= k:
+            return True
+    return False
 
 
 @kernel

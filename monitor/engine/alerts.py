@@ -10,6 +10,7 @@ from monitor.core.events import Event, Kind, Resolution, Severity, incident_id
 from monitor.core.series import split_key
 
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+_PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
 _ENDINGS: dict[Resolution, str] = {
     "recovered": "is back to normal after {}",
     "new_normal": "has not recovered after {}; its present behaviour now counts as normal",
@@ -42,10 +43,17 @@ def readings(row: np.void) -> dict[str, float]:
 def figures(*numbers: float) -> list[str]:
     """With three digits, or as many more as it takes to tell the numbers apart."""
     for digits in range(3, 17):
-        texts = [f"{float(f'{number:.{digits}g}'):,.{max(digits, 12)}g}" for number in numbers]
+        texts = [_figure(float(f"{number:.{digits}g}"), max(digits, 12)) for number in numbers]
         if len(set(texts)) == len(set(numbers)):
             break
     return texts
+
+
+def _figure(number: float, digits: int) -> str:
+    for prefix, size in _PREFIXES.items():
+        if size <= abs(number) < 1000 * size:
+            return f"{number / size:.{digits}g}{prefix}"
+    return f"{number:,.{digits}g}"
 
 
 def _event(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **fields: Any) -> Event:

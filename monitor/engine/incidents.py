@@ -14,7 +14,7 @@ CALM = 0.7
 QUIET_POINTS = 20
 QUIET_TIME = 5 * MINUTE
 """An incident has recovered after both this many calm points and this long."""
-NEW_NORMAL_POINTS = 48
+NEW_NORMAL_POINTS = 30
 NEW_NORMAL_TIME = 8 * HOUR
 """What has lasted both this many points and this long is the new normal."""
 

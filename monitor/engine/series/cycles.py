@@ -36,6 +36,10 @@ def median(values: NDArray, scratch: NDArray) -> float:
     return (lower + scratch[middle]) / 2
 
 
+def finite_median(values: NDArray) -> float:
+    return float(median(values, np.empty(len(values))))
+
+
 @kernel
 def row_medians(matrix: NDArray) -> NDArray:
     medians, scratch = np.empty(len(matrix)), np.empty(matrix.shape[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.core.counters import is_counter
 from monitor.engine.alerts import figures
-from monitor.engine.series.features import JUMP, NOISE, SIGNED, SUSTAINED, VALUE
+from monitor.engine.series.features import JUMP, NOISE, SIGNED, VALUE
 from monitor.engine.series.score import departure
 
 _FEATURES = ("residual", "jump", "brief", "sustained", "range")
@@ -44,7 +44,7 @@ def _diagnosis(series: np.void) -> tuple[str, str]:
     strongest = max(manners, key=lambda name: evidence[name])
     if evidence[strongest] > departure(evidence):
         return manners[strongest]
-    if abs(ratios[JUMP]) > 1 and leader != SUSTAINED:
+    if leader == JUMP or abs(ratios[JUMP]) > 0.7 * abs(ratios[leader]):
         return sudden, f"it jumped far {side} the points just before it"
     shape = "drift" if evidence["lasting"] > evidence["loud"] else "shift"
     if leader == VALUE:

@@ -34,6 +34,7 @@ TRACKERS = np.dtype(
         ("usual_jitter", np.float64),
         ("last_value", np.float64),
         ("grain", np.float64),  # the smallest change seen
+        ("changing", np.float64),  # the share of points that differ from the one before
         ("zero_at", np.float64),  # the highest expected value at which 0 has come
         ("repeats", np.int32),  # -1 once standing still has become normal
     ],
@@ -90,6 +91,7 @@ def settle(trackers: Any, value: float, expected: float, points: int) -> None:
     trackers.swing += (abs(value - trackers.mean) - trackers.swing) / span
     trackers.usual_jitter += (trackers.jitter - trackers.usual_jitter) / span
     change = abs(value - trackers.last_value)
+    trackers.changing += ((change > 0) - trackers.changing) / span
     if change > 0 and not 0 < trackers.grain <= change:
         trackers.grain = change
     if value == 0:

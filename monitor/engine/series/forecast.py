@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.clock import DAY, WEEK
+from monitor.core.clock import DAY, HOUR, WEEK
 from monitor.core.jit import kernel
 
-LEVEL_TIME = DAY // 2
-LEVEL_POINTS = 48
+LEVEL_TIME = 8 * HOUR
+LEVEL_POINTS = 32
 """The level follows the series over the longer of these."""
 BURSTS = 4
 
@@ -36,6 +36,11 @@ MODEL = np.dtype(
     ],
     align=True,
 )
+
+
+def store_profile(profile: np.void, period: int, values: np.ndarray) -> None:
+    profile["period"], profile["bins"] = period, len(values)
+    profile["values"][: len(values)] = values
 
 
 @kernel
@@ -87,10 +92,10 @@ def follow_level(model: Any, time: int, residual: float, step: int) -> None:
 
 
 @kernel
-def burst_area(ring: Any, last: int, bins: int) -> float:
-    """The area of the bins that end at `last`, above the bin on either side of them."""
+def _burst_area(ring: Any, last: int, bins: int) -> float:
+    """The area of the bins that end at `last`, above the bin before them."""
     size = len(ring.values)
-    ground = (ring.values[(last - bins) % size] + ring.values[(last + 1) % size]) / 2
+    ground = ring.values[(last - bins) % size]
     area = 0.0
     for number in range(last - bins + 1, last + 1):
         area += ring.values[number % size] - ground
@@ -103,6 +108,6 @@ def missed_burst(model: Any, ring: Any) -> float:
     last = ring.newest - 1
     for burst in range(BURSTS):
         if model.burst_bins[burst] and last % (DAY // ring.width) == model.burst_last[burst]:
-            missing = 1 - burst_area(ring, last, model.burst_bins[burst]) / model.burst_area[burst]
+            missing = 1 - _burst_area(ring, last, model.burst_bins[burst]) / model.burst_area[burst]
             return missing if missing > 0 else 0.0
     return 0.0

@@ -1,5 +1,6 @@
 """The past that seasons are fitted on: rings of bins in local time."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,26 +40,70 @@ HISTORY = np.dtype(
 )
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Evenly spaced values: value i is the mean of the bin numbered `first + i`."""
+
+    first: int
+    width: int
+    values: NDArray[np.float64]
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.values)
+
+    @property
+    def span(self) -> int:
+        return len(self.values) * self.width
+
+    @property
+    def moments(self) -> NDArray[np.int64]:
+        return np.arange(self.first, self.end) * self.width + self.width // 2
+
+    def less(self, values: NDArray[np.float64]) -> "Grid":
+        return Grid(self.first, self.width, self.values - values)
+
+    def latest(self, span: int) -> "Grid":
+        skipped = max(len(self.values) - span // self.width, 0)
+        return Grid(self.first + skipped, self.width, self.values[skipped:])
+
+
+def grid_of(ring: np.void) -> Grid:
+    """A ring's finished bins, from the first that is known."""
+    values, newest, width = ring["values"], int(ring["newest"]), int(ring["width"])
+    split = newest % len(values)
+    ordered = np.concatenate([values[split + 1 :], values[:split]], dtype=np.float64)
+    known = np.isfinite(ordered)
+    ordered = ordered[known.argmax() :] if width and known.any() else ordered[:0]
+    return Grid(newest - len(ordered), width, ordered)
+
+
 def lay_grid(history: np.void, step: int, time: int, value: float) -> None:
-    """Choose bins that suit the step. What the rings hold is carried over to the new bins."""
-    widths = {"fine": _width(step, MINUTE), "coarse": _width(step, 15 * MINUTE)}
-    widths["jumps"] = widths["coarse"]
+    """Choose bins that suit the step. The values that the rings hold are carried over to the new bins."""
     if not history["coarse"]["width"]:
         history["anchor"] = value
-    old_origin = int(history["origin"])
-    history["origin"] = time % step - step // 2
-    for name, width in widths.items():
-        ring = history[name]
-        newest = (time - int(history["origin"])) // width
-        numbers = np.arange(newest - len(ring["values"]) + 1, newest + 1)
-        values = np.full(len(numbers), np.nan)
-        if ring["width"] and name != "jumps":
-            first, old = unrolled(ring)
-            centres = (first + np.arange(len(old)) + 0.5) * ring["width"] + old_origin
-            if len(old):
-                values = np.interp((numbers + 0.5) * width + history["origin"], centres, old, np.nan, np.nan)
-        ring["width"], ring["newest"], ring["count"] = width, newest, 0
-        ring["values"][numbers % len(numbers)] = values
+    origin = time % step - step // 2
+    for name, least in (("fine", MINUTE), ("coarse", 15 * MINUTE), ("jumps", 15 * MINUTE)):
+        ring, width = history[name], _width(step, least)
+        old = grid_of(ring) if ring["width"] and name != "jumps" else None
+        ring["width"], ring["newest"], ring["count"], ring["values"] = (
+            width,
+            (time - origin) // width,
+            0,
+            np.nan,
+        )
+        if old and len(old.values):
+            numbers = ring["newest"] - np.arange(len(ring["values"]))
+            times, old_times = (numbers + 0.5) * width + origin, old.moments + history["origin"]
+            ring["values"][numbers % len(numbers)] = np.interp(times, old_times, old.values, np.nan, np.nan)
+    history["origin"] = origin
+
+
+def move_anchor(history: np.void, offset: float) -> None:
+    """Keep the stored offsets small, and so precise, wherever the series goes."""
+    history["anchor"] += np.float32(offset)
+    for ring in ("fine", "coarse"):
+        history[ring]["values"] -= np.float32(offset)
 
 
 def _width(step: int, least: int) -> int:
@@ -68,18 +113,6 @@ def _width(step: int, least: int) -> int:
         return round(step / DAY) * DAY
     whole = (width for width in fitting[:3] if abs(width / step - round(width / step)) < 0.1)
     return next(whole, fitting[0])
-
-
-def unrolled(ring: np.void) -> tuple[int, NDArray[np.float64]]:
-    """The first known bin's number, and the finished bins from there on."""
-    values = ring["values"]
-    split = (int(ring["newest"]) + 1) % len(values)
-    ordered = np.concatenate([values[split:], values[:split]], dtype=np.float64)
-    if ring["count"] > 0:
-        ordered[-1] = np.nan
-    known = np.isfinite(ordered)
-    ordered = ordered[known.argmax() : -1] if known.any() else ordered[:0]
-    return int(ring["newest"]) - len(ordered), ordered
 
 
 @kernel

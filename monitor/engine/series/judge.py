@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.incidents import Change, advance_incident, incident_state
+from monitor.engine.incidents import CALM, Change, advance_incident, incident_state
 from monitor.engine.series.features import DOWN, RESIDUAL, SUSTAINED, UP, measure
 from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember
@@ -27,6 +27,7 @@ from monitor.engine.series.score import (
 
 LONE_POINT = 2.0
 """A lone point is rare at about this many reaches, since it shows in several features."""
+YOUNG_CAUTION = 1.0
 SETTLED_POINTS = 200
 SETTLED_TIME = 2 * DAY
 """Records mean little until the present normal has lasted both."""
@@ -58,7 +59,7 @@ def judge(series: Any, row: Any, moment: int, point: NDArray) -> Change:
     change = _decide(series, row, score, side)
     if not warm and row.state == State.NORMAL:
         row.state = State.LEARNING
-    change = learn(series, row, score, noise, point, change, excused != 0)
+    change = learn(series, row, score, point, change, excused != 0)
     row.firing = series.incident.firing
     return change
 
@@ -74,8 +75,9 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
     for dimension in range(DIMENSIONS):
         point[dimension] = UNIT * min(max(evidence.ratios[dimension], -1e6), 1e6)
     row.lof = local_outlier_factor(series.memory, point) if rule.use_lof else np.nan
-    row.iforest = isolation(series.memory, point) if rule.use_forest else np.nan
-    evidence.rare = consult(evidence.rare, row.lof, row.iforest)
+    decisive = evidence.loud * rule.sensitivity > CALM
+    row.iforest = isolation(series.memory, point, decisive) if rule.use_forest else np.nan
+    evidence.rare = consult(evidence.rare, row.lof, row.iforest) / _caution(series, row.time)
 
     evidence.missed = evidence.vanished = 0.0
     if rule.use_features:
@@ -95,11 +97,18 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
 
 
 @kernel
+def _caution(series: Any, time: int) -> float:
+    """Before a whole day has been seen twice, only what is this much rarer pages."""
+    return 1 + YOUNG_CAUTION * max(1 - (time - series.intake.first_time) / SETTLED_TIME, 0.0)
+
+
+@kernel
 def _draw_band(series: Any, row: Any, noise: float, below: float, above: float, score: float) -> None:
     """The values that a lone point could take without being anomalous."""
     spread, tails, unit = series.spread, series.tails, noise / series.rule.sensitivity
-    down = max(loud_size(spread, tails, RESIDUAL, DOWN), LONE_POINT * tails.reach[RESIDUAL, DOWN])
-    up = max(loud_size(spread, tails, RESIDUAL, UP), LONE_POINT * tails.reach[RESIDUAL, UP])
+    rare = LONE_POINT * _caution(series, row.time)
+    down = max(loud_size(spread, tails, RESIDUAL, DOWN), rare * tails.reach[RESIDUAL, DOWN])
+    up = max(loud_size(spread, tails, RESIDUAL, UP), rare * tails.reach[RESIDUAL, UP])
     row.lower, row.upper = row.expected - below - unit * down, row.expected + above + unit * up
     if not series.intake.negative:
         row.lower = max(row.lower, 0.0)

@@ -29,9 +29,9 @@ from monitor.engine.series.spread import follow_anomaly, follow_spread, refresh_
 from monitor.engine.series.tails import BLOCKS, clear_tails, close_full_block, observe, read_reach
 
 WARM_UP_POINTS = 24
-ONSET_POINTS = 12.0
+ONSET_POINTS = 32.0
 """The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
-ADMIT_POINTS = 1.0
+ADMIT_POINTS = 3.0
 ZERO_HABIT = 0.22
 """After three drops to 0, the next is judged like any other dip."""
 LEVEL_CLIP = 4.0
@@ -43,8 +43,8 @@ GAINS = np.array([1.0, 1.0, 0.45, 0.2, 1.0])
 GRAIN_REACH = 1.5
 GRAIN_SPREAD = 0.3
 """The least reach and spread, in the smallest changes that the series can make."""
-CONSTANT_GRAIN = 0.01
-"""A series that hardly ever changes is taken to move in steps of this share of its level."""
+RARELY, CONSTANT_GRAIN = 0.05, 0.01
+"""A series that changes at fewer than that share of points moves in steps of this share of its level."""
 SWING_GRAIN = 0.002
 """No change below this share of the series' usual swing counts, even if it has no noise at all."""
 LEAST_NOISE_REACH = 0.4
@@ -69,7 +69,7 @@ def is_warm(series: Any) -> bool:
 
 
 @kernel
-def learn(series: Any, row: Any, score: float, noise: float, point: NDArray, change: Change, excused: bool) -> Change:
+def learn(series: Any, row: Any, score: float, point: NDArray, change: Change, excused: bool) -> Change:
     """`change` is the incident's. It is given back, unless the series has reached a new normal.
 
     A point is `excused` if its residual was cut short because of last week; that would teach too much calm.
@@ -77,16 +77,16 @@ def learn(series: Any, row: Any, score: float, noise: float, point: NDArray, cha
     episode = advance_incident(series.episode, row.time, score, series.rule.hold)
     if episode == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
         if series.incident.firing:
-            change = Change.NEW_NORMAL
-        _accept_new_normal(series, row, noise)
+            change = Change.NONE if change == Change.FIRED else Change.NEW_NORMAL
+        _accept_new_normal(series, row)
     elif not excused:
-        _take_in(series, row, noise, point)
+        _take_in(series, row, point)
     series.trackers.last_value = row.value
     return change
 
 
 @kernel
-def _take_in(series: Any, row: Any, noise: float, point: NDArray) -> None:
+def _take_in(series: Any, row: Any, point: NDArray) -> None:
     trackers, tails, step = series.trackers, series.tails, series.intake.step
     warm, disturbed = is_warm(series), is_disturbed(series.episode)
     series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
@@ -100,8 +100,11 @@ def _take_in(series: Any, row: Any, noise: float, point: NDArray) -> None:
     if disturbed:
         follow_anomaly(series.spread, trackers.features, series.episode.points)
         return
-    residual, limit = trackers.features[RESIDUAL], LEVEL_CLIP * series.spread.size[RESIDUAL] if warm else np.inf
-    follow_level(series.model, row.time, noise * min(max(residual, -limit), limit), step)
+    residual, limit = (
+        trackers.features[RESIDUAL],
+        LEVEL_CLIP * series.spread.size[RESIDUAL] if warm else np.inf,
+    )
+    follow_level(series.model, row.time, min(max(residual, -limit), limit), step)
     settle(trackers, row.value, row.expected, series.points)
     if (close_full_block(tails, step) or not warm) and is_warm(series):
         recalibrate(series)
@@ -114,7 +117,7 @@ def recalibrate(series: Any) -> None:
     """Read the yardsticks again. Their floors follow from how finely the series can move."""
     trackers, count = series.trackers, one_count(series.intake)
     grain = count or trackers.grain
-    if series.trackers.usual_jitter <= grain / 20:
+    if trackers.changing < RARELY:
         grain = max(CONSTANT_GRAIN * abs(trackers.mean), grain)
     grain = max(grain, SWING_GRAIN * trackers.swing, 1e-30)
     floors = np.empty(FEATURES)
@@ -132,8 +135,6 @@ def forget_errors(series: Any, error: float) -> None:
     spread, tails, jumps = series.spread, series.tails, series.history.jumps
     point_error = UNSEEN * error * np.sqrt(max(jumps.width / series.intake.step, 1.0))
     shrink = min(point_error / max(np.sqrt(spread.square[JUMP]), 1e-30), 1.0)
-    if shrink < 1:  # the season's own slopes were taken for jumps
-        jumps.values[:] = np.nan
     for feature in (JUMP, RESIDUAL, BRIEF, SUSTAINED):
         gain, margin = (shrink, 0.0) if feature == JUMP else (GAINS[feature], error)
         if feature <= JUMP:
@@ -151,7 +152,7 @@ def forget_errors(series: Any, error: float) -> None:
 
 
 @kernel
-def _accept_new_normal(series: Any, row: Any, noise: float) -> None:
+def _accept_new_normal(series: Any, row: Any) -> None:
     """Move the level to where the series now is, and allow it to vary as it has since it moved."""
     trackers, spread = series.trackers, series.spread
     close_incident(series.episode)

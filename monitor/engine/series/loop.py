@@ -90,7 +90,7 @@ def run(
             if series.rule.plugged and not series.rule.muted and series.asked_at != row.time:
                 series.asked_at, row.score, row.value = row.time, row.value - row.expected, raw
                 return position, Need.PLUGIN.value
-        series.new_step = take_in(series.intake, row.time, raw)
+        series.new_step |= take_in(series.intake, row.time, raw)
         change = Change.NONE
         if fates[at] == Fate.SCORED:
             change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, point)
@@ -135,10 +135,11 @@ def _prepare(series: Any, row: Any, due: int) -> Need:
         return Need.WAKING
     if row.time >= series.rule.until:
         return Need.SCHEDULE
-    if series.new_step:
-        return Need.NEW_STEP
-    if series.check_at <= row.time and series.episode.points == 0:
-        return Need.REFIT
+    if series.episode.points == 0 and series.incident.points == 0:  # the model stands still in an anomaly
+        if series.new_step:
+            return Need.NEW_STEP
+        if series.check_at <= row.time:
+            return Need.REFIT
     if series.asked_at != row.time and reconsider_kind(series.intake, row.value):
         return Need.NEW_KIND
     return Need.NOTHING

@@ -17,12 +17,13 @@ WINDOW = 768
 DIMENSIONS = 5
 UNIT = 1024.0
 """One reach, in the window's 16-bit integers."""
-NOTABLE = 1.0
-FARTHEST = 4.0
+NOTABLE = 0.9
+FARTHEST = 2.0
 NEIGHBOURS = 3.0
-FLOOR = 0.6
+FLOOR = 0.5
 MAX_STRIDE = 32
 TREES, HEIGHT, SAMPLE = 20, 6, 96
+FEW_TREES = 2
 REBUILD_AFTER = 64
 """The forest is rebuilt when this many points have entered the window, or a quarter of a young one."""
 
@@ -48,8 +49,10 @@ def local_outlier_factor(memory: Any, point: NDArray) -> float:
 
 
 @kernel
-def isolation(memory: Any, point: NDArray) -> float:
-    return forest_score(memory.features, memory.splits, memory.sizes, point, True)
+def isolation(memory: Any, point: NDArray, exact: bool) -> float:
+    """The forest's score or, where it cannot decide anything, an estimate from a few trees."""
+    trees = TREES if exact else FEW_TREES
+    return forest_score(memory.features[:trees], memory.splits[:trees], memory.sizes[:trees], point, True)
 
 
 @kernel

@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel
 from monitor.engine.series.features import DOWN, FROZEN, JUMP, NOISE, RESIDUAL, SIGNED, SUSTAINED, UP
 
-LOUD = np.array([5.8, 15.0])
+LOUD = np.array([5.0, 14.0])
 """How many spreads are loud, for the residual and for the jump."""
 LOUD_DOWN = 1.2
 """A fall must be this much larger than a rise."""
-DWARFED = 0.065
-DWARFED_REACHES = 4.0
+DWARFED = 0.05
+DWARFED_REACHES = 5.0
 """What is below this share of a recent incident is not loud, unless it is this many reaches."""
-RARE = np.array([3.3, 2.2, 2.0, 2.0, 3.6])
+RARE = np.array([3.3, 1.9, 2.3, 2.1, 3.0])
 """For each signed feature, how many reaches are rare."""
-LOF_POWER = 0.15
-TYPICAL_LOF = 2.5
-FOREST_POWER = 1.0
+LOF_POWER = 0.25
+TYPICAL_LOF = 2.2
+FOREST_POWER = 1.2
 TYPICAL_ISOLATION = 0.75
 """The detectors raise or lower rarity by these powers of their score over its value at the threshold."""
 LASTING = 3.0

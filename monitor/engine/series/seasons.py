@@ -1,47 +1,25 @@
 """Finding a cycle in a history, testing it on cycles that it has not seen, and fitting it with STL."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
+from scipy import fft, ndimage
 
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.engine.series.cycles import consensus, holdout_errors, row_medians, smoothed
+from monitor.engine.series.cycles import consensus, finite_median, holdout_errors, row_medians, smoothed
+from monitor.engine.series.history import Grid
 
 Values = NDArray[np.float64]
 
 MAX_CYCLES = 14
 HELD_OUT = 7
+SEASONAL = 15
+"""STL's seasonal window, in cycles."""
 OUTLIER = 4.0
 """In median deviations from the other cycles. What lies beyond is replaced before STL sees it."""
 LEAST_CORRELATION = 0.3
 _ROUND_PERIODS = (DAY, HOUR, 30 * MINUTE, 15 * MINUTE, 5 * MINUTE, MINUTE)
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Evenly spaced values: value i is the mean of the bin numbered `first + i`."""
-
-    first: int
-    width: int
-    values: Values
-
-    @property
-    def span(self) -> int:
-        return len(self.values) * self.width
-
-    @cached_property
-    def moments(self) -> NDArray[np.int64]:
-        return (self.first + np.arange(len(self.values))) * self.width + self.width // 2
-
-    def less(self, values: Values) -> "Grid":
-        return Grid(self.first, self.width, self.values - values)
-
-    def latest(self, span: int) -> "Grid":
-        skipped = max(len(self.values) - span // self.width, 0)
-        return Grid(self.first + skipped, self.width, self.values[skipped:])
 
 
 class Folded:
@@ -50,7 +28,7 @@ class Folded:
     def __init__(self, grid: Grid, period: int, max_bins: int) -> None:
         self.period, bins = period, min(round(period / grid.width), max_bins)
         cycles = min(grid.span // period, MAX_CYCLES)
-        end = (grid.first + len(grid.values)) * grid.width * bins // period
+        end = grid.end * grid.width * bins // period
         self._shift = end % bins
         if bins * grid.width == period:
             values = grid.values[-cycles * bins :]
@@ -87,7 +65,7 @@ class Folded:
         bins = self.matrix.shape[1]
         usual = consensus(self.matrix, -1)
         deviation = np.abs(self.matrix - usual)
-        limit = OUTLIER * row_medians(deviation[deviation > 0].reshape(1, -1))[0]
+        limit = OUTLIER * finite_median(deviation[deviation > 0])
         clean = np.where(deviation <= limit, self.matrix, usual)
         # Outliers and gaps are gone, so one plain pass does what several robust ones would.
         jump = max(bins // 4, 1)
@@ -105,9 +83,6 @@ class Folded:
         return np.roll(smoothed(cycle - cycle.mean(), reach), self._shift)
 
 
-SEASONAL = 15
-
-
 def _trend(matrix: Values) -> Values:
     """A broken line through the cycles' medians. Its ends go on at the usual slope."""
     cycles, bins = matrix.shape
@@ -116,7 +91,7 @@ def _trend(matrix: Values) -> Values:
     if len(known) == 0:
         return np.zeros_like(matrix)
     levels = levels[known]
-    slope = row_medians((np.diff(levels) / np.diff(known))[None])[0] if len(known) > 1 else 0.0
+    slope = finite_median(np.diff(levels) / np.diff(known)) if len(known) > 1 else 0.0
     places = (np.arange(cycles * bins) + 0.5) / bins - 0.5
     return (np.interp(places, known, levels - slope * known) + slope * places).reshape(cycles, bins)
 
@@ -128,9 +103,9 @@ def likely_period(grid: Grid, shortest: int, longest: int) -> int | None:
     known = np.isfinite(values)
     if last < first or known.sum() < 24:
         return None
-    values = np.interp(np.arange(count), np.flatnonzero(known), values[known])
-    sums = np.cumsum(np.pad(values, (last // 2 + 1, last // 2), "edge"))
-    values = values - (sums[-count:] - sums[:count]) / (last // 2 * 2 + 1)  # leaves out what is slower
+    if not known.all():
+        values = np.interp(np.arange(count), np.flatnonzero(known), values[known])
+    values = values - ndimage.uniform_filter1d(values, last | 1, mode="nearest")  # leaves out what is slower
     size = np.abs(values)
     limit = np.partition(size, -count // 100 - 1)[-count // 100 - 1]
     if limit <= 0:

@@ -16,7 +16,7 @@ from monitor.engine.series.features import DOWN, FEATURES, RESIDUAL, SIGNED, UP
 
 BLOCKS = 64
 FIRST_BLOCK_POINTS = 4
-BLOCK_POINTS = 16
+BLOCK_POINTS = 12
 BLOCK_TIME = 6 * HOUR
 """Blocks stop growing once they span both this many points and this long."""
 REACH_FROM = 0.15
@@ -29,7 +29,7 @@ SHORT_BLOCK_POWER = 0.16
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
 SKEW_FROM = 2.5
 SKEW_MOST = 4.0
-SKEW_POWER = 0.3
+SKEW_POWER = 0.7
 OTHER_SIDE = 0.3
 """Each side reaches at least this share of the other, which may just have had its turn first."""
 

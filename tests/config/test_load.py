@@ -1,0 +1,72 @@
+"""Reading the configuration, and what is said about a wrong one."""
+
+import pytest
+
+from monitor.config.load import load_settings
+from monitor.config.rules import policy_for
+from monitor.core.clock import HOUR
+from monitor.core.errors import MonitorError
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **overrides):
+        (tmp_path / "monitor.yaml").write_text(text)
+        return load_settings(tmp_path / "monitor.yaml", overrides)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sensitivty: 2", "unknown key `sensitivty`; did you mean `sensitivity`?"),
+        ("rules: [{match: a, direction: sideways}]", "'sideways' at `rules[0].direction`"),
+        ("rules: [{for: 5}]", "'5' is not a duration"),
+        ("rules: [{timezone: Mars/Olympus}]", "unknown time zone 'Mars/Olympus'"),
+        ("rules: [{match: 'cpu{'}]", "is not a matcher"),
+        ("rules: [{seasons: [5h, 1d]}]", "must divide the longest"),
+        ("rules: [{valid_range: {min: 1, max: 0}}]", "min below max"),
+        ("rules: [{calendar: [{start: 2024-01-02}]}]", "`start` and `end`"),
+        ("rules: [{calendar: [{start: 2024-01-02, end: 2024-01-01}]}]", "end after it starts"),
+        ("sensitivity: 0", "`sensitivity`"),
+        ("sensitivity: 1\nsensitivity: 2", "line 2: `sensitivity` is given twice"),
+        ("- a", "the top level must be a mapping"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(load, text, message):
+    with pytest.raises(MonitorError) as error:
+        load(text)
+
+    assert message in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_a_syntax_error_does_not_quote_the_secret_on_its_line(load):
+    with pytest.raises(MonitorError, match="line 2") as error:
+        load("alerts:\n  webhook: https://h/hunter2: x")
+
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_flag_overrides_the_file_and_an_absent_one_does_not(load):
+    text = "sensitivity: 2\nlimits: {series: 5, labels: 6}"
+
+    settings = load(text, **{"sensitivity": None, "limits.series": 7})
+
+    assert (settings.sensitivity, settings.limits.series, settings.limits.labels) == (2, 7, 6)
+
+
+def test_later_rules_win_and_calendars_add_up(load):
+    settings = load(
+        """
+        rules:
+          - {severity: info, for: 1h, calendar: [{date: 2024-12-25}]}
+          - {match: cpu, severity: critical, calendar: [{at: 02:30, lasts: 1h}]}
+          - {match: disk, for: 2h}
+        """
+    )
+
+    policy = policy_for(settings.rules, "cpu", {})
+
+    assert (policy.severity, policy.hold, len(policy.calendar)) == ("critical", HOUR, 2)
