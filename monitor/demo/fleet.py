@@ -60,9 +60,9 @@ _FAULTS = (
         lambda healthy, _: 12 * healthy + 300,
     ),
     Fault(
-        "a payment provider fails and orders halve",
+        "a payment provider fails and most orders are lost",
         Matcher("orders_per_minute"),
-        lambda healthy, _: np.round(0.5 * healthy),
+        lambda healthy, _: np.round(0.15 * healthy),
     ),
     Fault(
         "a cold cache slows search",
