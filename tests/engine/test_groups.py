@@ -109,6 +109,18 @@ def test_the_same_divergence_pages_each_time():
     assert np.allclose(rows_paged(together(table)), starts, atol=5)
 
 
+def test_an_outage_of_all_channels_is_one_incident_and_pages_again_another_day():
+    chance = random()
+    table = 100 + 40 * daily(ROWS) + 2 * wander(chance, ROWS) + chance.normal(size=(ROWS, 6))
+    starts = [900, 1150, 1400]
+    for start in starts:
+        table[start : start + 36] *= 0.2
+    outcome = together(table)
+    assert rows_paged(outcome) == starts
+    ends = [outcome.offset(outcome.end_of(page).ends_at) // STEP for page in outcome.pages()]
+    assert all(end >= start + 36 for start, end in zip(starts, ends, strict=True))
+
+
 def test_a_relation_that_changes_for_good_becomes_the_new_normal():
     table = pair(diverge=False)
     table[1000:, 0] += 20

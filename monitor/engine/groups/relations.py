@@ -22,7 +22,7 @@ AVERAGED_GAIN = np.sqrt((2 - AVERAGING) / AVERAGING)
 """Gives the average of independent departures a standard deviation of 1."""
 LEAST_LIMIT = 6.5
 """In standard deviations."""
-LEAST_GAP, LEAST_SHARE = 0.4, 0.1
+LEAST_GAP, LEAST_SHARE = 0.4, 0.25
 """Of the view's scale and the level's. Tight relations drift by many deviations that mean nothing."""
 LONE_FRAME = 4.0
 """A departure counts when two frames in a row show it, or one shows so many times as much."""
