@@ -21,7 +21,7 @@ KINDS = {
 def measure(quick):
     steps = 300 if quick else 3000
     for tree in ({}, *KINDS.values()):
-        _score(tree, _batches(1, 4, 100))
+        _score(tree, _batches(1, 20, steps))  # compiles
     for units, members in ((2, 20), (20, 20), (2, 200)):
         batches = _batches(units, members, steps)
         alone = cpu_time(lambda batches=batches: _score({}, batches))

@@ -19,14 +19,13 @@ from monitor.engine.composite.members import (
     may_calibrate,
     may_learn,
     needs_attention,
-    refusal,
     show_distance,
     take_reading,
 )
 from monitor.engine.composite.tail import observe, update_limit
 from monitor.engine.incidents import Change, is_disturbed
 from monitor.engine.series.intake import take_in
-from monitor.engine.series.loop import Fate
+from monitor.engine.series.loop import Fate, refusal
 
 WINDOW = MINUTE
 LIMIT_EVERY = 60

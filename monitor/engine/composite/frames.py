@@ -18,11 +18,10 @@ from monitor.engine.composite.members import (
     Need,
     hear,
     needs_attention,
-    refusal,
     take_reading,
 )
 from monitor.engine.series.intake import take_in
-from monitor.engine.series.loop import Fate
+from monitor.engine.series.loop import Fate, refusal
 
 SPAN = 0.9
 """A frame spans less than this share of a step, which leaves room for jitter."""

@@ -10,9 +10,10 @@ from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.incidents import INCIDENT, Change, advance_incident, incident_state, is_disturbed
+from monitor.engine.policy import RULE_FIELDS
 from monitor.engine.schedule import FOREVER
 from monitor.engine.series.intake import INTAKE, reading, take_in
-from monitor.engine.series.loop import LARGEST_VALUE, SILENCE_STEPS, SILENCE_TIME, Fate
+from monitor.engine.series.loop import SILENCE_STEPS, SILENCE_TIME
 
 UNKNOWN, NO_ROOM = -1, -2
 """In place of a member's slot."""
@@ -34,24 +35,8 @@ POINT = np.dtype(
     align=True,
 )
 
-RULE = np.dtype(
-    [
-        ("sensitivity", np.float64),
-        ("min_absolute", np.float64),
-        ("min_relative", np.float64),
-        ("lowest", np.float64),
-        ("highest", np.float64),
-        ("hold", np.int64),
-        ("offset", np.int64),
-        ("until", np.int64),  # when `offset` and `muted` run out
-        ("direction", np.int8),
-        ("muted", np.bool_),
-    ],
-    align=True,
-)
-
 _SUBJECT = [
-    ("rule", RULE),
+    ("rule", np.dtype(RULE_FIELDS, align=True)),
     ("incident", INCIDENT),
     ("intake", INTAKE),
     ("due", np.int64),  # when silence next calls for attention; a unit's is never later than its members'
@@ -81,17 +66,6 @@ def needs_attention(head: Any, members: NDArray, slot: int, time: int) -> bool:
     if time > head.due or time >= head.rule.until or slot == UNKNOWN:
         return True
     return slot >= 0 and time >= members[slot].rule.until
-
-
-@kernel
-def refusal(member: Any, point: Any) -> int:
-    intake = member.intake
-    if intake.received and point.time <= intake.last_time:
-        return Fate.DUPLICATE.value if point.time == intake.last_time else Fate.LATE.value
-    value = reading(intake, point.time, point.value)
-    if abs(point.value) > LARGEST_VALUE or value < member.rule.lowest or value > member.rule.highest:
-        return Fate.OUT_OF_RANGE.value
-    return Fate.SCORED.value
 
 
 @kernel

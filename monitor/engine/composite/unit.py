@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import MinDeviation, Policy, Rule, ValidRange, policy_for
+from monitor.config.rules import Policy, Rule, policy_for
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
@@ -23,14 +23,14 @@ from monitor.core.series import split_key
 from monitor.engine import alerts
 from monitor.engine.composite.members import NO_ROOM, UNKNOWN, Need
 from monitor.engine.incidents import Change, close_incident
+from monitor.engine.policy import write_rule
 from monitor.engine.schedule import FOREVER, period_at
-from monitor.engine.series.loop import KEEP_AT_LEAST, KEEP_AT_MOST
+from monitor.engine.series.loop import KEEP_AT_LEAST, KEEP_AT_MOST, SILENCE_STEPS
 
 HEAD = -1
 """In place of a slot: the unit itself."""
 NAMED, WORDED = 10, 3
 """The most contributors that an event ranks, and that its summary gives figures for."""
-_DIRECTIONS = {"up": 1, "down": -1}
 _EVERYTHING = Matcher("*")
 
 
@@ -278,13 +278,8 @@ class Unit(ABC):
 
     def _apply_policy(self, slot: int) -> None:
         record, policy = self._record(slot), self._policy(slot)
-        rule, intake = record["rule"], record["intake"]
-        least, valid = policy.min_deviation or MinDeviation(), policy.valid_range or ValidRange()
-        rule["sensitivity"] = self.settings.sensitivity * (policy.sensitivity or 1.0)
-        rule["min_absolute"], rule["min_relative"] = least.absolute, least.relative
-        rule["lowest"], rule["highest"] = valid.min, valid.max
-        rule["direction"] = _DIRECTIONS.get(policy.direction or "", 0)
-        rule["hold"], rule["until"] = policy.hold or 0, NEVER
+        intake = record["intake"]
+        write_rule(record["rule"], policy, self.settings.sensitivity)
         if policy.type and slot != HEAD:
             record["restarted"] |= (intake["kind"] >= Kind.COUNTER) != (policy.type == "counter")
             intake["kind"] = Kind.COUNTER if policy.type == "counter" else Kind.GAUGE
@@ -295,7 +290,7 @@ class Unit(ABC):
         lived = member["intake"]["last_time"] - member["intake"]["first_time"]
         keep = KEEP_AT_MOST if member["intake"]["received"] < 2 else min(lived, KEEP_AT_MOST)
         member["live"] = False
-        member["due"] = at + max(keep, self.shortest_keep, 30 * member["intake"]["step"])
+        member["due"] = at + max(keep, self.shortest_keep, 3 * SILENCE_STEPS * member["intake"]["step"])
         self.heads["live"] -= 1
         for subject in self._silenced_with(slot):
             self._resolve(subject, at, "data_stopped", result)

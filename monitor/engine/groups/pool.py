@@ -18,7 +18,7 @@ from monitor.engine.composite.unit import Delivery
 from monitor.engine.groups.unit import GroupUnit
 from monitor.engine.series.pool import SeriesPool
 
-_FORECAST_ALL = Rule(ignore=False, categories=())
+_FORECAST_ALL = Rule(ignore=False, categories=(), plugins=())
 
 
 class GroupPool(CompositePool[GroupUnit]):

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config.rules import MinDeviation, Policy, ValidRange
+from monitor.config.rules import Policy
 from monitor.config.settings import Settings
-from monitor.core.clock import NEVER, format_duration
+from monitor.core.clock import format_duration
 from monitor.core.counters import Kind, is_counter
 from monitor.core.events import Kind as EventKind
 from monitor.core.events import Resolution
 from monitor.core.scores import Result
 from monitor.engine import alerts
 from monitor.engine.incidents import close_incident
+from monitor.engine.policy import write_rule
 from monitor.engine.schedule import period_at
 from monitor.engine.series import refit
 from monitor.engine.series.explain import explain
@@ -21,7 +22,6 @@ from monitor.engine.series.tails import clear_tails
 
 INCIDENTS: dict[EventKind, str] = {"anomaly": "incident", "no_data": "silence"}
 """The field of the record that holds each kind of incident."""
-_DIRECTIONS = {"up": 1, "down": -1}
 _DECLARED = {"counter": Kind.COUNTER, "gauge": Kind.GAUGE}
 
 
@@ -34,15 +34,9 @@ class Case:
     def adopt_policy(self, settings: Settings) -> None:
         """Write the policy into the record, for compiled code to read."""
         series, policy, rule = self.series, self.policy, self.series["rule"]
-        least, valid = policy.min_deviation or MinDeviation(), policy.valid_range or ValidRange()
-        rule["sensitivity"] = settings.sensitivity * (policy.sensitivity or 1.0)
-        rule["min_absolute"], rule["min_relative"] = least.absolute, least.relative
-        rule["lowest"], rule["highest"] = valid.min, valid.max
-        rule["hold"], rule["no_data"] = policy.hold or 0, policy.no_data or 0
-        rule["direction"] = _DIRECTIONS.get(policy.direction or "", 0)
+        write_rule(rule, policy, settings.sensitivity)
         rule["use_lof"], rule["use_forest"] = "lof" in settings.detectors, "iforest" in settings.detectors
         rule["use_features"] = "features" in settings.detectors
-        rule["until"] = NEVER
         if series["intake"]["received"]:  # a new time zone must not shift the seasons already learned
             offset = period_at(policy, int(series["intake"]["last_time"])).offset
             series["history"]["origin"] += offset - rule["offset"]

@@ -70,7 +70,7 @@ def run(
         row = rows[at]
         slot = slots[row.series]
         series = fleet[slot]
-        fates[at] = _refusal(series, row)
+        fates[at] = refusal(series, row)
         if fates[at] != Fate.SCORED:
             continue
         need = _prepare(series, row, due[slot])
@@ -115,7 +115,7 @@ def next_due(series: Any) -> int:
 
 
 @kernel
-def _refusal(series: Any, row: Any) -> int:
+def refusal(series: Any, row: Any) -> int:
     if not np.isfinite(row.value):
         return Fate.NOT_FINITE.value
     intake = series.intake

@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitor.engine.incidents import INCIDENT
+from monitor.engine.policy import RULE_FIELDS
 from monitor.engine.series.features import TRACKERS
 from monitor.engine.series.forecast import MODEL
 from monitor.engine.series.history import HISTORY
@@ -17,17 +18,7 @@ LAYOUT_VERSION = 1
 
 RULE = np.dtype(
     [
-        ("sensitivity", np.float64),
-        ("min_absolute", np.float64),
-        ("min_relative", np.float64),
-        ("lowest", np.float64),
-        ("highest", np.float64),
-        ("hold", np.int64),
-        ("no_data", np.int64),
-        ("offset", np.int64),  # local time less UTC
-        ("until", np.int64),  # when `offset` and `muted` must be looked up again
-        ("muted", np.bool_),
-        ("direction", np.int8),  # 1 up, -1 down, 0 both
+        *RULE_FIELDS,
         ("plugged", np.bool_),
         ("use_lof", np.bool_),
         ("use_forest", np.bool_),

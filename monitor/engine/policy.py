@@ -1,0 +1,32 @@
+"""A policy in the form that compiled code reads, for any kind of unit."""
+
+import numpy as np
+
+from monitor.config.rules import MinDeviation, Policy, ValidRange
+from monitor.core.clock import NEVER
+
+RULE_FIELDS = [
+    ("sensitivity", np.float64),
+    ("min_absolute", np.float64),
+    ("min_relative", np.float64),
+    ("lowest", np.float64),
+    ("highest", np.float64),
+    ("hold", np.int64),
+    ("no_data", np.int64),
+    ("offset", np.int64),  # local time less UTC
+    ("until", np.int64),  # when `offset` and `muted` must be looked up again
+    ("muted", np.bool_),
+    ("direction", np.int8),  # 1 up, -1 down, 0 both
+]
+_DIRECTIONS = {"up": 1, "down": -1}
+
+
+def write_rule(rule: np.void, policy: Policy, sensitivity: float) -> None:
+    """Fill a record of `RULE_FIELDS`. Its schedule is looked up again at the next point."""
+    least, valid = policy.min_deviation or MinDeviation(), policy.valid_range or ValidRange()
+    rule["sensitivity"] = sensitivity * (policy.sensitivity or 1.0)
+    rule["min_absolute"], rule["min_relative"] = least.absolute, least.relative
+    rule["lowest"], rule["highest"] = valid.min, valid.max
+    rule["hold"], rule["no_data"] = policy.hold or 0, policy.no_data or 0
+    rule["direction"] = _DIRECTIONS.get(policy.direction or "", 0)
+    rule["until"] = NEVER
