@@ -20,6 +20,7 @@ from monitor.daemon.control import Control
 from monitor.daemon.feed import Feed
 from monitor.daemon.leader import Leader
 from monitor.daemon.meters import Meters
+from monitor.daemon.outage import Outage
 from monitor.daemon.parts import open_feed, open_store, reloaded
 from monitor.daemon.scorer import Scorer
 from monitor.export import Board, Health, Hooks, Server
@@ -62,6 +63,7 @@ class Daemon:
         self._registry = CollectorRegistry()
         self._meters = Meters(self._registry)
         self._board = Board(settings)
+        self._outage = Outage(settings)
         with ExitStack() as parts:
             self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
             parts.callback(self.store.close)
@@ -191,7 +193,9 @@ class Daemon:
         return self._feed or open_feed(self.settings, self.store, self._meters, checkpoint, cursor)
 
     def _lead(self) -> None:
-        leader = Leader(self.settings, self.store, self._open_feed, self._meters, self._registry, self._keys)
+        leader = Leader(
+            self.settings, self.store, self._open_feed, self._outage, self._meters, self._registry, self._keys
+        )
         self.leader = leader
         inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
         self._board.restore(inherited)
@@ -227,7 +231,7 @@ class Daemon:
             self._meters.reloads.labels("refused").inc()
             return
         self.settings = settings
-        for part in (self._board, self._server, self.leader):
+        for part in (self._board, self._server, self._outage, self.leader):
             if part:
                 part.reconfigure(settings)
         self._each_scorer(lambda scorer: scorer.reconfigure(settings))
@@ -286,7 +290,7 @@ class Daemon:
                         )
                     )
                     if since := alarms.silent_since:
-                        leader.outage.note(since)
+                        self._outage.note(since)
                     meters.clock.set(max(0, leader.scored) / SECOND)
             meters.lag.set(leader.lag / SECOND if leader else 0)
             meters.broker_up.set(

@@ -38,6 +38,7 @@ class Leader:
         settings: Settings,
         store: Store,
         open_feed: OpenFeed,
+        outage: Outage,
         meters: Meters,
         registry: CollectorRegistry,
         live_keys: Callable[[], Iterable[str]],
@@ -60,7 +61,7 @@ class Leader:
             self.close = parts.pop_all().close
         self.scored = self.limited_at = NEVER
         """The clock up to which every shard is scored, and when any last refused a series."""
-        self.outage = Outage(settings)
+        self._outage = outage
         self._clock = max(progress.clock for progress in journal.progresses())
         self._level_at: int | None = None
         self._caught_up_at: int | None = None
@@ -115,7 +116,6 @@ class Leader:
         self.feed.reconfigure(settings)
         self._shaper.reconfigure(settings)
         self._router = Router(settings, self._shards)
-        self.outage.reconfigure(settings)
         self._checkpoint_due = NEVER
 
     def save(self) -> None:
@@ -123,7 +123,7 @@ class Leader:
 
     def _log(self, batch: Batch) -> None:
         caught_up = self.feed.flow.caught_up
-        if resuming := self.outage.covers(batch, self._clock):
+        if resuming := self._outage.covers(batch, self._clock):
             batch = replace(batch, clock=self._clock)
         if len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None):
             flags = Entry(caught_up=caught_up, resuming=resuming)

@@ -40,7 +40,7 @@ def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
 
 
 def _see_out(daemon: Daemon) -> None:
-    """A Kafka transaction waits for a dead broker without end. Leaving it is as safe as any crash."""
+    """Each shard would wait out a dead broker in turn. Leaving is as safe as any crash."""
     asked = steady_clock()
     log.info("stopping")
     daemon.stop()

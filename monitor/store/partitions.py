@@ -19,6 +19,8 @@ _PART_BYTES = 900_000
 _PART, _PARTS, _TAG = "part", "parts", "tag"
 _PATIENCE = 6
 """In time-outs: how long a read may get nothing."""
+_COMMIT_PATIENCE = 3
+_NUDGE = 200
 
 
 class Write(NamedTuple):
@@ -52,6 +54,7 @@ class Writer:
     def __init__(self, kafka: Kafka, role: str) -> None:
         self.busy_since: int | None = None
         self._doing = f"write as {kafka.group}-{role}"
+        self._timeout = kafka.timeout
         self._lock = threading.Lock()
         self._failure: str | None = None
         self._producer = connect(
@@ -79,7 +82,7 @@ class Writer:
                     self._producer.begin_transaction()
                     for write in writes:
                         self._send(write)
-                    self._producer.commit_transaction()
+                    self._commit()
             except MonitorError as error:
                 self._failure = str(error)
                 raise
@@ -93,6 +96,16 @@ class Writer:
     def close(self) -> None:
         self._failure = self._failure or "the writer is closed"
         close_producer(self._producer)
+
+    def _commit(self) -> None:
+        """The client's own commit has no time-out, and after a broker's restart may sleep for minutes."""
+        commit = self._producer._transaction_manager.begin_commit()
+        deadline = steady_clock() + _COMMIT_PATIENCE * self._timeout
+        while steady_clock() < deadline:
+            self._producer._sender.wakeup()
+            if commit.wait(_NUDGE):
+                return
+        raise Lost(f"could not {self._doing}: the commit was not answered")
 
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""
