@@ -31,7 +31,7 @@ def test_one_slow_host_among_thirty_pages_during_a_surge_and_the_surge_does_not(
     outcome = fleet(table)
     [page] = outcome.pages()
     assert (page.series, page.labels, rows_paged(outcome, MINUTE)) == (peer(7), {"host": "7"}, [START + 2])
-    assert 'latency{host="7"} has stayed above its 29 peers' in page.summary
+    assert f"{peer(7)} has stayed above its 29 peers" in page.summary
     assert page.lower < 300 * sizes[7] < page.upper < page.value
     assert outcome.end_of(page).resolution == "recovered"
 

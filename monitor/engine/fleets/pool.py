@@ -60,7 +60,7 @@ class FleetUnit(Unit):
         value, lower, upper = figures(float(row["value"]), float(row["lower"]), float(row["upper"]))
         unit, side = "/s" if is_counter(peer["intake"]) else "", "above" if departure > 0 else "below"
         return {
-            "summary": f"Outlier: {self.keys[slot]} has stayed {side} its {others} peers. "
+            "summary": f"Outlier: {self.shown_key(slot)} has stayed {side} its {others} peers. "
             f"It is {value}{unit}; going by them, expected {lower} to {upper}{unit}.",
             "shape": "outlier",
             "detectors": {"sequential": round(abs(departure), 3)},

@@ -94,7 +94,7 @@ class GroupUnit(Unit):
             value, expected = figures(channel["value"], channel["predicted" if diverged else "expected"])
             findings.append(f"{self._short_name(place)} is {value}, {source} {expected}")
         if len(ranked) > WORDED:
-            findings.append(f"{len(ranked) - WORDED} more are off")
+            findings.append(f"and {len(ranked) - WORDED} more")
         opening = "Divergence" if diverged else "Unusual combination"
         seen = {"lof": row["lof"], "iforest": row["iforest"], "mahalanobis": head["mahalanobis"]}
         return {
