@@ -27,7 +27,7 @@ def batch_of(signal):
     [
         ("spike", lambda value: value + 60),
         ("dip", lambda value: value - 60),
-        ("shift", lambda value: value + 8),
+        ("shift", lambda value: value + 6),
         ("drift", lambda value: value + np.linspace(0, 30, len(value))),
         ("frozen", lambda value: np.full(len(value), 100.5)),
         (

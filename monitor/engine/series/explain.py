@@ -1,52 +1,64 @@
 """Saying why a series paged."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from monitor.core.counters import is_counter
 from monitor.engine.alerts import figures
-from monitor.engine.series.features import JUMP, NOISE, SIGNED, VALUE
-from monitor.engine.series.score import departure
+from monitor.engine.series.features import JUMP, NOISE, VALUE
+from monitor.engine.series.score import EVIDENCE, departure
 
 _FEATURES = ("residual", "jump", "brief", "sustained", "range")
-_VERDICTS = ("loud", "rare", "lasting", "noisy", "frozen", "missed", "vanished", "plugin")
+_MANNERS = ("noisy", "frozen", "missed", "vanished", "plugin")
+_SUDDEN = 0.7
+"""A departure is sudden if its jump is this share of its strongest feature."""
 
 
 def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     """The summary, shape and detector readings of a firing event."""
-    evidence = series["evidence"]
-    ratios = evidence["ratios"]
-    shape, reason = _diagnosis(series)
-    value, lower, upper = figures(float(row["value"]), float(row["lower"]), float(row["upper"]))
+    evidence = dict(zip(EVIDENCE.names or (), series["evidence"].item(), strict=True))
+    ratios, leader = evidence.pop("ratios").tolist(), evidence.pop("leader")
+    shape, reason = _diagnosis(series, evidence, ratios, leader)
+    numbers = float(row["value"]), float(row["lower"]), float(row["upper"])
+    value, lower, upper = figures(*numbers)
     unit = "/s" if is_counter(series["intake"]) else ""
     summary = f"{shape.capitalize()}: {key} is {value}{unit}, expected {lower} to {upper}{unit}."
-    if row["lower"] <= row["value"] <= row["upper"]:
+    if numbers[1] <= numbers[0] <= numbers[2]:
         summary += f" That is inside the range, but {reason}."
-    seen = {"lof": row["lof"], "iforest": row["iforest"]} | dict(zip(_FEATURES, ratios[:SIGNED], strict=True))
-    seen |= {name: evidence[name] for name in _VERDICTS if evidence[name]}
-    detectors = {name: float(f"{number:.4g}") for name, number in seen.items() if np.isfinite(number)}
+    seen = {"lof": float(row["lof"]), "iforest": float(row["iforest"])} | dict(
+        zip(_FEATURES, ratios, strict=True)
+    )
+    seen |= {name: verdict for name, verdict in evidence.items() if verdict}
+    detectors = {name: round(number, 3) for name, number in seen.items() if math.isfinite(number)}
     return {"summary": summary, "shape": shape, "detectors": detectors}
 
 
-def _diagnosis(series: np.void) -> tuple[str, str]:
+def _diagnosis(
+    series: np.void, verdicts: dict[str, float], ratios: list[float], leader: int
+) -> tuple[str, str]:
     """The shape, and what is wrong even if the value is not."""
-    evidence, trackers = series["evidence"], series["trackers"]
-    ratios, leader = evidence["ratios"], int(evidence["leader"])
     sudden, side = ("spike", "above") if ratios[leader] > 0 else ("dip", "below")
-    manners = {
-        "frozen": ("frozen", f"it has not changed for {int(trackers['repeats'])} points"),
-        "noisy": ("noisy", f"it varies {1 + trackers['features'][NOISE]:.1f} times as much as usual"),
-        "missed": ("dip", "the burst that comes at this time every day did not come"),
-        "vanished": ("dip", "a count of exactly 0 is too unlikely at this level"),
-        "plugin": (sudden, "a plug-in detector finds it anomalous"),
-    }
-    strongest = max(manners, key=lambda name: evidence[name])
-    if evidence[strongest] > departure(evidence):
-        return manners[strongest]
-    if leader == JUMP or abs(ratios[JUMP]) > 0.7 * abs(ratios[leader]):
+    manner = max(_MANNERS, key=verdicts.__getitem__)
+    match manner if verdicts[manner] > departure(series["evidence"]) else None:
+        case "noisy":
+            return (
+                "noisy",
+                f"it varies {1 + series['trackers']['features'][NOISE]:.1f} times as much as usual",
+            )
+        case "frozen":
+            return "frozen", f"it has not changed for {series['trackers']['repeats']} points"
+        case "missed":
+            return "dip", "the burst that comes at this time every day did not come"
+        case "vanished":
+            return "dip", "a count of exactly 0 is too unlikely at this level"
+        case "plugin":
+            return sudden, "a plug-in detector finds it anomalous"
+    if abs(ratios[JUMP]) > _SUDDEN * abs(ratios[leader]):
         return sudden, f"it jumped far {side} the points just before it"
-    shape = "drift" if evidence["lasting"] > evidence["loud"] else "shift"
+    gradual = verdicts["lasting"] > verdicts["loud"]
+    shape = "drift" if gradual else "shift"
     if leader == VALUE:
         return shape, f"it is far {side} the values seen lately"
     return shape, f"it has stayed {side} its expected value for unusually long"

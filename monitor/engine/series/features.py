@@ -66,7 +66,7 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
     )
     features[BRIEF] = brief + (clipped - brief) / BRIEF_POINTS
     features[SUSTAINED] = sustained + (clipped - sustained) / SUSTAINED_POINTS
-    features[VALUE] = value - trackers.mean
+    features[VALUE] = (value - trackers.mean) / max(noise, 1.0)
 
     trackers.jitter += (abs(clip(features[JUMP], reach, JUMP, 1.0)) - trackers.jitter) / min(
         points, JITTER_POINTS

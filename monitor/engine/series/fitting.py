@@ -24,6 +24,7 @@ DIVISOR_HANDICAP, ODD_HANDICAP = 0.9, 1.2
 LASTING_TIME = 2 * HOUR
 LASTING_SIZE = 6.0
 """Last week is a precedent where it departed for that long, by this many median deviations."""
+LASTING_MARGIN = 1.25
 _NEAR_WORST = 3.2
 """For normal errors, the 99th percentile over the mean."""
 
@@ -102,7 +103,7 @@ def _tolerate_last_week(profile: np.void, week: Grid) -> None:
     lasting = running_median(week.values - finite_median(week.values), max(LASTING_TIME // week.width, 1))
     lasting[~(np.abs(lasting) > LASTING_SIZE * finite_median(np.abs(lasting)))] = 0
     values = np.zeros(WEEK // week.width)
-    values[(week.first + np.arange(len(lasting))) % len(values)] = lasting
+    values[(week.first + np.arange(len(lasting))) % len(values)] = LASTING_MARGIN * lasting
     store_profile(profile, WEEK, values)
 
 

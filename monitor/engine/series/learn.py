@@ -154,7 +154,7 @@ def forget_errors(series: Any, error: float) -> None:
 @kernel
 def _accept_new_normal(series: Any, row: Any) -> None:
     """Move the level to where the series now is, and allow it to vary as it has since it moved."""
-    trackers, spread = series.trackers, series.spread
+    trackers, spread, tails = series.trackers, series.spread, series.tails
     close_incident(series.episode)
     close_incident(series.incident)
     shift = trackers.fast
@@ -168,8 +168,14 @@ def _accept_new_normal(series: Any, row: Any) -> None:
         trackers.repeats = -1
     if row.value == 0:
         trackers.zero_at = max(trackers.zero_at, row.expected)
-    for feature in (RESIDUAL, JUMP):
-        spread.recent[feature] = max(spread.recent[feature], spread.anomaly_spread)
+    for feature in (RESIDUAL, JUMP):  # the move itself was no noise
+        spread.recent[feature] = max(spread.size[feature], spread.anomaly_spread)
+        spread.square[feature] = spread.recent[feature] ** 2
+    for side in range(2):
+        peak = tails.open_peaks[RESIDUAL, side]
+        tails.open_peaks[RESIDUAL, side] = min(
+            peak, tails.record[RESIDUAL, side] + ERROR_PEAK * spread.anomaly_spread
+        )
     if series.evidence.noisy > 0.7:
         trackers.usual_jitter = max(trackers.jitter, spread.anomaly_spread)
     refresh_spread(spread)

@@ -28,6 +28,7 @@ FULL_BLOCK = 512.0
 SHORT_BLOCK_POWER = 0.16
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
 SKEW_FROM = 2.5
+SKEW_POINTS = 2000.0
 SKEW_MOST = 4.0
 SKEW_POWER = 0.7
 OTHER_SIDE = 0.3
@@ -106,7 +107,9 @@ def read_reach(tails: Any, floors: NDArray) -> None:
             if feature == RESIDUAL:
                 tails.highest[side] = max(top[0], tails.open_peaks[feature, side])
         if feature == RESIDUAL:
-            skew = max(reach[UP] / reach[DOWN] / SKEW_FROM, 1.0)
+            skew = max(
+                reach[UP] / reach[DOWN] / SKEW_FROM ** min(tails.points / SKEW_POINTS, 1.0) ** 0.3, 1.0
+            )
         if feature < SIGNED:
             reach[DOWN], reach[UP] = (
                 max(reach[DOWN], OTHER_SIDE * reach[UP]),
