@@ -25,7 +25,7 @@ class Matcher:
             raise ValueError(f'{text!r} is not a matcher; write it like cpu{{host="a"}}')
         self.text = text.strip()
         self._tests: list[tuple[str, re.Pattern[str], bool]] = []
-        if name := selector[1]:
+        if (name := selector[1]) not in ("", "*"):
             pattern = fnmatch.translate(name.replace("[", "[[]").replace("?", "[?]"))
             self._tests.append(("__name__", re.compile(pattern), True))
         terms, position = (selector[2] or "").strip(), 0
@@ -42,10 +42,10 @@ class Matcher:
             position = term.end()
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
-        return all(
-            bool(pattern.fullmatch(name if label == "__name__" else labels.get(label, ""))) == wanted
-            for label, pattern, wanted in self._tests
-        )
+        for label, pattern, wanted in self._tests:
+            if bool(pattern.fullmatch(name if label == "__name__" else labels.get(label, ""))) != wanted:
+                return False
+        return True
 
     def matches_key(self, key: str) -> bool:
         return self.matches(*split_key(key))

@@ -3,10 +3,10 @@
 `find_slice` names the part of a fleet that explains a storm of alerts. It needs numpy alone.
 """
 
-from collections import Counter
+from array import array
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from math import log
 
 import numpy as np
@@ -54,72 +54,106 @@ class Slice:
         return f"{self.firing} of {self.total} series with {terms}; {elsewhere}"
 
 
-def find_slice(firing: Sequence[Mapping[str, str]], live: Sequence[Mapping[str, str]]) -> Slice | None:
-    """The slice that best tells the firing series from the others, if any does beyond chance.
+class _Label:
+    """The series that have one label, and the number of each one's value."""
 
-    Each series is given as its labels, and `live` includes the firing ones. The slice is narrowed one
-    label at a time, for as long as the better fit pays for the longer description.
+    def __init__(self) -> None:
+        self.values: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._rows, self._codes = array("q"), array("q")
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, row: int, value: str) -> None:
+        if value not in self._numbers:
+            self.values.append(value)
+            self._numbers[value] = len(self.values)
+        self._rows.append(row)
+        self._codes.append(self._numbers[value])
+
+    def counts(self, chosen: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """How many of the chosen series have each code."""
+        codes = np.asarray(self._codes)[chosen[np.asarray(self._rows)]]
+        return np.bincount(codes, minlength=len(self.values) + 1)
+
+    def column(self, named: NDArray[np.bool_], rows: int) -> NDArray[np.intp]:
+        """Each series' code, or 0 if it has none of the `named`."""
+        column, codes = np.zeros(rows, np.intp), np.asarray(self._codes)
+        column[np.asarray(self._rows)] = codes * named[codes]
+        return column
+
+
+class Census:
+    """The labels of many series, encoded once. A series is known by its row, and a value by a code from 1."""
+
+    def __init__(self) -> None:
+        self.labels: dict[str, _Label] = defaultdict(_Label)
+        self._rows = 0
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def add(self, labels: Mapping[str, str]) -> int:
+        for label, value in labels.items():
+            self.labels[label].add(self._rows, value)
+        self._rows += 1
+        return self._rows - 1
+
+
+def find_slice(census: Census, firing_rows: NDArray[np.intp], live_rows: NDArray[np.intp]) -> Slice | None:
+    """The slice that best tells the firing series from the other live ones, if any does beyond chance.
+
+    The slice is narrowed one label at a time, for as long as the better fit pays for the longer description.
     """
-    labels = _common_values(firing)
-    total = max(len(live), len(firing))
-    if not labels or total == len(firing):
+    is_firing, is_live = np.zeros((2, len(census)), np.bool_)
+    is_firing[firing_rows] = is_live[firing_rows] = is_live[live_rows] = True
+    firing, total = int(np.count_nonzero(is_firing)), int(np.count_nonzero(is_live))
+    if firing in (0, total):
         return None
-    codes = {label: _encoded(chain(firing, live), label, values) for label, values in labels.items()}
-    is_firing = np.arange(len(firing) + len(live)) < len(firing)
+    labels = _common_values(census, is_firing, _COVERAGE * firing)
+    codes = {label: census.labels[label].column(labels[label], len(census))[is_live] for label in labels}
+    is_firing = is_firing[is_live]
     terms: dict[str, tuple[str, ...]] = {}
-    inside = (len(firing), total)
+    inside = (firing, total)
     best, paid = 0.0, 0.0
     while codes and len(terms) < _MOST_TERMS:
         choices = [
-            (_separation(*counts, len(firing), total) - price, price, label, chosen, counts)
+            (_separation(*counts, firing, total) - price, price, label, chosen, counts)
             for label, column in codes.items()
-            for chosen, counts, choice in _cuts(column, is_firing, _COVERAGE * len(firing))
+            for chosen, counts, choice in _cuts(column, is_firing, _COVERAGE * firing)
             for price in [paid + log(len(labels)) + choice]
         ]
         if not choices or max(choice[0] for choice in choices) <= best:
             break
         best, paid, label, chosen, inside = max(choices, key=lambda choice: choice[0])
-        terms[label] = tuple(sorted(labels[label][code - 1] for code in chosen))
+        terms[label] = tuple(sorted(census.labels[label].values[code - 1] for code in chosen))
         keep = np.isin(codes.pop(label), chosen)
         codes, is_firing = {other: column[keep] for other, column in codes.items()}, is_firing[keep]
-    found = Slice(terms, *inside, len(firing) - inside[0], total - inside[1])
+    found = Slice(terms, *inside, firing - inside[0], total - inside[1])
     stands_out = found.firing * found.total_elsewhere >= _CONTRAST * found.firing_elsewhere * found.total
     return found if best >= _EVIDENCE and stands_out else None
 
 
-def _common_values(firing: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
-    """The labels that could describe most of the firing series, each with the values that could."""
-    by_label: dict[str, Counter[str]] = {}
-    for (label, value), count in Counter(chain.from_iterable(each.items() for each in firing)).items():
-        if count > 1:  # a value that names one series explains nothing
-            by_label.setdefault(label, Counter())[value] = count
-    reach = {
-        label: sum(count for _, count in by_label[label].most_common(_MOST_VALUES))
-        for label in sorted(by_label)
-    }
-    widest = sorted(reach, key=lambda label: -reach[label])
-    return {
-        label: sorted(by_label[label])
-        for label in [label for label in widest if reach[label] >= _COVERAGE * len(firing)][:_MOST_LABELS]
-    }
-
-
-def _encoded(series: "chain[Mapping[str, str]]", label: str, values: list[str]) -> NDArray[np.intp]:
-    """Number the given values from 1. Any other is 0."""
-    code: dict[str | None, int] = {value: number for number, value in enumerate(values, 1)}
-    return np.array([code.get(labels.get(label), 0) for labels in series], np.intp)
+def _common_values(
+    census: Census, is_firing: NDArray[np.bool_], least: float
+) -> dict[str, NDArray[np.bool_]]:
+    """The labels that could describe `least` of the firing series, each with the codes that could."""
+    reach, named = {}, {}
+    for label in sorted(label for label, held in census.labels.items() if len(held) >= least):
+        counts = census.labels[label].counts(is_firing)
+        named[label] = counts > 1  # a value that names one series explains nothing
+        reach[label] = np.sort(counts[named[label]])[-_MOST_VALUES:].sum()
+    widest = sorted((label for label in reach if reach[label] >= least), key=lambda label: -reach[label])
+    return {label: named[label] for label in widest[:_MOST_LABELS]}
 
 
 def _cuts(
     codes: NDArray[np.intp], is_firing: NDArray[np.bool_], least: float
 ) -> list[tuple[list[int], tuple[int, int], float]]:
     """Sets of one label's values: their codes, their firing and live counts, and the price of the choice."""
-    cell, cells = roll_up([codes], len(codes))
-    code = np.empty(cells, np.intp)
-    code[cell] = codes
-    firing = np.bincount(cell[is_firing], minlength=cells)
-    live = np.maximum(np.bincount(cell[~is_firing], minlength=cells), firing)
-    named = np.flatnonzero((code > 0) & (firing > 0))
+    live, firing = np.bincount(codes), np.bincount(codes[is_firing])
+    named = np.flatnonzero(firing[1:]) + 1
     cuts = []
     for rank in (-firing[named], -firing[named] / (live[named] + 1)):
         order = named[np.argsort(rank, kind="stable")][:_MOST_VALUES]
@@ -128,9 +162,7 @@ def _cuts(
             if firing[chosen].sum() >= least:
                 # A value that 1 series in n has is one of about n that could have been picked.
                 price = float(np.log(np.maximum(live.sum() / live[chosen], 2)).sum())
-                cuts.append(
-                    (code[chosen].tolist(), (int(firing[chosen].sum()), int(live[chosen].sum())), price)
-                )
+                cuts.append((chosen.tolist(), (int(firing[chosen].sum()), int(live[chosen].sum())), price))
     return cuts
 
 

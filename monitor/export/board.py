@@ -105,6 +105,10 @@ class Board:
             caught_up = self._caught_up
         return Snapshot(keys, raw.view(trace.HEAD), self._now() // self._hold, caught_up)
 
+    def keys(self) -> list[str]:
+        with self._lock:
+            return self._keys.copy()
+
     def recent(self, key: str) -> NDArray[np.void]:
         """A series' trace, as scored rows in time order."""
         with self._lock:

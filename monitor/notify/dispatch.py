@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
-from monitor.core.clock import from_datetime
+from monitor.core.clock import to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.events import Event
 from monitor.core.matcher import Matcher
@@ -36,7 +36,7 @@ class Dispatcher:
 
     def __init__(self, settings: Settings, journal: Journal, tally: Tally, roll_up: RollUp, now: int) -> None:
         self._settings, self._journal, self._tally, self._roll_up = settings, journal, tally, roll_up
-        self._started = now
+        self._started = to_datetime(now)
         self._backlog = Backlog(journal.head.first_start, settings.alerts.max_age)
         self._overflowed: set[Outbox] = set()
         self.silences = Silences(journal)
@@ -72,7 +72,7 @@ class Dispatcher:
             if incident is None:
                 self._begin(self._stamped(event), now)
             elif event.status == "resolved" and not incident.resolved:
-                self._end(incident, self._stamped(event), now)
+                self._end(incident, self._stamped(event, incident.firing.url), now)
 
     def tick(self, progress: Progress, now: int) -> None:
         if self.silences.expire(now):
@@ -131,10 +131,12 @@ class Dispatcher:
         self._overflowed.discard(outbox)
         self.retired.append(outbox)
 
-    def _stamped(self, event: Event) -> Event:
+    def _stamped(self, event: Event, url: str | None = None) -> Event:
         http = self._settings.http
-        url = event.url or (http.base_url if event.kind == "pipeline" else http.series_url(event.series))
-        return replace(event, url=url, late=event.late or from_datetime(event.at) < self._started)
+        url = (
+            event.url or url or (http.base_url if event.kind == "pipeline" else http.series_url(event.series))
+        )
+        return replace(event, url=url, late=event.late or event.at < self._started)
 
     def _begin(self, event: Event, now: int) -> None:
         incident = self._incidents[event.id] = Incident(event, next(self._order))

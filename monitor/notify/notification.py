@@ -1,7 +1,7 @@
 """A notification: the events that one receiver gets at once, and how they read to a person."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import get_args
@@ -13,7 +13,7 @@ STORM_SIZE = 3
 TITLE_LENGTH = 1000
 _SEVERITIES = get_args(Severity)
 
-RollUp = Callable[[Sequence[Event]], str | None]
+RollUp = Callable[[Iterable[Event]], str | None]
 
 
 def rank(event: Event) -> int:
@@ -43,6 +43,7 @@ class Group:
     """The part of the notification that is about this group."""
     firing: int
     resolutions: set[Resolution | None] = field(default_factory=set)
+    """How its members ended, once none is firing."""
     roll_up: RollUp = lambda events: None
 
     @property
@@ -52,7 +53,7 @@ class Group:
     @cached_property
     def slice(self) -> str | None:
         """Such as `38 of 40 series with zone=b; 0 of 120 elsewhere`. Slow: never read it under the lock."""
-        return self.roll_up(list(self.members.values())) if self.is_storm else None
+        return self.roll_up(self.members.values()) if self.is_storm else None
 
 
 @dataclass

@@ -25,6 +25,7 @@ from monitor.notify.tally import Tally
 
 _EVENTS_PER_READ = 1000
 _TICK_SECONDS = 0.25
+_CENSUS_SECONDS = 2.0
 _STORE_SECONDS = 5.0
 _STOP_SECONDS = 3.0
 
@@ -50,6 +51,7 @@ class Notifier:
         self._tally = Tally(registry)
         self._lock = threading.Condition()
         self._woken = threading.Event()
+        self._stopped = threading.Event()
         self._reader = threading.Thread(target=self._read, name="notify-reader", daemon=True)
         self._progress = Progress()
         self._couriers: dict[Outbox, Courier] = {}
@@ -77,6 +79,7 @@ class Notifier:
             self._journal.start()
             self._staff()
         self._reader.start()
+        threading.Thread(target=self._keep_census, name="notify-census", daemon=True).start()
 
     def stop(self) -> None:
         """Send what can go at once. The rest is stored, and goes after the next start."""
@@ -85,6 +88,7 @@ class Notifier:
                 return
             self._running = False
         deadline = time.monotonic() + _STOP_SECONDS
+        self._stopped.set()
         self._woken.set()
         self._reader.join(_STOP_SECONDS)
         with self._lock:
@@ -180,6 +184,11 @@ class Notifier:
         undelivered = {outbox.receiver.label: outbox.undelivered for outbox in dispatcher.outboxes.values()}
         self._tally.gauges(undelivered, len(dispatcher.silences.active()))
         self._lock.notify_all()
+
+    def _keep_census(self) -> None:
+        self._roll_up.prepare()
+        while not self._stopped.wait(_CENSUS_SECONDS):
+            self._roll_up.prepare()
 
     def _read(self) -> None:
         failing, running = False, True

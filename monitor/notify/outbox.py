@@ -7,11 +7,12 @@ from itertools import islice
 from msgspec.structs import replace
 
 from monitor.config.alerts import Receiver
-from monitor.core.clock import MINUTE, from_datetime, to_datetime
+from monitor.core.clock import MINUTE, to_datetime
 from monitor.core.events import Event, Status
+from monitor.notify.cohort import Cohort
 from monitor.notify.incidents import Incident, Leg
-from monitor.notify.notification import STORM_SIZE, Group, Notification, RollUp, rank
-from monitor.notify.pacing import Pace, Pacer
+from monitor.notify.notification import STORM_SIZE, Notification, RollUp, rank
+from monitor.notify.pacing import Pace, Pacer, Urgency, urgency
 
 LATE_AFTER = 5 * MINUTE
 _ALL = sys.maxsize
@@ -41,7 +42,7 @@ class Outbox:
         self.pacer = Pacer(receiver, pace)
         self.incidents: dict[str, Incident] = {}
         self._changed, self._paced, self._roll_up = changed, paced, roll_up
-        self._groups: dict[str, dict[str, Incident]] = {}
+        self._groups: dict[str, Cohort] = {}
         self._starts: dict[str, Incident] = {}
         self._ends: dict[str, Incident] = {}
         self._ready: dict[tuple[str, Status], Event] = {}
@@ -54,6 +55,8 @@ class Outbox:
         """Silenced starts that may have arrived, so that their ends are still owed."""
         self._most = _ALL
         self._note = ""
+        self._held_below: Urgency | None = None
+        """All that waits is known to be less urgent than this."""
 
     @property
     def receiver(self) -> Receiver:
@@ -74,10 +77,12 @@ class Outbox:
             if not leg.group:
                 self._wait(self._starts, incident, now)
                 continue
-            self._groups.setdefault(leg.group, {})[incident.id] = incident
+            self._join(incident)
             begun.append(incident)
             if not leg.told:
                 self._unsure.add(incident.id)
+        if not begun:
+            return
         self._make_ready(begun, now)
         for group in dict.fromkeys(self._leg(incident).group for incident in begun):
             self._close_if_over(group)  # a crash may have cut its removal short
@@ -130,7 +135,7 @@ class Outbox:
         for original in list(self.incidents.values()):
             copy = replace(original, legs={self.key: original.legs.pop(self.key)})
             self._changed(original)
-            for table in (self.incidents, self._ends, self._groups[self._leg(copy).group]):
+            for table in (self.incidents, self._ends):
                 if copy.id in table:
                     table[copy.id] = copy
         self._changed, self._paced = (lambda incident: None), (lambda outbox: None)
@@ -178,6 +183,7 @@ class Outbox:
                 self._count_as_told(incident, now)
             else:
                 self._leg(incident).done = True
+                self._groups[self._leg(incident).group].end(event)
                 self._ends.pop(event.id, None)
                 self._changed(incident)
         for group in notification.groups:
@@ -204,7 +210,7 @@ class Outbox:
 
     def _release(self, now: int, hurry: bool) -> None:
         resting = self.pacer.resting(now) and not hurry
-        starts = [] if self._starts and self.pacer.holds_back(now) else list(self._starts.values())
+        starts = self._within_cap(now)
         storm = self._storm_for(starts, now)
         if storm and resting:
             starts = []
@@ -214,28 +220,40 @@ class Outbox:
             group = storm or starts[0].id
             for incident in starts:
                 self._leg(incident).group = group
-                self._groups.setdefault(group, {})[incident.id] = incident
+                self._join(incident)
+                del self._starts[incident.id]
                 self._changed(incident)
-            self._note = self.pacer.announced(now, group if not storm and len(starts) >= STORM_SIZE else None)
+            new_storm = group if not storm and len(starts) >= STORM_SIZE else None
+            self._note = self.pacer.announced(now, max(urgency(each.firing) for each in starts), new_storm)
             self._paced(self)
-            self._starts = {}
         self._make_ready([*starts, *self._ends.values()], now)
         self._ends, self._most = {}, _ALL
         self.pacer.released(now)
+
+    def _within_cap(self, now: int) -> list[Incident]:
+        """The waiting starts that the hourly cap lets pass."""
+        least = self.pacer.least_urgency(now)
+        if not self._starts or least == self._held_below:
+            return []
+        passing = [incident for incident in self._starts.values() if urgency(incident.firing) >= least]
+        self.pacer.held_by_cap |= len(passing) < len(self._starts)
+        self._held_below = None if passing else least
+        return passing
 
     def _storm_for(self, starts: list[Incident], now: int) -> str | None:
         """The open storm, unless joining it would hide something graver than it."""
         storm = self.pacer.open_storm(now)
         if not starts or storm not in self._groups or any(each.firing.kind == "pipeline" for each in starts):
             return None
-        gravest = max(rank(member.firing) for member in self._groups[storm].values())
+        gravest = self._groups[storm].gravest
         return storm if all(rank(incident.firing) <= gravest for incident in starts) else None
 
     def _storms_go_on(self) -> bool:
         """Whether the waiting ends only thin out storms, and finish nothing."""
         groups = (self._groups[id] for id in {self._leg(incident).group for incident in self._ends.values()})
         return all(
-            len(group) >= STORM_SIZE and not all(m.resolved for m in group.values()) for group in groups
+            len(group) >= STORM_SIZE and not all(self.incidents[id].resolved for id in group.starts)
+            for group in groups
         )
 
     def _make_ready(self, incidents: Iterable[Incident], now: int) -> None:
@@ -246,22 +264,16 @@ class Outbox:
                 owed.append((incident.fired, incident.firing))
             if incident.resolved and not leg.done:
                 owed.append((incident.ended, incident.resolved))
+        overdue = to_datetime(now - LATE_AFTER)
         for _, event in sorted(owed, key=lambda pair: pair[0]):
-            late = now - from_datetime(event.at) > LATE_AFTER
+            late = event.at < overdue
             self._ready[event.id, event.status] = replace(event, late=True) if late else event
 
     def _describe(self, events: list[Event], note: str) -> Notification:
         by_group: dict[str, list[Event]] = {}
         for event in events:
             by_group.setdefault(self._leg(self.incidents[event.id]).group, []).append(event)
-        ending = {event.id for event in events if event.status == "resolved"}
-        groups = []
-        for group_id, part in by_group.items():
-            members = self._groups[group_id]
-            ends = [m.resolved for id, m in members.items() if id in ending or m.legs[self.key].done]
-            starts = {id: member.firing for id, member in members.items()}
-            resolutions = {end.resolution for end in ends if end}
-            groups.append(Group(group_id, starts, part, len(members) - len(ends), resolutions, self._roll_up))
+        groups = [self._groups[id].as_group(id, part, self._roll_up) for id, part in by_group.items()]
         return Notification(events, groups, note)
 
     # Legs
@@ -269,9 +281,18 @@ class Outbox:
     def _leg(self, incident: Incident) -> Leg:
         return incident.legs[self.key]
 
+    def _join(self, incident: Incident) -> None:
+        leg = self._leg(incident)
+        if leg.group not in self._groups:
+            self._groups[leg.group] = Cohort()
+        self._groups[leg.group].join(incident.firing)
+        if leg.done and incident.resolved:
+            self._groups[leg.group].end(incident.resolved)
+
     def _wait(self, queue: dict[str, Incident], incident: Incident, now: int) -> None:
         self.pacer.arrived(now, alone=not self._starts and not self._ends)
         queue[incident.id] = incident
+        self._held_below = None
 
     def _count_as_told(self, incident: Incident, now: int) -> None:
         self._leg(incident).told = True
@@ -294,10 +315,11 @@ class Outbox:
         self._forget(incident)
         if group:
             members = self._groups[group]
-            del members[incident.id]
+            members.leave(incident.id)
             # The group's last delivered end did not close it, since this member was still counted.
-            if members and all(self._leg(member).done for member in members.values()):
-                last = next(reversed(members.values()))
+            if members and members.over:
+                last = self.incidents[next(reversed(members.starts))]
+                members.reopen(last.id)
                 self._leg(last).done = False
                 self._ends[last.id] = last
                 self._changed(last)
@@ -305,9 +327,9 @@ class Outbox:
 
     def _close_if_over(self, group: str) -> None:
         """Members stay until the whole group has ended: together they say how it ended."""
-        if group in self._groups and all(self._leg(member).done for member in self._groups[group].values()):
-            for member in self._groups.pop(group).values():
-                self._forget(member)
+        if group in self._groups and self._groups[group].over:
+            for member in self._groups.pop(group).starts:
+                self._forget(self.incidents[member])
 
     def _forget(self, incident: Incident) -> None:
         del self.incidents[incident.id], incident.legs[self.key]
@@ -317,4 +339,6 @@ class Outbox:
 def _withdrawal(firing: Event, now: int) -> Event:
     at = max(to_datetime(now), firing.at)
     summary = f"{firing.series} is no longer reported here, because this receiver was removed."
-    return replace(firing, status="resolved", at=at, ends_at=at, summary=summary, late=False)
+    return replace(
+        firing, status="resolved", at=at, ends_at=at, summary=summary, late=False, resolution="data_stopped"
+    )

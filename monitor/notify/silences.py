@@ -53,4 +53,5 @@ class Silences:
         return sorted((silence for silence, _ in self._active.values()), key=lambda each: each.ends_at)
 
     def cover(self, event: Event) -> bool:
-        return any(matcher.matches(event.name, event.labels) for _, matcher in self._active.values())
+        active = self._active.values()
+        return bool(active) and any(matcher.matches(event.name, event.labels) for _, matcher in active)

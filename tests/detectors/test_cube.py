@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.detectors.cube import find_slice, roll_up
+from monitor.detectors.cube import Census, find_slice, roll_up
+
+
+def slice_of(firing, live):
+    census = Census()
+    rows = {key: census.add(labels) for key, labels in {str(each): each for each in live + firing}.items()}
+    return find_slice(census, *(np.array([rows[str(each)] for each in part], int) for part in (firing, live)))
 
 
 def fleet(zones="abcd", hosts=40, names=("latency",)):
@@ -29,13 +35,13 @@ def test_roll_up_groups_rows_as_pandas_does(size):
 
 def test_a_zone_failure_names_the_zone():
     live = fleet()
-    found = find_slice(having(live, zone="b")[:38], live)
+    found = slice_of(having(live, zone="b")[:38], live)
     assert str(found) == "38 of 40 series with zone=b; 0 of 120 elsewhere"
 
 
 def test_stray_alerts_elsewhere_are_counted():
     live = fleet()
-    found = find_slice(having(live, zone="b") + live[:3], live)
+    found = slice_of(having(live, zone="b") + live[:3], live)
     assert str(found) == "40 of 40 series with zone=b; 3 of 120 elsewhere"
 
 
@@ -45,7 +51,7 @@ def test_stray_alerts_elsewhere_are_counted():
 )
 def test_the_slice_is_as_narrow_as_the_failure(wanted):
     live = fleet("abcdef", names=("latency", "errors", "cpu", "disk"))
-    found = find_slice(having(live, **wanted), live)
+    found = slice_of(having(live, **wanted), live)
     assert found.terms == {label: tuple(values.split("|")) for label, values in wanted.items()}
     assert (found.firing, found.firing_elsewhere) == (found.total, 0)
 
@@ -54,17 +60,17 @@ def test_scattered_storms_have_no_slice():
     live = fleet(names=("latency", "errors"))
     random = np.random.default_rng(1)
     storms = [random.choice(len(live), size, replace=False) for size in (2, 3, 5, 10, 50, 300) * 30]
-    assert [found for storm in storms if (found := find_slice([live[i] for i in storm], live))] == []
+    assert [found for storm in storms if (found := slice_of([live[i] for i in storm], live))] == []
 
 
 def test_nothing_is_named_when_everything_or_nothing_fires():
     live = fleet()
-    assert find_slice(live, live) is None
-    assert find_slice([], live) is None
-    assert find_slice(live, []) is None
+    assert slice_of(live, live) is None
+    assert slice_of([], live) is None
+    assert slice_of(live, []) is None
 
 
 def test_firing_series_that_are_no_longer_live_still_count():
     live = fleet()
-    found = find_slice(having(live, zone="b"), having(live, zone="a|c|d"))
+    found = slice_of(having(live, zone="b"), having(live, zone="a|c|d"))
     assert (found.terms, found.firing, found.total) == ({"zone": ("b",)}, 40, 40)

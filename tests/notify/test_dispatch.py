@@ -115,7 +115,7 @@ def test_a_removed_receiver_has_its_alerts_closed_and_its_queue_handed_on():
     desk.down.clear()
     desk.run()
     assert desk.heard("old") == ["+sent", "-sent"]
-    assert desk.events("old")[1].resolution is None
+    assert desk.events("old")[1].resolution == "data_stopped"
     assert desk.heard("new") == ["+sent", "+queued", "-queued"]
 
 

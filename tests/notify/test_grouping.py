@@ -1,8 +1,11 @@
 """Storms, latecomers, the hourly cap and the roll-up."""
 
+from random import Random
+
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.series import series_key
-from tests.notify.rig import Desk, receiver
+from monitor.notify.rollup import RollUp
+from tests.notify.rig import Desk, firing, receiver
 
 
 def sizes(desk, name):
@@ -123,6 +126,22 @@ def test_the_hourly_cap_ends_in_one_summary_even_across_a_crash():
     assert "summary" in desk.got["slack"][-1].note
 
 
+def test_lesser_alerts_do_not_use_up_the_cap_of_graver_ones():
+    desk = Desk(receiver("slack", hourly_cap=2))
+    for prefix, fields in [("w", {}), ("c", {"severity": "critical"}), ("p", {"kind": "pipeline"})]:
+        for number in range(4):
+            desk.fire(f"{prefix}{number}", **fields)
+            desk.run(MINUTE, 10 * SECOND)
+        desk.restart()
+    assert desk.heard("slack") == ["+w0", "+w1", "+c0", "+c1", "+p0", "+p1"]
+    assert "unless critical" in desk.got["slack"][1].note
+    assert not any("This is the summary" in notification.note for notification in desk.got["slack"])
+
+    desk.run(HOUR, MINUTE)
+    assert sizes(desk, "slack")[6:] == [6]
+    assert "This is the summary" in desk.got["slack"][-1].note
+
+
 def test_a_clock_that_is_set_back_holds_nothing():
     desk = Desk(receiver("slack", hourly_cap=1))
     desk.fire("a")
@@ -153,6 +172,23 @@ def test_a_zone_failure_is_one_notification_that_names_the_zone():
     assert [notification.title for notification in desk.got["slack"]] == [
         "38 alerts firing. 38 of 40 series with zone=b; 0 of 120 elsewhere"
     ]
+
+
+def test_the_roll_up_stays_exact_while_series_come_and_go():
+    random, live = Random(0), []
+    fleet = [firing(host, labels={"zone": "abcd"[host % 4]}) for host in range(30_000)]
+    roll_up = RollUp(lambda: [event.series for event in live])
+    for start in range(0, len(fleet), 1000):
+        live = live[random.choice([0, len(live) // 2]) :][-3000:] + fleet[start : start + 1000]
+        if random.random() < 0.5:
+            roll_up.prepare()
+        zone = [event for event in live if event.labels["zone"] == "b"]
+        for size in (100, 150, 120):
+            elsewhere = len(live) - len(zone)
+            assert (
+                roll_up(zone[:size])
+                == f"{size} of {len(zone)} series with zone=b; 0 of {elsewhere} elsewhere"
+            )
 
 
 def test_a_storm_is_sent_even_if_the_roll_up_breaks():
