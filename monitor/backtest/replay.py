@@ -7,11 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.backtest.crowding import LimitAlarm, crowded_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
 from monitor.core import histogram
-from monitor.core.clock import to_datetime
-from monitor.core.events import Event, incident_id
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.engine import Engine
@@ -47,17 +46,15 @@ class Replay:
         for stream in earlier:
             _restore(stream, engine, shaper, recording.notes)
 
-        full = False
-        for batch in recording.batches(self._batch_points, self._arrivals(recording, len(keys))):
+        alarm = LimitAlarm(self.settings)
+        for batch in recording.batches(self._batch_points, self._cuts(recording, len(keys))):
             result = engine.process(shaper.process(batch))
             result.refused += shaper.refused
             shaper.refused.clear()
             if not self.settings.shape:  # shaped points come as their windows close, and keep that order
                 _sort_by_time(result)
-            if result.refused["series_limit"] and not full:
-                result.events.append(_limit_alert(int(batch.time[0]), self.settings.limits.series))
-                result.events.sort(key=lambda event: (event.at, event.series))
-                full = True
+            if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
+                result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
             yield len(batch), result
 
         clock = int(recording.points.time[-1])
@@ -84,15 +81,9 @@ class Replay:
         self.streams = others
         return earlier
 
-    def _arrivals(self, recording: Recording, series: int) -> NDArray[np.int64]:
-        """Where the series may not all fit: when each first comes.
-
-        The clock must reach that time first, as it would in the daemon, for idle series to make room.
-        """
-        if series + len(self.engine.units()) <= self.settings.limits.series:
-            return np.empty(0, np.int64)
-        _, first = np.unique(recording.points.index, return_index=True)
-        return np.unique(recording.points.time[first])
+    def _cuts(self, recording: Recording, series: int) -> NDArray[np.int64]:
+        fits = series + len(self.engine.units()) <= self.settings.limits.series
+        return np.empty(0, np.int64) if fits else crowded_cuts(recording.points)
 
     def _set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""
@@ -132,22 +123,6 @@ def _sort_by_time(result: Result) -> None:
     time = result.rows["time"]
     if (time[1:] < time[:-1]).any():
         result.rows = result.rows[np.argsort(time, kind="stable")]
-
-
-def _limit_alert(time: int, limit: int) -> Event:
-    name, labels = "monitor_pipeline", {"cause": "series_limit"}
-    key = series_key(name, labels)
-    return Event(
-        id=incident_id("pipeline", key, time),
-        status="firing",
-        kind="pipeline",
-        series=key,
-        name=name,
-        labels=labels,
-        at=to_datetime(time),
-        starts_at=to_datetime(time),
-        summary=f"New series are refused, because limits.series is {limit}. Drop labels or raise it.",
-    )
 
 
 def _series_of(key: str) -> str:

@@ -16,8 +16,9 @@ from monitor.backtest.outputs import AlertsFile, ScoresFile
 from monitor.backtest.replay import Replay
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE
+from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.replay import command, recording_of, write_csv
-from tests.support.signals import Signal, day, flat
+from tests.support.signals import MONDAY, Signal, day, flat
 
 STEP = 5 * MINUTE
 SPIKE, SPIKE_AT = day(2, 12), "2024-01-02T12:00:00Z"
@@ -279,3 +280,36 @@ def test_framed_otlp_is_told_by_its_look(cpu):
         frames += len(message).to_bytes(4, "big") + message
 
     assert scores("-", input=frames) == scores(cpu)
+
+
+@pytest.mark.parametrize("batch_points", [7, 100_000])
+def test_the_series_limit_alert_ends_once_refusals_stop(batch_points):
+    visit = flat(DAY, MINUTE).noisy(2)
+    signals = {"steady": flat(DAY, MINUTE).noisy(2), "extra": visit.only(visit.during(5 * HOUR, HOUR))}
+    player = Replay(parse_settings({"limits": {"series": 1}}), batch_points=batch_points)
+
+    events = [event for _, result in player.play(recording_of(signals)) for event in result.events]
+
+    assert [(event.kind, event.status, f"{event.at:%H:%M}") for event in events] == [
+        ("pipeline", "firing", "05:00"),
+        ("pipeline", "resolved", "06:10"),
+    ]
+    assert events[0].id == events[1].id
+
+
+def test_a_file_of_histograms_pages_for_a_slow_tail_and_resumes(tmp_path):
+    random, total, lines = np.random.default_rng(0), np.zeros(3, int), []
+    for offset in range(0, 3 * DAY, STEP):
+        slow = SPIKE <= offset < SPIKE + HOUR
+        total += random.multinomial(3000, [0.6, 0.1, 0.3] if slow else [0.6, 0.4, 0])
+        fields = {"count": int(total.sum()), "sum": total @ [0.5, 1.5, 30], "explicitBounds": [1, 2, 60]}
+        point = otlp_point(MONDAY + offset, start=MONDAY - DAY, bucketCounts=[*total.tolist(), 0], **fields)
+        lines.append(otlp("otlp-json", otlp_metric("wait", "histogram", [point], aggregationTemporality=2)))
+    for name, part in {"all": lines, "early": lines[:300], "late": lines[300:]}.items():
+        (tmp_path / f"{name}.jsonl").write_bytes(b"\n".join(part))
+
+    paged = {event["name"] for event in alerts("all.jsonl") if event["at"] == SPIKE_AT}
+
+    assert {"wait_mean", "wait_p99"} <= paged and "wait_rate" not in paged
+    resumed = scores("early.jsonl", "--state", "state") + scores("late.jsonl", "--state", "state")
+    assert resumed == scores("all.jsonl") == scores("early.jsonl", "late.jsonl")
