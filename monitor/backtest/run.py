@@ -15,7 +15,6 @@ from monitor.backtest.replay import Replay
 from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
 from monitor.core.errors import MonitorError
-from monitor.export.report import Report
 from monitor.sources.recording import Recording
 
 STANDARD_OUTPUT = Path("-")
@@ -71,7 +70,7 @@ def run_replay(
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
         if first := next(recordings, None):
             try:
-                _play(replay, chain([first], recordings), outputs, Report(title), summary, bar)
+                _play(replay, chain([first], recordings), outputs, title, summary, bar)
             except BrokenPipeError:
                 raise  # the reader has seen enough, as `head` does
             except OSError as error:
@@ -86,7 +85,7 @@ def _play(
     replay: Replay,
     recordings: Iterator[Recording],
     outputs: Outputs,
-    report: Report,
+    title: str,
     summary: Summary,
     bar: Bar,
 ) -> None:
@@ -96,20 +95,24 @@ def _play(
             sinks.append(ScoresFile(_create(outputs.scores, files)))
         if outputs.alerts:
             sinks.append(AlertsFile(_create(outputs.alerts, files)))
-        report_file = _create(outputs.report, files) if outputs.report else None
+        report = None
+        if outputs.report:
+            from monitor.export.report import Report  # slow to import
+
+            report, report_file = Report(title), _create(outputs.report, files)
 
         for recording in recordings:
             summary.add_recording(recording)
             for count, result in replay.play(recording):
                 for sink in sinks:
                     sink.add(result)
-                if report_file:
+                if report:
                     report.add(result, replay.stream_name)
                 bar.advance(count / len(recording.points))
-            if report_file:
+            if report:
                 report.describe(replay.engine.describe, replay.stream_name)
 
-        if report_file:
+        if report:
             page = io.StringIO()
             report.write(page)
             report_file.write(page.getvalue().encode())

@@ -1,11 +1,16 @@
 """The `monitor` command. Each module here is one subcommand, and imports its work only when run."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
 
 from monitor.cli import check, control, demo, evaluate, outliers, replay, run
 from monitor.core.errors import MonitorError
+
+_COLLECT_AFTER = 500_000
+"""Allocations. The libraries and each message make many objects, and hardly any garbage in cycles."""
 
 
 class _Commands(click.Group):
@@ -20,6 +25,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="anomaly-monitor")
 def main() -> None:
     """Find anomalies in metrics on Kafka, and page only for those that matter."""
+    gc.set_threshold(_COLLECT_AFTER)
+    atexit.register(gc.freeze)  # spares a last search of every object
 
 
 for _command in (

@@ -1,9 +1,7 @@
 """`monitor outliers`."""
 
-import gc
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -28,17 +26,6 @@ Methods:
 """
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """A short run makes little garbage, and searching the libraries for it would take a third of its time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # spares the search at exit too
-        gc.enable()
-
-
 @click.command(epilog=_METHODS)
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path))
 @click.option(
@@ -58,7 +45,6 @@ def _without_collections() -> Iterator[None]:
 @click.option("--trees", default=100, metavar="N", show_default=True, help="For iforest.")
 @click.option("--seed", default=0, metavar="N", show_default=True, help="For iforest.")
 @options.config
-@_without_collections()
 def outliers(
     file: Path,
     method: str,
