@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, format_duration, to_datetime
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+from monitor.core.text import printable
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from monitor.backtest.text import printable
+from monitor.core.text import printable
 
 
 @dataclass(frozen=True, slots=True)

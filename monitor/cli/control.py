@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from monitor.cli import options
+from monitor.core.text import printable
 
 
 def _daemon_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -26,7 +27,7 @@ def _checked(matcher: str) -> str:
 def _line(silence: dict[str, str]) -> str:
     until = silence["ends_at"][:19].replace("T", " ")
     line = f"{silence['id']}  until {until} UTC  {silence['matcher']}  {silence['comment']}".rstrip()
-    return "".join(character if character.isprintable() else " " for character in line)
+    return printable(line)
 
 
 @click.command()

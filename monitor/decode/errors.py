@@ -3,6 +3,8 @@
 from itertools import islice
 from typing import Literal
 
+from monitor.core.text import printable
+
 Reason = Literal[
     "malformed", "wrong_format", "bad_time", "too_large", "too_deep", "too_many_labels", "label_too_long"
 ]
@@ -15,7 +17,7 @@ class Malformed(Exception):
 
     def __init__(self, reason: Reason, detail: str) -> None:
         self.reason = reason
-        self.detail = "".join(c if c.isprintable() else "?" for c in detail[:_LONGEST_DETAIL])
+        self.detail = printable(detail[:_LONGEST_DETAIL])
         super().__init__(reason, self.detail)
 
     def __str__(self) -> str:

@@ -13,7 +13,8 @@ from monitor.config.limits import Limits
 from monitor.core.batch import Batch
 from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
-from monitor.sources.layout import TIME_NAMES, find, listed
+from monitor.core.text import listed
+from monitor.sources.layout import TIME_NAMES, find
 from monitor.sources.recording import Recording, Timeline, usable_rows
 from monitor.sources.table import Table, parse_table, table_of
 from monitor.sources.time_column import TIME_WORD, time_of

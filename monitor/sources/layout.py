@@ -54,11 +54,6 @@ def find(names: Sequence[str], wanted: Iterable[str]) -> str | None:
     return next((lowered[name] for name in wanted if name in lowered), None)
 
 
-def listed(names: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(repr(name[:60]) for name in names[:most]) + more
-
-
 def is_figure(cell: str) -> bool:
     """Whether a cell begins like a number or a date."""
     return _FIGURE.match(cell) is not None

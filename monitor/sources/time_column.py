@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.core.clock import NEVER
+from monitor.core.text import listed
 from monitor.sequence.dates import now, plausible
-from monitor.sources.layout import TIME_NAMES, find, listed
+from monitor.sources.layout import TIME_NAMES, find
 from monitor.sources.table import Table
 from monitor.sources.times import TimeStyle, read_times
 

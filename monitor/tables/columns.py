@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
+from monitor.core.text import listed
 from monitor.tables.method import Columns
 
 Takes = Literal["numbers", "each number", "counts", "labels", "labels and numbers"]
@@ -100,11 +101,6 @@ def extract(
     if not usable.all():
         notes.append(f"{(~usable).sum():,} of {len(usable):,} rows have missing cells, and no score")
     return columns, usable, notes
-
-
-def listed(names: list[str], most: int = 20) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
 
 
 def _is_numeric(column: pd.Series) -> bool:
