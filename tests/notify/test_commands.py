@@ -46,7 +46,7 @@ def test_a_silence_is_added_listed_and_ended(serve, webhook):
     (silence,) = running.notifier.silences()
     assert added.exit_code == 0 and silence.id in added.output
     assert (silence.ends_at - silence.starts_at).total_seconds() == 7200
-    assert 'cpu{host="a"}  deploy  [2J' in monitor(listen, "silence", "--list").output
+    assert 'cpu{host="a"}  deploy \\x1b[2J' in monitor(listen, "silence", "--list").output
 
     running.log(firing("a"), firing("b"))
     assert [alert["labels"] for alert in wait_until(webhook.alerts)] == [{"host": "b"}]
