@@ -10,9 +10,8 @@ from monitor.config.settings import Settings
 from monitor.config.types import Secret
 from monitor.config.warm_start import Prometheus
 from monitor.core.batch import Batch
-from monitor.core.clock import SECOND, from_datetime, parse_duration
+from monitor.core.clock import SECOND, from_datetime, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.sequence.dates import now
 from monitor.sources.prometheus import UNNAMED, query_batches
 from monitor.sources.recording import Recording, in_order
 
@@ -63,7 +62,7 @@ class Query:
         step = parse_duration(self.step)
         if step < SECOND:
             raise ValueError("--step is at least 1s")
-        end = _time(self.until, "--until", now()) if self.until else now()
+        end = _time(self.until, "--until", wall_clock()) if self.until else wall_clock()
         start = _time(self.since, "--since", end)
         if start >= end:
             raise ValueError("--since must come before --until")

@@ -19,7 +19,9 @@ class Remote:
     def __init__(self, config: Path | None, listen: str | None, url: str | None, token: str | None) -> None:
         http = load_settings(config, {"http.listen": listen, "http.url": url, "http.token": token}).http
         host, port = http.address
-        self._base = http.base_url if url else f"http://{format_address(_LOOPBACK_FOR.get(host, host), port)}"
+        self._base = (
+            url.rstrip("/") if url else f"http://{format_address(_LOOPBACK_FOR.get(host, host), port)}"
+        )
         self._by_proxy = bool(url)
         self._token = http.token
 

@@ -13,16 +13,38 @@ from monitor.config.settings import Settings
 from monitor.config.types import Section, read_value
 from monitor.core.errors import MonitorError
 
+_MARKS = {"*": "an alias", "&": "an anchor", "!": "a tag"}
+
 
 class _Loader(yaml.SafeLoader):
     """Reads only true and false as booleans, leaves dates and clock times as text, refuses repeated keys."""
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """An unquoted password may begin like YAML's own syntax. The library's errors would quote it."""
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent):
+            mark = "*" if event.anchor not in self.anchors else None
+        elif isinstance(event, yaml.ScalarEvent):
+            mark = "&" if event.anchor and not event.value and not event.style else None
+            mark = "!" if event.tag not in (None, self.DEFAULT_SCALAR_TAG) else mark
+        else:
+            mark = None
+        if mark:
+            raise _fault(f"text that begins with {mark} reads as {_MARKS[mark]}; put it in quotes", event)
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
+                if (
+                    node.flow_style
+                    and isinstance(value, yaml.ScalarNode)
+                    and not (value.value or value.style)
+                ):
+                    raise _fault("a key has no value; inside {...}, put text with a comma in quotes", key)
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"`{key.value}` is given twice", key.start_mark)
+                    raise _fault(f"`{key.value}` is given twice", key)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -35,6 +57,10 @@ class _Loader(yaml.SafeLoader):
             or (name in ("int", "float") and ":" in value)
         )
         return self.DEFAULT_SCALAR_TAG if surprising else tag
+
+
+def _fault(problem: str, place: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(None, None, problem, place.start_mark)
 
 
 def load_settings(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:

@@ -32,8 +32,10 @@ class Http(Section, frozen=True, kw_only=True):
 
     @property
     def base_url(self) -> str:
+        """For links, so without the login that a proxy in front may want."""
         if self.url:
-            return self.url.rstrip("/")
+            parts = urlsplit(self.url)
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
         host, port = self.address
         return f"http://{format_address(socket.gethostname() if host in _EVERY_INTERFACE else host, port)}"
 

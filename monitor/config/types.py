@@ -73,4 +73,6 @@ _READERS: dict[type, Callable[[Any], Any]] = {
 
 def read_value(kind: type, written: Any) -> Any:
     """msgspec's hook for the types above."""
+    if written is None:
+        raise ValueError("a value is missing")
     return written if isinstance(written, kind) else _READERS[kind](written)

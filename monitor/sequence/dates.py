@@ -1,7 +1,5 @@
 """The guard on impossible dates, which would otherwise move a stream's clock for good."""
 
-from time import time_ns
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,10 +11,6 @@ EARLIEST = 946_684_800_000
 _ERA_GAP = 30 * DAY
 _ERA_GAP_STEPS = 10
 _HISTORY_TIMES = 10
-
-
-def now() -> int:
-    return time_ns() // 1_000_000
 
 
 def plausible(time: NDArray[np.int64], now: int, ahead: int = DAY) -> NDArray[np.bool_]:

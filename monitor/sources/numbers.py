@@ -14,7 +14,7 @@ MISSING = frozenset(
 
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf}
 _NUMBER = re.compile(r"([-+]?)[$€£]? ?([.,]?\d(?:[\d.,]|[ '](?=\d{3}))*)([eE][-+]?\d+)? ?(\D*)")
-_DEBIT = re.compile(r"\((.+)\)|(.*\d)-")
+_DEBIT = re.compile(r"[$€£]? ?\((.+)\)|(.*\d)-")
 """A negative number as accountants write it."""
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?")

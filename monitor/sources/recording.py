@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
-from monitor.core.clock import NEVER
-from monitor.sequence.dates import now, plausible_in_history
+from monitor.core.clock import NEVER, wall_clock
+from monitor.sequence.dates import plausible_in_history
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ def usable_rows(time: NDArray[np.int64], refused: Counter[str], points: NDArray 
     """The positions of the rows whose dates can be right, oldest first. Counts the others' `points`."""
     dated = time != NEVER
     usable = dated.copy()
-    usable[dated] = plausible_in_history(time[dated], now())
+    usable[dated] = plausible_in_history(time[dated], wall_clock())
     for reason, rows in (("no_timestamp", ~dated), ("impossible_date", dated & ~usable)):
         if count := int(rows.sum() if points is None else points[rows].sum()):
             refused[reason] += count

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.core.clock import NEVER
+from monitor.core.clock import NEVER, wall_clock
 from monitor.core.text import listed
-from monitor.sequence.dates import now, plausible
+from monitor.sequence.dates import plausible
 from monitor.sources.layout import TIME_NAMES, find
 from monitor.sources.table import Table
 from monitor.sources.times import TimeStyle, read_times
@@ -69,4 +69,6 @@ def _mostly_read(column: pd.Series, time: NDArray[np.int64]) -> bool:
 def _are_epochs(time: NDArray[np.int64]) -> bool:
     """Whether numbers that are not called the time are it: recent dates, nearly all in one order."""
     steps = np.sign(np.diff(time[time != NEVER]))
-    return bool(plausible(time, now()).mean() > 0.5 and abs(steps.sum()) >= _ONE_WAY * np.abs(steps).sum())
+    return bool(
+        plausible(time, wall_clock()).mean() > 0.5 and abs(steps.sum()) >= _ONE_WAY * np.abs(steps).sum()
+    )

@@ -49,6 +49,34 @@ def test_a_syntax_error_does_not_quote_the_secret_on_its_line(load):
     assert "hunter2" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    "http",
+    ["token: *hunter2", "token: !hunter2", "token: &hunter2", "token: !!int hunter2", "{token: a,hunter2}"],
+)
+def test_a_secret_that_reads_as_syntax_is_neither_quoted_nor_lost(load, http):
+    with pytest.raises(MonitorError, match=r"line 2: .* in quotes") as error:
+        load(f"http:\n  {http}")
+
+    assert "hunter2" not in str(error.value)
+
+
+def test_anchors_and_merges_still_work(load):
+    settings = load("rules: [&first {match: a, for: &wait 1h}, {<<: *first, match: b, no_data: *wait}]")
+
+    assert policy_for(settings.rules, "b", {}).hold == HOUR
+
+
+def test_an_empty_value_is_not_read_as_the_word_none(load):
+    with pytest.raises(MonitorError, match="a value is missing"):
+        load("rules:\n- match:\n  severity: critical")
+
+
+def test_links_do_not_carry_the_login_of_a_proxy(load):
+    http = load("http: {url: 'https://me:hunter2@monitor.example/a/'}").http
+
+    assert http.series_url("cpu") == "https://monitor.example/a/#series=cpu"
+
+
 def test_a_flag_overrides_the_file_and_an_absent_one_does_not(load):
     text = "sensitivity: 2\nlimits: {series: 5, labels: 6}"
 

@@ -127,3 +127,14 @@ def test_what_the_csv_module_writes_is_read_back_exactly(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("name", "number"), *rows])
     assert list(zip(*columns(parse(text.getvalue())).values(), strict=True)) == rows
+
+
+@pytest.mark.parametrize("debit", ["(1.5)", "1.5-", "($1.5)", "$(1.5)"])
+@pytest.mark.parametrize("position", [0, 500])
+def test_negatives_as_accountants_write_them(debit, position):
+    cells = [debit if row == position else "2.5" for row in range(501)]
+    content = "n,value\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))
+
+    values = parse_table(content.encode(), "ledger.csv").frame["value"].tolist()
+
+    assert values == [-1.5 if cell == debit else 2.5 for cell in cells]
