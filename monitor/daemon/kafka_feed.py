@@ -62,6 +62,8 @@ class KafkaFeed:
         self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids)
         self._dead_letters = DeadLetters(kafka, kafka.dead_letter_topic) if kafka.dead_letter_topic else None
         self._group = Membership(kafka, kafka.topic_names, identity) if identity else None
+        if self._group:
+            self._group.offsets = self._reader.offsets
         self._sequencer: Sequencer[TopicPartition] = Sequencer(settings.pipeline, Now.read())
         self._sequencer.restore(
             start.held.batch() if start.held else Batch.tick(NEVER), start.watermark, Now.read()

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 _POLL = 200
 _HEARTBEATS_A_SESSION = 6
 _COMMIT_PERIOD = 2 * SECOND
+_PATIENCE = 3
+"""In time-outs: how long to go without proof of membership before joining afresh."""
 
 
 class Membership(ConsumerRebalanceListener):
@@ -79,17 +81,23 @@ class Membership(ConsumerRebalanceListener):
                 self._stopping.wait(self._kafka.timeout / _HEARTBEATS_A_SESSION / SECOND)
 
     def _poll(self) -> None:
-        committed: Mapping[TopicPartition, int] = {}
-        due = 0
+        """Only an accepted commit proves membership: the client can think itself stable when it is not."""
+        due = self._proven_at = steady_clock()
         while not self._stopping.is_set():
             self._consumer.poll(_POLL)
-            stable = self._consumer.group_metadata().state == "<stable>"
-            known = (
-                sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
-                if stable
-                else 0
-            )
+            if steady_clock() - self._proven_at > _PATIENCE * self._kafka.timeout:
+                raise KafkaError("the group has not confirmed this member")
+            if self._consumer.group_metadata().state != "<stable>":
+                self.shared = False
+                continue
+            known = sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
             self.shared = self.assigned is not None and len(self.assigned) < known
-            if stable and self.offsets != committed and steady_clock() >= due:
-                committed, due = self.offsets, steady_clock() + _COMMIT_PERIOD
-                self._consumer.commit_async({p: OffsetAndMetadata(o, "", -1) for p, o in committed.items()})
+            if steady_clock() >= due:
+                due = steady_clock() + min(_COMMIT_PERIOD, self._kafka.timeout)
+                offsets = self.offsets or {TopicPartition(self._topics[0], 0): 0}
+                marks = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
+                self._consumer.commit_async(marks, self._note_commit)
+
+    def _note_commit(self, offsets: object, outcome: object) -> None:
+        if not isinstance(outcome, Exception):
+            self._proven_at = steady_clock()
