@@ -45,8 +45,8 @@ class Dispatcher:
         self.retired: list[Outbox] = []
         """Receivers that were removed, while they are still owed an end."""
 
-        stored = sorted(journal.restore(_INCIDENT, Incident).values(), key=lambda incident: incident.fired)
-        self._incidents = {incident.id: incident for incident in stored}
+        self._incidents = _restored(journal)
+        stored = list(self._incidents.values())
         self._order = count(max((max(each.fired, each.ended) for each in stored), default=0) + 1)
         paces = journal.restore(_PACE, Pace)
         for key in sorted({key for incident in stored for key in incident.legs}.union(paces)):
@@ -195,7 +195,18 @@ class Dispatcher:
     def _changed(self, incident: Incident) -> None:
         if finished := incident.resolved and not incident.legs:
             self._incidents.pop(incident.id, None)
-        self._journal.put(_INCIDENT, incident.id, None if finished else incident)
+        self._journal.put(_INCIDENT, incident.record, None if finished else incident)
 
     def _paced(self, outbox: Outbox) -> None:
         self._journal.put(_PACE, outbox.key, outbox.pacer.pace)
+
+
+def _restored(journal: Journal) -> dict[str, Incident]:
+    """By id, in the order of firing. One that came again before a crash may have left two records."""
+    records = journal.restore(_INCIDENT, Incident)
+    incidents = {each.id: each for each in sorted(records.values(), key=lambda each: each.fired)}
+    for name, stored in records.items():
+        if name != (incident := incidents[stored.id]).record:
+            journal.put(_INCIDENT, incident.record, incident)
+            journal.put(_INCIDENT, name, None)
+    return incidents

@@ -27,3 +27,8 @@ class Incident(msgspec.Struct, omit_defaults=True):
     @property
     def id(self) -> str:
         return self.firing.id
+
+    @property
+    def record(self) -> str:
+        """Its name in the store. A storm's names are neighbours, so writing it touches few pages."""
+        return f"{self.fired}-{self.firing.id}"

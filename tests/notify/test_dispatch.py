@@ -202,13 +202,28 @@ def test_a_silenced_storm_is_one_notice():
     ]
 
 
+def test_two_records_of_one_incident_are_sent_once_and_both_removed():
+    desk = Desk(receiver())
+    event = desk.fire("a")
+    desk.journal.save()
+    [name] = desk.remembered()
+    desk.ledger.stored[f"notify/incident/0-{event.id}"] = desk.ledger.stored[name]
+    desk.restart()
+    desk.run()
+    desk.resolve(event)
+    desk.run()
+    assert desk.heard() == ["+a", "-a"]
+    assert desk.remembered() == []
+
+
 def test_a_damaged_record_costs_only_its_own_alert(caplog):
     desk = Desk(receiver())
     desk.down.add("webhook")
     damaged = desk.fire("a")
     desk.fire("b")
     desk.run()
-    desk.ledger.stored[f"notify/incident/{damaged.id}"] = b"\x84\xa6firing\xff"
+    [name] = [name for name in desk.remembered() if name.endswith(damaged.id)]
+    desk.ledger.stored[name] = b"\x84\xa6firing\xff"
     desk.down.clear()
     desk.restart()
     desk.run()
