@@ -119,6 +119,9 @@
 #   - match: 'cpu_usage_*'
 #     type: gauge
 #     valid_range: {min: 0, max: 100}
+## `categories` pages for a new or rare value of these labels or text fields, or a shift in their mix.
+#   - match: requests
+#     categories: [status, country]
 ## `plugins` adds river anomaly detectors. They are slow, and relearn at each restart: see docs/library.md.
 #   - match: checkout_latency
 #     plugins:
@@ -176,6 +179,8 @@
 #       name: tickets
 #       url: https://tickets.example.com/api/issues
 #       secret: {env: TICKETS_SIGNING_SECRET}
+#       max_alerts: 1000
+#       max_bytes: 1000000
 #       headers:
 #         Authorization: {env: TICKETS_AUTHORIZATION}
 #       template:
