@@ -13,6 +13,7 @@ from numba.core.caching import UserWideCacheLocator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_NUMBA: Any = numba.config  # its settings are made at run time
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (monitor[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -28,12 +29,12 @@ def vector_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    others = numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
+    others = _NUMBA.CACHE_LOCATOR_CLASSES
+    _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
     finally:
-        numba.config.CACHE_LOCATOR_CLASSES = others
+        _NUMBA.CACHE_LOCATOR_CLASSES = others
 
 
 class ContentLocator(UserWideCacheLocator):
@@ -47,7 +48,7 @@ class ContentLocator(UserWideCacheLocator):
         return _digest(Path(self._py_file))
 
     def get_cache_path(self) -> str:
-        home = numba.config.CACHE_DIR or platformdirs.user_cache_dir("anomaly-monitor")
+        home = _NUMBA.CACHE_DIR or platformdirs.user_cache_dir("anomaly-monitor")
         return str(Path(home, f"{Path(self._py_file).stem}-{self.get_source_stamp()}"))
 
 

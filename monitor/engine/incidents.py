@@ -9,7 +9,7 @@ from monitor.core.clock import HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 
-CALM = 0.7
+CALM = 0.6
 """An open incident goes on while the score is above this."""
 QUIET_POINTS = 20
 QUIET_TIME = 5 * MINUTE

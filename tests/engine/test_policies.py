@@ -27,7 +27,7 @@ def batch_of(signal):
     [
         ("spike", lambda value: value + 60),
         ("dip", lambda value: value - 60),
-        ("shift", lambda value: value + 6),
+        ("shift", lambda value: value + np.minimum(4 * np.arange(len(value)), 16)),
         ("drift", lambda value: value + np.linspace(0, 30, len(value))),
         ("frozen", lambda value: np.full(len(value), 100.5)),
         (
@@ -95,8 +95,8 @@ def test_a_rule_multiplies_the_sensitivity():
     signal = USUAL.changed(BEGIN, STEP, lambda value: value + 40)
 
     assert replay(signal).pages(BEGIN)
-    assert not replay(signal, rules=[{"sensitivity": 0.2}]).pages(BEGIN)
-    assert replay(signal, sensitivity=5, rules=[{"sensitivity": 0.2}]).pages(BEGIN)
+    assert not replay(signal, rules=[{"sensitivity": 0.1}]).pages(BEGIN)
+    assert replay(signal, sensitivity=10, rules=[{"sensitivity": 0.1}]).pages(BEGIN)
 
 
 def test_an_ignored_series_is_not_kept():

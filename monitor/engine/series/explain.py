@@ -52,7 +52,7 @@ def _diagnosis(
         case "missed":
             return "dip", "the burst that comes at this time every day did not come"
         case "vanished":
-            return "dip", "a count of exactly 0 is too unlikely at this level"
+            return "dip", "exactly 0 is too unlikely at this level"
         case "plugin":
             return sudden, "a plug-in detector finds it anomalous"
     if abs(ratios[JUMP]) > _SUDDEN * abs(ratios[leader]):

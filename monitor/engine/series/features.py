@@ -15,10 +15,12 @@ SIGNED = 5
 FEATURES = 7
 DOWN, UP = range(2)
 
-FAST = 0.3
+FAST = 0.4
 BRIEF_POINTS = 4.0
 SUSTAINED_POINTS = 25.0
 JITTER_POINTS = 25.0
+LEAST_JITTER = 0.15
+"""In reaches of the jump. A series that mostly stands still is not noisy for a few moves."""
 USUAL_POINTS = 1000.0
 CLIP = 6.0
 """An average takes in at most this many times the usual extreme, so that it soon forgets a spike."""
@@ -71,7 +73,7 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
     trackers.jitter += (abs(clip(features[JUMP], reach, JUMP, 1.0)) - trackers.jitter) / min(
         points, JITTER_POINTS
     )
-    least = reach[JUMP, UP] / 10 if np.isfinite(reach[JUMP, UP]) else 1e-30
+    least = reach[JUMP, UP] * LEAST_JITTER if np.isfinite(reach[JUMP, UP]) else 1e-30
     features[NOISE] = max(trackers.jitter / max(trackers.usual_jitter, least) - 1, 0.0)
 
     if value != trackers.last_value:

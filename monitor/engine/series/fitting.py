@@ -1,4 +1,4 @@
-"""Fitting a series' model to its history: up to three seasons, each on what the last one left, then the trend."""
+"""Fitting a series' model: up to three seasons, each on what the last one left, and then the trend."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,9 @@ def fit(series: np.void, time: int, seasons: Seasons) -> None:
             model["level"] = history["anchor"] + level
         if set(periods(model)) - set(before):
             forget_errors(series, _typical_error(rest))
-    fit_noise(model["noise"], grid_of(history["jumps"]), int(series["intake"]["step"]))
+    fit_noise(
+        model["noise"], grid_of(history["jumps"]), int(series["intake"]["step"]), series["spread"]["least"]
+    )
     find_bursts(model, coarse)
     move_anchor(history, centre)
 
@@ -67,6 +69,8 @@ def _fit_seasons(model: np.void, fine: Grid, coarse: Grid, seasons: Seasons) -> 
     rest = _without(model["short"], coarse, fine.width)
     _fit_best(model["long"], rest, _candidates(seasons, rest, LONGEST_SHORT, WEEK - 1), fixed)
     rest = _without(model["long"], rest, rest.width)
+    if model["tentative"]:
+        model["weekly"]["period"] = 0
     _fit_best(model["weekly"], rest, [WEEK] if weekly else [], fixed)
     rest = _without(model["weekly"], rest, rest.width)
     model["tentative"] = weekly and WEEK - 2 * DAY <= rest.span < 2 * WEEK and rest.width <= DAY
@@ -90,12 +94,18 @@ def _fit_best(profile: np.void, grid: Grid, candidates: list[int], fixed: bool) 
         handicap = ODD_HANDICAP if DAY % trial.period else DIVISOR_HANDICAP
         return trial.cost * (1.0 if trial.period == DAY else handicap)
 
-    profile["period"] = 0
+    def is_worthy(trial: Folded) -> bool:
+        """A gain on few bins may be luck. A season that is in use stays while it gains at all."""
+        return trial.error < (
+            1.0 if trial.period == in_use else min(WORTH_IT, 1 - 2 / np.sqrt(trial.matrix.size))
+        )
+
+    in_use, profile["period"] = int(profile["period"]), 0
     usable = [period for period in candidates if 2 * grid.width <= period <= grid.span // 2]
-    if trials := [Folded(grid, period, len(profile["values"])) for period in usable]:
-        best = min(trials, key=cost) if len(trials) > 1 else trials[0]
-        if fixed or best.error <= min(WORTH_IT, 1 - 2 / np.sqrt(best.matrix.size)):  # or it may be luck
-            store_profile(profile, best.period, best.fit())
+    trials = [Folded(grid, period, len(profile["values"])) for period in usable]
+    if worthy := [trial for trial in trials if fixed or is_worthy(trial)]:
+        best = min(worthy, key=cost)
+        store_profile(profile, best.period, best.fit())
 
 
 def _tolerate_last_week(profile: np.void, week: Grid) -> None:

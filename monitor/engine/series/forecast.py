@@ -8,7 +8,7 @@ from monitor.core.clock import DAY, HOUR, WEEK
 from monitor.core.jit import kernel
 
 LEVEL_TIME = 8 * HOUR
-LEVEL_POINTS = 32
+LEVEL_POINTS = 24
 """The level follows the series over the longer of these."""
 BURSTS = 4
 

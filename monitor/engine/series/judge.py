@@ -9,7 +9,7 @@ from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.incidents import CALM, Change, advance_incident, incident_state
-from monitor.engine.series.features import DOWN, RESIDUAL, SUSTAINED, UP, measure
+from monitor.engine.series.features import DOWN, JUMP, RESIDUAL, SUSTAINED, UP, measure
 from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember
 from monitor.engine.series.intake import one_count
@@ -18,6 +18,7 @@ from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_
 from monitor.engine.series.score import (
     MISSED,
     VANISHED,
+    VANISHED_SPREADS,
     consult,
     departure,
     loud_size,
@@ -27,7 +28,6 @@ from monitor.engine.series.score import (
 
 LONE_POINT = 2.0
 """A lone point is rare at about this many reaches, since it shows in several features."""
-YOUNG_CAUTION = 1.0
 SETTLED_POINTS = 200
 SETTLED_TIME = 2 * DAY
 """Records mean little until the present normal has lasted both."""
@@ -83,8 +83,9 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
     if rule.use_features:
         if series.history.coarse.count == 1:
             evidence.missed = missed_burst(series.model, series.history.coarse) / MISSED
-        if row.value == 0 and one_count(series.intake):
-            evidence.vanished = row.expected / max(VANISHED * one_count(series.intake), 2 * trackers.zero_at)
+        if row.value == 0 and not series.intake.negative:
+            least = VANISHED * one_count(series.intake) or VANISHED_SPREADS * series.spread.size[JUMP]
+            evidence.vanished = row.expected / max(least, 2 * trackers.zero_at)
 
     score = max(departure(evidence), manner(evidence))
     if score == departure(evidence):
@@ -98,8 +99,9 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
 
 @kernel
 def _caution(series: Any, time: int) -> float:
-    """Before a whole day has been seen twice, only what is this much rarer pages."""
-    return 1 + YOUNG_CAUTION * max(1 - (time - series.intake.first_time) / SETTLED_TIME, 0.0)
+    """Until a whole day has been seen twice only what is this much rarer pages, the more so if skewed."""
+    youth, reach = 1 - (time - series.intake.first_time) / SETTLED_TIME, series.tails.reach
+    return 1 + youth * max(reach[RESIDUAL, UP] / reach[RESIDUAL, DOWN], 1.0) if youth > 0 else 1.0
 
 
 @kernel

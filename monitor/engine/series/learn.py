@@ -29,9 +29,8 @@ from monitor.engine.series.spread import follow_anomaly, follow_spread, refresh_
 from monitor.engine.series.tails import BLOCKS, clear_tails, close_full_block, observe, read_reach
 
 WARM_UP_POINTS = 24
-ONSET_POINTS = 32.0
+ONSET_POINTS = 32
 """The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
-ADMIT_POINTS = 3.0
 ZERO_HABIT = 0.22
 """After three drops to 0, the next is judged like any other dip."""
 LEVEL_CLIP = 4.0
@@ -40,7 +39,7 @@ NEW_LEVEL_POINTS = 12
 REFRESH_POINTS = 4
 GAINS = np.array([1.0, 1.0, 0.45, 0.2, 1.0])
 """How much of the series' noise each signed feature keeps."""
-GRAIN_REACH = 1.5
+GRAIN_REACH = 2.2
 GRAIN_SPREAD = 0.3
 """The least reach and spread, in the smallest changes that the series can make."""
 RARELY, CONSTANT_GRAIN = 0.05, 0.01
@@ -49,7 +48,7 @@ SWING_GRAIN = 0.002
 """No change below this share of the series' usual swing counts, even if it has no noise at all."""
 LEAST_NOISE_REACH = 0.4
 LEAST_FROZEN_REACH = 5.0
-UNSEEN = 2.5
+UNSEEN = 4.0
 ERROR_PEAK = 3.0
 """A fit's mean error, times these, bounds its spread on points that it has not seen, and its peaks."""
 
@@ -90,7 +89,7 @@ def _take_in(series: Any, row: Any, point: NDArray) -> None:
     trackers, tails, step = series.trackers, series.tails, series.intake.step
     warm, disturbed = is_warm(series), is_disturbed(series.episode)
     series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
-    if warm and series.disturbed_points <= ADMIT_POINTS:
+    if warm and not disturbed:
         offer(series.memory, point, series.seed)
     if series.disturbed_points <= ONSET_POINTS:
         observe(tails, trackers.features)

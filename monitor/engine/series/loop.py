@@ -63,7 +63,10 @@ def run(
     start: int,
     clock: int,
 ) -> tuple[int, int]:
-    """Judge `rows[order[start:]]`, which hold a series, a time and a raw value. Gives a position and a `Need`."""
+    """Judge `rows[order[start:]]`, which hold a series, a time and a raw value.
+
+    Gives the position at which it stopped, and the `Need`.
+    """
     point = np.empty(DIMENSIONS, np.float32)
     for position in range(start, len(order)):
         at = order[position]

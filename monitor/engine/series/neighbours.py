@@ -18,8 +18,8 @@ DIMENSIONS = 5
 UNIT = 1024.0
 """One reach, in the window's 16-bit integers."""
 NOTABLE = 0.9
-FARTHEST = 2.0
-NEIGHBOURS = 3.0
+FARTHEST = 1.4
+NEIGHBOURS = 2
 FLOOR = 0.5
 MAX_STRIDE = 32
 TREES, HEIGHT, SAMPLE = 20, 6, 96

@@ -11,14 +11,14 @@ NOISE_POWER = 0.6
 NOISE_LEAST = 0.7
 """An hour's noise is estimated from few days, so it is believed only to this power, and not below this."""
 BURSTING = 3.0
-"""Jumps this many times the usual that come nearly every day are believed in full."""
+"""Jumps this many times the usual that come nearly every day are believed in full, at their worst."""
 JOB_HEIGHT = 8.0
 """A job stands this many of the history's usual steps above the hours around it."""
 JOB_RELIABILITY = 0.6
 """It is expected only if each day of the past week had this share of its usual area."""
 
 
-def fit_noise(profile: np.void, jumps: Grid, step: int) -> None:
+def fit_noise(profile: np.void, jumps: Grid, step: int, least: float) -> None:
     """How the size of jumps varies through the day. A job that wanders in time is noise around it."""
     bins = DAY // jumps.width
     days = min(len(jumps.values) // bins, 14) if bins >= 4 else 0
@@ -29,13 +29,14 @@ def fit_noise(profile: np.void, jumps: Grid, step: int) -> None:
     around = np.concatenate([sizes[-1:], sizes, sizes[:1]])
     nearby = np.fmax(sizes, np.fmax(around[2:], around[:-2])).reshape(days, bins)
     typical = consensus(nearby, -1)
-    usual = max(finite_median(typical), typical.mean() / 4)
+    usual = max(finite_median(typical), least)
     if usual > 0:
         typical /= usual
         smooth = smoothed(np.minimum(typical, BURSTING), max(bins // 32, 1))
         noise = np.maximum(smooth, NOISE_LEAST) ** (NOISE_POWER * max(1 - step / jumps.width, 0))
         daily = (typical > BURSTING) & ((nearby < BURSTING * usual).sum(axis=0) <= days // 3)
-        store_profile(profile, DAY, np.roll(np.where(daily, typical, noise), jumps.end % bins))
+        worst = np.fmin(np.fmax.reduce(nearby) / usual, BURSTING * typical)
+        store_profile(profile, DAY, np.roll(np.where(daily, worst, noise), jumps.end % bins))
 
 
 def find_bursts(model: np.void, coarse: Grid) -> None:

@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel
 from monitor.engine.series.features import DOWN, FROZEN, JUMP, NOISE, RESIDUAL, SIGNED, SUSTAINED, UP
 
-LOUD = np.array([5.0, 14.0])
+LOUD = np.array([4.7, 13.0])
 """How many spreads are loud, for the residual and for the jump."""
-LOUD_DOWN = 1.2
+LOUD_DOWN = 1.15
 """A fall must be this much larger than a rise."""
-DWARFED = 0.05
-DWARFED_REACHES = 5.0
+DWARFED = 0.06
+DWARFED_REACHES = 6.0
 """What is below this share of a recent incident is not loud, unless it is this many reaches."""
-RARE = np.array([3.3, 1.9, 2.3, 2.1, 3.0])
+RARE = np.array([2.8, 1.65, 2.1, 1.7, 2.4])
 """For each signed feature, how many reaches are rare."""
 LOF_POWER = 0.25
-TYPICAL_LOF = 2.2
+TYPICAL_LOF = 2.6
 FOREST_POWER = 1.2
 TYPICAL_ISOLATION = 0.75
 """The detectors raise or lower rarity by these powers of their score over its value at the threshold."""
@@ -36,6 +36,8 @@ MISSED = 0.75
 """The share of a daily job that must be missing."""
 VANISHED = 14.0
 """A count of 0 is anomalous where more than this is expected: for Poisson counts, one in a million."""
+VANISHED_SPREADS = 4.0
+"""Any other value of exactly 0 is, where more than this many spreads are expected."""
 
 EVIDENCE = np.dtype(
     [

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel
 from monitor.engine.series.features import JUMP, RESIDUAL, USUAL_POINTS
 
-RECENT_POINTS = 80.0
+RECENT_POINTS = 45.0
 USUAL_POWER = 0.45
 """The spread blends the recent mean size with the usual root mean square, the latter to this power."""
 RECENT_CLIP = 16.0

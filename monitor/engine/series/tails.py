@@ -19,19 +19,19 @@ FIRST_BLOCK_POINTS = 4
 BLOCK_POINTS = 12
 BLOCK_TIME = 6 * HOUR
 """Blocks stop growing once they span both this many points and this long."""
-REACH_FROM = 0.15
-REACH_TO = 0.45
+REACH_FROM = 0.2
+REACH_TO = 0.55
 """The reach is the mean of the peaks that rank between these shares, counting from the top."""
 RECORD_RANK = 3.0
 """The record is this highest peak, so that it outlasts an incident or two."""
 FULL_BLOCK = 512.0
-SHORT_BLOCK_POWER = 0.16
+SHORT_BLOCK_POWER = 0.26
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
 SKEW_FROM = 2.5
 SKEW_POINTS = 2000.0
 SKEW_MOST = 4.0
-SKEW_POWER = 0.7
-OTHER_SIDE = 0.3
+SKEW_POWER = 0.75
+OTHER_SIDE = 0.4
 """Each side reaches at least this share of the other, which may just have had its turn first."""
 
 TAILS = np.dtype(
