@@ -5,25 +5,20 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime, to_datetime
-from monitor.core.events import Event, incident_id
-from monitor.core.series import series_key
+from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime
+from monitor.core.events import Event, Severity
+from monitor.core.pipeline import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.daemon.feed import Flow
 from monitor.daemon.outage import no_data_waits
 from monitor.sequence.sequencer import Now
 
 log = logging.getLogger(__name__)
 
-_NAME = "monitor_pipeline"
 _BLIND = ("broker", "store", "silence", "lag")
 """Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
 _LEAST_SILENCE = 10 * MINUTE
 _SILENT_GAPS = 3
-_LINGER = 10 * MINUTE
-"""How long an alert about single refusals or losses stays open after the last."""
 _SETTLING = 3
 """In time-outs: how long a new leader needs to see whether a rival is still there."""
 
@@ -69,9 +64,8 @@ class Alarms:
         elif self._flowing(vitals):
             self._resolve(_BLIND[0], now)
         others = {
-            "series_limit": now.wall - vitals.limited_at < _LINGER
-            and f"New series are refused, because limits.series is {limits.series}. Drop labels or raise it.",
-            "data_lost": now.steady - flow.lost_at < _LINGER
+            "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(limits.series),
+            "data_lost": now.steady - flow.lost_at < LINGER
             and f"Kafka's retention deleted {flow.lost} messages before the monitor read them.",
             "second_replica": flow.rival
             and f"Another process is in the group {self.settings.kafka.group}. Each scores everything and "
@@ -130,31 +124,17 @@ class Alarms:
 
     def _fire(self, cause: str, summary: str, now: Now) -> None:
         if _family(cause) not in self.open:
-            labels = {"cause": cause, "group": self.settings.kafka.group}
-            key, at = series_key(_NAME, labels), to_datetime(now.wall)
-            event = self.open[_family(cause)] = Event(
-                id=incident_id("pipeline", key, now.wall),
-                status="firing",
-                kind="pipeline",
-                series=key,
-                name=_NAME,
-                labels=labels,
-                at=at,
-                starts_at=at,
-                summary=summary,
-                severity="critical" if cause in _BLIND else "warning",
-            )
+            severity: Severity = "critical" if cause in _BLIND else "warning"
+            event = pipeline_fault(cause, self.settings.kafka.group, summary, now.wall, severity)
+            self.open[_family(cause)] = event
             log.error("%s", summary, extra={"reason": cause})
             self._tell(event)
 
     def _resolve(self, family: str, now: Now) -> None:
         if event := self.open.pop(family, None):
-            at, cause = to_datetime(now.wall), event.labels["cause"]
-            summary = f"The monitor's pipeline is sound again ({cause.replace('_', ' ')})."
-            log.info("%s", summary, extra={"reason": cause})
-            self._tell(
-                replace(event, status="resolved", resolution="recovered", at=at, ends_at=at, summary=summary)
-            )
+            mended = pipeline_mended(event, now.wall)
+            log.info("%s", mended.summary, extra={"reason": event.labels["cause"]})
+            self._tell(mended)
 
 
 def _family(cause: str) -> str:

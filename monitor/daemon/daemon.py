@@ -267,7 +267,7 @@ class Daemon:
         return next(filter(None, (scorer.describe(key) for scorer in list(self.scorers.values()))), None)
 
     def _keys(self) -> Iterator[str]:
-        return iter(self._board.snapshot().keys)
+        return iter(self._board.keys())
 
     def _watch(self) -> None:
         """Apart from the loop, which may be waiting on a broker or a disk."""

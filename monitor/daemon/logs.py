@@ -6,6 +6,8 @@ import sys
 import time
 from datetime import UTC, datetime
 
+from monitor.core.text import printable
+
 _BURST = 10
 _PERIOD_SECONDS = 60
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -45,7 +47,7 @@ class _Lines(logging.Formatter):
             return json.dumps(head | {"logger": record.name} | fields, default=str)
         pairs = (f"{name}={json.dumps(value, default=str)}" for name, value in fields.items())
         line = " ".join([moment[11:19], f"{record.levelname:7}", head["message"], *pairs])
-        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+        return printable(line)
 
 
 def configure_logging(level: str = "info", style: str | None = None) -> None:
