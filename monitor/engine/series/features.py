@@ -62,12 +62,8 @@ def measure(trackers: Any, reach: NDArray, value: float, residual: float, noise:
         jump = residual - trackers.before
     features[RESIDUAL], features[JUMP] = residual / noise, jump / noise
     clipped = clip(features[RESIDUAL], reach, RESIDUAL, CLIP)
-    brief, sustained = (
-        clip(features[BRIEF], reach, BRIEF, CLIP),
-        clip(features[SUSTAINED], reach, SUSTAINED, CLIP),
-    )
-    features[BRIEF] = brief + (clipped - brief) / BRIEF_POINTS
-    features[SUSTAINED] = sustained + (clipped - sustained) / SUSTAINED_POINTS
+    features[BRIEF] += (clipped - features[BRIEF]) / BRIEF_POINTS
+    features[SUSTAINED] += (clipped - features[SUSTAINED]) / SUSTAINED_POINTS
     features[VALUE] = (value - trackers.mean) / max(noise, 1.0)
 
     trackers.jitter += (abs(clip(features[JUMP], reach, JUMP, 1.0)) - trackers.jitter) / min(

@@ -45,7 +45,7 @@ def fit(series: np.void, time: int, seasons: Seasons) -> None:
     rest = _fit_seasons(model, grid_of(history["fine"]), coarse, seasons)
 
     model["level"] += model["slope"] * min(time - model["level_at"], WEEK)
-    model["level"] += np.mean(old_seasons - seasons_over(model, recent.moments))
+    model["level"] += finite_median(old_seasons - seasons_over(model, recent.moments))
     model["level_at"], model["slope"] = time, 0.0 if seasons == () else _slope(rest)
     if periods(model) != before:
         rest = rest.latest(WEEK)

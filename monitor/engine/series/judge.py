@@ -22,12 +22,11 @@ from monitor.engine.series.score import (
     consult,
     departure,
     loud_size,
+    rare_size,
     manner,
     weigh,
 )
 
-LONE_POINT = 2.0
-"""A lone point is rare at about this many reaches, since it shows in several features."""
 SETTLED_POINTS = 200
 SETTLED_TIME = 2 * DAY
 """Records mean little until the present normal has lasted both."""
@@ -108,9 +107,9 @@ def _caution(series: Any, time: int) -> float:
 def _draw_band(series: Any, row: Any, noise: float, below: float, above: float, score: float) -> None:
     """The values that a lone point could take without being anomalous."""
     spread, tails, unit = series.spread, series.tails, noise / series.rule.sensitivity
-    rare = LONE_POINT * _caution(series, row.time)
-    down = max(loud_size(spread, tails, RESIDUAL, DOWN), rare * tails.reach[RESIDUAL, DOWN])
-    up = max(loud_size(spread, tails, RESIDUAL, UP), rare * tails.reach[RESIDUAL, UP])
+    caution = _caution(series, row.time)
+    down = max(loud_size(spread, tails, RESIDUAL, DOWN), caution * rare_size(tails, DOWN))
+    up = max(loud_size(spread, tails, RESIDUAL, UP), caution * rare_size(tails, UP))
     row.lower, row.upper = row.expected - below - unit * down, row.expected + above + unit * up
     if not series.intake.negative:
         row.lower = max(row.lower, 0.0)

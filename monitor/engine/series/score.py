@@ -26,7 +26,7 @@ RARE = np.array([2.8, 1.65, 2.1, 1.7, 2.4])
 LOF_POWER = 0.25
 TYPICAL_LOF = 2.6
 FOREST_POWER = 1.2
-TYPICAL_ISOLATION = 0.75
+TYPICAL_ISOLATION = 0.72
 """The detectors raise or lower rarity by these powers of their score over its value at the threshold."""
 LASTING = 3.0
 NOISY = 2.2
@@ -82,6 +82,13 @@ def weigh(evidence: Any, features: NDArray, spread: Any, tails: Any, all_feature
 def loud_size(spread: Any, tails: Any, feature: int, side: int) -> float:
     dwarfed = min(DWARFED * tails.highest[side], DWARFED_REACHES * tails.reach[RESIDUAL, side])
     return max(LOUD[feature] * spread.size[feature] * (LOUD_DOWN if side == DOWN else 1.0), dwarfed)
+
+
+@kernel
+def rare_size(tails: Any, side: int) -> float:
+    """How far a lone point must depart to be rare. It shows in both the residual and the jump."""
+    residual, jump = RARE[RESIDUAL] * tails.reach[RESIDUAL, side], RARE[JUMP] * tails.reach[JUMP, side]
+    return jump / np.sqrt(np.sqrt(1 + (jump / residual) ** 4))
 
 
 @kernel

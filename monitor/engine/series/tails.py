@@ -24,13 +24,13 @@ REACH_TO = 0.55
 """The reach is the mean of the peaks that rank between these shares, counting from the top."""
 RECORD_RANK = 3.0
 """The record is this highest peak, so that it outlasts an incident or two."""
-FULL_BLOCK = 512.0
-SHORT_BLOCK_POWER = 0.26
+FULL_BLOCK = 720.0
+SHORT_BLOCK_POWER = 0.24
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
-SKEW_FROM = 2.5
+SKEW_FROM = 1.6
 SKEW_POINTS = 2000.0
-SKEW_MOST = 4.0
-SKEW_POWER = 0.75
+SKEW_MOST = 7.0
+SKEW_POWER = 0.55
 OTHER_SIDE = 0.4
 """Each side reaches at least this share of the other, which may just have had its turn first."""
 
