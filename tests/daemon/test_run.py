@@ -183,5 +183,6 @@ def test_shaping_survives_a_crash(kafka, deploy, send):
     send(topic, messages[602:])
 
     monitor.start().wait_for("monitor_points_total", 97)
+    monitor.until(lambda: monitor.metric("anomaly_value", metric="requests"), "the backlog to end")
     assert monitor.metric("anomaly_value", metric="requests") == 300
     assert monitor.metric("monitor_points_refused_total") == monitor.metric("monitor_events_total") == 0

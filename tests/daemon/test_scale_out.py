@@ -22,8 +22,18 @@ def settle(replicas):
 
 
 def leader_of(replicas):
-    (leader,) = [replica for replica in replicas if replica.metric("monitor_leader")]
-    return leader
+    """Waits out a hand-over, during which scrapes taken one after another may show none or two."""
+
+    def sole_leader():
+        leaders = [replica for replica in replicas if replica.metric("monitor_leader")]
+        return leaders[0] if len(leaders) == 1 else None
+
+    return replicas[0].until(sole_leader, "one replica to lead")
+
+
+def follower_of(replicas):
+    leader = leader_of(replicas)
+    return next(replica for replica in replicas if replica is not leader)
 
 
 @pytest.mark.parametrize("keyed", [True, False], ids=["keyed", "unkeyed"])
@@ -45,7 +55,7 @@ def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, keyed):
     send(topic, next(parts), keyed)
     for replica, before in zip(replicas, scored, strict=True):
         replica.wait_for("monitor_points_total", before + 1)
-    doomed = leader_of(replicas) if keyed else next(r for r in replicas if r is not leader_of(replicas))
+    doomed = leader_of(replicas) if keyed else follower_of(replicas)
     send(topic, next(parts), keyed)
     doomed.kill()
     replicas.remove(doomed)
@@ -78,7 +88,7 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
     settle(replicas)
     assert comparable(webhook.alerts()) == story.events
 
-    follower = next(replica for replica in replicas if replica is not leader_of(replicas))
+    follower = follower_of(replicas)
     assert json.loads(silence)["id"] in follower.request("/api/v1/silences")[1]
     assert json.loads(follower.request("/api/v1/relearn", {"matcher": "*"})[1]) == {"relearned": 14}
     follower.until(lambda: not any(replica.metric("monitor_series") for replica in replicas))

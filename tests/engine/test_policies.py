@@ -74,6 +74,15 @@ def test_figures_are_short_but_distinct(numbers, texts):
     assert figures(*numbers) == texts
 
 
+@pytest.mark.parametrize("level", [1, 3, 0.25])
+def test_a_steady_gauge_pages_whenever_it_falls_to_zero_now_and_then(level):
+    signal, begins = flat(5 * WEEK, STEP, level), [day(number, number % 24) for number in range(3, 35, 5)]
+    for begin in begins:
+        signal = signal.changed(begin, 2 * STEP, 0)
+
+    assert replay(signal).paged_at() == begins
+
+
 def test_for_holds_back_a_short_anomaly_and_dates_a_long_one_from_its_start():
     later = BEGIN + DAY
     outcome = replay(SPIKED.changed(later, HOUR, 400), rules=[{"for": "20m"}])

@@ -16,6 +16,7 @@ FEATURES = 7
 DOWN, UP = range(2)
 
 FAST = 0.4
+"""The weight of the newest point in the fast average."""
 BRIEF_POINTS = 4.0
 SUSTAINED_POINTS = 25.0
 JITTER_POINTS = 25.0

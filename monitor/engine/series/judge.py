@@ -13,7 +13,7 @@ from monitor.engine.series.features import DOWN, JUMP, RESIDUAL, SUSTAINED, UP, 
 from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember
 from monitor.engine.series.intake import one_count
-from monitor.engine.series.learn import is_warm, learn
+from monitor.engine.series.learn import RARELY, is_warm, learn
 from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_outlier_factor
 from monitor.engine.series.score import (
     MISSED,
@@ -22,8 +22,8 @@ from monitor.engine.series.score import (
     consult,
     departure,
     loud_size,
-    rare_size,
     manner,
+    rare_size,
     weigh,
 )
 
@@ -83,8 +83,7 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
         if series.history.coarse.count == 1:
             evidence.missed = missed_burst(series.model, series.history.coarse) / MISSED
         if row.value == 0 and not series.intake.negative:
-            least = VANISHED * one_count(series.intake) or VANISHED_SPREADS * series.spread.size[JUMP]
-            evidence.vanished = row.expected / max(least, 2 * trackers.zero_at)
+            evidence.vanished = row.expected / max(_least_missed(series), 2 * trackers.zero_at)
 
     score = max(departure(evidence), manner(evidence))
     if score == departure(evidence):
@@ -94,6 +93,16 @@ def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
     else:
         side = -1.0 if score == max(evidence.missed, evidence.vanished) else 0.0
     return min(score * rule.sensitivity, 1e30), side
+
+
+@kernel
+def _least_missed(series: Any) -> float:
+    """The expected value above which exactly 0 is no chance."""
+    count = one_count(series.intake)
+    if not count:
+        return VANISHED_SPREADS * series.spread.size[JUMP]
+    steady = series.trackers.changing < RARELY  # such as `up`, or a number of replicas: it counts no events
+    return count * (0.5 if steady else VANISHED)
 
 
 @kernel

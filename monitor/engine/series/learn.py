@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.clock import WEEK
 from monitor.core.jit import kernel
-from monitor.engine.incidents import Change, advance_incident, close_incident, is_disturbed
+from monitor.engine.incidents import CALM, Change, advance_incident, close_incident, is_disturbed
 from monitor.engine.series.features import (
     BRIEF,
     FEATURES,
@@ -31,11 +32,12 @@ from monitor.engine.series.tails import BLOCKS, clear_tails, close_full_block, o
 WARM_UP_POINTS = 24
 ONSET_POINTS = 32
 """The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
-ZERO_HABIT = 0.22
-"""After three drops to 0, the next is judged like any other dip."""
+ZERO_HABIT, ZERO_MEMORY = 0.22, WEEK
+"""After three drops to 0 within about that time, the next is judged like any other dip."""
 LEVEL_CLIP = 4.0
 """The level takes in at most this many spreads."""
 NEW_LEVEL_POINTS = 12
+"""The weight that a new normal's level starts with, so that it can still move quickly."""
 REFRESH_POINTS = 4
 GAINS = np.array([1.0, 1.0, 0.45, 0.2, 1.0])
 """How much of the series' noise each signed feature keeps."""
@@ -88,6 +90,8 @@ def learn(series: Any, row: Any, score: float, point: NDArray, change: Change, e
 def _take_in(series: Any, row: Any, point: NDArray) -> None:
     trackers, tails, step = series.trackers, series.tails, series.intake.step
     warm, disturbed = is_warm(series), is_disturbed(series.episode)
+    if series.disturbed_points:  # the way back from an anomaly is not one of the series' own steps
+        trackers.last_value = row.value
     series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
     if warm and not disturbed:
         offer(series.memory, point, series.seed)
@@ -99,11 +103,9 @@ def _take_in(series: Any, row: Any, point: NDArray) -> None:
     if disturbed:
         follow_anomaly(series.spread, trackers.features, series.episode.points)
         return
-    residual, limit = (
-        trackers.features[RESIDUAL],
-        LEVEL_CLIP * series.spread.size[RESIDUAL] if warm else np.inf,
-    )
-    follow_level(series.model, row.time, min(max(residual, -limit), limit), step)
+    limit = LEVEL_CLIP * series.spread.size[RESIDUAL] if warm else np.inf
+    follow_level(series.model, row.time, min(max(trackers.features[RESIDUAL], -limit), limit), step)
+    trackers.zero_at *= 1 - min(step / ZERO_MEMORY, 0.01)
     settle(trackers, row.value, row.expected, series.points)
     if (close_full_block(tails, step) or not warm) and is_warm(series):
         recalibrate(series)
@@ -175,6 +177,6 @@ def _accept_new_normal(series: Any, row: Any) -> None:
         tails.open_peaks[RESIDUAL, side] = min(
             peak, tails.record[RESIDUAL, side] + ERROR_PEAK * spread.anomaly_spread
         )
-    if series.evidence.noisy > 0.7:
+    if series.evidence.noisy > CALM:
         trackers.usual_jitter = max(trackers.jitter, spread.anomaly_spread)
     refresh_spread(spread)

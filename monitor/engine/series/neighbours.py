@@ -17,10 +17,11 @@ WINDOW = 768
 DIMENSIONS = 5
 UNIT = 1024.0
 """One reach, in the window's 16-bit integers."""
-NOTABLE = 0.9
-FARTHEST = 1.4
+NOTABLE, FARTHEST = 0.9, 1.4
+"""In reaches: a point beyond the first enters out of turn, and none is stored beyond the second."""
 NEIGHBOURS = 2
 FLOOR = 0.5
+"""In reaches. LOF takes no distance to be less."""
 MAX_STRIDE = 32
 TREES, HEIGHT, SAMPLE = 20, 6, 96
 FEW_TREES = 2
@@ -44,7 +45,7 @@ MEMORY = np.dtype(
 def local_outlier_factor(memory: Any, point: NDArray) -> float:
     count = min(memory.admitted, WINDOW)
     return window_lof(
-        memory.columns, memory.k_distances, count, point, int(NEIGHBOURS), FLOOR * UNIT, NOT_A_MEMBER
+        memory.columns, memory.k_distances, count, point, NEIGHBOURS, FLOOR * UNIT, NOT_A_MEMBER
     )
 
 

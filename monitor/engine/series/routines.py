@@ -12,6 +12,7 @@ NOISE_LEAST = 0.7
 """An hour's noise is estimated from few days, so it is believed only to this power, and not below this."""
 BURSTING = 3.0
 """Jumps this many times the usual that come nearly every day are believed in full, at their worst."""
+_NOISIEST = 1e9
 JOB_HEIGHT = 8.0
 """A job stands this many of the history's usual steps above the hours around it."""
 JOB_RELIABILITY = 0.6
@@ -35,7 +36,7 @@ def fit_noise(profile: np.void, jumps: Grid, step: int, least: float) -> None:
         smooth = smoothed(np.minimum(typical, BURSTING), max(bins // 32, 1))
         noise = np.maximum(smooth, NOISE_LEAST) ** (NOISE_POWER * max(1 - step / jumps.width, 0))
         daily = (typical > BURSTING) & ((nearby < BURSTING * usual).sum(axis=0) <= days // 3)
-        worst = np.fmin(np.fmax.reduce(nearby) / usual, BURSTING * typical)
+        worst = np.fmin(np.fmax.reduce(nearby) / usual, np.minimum(BURSTING * typical, _NOISIEST))
         store_profile(profile, DAY, np.roll(np.where(daily, worst, noise), jumps.end % bins))
 
 

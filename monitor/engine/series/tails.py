@@ -22,15 +22,15 @@ BLOCK_TIME = 6 * HOUR
 REACH_FROM = 0.2
 REACH_TO = 0.55
 """The reach is the mean of the peaks that rank between these shares, counting from the top."""
-RECORD_RANK = 3.0
+RECORD_RANK = 3
 """The record is this highest peak, so that it outlasts an incident or two."""
 FULL_BLOCK = 720.0
 SHORT_BLOCK_POWER = 0.24
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
-SKEW_FROM = 1.6
-SKEW_POINTS = 2000.0
-SKEW_MOST = 7.0
-SKEW_POWER = 0.55
+SKEW_FROM, SKEW_MOST, SKEW_POWER = 1.6, 7.0, 0.55
+"""A tail that reaches further up than down goes on further still: by this power of the excess."""
+SKEW_POINTS, SKEW_YOUTH = 2000.0, 0.3
+"""With fewer points a skew shows less, so it counts from a lower ratio."""
 OTHER_SIDE = 0.4
 """Each side reaches at least this share of the other, which may just have had its turn first."""
 
@@ -95,29 +95,30 @@ def read_reach(tails: Any, floors: NDArray) -> None:
     """Read each feature's reach and record from its peaks, but no lower than its floor."""
     count = min(tails.blocks, BLOCKS)
     first = int(REACH_FROM * count)
-    top = np.empty(max(int(REACH_TO * count), first + 1, int(RECORD_RANK)), np.float32)
+    top = np.empty(max(int(REACH_TO * count), first + 1, RECORD_RANK), np.float32)
     widen = max(FULL_BLOCK / tails.block_points, 1.0) ** SHORT_BLOCK_POWER
-    skew = 1.0
+    reach, record = tails.reach, tails.record
     for feature in range(FEATURES):
-        reach, record = tails.reach[feature], tails.record[feature]
         for side in range(2):
             _highest(tails.peaks[feature, side, :count], top)
-            reach[side] = max(widen * top[first:].mean(), floors[feature])
-            record[side] = top[int(RECORD_RANK) - 1]
+            reach[feature, side] = max(widen * top[first:].mean(), floors[feature])
+            record[feature, side] = top[RECORD_RANK - 1]
             if feature == RESIDUAL:
                 tails.highest[side] = max(top[0], tails.open_peaks[feature, side])
-        if feature == RESIDUAL:
-            skew = max(
-                reach[UP] / reach[DOWN] / SKEW_FROM ** min(tails.points / SKEW_POINTS, 1.0) ** 0.3, 1.0
-            )
-        if feature < SIGNED:
-            reach[DOWN], reach[UP] = (
-                max(reach[DOWN], OTHER_SIDE * reach[UP]),
-                max(reach[UP], OTHER_SIDE * reach[DOWN]),
-            )
-            reach[UP] *= min(skew, SKEW_MOST) ** SKEW_POWER
+    _balance_sides(reach, tails.points)
+    for feature in range(FEATURES):
         for side in range(2):
-            record[side] = max(record[side], reach[side])
+            record[feature, side] = max(record[feature, side], reach[feature, side])
+
+
+@kernel
+def _balance_sides(reach: NDArray, points: int) -> None:
+    ordinary = SKEW_FROM ** min(points / SKEW_POINTS, 1.0) ** SKEW_YOUTH
+    skew = min(max(reach[RESIDUAL, UP] / reach[RESIDUAL, DOWN] / ordinary, 1.0), SKEW_MOST)
+    for feature in range(SIGNED):
+        down, up = reach[feature, DOWN], reach[feature, UP]
+        reach[feature, DOWN] = max(down, OTHER_SIDE * up)
+        reach[feature, UP] = max(up, OTHER_SIDE * down) * skew**SKEW_POWER
 
 
 @kernel
