@@ -28,7 +28,7 @@ TYPICAL_LOF = 2.6
 FOREST_POWER = 1.2
 TYPICAL_ISOLATION = 0.72
 """The detectors raise or lower rarity by these powers of their score over its value at the threshold."""
-LASTING = 2.4
+LASTING = 3.0
 NOISY = 2.2
 FROZEN_FOR = 4.0
 """How many records are anomalous: of the residual's long average, of jitter, and of standing still."""
