@@ -4,7 +4,9 @@ PORT ?= 9092
 ARGS ?=
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# Compiling every dependency would double the wait for the demo, so Python caches what it imports instead.
+export PYTHONDONTWRITEBYTECODE =
 
 .PHONY: help demo test lint broker bench system constraints
 

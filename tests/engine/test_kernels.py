@@ -68,7 +68,7 @@ def test_the_reach_is_read_from_the_ranks_of_block_peaks(points):
     for size in sizes:
         tails.observe(state, np.full(FEATURES, size))
         tails.close_full_block(state, DAY)
-    tails.read_reach(state, np.full(FEATURES, 1e-9))
+    tails.read_reach(state, np.full(FEATURES, 1e-9), DAY)
 
     length = state["block_points"]
     peaks = np.sort(sizes[: points // length * length].reshape(-1, length).max(axis=1)[-tails.BLOCKS :])[::-1]

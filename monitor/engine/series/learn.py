@@ -125,7 +125,7 @@ def recalibrate(series: Any) -> None:
     for feature in range(SIGNED):
         floors[feature] = GRAIN_REACH * GAINS[feature] * grain
     floors[NOISE], floors[FROZEN] = LEAST_NOISE_REACH, LEAST_FROZEN_REACH
-    read_reach(series.tails, floors)
+    read_reach(series.tails, floors, series.intake.step)
     series.spread.least = GRAIN_SPREAD * grain
     refresh_spread(series.spread)
 

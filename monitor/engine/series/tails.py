@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import HOUR
+from monitor.core.clock import HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.engine.series.features import DOWN, FEATURES, RESIDUAL, SIGNED, UP
 
@@ -27,6 +27,8 @@ RECORD_RANK = 3
 FULL_BLOCK = 720.0
 SHORT_BLOCK_POWER = 0.24
 """Short blocks have lower peaks, for which the reach makes up by this power of their length."""
+FINE_STEP_POWER = 0.08
+"""A step below a minute gives more chances a day to page wrongly, which this power of it offsets."""
 SKEW_FROM, SKEW_MOST, SKEW_POWER = 1.6, 7.0, 0.55
 """A tail that reaches further up than down goes on further still: by this power of the excess."""
 SKEW_POINTS, SKEW_YOUTH = 2000.0, 0.3
@@ -91,12 +93,13 @@ def close_full_block(tails: Any, step: int) -> bool:
 
 
 @kernel
-def read_reach(tails: Any, floors: NDArray) -> None:
+def read_reach(tails: Any, floors: NDArray, step: int) -> None:
     """Read each feature's reach and record from its peaks, but no lower than its floor."""
     count = min(tails.blocks, BLOCKS)
     first = int(REACH_FROM * count)
     top = np.empty(max(int(REACH_TO * count), first + 1, RECORD_RANK), np.float32)
     widen = max(FULL_BLOCK / tails.block_points, 1.0) ** SHORT_BLOCK_POWER
+    widen *= max(MINUTE / step, 1.0) ** FINE_STEP_POWER
     reach, record = tails.reach, tails.record
     for feature in range(FEATURES):
         for side in range(2):
