@@ -120,8 +120,10 @@ class Scorer:
         return Result(retired=shown, dropped=[unit for result in results for unit in result.dropped] + firing)
 
     def units(self) -> list[str]:
+        """With those that are still to be restored."""
         with self._lock:
-            return self._engine.units()
+            units = self._engine.units()
+            return list(self._stored.union(units)) if self._recovery else units
 
     def describe(self, key: str) -> Description | None:
         with self._lock:

@@ -86,6 +86,9 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
     send(topic, after)
     story.told(other, webhook)
     settle(replicas)
+    # Given its old shards back, it learns that it was fenced only when it next writes.
+    frozen.wait_for("monitor_snapshots_total", frozen.metric("monitor_snapshots_total") + 14)
+    settle(replicas)
     assert comparable(webhook.alerts()) == story.events
 
     follower = follower_of(replicas)
