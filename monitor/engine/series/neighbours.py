@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel
 from monitor.detectors.forest import forest_fields, forest_score, grow_forest
 from monitor.detectors.lof import NOT_A_MEMBER, window_lof, window_put
+from monitor.engine.series.features import SIGNED
 
 WINDOW = 768
-DIMENSIONS = 5
+DIMENSIONS = SIGNED
 UNIT = 1024.0
 """One reach, in the window's 16-bit integers."""
 NOTABLE, FARTHEST = 0.9, 1.4
@@ -57,14 +58,14 @@ def isolation(memory: Any, point: NDArray, exact: bool) -> float:
 
 
 @kernel
-def offer(memory: Any, point: NDArray, seed: int) -> bool:
-    """Admit the point if it is notable or its turn has come. True if the forest was rebuilt."""
+def offer(memory: Any, point: NDArray, seed: int) -> None:
+    """Admit the point if it is notable or its turn has come, and rebuild the forest when that is due."""
     memory.passed += 1
     notable = False
     for coordinate in point:
         notable |= abs(coordinate) > NOTABLE * UNIT
     if not notable and memory.passed <= min(memory.admitted * MAX_STRIDE // WINDOW, MAX_STRIDE):
-        return False
+        return
     for dimension in range(DIMENSIONS):
         point[dimension] = min(max(point[dimension], -FARTHEST * UNIT), FARTHEST * UNIT)
     window_put(
@@ -73,10 +74,9 @@ def offer(memory: Any, point: NDArray, seed: int) -> bool:
     memory.admitted += 1
     memory.passed = 0
     if memory.admitted - memory.built_at < min(REBUILD_AFTER, 8 + memory.admitted // 4):
-        return False
+        return
     memory.built_at = memory.admitted
     count = min(memory.admitted, WINDOW)
     grow_forest(
         memory.features, memory.splits, memory.sizes, memory.columns, count, SAMPLE, seed + memory.admitted
     )
-    return True
