@@ -10,8 +10,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"core"},
     {"config", "detectors"},
-    {"decode", "sequence", "shape", "engine", "notify", "export"},
-    {"sources"},
+    {"decode", "sequence", "shape", "engine", "metrics"},
+    {"kafka", "files", "prometheus"},
+    {"notify", "web"},
     {"store", "tables"},
     {"backtest", "daemon"},
     {"api", "check", "demo"},

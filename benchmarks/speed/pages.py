@@ -12,8 +12,8 @@ from benchmarks.harness import Row, cpu_time
 from monitor.core.clock import MINUTE, SECOND
 from monitor.core.scores import Result
 from monitor.core.series import split_key
-from monitor.export.report import Report
-from tests.export.samples import NOW, Site, scored
+from monitor.web.report import Report
+from tests.web.samples import NOW, Site, scored
 
 STEP = 15 * SECOND
 ROUNDS = 40

@@ -19,7 +19,7 @@ from monitor.core.clock import parse_duration
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.scores import SCORE, Result, State
-from monitor.sources.columns import Reading, frame_series
+from monitor.files.columns import Reading, frame_series
 
 _START = pd.Timestamp("2001-01-01", tz="UTC")
 """Where points that have a step but no times begin: a Monday."""

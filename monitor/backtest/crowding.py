@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.events import Event
-from monitor.core.pipeline import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
+from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 
 
 def crowded_cuts(points: Batch) -> NDArray[np.int64]:

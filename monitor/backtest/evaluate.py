@@ -17,7 +17,7 @@ from monitor.backtest.text import columns, counted, minute, rough_duration
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, from_datetime
 from monitor.core.errors import MonitorError
-from monitor.sources.recording import Recording, Timeline
+from monitor.files.recording import Recording, Timeline
 
 SWEEP = (0.5, 0.7, 1.0, 1.4, 2.0)
 """Multiples of the configured sensitivity."""

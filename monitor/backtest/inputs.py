@@ -10,11 +10,11 @@ from monitor.config.formats import Format, FormatName, as_format
 from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.decode import guess_format
-from monitor.sources.columns import Reading, read_series
-from monitor.sources.files import name_of, read_bytes, stem_of, unzipped
-from monitor.sources.layout import TIME_NAMES
-from monitor.sources.messages import read_messages
-from monitor.sources.recording import Recording
+from monitor.files.columns import Reading, read_series
+from monitor.files.layout import TIME_NAMES
+from monitor.files.messages import read_messages
+from monitor.files.opening import name_of, read_bytes, stem_of, unzipped
+from monitor.files.recording import Recording
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")

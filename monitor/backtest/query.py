@@ -12,8 +12,8 @@ from monitor.config.warm_start import Prometheus
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, from_datetime, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.sources.prometheus import UNNAMED, query_batches
-from monitor.sources.recording import Recording, in_order
+from monitor.files.recording import Recording, in_order
+from monitor.prometheus.client import UNNAMED, query_batches
 
 _POINT_BYTES = 20
 

@@ -14,8 +14,8 @@ from monitor.core import histogram
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.engine import Engine
+from monitor.files.recording import Recording
 from monitor.shape import Shaper
-from monitor.sources.recording import Recording
 
 BATCH_POINTS = 1 << 18
 _PROBE_POINTS = 1 << 14

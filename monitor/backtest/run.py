@@ -15,7 +15,7 @@ from monitor.backtest.replay import Replay
 from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
 from monitor.core.errors import MonitorError
-from monitor.sources.recording import Recording
+from monitor.files.recording import Recording
 
 STANDARD_OUTPUT = Path("-")
 
@@ -97,7 +97,7 @@ def _play(
             sinks.append(AlertsFile(_create(outputs.alerts, files)))
         report = None
         if outputs.report:
-            from monitor.export.report import Report  # slow to import
+            from monitor.web.report import Report  # slow to import
 
             report, report_file = Report(title), _create(outputs.report, files)
 

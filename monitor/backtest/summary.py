@@ -9,7 +9,7 @@ from monitor.backtest.text import columns, counted, minute, rough_duration
 from monitor.core.clock import WEEK, from_datetime
 from monitor.core.events import Event
 from monitor.core.scores import Result, State
-from monitor.sources.recording import Recording
+from monitor.files.recording import Recording
 
 _SHOWN = 20
 

@@ -10,17 +10,17 @@ from monitor.backtest.text import counted, minute
 from monitor.check.finding import Finding
 from monitor.check.preview import preview
 from monitor.check.receivers import try_receivers
-from monitor.config.connect import connect
 from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
 from monitor.engine.engine import Engine
+from monitor.kafka.connect import connect
+from monitor.kafka.end_offsets import describe
+from monitor.kafka.sample import Sample, TopicSample, sample_topics
 from monitor.notify import check_receivers
-from monitor.sources.kafka_ends import describe
-from monitor.sources.prometheus import Client
-from monitor.sources.sample import Sample, TopicSample, sample_topics
-from monitor.sources.warm_start import WarmStart
+from monitor.prometheus.client import Client
+from monitor.prometheus.warm_start import WarmStart
 
 
 def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:

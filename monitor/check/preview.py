@@ -13,10 +13,10 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
 from monitor.core.series import series_key, split_key
-from monitor.export.metrics import SAMPLES_PER_SERIES
+from monitor.kafka.sample import Sample
+from monitor.metrics.exposition import SAMPLES_PER_SERIES
+from monitor.prometheus.matching import LiveMetric, live_metrics
 from monitor.shape import Shaper
-from monitor.sources.counterparts import LiveMetric, live_metrics
-from monitor.sources.sample import Sample
 
 _MOST_ROWS = 20
 _LONGEST_EXAMPLE = 80

@@ -60,8 +60,8 @@ def sources(
 
     from monitor.backtest.inputs import Reader
     from monitor.config.types import read_value
-    from monitor.sources.columns import Reading
-    from monitor.sources.times import TimeStyle
+    from monitor.files.columns import Reading
+    from monitor.files.times import TimeStyle
 
     if bool(files) == bool(query) or (prometheus and not query):
         raise click.UsageError("Give either FILE... (- for standard input) or --query.")
@@ -79,7 +79,7 @@ def sources(
 
 def title(source: Mapping[str, Any]) -> str:
     """What was read, in a few words."""
-    from monitor.sources.files import name_of
+    from monitor.files.opening import name_of
 
     if source["query"]:
         return source["query"]

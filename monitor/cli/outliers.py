@@ -59,8 +59,8 @@ def outliers(
     FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
     """
     from monitor.config.load import load_settings
-    from monitor.sources.files import name_of
-    from monitor.sources.table import read_table
+    from monitor.files.opening import name_of
+    from monitor.files.table import read_table
     from monitor.tables.columns import resolve
     from monitor.tables.method import Options
     from monitor.tables.ranking import write_ranking

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime
 from monitor.core.events import Event, Severity
-from monitor.core.pipeline import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
+from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.daemon.feed import Flow
 from monitor.daemon.outage import no_data_waits
 from monitor.sequence.sequencer import Now

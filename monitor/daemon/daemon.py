@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from prometheus_client import CollectorRegistry
 
-from monitor.config.connect import Unreachable
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, format_duration, steady_clock
 from monitor.core.errors import MonitorError
@@ -23,9 +22,10 @@ from monitor.daemon.meters import Meters
 from monitor.daemon.outage import Outage
 from monitor.daemon.parts import open_feed, open_store, reloaded
 from monitor.daemon.scorer import Scorer
-from monitor.export import Board, Health, Hooks, Server
+from monitor.kafka.connect import Unreachable
 from monitor.sequence.sequencer import Now
 from monitor.store.contract import Lost
+from monitor.web import Board, Health, Hooks, Server
 
 log = logging.getLogger(__name__)
 

@@ -18,11 +18,11 @@ from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.daemon.feed import Flow
 from monitor.daemon.meters import Meters, count
 from monitor.decode import Decoder, Malformed
+from monitor.kafka.batches import Message
+from monitor.kafka.dead_letters import DeadLetters
+from monitor.kafka.group import Membership
+from monitor.kafka.reader import KafkaReader
 from monitor.sequence.sequencer import Now, Sequencer
-from monitor.sources.dead_letters import DeadLetters
-from monitor.sources.kafka import KafkaReader
-from monitor.sources.kafka_batches import Message
-from monitor.sources.kafka_group import Membership
 from monitor.store.records import Columns
 
 log = logging.getLogger(__name__)

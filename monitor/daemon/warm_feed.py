@@ -12,8 +12,8 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.daemon.feed import Feed, Flow
-from monitor.sources.sample import Sample, sample_topics
-from monitor.sources.warm_start import WarmStart
+from monitor.kafka.sample import Sample, sample_topics
+from monitor.prometheus.warm_start import WarmStart
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import MemberToRemove
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-from monitor.config.connect import connect
 from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.series import split_key
+from monitor.kafka.connect import connect
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from monitor.core.scores import Description, Result
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
-from monitor.engine.pool import Pool
+from monitor.engine.runtime.pool import Pool
 from monitor.engine.series.pool import SeriesPool
 
 

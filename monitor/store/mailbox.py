@@ -10,9 +10,9 @@ from contextlib import closing, suppress
 
 from kafka import KafkaProducer, TopicPartition
 
-from monitor.config.connect import close_producer, connect
 from monitor.config.kafka import Kafka
 from monitor.core.errors import MonitorError
+from monitor.kafka.connect import close_producer, connect
 from monitor.store.partitions import Tail, kafka_errors
 from monitor.store.records import seal, unseal
 

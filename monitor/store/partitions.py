@@ -8,10 +8,10 @@ from typing import NamedTuple
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import AuthorizationError, KafkaError
 
-from monitor.config.connect import close_producer, connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
+from monitor.kafka.connect import close_producer, connect
 from monitor.store.contract import Lost
 
 _PART_BYTES = 900_000

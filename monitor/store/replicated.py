@@ -16,8 +16,8 @@ from monitor.config.kafka import Kafka
 from monitor.core.clock import steady_clock
 from monitor.core.events import Event
 from monitor.core.ledger import START
-from monitor.sources.kafka_ends import Ends
-from monitor.sources.kafka_group import Membership
+from monitor.kafka.end_offsets import Ends
+from monitor.kafka.group import Membership
 from monitor.store.contract import KEPT_EVENTS, Journal, Shard
 from monitor.store.mailbox import Mailbox
 from monitor.store.partitions import Read, Tail, Write, Writer

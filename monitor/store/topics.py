@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka.errors import AuthorizationError, KafkaError, TopicAlreadyExistsError
 
-from monitor.config.connect import connect
 from monitor.config.kafka import Kafka
 from monitor.core.clock import HOUR
 from monitor.core.errors import MonitorError
+from monitor.kafka.connect import connect
 from monitor.store.partitions import kafka_errors
 
 log = logging.getLogger(__name__)

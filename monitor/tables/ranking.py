@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from monitor.core.spreadsheet import safe_text
-from monitor.sources.numbers import MISSING
-from monitor.sources.table import Table
+from monitor.files.numbers import MISSING
+from monitor.files.table import Table
 
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _ROWS_AT_ONCE = 1 << 14

@@ -10,7 +10,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.daemon.feed import BatchFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
-from monitor.sources import prometheus
+from monitor.prometheus import client as prometheus
 from tests.support.daemon import Monitor, receiver
 from tests.support.messages import message
 from tests.support.ports import free_address

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from monitor.core.clock import DAY, MINUTE
-from monitor.engine.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
+from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
 from monitor.engine.series import tails
 from monitor.engine.series.cycles import consensus, finite_median, running_median, smoothed
 from monitor.engine.series.features import FEATURES, NOISE, UP

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.export import Board, Health, Hooks, Server
+from monitor.web import Board, Health, Hooks, Server
 from tests.notify.rig import firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until

@@ -14,7 +14,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import from_datetime
 from monitor.core.scores import Result, State
 from monitor.engine.engine import Engine
-from monitor.sources.recording import Recording, in_order
+from monitor.files.recording import Recording, in_order
 from tests.support.signals import Signal
 
 KEY = "traffic"

@@ -23,7 +23,7 @@ from monitor.engine.composite.members import (
     take_reading,
 )
 from monitor.engine.composite.tail import observe, update_limit
-from monitor.engine.incidents import Change, is_disturbed
+from monitor.engine.runtime.incidents import Change, is_disturbed
 from monitor.engine.series.intake import take_in
 from monitor.engine.series.loop import Fate, refusal
 

@@ -15,7 +15,7 @@ from monitor.engine.categories.rarity import FORGET
 from monitor.engine.categories.state import CELL, FIELD, LAYOUT_VERSION, MIX, SOURCE
 from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, grown, shares
-from monitor.engine.schedule import FOREVER
+from monitor.engine.runtime.schedule import FOREVER
 
 ANY = "*"
 NOTABLE = 0.1

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.incidents import INCIDENT, Change, advance_incident, incident_state, is_disturbed
-from monitor.engine.policy import RULE_FIELDS
-from monitor.engine.schedule import FOREVER
+from monitor.engine.runtime.incidents import INCIDENT, Change, advance_incident, incident_state, is_disturbed
+from monitor.engine.runtime.policy import RULE_FIELDS
+from monitor.engine.runtime.schedule import FOREVER
 from monitor.engine.series.intake import INTAKE, reading, take_in
 from monitor.engine.series.loop import SILENCE_STEPS, SILENCE_TIME
 

@@ -19,7 +19,7 @@ from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.engine.composite.members import POINT, UNKNOWN
 from monitor.engine.composite.unit import Delivery, Unit
-from monitor.engine.schedule import FOREVER
+from monitor.engine.runtime.schedule import FOREVER
 from monitor.engine.series.loop import Fate
 
 Kind = TypeVar("Kind", bound=Unit)

@@ -20,11 +20,11 @@ from monitor.core.events import Resolution, incident_id
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
-from monitor.engine import alerts
 from monitor.engine.composite.members import NO_ROOM, UNKNOWN, Need
-from monitor.engine.incidents import Change, close_incident
-from monitor.engine.policy import write_rule
-from monitor.engine.schedule import FOREVER, period_at
+from monitor.engine.runtime import alerts
+from monitor.engine.runtime.incidents import Change, close_incident
+from monitor.engine.runtime.policy import write_rule
+from monitor.engine.runtime.schedule import FOREVER, period_at
 from monitor.engine.series.loop import KEEP_AT_LEAST, KEEP_AT_MOST, SILENCE_STEPS
 
 HEAD = -1

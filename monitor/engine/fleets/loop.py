@@ -26,7 +26,7 @@ from monitor.engine.fleets.standing import (
     learn,
     noise_at,
 )
-from monitor.engine.incidents import Change
+from monitor.engine.runtime.incidents import Change
 from monitor.engine.series.intake import small_median
 
 LAYOUT_VERSION = 1

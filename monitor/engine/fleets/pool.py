@@ -10,10 +10,10 @@ from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.counters import is_counter
 from monitor.core.series import series_key, split_key
-from monitor.engine.alerts import figures
 from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import HEAD, Delivery, Unit
 from monitor.engine.fleets.loop import FLEET, LAYOUT_VERSION, PEER, run
+from monitor.engine.runtime.alerts import figures
 
 
 class FleetUnit(Unit):

@@ -14,7 +14,7 @@ from monitor.engine.composite.tail import clear_tail, update_limit
 from monitor.engine.groups.neighbours import judge_neighbours
 from monitor.engine.groups.relations import calibrate_relations, judge_relations
 from monitor.engine.groups.state import FEATURES, JITTER, JUMP, LEVEL, MEMORY, RESIDUAL
-from monitor.engine.incidents import Change
+from monitor.engine.runtime.incidents import Change
 
 RECENT, UNREST = 0.3, 0.25
 """How fast the averages behind the jump and the jitter move."""

@@ -11,15 +11,15 @@ from monitor.config.settings import Settings
 from monitor.core.events import Resolution, Severity
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
-from monitor.engine.alerts import figures
 from monitor.engine.composite.tail import TAIL
 from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, grown, shares
 from monitor.engine.groups.fit import fit
 from monitor.engine.groups.loop import blame, is_fit_due, run, update_limits
 from monitor.engine.groups.state import CHANNEL, GROUP, LAYOUT_VERSION, SPANS, VIEWS
-from monitor.engine.incidents import Change, close_incident
+from monitor.engine.runtime.alerts import figures
+from monitor.engine.runtime.incidents import Change, close_incident
+from monitor.engine.runtime.slots import seed_of
 from monitor.engine.series.pool import SeriesPool
-from monitor.engine.slots import seed_of
 
 NOTABLE = 0.25
 """The share of the leading channel's blame that gets another one named."""

@@ -11,10 +11,10 @@ from monitor.core.counters import Kind, is_counter
 from monitor.core.events import Kind as EventKind
 from monitor.core.events import Resolution
 from monitor.core.scores import Result
-from monitor.engine import alerts
-from monitor.engine.incidents import close_incident
-from monitor.engine.policy import write_rule
-from monitor.engine.schedule import period_at
+from monitor.engine.runtime import alerts
+from monitor.engine.runtime.incidents import close_incident
+from monitor.engine.runtime.policy import write_rule
+from monitor.engine.runtime.schedule import period_at
 from monitor.engine.series import refit
 from monitor.engine.series.explain import explain
 from monitor.engine.series.history import lay_grid

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monitor.core.counters import is_counter
-from monitor.engine.alerts import figures
+from monitor.engine.runtime.alerts import figures
 from monitor.engine.series.features import JUMP, NOISE, VALUE
 from monitor.engine.series.score import EVIDENCE, departure
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.incidents import CALM, Change, advance_incident, incident_state
+from monitor.engine.runtime.incidents import CALM, Change, advance_incident, incident_state
 from monitor.engine.series.features import DOWN, JUMP, RESIDUAL, SUSTAINED, UP, measure
 from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import WEEK
 from monitor.core.jit import kernel
-from monitor.engine.incidents import CALM, Change, advance_incident, close_incident, is_disturbed
+from monitor.engine.runtime.incidents import CALM, Change, advance_incident, close_incident, is_disturbed
 from monitor.engine.series.features import (
     BRIEF,
     FEATURES,

@@ -10,7 +10,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.incidents import Change, advance_incident
+from monitor.engine.runtime.incidents import Change, advance_incident
 from monitor.engine.series.forecast import expected_at
 from monitor.engine.series.intake import reading, take_in
 from monitor.engine.series.judge import judge

@@ -13,13 +13,13 @@ from monitor.core.events import Resolution, incident_id
 from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.engine.plugins import Plugins
-from monitor.engine.schedule import FOREVER
+from monitor.engine.runtime.schedule import FOREVER
+from monitor.engine.runtime.slots import Slots, seed_of
 from monitor.engine.series.case import INCIDENTS, Case
 from monitor.engine.series.fitting import periods
 from monitor.engine.series.history import grid_of
 from monitor.engine.series.loop import Fate, Need, next_due, run
 from monitor.engine.series.state import LAYOUT_VERSION, SERIES
-from monitor.engine.slots import Slots, seed_of
 
 _NOT_OURS, _NO_ROOM = -1, -2
 _NO_POLICY = Policy()

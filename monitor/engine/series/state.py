@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from monitor.engine.incidents import INCIDENT
-from monitor.engine.policy import RULE_FIELDS
+from monitor.engine.runtime.incidents import INCIDENT
+from monitor.engine.runtime.policy import RULE_FIELDS
 from monitor.engine.series.features import TRACKERS
 from monitor.engine.series.forecast import MODEL
 from monitor.engine.series.history import HISTORY

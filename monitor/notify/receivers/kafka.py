@@ -7,10 +7,10 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from monitor.config.alerts import KafkaTopic
-from monitor.config.connect import connect
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
+from monitor.kafka.connect import connect
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 

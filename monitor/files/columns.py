@@ -1,0 +1,216 @@
+"""Turning a table into series: which column is the time, which are values, and which are labels."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.config.limits import Limits
+from monitor.core.batch import Batch
+from monitor.core.errors import MonitorError
+from monitor.core.series import series_key
+from monitor.core.text import listed
+from monitor.files.layout import TIME_NAMES, find
+from monitor.files.recording import Recording, Timeline, usable_rows
+from monitor.files.table import Table, parse_table, table_of
+from monitor.files.time_column import TIME_WORD, time_of
+from monitor.files.times import TimeStyle
+
+_NAME_COLUMNS = ("__name__", "name", "metric", "series")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
+_ROW_NAMES = ("id", "index", "row", "offset")
+_FEW_FIGURES = 64
+"""Labels such as `le` and `quantile` are fractions too, but take no more values than this."""
+_PAIR = re.compile(r'\s*([^\s=,"]+)="((?:[^"\\]|\\.)*+)"\s*,?', re.DOTALL)
+_SELECTOR = re.compile(r"([^{]*)\{((?:" + _PAIR.pattern + r")*)\}", re.DOTALL)
+_INTERLEAVED = 0.25
+"""A text column tells series apart if it changes at this share of the rows, in time order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The user's word on a table."""
+
+    time: TimeStyle = field(default_factory=TimeStyle)
+    labels: Collection[str] = ()
+    """Columns that are labels, whatever they look like."""
+    categories: Collection[str] = ()
+    """The same, but a table need not have them, and needs no number beside them."""
+
+    def text_columns(self, names: list[str]) -> list[str]:
+        """In a long table, a label such as `code` or `shard` may look like a number."""
+        if _name_column(names) is None:
+            return [*self.labels, *self.categories]
+        numbers = {find(names, wanted) for wanted in (["value"], ["label"], TIME_NAMES)}
+        return [name for name in names if name not in numbers and not TIME_WORD.search(name)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Roles:
+    name: str | None
+    numbers: list[str]
+    text: list[str]
+    truth: str | None
+
+
+def read_series(content: bytes, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
+    return _recording(parse_table(content, source, reading.text_columns), source, stem, reading, limits)
+
+
+def frame_series(frame: pd.DataFrame, stem: str, reading: Reading, limits: Limits) -> Recording:
+    """The series in a data frame whose time is one of its columns."""
+    return _recording(table_of(frame, reading.text_columns), "the data", stem, reading, limits)
+
+
+def _recording(table: Table, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
+    frame = table.frame
+    try:
+        time, time_columns = time_of(table, reading.time)
+        roles = _roles(table, time_columns, reading)
+    except ValueError as error:
+        raise MonitorError(f"{source}: {error}") from None
+
+    values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
+    present = np.count_nonzero(~np.isnan(values), axis=1)
+    refused: Counter[str] = Counter()
+    rows = usable_rows(time, refused, present)
+    # In a wide table an empty cell is no point at all, since the columns need not share their times.
+    unreadable = sum(table.unreadable[name] for name in roles.numbers)
+    if lost := len(frame) - int(present.sum()) if len(roles.numbers) == 1 else unreadable:
+        refused["not_a_number"] += lost
+    time, values = time[rows], values[rows]
+
+    labels = [name for name in roles.text if _is_label(frame[name], rows, time, roles, reading)]
+    if labels and not roles.name and not reading.categories:  # beside real labels, a constant is one too
+        constant = [
+            n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS
+        ]
+        labels = list(dict.fromkeys(labels + constant))
+    if ignored := [name for name in roles.text if name not in labels]:
+        table.notes.append(f"left out {listed(ignored)}; --label-column makes a column a label")
+    group, members = _groups(frame, [roles.name, *labels] if roles.name else labels, rows)
+    if roles.name:
+        keys = [_key(member.pop(roles.name, stem), member, limits) for member in members]
+    else:
+        lone = len(roles.numbers) < 2 and all(
+            n.lower() == "value" or n in table.unnamed for n in roles.numbers
+        )
+        keys = [
+            _key(name, member, limits) for member in members for name in ([stem] if lone else roles.numbers)
+        ]
+
+    recording = Recording(source, stem, _points(keys, group, time, values, refused), refused, table.notes)
+    if roles.truth:
+        marks = np.sign(frame[roles.truth].fillna(0).to_numpy(np.float64)).astype(np.int8)
+        recording.timelines = _timelines(keys, values.shape[1], group, time, marks[rows])
+    return recording
+
+
+def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
+    kinds = {name: kind.kind for name, kind in table.frame.dtypes.items()}
+    names = list(kinds)
+    if unknown := [name for name in reading.labels if name not in kinds]:
+        raise ValueError(f"no column {listed(unknown)} among {listed(names)}")
+    metric, truth = _name_column(names), find(names, ["label"])
+    spent = {*time_columns, metric, truth, *_row_numbers(table)}.difference(reading.labels)
+    numbers = [name for name in names if name not in spent and kinds[name] in "iuf"]
+    text = [name for name in names if name not in spent and kinds[name] == "O"]
+    if metric:
+        numbers = [name for name in numbers if name.lower() == "value"][:1]
+    if not numbers and not any(name in reading.categories for name in text):
+        raise ValueError(f"no column of numbers among {listed(names)}")
+    return _Roles(metric, numbers, text, truth if truth and kinds[truth] in "iuf" else None)
+
+
+def _name_column(names: list[str]) -> str | None:
+    """The column that names each row's metric, if the table is long."""
+    return find(names, _NAME_COLUMNS) if find(names, ["value"]) else None
+
+
+def _row_numbers(table: Table) -> list[str]:
+    """The index that pandas writes before the columns, and what it is called once read and written again."""
+    names = list(table.frame.columns)
+    leading = [name for name in names[:1] if name in table.unnamed or name == "index"]
+    return leading + [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
+
+
+def _is_label(
+    column: pd.Series, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
+) -> bool:
+    if column.name in reading.labels or column.name in reading.categories:
+        return True
+    if str(column.name).lower() in _REMARKS:
+        return False
+    return not _is_measurement(column) if roles.name else _tells_apart(column.array.codes[rows], time)
+
+
+def _is_measurement(column: pd.Series) -> bool:
+    """Whether a long table's column holds further figures or row numbers, which would split every series."""
+    distinct = column.array.categories
+    if len(distinct) <= _FEW_FIGURES:
+        return False
+    figures = pd.to_numeric(distinct[:: len(distinct) // _FEW_FIGURES], errors="coerce")
+    counted = len(distinct) == len(column) and str(column.name).lower() in _ROW_NAMES
+    return not figures.hasnans and (counted or bool((figures % 1).any()))
+
+
+def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
+    """Whether a text column names series that run side by side, and is no remark on one series."""
+    changes = np.diff(codes) != 0
+    if (changes & (np.diff(time) == 0)).sum() > max(1, len(codes) // 1000):
+        return True
+    recurs = 2 * len(np.unique(codes)) <= len(codes)
+    return recurs and bool(changes.mean() >= _INTERLEAVED)
+
+
+def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[dict[str, str]]]:
+    """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
+    group = np.zeros(len(rows), np.int64)
+    for name in columns:
+        cells = frame[name].array
+        group = pd.factorize(group * (len(cells.categories) + 1) + cells.codes[rows] + 1)[0]
+    first = rows[np.diff(np.maximum.accumulate(group), prepend=-1) > 0]
+    texts = {name: frame[name].iloc[first].astype(object).fillna("").tolist() for name in columns}
+    return group, [{name: texts[name][i] for name in columns if texts[name][i]} for i in range(len(first))]
+
+
+def _key(name: str, labels: dict[str, str], limits: Limits) -> str | None:
+    """The key of a series whose name may carry labels, as Grafana's legends do. None if past a limit."""
+    if selector := _SELECTOR.fullmatch(name):
+        own = {label: re.sub(r"\\(.)", r"\1", value) for label, value in _PAIR.findall(selector[2])}
+        name, labels = own.pop("__name__", selector[1].strip() or "value"), own | labels
+    longest = max(map(len, (name, *labels, *labels.values())))
+    return (
+        series_key(name, labels) if len(labels) <= limits.labels and longest <= limits.label_length else None
+    )
+
+
+def _points(
+    keys: list[str | None], group: NDArray, time: NDArray[np.int64], values: NDArray, refused: Counter[str]
+) -> Batch:
+    """One point for each cell that holds a number, row by row."""
+    width = values.shape[1]
+    numbers, distinct = pd.factorize(np.array(keys, object))
+    index = numbers.astype(np.int32).reshape(-1, width)[group].ravel()
+    time, value = np.repeat(time, width), values.ravel()
+    keep = ~np.isnan(value)
+    if too_long := int((keep & (index < 0)).sum()):
+        refused["label_too_long"] += too_long
+        keep &= index >= 0
+    if not keep.all():
+        index, time, value = index[keep], time[keep], value[keep]
+    return Batch(distinct.tolist(), index, time, value)
+
+
+def _timelines(
+    keys: list[str | None], width: int, group: NDArray, time: NDArray[np.int64], marks: NDArray[np.int8]
+) -> list[Timeline]:
+    order = np.argsort(group, kind="stable")
+    return [
+        Timeline([key for key in keys[i * width : (i + 1) * width] if key], time[rows], marks[rows])
+        for i, rows in enumerate(np.split(order, np.flatnonzero(np.diff(group[order])) + 1))
+    ]

@@ -1,0 +1,77 @@
+"""A file of messages, such as a dump of a topic: one a line, or framed if they are Protobuf."""
+
+import codecs
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from monitor.config.formats import Format
+from monitor.config.limits import Limits
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
+from monitor.core.errors import MonitorError
+from monitor.decode import Decoder, Malformed
+from monitor.files.recording import Recording, in_order
+
+_FLUSH_EVERY = 1 << 15
+_LENGTH_BYTES = 4
+_BARE_PROTOBUF = b"\n"
+
+
+def read_messages(
+    content: bytes, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
+) -> Recording:
+    """A bad message is counted and skipped. The first of each kind is described in a note."""
+    decoder = Decoder(format, limits, text_fields)
+    place, messages = _split(content, format)
+    refused: Counter[str] = Counter()
+    faults: list[str] = []
+    batches = []
+    for number, message in enumerate(messages, 1):
+        if number % _FLUSH_EVERY == 0:
+            batches.append(decoder.flush())
+        if not message or message.isspace():
+            continue
+        try:
+            fault = decoder.add(message, NEVER)
+        except Malformed as error:
+            fault = error
+        if fault is not None:
+            if fault.reason not in refused:
+                faults.append(f"{place} {number}: {fault}")
+            refused[fault.reason] += 1
+    points = Batch.join([*batches, decoder.flush()])
+    if faults and not len(points):
+        raise MonitorError(f"{source}, {faults[0]}")
+    return Recording(source, stem, in_order(points, refused), refused, faults)
+
+
+def _split(content: bytes, format: Format) -> tuple[str, Iterable[bytes]]:
+    """The messages, and the word for a message's place in the file."""
+    if format.type == "otlp":
+        return "message", [content] if content.startswith(_BARE_PROTOBUF) else _frames(content)
+    content = content.removeprefix(codecs.BOM_UTF8)
+    if (entries := _one_document(content)) is not None:
+        return "entry", entries
+    lines = io.BytesIO(content if b"\n" in content else content.replace(b"\r", b"\n"))
+    return "line", map(bytes.strip, lines)
+
+
+def _frames(content: bytes) -> Iterator[bytes]:
+    """Each message follows its length, as the OpenTelemetry Collector's file exporter writes them."""
+    file = io.BytesIO(content)
+    while length := file.read(_LENGTH_BYTES):
+        yield file.read(int.from_bytes(length, "big"))
+
+
+def _one_document(content: bytes) -> Iterable[bytes] | None:
+    """If the whole file is one JSON value, laid out in any way: that value, or its elements."""
+    for kind in (list[msgspec.Raw], msgspec.Raw):
+        try:
+            document = msgspec.json.decode(content, type=kind)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        return map(bytes, document) if isinstance(document, list) else [content]
+    return None

@@ -1,0 +1,231 @@
+"""Reading a CSV file, as people save it, into columns of numbers and of text."""
+
+import codecs
+import io
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.config.limits import Limits
+from monitor.core.errors import MonitorError
+from monitor.files.layout import Layout, find_layout
+from monitor.files.numbers import MISSING, decimal_mark, read_numbers
+from monitor.files.opening import name_of, read_bytes
+
+_HEAD_BYTES = 1 << 16
+_HEAD_LINES = 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+_NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
+"""A character that no number, `nan`, `infinity`, `true` or `false` has."""
+_PROBES = 1000
+_FOOTERS = ("total", "totals", "grand total", "sum", "```")
+_DEFAULT_LIMITS = Limits()
+
+Text = Collection[str] | Callable[[list[str]], Collection[str]]
+"""The columns to keep as text, or a function that picks them from all the names."""
+
+
+@dataclass(slots=True)
+class Table:
+    frame: pd.DataFrame
+    """Numbers are int64 or float64, with NaN where a cell has none. Text is categorical."""
+    cells: Callable[[], pd.DataFrame]
+    """Gives the same rows and columns as they were written."""
+    unnamed: list[str] = field(default_factory=list)
+    """The columns that have no header. They are called `column1` and so on, by position."""
+    unreadable: Counter[str] = field(default_factory=Counter)
+    """For each column of numbers, how many of its cells held something else."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how the file was read."""
+
+
+def read_table(path: Path, text: Text = (), limits: Limits = _DEFAULT_LIMITS) -> Table:
+    """Read a file, which may be gzipped; `-` is standard input."""
+    return parse_table(read_bytes(Path(path), limits), name_of(Path(path)), text)
+
+
+def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
+    content = content.removeprefix(codecs.BOM_UTF8)
+    try:
+        head = _head(content).decode()
+        layout = find_layout(head)
+        if layout is None or not layout.sample:
+            raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
+        names = _distinct_names(layout.names)
+        as_text = set(text(names) if callable(text) else text)
+        parse = partial(_parse, content, len(head[: layout.start].encode()), layout, names, source)
+        mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
+        frame = _typed(parse, layout, names, as_text, mark or ".")
+    except UnicodeDecodeError:
+        raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
+
+    def cells() -> pd.DataFrame:
+        return parse(dtype=object, na_filter=False).loc[kept, table.frame.columns].reset_index(drop=True)
+
+    table = Table(frame, cells, [name for name, given in zip(names, layout.names, strict=True) if not given])
+    loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
+    for name in loose:
+        frame[name] = _tidy(frame[name])
+    kept = _drop_filler(table)
+    for name in loose:
+        if name in table.frame and name not in as_text:
+            _to_numbers(table, name, mark, source)
+    return table
+
+
+def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
+    """A data frame in the form that a file's table has, but that its columns of dates stay dates."""
+    names = _distinct_names([str(name).strip() for name in given.columns])
+    as_text = set(text(names) if callable(text) else text)
+    frame = given.set_axis(names, axis=1).reset_index(drop=True)
+    table = Table(frame.copy(), lambda: frame)
+    for name, kind in frame.dtypes.items():
+        if kind.kind in "biuf" and name not in as_text:
+            table.frame[name] = frame[name].to_numpy(np.float64, na_value=np.nan)
+        elif kind.kind != "M":
+            table.frame[name] = _tidy(frame[name])
+            if name not in as_text:
+                _to_numbers(table, name, ".", "the data")
+    return table
+
+
+def _head(content: bytes) -> bytes:
+    """Whole lines from the start: enough of them to show the layout, however wide they are."""
+    for count, end in enumerate(_LINE_END.finditer(content)):
+        if count >= _HEAD_LINES and end.end() >= _HEAD_BYTES:
+            return content[: end.end()]
+    return content
+
+
+def _distinct_names(given: list[str]) -> list[str]:
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for position, written in enumerate(given, 1):
+        name = base = unicodedata.normalize("NFC", written) or f"column{position}"
+        while name in names:
+            repeats[base] += 1
+            name = f"{base} {repeats[base] + 1}"
+        names[name] = None
+    return list(names)
+
+
+def _parse(
+    content: bytes, start: int, layout: Layout, names: list[str], source: str, **options: Any
+) -> pd.DataFrame:
+    body = io.BytesIO(content)
+    body.seek(start)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            return pd.read_csv(
+                body,
+                sep=layout.separator,
+                names=names,
+                index_col=False,
+                keep_default_na=False,
+                skipinitialspace=True,
+                **options,
+            )
+    except pd.errors.ParserWarning:
+        raise MonitorError(f"{source}, line {layout.lines + 1}: more cells than the header has") from None
+    except pd.errors.ParserError as error:
+        if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+            line = layout.lines + int(ragged[2])
+            raise MonitorError(f"{source}, line {line}: {ragged[3]} cells, not {ragged[1]}") from None
+        cause = "a quote is never closed" if "EOF inside" in str(error) else str(error).strip()
+        raise MonitorError(f"{source} is not CSV: {cause}") from None
+
+
+def _typed(
+    parse: Callable[..., pd.DataFrame], layout: Layout, names: list[str], as_text: set[str], decimal: str
+) -> pd.DataFrame:
+    """Parse as numbers the columns whose first cells are plain ones, and the others as text."""
+    numeric, texts = [], {}
+    for column, name in enumerate(names):
+        sample = [cells[column] for cells in layout.sample if column < len(cells)]
+        if name not in as_text and _are_plain(sample, decimal):
+            numeric.append(name)
+        else:  # categories are faster if they are few, but pandas would turn `007` or `true` into its value
+            repetitive = 2 * len(set(sample)) <= len(sample)
+            texts[name] = "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
+    missing = dict.fromkeys(texts, ("",)) | dict.fromkeys(numeric, tuple(MISSING))
+    frame = parse(dtype=texts, na_values=missing, decimal=decimal)
+    kinds = frame.dtypes
+    if mixed := {name for name in numeric if kinds[name].kind not in "iuf"}:
+        return _typed(parse, layout, names, as_text | mixed, decimal)  # later cells were not plain
+    return frame
+
+
+def _are_plain(cells: list[str], decimal: str) -> bool:
+    if decimal == "," and any("." in cell for cell in cells):
+        return False
+    try:
+        for cell in cells:
+            if cell not in MISSING:
+                float(cell.replace(decimal, "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _tidy(column: pd.Series) -> pd.Categorical:
+    """Text without spaces around it, and with one spelling for each accented letter."""
+    codes, distinct = pd.factorize(column)
+    written = list(map(str, distinct.tolist()))
+    tidy = [unicodedata.normalize("NFC", cell).strip() or None for cell in written]
+    if tidy != written or distinct.inferred_type not in ("string", "categorical"):
+        merged, written = pd.factorize(np.array([*tidy, None], object))
+        codes = merged[codes]
+    return pd.Categorical.from_codes(codes, pd.Index(written, dtype=object))
+
+
+def _drop_filler(table: Table) -> NDArray[np.bool_]:
+    """Remove empty rows, a row of totals, and empty columns that have no name. Tells which rows stay."""
+    frame = table.frame
+    filled = frame.notna().to_numpy()
+    keep = filled.any(axis=1)
+    if keep.any():
+        last = np.flatnonzero(keep)[-1]
+        column = frame.iloc[:, filled[last].argmax()]
+        first_cell = str(column.iloc[last])
+        if first_cell.lower().rstrip(":") in _FOOTERS and (column == first_cell).sum() == 1:
+            keep[last] = False
+            table.notes.append(f"the last row, {first_cell!r}, was left out")
+    empty = [name for name in table.unnamed if not frame[name].count()]
+    table.unnamed = [name for name in table.unnamed if name not in empty]
+    table.frame = (frame if keep.all() else frame[keep].reset_index(drop=True)).drop(columns=empty)
+    return keep
+
+
+def _to_numbers(table: Table, name: str, mark: str | None, source: str) -> None:
+    """Turn a text column into numbers, if most of its cells are numbers."""
+    column = table.frame[name].array
+    cells = column.categories.tolist()
+    try:
+        if len(cells) > _PROBES and np.isnan(read_numbers(cells[:: len(cells) // _PROBES], ".")).all():
+            return
+        values = read_numbers(cells, mark)
+    except ValueError as error:
+        raise MonitorError(f"{source}, column {name!r}: {error}") from None
+    uses = np.bincount(column.codes + 1, minlength=len(cells) + 1)[1:]
+    wrong = np.isnan(values) & np.array([cell not in MISSING for cell in cells], bool) & (uses > 0)
+    count = int(uses[wrong].sum())
+    if count > uses[~np.isnan(values)].sum():
+        return
+    table.frame[name] = np.append(values, np.nan)[column.codes]
+    if count:
+        table.unreadable[name] = count
+        example = cells[int(wrong.argmax())][:40]
+        table.notes.append(f"column {name!r}: {count:,} of its cells hold no number, such as {example!r}")

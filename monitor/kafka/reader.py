@@ -1,0 +1,223 @@
+"""Reading every partition of the input topics, from offsets that the caller keeps."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError, OffsetOutOfRangeError
+
+from monitor.config.kafka import Kafka
+from monitor.core.clock import SECOND, steady_clock
+from monitor.kafka.batches import Message, messages_in, unpack_in_bulk
+from monitor.kafka.connect import Unreachable, connect
+from monitor.kafka.end_offsets import Ends
+
+log = logging.getLogger(__name__)
+
+_CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "max_poll_records": 10_000,
+    # The broker gathers messages for a moment, which keeps the cost of each poll small.
+    "fetch_min_bytes": 1 << 18,
+    "fetch_max_wait_ms": 50,
+    "fetch_max_bytes": 4 << 20,
+}
+_PATIENCE = 3
+"""In time-outs: how long a partition may be leaderless, or the consumer fruitless."""
+_MOST_SAMPLES = 1000
+_RETRY_SECONDS = 0.2
+
+
+@dataclass(slots=True)
+class _Partition:
+    offset: int | None
+    """The next one to read; None before the beginning is known."""
+    end: int | None = None
+    ends: deque[tuple[int, int]] = field(default_factory=deque)
+    """When it was seen to end where, for the ends that reading has not yet passed."""
+    leaderless_for: int = 0
+
+
+class KafkaReader:
+    """Partitions are assigned, not shared in a group, so however a series is spread it is read whole."""
+
+    def __init__(self, kafka: Kafka, offsets: Mapping[TopicPartition, int], ids: Mapping[str, str]) -> None:
+        """`ids` are those that the topics had when the offsets were taken."""
+        self.lost = 0
+        """Messages that retention deleted before they were read."""
+        self._kafka = kafka
+        self._ends = Ends(kafka)
+        self._partitions = {name: _Partition(offsets.get(name)) for name in self._ends.partitions}
+        self.topic_ids = dict(ids)
+        self._consumer: KafkaConsumer | None = None
+        self._fault: str | None = None
+        self._sampled = steady_clock()
+        self._fruitless_for = 0
+        self._follow_topics()
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return list(self._partitions)
+
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        return {name: known.offset for name, known in self._partitions.items() if known.offset is not None}
+
+    @property
+    def fault(self) -> str | None:
+        """Why nothing can be read just now."""
+        return self._ends.fault or self._fault
+
+    def unread(self) -> dict[TopicPartition, int]:
+        """How many messages wait in each partition whose end is known."""
+        return {
+            name: max(0, known.end - known.offset)
+            for name, known in self._partitions.items()
+            if known.end is not None and known.offset is not None
+        }
+
+    def poll(
+        self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None = None
+    ) -> dict[TopicPartition, list[Message]]:
+        """The next records; with `until`, only from its partitions and below its offsets."""
+        self._follow_topics()
+        try:
+            records = self._fetch(wait, paused, until)
+            self._fault = None
+            return records
+        except OffsetOutOfRangeError as error:
+            self._disconnect()
+            self._rewind(error.args[0])
+        except (KafkaError, Unreachable, OSError) as error:
+            # After an error inside a fetch, the client's next poll may never return.
+            self._disconnect()
+            self._fault = f"cannot read from Kafka: {error}"
+            log.warning("cannot read from Kafka", extra={"cause": error})
+            time.sleep(_RETRY_SECONDS)
+        return {}
+
+    def drained(self) -> dict[TopicPartition, int]:
+        """For partitions with news: the latest steady time by which all they had has been returned."""
+        news = {}
+        while self._ends.samples:
+            asked, ends = self._ends.samples.popleft()
+            elapsed, self._sampled = min(asked - self._sampled, SECOND), asked
+            for name, known in self._partitions.items():
+                known.leaderless_for = 0 if name in ends else known.leaderless_for + elapsed
+                if name in ends:
+                    _note_end(known, asked, ends[name])
+                elif known.leaderless_for > _PATIENCE * self._kafka.timeout:
+                    log.error("a partition has no leader; the others go on", extra={"partition": _text(name)})
+                    news[name] = asked
+        for name, known in self._partitions.items():
+            while known.ends and known.offset is not None and known.offset >= known.ends[0][1]:
+                news[name] = known.ends.popleft()[0]
+        return news
+
+    def close(self) -> None:
+        self._ends.close()
+        self._disconnect()
+
+    def _follow_topics(self) -> None:
+        """Take in partitions that were added, and topics that were made anew."""
+        partitions, ids = self._ends.partitions, self._ends.topic_ids
+        if ids != self.topic_ids or partitions.keys() != self._partitions.keys():
+            remade = {topic for topic, known in self.topic_ids.items() if ids.get(topic, known) != known}
+            for topic in remade:
+                log.warning("a topic was made anew; reading it from its start", extra={"topic": topic})
+            kept = {name: known for name, known in self._partitions.items() if name.topic not in remade}
+            self._partitions = {name: kept.get(name) or _Partition(None) for name in partitions}
+            self.topic_ids = ids
+            self._disconnect()
+
+    def _fetch(
+        self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None
+    ) -> dict[TopicPartition, list[Message]]:
+        if self._consumer is None and self._ends.fault:
+            time.sleep(wait / SECOND)
+            return {}
+        consumer = self._consumer or self._connect()
+        if until:
+            paused = self._partitions.keys() - until.keys()
+        if paused != (before := consumer.paused()):
+            consumer.resume(*before - paused)
+            consumer.pause(*paused - before)
+        began = steady_clock()
+        records = {
+            name: messages_in(polled, self._partitions[name].offset or 0)
+            for name, polled in consumer.poll(wait).items()
+        }
+        owed = moved = False
+        for name, known in self._partitions.items():
+            offset = known.offset
+            if name in records:
+                offset = records[name][-1][0] + 1
+            elif offset is None or (known.end or 0) > offset:
+                # Transaction markers and aborted records move the position, though nothing is returned.
+                owed |= name not in paused and not known.leaderless_for
+                position = consumer.position(name, 0)
+                offset = offset if position is None else position
+            if until and name in records and records[name][-1][0] >= until[name]:
+                offset = until[name]
+                records[name] = [record for record in records[name] if record[0] < offset]
+                consumer.seek(name, offset)
+            moved |= offset != known.offset
+            known.offset = offset
+        stuck = owed and not moved and not self._ends.fault
+        self._fruitless_for = self._fruitless_for + min(steady_clock() - began, SECOND) if stuck else 0
+        if self._fruitless_for > _PATIENCE * self._kafka.timeout:
+            log.warning("the consumer gets none of the messages that wait; connecting afresh")
+            self._disconnect()
+        return records
+
+    def _connect(self) -> KafkaConsumer:
+        self._consumer = consumer = connect(KafkaConsumer, self._kafka, **_CONSUMER)
+        self._fruitless_for = 0
+        unpack_in_bulk(consumer)
+        consumer.assign(self.partitions)
+        for name, known in self._partitions.items():
+            if known.offset is None:
+                consumer.seek_to_beginning(name)
+            else:
+                consumer.seek(name, known.offset)
+        return consumer
+
+    def _disconnect(self) -> None:
+        if self._consumer is not None:
+            self._consumer.close(autocommit=False, timeout_ms=SECOND)
+            self._consumer = None
+
+    def _rewind(self, wanted: Mapping[TopicPartition, int]) -> None:
+        try:
+            firsts = self._connect().beginning_offsets(list(wanted), int(self._kafka.timeout))
+        except (KafkaError, Unreachable):
+            firsts = {}  # the next poll meets the same offsets, and comes here again
+        self._disconnect()
+        for name, first in firsts.items():
+            where = {"partition": _text(name), "wanted": wanted[name], "resuming_at": first}
+            if first > wanted[name]:
+                self.lost += first - wanted[name]
+                log.error(
+                    "retention deleted %d messages before they were read", first - wanted[name], extra=where
+                )
+            else:
+                log.error("a partition has shrunk; reading it from its start", extra=where)
+            self._partitions[name] = _Partition(first)
+
+
+def _note_end(known: _Partition, asked: int, end: int) -> None:
+    known.end = end
+    if known.ends and known.ends[-1][1] == end:
+        known.ends.pop()
+    elif len(known.ends) >= _MOST_SAMPLES:
+        known.ends = deque(list(known.ends)[::2])
+    known.ends.append((asked, end))
+
+
+def _text(partition: TopicPartition) -> str:
+    return f"{partition.topic}:{partition.partition}"

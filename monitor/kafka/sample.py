@@ -1,0 +1,144 @@
+"""A look at the newest messages of the input topics. It joins no group and commits nothing."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.errors import KafkaError
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import MINUTE, steady_clock, wall_clock
+from monitor.core.errors import MonitorError
+from monitor.decode import Decoder, Malformed
+from monitor.kafka.connect import connect
+from monitor.kafka.end_offsets import describe
+from monitor.sequence.dates import plausible
+
+SPAN = 15 * MINUTE
+_POINTS_PER_MESSAGE = 10
+_FIRST_MESSAGES = 100
+_POLL_WAIT = 200
+
+_Ranges = dict[TopicPartition, range]
+
+
+@dataclass(slots=True)
+class TopicSample:
+    messages: int = 0
+    points: int = 0
+    refused: Counter[str] = field(default_factory=Counter)
+    faults: dict[str, str] = field(default_factory=dict)
+    """The first of each reason, with its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    batch: Batch
+    """In time order, and not yet shaped."""
+    oldest: int | None
+    """The time of the topics' first points."""
+    topics: dict[str, TopicSample]
+    whole: bool
+    """False if the topics were too busy for all of the last SPAN to be read."""
+
+
+def sample_topics(settings: Settings, most_messages: int) -> Sample:
+    options = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 10_000}
+    try:
+        with closing(connect(KafkaAdminClient, settings.kafka)) as admin:
+            partitions = list(describe(admin, settings.kafka.topic_names)[0])
+        consumer = connect(KafkaConsumer, settings.kafka, isolation_level="read_committed", **options)
+        with closing(consumer):
+            return _Sampler(settings, consumer, most_messages).sample(partitions)
+    except KafkaError as error:
+        raise MonitorError(f"cannot read from Kafka: {error}") from None
+
+
+class _Sampler:
+    def __init__(self, settings: Settings, consumer: KafkaConsumer, most_messages: int) -> None:
+        self._settings, self._consumer, self._most_messages = settings, consumer, most_messages
+        self._timeout = int(settings.kafka.timeout)
+        self._whole = True
+
+    def sample(self, partitions: list[TopicPartition]) -> Sample:
+        firsts = self._consumer.beginning_offsets(partitions, self._timeout)
+        ends = self._consumer.end_offsets(partitions, self._timeout)
+        held = {name: range(firsts[name], ends[name]) for name in partitions if firsts[name] < ends[name]}
+        topics = {topic: TopicSample() for topic in self._settings.kafka.topic_names}
+        first = self._points({name: offsets[:_FIRST_MESSAGES] for name, offsets in held.items()}, {})
+        self._whole = True
+        newest = self._points(self._newest(held), topics)
+        times = np.concatenate([first.time[:1], newest.time[:1]])
+        return Sample(newest, int(times.min()) if len(times) else None, topics, self._whole)
+
+    def _newest(self, held: _Ranges) -> _Ranges:
+        """The messages of the last SPAN before each partition's own last one, within the budget."""
+        lasts = self._records({name: offsets[-1:] for name, offsets in held.items()})
+        since = {TopicPartition(last.topic, last.partition): max(last.timestamp - SPAN, 0) for last in lasts}
+        found = self._consumer.offsets_for_times(since, self._timeout) if since else {}
+        newest = {}
+        for name, offsets in held.items():
+            start = found[name].offset if found.get(name) else offsets.start
+            newest[name] = range(start, offsets.stop)
+        share = self._most_messages / max(sum(map(len, newest.values())), 1)
+        self._whole = share >= 1
+        return {name: offsets[-max(int(share * len(offsets)), 1) :] for name, offsets in newest.items()}
+
+    def _points(self, ranges: _Ranges, topics: dict[str, TopicSample]) -> Batch:
+        settings, batches = self._settings, []
+        for topic in settings.kafka.topic_names:
+            decoder = Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
+            seen = topics.get(topic) or TopicSample()
+            for record in self._records({name: r for name, r in ranges.items() if name.topic == topic}):
+                seen.messages += 1
+                try:
+                    fault = decoder.add(record.value, record.timestamp)
+                except Malformed as error:
+                    fault = error
+                if fault:
+                    seen.refused[fault.reason] += 1
+                    place = f"partition {record.partition}, offset {record.offset}"
+                    seen.faults.setdefault(fault.reason, f"{place}: {fault}")
+                if len(decoder) > self._most_messages * _POINTS_PER_MESSAGE:
+                    self._whole = False
+                    break
+            batch = decoder.flush()
+            dated = plausible(batch.time, wall_clock(), settings.pipeline.max_ahead)
+            if not dated.all():
+                seen.refused["impossible_date"] = int((~dated).sum())
+                seen.faults["impossible_date"] = (
+                    "before 2000 or in the future; check format.time_unit and clocks"
+                )
+            seen.points = int(dated.sum())
+            batches.append(batch.take(dated))
+        points = Batch.join(batches)
+        return points.take(np.argsort(points.time, kind="stable"))
+
+    def _records(self, ranges: _Ranges) -> Iterator[ConsumerRecord]:
+        consumer, left = self._consumer, dict(ranges)
+        if not left:
+            return
+        consumer.assign(list(left))
+        consumer.resume(*left)
+        for name, offsets in left.items():
+            consumer.seek(name, offsets.start)
+        deadline = steady_clock() + self._timeout
+        while left:
+            polled = consumer.poll(_POLL_WAIT)
+            yield from chain.from_iterable(
+                (record for record in records if record.offset in ranges[name])
+                for name, records in polled.items()
+            )
+            for name in [name for name in left if (consumer.position(name, 0) or 0) >= left[name].stop]:
+                consumer.pause(name)
+                del left[name]
+            if polled:
+                deadline = steady_clock() + self._timeout
+            elif left and steady_clock() > deadline:
+                raise MonitorError(f"Kafka sends none of the messages in {next(iter(left)).topic}")

@@ -1,0 +1,1 @@
+"""The present state of every series, and its Prometheus exposition."""

@@ -1,0 +1,151 @@
+"""`/metrics`: the registry's own metrics, then the per-series ones.
+
+prometheus-client writes everything but the per-series sample lines. It would spend several
+microseconds on each, holding the GIL, so they are joined here from columns and cached labels.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from monitor.config.rules import policy_for
+from monitor.config.settings import Settings
+from monitor.core.events import Kind
+from monitor.core.series import split_key
+from monitor.metrics import labels
+from monitor.metrics.live import Board, Snapshot
+
+INCUMBENT_SCORE = 0.8
+"""Past the limit, a newcomer must beat this to displace a series, or each scrape would bring new ones."""
+
+_SCORE_DECIMALS = 4
+_DETECTORS = ("lof", "iforest")
+_LEVELS = {
+    "value": "The latest value; for a counter, its rate per second.",
+    "expected": "The value that the model expected.",
+    "lower": "The lower edge of the expected range.",
+    "upper": "The upper edge of the expected range.",
+}
+SAMPLES_PER_SERIES = len(("score", "firing", *_LEVELS, *_DETECTORS))
+
+
+@dataclass(frozen=True, slots=True)
+class _Families:
+    """Metric families in the shape of a prometheus-client collector."""
+
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+class Exposition:
+    """Scraping consumes nothing, so any number of servers see the same spikes."""
+
+    def __init__(self, settings: Settings, board: Board, registry: CollectorRegistry) -> None:
+        self._board = board
+        self._registry = registry
+        self._lock = threading.Lock()
+        self._labels: dict[str, bytes] = {}
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: Settings) -> None:
+        with self._lock:
+            self._limit = settings.metrics.max_series
+            self._rules = [rule for rule in settings.rules if rule.export is not None]
+            self._wishes: dict[str, int] = {}
+
+    def render(self) -> bytes:
+        snapshot = self._board.snapshot()
+        with self._lock:
+            chosen, over_limit = self._choose(snapshot)
+            keys = [snapshot.keys[i] for i in chosen.tolist()]
+            self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
+            rendered = list(self._labels.values())
+        totals = _Families(list(self._totals(snapshot, len(chosen), over_limit)))
+        series = _per_series(snapshot, chosen, np.array(labels.told_apart(keys, rendered), object))
+        return b"".join([generate_latest(self._registry), generate_latest(totals), *series])
+
+    def _choose(self, snapshot: Snapshot) -> tuple[NDArray[np.intp], int]:
+        """The positions of the series to export, and how many the limit left out."""
+        wishes = self._rule_wishes(snapshot.keys)
+        eligible = np.flatnonzero((wishes >= 0) & (snapshot.caught_up | ~snapshot.heads["history"]))
+        if len(eligible) <= self._limit:
+            return eligible, 0
+        incumbent = np.fromiter(map(self._labels.__contains__, snapshot.keys), np.bool_, len(snapshot.keys))
+        score = np.nan_to_num(snapshot.held["score"])
+        required = ((wishes > 0) | snapshot.firing)[eligible]
+        rank = np.where(required, np.inf, np.maximum(score, incumbent * INCUMBENT_SCORE)[eligible])
+        count = max(self._limit, int(required.sum()))
+        return np.sort(eligible[np.argpartition(-rank, count - 1)[:count]]), len(eligible) - count
+
+    def _rule_wishes(self, keys: list[str]) -> NDArray[np.int8]:
+        """1 where the rules say `export: true`, -1 where they say false, otherwise 0."""
+        if not self._rules:
+            return np.zeros(len(keys), np.int8)
+        known = self._wishes
+        self._wishes = {key: known[key] if key in known else self._wish(key) for key in keys}
+        return np.fromiter(self._wishes.values(), np.int8, len(keys))
+
+    def _wish(self, key: str) -> int:
+        return {True: 1, None: 0, False: -1}[policy_for(self._rules, *split_key(key)).export]
+
+    def _totals(self, snapshot: Snapshot, exported: int, over_limit: int) -> Iterator[Metric]:
+        by_state = GaugeMetricFamily("monitor_series", "Series, by their present state.", labels=["state"])
+        for state, count in snapshot.state_counts().items():
+            by_state.add_metric([state], count)
+        yield by_state
+        by_kind = GaugeMetricFamily("monitor_incidents_open", "Open incidents, by kind.", labels=["kind"])
+        counts = Counter(incident.firing.kind for incident in self._board.open_incidents())
+        for kind in get_args(Kind):
+            by_kind.add_metric([kind], counts[kind])
+        yield by_kind
+        yield GaugeMetricFamily("monitor_series_exported", "Series in this scrape.", exported)
+        yield GaugeMetricFamily(
+            "monitor_series_omitted", "Series left out by metrics.max_series.", over_limit
+        )
+
+
+def _per_series(
+    snapshot: Snapshot, chosen: NDArray[np.intp], rendered: NDArray[np.object_]
+) -> Iterator[bytes]:
+    present = snapshot.heads["present"][chosen]
+
+    def current(column: NDArray) -> NDArray[np.float64]:
+        return np.where(present, column[chosen].astype(np.float64), np.nan)
+
+    def held(name: str) -> NDArray[np.float64]:
+        return current(snapshot.held[name]).round(_SCORE_DECIMALS)
+
+    def family(name: str, text: str, columns: dict[str, NDArray]) -> Iterator[bytes]:
+        yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
+        for own_label, column in columns.items():
+            yield _lines(f"{name}{{{own_label}".encode(), rendered, column)
+
+    yield from family("anomaly_score", "The highest recent score; above 1 is anomalous.", {"": held("score")})
+    for name, text in _LEVELS.items():
+        yield from family(f"anomaly_{name}", text, {"": current(snapshot.heads["last"][name])})
+    firing = snapshot.firing[chosen].astype(np.uint8)
+    yield from family("anomaly_firing", "1 while an incident is open.", {"": firing})
+    detectors = {f'detector="{name}",': held(name) for name in _DETECTORS}
+    yield from family("anomaly_detector_score", "What each detector saw at that highest score.", detectors)
+
+
+def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> bytes:
+    """One sample line for each finite number. JSON's numbers are also Prometheus's, and quick to write."""
+    finite = np.isfinite(column)
+    count = int(finite.sum())
+    if not count:
+        return b""
+    parts = [opening, b"", b"} ", b"", b"\n"] * count
+    parts[1::5] = rendered[finite].tolist()
+    parts[3::5] = msgspec.json.encode(column[finite].tolist())[1:-1].split(b",")
+    return b"".join(parts)

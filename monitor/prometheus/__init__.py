@@ -1,0 +1,1 @@
+"""Reading from a Prometheus-compatible server."""

@@ -1,1 +1,0 @@
-"""Where points come from: Kafka, files and Prometheus."""

@@ -1,0 +1,192 @@
+"""The routes: metrics, health, the page, and the JSON API."""
+
+import gzip
+import hmac
+import ipaddress
+from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from flask import Flask, Response, abort, request
+from prometheus_client import CollectorRegistry
+from werkzeug.exceptions import HTTPException
+
+from monitor.config.settings import Settings
+from monitor.config.types import Duration, Section, read_value
+from monitor.core.clock import DAY
+from monitor.core.errors import MonitorError
+from monitor.core.matcher import Matcher
+from monitor.metrics.exposition import Exposition
+from monitor.metrics.live import Board
+from monitor.web.hooks import Hooks
+from monitor.web.page import render_page
+from monitor.web.queries import FILTERS, Queries
+
+METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+LONGEST_SILENCE = 366 * DAY
+
+_COMPRESS_ABOVE = 1024
+_PRIVATE_SUFFIXES = (".localhost", ".internal")
+_Parsed = TypeVar("_Parsed")
+
+
+class _Paging(Section, frozen=True, kw_only=True):
+    offset: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
+    limit: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 50
+
+
+class _Search(_Paging, frozen=True, kw_only=True):
+    q: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    state: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.state not in (None, *FILTERS):
+            raise ValueError(f"state is one of {', '.join(FILTERS)}")
+
+
+class _IncidentSearch(_Paging, frozen=True, kw_only=True):
+    status: Literal["firing", "resolved"] = "firing"
+
+
+class _OneSeries(Section, frozen=True, kw_only=True):
+    series: str
+
+
+class _Relearn(Section, frozen=True, kw_only=True):
+    matcher: Matcher
+
+
+class _NewSilence(_Relearn, frozen=True, kw_only=True):
+    duration: Duration = msgspec.field(name="for")
+    comment: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.duration <= LONGEST_SILENCE:
+            raise ValueError("a silence lasts longer than 0 and at most 366d")
+
+
+class App:
+    """A WSGI application, as `wsgi`. With `local`, it refuses to answer under a public host name."""
+
+    def __init__(
+        self, settings: Settings, board: Board, registry: CollectorRegistry, hooks: Hooks, local: bool
+    ) -> None:
+        self._http = settings.http
+        self._hooks = hooks
+        self._exposition = Exposition(settings, board, registry)
+        self._queries = Queries(settings, board, hooks)
+        self._page = render_page("Anomaly monitor")
+        self.wsgi = Flask(__name__, static_folder=None)
+        for method, path, view in (
+            ("GET", "/", lambda: Response(self._page, mimetype="text/html")),
+            ("GET", "/metrics", lambda: Response(self._exposition.render(), content_type=METRICS_TYPE)),
+            ("GET", "/healthz", lambda: self._health("live")),
+            ("GET", "/readyz", lambda: self._health("ready")),
+            ("GET", "/api/v1/status", lambda: _json(self._queries.status())),
+            ("GET", "/api/v1/incidents", self._incidents),
+            ("GET", "/api/v1/series", self._search),
+            ("GET", "/api/v1/series/detail", self._detail),
+            ("GET", "/api/v1/notifications", lambda: _json(self._queries.notifications())),
+            ("GET", "/api/v1/silences", lambda: _json({"silences": hooks.alerting.silences()})),
+            ("POST", "/api/v1/silences", self._silence),
+            ("DELETE", "/api/v1/silences/<silence_id>", self._unsilence),
+            ("POST", "/api/v1/relearn", self._relearn),
+        ):
+            self.wsgi.add_url_rule(path, f"{method} {path}", view, methods=[method])
+        if local:
+            self.wsgi.before_request(self._check_host)
+        self.wsgi.before_request(self._check_token)
+        self.wsgi.after_request(_finish)
+        self.wsgi.register_error_handler(HTTPException, lambda e: _json({"error": e.description}, e.code))
+        self.wsgi.register_error_handler(msgspec.DecodeError, lambda e: _json({"error": str(e)}, 400))
+        self.wsgi.register_error_handler(MonitorError, lambda e: _json({"error": str(e)}, 503))
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._http = settings.http
+        self._queries.settings = settings
+        self._exposition.reconfigure(settings)
+
+    def _check_host(self) -> None:
+        """A web site can point its own name at 127.0.0.1, and then read us through a visitor's browser."""
+        host = urlsplit(f"//{request.host}").hostname or ""
+        if (
+            "." in host
+            and not host.endswith(_PRIVATE_SUFFIXES)
+            and host != urlsplit(self._http.base_url).hostname
+        ):
+            try:
+                ipaddress.ip_address(host)
+            except ValueError:
+                abort(421, f"to reach the monitor as {host}, set http.url to that address")
+
+    def _check_token(self) -> None:
+        if request.method in ("GET", "HEAD", "OPTIONS") or request.url_rule is None:
+            return
+        if self._http.token is None:
+            abort(403, "the monitor takes no changes until it has a token: set http.token or MONITOR_TOKEN")
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        # WSGI hands over a header's bytes as Latin-1.
+        right = hmac.compare_digest(
+            token.strip().encode("latin-1"), self._http.token.reveal().strip().encode()
+        )
+        if scheme.lower() != "bearer" or not right:
+            abort(401, "the token is missing or wrong")
+
+    def _health(self, aspect: str) -> Response:
+        health = self._hooks.health()
+        good = getattr(health, aspect)
+        text = health.detail or ("ok" if good else f"not {aspect}")
+        return Response(f"{text}\n", 200 if good else 503, mimetype="text/plain")
+
+    def _incidents(self) -> Response:
+        asked = _arguments(_IncidentSearch)
+        return _json(self._queries.incidents(asked.status == "resolved", asked.offset, asked.limit))
+
+    def _search(self) -> Response:
+        asked = _arguments(_Search)
+        return _json(self._queries.search(asked.q, asked.state, asked.offset, asked.limit))
+
+    def _detail(self) -> Response:
+        detail = self._queries.detail(_arguments(_OneSeries).series)
+        return _json(detail) if detail else abort(404, "this monitor knows no such series")
+
+    def _silence(self) -> Response:
+        asked = _body(_NewSilence)
+        return _json(self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment), 201)
+
+    def _unsilence(self, silence_id: str) -> Response:
+        return _json({}) if self._hooks.alerting.unsilence(silence_id) else abort(404, "no such silence")
+
+    def _relearn(self) -> Response:
+        return _json({"relearned": self._hooks.relearn(_body(_Relearn).matcher)})
+
+
+def _arguments(kind: type[_Parsed]) -> _Parsed:
+    return msgspec.convert(request.args.to_dict(), kind, strict=False)
+
+
+def _body(kind: type[_Parsed]) -> _Parsed:
+    try:
+        return msgspec.json.decode(request.get_data(), type=kind, dec_hook=_read_text)
+    except (UnicodeDecodeError, RecursionError, OverflowError):
+        abort(400, "the body is not the JSON that is expected")
+
+
+def _read_text(kind: type, written: Any) -> Any:
+    if not isinstance(written, str):
+        raise TypeError("Expected `str`")
+    return read_value(kind, written)
+
+
+def _json(document: Any, status: int | None = 200) -> Response:
+    return Response(msgspec.json.encode(document), status, mimetype="application/json")
+
+
+def _finish(response: Response) -> Response:
+    response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if request.accept_encodings["gzip"] and (response.content_length or 0) > _COMPRESS_ABOVE:
+        response.set_data(gzip.compress(response.get_data(), compresslevel=1))
+        response.content_encoding = "gzip"
+    return response

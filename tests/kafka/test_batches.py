@@ -1,0 +1,47 @@
+"""The compiled pass gives what the client's own parser gives."""
+
+import random
+
+import pytest
+from kafka import TopicPartition
+from kafka.consumer.fetcher import Fetcher
+from kafka.errors import CorruptRecordError
+from kafka.record import MemoryRecords
+from kafka.record.default_records import DefaultRecordBatchBuilder
+
+from monitor.kafka.batches import _PartitionRecords, messages_in
+
+
+def batch(seeded, base, count, codec):
+    builder, offset = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 1 << 24), 0
+    for _ in range(count):
+        key, value = (seeded.choice([None, b"", seeded.randbytes(seeded.randrange(300)) * 3]) for _ in "kv")
+        headers = seeded.choice([[], [("name", b"value")]])
+        builder.append(offset, 1_700_000_000_000 + seeded.randrange(-(10**12), 10**12), key, value, headers)
+        offset += seeded.choice([1, 1, 200])  # compaction leaves gaps
+    return base.to_bytes(8) + bytes(builder.build()[8:])
+
+
+def read(kind, data, first, **options):
+    return kind(first, TopicPartition("t", 0), MemoryRecords(data), **options).take()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_it_agrees_with_the_client(seed):
+    seeded = random.Random(seed)
+    data = b"".join(batch(seeded, 100_000 * n, seeded.choice([1, 3, 4, 90]), seed % 5) for n in range(5))
+    first = seeded.randrange(500)
+    expected = [(r.offset, r.timestamp, r.value or b"") for r in read(Fetcher.PartitionRecords, data, first)]
+    assert messages_in(read(_PartitionRecords, data, first), first) == expected
+
+
+def test_a_large_batch_is_one_record():
+    assert len(read(_PartitionRecords, batch(random.Random(0), 0, 90, 0), 0)) == 1
+
+
+def test_a_batch_that_claims_more_records_than_it_has_is_corrupt():
+    data = bytearray(batch(random.Random(0), 0, 10, 0))
+    data[57:61] = (11).to_bytes(4)
+    records = _PartitionRecords(0, TopicPartition("t", 0), MemoryRecords(data), check_crcs=False)
+    with pytest.raises(CorruptRecordError):
+        records.take(), records.take()

@@ -1,0 +1,118 @@
+"""Engine results made by hand, and a server around them."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import httpx
+import numpy as np
+from prometheus_client import CollectorRegistry
+from prometheus_client.parser import text_string_to_metric_families
+
+from monitor.config.load import parse_settings
+from monitor.core.clock import SECOND, to_datetime
+from monitor.core.delivery import Silence
+from monitor.core.events import Event, incident_id
+from monitor.core.scores import SCORE, Result, State
+from monitor.core.series import series_key, split_key
+from monitor.metrics.exposition import Exposition
+from monitor.web import Board, Health, Hooks, Server
+
+NOW = 1_800_000_000_000
+MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
+HOSTILE_KEYS = [
+    series_key(MARKUP, {MARKUP: MARKUP}),
+    series_key('cpu"} 1\nforged_metric{a="', {"path": 'C:\\dir\\"x"\nforged_metric 1', "größe": "日本 ✓"}),
+    series_key("a b&series=c#d+e%20", {"__proto__": "$script ${x}", "constructor": "\u2028\r\t"}),
+]
+
+
+def scored(keys, time=NOW, score=0.2, value=10.0, **columns):
+    """One row for each key, or, given one key, for each time."""
+    keys = [keys] if isinstance(keys, str) else list(keys)
+    rows = np.zeros(max(len(keys), np.size(time)), SCORE)
+    rows["series"] = np.arange(len(rows)) % len(keys)
+    state = np.where(np.asarray(score) > 1, State.ANOMALOUS, State.NORMAL)
+    usual = {"expected": 10, "lower": 8, "upper": 12, "lof": 1.25, "iforest": 0.5, "state": state}
+    for name, column in (usual | columns | {"time": time, "score": score, "value": value}).items():
+        rows[name] = column
+    return Result(keys, rows)
+
+
+def event(key, status="firing", kind="anomaly", start=NOW, at=None, **fields):
+    name, labels = split_key(key)
+    at = to_datetime(start if at is None else at)
+    ending = {"ends_at": at, "resolution": "recovered"} if status == "resolved" else {}
+    return Event(
+        id=incident_id(kind, key, start),
+        status=status,
+        kind=kind,
+        series=key,
+        name=name,
+        labels=labels,
+        at=at,
+        starts_at=to_datetime(start),
+        **{"summary": f"{name} is far above its usual range.", **ending, **fields},
+    )
+
+
+@dataclass
+class Alerting:
+    """Stands where the notifier does."""
+
+    trial: bool = True
+    active: list = field(default_factory=list)
+    record: list = field(default_factory=list)
+
+    def silence(self, matcher, duration, comment):
+        times = {"starts_at": to_datetime(NOW), "ends_at": to_datetime(NOW + duration)}
+        self.active.append(Silence(id=str(len(self.active)), matcher=str(matcher), comment=comment, **times))
+        return self.active[-1]
+
+    def unsilence(self, silence_id):
+        before, self.active = self.active, [s for s in self.active if s.id != silence_id]
+        return before != self.active
+
+    def silences(self):
+        return self.active
+
+    def notices(self):
+        return self.record
+
+
+class Site:
+    """A board on a clock that the test moves, with all that a server needs."""
+
+    def __init__(self, **settings):
+        settings["http"] = {"listen": "127.0.0.1:0"} | settings.get("http", {})
+        self.settings = parse_settings(settings)
+        self.now = NOW
+        self.board = Board(self.settings, lambda: self.now / SECOND)
+        self.registry = CollectorRegistry()
+        self.exposition = Exposition(self.settings, self.board, self.registry)
+        self.health = Health(live=True, ready=True)
+        self.alerting = Alerting()
+        self.models = {}
+        self.relearned = []
+        self.hooks = Hooks(lambda: self.health, self.models.get, self._relearn, self.alerting)
+
+    def _relearn(self, matcher):
+        self.relearned.append(matcher)
+        return 3
+
+    def samples(self, name):
+        families = text_string_to_metric_families(self.exposition.render().decode())
+        return [sample for family in families for sample in family.samples if sample.name == name]
+
+    def values(self, name, by="metric"):
+        return {sample.labels.get(by): sample.value for sample in self.samples(name)}
+
+    @contextmanager
+    def serving(self):
+        self.server = Server(self.settings, self.board, self.registry, self.hooks)
+        self.url = f"http://{self.server.address}"
+        self.server.start()
+        try:
+            with httpx.Client(base_url=self.url, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            self.server.stop()

@@ -1,0 +1,133 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
+from monitor.core.scores import Result
+from monitor.metrics import trace
+from tests.web.samples import NOW, Site, event, scored
+
+
+def test_the_latest_points_are_kept_as_they_came():
+    site, times = Site(), NOW + 15 * SECOND * np.arange(200)
+    values = 1e9 + np.random.default_rng(1).normal(size=200)
+    site.board.update(scored("a", times, 0.37, values, expected=1e9, lower=1e9 - 3, upper=1e9 + 3))
+    rows = site.board.recent("a")[-48:]
+    assert rows["time"].tolist() == times[-48:].tolist()
+    assert rows["value"].tolist() == values[-48:].tolist()
+    assert rows["lower"] == pytest.approx(1e9 - 3, abs=1e-5)
+    assert rows["score"] == pytest.approx(0.37, abs=1e-3)
+
+
+@pytest.mark.parametrize("step", [SECOND, 15 * SECOND, MINUTE, 10 * MINUTE])
+def test_a_one_point_spike_stays_in_the_trace_for_most_of_a_day(step):
+    site, times = Site(), np.arange(NOW - 2 * DAY, NOW, step)
+    spike = times == times[np.searchsorted(times, NOW - 23 * HOUR) + 1]
+    site.board.update(scored("a", times, np.where(spike, 7, 0.2), np.where(spike, 500, 10)))
+    rows = site.board.recent("a")
+    assert rows["time"][rows["value"] == 500].tolist() == times[spike].tolist()
+    assert (np.diff(rows["time"]) > 0).all()
+
+
+def test_batch_boundaries_and_repeats_do_not_change_the_trace():
+    random = np.random.default_rng(2)
+    result = scored(["a", "b", "c"], NOW + 20 * SECOND * np.arange(3000), random.exponential(0.5, 3000))
+    whole, pieces = Site().board, Site().board
+    whole.update(result)
+    for rows in np.split(result.rows, np.sort(random.integers(0, 3000, 40))):
+        pieces.update(Result(result.keys, rows))
+        pieces.update(Result(result.keys, result.rows[:0] if len(rows) % 2 else rows))
+    for key in result.keys:
+        assert pieces.recent(key).tolist() == whole.recent(key).tolist()
+
+
+def test_series_keep_their_own_points_while_others_come_and_go():
+    site, random, alive = Site(), np.random.default_rng(3), {}
+    for step in range(100):
+        numbers = random.choice(1500, 80, replace=False)
+        result = scored([f"s{n}" for n in numbers], NOW + step * MINUTE, value=numbers)
+        result.retired = [f"s{n}" for n in random.choice(1500, 60)]
+        site.board.update(result)
+        alive |= dict(zip(result.keys, numbers.tolist(), strict=True))
+        alive = {key: n for key, n in alive.items() if key not in result.retired}
+    assert site.values("anomaly_value") == alive
+    assert all(set(site.board.recent(key)["value"]) == {n} for key, n in alive.items())
+
+
+def test_keys_without_rows_are_not_series():
+    site = Site()
+    site.board.update(Result(["a", "unused"], scored("a").rows))
+    assert site.board.snapshot().keys == ["a"]
+
+
+def test_a_series_costs_under_4_kb_and_churn_costs_nothing():
+    site, count = Site(), 10_000
+    site.board.update(scored("compile"))
+
+    def generation(n):
+        return [f'http_requests{{pod="api-{n}-{i}",service="checkout",zone="b"}}' for i in range(count)]
+
+    tracemalloc.start()
+    try:
+        sizes = []
+        for n in range(3):
+            site.board.update(Result(retired=generation(n - 1)))
+            site.board.update(scored(generation(n)))
+            site.exposition.render()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert trace.SAMPLE.itemsize * trace.TRACE_LENGTH < sizes[0] / count < 4096
+    assert sizes[-1] < 1.02 * sizes[0]
+
+
+def test_what_was_firing_is_firing_after_a_restart():
+    site = Site()
+    log = [event("over"), event("open"), event("silent", kind="no_data"), event("over", "resolved")]
+    site.board.restore(log)
+    assert site.values("anomaly_firing") == {"open": 1, "silent": 1}
+    assert site.values("anomaly_value") == {}
+
+    site.board.update(Result(events=log))  # recovery may produce the same events again
+    assert sorted(i.firing.series for i in site.board.open_incidents()) == ["open", "silent"]
+    site.board.update(Result(events=[event("silent", "resolved", "no_data", at=NOW + HOUR)]))
+    assert site.values("anomaly_firing") == {"open": 1}
+
+
+def test_a_series_fires_by_its_rows_even_if_the_event_was_lost():
+    site = Site()
+    site.board.update(scored("a", score=3, firing=True))
+    assert site.values("anomaly_firing") == {"a": 1}
+    site.board.update(Result(events=[event("a", "resolved")]))
+    assert site.values("anomaly_firing") == {"a": 0}
+
+
+def test_a_silent_series_shows_only_its_alert_until_that_ends():
+    site = Site()
+    site.board.update(scored("a"))
+    site.board.update(Result(events=[event("a", kind="no_data", start=NOW + HOUR)], retired=["a"]))
+    assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 1}, {})
+    assert site.values("monitor_series", by="state")["no_data"] == 1
+
+    back = scored("a", NOW + 2 * HOUR)
+    back.events = [event("a", "resolved", "no_data", start=NOW + HOUR, at=NOW + 2 * HOUR)]
+    site.board.update(back)
+    assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 0}, {"a": 0.2})
+
+
+@pytest.mark.parametrize(("unit", "kind"), [("series:a", "no_data"), ("fleet:web", "anomaly")])
+def test_a_unit_handed_to_another_replica_stops_firing_here(unit, kind):
+    site, result = Site(), scored("a", score=3, firing=True)
+    result.events = [event("a", kind=kind)]
+    site.board.update(result)
+    site.board.update(Result(retired=["a"], dropped=[unit]))
+    assert site.values("anomaly_firing") == {}
+    assert site.board.open_incidents() == []
+
+
+def test_a_pipeline_alert_is_an_incident_but_not_a_series():
+    site = Site()
+    site.board.update(Result(events=[event("pipeline", kind="pipeline")]))
+    assert site.values("monitor_incidents_open", by="kind") == {"anomaly": 0, "no_data": 0, "pipeline": 1}
+    assert site.values("anomaly_firing") == {}
