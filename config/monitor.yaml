@@ -119,6 +119,9 @@
 #   - match: 'cpu_usage_*'
 #     type: gauge
 #     valid_range: {min: 0, max: 100}
+## A `limit` pages when it is reached, and up to `ahead` before if the trend will reach it: see docs/limits.md.
+#   - match: queue_depth
+#     limit: {max: 50000, ahead: 2h}
 ## `categories` pages for a new or rare value of these labels or text fields, or a shift in their mix.
 #   - match: requests
 #     categories: [status, country]

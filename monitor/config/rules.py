@@ -9,7 +9,7 @@ import msgspec
 from monitor.config.calendar import Window
 from monitor.config.plugins import Plugin
 from monitor.config.types import Duration, Section
-from monitor.core.clock import WEEK
+from monitor.core.clock import HOUR, WEEK
 from monitor.core.events import Severity
 from monitor.core.matcher import Matcher
 
@@ -38,6 +38,24 @@ class ValidRange(Section, frozen=True, kw_only=True):
             raise ValueError("valid_range needs min below max")
 
 
+class Limit(Section, frozen=True, kw_only=True):
+    """Fixed bounds. A value pages when it reaches one, and up to `ahead` before if its trend will."""
+
+    min: float = float("-inf")
+    max: float = float("inf")
+    ahead: Duration = Duration(6 * HOUR)
+
+    def __post_init__(self) -> None:
+        if not self.min < self.max:
+            raise ValueError("limit needs min below max")
+        if self.ahead > 4 * WEEK:
+            raise ValueError("a limit looks at most 4w ahead")
+
+    def __bool__(self) -> bool:
+        """`limit: {}` has no bounds, and so lifts the limit of an earlier rule."""
+        return self.min > float("-inf") or self.max < float("inf")
+
+
 class Policy(Section, frozen=True, kw_only=True):
     """How one series is judged. None stands for "not set"."""
 
@@ -46,6 +64,7 @@ class Policy(Section, frozen=True, kw_only=True):
     direction: Literal["up", "down", "both"] | None = None
     min_deviation: MinDeviation | None = None
     valid_range: ValidRange | None = None
+    limit: Limit | None = None
     seasons: tuple[Duration, ...] | None = None
     timezone: ZoneInfo | None = None
     type: Literal["counter", "gauge"] | None = None

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 Status = Literal["firing", "resolved"]
-Kind = Literal["anomaly", "no_data", "pipeline"]
+Kind = Literal["anomaly", "no_data", "limit", "pipeline"]
 Severity = Literal["info", "warning", "critical"]
 Resolution = Literal["recovered", "new_normal", "data_stopped"]
 
@@ -41,6 +41,10 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     contributors: dict[str, float] = {}
     """For a unit of several channels: each responsible one's share, largest first."""
     runbook: str | None = None
+    reaches_at: datetime | None = None
+    """For a `limit`: when the value is forecast to reach it, or when it did."""
+    change: str | None = None
+    """The note of a marked change that came shortly before the incident."""
 
 
 def incident_id(kind: Kind, series: str, starts_at: int) -> str:

@@ -21,6 +21,7 @@ class State(IntEnum):
     TOO_SMALL = 5
     WRONG_DIRECTION = 6
     CALENDAR = 7
+    FEEDBACK = 8
 
     @property
     def label(self) -> str:
@@ -40,6 +41,7 @@ _REASONS = {
     State.TOO_SMALL: "It is unusual, but by less than its rule's min_deviation.",
     State.WRONG_DIRECTION: "It is unusual, but in the direction that its rule ignores.",
     State.CALENDAR: "A holiday or maintenance window is in force: nothing pages and nothing is learned.",
+    State.FEEDBACK: "It is unusual, but like an alert that was marked as wrong.",
 }
 
 SCORE = np.dtype(
@@ -55,6 +57,7 @@ SCORE = np.dtype(
         ("lof", np.float32),
         ("iforest", np.float32),
         ("score", np.float32),
+        ("verdict", np.uint32),  # in the state FEEDBACK, the id of the verdict that holds the point back
     ],
     align=True,
 )

@@ -22,7 +22,12 @@ _LIFETIME_IN_RESENDS = 4
 _REPEAT_ENDS = 5 * MINUTE
 _BRIEF = MINUTE
 """Alertmanager passes on no alert that arrives resolved, so one that is already over fires this long."""
-_NAMES = {"anomaly": "MetricAnomaly", "no_data": "MetricNoData", "pipeline": "MonitorPipeline"}
+_NAMES = {
+    "anomaly": "MetricAnomaly",
+    "no_data": "MetricNoData",
+    "limit": "MetricLimit",
+    "pipeline": "MonitorPipeline",
+}
 _ANNOTATED = ("value", "expected", "lower", "upper", "score", "shape", "resolution")
 
 _Alert = dict[str, Any]
