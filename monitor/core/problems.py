@@ -1,0 +1,55 @@
+"""A problem: the alerts that have one cause."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from monitor.core.events import Resolution, Severity
+
+MOST_LISTED = 50
+"""A problem lists this many of its alerts, and as many related series."""
+
+
+class Member(msgspec.Struct, frozen=True, kw_only=True):
+    """One alert of a problem."""
+
+    id: str
+    """The `id` of its events."""
+    kind: str
+    series: str
+    summary: str
+    starts_at: datetime
+    ends_at: datetime | None = None
+    peak_score: float | None = None
+
+
+class Problem(msgspec.Struct, frozen=True, kw_only=True):
+    """A problem as it stands at one moment."""
+
+    id: str
+    """The `problem` of its alerts' events."""
+    title: str
+    """Such as `host=db3 is down: 39 series stopped`."""
+    status: Literal["firing", "resolved"]
+    severity: Severity
+    """The highest that it has reached."""
+    scope: dict[str, str]
+    """The labels that all its series share. `__name__` is the metric's name."""
+    starts_at: datetime
+    ends_at: datetime | None = None
+    resolution: Resolution | None = None
+    size: int
+    """How many series have alerted."""
+    firing: int
+    """How many of its alerts are open."""
+    peak_score: float | None = None
+    first: str | None = None
+    """The series that moved first, if one moved before the others."""
+    members: list[Member] = []
+    """The earliest alert, then the gravest, up to `MOST_LISTED`."""
+    related: list[str] = []
+    """Series in its scope that moved at the same time without alerting."""
+    notified: dict[str, str] = {}
+    """By receiver: `sent`, `queued`, `digest`, `silenced` or `trial`. A replay says what would happen."""
+    url: str | None = None
