@@ -41,6 +41,10 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     contributors: dict[str, float] = {}
     """For a unit of several channels: each responsible one's share, largest first."""
     runbook: str | None = None
+    peak_score: float | None = None
+    """The incident's highest score so far."""
+    problem: str | None = None
+    """An id shared by the alerts of one cause."""
     reaches_at: datetime | None = None
     """For a `limit`: when the value is forecast to reach it, or when it did."""
     change: str | None = None
