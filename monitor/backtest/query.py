@@ -3,15 +3,15 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from monitor.backtest.text import minute
 from monitor.config.settings import Settings
 from monitor.config.types import Secret
 from monitor.config.warm_start import Prometheus
 from monitor.core.batch import Batch
-from monitor.core.clock import SECOND, from_datetime, parse_duration, wall_clock
+from monitor.core.clock import SECOND, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
+from monitor.core.times import from_rfc3339
 from monitor.files.recording import Recording, in_order
 from monitor.prometheus.client import UNNAMED, query_batches
 
@@ -73,7 +73,6 @@ def _time(written: str, option: str, reference: int) -> int:
     with suppress(ValueError):
         return max(0, reference - parse_duration(written))
     try:
-        moment = datetime.fromisoformat(written)
+        return from_rfc3339(written)
     except ValueError:
         raise ValueError(f"{option} is a duration like 3w or a time like 2024-03-14T09:00:00Z") from None
-    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.backtest.crowding import LimitAlarm, crowded_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
-from monitor.core import histogram
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.engine import Engine
@@ -64,7 +62,7 @@ class Replay:
         self.streams.append(Stream(self.stream_name, keys, clock, units, shaper.dump()))
 
     def _keys(self, recording: Recording) -> set[str]:
-        return {series_key(recording.stem)} if self._joint else set(map(_series_of, recording.points.keys))
+        return {series_key(recording.stem)} if self._joint else set(recording.points.keys)
 
     def _take_earlier(self, recording: Recording, keys: set[str]) -> list[Stream]:
         """The streams that have the same series, or that have ended and fed the same units."""
@@ -125,14 +123,7 @@ def _sort_by_time(result: Result) -> None:
         result.rows = result.rows[np.argsort(time, kind="stable")]
 
 
-def _series_of(key: str) -> str:
-    return histogram.unpack(key).key if key.startswith(histogram.MARK) else key
-
-
 def _with_file(key: str, source: str) -> str:
-    if key.startswith(histogram.MARK):
-        reading = histogram.unpack(key)
-        return histogram.pack(msgspec.structs.replace(reading, key=_with_file(reading.key, source)))
     name, labels = split_key(key)
     label = "file"
     while label in labels:

@@ -1,7 +1,7 @@
 """Points in columns: what flows from the decoders through the point log into the engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +21,8 @@ class Batch:
     """The tick: the stream's event time once these points are in. It lets silence be noticed."""
     counters: frozenset[str] = field(default_factory=frozenset)
     """Keys that their format declares to be cumulative counters."""
+    detail: NDArray[np.object_] | None = None
+    """Until it is shaped: each point's `Detail` or None, if any point has one."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -33,12 +35,13 @@ class Batch:
         value: ArrayLike,
         clock: int = NEVER,
         counters: frozenset[str] = frozenset(),
+        detail: NDArray[np.object_] | None = None,
     ) -> "Batch":
         """Build a batch from one key per point."""
         table: dict[str, int] = {}
         index = np.array([table.setdefault(key, len(table)) for key in keys], np.int32)
         times, values = np.asarray(time, np.int64), np.asarray(value, np.float64)
-        return cls(list(table), index, times, values, clock, counters)
+        return cls(list(table), index, times, values, clock, counters, detail)
 
     @classmethod
     def tick(cls, clock: int) -> "Batch":
@@ -54,6 +57,7 @@ class Batch:
             np.array([table.setdefault(key, len(table)) for key in batch.keys], np.int32)[batch.index]
             for batch in batches
         ]
+        detailed = any(batch.detail is not None for batch in batches)
         return cls(
             list(table),
             np.concatenate(index),
@@ -61,17 +65,28 @@ class Batch:
             np.concatenate([batch.value for batch in batches]),
             max(batch.clock for batch in batches),
             frozenset().union(*(batch.counters for batch in batches)),
+            np.concatenate([batch.details() for batch in batches]) if detailed else None,
+        )
+
+    def details(self) -> NDArray[np.object_]:
+        return np.empty(len(self), object) if self.detail is None else self.detail
+
+    def rows(self, rows: NDArray | slice) -> "Batch":
+        """The chosen rows, with all of the keys."""
+        detail = None if self.detail is None else self.detail[rows]
+        return replace(
+            self, index=self.index[rows], time=self.time[rows], value=self.value[rows], detail=detail
         )
 
     def take(self, rows: NDArray | slice, clock: int | None = None) -> "Batch":
         """The chosen rows (a mask, positions or a slice), with only the keys that they use."""
-        used, index = np.unique(self.index[rows], return_inverse=True)
-        keys = [self.keys[i] for i in used.tolist()]
-        return Batch(
-            keys,
-            index.astype(np.int32),
-            self.time[rows],
-            self.value[rows],
-            self.clock if clock is None else clock,
-            self.counters.intersection(keys) if self.counters else self.counters,
+        part = self.rows(rows)
+        used = np.bincount(part.index) > 0
+        keys = [self.keys[i] for i in np.flatnonzero(used).tolist()]
+        return replace(
+            part,
+            keys=keys,
+            index=(np.cumsum(used, dtype=np.int32) - 1)[part.index],
+            clock=self.clock if clock is None else clock,
+            counters=self.counters.intersection(keys) if self.counters else self.counters,
         )

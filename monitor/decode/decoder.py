@@ -1,5 +1,7 @@
 """The decoder: gathers the points of many messages into one batch."""
 
+import numpy as np
+
 from monitor.config.formats import Format, FormatSetting, as_format
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
@@ -47,7 +49,7 @@ class Decoder:
         try:
             reader.read(payload, default_time)
         except FAULTS as error:
-            del reader.cells[start:]
+            del reader.cells[start:], reader.details[start // _CELLS_PER_POINT :]
             reader.fault = as_malformed(error)
         if reader.fault is None:
             return None
@@ -62,9 +64,11 @@ class Decoder:
         reader = self._reader
         keys, time, value = (reader.cells[column::_CELLS_PER_POINT] for column in range(_CELLS_PER_POINT))
         counters = frozenset(reader.counters)
+        detail = np.fromiter(reader.details, object) if reader.details else None
         reader.cells.clear()
+        reader.details.clear()
         reader.counters.clear()
-        return Batch.of(keys, time, value, counters=counters)
+        return Batch.of(keys, time, value, counters=counters, detail=detail)
 
     def _with_hint(self, fault: Malformed, payload: bytes) -> Malformed:
         if fault.reason not in ("malformed", "bad_time"):

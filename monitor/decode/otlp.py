@@ -2,6 +2,7 @@
 
 import math
 import operator
+import zlib
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from monitor.core.clock import SECOND
-from monitor.core.histogram import Reading, pack, quantile_suffix
+from monitor.core.details import Histogram, Origin, quantile_suffix
 from monitor.core.series import series_key, split_key
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader, label_text
@@ -44,6 +45,7 @@ class OtlpReader(Reader):
         self._keys = self.memo(self._key)
         self._shared_labels = self.memo(self._resource_labels)
         self._default_time = 0
+        self._origin = Origin(0, "")
         self._kinds = {
             "gauge": self._gauge,
             "sum": self._sum,
@@ -75,6 +77,7 @@ class OtlpReader(Reader):
             shared = self._shared_labels[self.written(resource.resource.attributes)]
             for scope in resource.scope_metrics:
                 scoped = self._shared_labels[self.written(scope.scope.attributes)]
+                self._origin = Origin(zlib.crc32(shared.encode()), "")
                 for metric in scope.metrics:
                     if kind := self.kind(metric):
                         data = getattr(metric, kind)
@@ -85,7 +88,7 @@ class OtlpReader(Reader):
 
     def _gauge(self, point: Any, context: tuple[Source, Any]) -> None:
         key = self._keys[context[0], "", self.written(point.attributes)]
-        self.cells += (key, self._time(point), self.value(point))
+        self._add(key, self._time(point), self.value(point), self._origin)
 
     def _sum(self, point: Any, context: tuple[Source, Any]) -> None:
         source, data = context
@@ -97,7 +100,7 @@ class OtlpReader(Reader):
             if source[0].endswith(_COUNTER_SUFFIX):  # under that name it would be rated again
                 source, suffix = (source[0].removesuffix(_COUNTER_SUFFIX), *source[1:]), "_rate"
         key = self._keys[source, suffix, self.written(point.attributes)]
-        self.cells += (key, time, value)
+        self._add(key, time, value, self._origin)
         if data.is_monotonic and data.aggregation_temporality != DELTA:
             self.counters.add(key)
 
@@ -121,7 +124,7 @@ class OtlpReader(Reader):
         self._add_reading(point, context[0], True, point.sum, [], [])
         for given in point.quantile_values:
             key = self._keys[context[0], quantile_suffix(given.quantile), attributes]
-            self.cells += (key, time, float(given.value))
+            self._add(key, time, float(given.value), self._origin)
 
     def _reading(self, point: Any, context: tuple[Source, Any], bounds: list, counts: list) -> None:
         if counts and len(counts) != len(bounds) + 1:
@@ -140,8 +143,15 @@ class OtlpReader(Reader):
             raise Malformed("malformed", "a histogram's count is out of range")
         key = self._keys[source, "", self.written(point.attributes)]
         start = _milliseconds(point.start_time_unix_nano)
-        reading = Reading(key, cumulative, start, total, bounds, counts, self.format.quantiles)
-        self.cells += (pack(reading), self._time(point), float(point.count))
+        origin, quantiles = self._origin, self.format.quantiles
+        reading = Histogram(
+            origin.resource, origin.scope, cumulative, start, total, bounds, counts, quantiles
+        )
+        self._add(key, self._time(point), float(point.count), reading)
+
+    def _add(self, key: str, time: int, value: float, detail: Origin) -> None:
+        self.cells += (key, time, value)
+        self.details.append(detail)
 
     def _time(self, point: Any) -> int:
         return _milliseconds(point.time_unix_nano) or self._default_time

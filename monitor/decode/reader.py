@@ -6,10 +6,11 @@ from typing import Any
 
 from monitor.config.formats import Format
 from monitor.config.limits import Limits
+from monitor.core.details import Detail
 from monitor.core.memo import Key, Memo, Value
 from monitor.core.series import series_key
+from monitor.core.times import from_epoch, parse_time
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.times import time_reader
 
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
 """What bad input raises. Errors of JSON and of UTF-8 are ValueErrors."""
@@ -34,14 +35,16 @@ class Reader(ABC):
         self.format = format
         self.limits = limits
         self.text_fields = text_fields
-        self.time = time_reader(format.time_unit)
         self.cells: list[Any] = []
+        self.details: list[Detail] = []
+        """A reader gives one for each of its points, or none at all."""
         self.counters: set[str] = set()
         self.fault: Malformed | None = None
         """Why the message's first bad entry was skipped."""
         self.skipped = 0
         self.spent = 0
         self._room = _EXPANSION * limits.message_bytes
+        self._times = Memo(self._time_of_text, _LEAST_MEMO_BYTES)  # neighbouring points mostly share theirs
         self.prepare()
 
     @abstractmethod
@@ -64,6 +67,22 @@ class Reader(ABC):
                     raise
                 if self.skipped > self.limits.bad_entries:
                     raise self.fault from None
+
+    def time(self, written: Any) -> int:
+        kind = type(written)
+        try:
+            if kind is int or kind is float:
+                return from_epoch(written, self.format.time_unit)
+            if kind is str or kind is bytes:
+                return self._times[written]
+        except ValueError:
+            pass
+        raise Malformed(
+            "bad_time", f"the time {excerpt(written)} is not RFC 3339 or an epoch number in range"
+        )
+
+    def _time_of_text(self, text: str | bytes) -> int:
+        return parse_time(text if isinstance(text, str) else text.decode(), self.format.time_unit)
 
     def spend(self, size: int) -> None:
         """Count labels that are written once for many points, since every point's key repeats them."""

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,18 +42,8 @@ class Recording:
             if (ahead := bisect_right(breaks, time[start])) < len(breaks):
                 clock = min(clock, int(breaks[ahead]) - 1)
             stop = int(np.searchsorted(time, clock, "right"))
-            yield _slice(self.points, slice(start, stop), clock)
+            yield self.points.take(slice(start, stop), clock)
             start = stop
-
-
-def _slice(points: Batch, rows: slice, clock: int) -> Batch:
-    """`Batch.take` without its sort, since a file's keys are few beside its points."""
-    index = points.index[rows]
-    used = np.bincount(index) > 0
-    keys = [points.keys[i] for i in np.flatnonzero(used).tolist()]
-    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[index]
-    counters = points.counters.intersection(keys)
-    return Batch(keys, renumbered, points.time[rows], points.value[rows], clock, counters)
 
 
 def usable_rows(time: NDArray[np.int64], refused: Counter[str], points: NDArray | None = None) -> NDArray:
@@ -74,5 +64,4 @@ def usable_rows(time: NDArray[np.int64], refused: Counter[str], points: NDArray 
 
 
 def in_order(points: Batch, refused: Counter[str]) -> Batch:
-    rows = usable_rows(points.time, refused)
-    return replace(points, index=points.index[rows], time=points.time[rows], value=points.value[rows])
+    return points.rows(usable_rows(points.time, refused))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from monitor.core.clock import DAY, NEVER, SECOND
+from monitor.core.times import MOST_SECONDS, PER_SECOND, from_rfc3339
 
 _SERIAL_DAYS = (30_000, 60_000)
 """The years 1982 to 2064, as spreadsheets count days."""
@@ -68,8 +69,9 @@ def _from_numbers(column: pd.Series, zone: ZoneInfo | None) -> NDArray[np.int64]
             time = _parse(pd.Index([f"{n:.0f}" for n in number]), pattern)
             if (time[known] != NEVER).all():
                 return _from_local(time, zone)
-    size = np.abs(number)
-    milliseconds = np.select([size < 1e11, size < 1e14, size < 1e17], [1e3, 1.0, 1e-3], 1e-6)
+    scales = PER_SECOND.values()  # as `from_epoch` does, for a whole column
+    fits = [np.abs(number) < float(MOST_SECONDS * scale) for scale in scales]
+    milliseconds = np.select(fits, [SECOND / scale for scale in scales], np.nan)
     return _whole(np.floor(number * milliseconds + 1e-3))  # the slack absorbs rounding in the product
 
 
@@ -86,7 +88,7 @@ def _from_text(written: pd.Index) -> NDArray[np.int64]:
     probes = written[np.linspace(0, len(written) - 1, _GUESSES).astype(int)]
     if start := next(filter(None, map(_YEAR_LAST.match, probes)), None):
         return _from_day_and_month(written, start[1], "%Y" if len(start[2]) == 4 else "%y")
-    time = _parse(written, "ISO8601")
+    time = np.fromiter(map(_standard, written.to_numpy()), np.int64)
     for _ in range(_GUESSES):
         left = np.flatnonzero(time == NEVER)
         if not len(left):
@@ -98,6 +100,13 @@ def _from_text(written: pd.Index) -> NDArray[np.int64]:
             break
         time[left] = _parse(written[left], pattern)
     return time
+
+
+def _standard(cell: str) -> int:
+    try:
+        return from_rfc3339(cell)
+    except ValueError:
+        return NEVER
 
 
 def _from_day_and_month(written: pd.Index, mark: str, year: str) -> NDArray[np.int64]:

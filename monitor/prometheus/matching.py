@@ -15,7 +15,7 @@ import numpy as np
 
 from monitor.config.warm_start import WarmStart
 from monitor.core.batch import Batch
-from monitor.core.histogram import MARK, quantile_suffix, unpack
+from monitor.core.details import Histogram, quantile_suffix
 from monitor.core.series import series_key, split_key
 
 Labels = Mapping[str, str]
@@ -57,23 +57,17 @@ class Recipe:
 
 
 def live_metrics(sample: Batch) -> list[LiveMetric]:
-    times: dict[str, list[np.ndarray]] = defaultdict(list)
-    quantiles: dict[str, tuple[float, ...]] = {}
-    order = np.argsort(sample.index, kind="stable")
+    order, details = np.argsort(sample.index, kind="stable"), sample.details()
     ends = np.cumsum(np.bincount(sample.index, minlength=len(sample.keys)))
-    for key, own in zip(sample.keys, np.split(sample.time[order], ends), strict=False):
-        if key.startswith(MARK):
-            reading = unpack(key)
-            key, quantiles[reading.key] = reading.key, reading.quantiles
-        times[key].append(own)
     metrics: dict[str, LiveMetric] = {}
-    for key, parts in times.items():
+    for key, rows in zip(sample.keys, np.split(order, ends), strict=False):
         name, labels = split_key(key)
         metric = metrics.setdefault(name, LiveMetric(name))
         metric.series.append(labels)
         metric.counter |= key in sample.counters
-        metric.quantiles = quantiles.get(key, metric.quantiles)
-        if len(gaps := np.diff(np.unique(np.concatenate(parts)))):
+        if len(rows) and isinstance(detail := details[rows[0]], Histogram):
+            metric.quantiles = detail.quantiles
+        if len(gaps := np.diff(np.unique(sample.time[rows]))):
             metric.gaps.append(int(np.sort(gaps)[len(gaps) // 2]))
     return list(metrics.values())
 

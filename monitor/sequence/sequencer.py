@@ -66,13 +66,15 @@ class _Points:
     time: NDArray[np.int64]
     value: NDArray[np.float64]
     counter: NDArray[np.bool_]
+    detail: NDArray[np.object_]
 
     @classmethod
     def of(cls, batch: Batch) -> "_Points":
         counter = np.zeros(len(batch.keys), np.bool_)
         if batch.counters:
             counter[:] = [key in batch.counters for key in batch.keys]
-        return cls(np.array(batch.keys, object)[batch.index], batch.time, batch.value, counter[batch.index])
+        key = np.array(batch.keys, object)[batch.index]
+        return cls(key, batch.time, batch.value, counter[batch.index], batch.details())
 
     @classmethod
     def join(cls, parts: list["_Points"]) -> "_Points":
@@ -81,11 +83,12 @@ class _Points:
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__slots__))
 
     def __getitem__(self, rows: NDArray) -> "_Points":
-        return _Points(self.key[rows], self.time[rows], self.value[rows], self.counter[rows])
+        return _Points(*(getattr(self, name)[rows] for name in self.__slots__))
 
     def batch(self, clock: int) -> Batch:
         counters = frozenset(self.key[self.counter].tolist())
-        return Batch.of(self.key.tolist(), self.time, self.value, clock, counters)
+        detail = self.detail if any(self.detail) else None
+        return Batch.of(self.key.tolist(), self.time, self.value, clock, counters, detail)
 
 
 class Sequencer(Generic[Name]):

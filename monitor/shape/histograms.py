@@ -11,14 +11,14 @@ import numpy as np
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND
-from monitor.core.histogram import MARK, Reading, quantile_suffix, unpack
+from monitor.core.details import Histogram, format_1_histogram, quantile_suffix
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
 from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice
 
 
 class _Seen(msgspec.Struct, array_like=True, gc=False):
-    reading: Reading
+    reading: Histogram
     time: int
     count: float
     step: int
@@ -43,14 +43,14 @@ class Histograms:
         self._keys = Memo(_derived_keys, MEMO_BYTES)
 
     def process(self, batch: Batch) -> Batch:
-        if MARK not in "".join(batch.keys):
+        if batch.detail is None:
             return batch
-        packed = np.array([key.startswith(MARK) for key in batch.keys])[batch.index]
+        packed = np.array([type(detail) is Histogram for detail in batch.detail], np.bool_)
         rows = np.flatnonzero(packed)
         keys, values, sources = [], [], []
-        columns = (rows, batch.index[rows], batch.time[rows], batch.value[rows])
-        for row, index, time, count in zip(*(column.tolist() for column in columns), strict=True):
-            for key, value in self._points(unpack(batch.keys[index]), time, count):
+        columns = (rows, batch.index[rows], batch.time[rows], batch.value[rows], batch.detail[rows])
+        for row, index, time, count, reading in zip(*(column.tolist() for column in columns), strict=True):
+            for key, value in self._points(batch.keys[index], reading, time, count):
                 keys.append(key)
                 values.append(value)
                 sources.append(row)
@@ -58,33 +58,39 @@ class Histograms:
         return splice(batch, ~packed, Batch.of(keys, batch.time[before], values), before)
 
     def dump(self) -> bytes:
-        return msgspec.json.encode((self._next_sweep, list(self._seen.values())))
+        return msgspec.msgpack.encode((self._next_sweep, self._seen))
 
     def load(self, state: bytes) -> None:
-        self._next_sweep, seen = msgspec.json.decode(state, type=tuple[int, list[_Seen]])
-        self._seen = {each.reading.key: each for each in seen}
+        if state.startswith(b"["):  # format 1
+            self._next_sweep, old = msgspec.json.decode(
+                state, type=tuple[int, list[tuple[list, int, float, int]]]
+            )
+            pairs = ((format_1_histogram(fields), rest) for fields, *rest in old)
+            self._seen = {key: _Seen(reading, *rest) for (key, reading), rest in pairs}
+        else:
+            self._next_sweep, self._seen = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])
 
-    def _points(self, reading: Reading, time: int, count: float) -> Iterator[tuple[str, float]]:
+    def _points(self, key: str, reading: Histogram, time: int, count: float) -> Iterator[tuple[str, float]]:
         if time >= self._next_sweep:
             self._sweep(time - time % SWEEP)
-        last = self._seen.get(reading.key)
+        last = self._seen.get(key)
         if last is None and len(self._seen) >= self._most_series:
             self._refused["shape_limit"] += 1
             return
         if last is not None and time <= last.time:
             self._refused["duplicate" if time == last.time else "late"] += 1
             return
-        self._seen[reading.key] = _Seen(reading, time, count, time - last.time if last else 0)
+        self._seen[key] = _Seen(reading, time, count, time - last.time if last else 0)
         interval = _interval(reading, time, count, last)
         if interval is None:
             return
-        rate, mean, *quantiles = self._keys[reading.key, reading.quantiles]
+        rate, mean, *quantiles = self._keys[key, reading.quantiles]
         yield rate, interval.count * SECOND / (time - interval.start)
         if interval.count > 0 and interval.sum is not None:
             yield mean, interval.sum / interval.count
         if reading.bounds and interval.ranks[-1] > 0:
-            for key, quantile in zip(quantiles, reading.quantiles, strict=True):
-                yield key, _quantile(quantile, reading.bounds, interval.ranks)
+            for name, quantile in zip(quantiles, reading.quantiles, strict=True):
+                yield name, _quantile(quantile, reading.bounds, interval.ranks)
 
     def _sweep(self, now: int) -> None:
         self._next_sweep = now + SWEEP
@@ -99,7 +105,7 @@ def _derived_keys(identity: tuple[str, tuple[float, ...]]) -> tuple[str, ...]:
     return tuple(series_key(name + suffix, labels) for suffix in suffixes)
 
 
-def _interval(reading: Reading, time: int, count: float, last: _Seen | None) -> _Interval | None:
+def _interval(reading: Histogram, time: int, count: float, last: _Seen | None) -> _Interval | None:
     """What is new in a reading; None if that cannot be told, as for the first one and after a reset."""
     ranks = list(accumulate(reading.counts))
     dated = 0 < reading.start < time
@@ -120,7 +126,7 @@ def _interval(reading: Reading, time: int, count: float, last: _Seen | None) -> 
     return _Interval(last.time, count - last.count, total, ranks)
 
 
-def _ranks_at(bounds: list[float], reading: Reading) -> list[int]:
+def _ranks_at(bounds: list[float], reading: Histogram) -> list[int]:
     """A reading's ranks at other bounds: an exponential histogram merges buckets as its range grows."""
     if bounds == reading.bounds and reading.counts:
         return list(accumulate(reading.counts))

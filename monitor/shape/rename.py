@@ -1,5 +1,7 @@
 """The step that only renames labels. Points keep their times and values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitor.config.shape import ShapeRule
@@ -18,7 +20,7 @@ class Rename:
         table: dict[str, int] = {}
         index = np.array([table.setdefault(self._renamed[key], len(table)) for key in batch.keys], np.int32)
         counters = frozenset(self._renamed[key] for key in batch.counters)
-        return Batch(list(table), index[batch.index], batch.time, batch.value, batch.clock, counters)
+        return replace(batch, keys=list(table), index=index[batch.index], counters=counters)
 
     def dump(self) -> bytes:
         return b""

@@ -1,6 +1,7 @@
 """The shaper: histograms first, then each rule on what the rules before it have left."""
 
 from collections import Counter
+from dataclasses import replace
 
 import msgspec
 
@@ -12,7 +13,7 @@ from monitor.shape.histograms import Histograms
 from monitor.shape.rename import Rename
 from monitor.shape.step import Step
 
-_VERSION = 1
+_VERSION = 2
 _HISTOGRAMS = "histograms"
 
 
@@ -33,7 +34,7 @@ class Shaper:
     def process(self, batch: Batch) -> Batch:
         for step in self._steps.values():
             batch = step.process(batch)
-        return batch
+        return replace(batch, detail=None)
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""

@@ -35,6 +35,4 @@ def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, before: NDArray[n
     if not len(made):
         return batch
     order = np.argsort(np.concatenate([2 * rows + 1, 2 * before]), kind="stable")
-    joined = Batch.join([batch, made])
-    columns = (joined.index[order], joined.time[order], joined.value[order])
-    return Batch(joined.keys, *columns, batch.clock, joined.counters)
+    return Batch.join([batch, made]).rows(order)

@@ -11,6 +11,7 @@ from crc32c import crc32c
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
+from monitor.core.details import Detail, format_1_histogram
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
 
@@ -21,11 +22,13 @@ FORMAT = 1
 
 _CHECKSUM = struct.Struct("<I")
 _WORTH_COMPRESSING = 4096
+_FORMAT_1_HISTOGRAM = "{histogram}"
+"""Format 1 held a histogram in its key, as JSON after this mark."""
 
 Record = TypeVar("Record")
 
 
-class Columns(msgspec.Struct, frozen=True):
+class Columns(msgspec.Struct, frozen=True, omit_defaults=True):
     """A `Batch` at rest."""
 
     keys: list[str]
@@ -34,21 +37,29 @@ class Columns(msgspec.Struct, frozen=True):
     value: bytes
     clock: int
     counters: frozenset[str]
+    detail: list[Detail | None] | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Columns":
         index, time, value = batch.index.astype("<i4"), batch.time.astype("<i8"), batch.value.astype("<f8")
-        return cls(batch.keys, index.tobytes(), time.tobytes(), value.tobytes(), batch.clock, batch.counters)
+        detail = None if batch.detail is None else batch.detail.tolist()
+        columns = index.tobytes(), time.tobytes(), value.tobytes()
+        return cls(batch.keys, *columns, batch.clock, batch.counters, detail)
 
     def batch(self) -> Batch:
-        return Batch(
-            self.keys,
-            np.frombuffer(self.index, "<i4").astype(np.int32),
-            np.frombuffer(self.time, "<i8").astype(np.int64),
-            np.frombuffer(self.value, "<f8").astype(np.float64),
-            self.clock,
-            self.counters,
-        )
+        index = np.frombuffer(self.index, "<i4").astype(np.int32)
+        time = np.frombuffer(self.time, "<i8").astype(np.int64)
+        value = np.frombuffer(self.value, "<f8").astype(np.float64)
+        if _FORMAT_1_HISTOGRAM in "".join(self.keys):
+            pairs = np.array([_format_1_key(key) for key in self.keys], object)[index]
+            return Batch.of(pairs[:, 0].tolist(), time, value, self.clock, self.counters, pairs[:, 1])
+        detail = None if self.detail is None else np.fromiter(self.detail, object)
+        return Batch(self.keys, index, time, value, self.clock, self.counters, detail)
+
+
+def _format_1_key(key: str) -> tuple[str, Detail | None]:
+    text = key.removeprefix(_FORMAT_1_HISTOGRAM)
+    return (key, None) if text == key else format_1_histogram(msgspec.json.decode(text))
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,9 +1,13 @@
+from pathlib import Path
+
+import msgspec
 import numpy as np
 import pytest
 
 from monitor.config.limits import Limits
 from monitor.core.clock import MINUTE
 from monitor.decode import Decoder
+from monitor.store.records import Columns, seal, unseal
 from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.shaping import START, rows_of, series_of, shaper
 
@@ -90,3 +94,17 @@ def test_restarts_of_the_shaper_change_nothing(format):
         state = step.dump()
     assert rows == rows_of(shaper().process(batch))
     assert len(rows) == 32
+
+
+def test_open_histograms_and_held_points_go_on_from_format_1_and_from_ours(format):
+    """The file holds a shaper that has had two of these readings, and the other two as held points."""
+    points = [explicit(m, -9, [m * m, m, 0], m**3) for m in range(4)]
+    whole = decoded(format, "histogram", points, CUMULATIVE)
+    expected = series_of(shaper().process(whole))
+    expected = {key: {minute: series[minute] for minute in (2, 3)} for key, series in expected.items()}
+    saved = Path(__file__).with_name("histograms-format-1.msgpack").read_bytes()
+    state, held = msgspec.msgpack.decode(saved, type=tuple[bytes, Columns])
+    for columns in (held, unseal(seal(Columns.of(held.batch())), Columns)):
+        step = shaper()
+        step.load(state)
+        assert series_of(step.process(columns.batch())) == expected | {"plain": {3: 7}}
