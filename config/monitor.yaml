@@ -97,10 +97,17 @@
 ## The parts of detection. Leave one out only to measure what it is worth.
 # detectors: [season, features, lof, iforest]
 
+## Built-in rules for well-known exporters: true, false, or a list of those to use. See docs/presets.md.
+# presets: [node-exporter, deploys]
+
 ## Every rule that matches a series applies, and later ones win. See docs/rules.md.
 # rules:
 #   - match: 'debug_*'
 #     ignore: true
+#   - match: [cache_evictions_total, 'cache_size{tier="cold"}']
+#     mute: true
+#   - match: '{task!=""}'
+#     ephemeral_labels: [task]
 #   - match: 'http_errors{service="checkout"}'
 #     direction: up
 #     severity: critical

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from monitor.backtest.text import columns, counted, rough_duration
 from monitor.check.finding import Finding
-from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
@@ -35,7 +34,7 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     for number, each in enumerate(settings.rules, 1):
         if not any(each.match.matches(*one) for one in series):
             yield Finding("note", f"rule {number}", f"{each.match} matches no series in the sample")
-    policies = [policy_for(settings.rules, *one) for one in series]
+    policies = [settings.policies.of(*one) for one in series]
     judged = [policy for policy in policies if not policy.ignore]
     ignored = {series_key(*one) for one, policy in zip(series, policies, strict=True) if policy.ignore}
     batch = batch.take(~np.array([key in ignored for key in batch.keys], np.bool_)[batch.index])

@@ -1,6 +1,6 @@
 """Rules: how series that match a selector are judged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -60,6 +60,7 @@ class Policy(Section, frozen=True, kw_only=True):
     """How one series is judged. None stands for "not set"."""
 
     ignore: bool | None = None
+    mute: bool | None = None
     sensitivity: Sensitivity | None = None
     direction: Literal["up", "down", "both"] | None = None
     min_deviation: MinDeviation | None = None
@@ -76,6 +77,7 @@ class Policy(Section, frozen=True, kw_only=True):
     calendar: tuple[Window, ...] | None = None
     categories: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CATEGORIES)] | None = None
     plugins: tuple[Plugin, ...] | None = None
+    ephemeral_labels: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.seasons and any(season <= 0 or season > WEEK for season in self.seasons):
@@ -93,12 +95,16 @@ class Rule(Policy, frozen=True, kw_only=True):
 
 
 def policy_for(rules: Sequence[Rule], name: str, labels: dict[str, str]) -> Policy:
-    """Apply every matching rule in order: later settings win, and calendars add up."""
+    """Of these rules alone. `Settings.policies` has the presets too."""
+    return combined(rule for rule in rules if rule.match.matches(name, labels))
+
+
+def combined(rules: Iterable[Policy]) -> Policy:
+    """Apply the rules in order: later settings win, but calendars and ephemeral labels add up."""
     settings: dict = {}
     for rule in rules:
-        if rule.match.matches(name, labels):
-            given = {f: value for f in Policy.__struct_fields__ if (value := getattr(rule, f)) is not None}
-            if "calendar" in given:
-                given["calendar"] = settings.get("calendar", ()) + given["calendar"]
-            settings |= given
+        given = {f: value for f in Policy.__struct_fields__ if (value := getattr(rule, f)) is not None}
+        for field in given.keys() & {"calendar", "ephemeral_labels"}:
+            given[field] = settings.get(field, ()) + given[field]
+        settings |= given
     return Policy(**settings)

@@ -1,5 +1,6 @@
 """The whole configuration: the top level of the YAML file."""
 
+from functools import cached_property
 from typing import get_args
 
 import msgspec
@@ -9,6 +10,7 @@ from monitor.config.formats import FormatSetting
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
+from monitor.config.policies import Policies, chosen_presets
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule
@@ -17,7 +19,7 @@ from monitor.config.types import Section
 from monitor.config.warm_start import WarmStart
 
 
-class Settings(Section, frozen=True, kw_only=True):
+class Settings(Section, frozen=True, kw_only=True, dict=True):
     # Input
     kafka: Kafka = Kafka()
     format: FormatSetting = "json"
@@ -30,6 +32,7 @@ class Settings(Section, frozen=True, kw_only=True):
     # Detection
     sensitivity: Sensitivity = 1.0
     detectors: frozenset[Detector] = frozenset(get_args(Detector))
+    presets: bool | tuple[str, ...] = True
     rules: tuple[Rule, ...] = ()
 
     # Groups and fleets
@@ -52,6 +55,12 @@ class Settings(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_names("groups", self.groups)
         check_names("fleets", self.fleets)
+        chosen_presets(self.presets)
+
+    @cached_property
+    def policies(self) -> Policies:
+        """Tells how a series is judged, from the presets and the rules."""
+        return Policies(chosen_presets(self.presets), self.rules)
 
     def format_of(self, topic: str) -> FormatSetting:
         return self.topic_formats.get(topic, self.format)

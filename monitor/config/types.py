@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from monitor.core.clock import parse_duration
-from monitor.core.matcher import Matcher
+from monitor.core.matcher import AnyOf, Matcher
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,9 +62,13 @@ def _zone(written: Any) -> ZoneInfo:
         raise ValueError(f"unknown time zone {written!r}; write it like Europe/Berlin") from None
 
 
+def _matcher(written: Any) -> Matcher:
+    return AnyOf([str(each) for each in written]) if isinstance(written, list) else Matcher(str(written))
+
+
 _READERS: dict[type, Callable[[Any], Any]] = {
     Duration: lambda written: Duration(parse_duration(str(written))),
-    Matcher: lambda written: Matcher(str(written)),
+    Matcher: _matcher,
     Path: lambda written: Path(str(written)).expanduser(),
     Secret: _secret,
     ZoneInfo: _zone,

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from monitor.core.series import split_key
 
@@ -24,6 +24,8 @@ class Matcher:
         if selector is None or not text.strip() or "=" in selector[1]:
             raise ValueError(f'{text!r} is not a matcher; write it like cpu{{host="a"}}')
         self.text = text.strip()
+        self.name = selector[1]
+        """The part before the braces, as it was written."""
         self._tests: list[tuple[str, re.Pattern[str], bool]] = []
         if (name := selector[1]) not in ("", "*"):
             pattern = fnmatch.translate(name.replace("[", "[[]").replace("?", "[?]"))
@@ -47,6 +49,10 @@ class Matcher:
                 return False
         return True
 
+    @property
+    def alternatives(self) -> Sequence["Matcher"]:
+        return [self]
+
     def matches_key(self, key: str) -> bool:
         return self.matches(*split_key(key))
 
@@ -61,6 +67,23 @@ class Matcher:
 
     def __hash__(self) -> int:
         return hash(self.text)
+
+
+class AnyOf(Matcher):
+    """A list of matchers in the configuration. It selects what any of them does."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        if not texts:
+            raise ValueError("a list of matchers must not be empty")
+        self._matchers = [Matcher(text) for text in texts]
+        self.name, self.text = "", " or ".join(map(str, self._matchers))
+
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        return any(matcher.matches(name, labels) for matcher in self._matchers)
+
+    @property
+    def alternatives(self) -> Sequence[Matcher]:
+        return self._matchers
 
 
 def _unquoted(text: str) -> str:

@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
@@ -148,7 +147,7 @@ class Combine:
         self._members["sides"][slot] = sides = self._sides[key]
         for side, pool in enumerate(self._pools[output]):
             if sides >> side & 1 and not pool["has_members"]:
-                told = policy_for(self._settings.rules, name, labels).type
+                told = self._settings.policies.of(name, labels).type
                 kind = Kind[told.upper()] if told else first_kind(name, declared)
                 pool["has_members"], pool["kind"], pool["summed"] = True, kind, kind >= Kind.COUNTER
         return slot

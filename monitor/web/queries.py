@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.config.types import Duration
 from monitor.core.clock import NEVER, format_duration, to_datetime
@@ -127,7 +126,7 @@ class Queries:
 
     def _rule(self, key: str) -> dict[str, str]:
         """What the rules set for a series, as it is written in the configuration."""
-        policy = policy_for(self.settings.rules, *split_key(key))
+        policy = self.settings.policies.of(*split_key(key))
         given = {field.encode_name: getattr(policy, field.name) for field in msgspec.structs.fields(policy)}
         return {name: _written(value) for name, value in given.items() if value is not None}
 

@@ -1,0 +1,83 @@
+"""Which rules apply to a series: those of the presets, and over them the user's own."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from monitor.config.rules import Policy, Rule, combined
+from monitor.config.types import read_value
+from monitor.core.matcher import Matcher
+from monitor.core.memo import Memo
+
+_FILES = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_MEMO_BYTES = 1 << 20
+_ABOUT_PAGING = ("sensitivity", "direction", "min_deviation", "hold", "severity", "runbook")
+_UNMUTED = Policy(mute=False)
+
+
+def chosen_presets(setting: bool | Sequence[str]) -> list[str]:
+    if isinstance(setting, bool):
+        return list(_FILES) if setting else []
+    for name in setting:
+        if name not in _FILES:
+            raise ValueError(f"there is no preset {name!r}; there are {', '.join(_FILES)}")
+    return [name for name in _FILES if name in setting]
+
+
+@cache
+def preset_rules(preset: str) -> tuple[Rule, ...]:
+    written = yaml.load(_FILES[preset].read_bytes(), yaml.CSafeLoader)["rules"]
+    return msgspec.convert(written, tuple[Rule, ...], dec_hook=read_value, strict=False)
+
+
+class Policies:
+    """A look-up tries only the matchers that fit the name. Series that match alike share one policy."""
+
+    def __init__(self, presets: Sequence[str], rules: Sequence[Rule]) -> None:
+        self._rules: list[Policy] = []
+        self._presets: list[str | None] = []
+        """For each of the rules, its preset."""
+        self._by_start: dict[str, list[tuple[int, Matcher]]] = {}
+        """Matchers and their rules' numbers, by what their name has before any wildcard."""
+        for preset in presets:
+            for rule in preset_rules(preset):
+                self._add(rule, rule.match.alternatives, preset)
+        for rule in rules:  # whoever says how a metric should page, by its full name, wants it to page
+            if any(getattr(rule, setting) is not None for setting in _ABOUT_PAGING):
+                self._add(_UNMUTED, [m for m in rule.match.alternatives if m.name and "*" not in m.name])
+        for rule in rules:
+            self._add(rule, rule.match.alternatives)
+        self._for_any_name = self._by_start.pop("", [])
+        self._lengths = sorted(set(map(len, self._by_start)))
+        self._candidates = Memo(self._fitting, _MEMO_BYTES)
+        self._combined = Memo(self._combine, _MEMO_BYTES)
+
+    def of(self, name: str, labels: Mapping[str, str]) -> Policy:
+        return self._combined[self._matching(name, labels)]
+
+    def presets_of(self, name: str, labels: Mapping[str, str]) -> list[str]:
+        """The presets that have a rule for the series."""
+        presets = (self._presets[number] for number in self._matching(name, labels))
+        return list(dict.fromkeys(filter(None, presets)))
+
+    def _add(self, rule: Policy, matchers: Sequence[Matcher], preset: str | None = None) -> None:
+        for matcher in matchers:
+            self._by_start.setdefault(matcher.name.partition("*")[0], []).append((len(self._rules), matcher))
+        self._rules.append(rule)
+        self._presets.append(preset)
+
+    def _fitting(self, name: str) -> list[tuple[int, Matcher]]:
+        starts = self._by_start.keys() & {name[:length] for length in self._lengths}
+        return [entry for start in starts for entry in self._by_start[start]] + self._for_any_name
+
+    def _matching(self, name: str, labels: Mapping[str, str]) -> tuple[int, ...]:
+        return tuple(sorted({number for number, m in self._candidates[name] if m.matches(name, labels)}))
+
+    def _combine(self, numbers: tuple[int, ...]) -> Policy:
+        rules = [self._rules[number] for number in numbers]
+        if not any(rule.mute for rule in rules):
+            rules = [rule for rule in rules if rule is not _UNMUTED]
+        return combined(rules)

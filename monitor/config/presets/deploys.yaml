@@ -1,0 +1,32 @@
+# The labels that get new values when a deploy replaces a pod or a process.
+rules:
+  - match: ['{pod!=""}', '{pod_name!=""}', '{kubernetes_pod_name!=""}']
+    ephemeral_labels:
+      - pod
+      - pod_name
+      - kubernetes_pod_name
+      - pod_ip
+      - pod_template_hash
+      - controller_revision_hash
+      - uid
+      - instance
+      - node
+      - container_id
+      - image
+      - image_id
+  - match: 'container_*{id!=""}'   # cAdvisor
+    ephemeral_labels: [id, image]
+  - match: 'container_*{pod!=""}'   # under Kubernetes, `name` is the container's id
+    ephemeral_labels: [name]
+  - match: ['{service.instance.id!=""}', '{service.name!=""}', '{k8s.pod.name!=""}']   # OpenTelemetry
+    ephemeral_labels: [service.instance.id, service.version, process.pid, container.id, container.image.tag]
+  - match: '{k8s.pod.name!=""}'
+    ephemeral_labels:
+      - k8s.pod.name
+      - k8s.pod.uid
+      - k8s.pod.ip
+      - k8s.pod.start_time
+      - k8s.replicaset.name
+      - k8s.replicaset.uid
+      - k8s.node.name
+      - host.name

@@ -1,0 +1,142 @@
+# Prometheus's node_exporter.
+#
+# A host's activity comes in bursts, and most of what the kernel counts only explains a problem. So the
+# detail is muted first. The rules after that pick out what shows a host to be full, saturated or failing.
+rules:
+  - match:
+      - node_arp_entries
+      - node_context_switches_total
+      - node_cooling_device_*
+      - node_cpu_*
+      - node_disk_*
+      - node_entropy_*
+      - node_filefd_*
+      - node_filesystem_*
+      - node_forks_total
+      - node_hwmon_*
+      - node_interrupts_total
+      - node_intr_total
+      - node_load1
+      - node_load15
+      - node_memory_*_bytes
+      - node_memory_HugePages_*
+      - node_netstat_*
+      - node_network_*
+      - node_nf_conntrack_*
+      - node_pressure_*
+      - node_procs_*
+      - node_rapl_*
+      - node_schedstat_*
+      - node_scrape_collector_duration_seconds
+      - node_sockstat_*
+      - node_softnet_*
+      - node_textfile_mtime_seconds
+      - node_time_*
+      - node_timex_*
+      - node_udp_queues
+      - node_vmstat_*
+      - node_xfs_*
+      - node_zfs_*
+    mute: true
+
+  # Counters whose names do not say so.
+  - match:
+      - node_netstat_*_In*
+      - node_netstat_*_Out*
+      - node_netstat_*Errors
+      - node_netstat_*Opens
+      - node_netstat_*_NoPorts
+      - node_netstat_TcpExt_*
+      - node_netstat_Tcp_RetransSegs
+      - node_vmstat_oom_kill
+      - node_vmstat_pg*
+      - node_vmstat_pswp*
+    type: counter
+
+  # What can run out.
+  - match: [node_filesystem_avail_bytes, node_filesystem_files_free]
+    limit: {min: 0}
+  - match: node_memory_MemAvailable_bytes
+    limit: {min: 0, ahead: 1h}
+    mute: false
+    direction: down
+    min_deviation: {relative: 0.5}
+    for: 10m
+
+  # Saturation that lasts. A rate of seconds is a share of the time: 0.5 is half of it.
+  - match: 'node_cpu_seconds_total{mode=~"user|system|iowait|steal"}'
+    mute: false
+    direction: up
+    min_deviation: {absolute: 0.3}
+    for: 15m
+  - match: [node_disk_io_time_seconds_total, node_pressure_*_stalled_seconds_total]
+    mute: false
+    direction: up
+    min_deviation: {absolute: 0.3}
+    for: 10m
+  - match: node_load5
+    direction: up
+    min_deviation: {absolute: 2, relative: 1}
+    for: 15m
+  - match: [node_vmstat_pgmajfault, node_vmstat_pswpin]
+    mute: false
+    direction: up
+    min_deviation: {absolute: 500}
+    for: 10m
+  - match: [node_filefd_allocated, node_nf_conntrack_entries, node_netstat_Tcp_CurrEstab]
+    mute: false
+    direction: up
+    min_deviation: {absolute: 1000, relative: 1}
+    for: 10m
+  - match: node_hwmon_temp_celsius
+    mute: false
+    direction: up
+    min_deviation: {absolute: 20}
+    for: 10m
+
+  # Traffic, by 100 kB a second or more.
+  - match: [node_network_receive_bytes_total, node_network_transmit_bytes_total]
+    mute: false
+    min_deviation: {absolute: 100000, relative: 0.5}
+    for: 10m
+
+  # Errors, by one a second or more.
+  - match:
+      - node_network_*_errs_total
+      - node_network_*_drop_total
+      - node_netstat_TcpExt_ListenOverflows
+      - node_netstat_Udp_RcvbufErrors
+      - node_softnet_dropped_total
+    mute: false
+    direction: up
+    min_deviation: {absolute: 1}
+    for: 5m
+  - match: node_netstat_Tcp_RetransSegs
+    mute: false
+    direction: up
+    min_deviation: {absolute: 10, relative: 1}
+    for: 10m
+
+  # Failures.
+  - match: [node_vmstat_oom_kill, node_filesystem_readonly, node_filesystem_device_error]
+    mute: false
+    direction: up
+  - match: [node_network_up, node_timex_sync_status, node_scrape_collector_success]
+    mute: false
+    direction: down
+    for: 5m
+  - match: node_timex_offset_seconds
+    mute: false
+    min_deviation: {absolute: 0.05}
+    for: 10m
+  - match: node_boot_time_seconds   # a reboot; adjusting the clock moves it by a second or so
+    type: gauge
+    min_deviation: {absolute: 60}
+  - match: 'node_systemd_unit_state{state!="failed"}'
+    mute: true
+  - match: 'node_systemd_unit_state{state="failed"}'
+    direction: up
+
+  # Loopback, and the interfaces that come and go with containers.
+  - match: 'node_network_*{device=~"lo|(veth|cali|lxc|docker|br-|cni|flannel|tap).*"}'
+    mute: true
