@@ -11,6 +11,7 @@ LAYERS = [
     {"core"},
     {"config", "detectors"},
     {"decode", "sequence", "shape", "engine", "metrics"},
+    {"pipeline"},
     {"kafka", "files", "prometheus"},
     {"notify", "web"},
     {"store", "tables"},
@@ -34,11 +35,11 @@ def imported_packages(file):
 
 def test_imports_point_one_way():
     layer = {package: number for number, packages in enumerate(LAYERS) for package in packages}
-    assert {file.parent.name for file in ROOT.glob("monitor/*/__init__.py")} == layer.keys()
+    assert {file.parent.name for file in ROOT.glob("monitor/*/__init__.py")} | {"pipeline"} == layer.keys()
     wrong = [
         f"{file.relative_to(ROOT)} imports {other}"
         for package in layer
-        for file in (ROOT / "monitor" / package).rglob("*.py")
+        for file in [*ROOT.glob(f"monitor/{package}/**/*.py"), *ROOT.glob(f"monitor/{package}.py")]
         for other in imported_packages(file)
         if other != package and layer[other] >= layer[package]
     ]

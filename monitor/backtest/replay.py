@@ -1,4 +1,4 @@
-"""Playing recordings through the shaper and the engine, each as a stream with its own clock."""
+"""Playing recordings through the pipeline, each as a stream with its own clock."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.backtest.crowding import LimitAlarm, crowded_cuts
+from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
-from monitor.engine.engine import Engine
 from monitor.files.recording import Recording
-from monitor.shape import Shaper
+from monitor.pipeline import Pipeline
 
 BATCH_POINTS = 1 << 18
 _PROBE_POINTS = 1 << 14
@@ -25,7 +24,7 @@ class Replay:
     def __init__(self, settings: Settings, joint: bool = False, batch_points: int = BATCH_POINTS) -> None:
         self.settings = settings
         self.streams: list[Stream] = []
-        self.engine = Engine(settings)
+        self.engine = Pipeline(settings).engine
         """The engine of the recording that was played last."""
         self.stream_name = ""
         """The source that began that recording's stream."""
@@ -37,18 +36,19 @@ class Replay:
         """The result of each batch, with the number of points that went into it."""
         self._set_apart(recording)
         keys = self._keys(recording)
-        engine = self.engine = Engine(self.settings, joint=recording.stem if self._joint else None)
-        shaper = Shaper(self.settings)
+        joint = recording.stem if self._joint else None
+        pipeline = Pipeline(self.settings, joint=joint, warn=recording.notes.append)
+        engine = self.engine = pipeline.engine
         earlier = self._take_earlier(recording, keys)
         self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)
         for stream in earlier:
-            _restore(stream, engine, shaper, recording.notes)
+            for unit, state in stream.units.items():
+                pipeline.load_unit(unit, state)
+            pipeline.load_shaper(stream.shaper)
 
         alarm = LimitAlarm(self.settings)
         for batch in recording.batches(self._batch_points, self._cuts(recording, len(keys))):
-            result = engine.process(shaper.process(batch))
-            result.refused += shaper.refused
-            shaper.refused.clear()
+            result = pipeline.process(batch)
             if not self.settings.shape:  # shaped points come as their windows close, and keep that order
                 _sort_by_time(result)
             if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
@@ -59,7 +59,7 @@ class Replay:
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
         units = {unit: engine.dump(unit) for unit in engine.units()}
-        self.streams.append(Stream(self.stream_name, keys, clock, units, shaper.dump()))
+        self.streams.append(Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump()))
 
     def _keys(self, recording: Recording) -> set[str]:
         return {series_key(recording.stem)} if self._joint else set(recording.points.keys)
@@ -68,7 +68,7 @@ class Replay:
         """The streams that have the same series, or that have ended and fed the same units."""
         if not self.streams:
             return []
-        shaped = Shaper(self.settings).process(next(recording.batches(_PROBE_POINTS))).keys
+        shaped = Pipeline(self.settings).shape(next(recording.batches(_PROBE_POINTS)))[0].keys
         units = {unit for key in keys.union(shaped) for unit in self.engine.units_of(key)}
         start = recording.points.time[0]
         earlier: list[Stream] = []
@@ -81,7 +81,7 @@ class Replay:
 
     def _cuts(self, recording: Recording, series: int) -> NDArray[np.int64]:
         fits = series + len(self.engine.units()) <= self.settings.limits.series
-        return np.empty(0, np.int64) if fits else crowded_cuts(recording.points)
+        return np.empty(0, np.int64) if fits else arrival_cuts(recording.points)
 
     def _set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""
@@ -100,21 +100,6 @@ class Replay:
             "an earlier file has the same series and does not end before this one starts, "
             "so these were learned afresh and named after their file"
         )
-
-
-def _restore(stream: Stream, engine: Engine, shaper: Shaper, notes: list[str]) -> None:
-    for unit, state in stream.units.items():
-        try:
-            engine.load(unit, state)
-        except ValueError as error:
-            notes.append(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
-    if stream.shaper:
-        try:
-            shaper.load(stream.shaper)
-        except ValueError as error:
-            notes.append(
-                f"the saved state of the shaping rules cannot be read, so they start afresh: {error}"
-            )
 
 
 def _sort_by_time(result: Result) -> None:

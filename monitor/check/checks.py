@@ -14,11 +14,11 @@ from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
-from monitor.engine.engine import Engine
 from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
 from monitor.kafka.sample import Sample, TopicSample, sample_topics
 from monitor.notify import check_receivers
+from monitor.pipeline import Pipeline
 from monitor.prometheus.client import Client
 from monitor.prometheus.warm_start import WarmStart
 
@@ -26,7 +26,7 @@ from monitor.prometheus.warm_start import WarmStart
 def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:
     """Raises MonitorError if the configuration itself is bad."""
     check_receivers(settings)
-    Engine(settings)
+    Pipeline(settings)
     yield Finding("ok", "configuration", "valid")
     sample = None
     if settings.kafka.addresses or settings.kafka.topic_names:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
+from monitor.core.commands import Relearn
 from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
@@ -117,6 +118,6 @@ def _carry_out(request: _Request, leader: Leader) -> object:
         case "unsilence":
             return leader.notifier.unsilence(request.subject)
         case "relearn":
-            leader.relearn(Matcher(request.subject))
+            leader.command(Relearn(request.subject))
             return True
     return leader.notifier.silences(), leader.notifier.notices()

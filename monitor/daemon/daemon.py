@@ -11,20 +11,20 @@ from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, format_duration, steady_clock
-from monitor.core.errors import MonitorError
+from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.scores import Description, Result
+from monitor.core.threads import supervise
 from monitor.daemon.alarms import Alarms, Vitals
 from monitor.daemon.control import Control
+from monitor.daemon.factory import open_feed, open_store, reloaded
 from monitor.daemon.feed import Feed
 from monitor.daemon.leader import Leader
 from monitor.daemon.meters import Meters
 from monitor.daemon.outage import Outage
-from monitor.daemon.parts import open_feed, open_store, reloaded
 from monitor.daemon.scorer import Scorer
 from monitor.kafka.connect import Unreachable
 from monitor.sequence.sequencer import Now
-from monitor.store.contract import Lost
 from monitor.web import Board, Health, Hooks, Server
 
 log = logging.getLogger(__name__)
@@ -64,14 +64,14 @@ class Daemon:
         self._meters = Meters(self._registry)
         self._board = Board(settings)
         self._outage = Outage(settings)
-        with ExitStack() as parts:
+        with ExitStack() as stack:
             self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
-            parts.callback(self.store.close)
+            stack.callback(self.store.close)
             control = Control(self)
             hooks = Hooks(self.health, self._describe, control.relearn, control)
             self._server = Server(settings, self._board, self._registry, hooks)
-            parts.callback(self._server.stop)
-            self._parts = parts.pop_all()
+            stack.callback(self._server.stop)
+            self._stack = stack.pop_all()
         self.address = self._server.address
 
     @property
@@ -80,12 +80,12 @@ class Daemon:
 
     def run(self) -> None:
         """Until `stop`. Raises MonitorError if it cannot start, or cannot save its state."""
-        with self._parts:
-            self._parts.callback(self._let_go)
-            self._parts.callback(self._stopping.set)
+        with self._stack:
+            self._stack.callback(self._let_go)
+            self._stack.callback(self._stopping.set)
             self._follow_assignment()
             self._server.start()
-            threading.Thread(target=self._watch, name="watch", daemon=True).start()
+            supervise("watch", self._watch)
             log.info("started", extra={"page": f"http://{self.address}/", "store": self.settings.state.store})
             if self.trial:
                 log.warning("no receiver is configured, so this is a trial: alerts are only recorded")

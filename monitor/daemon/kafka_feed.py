@@ -18,9 +18,9 @@ from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.daemon.feed import Flow
 from monitor.daemon.meters import Meters, count
 from monitor.decode import Decoder, Malformed
-from monitor.kafka.batches import Message
 from monitor.kafka.dead_letters import DeadLetters
 from monitor.kafka.group import Membership
+from monitor.kafka.internals import Message
 from monitor.kafka.reader import KafkaReader
 from monitor.sequence.sequencer import Now, Sequencer
 from monitor.store.records import Columns
@@ -145,15 +145,9 @@ class KafkaFeed:
     def _decode(self, partition: TopicPartition, messages: list[Message]) -> Batch:
         decoder = self._decoders[partition.topic]
         refused: Counter[str] = Counter()
-        add = decoder.add
-        for offset, timestamp, value in messages:
-            try:
-                fault = add(value, timestamp)
-            except Malformed as error:
-                fault = error.with_traceback(None)
-            if fault is not None:
-                refused[fault.reason] += 1
-                self._refuse(value, partition._asdict() | {"offset": offset}, fault)
+        for offset, value, fault in decoder.add_all(messages):
+            refused[fault.reason] += 1
+            self._refuse(value, partition._asdict() | {"offset": offset}, fault)
         self._meters.messages.inc(len(messages))
         count(self._meters.messages_refused, refused)
         return decoder.flush()

@@ -11,13 +11,13 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
-from monitor.core.matcher import Matcher
+from monitor.core.commands import Command
 from monitor.daemon.feed import Feed
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import Outage
 from monitor.daemon.shards import Router
 from monitor.notify import Notifier
-from monitor.shape import Shaper
+from monitor.pipeline import Pipeline
 from monitor.store.contract import Store
 from monitor.store.records import Entry
 
@@ -44,21 +44,18 @@ class Leader:
         live_keys: Callable[[], Iterable[str]],
     ) -> None:
         self._meters, self._shards = meters, store.shards
-        with ExitStack() as parts:
+        with ExitStack() as stack:
             self._journal = journal = store.journal()
-            parts.callback(journal.release)
+            stack.callback(journal.release)
             self.notifier = Notifier(settings, journal, registry, live_keys)
             self.feed = open_feed(journal.note(_CHECKPOINT), journal.note(_CURSOR))
-            parts.callback(self.feed.close)
-            self._router, self._shaper = Router(settings, self._shards), Shaper(settings)
-            try:
-                if state := journal.note(_SHAPER):
-                    self._shaper.load(state)
-            except ValueError as error:
-                log.warning("the open windows of shaping rules are lost", extra={"cause": error})
+            stack.callback(self.feed.close)
+            self._pipeline = Pipeline(settings, warn=log.warning)
+            self._pipeline.load_shaper(journal.note(_SHAPER))
+            self._router = Router(settings, self._shards)
             self.notifier.start()
-            parts.callback(self.notifier.stop)
-            self.close = parts.pop_all().close
+            stack.callback(self.notifier.stop)
+            self.close = stack.pop_all().close
         self.scored = self.limited_at = NEVER
         """The clock up to which every shard is scored, and when any last refused a series."""
         self._outage = outage
@@ -87,11 +84,10 @@ class Leader:
         repeating = self.feed.repeating
         batch, self._read_at = self.feed.poll(wait), steady_clock()
         if batch is not None:
-            shaped = self._shaper.process(batch)
+            shaped, refused = self._pipeline.shape(batch)
             if not repeating:
-                count(self._meters.points_refused, self._shaper.refused)
+                count(self._meters.points_refused, refused)
                 self._log(shaped)
-            self._shaper.refused.clear()
 
     def report(self) -> None:
         """See how far the scorers are, and tell the notifier."""
@@ -106,15 +102,15 @@ class Leader:
             self._trim_due = steady_clock() + MINUTE
             self._journal.trim_events(self.notifier.trimmable)
 
-    def relearn(self, matcher: Matcher) -> None:
-        """Through the log, so that recovery repeats it at the same place. Any thread may call this."""
-        entry = Entry(relearn=matcher.text, caught_up=self.feed.flow.caught_up)
+    def command(self, command: Command) -> None:
+        """Log a command for every shard. Any thread may call this."""
+        entry = Entry(command=command, caught_up=self.feed.flow.caught_up)
         self._journal.append([(shard, entry) for shard in range(self._shards)])
 
     def reconfigure(self, settings: Settings) -> None:
         self.notifier.reconfigure(settings)
         self.feed.reconfigure(settings)
-        self._shaper.reconfigure(settings)
+        self._pipeline.reconfigure(settings)
         self._router = Router(settings, self._shards)
         self._checkpoint_due = NEVER
 
@@ -145,7 +141,7 @@ class Leader:
         notes = {_CURSOR: self.feed.cursor()}
         if checkpoint:
             began = steady_clock()
-            notes |= {_CHECKPOINT: self.feed.checkpoint(), _SHAPER: self._shaper.dump()}
+            notes |= {_CHECKPOINT: self.feed.checkpoint(), _SHAPER: self._pipeline.shaper.dump()}
             self._checkpoint_due = began + max(
                 _CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began)
             )

@@ -5,7 +5,6 @@ the position that they all cover, and each is loaded as its position comes by, o
 log has made of that unit so far. So a unit ends up with exactly the entries after its snapshot.
 """
 
-import logging
 from collections.abc import Callable
 from functools import cache
 
@@ -15,16 +14,14 @@ from monitor.core.batch import Batch
 from monitor.core.events import Event
 from monitor.core.ledger import START
 from monitor.core.scores import Result
-from monitor.engine.engine import Engine
+from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
-
-log = logging.getLogger(__name__)
 
 _NOT_AT_ALL = 2**62
 
 
 class Recovery:
-    def __init__(self, engine: Engine, shard: Shard, owns: Callable[[str], bool], room: int) -> None:
+    def __init__(self, pipeline: Pipeline, shard: Shard, owns: Callable[[str], bool], room: int) -> None:
         self.catalogue = shard.catalogue()
         self.end = shard.progress().done
         """The entries up to here have had their events logged."""
@@ -32,7 +29,7 @@ class Recovery:
             self.end = max((position for position, _ in self.catalogue.values()), default=START)
         self.firing: dict[str, Event] = {}
         """The incidents that the entries read again have left open."""
-        self._engine = engine
+        self._pipeline, self._engine = pipeline, pipeline.engine
         self._owns = owns
         self._snapshots = shard.snapshots()
         self._next = next(self._snapshots, None)
@@ -47,11 +44,7 @@ class Recovery:
             return False
         self._engine.release(snapshot.unit)
         if snapshot.state is not None and self._owns(snapshot.unit):
-            try:
-                self._engine.load(snapshot.unit, snapshot.state)
-            except ValueError as error:
-                fields = {"unit": snapshot.unit, "cause": error}
-                log.warning("a snapshot does not fit; its series is learned afresh", extra=fields)
+            self._pipeline.load_unit(snapshot.unit, snapshot.state)
         self._next = next(self._snapshots, None)
         return True
 

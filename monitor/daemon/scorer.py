@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, steady_clock, to_datetime, wall_clock
+from monitor.core.commands import Command
 from monitor.core.events import Event
-from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import without_brief_silences
 from monitor.daemon.recovery import Recovery
 from monitor.daemon.shards import shard_of
-from monitor.daemon.sweep import Sweep
-from monitor.engine.engine import Engine
+from monitor.daemon.snapshots import SnapshotRound
+from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
 from monitor.store.records import Entry, Progress, Snapshot
 
@@ -46,7 +46,8 @@ class Scorer:
         self._number, self._shards = place
         self._settings = self._share_of(settings)
         self._shard, self._meters, self._publish = shard, meters, publish
-        self._engine = Engine(self._settings, self.owns)
+        self._pipeline = Pipeline(self._settings, self.owns, warn=log.warning)
+        self._engine = self._pipeline.engine
         self._engine.process(Batch.tick(shard.progress().covered_clock))
         self._lock = threading.Lock()
         """Guards the engine against the HTTP server's threads."""
@@ -57,10 +58,10 @@ class Scorer:
         self._caught_up = self._swamped = False
         self.incidents = {event.id: event for event in shard.incidents()}
         self._recovery: Recovery | None = Recovery(
-            self._engine, shard, self.owns, self._settings.limits.series
+            self._pipeline, shard, self.owns, self._settings.limits.series
         )
         self._stored = set(self._recovery.catalogue)
-        self._sweep = self._new_sweep()
+        self._round = self._new_round()
 
     @property
     def recovering(self) -> bool:
@@ -103,8 +104,8 @@ class Scorer:
     def save(self, heartbeat: Callable[[], None]) -> None:
         """Snapshot every unit, so that the next start has no log to read again."""
         if not self._recovery:
-            self._sweep = sweep = self._new_sweep()
-            while self._sweep is sweep:
+            self._round = round_ = self._new_round()
+            while self._round is round_:
                 self._snapshot(_SNAPSHOTS_A_COMMIT, finish=True)
                 heartbeat()
 
@@ -142,47 +143,46 @@ class Scorer:
             return
         if position <= recovery.end:
             self._position, entry = self._entries.popleft()
-            batch = recovery.needed(entry.points.batch(), position) if entry.points else None
-            recovery.note(self._apply(entry, batch))
+            step = entry.step()
+            recovery.note(self._apply(recovery.needed(step, position) if isinstance(step, Batch) else step))
             return
-        self._position, work = recovery.end, self._sweep.work
+        self._position, work = recovery.end, self._round.work
         result = self._engine.process(Batch.tick(self._progress.clock))
         result.extend(self._engine.reconfigure(self._settings))
-        self._recovery, self._sweep = None, self._new_sweep()
-        self._sweep.work = work
+        self._recovery, self._round = None, self._new_round()
+        self._round.work = work
         self._settle(self._reconciled(result, recovery.firing))
         seconds = round((steady_clock() - self._began) / SECOND, 1)
         log.info(
-            "restored", extra={"shard": self._number, "units": len(self._sweep.units), "seconds": seconds}
+            "restored", extra={"shard": self._number, "units": len(self._round.units), "seconds": seconds}
         )
 
     def _score(self, position: int, entry: Entry) -> None:
-        batch = entry.points.batch() if entry.points else None
+        step = entry.step()
         with self._lock:
-            result = self._apply(entry, batch)
+            result = self._apply(step)
         self._position, self._caught_up = position, entry.caught_up
-        if batch is not None:
-            self._progress = replace(self._progress, clock=max(self._progress.clock, batch.clock))
+        if isinstance(step, Batch):
+            self._progress = replace(self._progress, clock=max(self._progress.clock, step.clock))
+            self._meters.points.inc(len(step))
         if entry.resuming:
             result.events = without_brief_silences(result.events, self._progress.clock)
         if result.refused["series_limit"]:
             self._progress = replace(self._progress, limited_at=wall_clock())
         self._settle(result)
-        self._meters.points.inc(len(batch or ()))
 
-    def _apply(self, entry: Entry, batch: Batch | None) -> Result:
-        self._sweep.work += _WORK_AN_ENTRY + len(batch or ())
+    def _apply(self, step: Batch | Command) -> Result:
+        points = len(step) if isinstance(step, Batch) else 0
+        self._round.work += _WORK_AN_ENTRY + points
         try:
-            if batch is None:
-                return self._engine.relearn(Matcher(entry.relearn or ""))
-            return self._engine.process(batch)
+            return self._pipeline.apply(step)
         except MemoryError:
             raise
         except Exception:
             # The entry is durable, so to stop here would be to stop here at every start.
             log.exception("the engine failed on a batch, which is skipped; please report this")
-            self._sweep.note_dropped(set(self._sweep.units).difference(self._engine.units()))
-            failed = Result(refused=Counter(internal_error=len(batch or ())))
+            self._round.note_dropped(set(self._round.units).difference(self._engine.units()))
+            failed = Result(refused=Counter(internal_error=points))
             return failed if self._recovery else self._reconciled(failed, {})
 
     def _reconciled(self, result: Result, unsent: dict[str, Event]) -> Result:
@@ -205,7 +205,7 @@ class Scorer:
             elif self.incidents.setdefault(event.id, event) is event:
                 events.append(event)
         result.events = events
-        self._sweep.note_dropped(result.dropped)
+        self._round.note_dropped(result.dropped)
         if events:
             self._commit(events)
         for (kind, status), number in Counter((event.kind, event.status) for event in events).items():
@@ -214,13 +214,13 @@ class Scorer:
         count(self._meters.refits, result.refits)
         self._publish(result, self._caught_up)
 
-    def _new_sweep(self) -> Sweep:
-        return Sweep(self._engine, self._position, self._progress.clock)
+    def _new_round(self) -> SnapshotRound:
+        return SnapshotRound(self._engine, self._position, self._progress.clock)
 
     def _snapshot_due(self) -> bool:
         """True if more are due."""
-        share = self._sweep.share_due(self._settings.state.snapshot_interval)
-        overdue = self._sweep.overdue(share)
+        share = self._round.share_due(self._settings.state.snapshot_interval)
+        overdue = self._round.overdue(share)
         rested = steady_clock() - self._committed_at >= _COMMIT_PERIOD
         if overdue >= _SNAPSHOTS_A_COMMIT or (overdue and rested) or share == 1:
             self._snapshot(min(overdue, _SNAPSHOTS_A_COMMIT), finish=share == 1)
@@ -230,13 +230,13 @@ class Scorer:
         return overdue > _SNAPSHOTS_A_COMMIT
 
     def _snapshot(self, units: int, finish: bool) -> None:
-        sweep, forget = self._sweep, set()
+        round_, forget = self._round, set()
         with self._lock:
-            snapshots = sweep.take(units, self._position)
-            if finish and sweep.complete:
-                forget = self._stored.difference(sweep.units)
-                self._progress = replace(self._progress, covered=sweep.position, covered_clock=sweep.clock)
-                self._sweep = self._new_sweep()
+            snapshots = round_.take(units, self._position)
+            if finish and round_.complete:
+                forget = self._stored.difference(round_.units)
+                self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
+                self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)
         self._stored -= forget
         self._commit(snapshots=snapshots, forget=forget)

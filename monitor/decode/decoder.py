@@ -1,5 +1,7 @@
 """The decoder: gathers the points of many messages into one batch."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from monitor.config.formats import Format, FormatSetting, as_format
@@ -58,6 +60,16 @@ class Decoder:
         if len(reader.cells) == start:
             raise self._with_hint(fault, payload)
         return Malformed(fault.reason, f"{skipped} of the message's entries skipped: {fault}")
+
+    def add_all(self, messages: Iterable[tuple[int, int, bytes]]) -> Iterator[tuple[int, bytes, Malformed]]:
+        """Add messages given as offset, time and payload. Yields the offset and payload of each fault."""
+        for offset, time, payload in messages:
+            try:
+                fault = self.add(payload, time)
+            except Malformed as error:
+                fault = error.with_traceback(None)
+            if fault is not None:
+                yield offset, payload, fault
 
     def flush(self) -> Batch:
         """The points added so far, in the order of their messages."""

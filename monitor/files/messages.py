@@ -4,6 +4,7 @@ import codecs
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
 
@@ -12,7 +13,7 @@ from monitor.config.limits import Limits
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
-from monitor.decode import Decoder, Malformed
+from monitor.decode import Decoder
 from monitor.files.recording import Recording, in_order
 
 _FLUSH_EVERY = 1 << 15
@@ -29,20 +30,14 @@ def read_messages(
     refused: Counter[str] = Counter()
     faults: list[str] = []
     batches = []
-    for number, message in enumerate(messages, 1):
-        if number % _FLUSH_EVERY == 0:
-            batches.append(decoder.flush())
-        if not message or message.isspace():
-            continue
-        try:
-            fault = decoder.add(message, NEVER)
-        except Malformed as error:
-            fault = error
-        if fault is not None:
+    numbered = ((n, NEVER, text) for n, text in enumerate(messages, 1) if text and not text.isspace())
+    while chunk := list(islice(numbered, _FLUSH_EVERY)):
+        for number, _, fault in decoder.add_all(chunk):
             if fault.reason not in refused:
                 faults.append(f"{place} {number}: {fault}")
             refused[fault.reason] += 1
-    points = Batch.join([*batches, decoder.flush()])
+        batches.append(decoder.flush())
+    points = Batch.join(batches)
     if faults and not len(points):
         raise MonitorError(f"{source}, {faults[0]}")
     return Recording(source, stem, in_order(points, refused), refused, faults)

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
@@ -67,15 +67,6 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
         raise Unreachable(message) from None
     finally:
         logger.removeHandler(causes)
-
-
-def close_producer(producer: KafkaProducer, seconds: float = 0) -> None:
-    """Give up what is still unsent by then. `close` alone would raise, and go on sending."""
-    try:
-        producer.close(seconds)
-    except KafkaError:
-        producer._sender.force_close()
-        producer._closed = True
 
 
 def _knock(kafka: Kafka) -> None:

@@ -8,8 +8,9 @@ from kafka.errors import KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND
-from monitor.kafka.connect import close_producer, connect
+from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
+from monitor.kafka.internals import close_producer
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
-from monitor.kafka.batches import Message, messages_in, unpack_in_bulk
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.end_offsets import Ends
+from monitor.kafka.internals import Message, messages_in, unpack_in_bulk
 
 log = logging.getLogger(__name__)
 

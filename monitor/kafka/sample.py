@@ -15,7 +15,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, steady_clock, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.decode import Decoder, Malformed
+from monitor.decode import Decoder
 from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
 from monitor.sequence.dates import plausible
@@ -97,11 +97,7 @@ class _Sampler:
             seen = topics.get(topic) or TopicSample()
             for record in self._records({name: r for name, r in ranges.items() if name.topic == topic}):
                 seen.messages += 1
-                try:
-                    fault = decoder.add(record.value, record.timestamp)
-                except Malformed as error:
-                    fault = error
-                if fault:
+                for _, _, fault in decoder.add_all([(record.offset, record.timestamp, record.value)]):
                     seen.refused[fault.reason] += 1
                     place = f"partition {record.partition}, offset {record.offset}"
                     seen.faults.setdefault(fault.reason, f"{place}: {fault}")

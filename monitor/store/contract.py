@@ -7,14 +7,9 @@ The point log is split into shards by unit. Whoever holds a `Shard` scores it; w
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import Ledger
 from monitor.store.records import Entry, Progress, Snapshot
-
-
-class Lost(MonitorError):
-    """A write may not have happened, and another replica may have taken over. Start again from the store."""
 
 
 class Shard(Protocol):

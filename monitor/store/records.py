@@ -11,6 +11,7 @@ from crc32c import crc32c
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
+from monitor.core.commands import Command, Relearn
 from monitor.core.details import Detail, format_1_histogram
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
@@ -63,14 +64,19 @@ def _format_1_key(key: str) -> tuple[str, Detail | None]:
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One step of the point log: points to score, or a matcher of units to forget."""
+    """One step of the point log: points to score, or a command."""
 
     points: Columns | None = None
+    command: Command | None = None
     relearn: str | None = None
+    """How format 1 wrote its only command."""
     caught_up: bool = False
     """Whether the input's backlog had been worked off when this was written."""
     resuming: bool = False
     """Whether the whole input has just come back from an outage."""
+
+    def step(self) -> Batch | Command:
+        return self.points.batch() if self.points else self.command or Relearn(self.relearn or "")
 
 
 class Snapshot(msgspec.Struct, frozen=True):

@@ -18,11 +18,11 @@ from monitor.core.events import Event
 from monitor.core.ledger import START
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
+from monitor.kafka.mailbox import Mailbox
+from monitor.kafka.partitions import Read, Tail, Write, Writer
+from monitor.kafka.topics import Topics
 from monitor.store.contract import KEPT_EVENTS, Journal, Shard
-from monitor.store.mailbox import Mailbox
-from monitor.store.partitions import Read, Tail, Write, Writer
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
-from monitor.store.topics import Topics
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")
@@ -35,11 +35,11 @@ class ReplicatedStore:
         self._kafka = kafka
         self._writers: list[weakref.ref[Writer]] = []
         self._assigned: list[int] | None = None
-        with ExitStack() as parts:
-            self._probe = parts.enter_context(closing(Ends(kafka, _PROBE_SECONDS)))
+        with ExitStack() as stack:
+            self._probe = stack.enter_context(closing(Ends(kafka, _PROBE_SECONDS)))
             self._topics = Topics(kafka, shards)
-            self._group = parts.enter_context(closing(Membership(kafka, [self._topics.points])))
-            self._parts = parts.pop_all()
+            self._group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
+            self._stack = stack.pop_all()
         self.shards = self._topics.shards
 
     @property
@@ -70,7 +70,7 @@ class ReplicatedStore:
             return [event for _, event in _unsealed(list(tail.until(tail.end()))[-KEPT_EVENTS:], Event)]
 
     def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
-        self._mailbox = self._parts.enter_context(
+        self._mailbox = self._stack.enter_context(
             closing(Mailbox(self._kafka, self._topics.requests, answer))
         )
 
@@ -78,7 +78,7 @@ class ReplicatedStore:
         return self._mailbox.ask(request)
 
     def close(self) -> None:
-        self._parts.close()
+        self._stack.close()
 
     def _writer(self, role: str) -> Writer:
         writer = Writer(self._kafka, role)
@@ -94,17 +94,17 @@ class _Shard:
             TopicPartition(topics.snapshots, number),
         )
         self._name = f"{_PROGRESS}{number}"
-        with ExitStack() as parts:
-            parts.callback(writer.close)
+        with ExitStack() as stack:
+            stack.callback(writer.close)
             with closing(Tail(kafka, self._table)) as tail:
                 self._stored = tail.table(topics.end(self._table))
-            self._tail = parts.enter_context(closing(Tail(kafka, self._log, _ENTRIES_A_READ)))
+            self._tail = stack.enter_context(closing(Tail(kafka, self._log, _ENTRIES_A_READ)))
             self._first_end = self._tail.end()
             stored = self._stored.get(self._name)
             self._progress = (stored and unseal(stored.value, Progress, self._name)) or Progress()
             self._trimmed = self._progress.covered
             self._tail.seek(self._progress.covered + 1)
-            self.release = parts.pop_all().close
+            self.release = stack.pop_all().close
 
     def progress(self) -> Progress:
         return self._progress
@@ -158,13 +158,13 @@ class _Journal:
         self._events_lock = threading.Lock()
         self._events_after: int | None = None
         self._trimmed = START
-        with ExitStack() as parts:
-            parts.callback(writer.close)
-            self._state = parts.enter_context(closing(Tail(kafka, topics.state)))
-            self._events = parts.enter_context(closing(Tail(kafka, topics.events)))
+        with ExitStack() as stack:
+            stack.callback(writer.close)
+            self._state = stack.enter_context(closing(Tail(kafka, topics.state)))
+            self._events = stack.enter_context(closing(Tail(kafka, topics.events)))
             self._stored = self._state.table(topics.end(topics.state))
             self._progresses = _named(self._stored, _PROGRESS, Progress)
-            self.release = parts.pop_all().close
+            self.release = stack.pop_all().close
 
     def note(self, name: str) -> bytes | None:
         stored = self._stored.get(_NOTE + name)

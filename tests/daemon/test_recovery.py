@@ -9,7 +9,7 @@ import pytest
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.matcher import Matcher
-from monitor.daemon import scorer, sweep
+from monitor.daemon import scorer, snapshots
 from monitor.engine.engine import Engine
 from monitor.store.records import Entry
 from tests.support.scoring import Life
@@ -33,9 +33,9 @@ def comings_and_goings(random):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_crashes_at_any_stage_of_a_sweep_change_nothing(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(sweep, "_LEAST_WORK", 900)
-    monkeypatch.setattr(sweep, "_WORK_A_UNIT", 1)
+def test_crashes_at_any_stage_of_a_snapshot_round_change_nothing(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(snapshots, "_LEAST_WORK", 900)
+    monkeypatch.setattr(snapshots, "_WORK_A_UNIT", 1)
     monkeypatch.setattr(scorer, "_COMMIT_PERIOD", 0)
     random, undisturbed, events, dropped = np.random.default_rng(seed), Engine(SETTINGS), [], []
     batches = [batch_of(piece) for piece in pieces(comings_and_goings(random), 120)]
@@ -102,7 +102,7 @@ def test_a_log_read_again_under_new_rules_leaves_the_record_true(tmp_path):
 
 
 def test_series_refused_before_a_crash_do_not_take_the_place_of_stored_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "_LEAST_WORK", 1000)
+    monkeypatch.setattr(snapshots, "_LEAST_WORK", 1000)
     monkeypatch.setattr(scorer, "_COMMIT_PERIOD", 0)
     settings = parse_settings({"limits": {"series": 4}})
     with Life(tmp_path, settings) as life:

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from monitor.config.kafka import Kafka
+from monitor.core.errors import Lost
 from monitor.core.ledger import START
-from monitor.store.contract import Lost
 from monitor.store.records import Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 from tests.support.wait import wait_until

@@ -1,19 +1,21 @@
-"""Unpacking a Kafka record batch in one compiled pass.
+"""Every use of kafka-python's private parts, which are the reason for its pin.
 
-kafka-python parses records one by one in Python, which costs more than decoding their JSON. Here
-it is handed each large batch as a single record. It still checks the checksums, decompresses, and
-skips aborted transactions. This leans on the client's inner classes, which is one reason for its pin.
+Most of this unpacks a record batch in one compiled pass. The client parses records one by one in
+Python, which costs more than decoding their JSON. Here it is handed each large batch as a single
+record. It still checks the checksums, decompresses, and skips aborted transactions.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from kafka import KafkaConsumer
+from kafka import KafkaConsumer, KafkaProducer
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+from kafka.errors import KafkaError
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from numpy.typing import NDArray
 
+from monitor.core.clock import steady_clock
 from monitor.core.jit import kernel
 
 Message = tuple[int, int, bytes]
@@ -22,6 +24,26 @@ Message = tuple[int, int, bytes]
 _WORTHWHILE = 4
 """Records. A smaller batch is quicker the client's way."""
 _LONGEST_VARINT = 10
+_NUDGE = 200
+
+
+def close_producer(producer: KafkaProducer, seconds: float = 0) -> None:
+    """Give up what is still unsent by then. `close` alone would raise, and go on sending."""
+    try:
+        producer.close(seconds)
+    except KafkaError:
+        producer._sender.force_close()
+        producer._closed = True
+
+
+def commit_within(producer: KafkaProducer, timeout: int) -> bool:
+    """The client's own commit has no time-out, and after a broker's restart may sleep for minutes."""
+    commit, deadline = producer._transaction_manager.begin_commit(), steady_clock() + timeout
+    while steady_clock() < deadline:
+        producer._sender.wakeup()
+        if commit.wait(_NUDGE):
+            return True
+    return False
 
 
 def unpack_in_bulk(consumer: KafkaConsumer) -> None:

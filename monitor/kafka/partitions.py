@@ -10,9 +10,9 @@ from kafka.errors import AuthorizationError, KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
-from monitor.core.errors import MonitorError
-from monitor.kafka.connect import close_producer, connect
-from monitor.store.contract import Lost
+from monitor.core.errors import Lost, MonitorError
+from monitor.kafka.connect import connect
+from monitor.kafka.internals import close_producer, commit_within
 
 _PART_BYTES = 900_000
 """Under a broker's default limit."""
@@ -20,7 +20,6 @@ _PART, _PARTS, _TAG = "part", "parts", "tag"
 _PATIENCE = 6
 """In time-outs: how long a read may get nothing."""
 _COMMIT_PATIENCE = 3
-_NUDGE = 200
 
 
 class Write(NamedTuple):
@@ -82,7 +81,8 @@ class Writer:
                     self._producer.begin_transaction()
                     for write in writes:
                         self._send(write)
-                    self._commit()
+                    if not commit_within(self._producer, _COMMIT_PATIENCE * self._timeout):
+                        raise Lost(f"could not {self._doing}: the commit was not answered")
             except MonitorError as error:
                 self._failure = str(error)
                 raise
@@ -96,16 +96,6 @@ class Writer:
     def close(self) -> None:
         self._failure = self._failure or "the writer is closed"
         close_producer(self._producer)
-
-    def _commit(self) -> None:
-        """The client's own commit has no time-out, and after a broker's restart may sleep for minutes."""
-        commit = self._producer._transaction_manager.begin_commit()
-        deadline = steady_clock() + _COMMIT_PATIENCE * self._timeout
-        while steady_clock() < deadline:
-            self._producer._sender.wakeup()
-            if commit.wait(_NUDGE):
-                return
-        raise Lost(f"could not {self._doing}: the commit was not answered")
 
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""

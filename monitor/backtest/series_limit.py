@@ -9,7 +9,7 @@ from monitor.core.events import Event
 from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 
 
-def crowded_cuts(points: Batch) -> NDArray[np.int64]:
+def arrival_cuts(points: Batch) -> NDArray[np.int64]:
     """The times at which a batch must begin: each series' first, and the first in each of the alarm's spans.
 
     The clock must reach a new series' time first, as it would in the daemon, for idle series to make room.

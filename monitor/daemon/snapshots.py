@@ -11,7 +11,7 @@ _WORK_A_UNIT = 300
 _LEAST_WORK = 200_000
 
 
-class Sweep:
+class SnapshotRound:
     """Visits every unit that is alive at `position`. Once it is complete, the log up to there can go."""
 
     def __init__(self, engine: Engine, position: int, clock: int) -> None:

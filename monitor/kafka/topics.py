@@ -10,7 +10,7 @@ from monitor.config.kafka import Kafka
 from monitor.core.clock import HOUR
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect
-from monitor.store.partitions import kafka_errors
+from monitor.kafka.partitions import kafka_errors
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,10 @@ from kafka import KafkaProducer, TopicPartition
 
 from monitor.config.kafka import Kafka
 from monitor.core.errors import MonitorError
-from monitor.kafka.connect import close_producer, connect
-from monitor.store.partitions import Tail, kafka_errors
-from monitor.store.records import seal, unseal
+from monitor.core.threads import supervise
+from monitor.kafka.connect import connect
+from monitor.kafka.internals import close_producer
+from monitor.kafka.partitions import Tail, kafka_errors
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Mailbox:
         self._waiting: dict[str, queue.SimpleQueue[bytes]] = {}
         self._stopping = threading.Event()
         self._producer = connect(KafkaProducer, kafka, max_block_ms=_WAIT_SECONDS * 1000)
-        threading.Thread(target=self._listen, name="mailbox", daemon=True).start()
+        supervise("mailbox", self._listen)
 
     def ask(self, request: bytes) -> Iterator[bytes]:
         name, deadline = uuid.uuid4().hex, time.monotonic() + _WAIT_SECONDS
@@ -49,7 +50,7 @@ class Mailbox:
 
     def _send(self, key: str, letter: bytes) -> None:
         with kafka_errors("reach the other replicas"):
-            self._producer.send(self._partition.topic, seal(letter, key), key.encode(), partition=0)
+            self._producer.send(self._partition.topic, letter, key.encode(), partition=0)
 
     def _listen(self) -> None:
         while not self._stopping.is_set():
@@ -58,7 +59,7 @@ class Mailbox:
                     tail.seek(tail.end())
                     while not self._stopping.is_set():
                         for read in tail.poll(500):
-                            self._open(read.key, unseal(read.value, bytes, read.key))
+                            self._open(read.key, read.value)
             except (MonitorError, ValueError) as error:
                 log.warning("cannot hear the other replicas", extra={"cause": error})
                 self._stopping.wait(1)

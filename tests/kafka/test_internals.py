@@ -9,7 +9,7 @@ from kafka.errors import CorruptRecordError
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from monitor.kafka.batches import _PartitionRecords, messages_in
+from monitor.kafka.internals import _PartitionRecords, messages_in
 
 
 def batch(seeded, base, count, codec):

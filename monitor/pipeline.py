@@ -1,0 +1,67 @@
+"""The stages between ordered points and alerts, wired once for every command and the Python API.
+
+    source → decode → order → shape → [point log] → engine → sinks
+
+A replay calls `process`. The daemon calls its two halves, `shape` and `apply`, with the log between them.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.commands import Command, Relearn
+from monitor.core.matcher import Matcher
+from monitor.core.scores import Result
+from monitor.engine.engine import Engine
+from monitor.shape import Shaper
+
+
+class Pipeline:
+    """Has no clock and does no I/O. `owns` and `joint` are the engine's. `warn` hears of lost state."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        owns: Callable[[str], bool] = lambda unit: True,
+        joint: str | None = None,
+        warn: Callable[[str], object] = lambda text: None,
+    ) -> None:
+        self.shaper, self.engine = Shaper(settings), Engine(settings, owns, joint)
+        self._warn = warn
+
+    def process(self, batch: Batch) -> Result:
+        shaped, refused = self.shape(batch)
+        result = self.apply(shaped)
+        result.refused += refused
+        return result
+
+    def shape(self, batch: Batch) -> tuple[Batch, Counter[str]]:
+        """The points to score, and how many were refused for each reason."""
+        self.shaper.refused.clear()
+        return self.shaper.process(batch), self.shaper.refused
+
+    def apply(self, step: Batch | Command) -> Result:
+        """Score shaped points, or carry out a command."""
+        match step:
+            case Batch():
+                return self.engine.process(step)
+            case Relearn(matcher):
+                return self.engine.relearn(Matcher(matcher))
+
+    def reconfigure(self, settings: Settings) -> Result:
+        self.shaper.reconfigure(settings)
+        return self.engine.reconfigure(settings)
+
+    def load_unit(self, unit: str, state: bytes) -> None:
+        try:
+            self.engine.load(unit, state)
+        except ValueError as error:
+            self._warn(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
+
+    def load_shaper(self, state: bytes | None) -> None:
+        try:
+            if state:
+                self.shaper.load(state)
+        except ValueError as error:
+            self._warn(f"the saved state of the shaping rules cannot be read, so they start afresh: {error}")
