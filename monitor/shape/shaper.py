@@ -34,7 +34,7 @@ class Shaper:
     def process(self, batch: Batch) -> Batch:
         for step in self._steps.values():
             batch = step.process(batch)
-        return replace(batch, detail=None)
+        return batch if batch.detail is None else replace(batch, detail=None)
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
