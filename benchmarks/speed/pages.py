@@ -1,4 +1,4 @@
-"""The board, a scrape beside prometheus-client's gauges, the page's API and the report."""
+"""the live state, a scrape beside prometheus-client's gauges, the page's API and the report."""
 
 import io
 import time
@@ -23,7 +23,7 @@ LABELS = ("metric", "host", "service", "zone")
 
 def measure(quick):
     usual = 1000 if quick else 10_000
-    Site().board.update(scored("compile"))
+    Site().live.update(scored("compile"))
     yield from _small_batches()
     yield from _memory(usual)
     for series in (usual, 10 * usual):
@@ -48,33 +48,39 @@ def _noisy(keys, times, seed):
 
 def _updates(site, keys):
     """One point a series, in an order that changes: the worst case for the caches."""
-    site.board.update(_noisy(keys, NOW, 0))
+    site.live.update(_noisy(keys, NOW, 0))
     seconds = 0
     for turn in range(1, ROUNDS + 1):
         result = _noisy(
             np.random.default_rng(turn).permutation(np.array(keys, object)), NOW + turn * STEP, turn
         )
-        seconds += cpu_time(lambda result=result: site.board.update(result))
+        seconds += cpu_time(lambda result=result: site.live.update(result))
     yield Row(
-        "Board.update", seconds / ROUNDS / len(keys) * 1e6, "µs a point", f"{len(keys):,} series", at_most=0.5
+        "LiveState.update",
+        seconds / ROUNDS / len(keys) * 1e6,
+        "µs a point",
+        f"{len(keys):,} series",
+        at_most=0.5,
     )
 
 
 def _small_batches():
-    board, keys = Site().board, _keys(10)
+    live, keys = Site().live, _keys(10)
     results = [_noisy(keys, NOW + turn * STEP, turn) for turn in range(1000)]
-    seconds = cpu_time(lambda: [board.update(result) for result in results])
-    yield Row("Board.update, small batches", seconds / len(results) * 1e6, "µs a batch", "10 points")
+    seconds = cpu_time(lambda: [live.update(result) for result in results])
+    yield Row("LiveState.update, small batches", seconds / len(results) * 1e6, "µs a batch", "10 points")
 
 
 def _memory(series):
     site = Site()
     tracemalloc.start()
-    site.board.update(scored(_keys(series)))
+    site.live.update(scored(_keys(series)))
     site.exposition.render()
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    yield Row("Board's memory", size / series, "bytes a series", f"{series:,} series, with keys and labels")
+    yield Row(
+        "LiveState's memory", size / series, "bytes a series", f"{series:,} series, with keys and labels"
+    )
 
 
 def _scrapes(site, client, keys, with_peer):
@@ -83,7 +89,7 @@ def _scrapes(site, client, keys, with_peer):
     yield Row("First scrape", cpu_time(lambda: client.get("/metrics")), "s", note)
     seconds = cpu_time(lambda: client.get("/metrics"), 5)
     yield Row("Scrape", seconds, "s", note, at_most=0.25)
-    yield Row("Scoring is locked out for", cpu_time(site.board.snapshot, 5) * 1e3, "ms at most", note)
+    yield Row("Scoring is locked out for", cpu_time(site.live.snapshot, 5) * 1e3, "ms at most", note)
     if with_peer:
         ratio = cpu_time(_gauges(keys), 2) / cpu_time(site.exposition.render, 5)
         yield Row("Rendering against prometheus-client's gauges", ratio, "times as fast", note)

@@ -42,6 +42,12 @@ class Http(Section, frozen=True, kw_only=True):
     def series_url(self, key: str) -> str:
         return f"{self.base_url}/#series={quote(key, safe='')}"
 
+    def incident_url(self, key: str, incident: str) -> str:
+        return f"{self.series_url(key)}&incident={incident}"
+
+    def problem_url(self, problem: str) -> str:
+        return f"{self.base_url}/#problem={problem}"
+
 
 class Metrics(Section, frozen=True, kw_only=True):
     max_series: Count = 10_000

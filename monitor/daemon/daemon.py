@@ -25,7 +25,7 @@ from monitor.daemon.outage import Outage
 from monitor.daemon.scorer import Scorer
 from monitor.kafka.connect import Unreachable
 from monitor.sequence.sequencer import Now
-from monitor.web import Board, Health, Hooks, Server
+from monitor.web import Health, Hooks, LiveState, Server
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +62,14 @@ class Daemon:
         self._reload: Callable[[], Settings] | None = None
         self._registry = CollectorRegistry()
         self._meters = Meters(self._registry)
-        self._board = Board(settings)
+        self._live = LiveState(settings)
         self._outage = Outage(settings)
         with ExitStack() as stack:
             self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
             stack.callback(self.store.close)
             control = Control(self)
             hooks = Hooks(self.health, self._describe, control.relearn, control)
-            self._server = Server(settings, self._board, self._registry, hooks)
+            self._server = Server(settings, self._live, self._registry, hooks)
             stack.callback(self._server.stop)
             self._stack = stack.pop_all()
         self.address = self._server.address
@@ -171,7 +171,7 @@ class Daemon:
             history = self.store.history()
             # Which shard an event came from is not recorded, so only ended incidents are taken from it.
             ended = {event.id for event in history if event.status == "resolved"}
-            self._board.restore(event for event in history if event.id in ended)
+            self._live.restore(event for event in history if event.id in ended)
             for number in gained:
                 if number in self.store.assigned():
                     self._take(number)
@@ -187,7 +187,7 @@ class Daemon:
             scorer = Scorer(self.settings, shard, (number, self.store.shards), self._meters, self._publish)
             undo.pop_all()
         self.scorers[number] = scorer
-        self._board.restore(scorer.incidents.values())
+        self._live.restore(scorer.incidents.values())
 
     def _open_feed(self, checkpoint: bytes | None, cursor: bytes | None) -> Feed:
         return self._feed or open_feed(self.settings, self.store, self._meters, checkpoint, cursor)
@@ -198,7 +198,7 @@ class Daemon:
         )
         self.leader = leader
         inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
-        self._board.restore(inherited)
+        self._live.restore(inherited)
         self._alarms = Alarms(self.settings, Now.read(), inherited, partial(self._announce, leader))
         if self.store.shards > 1:
             log.info("leading: this replica reads the input and sends the alerts")
@@ -231,7 +231,7 @@ class Daemon:
             self._meters.reloads.labels("refused").inc()
             return
         self.settings = settings
-        for part in (self._board, self._server, self._outage, self.leader):
+        for part in (self._live, self._server, self._outage, self.leader):
             if part:
                 part.reconfigure(settings)
         self._each_scorer(lambda scorer: scorer.reconfigure(settings))
@@ -253,13 +253,13 @@ class Daemon:
         if result.events and self.leader:
             self.leader.notifier.wake()
         self._caught_up = caught_up
-        self._board.update(result, caught_up)
+        self._live.update(result, caught_up)
         self._on_result(result)
 
     def _announce(self, leader: Leader, event: Event) -> None:
         """Not by way of the event log, which may be what is broken."""
         leader.notifier.announce(event)
-        self._board.restore([event])
+        self._live.restore([event])
         self._meters.events.labels(event.kind, event.status).inc()
         self._on_result(Result(events=[event]))
 
@@ -267,7 +267,7 @@ class Daemon:
         return next(filter(None, (scorer.describe(key) for scorer in list(self.scorers.values()))), None)
 
     def _keys(self) -> Iterator[str]:
-        return iter(self._board.keys())
+        return iter(self._live.keys())
 
     def _watch(self) -> None:
         """Apart from the loop, which may be waiting on a broker or a disk."""

@@ -21,7 +21,7 @@ from monitor.config.settings import Settings
 from monitor.core.events import Kind
 from monitor.core.series import split_key
 from monitor.metrics import labels
-from monitor.metrics.live import Board, Snapshot
+from monitor.metrics.live import LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8
 """Past the limit, a newcomer must beat this to displace a series, or each scrape would bring new ones."""
@@ -50,8 +50,8 @@ class _Families:
 class Exposition:
     """Scraping consumes nothing, so any number of servers see the same spikes."""
 
-    def __init__(self, settings: Settings, board: Board, registry: CollectorRegistry) -> None:
-        self._board = board
+    def __init__(self, settings: Settings, live: LiveState, registry: CollectorRegistry) -> None:
+        self._live = live
         self._registry = registry
         self._lock = threading.Lock()
         self._labels: dict[str, bytes] = {}
@@ -64,7 +64,7 @@ class Exposition:
             self._wishes: dict[str, int] = {}
 
     def render(self) -> bytes:
-        snapshot = self._board.snapshot()
+        snapshot = self._live.snapshot()
         with self._lock:
             chosen, over_limit = self._choose(snapshot)
             keys = [snapshot.keys[i] for i in chosen.tolist()]
@@ -74,7 +74,7 @@ class Exposition:
         series = _per_series(snapshot, chosen, np.array(labels.told_apart(keys, rendered), object))
         return b"".join([generate_latest(self._registry), generate_latest(totals), *series])
 
-    def _choose(self, snapshot: Snapshot) -> tuple[NDArray[np.intp], int]:
+    def _choose(self, snapshot: SeriesTable) -> tuple[NDArray[np.intp], int]:
         """The positions of the series to export, and how many the limit left out."""
         wishes = self._rule_wishes(snapshot.keys)
         eligible = np.flatnonzero((wishes >= 0) & (snapshot.caught_up | ~snapshot.heads["history"]))
@@ -98,13 +98,13 @@ class Exposition:
     def _wish(self, key: str) -> int:
         return {True: 1, None: 0, False: -1}[policy_for(self._rules, *split_key(key)).export]
 
-    def _totals(self, snapshot: Snapshot, exported: int, over_limit: int) -> Iterator[Metric]:
+    def _totals(self, snapshot: SeriesTable, exported: int, over_limit: int) -> Iterator[Metric]:
         by_state = GaugeMetricFamily("monitor_series", "Series, by their present state.", labels=["state"])
         for state, count in snapshot.state_counts().items():
             by_state.add_metric([state], count)
         yield by_state
         by_kind = GaugeMetricFamily("monitor_incidents_open", "Open incidents, by kind.", labels=["kind"])
-        counts = Counter(incident.firing.kind for incident in self._board.open_incidents())
+        counts = Counter(incident.firing.kind for incident in self._live.open_incidents())
         for kind in get_args(Kind):
             by_kind.add_metric([kind], counts[kind])
         yield by_kind
@@ -115,7 +115,7 @@ class Exposition:
 
 
 def _per_series(
-    snapshot: Snapshot, chosen: NDArray[np.intp], rendered: NDArray[np.object_]
+    snapshot: SeriesTable, chosen: NDArray[np.intp], rendered: NDArray[np.object_]
 ) -> Iterator[bytes]:
     present = snapshot.heads["present"][chosen]
 

@@ -28,7 +28,7 @@ _UNKNOWN = -1
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SeriesTable:
     """Series at one moment, in columns."""
 
     keys: list[str]
@@ -54,7 +54,7 @@ class Snapshot:
         return dict(zip(STATES, np.bincount(self.states, minlength=len(STATES)).tolist(), strict=True))
 
 
-class Board:
+class LiveState:
     """Thread-safe. Readers hold the lock only to copy, so they do not stall scoring."""
 
     def __init__(self, settings: Settings, wall_clock: Callable[[], float] = time.time) -> None:
@@ -96,14 +96,14 @@ class Board:
     def reconfigure(self, settings: Settings) -> None:
         self._hold = settings.metrics.spike_hold
 
-    def snapshot(self, key: str | None = None) -> Snapshot:
+    def snapshot(self, key: str | None = None) -> SeriesTable:
         """Every series, or just `key` if it is known."""
         with self._lock:
             start = 0 if key is None else self._slots.get(key, len(self._keys))
             keys = self._keys[start : None if key is None else start + 1]
             raw = self._heads[start : start + len(keys)].view(np.uint8).copy()  # one memcpy, not one a field
             caught_up = self._caught_up
-        return Snapshot(keys, raw.view(trace.HEAD), self._now() // self._hold, caught_up)
+        return SeriesTable(keys, raw.view(trace.HEAD), self._now() // self._hold, caught_up)
 
     def keys(self) -> list[str]:
         with self._lock:
@@ -185,7 +185,7 @@ class Board:
             self._retire(event.series)
 
     def _retire(self, key: str) -> None:
-        """A silent series stays on the board for as long as it has an open incident."""
+        """A silent series stays on the live state for as long as it has an open incident."""
         if self._incidents.open_count(key):
             if key in self._slots:
                 self._heads["present"][self._slots[key]] = False

@@ -17,7 +17,7 @@ from monitor.core.clock import DAY
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.metrics.exposition import Exposition
-from monitor.metrics.live import Board
+from monitor.metrics.live import LiveState
 from monitor.web.hooks import Hooks
 from monitor.web.page import render_page
 from monitor.web.queries import FILTERS, Queries
@@ -69,12 +69,12 @@ class App:
     """A WSGI application, as `wsgi`. With `local`, it refuses to answer under a public host name."""
 
     def __init__(
-        self, settings: Settings, board: Board, registry: CollectorRegistry, hooks: Hooks, local: bool
+        self, settings: Settings, live: LiveState, registry: CollectorRegistry, hooks: Hooks, local: bool
     ) -> None:
         self._http = settings.http
         self._hooks = hooks
-        self._exposition = Exposition(settings, board, registry)
-        self._queries = Queries(settings, board, hooks)
+        self._exposition = Exposition(settings, live, registry)
+        self._queries = Queries(settings, live, hooks)
         self._page = render_page("Anomaly monitor")
         self.wsgi = Flask(__name__, static_folder=None)
         for method, path, view in (

@@ -15,7 +15,7 @@ from monitor.core.delivery import Notice, Silence
 from monitor.core.matcher import Matcher
 from monitor.core.series import split_key
 from monitor.metrics.incidents import Incident
-from monitor.metrics.live import STATES, Board, Snapshot
+from monitor.metrics.live import STATES, LiveState, SeriesTable
 from monitor.web import documents
 from monitor.web.documents import Document
 from monitor.web.hooks import Hooks
@@ -28,13 +28,13 @@ _SEVERITY_ORDER = {"critical": 0, "warning": 1, "info": 2}
 
 
 class Queries:
-    def __init__(self, settings: Settings, board: Board, hooks: Hooks) -> None:
+    def __init__(self, settings: Settings, live: LiveState, hooks: Hooks) -> None:
         self.settings = settings
-        self._board = board
+        self._live = live
         self._hooks = hooks
 
     def status(self) -> Document:
-        snapshot = self._board.snapshot()
+        snapshot = self._live.snapshot()
         latest = int(snapshot.heads["last"]["time"].max(initial=NEVER))
         return {
             "health": self._hooks.health(),
@@ -48,10 +48,10 @@ class Queries:
     def incidents(self, resolved: bool, offset: int, limit: int) -> Document:
         """Open incidents, the pipeline's and the gravest first; or ended ones, the last to end first."""
         if resolved:
-            incidents = self._board.ended_incidents()
+            incidents = self._live.ended_incidents()
             page = incidents[offset : offset + limit]
         else:
-            incidents = self._board.open_incidents()
+            incidents = self._live.open_incidents()
             page = heapq.nsmallest(offset + limit, incidents, key=_urgency)[offset:]
         silences = self._silences()
         return {
@@ -66,7 +66,7 @@ class Queries:
 
     def search(self, text: str, state: str | None, offset: int, limit: int) -> Document:
         """Series whose keys hold every word: the firing first, then by score."""
-        snapshot = self._board.snapshot()
+        snapshot = self._live.snapshot()
         found = _containing(snapshot.keys, text)
         if state is not None:
             wanted = snapshot.firing if state == "firing" else snapshot.states == STATES.index(state)
@@ -79,15 +79,15 @@ class Queries:
         }
 
     def detail(self, key: str) -> Document | None:
-        snapshot = self._board.snapshot(key)
+        snapshot = self._live.snapshot(key)
         description = self._hooks.describe(key)
-        incidents = self._board.incidents_of(key)[:INCIDENTS_PER_SERIES]
+        incidents = self._live.incidents_of(key)[:INCIDENTS_PER_SERIES]
         if not (snapshot.keys or description or incidents):
             return None
         line = (
             next(_lines(snapshot, [0])) if snapshot.keys else documents.series(key, "no_data", False, None, 0)
         )
-        rows = self._board.recent(key)
+        rows = self._live.recent(key)
         ids = {incident.firing.id for incident in incidents}
         notices = [
             notice for notice in self._hooks.alerting.notices() if not ids.isdisjoint(notice.incidents)
@@ -131,13 +131,13 @@ class Queries:
         return {name: _written(value) for name, value in given.items() if value is not None}
 
     def _spark(self, key: str) -> list[float]:
-        return self._board.recent(key)["value"][-SPARK_POINTS:].tolist()
+        return self._live.recent(key)["value"][-SPARK_POINTS:].tolist()
 
     def _silences(self) -> list[tuple[Matcher, Silence]]:
         return [(Matcher(silence.matcher), silence) for silence in self._hooks.alerting.silences()]
 
 
-def _lines(snapshot: Snapshot, positions: list[int]) -> Iterator[Document]:
+def _lines(snapshot: SeriesTable, positions: list[int]) -> Iterator[Document]:
     states, firing = snapshot.states, snapshot.firing
     for i in positions:
         last = snapshot.heads["last"][i]

@@ -14,7 +14,7 @@ from waitress import wasyncore
 from monitor.config.serving import Http, format_address
 from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
-from monitor.metrics.live import Board
+from monitor.metrics.live import LiveState
 from monitor.web.app import App
 from monitor.web.hooks import Hooks
 
@@ -28,13 +28,15 @@ _STOP_SECONDS = 5
 class Server:
     """Binds when it is made, so that a taken port is reported before anything else starts."""
 
-    def __init__(self, settings: Settings, board: Board, registry: CollectorRegistry, hooks: Hooks) -> None:
+    def __init__(
+        self, settings: Settings, live: LiveState, registry: CollectorRegistry, hooks: Hooks
+    ) -> None:
         listener = _bind(settings.http)
         host, port = listener.getsockname()[:2]
         self.address = format_address(host, port)
         disable_created_metrics()
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
-        self._app = App(settings, board, registry, hooks, local=ipaddress.ip_address(host).is_loopback)
+        self._app = App(settings, live, registry, hooks, local=ipaddress.ip_address(host).is_loopback)
         self._channels: dict[int, Any] = {}
         self._server = waitress.create_server(
             self._app.wsgi,

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.web import Board, Health, Hooks, Server
+from monitor.web import Health, Hooks, LiveState, Server
 from tests.notify.rig import firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -27,7 +27,7 @@ def serve(start, webhook):
                 relearn=lambda matcher: sum(map(matcher.matches_key, ['cpu{host="a"}', 'cpu{host="b"}'])),
                 alerting=running.notifier,
             )
-            server = Server(running.settings, Board(running.settings), running.registry, hooks)
+            server = Server(running.settings, LiveState(running.settings), running.registry, hooks)
             server.start()
             stack.callback(server.stop)
             return running

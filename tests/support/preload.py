@@ -5,7 +5,7 @@ import monitor.daemon.process  # noqa: F401
 from monitor.config.load import parse_settings
 from monitor.config.settings import Settings
 from monitor.engine.engine import Engine
-from monitor.web import Board
+from monitor.web import LiveState
 from tests.support.traffic import DETECTION, batch_of, fleet
 
-Board(Settings()).update(Engine(parse_settings(DETECTION)).process(batch_of(fleet(hosts=4))))
+LiveState(Settings()).update(Engine(parse_settings(DETECTION)).process(batch_of(fleet(hosts=4))))

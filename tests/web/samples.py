@@ -15,7 +15,7 @@ from monitor.core.events import Event, incident_id
 from monitor.core.scores import SCORE, Result, State
 from monitor.core.series import series_key, split_key
 from monitor.metrics.exposition import Exposition
-from monitor.web import Board, Health, Hooks, Server
+from monitor.web import Health, Hooks, LiveState, Server
 
 NOW = 1_800_000_000_000
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
@@ -80,15 +80,15 @@ class Alerting:
 
 
 class Site:
-    """A board on a clock that the test moves, with all that a server needs."""
+    """The live state on a clock that the test moves, with all that a server needs."""
 
     def __init__(self, **settings):
         settings["http"] = {"listen": "127.0.0.1:0"} | settings.get("http", {})
         self.settings = parse_settings(settings)
         self.now = NOW
-        self.board = Board(self.settings, lambda: self.now / SECOND)
+        self.live = LiveState(self.settings, lambda: self.now / SECOND)
         self.registry = CollectorRegistry()
-        self.exposition = Exposition(self.settings, self.board, self.registry)
+        self.exposition = Exposition(self.settings, self.live, self.registry)
         self.health = Health(live=True, ready=True)
         self.alerting = Alerting()
         self.models = {}
@@ -108,7 +108,7 @@ class Site:
 
     @contextmanager
     def serving(self):
-        self.server = Server(self.settings, self.board, self.registry, self.hooks)
+        self.server = Server(self.settings, self.live, self.registry, self.hooks)
         self.url = f"http://{self.server.address}"
         self.server.start()
         try:

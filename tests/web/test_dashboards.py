@@ -48,14 +48,14 @@ def test_every_query_returns_data_from_prometheus_scraping_the_demo(tmp_path, ka
         variables |= {label: firing[0]["metric"][label] for label in ("metric", "job")}
 
         waiting = {}
-        for board in DASHBOARDS:
-            for variable in board["templating"]["list"]:
+        for live in DASHBOARDS:
+            for variable in live["templating"]["list"]:
                 if variable["type"] == "query":
                     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable["query"]).groups()
                     offered = prometheus.get(f"/api/v1/label/{label}/values", **{"match[]": metric})["data"]
                     assert variables[variable["name"]] in offered
-            targets = [target for panel in board["panels"] for target in panel["targets"]]
-            waiting |= {target["expr"]: target for target in targets + board["annotations"].get("list", [])}
+            targets = [target for panel in live["panels"] for target in panel["targets"]]
+            waiting |= {target["expr"]: target for target in targets + live["annotations"].get("list", [])}
         assert len(waiting) > 30
 
         def all_answered():  # a rate takes two scrapes
@@ -70,7 +70,7 @@ def test_every_query_returns_data_from_prometheus_scraping_the_demo(tmp_path, ka
             assert list(waiting) == []
 
         (chart,) = (
-            p for board in DASHBOARDS for p in board["panels"] if p["title"] == "Value and expected range"
+            p for live in DASHBOARDS for p in live["panels"] if p["title"] == "Value and expected range"
         )
         several = prometheus.query("topk(1, count by (metric) (anomaly_score) > 1)")[0]["metric"]
         drawn = [run(prometheus, target, variables | several) for target in chart["targets"]]

@@ -36,7 +36,7 @@ def awkward_keys(count):
 
 def test_a_series_has_each_metric_with_its_labels():
     site = Site()
-    site.board.update(scored('cpu{host="a"}', score=2.5, value=1e9 + 0.5, lower=-1e-9, firing=True))
+    site.live.update(scored('cpu{host="a"}', score=2.5, value=1e9 + 0.5, lower=-1e-9, firing=True))
     lines = [line for line in site.exposition.render().decode().splitlines() if line.startswith("anomaly_")]
     assert lines == [
         'anomaly_score{metric="cpu",host="a"} 2.5',
@@ -52,7 +52,7 @@ def test_a_series_has_each_metric_with_its_labels():
 
 def test_what_is_not_known_yet_is_left_out():
     site = Site()
-    site.board.update(scored(["new", "old"], expected=[np.nan, 7], state=[State.LEARNING, State.NORMAL]))
+    site.live.update(scored(["new", "old"], expected=[np.nan, 7], state=[State.LEARNING, State.NORMAL]))
     assert site.values("anomaly_expected") == {"old": 7}
     states = site.values("monitor_series", by="state")
     assert {state: n for state, n in states.items() if n} == {"learning": 1, "normal": 1}
@@ -62,10 +62,10 @@ def test_what_is_not_known_yet_is_left_out():
 def test_a_spike_between_scrapes_is_seen_by_every_scraper_and_then_fades(phase):
     site = Site()
     site.now += phase * SECOND
-    site.board.update(scored("a", site.now + np.arange(3), [0.1, 6, 0.2], lof=[1, 9, 1]))
+    site.live.update(scored("a", site.now + np.arange(3), [0.1, 6, 0.2], lof=[1, 9, 1]))
     for second in range(1, 121):
         site.now += SECOND
-        site.board.update(scored("a", site.now, 0.3))
+        site.live.update(scored("a", site.now, 0.3))
         if second in (1, 30, 60):
             assert site.values("anomaly_score") == {"a": 6}
             assert site.values("anomaly_detector_score", by="detector")["lof"] == 9
@@ -74,16 +74,16 @@ def test_a_spike_between_scrapes_is_seen_by_every_scraper_and_then_fades(phase):
 
 def test_a_spike_fades_even_if_no_more_points_come():
     site = Site(metrics={"spike_hold": "10s"})
-    site.board.update(scored("a", NOW + np.arange(2), [6, 0.2]))
+    site.live.update(scored("a", NOW + np.arange(2), [6, 0.2]))
     site.now += 20 * SECOND
     assert site.values("anomaly_score") == {"a": 0.2}
 
 
 def test_a_small_spike_is_not_lost_behind_a_larger_one_before_it():
     site = Site()
-    site.board.update(scored("a", site.now, 9))
+    site.live.update(scored("a", site.now, 9))
     site.now += 100 * SECOND
-    site.board.update(scored("a", site.now + np.arange(2), [3, 0.1]))
+    site.live.update(scored("a", site.now + np.arange(2), [3, 0.1]))
     site.now += 55 * SECOND
     assert site.values("anomaly_score") == {"a": 3}
 
@@ -92,41 +92,41 @@ def test_history_replayed_at_catch_up_is_not_a_present_spike():
     site = Site()
     old = scored("a", NOW - 30 * MINUTE, 8, firing=True)
     old.events = [event("a", start=NOW - 30 * MINUTE)]
-    site.board.update(old, caught_up=False)
+    site.live.update(old, caught_up=False)
     assert site.values("anomaly_score") == site.values("anomaly_firing") == {}
 
     over = scored("a", NOW - 10 * MINUTE, 0.2)
     over.events = [event("a", "resolved", start=NOW - 30 * MINUTE, at=NOW - 10 * MINUTE)]
-    site.board.update(over, caught_up=False)
-    site.board.update(Result(), caught_up=True)
+    site.live.update(over, caught_up=False)
+    site.live.update(Result(), caught_up=True)
     assert site.values("anomaly_score") == {"a": 0.2}
 
 
 def test_the_batch_that_ends_the_catch_up_is_history_too():
     site = Site()
-    site.board.update(Result(), caught_up=False)
-    site.board.update(scored("a", [NOW - 30 * MINUTE, NOW], [8, 0.2]), caught_up=True)
+    site.live.update(Result(), caught_up=False)
+    site.live.update(scored("a", [NOW - 30 * MINUTE, NOW], [8, 0.2]), caught_up=True)
     assert site.values("anomaly_score") == {"a": 0.2}
 
 
 def test_a_spike_during_a_short_restart_is_still_shown():
     site = Site()
-    site.board.update(scored("a", [NOW - MINUTE, NOW], [5, 0.2]), caught_up=False)
+    site.live.update(scored("a", [NOW - MINUTE, NOW], [5, 0.2]), caught_up=False)
     assert site.values("anomaly_score") == {"a": 5}
 
 
 def test_history_sent_to_a_running_daemon_is_not_a_present_spike():
     site, times = Site(), np.arange(NOW - DAY, NOW, MINUTE)
-    site.board.update(Result(), caught_up=True)
-    site.board.update(scored("a", times, np.where(times == NOW - 3 * HOUR, 8, 0.2)))
+    site.live.update(Result(), caught_up=True)
+    site.live.update(scored("a", times, np.where(times == NOW - 3 * HOUR, 8, 0.2)))
     assert site.values("anomaly_score") == {"a": 0.2}
 
 
 def test_a_retired_series_is_no_longer_exported():
     site = Site()
-    site.board.update(scored(["gone", "kept"]))
+    site.live.update(scored(["gone", "kept"]))
     assert b"gone" in site.exposition.render()
-    site.board.update(Result(retired=["gone", "never seen"]))
+    site.live.update(Result(retired=["gone", "never seen"]))
     assert b"gone" not in site.exposition.render()
     assert site.values("anomaly_value") == {"kept": 10}
 
@@ -134,7 +134,7 @@ def test_a_retired_series_is_no_longer_exported():
 def test_past_the_limit_go_the_selected_the_firing_and_the_highest():
     rules = [{"match": "s0", "export": True}, {"match": "s19", "export": False}]
     site, numbers = Site(metrics={"max_series": 4}, rules=rules), np.arange(20)
-    site.board.update(scored([f"s{n}" for n in numbers], score=numbers / 40, firing=numbers == 3))
+    site.live.update(scored([f"s{n}" for n in numbers], score=numbers / 40, firing=numbers == 3))
     assert set(site.values("anomaly_score")) == {"s0", "s3", "s17", "s18"}
     assert site.values("monitor_series_exported") == {None: 4}
     assert site.values("monitor_series_omitted") == {None: 15}
@@ -149,23 +149,23 @@ def test_past_the_limit_noise_does_not_churn_the_export_but_a_spike_gets_in():
     seen = set()
     for _ in range(10):
         site.now += 5 * MINUTE
-        site.board.update(scored(keys, site.now, chance.uniform(0, 0.7, 50)))
+        site.live.update(scored(keys, site.now, chance.uniform(0, 0.7, 50)))
         seen |= set(site.values("anomaly_score"))
     assert len(seen) == 5
     outsider = min(set(keys) - seen)
-    site.board.update(scored(outsider, site.now + 1, 1.1))
+    site.live.update(scored(outsider, site.now + 1, 1.1))
     assert outsider in site.values("anomaly_score")
 
 
 def test_the_limit_never_hides_a_firing_series():
     site = Site(metrics={"max_series": 2})
-    site.board.update(scored(list("abcd"), firing=[True, True, False, True]))
+    site.live.update(scored(list("abcd"), firing=[True, True, False, True]))
     assert set(site.values("anomaly_firing")) == set("abd")
 
 
 def test_only_the_renamed_one_of_two_alike_series_is_marked():
     site = Site()
-    site.board.update(scored(['cpu{a.b="1"}', 'cpu{a_b="1"}', 'cpu{a.b="2",metric="m"}']))
+    site.live.update(scored(['cpu{a.b="1"}', 'cpu{a_b="1"}', 'cpu{a.b="2",metric="m"}']))
     renamed, plain, alone = (sample.labels for sample in site.samples("anomaly_value"))
     assert plain == {"metric": "cpu", "a_b": "1"}
     assert renamed.keys() == {"metric", "a_b", "series_hash"}
@@ -174,7 +174,7 @@ def test_only_the_renamed_one_of_two_alike_series_is_marked():
 
 def test_prometheus_stores_every_series_whatever_its_labels(start_prometheus):
     site, keys = Site(), HOSTILE_KEYS + awkward_keys(1000)
-    site.board.update(scored(keys, value=np.arange(len(keys))))
+    site.live.update(scored(keys, value=np.arange(len(keys))))
     Counter("monitor_things", "Things.", registry=site.registry).inc()
     with site.serving() as client:
         assert promtool("check", "metrics", stdin=client.get("/metrics").text) == ""

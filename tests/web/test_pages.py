@@ -71,8 +71,8 @@ def assert_shown_as_text(page, key):
 
 def test_from_what_is_firing_to_its_chart_and_reasons(site, page):
     result = spiking(CPU, summary="Spike: it is 95.")
-    site.board.update(result)
-    site.board.update(scored("disk", state=State.LEARNING))
+    site.live.update(result)
+    site.live.update(scored("disk", state=State.LEARNING))
     history = NOW - HOUR * np.arange(72, 0, -1)
     site.models[CPU] = Description(MINUTE, (DAY,), False, 4320, history, np.full(72, 10.0))
     ids = [result.events[0].id]
@@ -106,7 +106,7 @@ def test_from_what_is_firing_to_its_chart_and_reasons(site, page):
 
 
 def test_searching_and_paging_100_000_series(site, page):
-    site.board.update(
+    site.live.update(
         scored([f'cpu{{host="h{n}"}}' for n in range(100_000)], score=np.linspace(0, 0.9, 100_000))
     )
     page.goto(site.url)
@@ -129,7 +129,7 @@ def test_the_page_follows_the_daemon_and_says_when_it_cannot(page):
         page.goto(site.url)
         expect(section(page, "Firing")).to_contain_text("Nothing is firing.")
         page.wait_for_load_state("networkidle")
-        site.board.update(spiking(CPU))
+        site.live.update(spiking(CPU))
         site.health = Health(live=True, ready=False, detail="no broker answers")
         page.clock.fast_forward(5000)
         expect(section(page, "Firing")).to_contain_text("host=a")
@@ -140,7 +140,7 @@ def test_the_page_follows_the_daemon_and_says_when_it_cannot(page):
 
 def test_an_alerts_link_opens_its_series_and_hostile_text_stays_text(site, page):
     for key in HOSTILE_KEYS:
-        site.board.update(spiking(key, summary=MARKUP, runbook="javascript:1", contributors={MARKUP: 1.0}))
+        site.live.update(spiking(key, summary=MARKUP, runbook="javascript:1", contributors={MARKUP: 1.0}))
     site.alerting.silence(Matcher("*"), HOUR, MARKUP)
     page.goto(site.url)
     expect(section(page, "Firing").get_by_text(MARKUP, exact=True).first).to_be_visible()

@@ -57,7 +57,7 @@ def test_a_taken_port_is_one_line():
         listen = f"127.0.0.1:{taken.getsockname()[1]}"
         site = Site(http={"listen": listen})
         with pytest.raises(MonitorError, match=f"^cannot listen on {listen}: address already in use;.*$"):
-            Server(site.settings, site.board, site.registry, site.hooks)
+            Server(site.settings, site.live, site.registry, site.hooks)
 
 
 def test_stopping_frees_the_port_and_the_threads(site):
@@ -156,7 +156,7 @@ def test_search_finds_every_word_and_puts_the_worst_first(site, client):
         'cpu{host="db"}',
         'disk{host="web-1"}',
     ]
-    site.board.update(scored(keys, score=[0.1, 0.2, 3, 0.4, 0.5], firing=[False, True, False, False, False]))
+    site.live.update(scored(keys, score=[0.1, 0.2, 3, 0.4, 0.5], firing=[False, True, False, False, False]))
 
     def found(**parameters):
         answer = client.get("/api/v1/series", params=parameters).json()
@@ -172,7 +172,7 @@ def test_search_finds_every_word_and_puts_the_worst_first(site, client):
 
 def test_incidents_come_gravest_first_and_say_if_they_are_silenced(site, client):
     events = [event("a"), event("b", severity="critical"), event("p", kind="pipeline"), event("c")]
-    site.board.update(Result(events=[*events, event("c", "resolved", at=NOW + HOUR)]))
+    site.live.update(Result(events=[*events, event("c", "resolved", at=NOW + HOUR)]))
     site.alerting.silence(Matcher("a"), HOUR, "")
     firing = client.get("/api/v1/incidents").json()["incidents"]
     assert [(i["series"], i["silenced"]) for i in firing] == [("p", False), ("b", False), ("a", True)]
@@ -185,7 +185,7 @@ def test_incidents_come_gravest_first_and_say_if_they_are_silenced(site, client)
 
 
 def test_a_series_says_why_it_does_not_page(site, client):
-    site.board.update(scored("cpu", value=0, score=4, state=State.WRONG_DIRECTION))
+    site.live.update(scored("cpu", value=0, score=4, state=State.WRONG_DIRECTION))
     history = NOW + HOUR * np.arange(-2, 1)
     site.models["cpu"] = Description(MINUTE, (DAY,), False, 9000, history, np.array([np.nan, 11, 12]))
     detail = client.get("/api/v1/series/detail?series=cpu").json()
@@ -198,7 +198,7 @@ def test_a_series_says_why_it_does_not_page(site, client):
 
 def test_a_firing_series_says_who_was_told(site, client):
     fired = event("cpu", summary="It spiked.")
-    site.board.update(Result(events=[fired]))
+    site.live.update(Result(events=[fired]))
     site.alerting.trial = False
     for receiver, incident in (("slack", fired.id), ("pager", "another")):
         notice = Notice(
@@ -222,10 +222,10 @@ def test_reading_while_series_churn_never_mixes_them_up(site, client):
             numbers = np.arange(step * 300, step * 300 + 900)
             result = scored([f"s{n}" for n in numbers], NOW + step, value=numbers)
             result.retired = result.keys[:300:2] + [f"s{n - 1500}" for n in numbers[:300]]
-            site.board.update(result)
+            site.live.update(result)
             step += 1
 
-    site.board.update(scored("s0", value=0))
+    site.live.update(scored("s0", value=0))
     writer = threading.Thread(target=churn)
     writer.start()
     try:

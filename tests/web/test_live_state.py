@@ -12,8 +12,8 @@ from tests.web.samples import NOW, Site, event, scored
 def test_the_latest_points_are_kept_as_they_came():
     site, times = Site(), NOW + 15 * SECOND * np.arange(200)
     values = 1e9 + np.random.default_rng(1).normal(size=200)
-    site.board.update(scored("a", times, 0.37, values, expected=1e9, lower=1e9 - 3, upper=1e9 + 3))
-    rows = site.board.recent("a")[-48:]
+    site.live.update(scored("a", times, 0.37, values, expected=1e9, lower=1e9 - 3, upper=1e9 + 3))
+    rows = site.live.recent("a")[-48:]
     assert rows["time"].tolist() == times[-48:].tolist()
     assert rows["value"].tolist() == values[-48:].tolist()
     assert rows["lower"] == pytest.approx(1e9 - 3, abs=1e-5)
@@ -24,8 +24,8 @@ def test_the_latest_points_are_kept_as_they_came():
 def test_a_one_point_spike_stays_in_the_trace_for_most_of_a_day(step):
     site, times = Site(), np.arange(NOW - 2 * DAY, NOW, step)
     spike = times == times[np.searchsorted(times, NOW - 23 * HOUR) + 1]
-    site.board.update(scored("a", times, np.where(spike, 7, 0.2), np.where(spike, 500, 10)))
-    rows = site.board.recent("a")
+    site.live.update(scored("a", times, np.where(spike, 7, 0.2), np.where(spike, 500, 10)))
+    rows = site.live.recent("a")
     assert rows["time"][rows["value"] == 500].tolist() == times[spike].tolist()
     assert (np.diff(rows["time"]) > 0).all()
 
@@ -33,7 +33,7 @@ def test_a_one_point_spike_stays_in_the_trace_for_most_of_a_day(step):
 def test_batch_boundaries_and_repeats_do_not_change_the_trace():
     random = np.random.default_rng(2)
     result = scored(["a", "b", "c"], NOW + 20 * SECOND * np.arange(3000), random.exponential(0.5, 3000))
-    whole, pieces = Site().board, Site().board
+    whole, pieces = Site().live, Site().live
     whole.update(result)
     for rows in np.split(result.rows, np.sort(random.integers(0, 3000, 40))):
         pieces.update(Result(result.keys, rows))
@@ -48,22 +48,22 @@ def test_series_keep_their_own_points_while_others_come_and_go():
         numbers = random.choice(1500, 80, replace=False)
         result = scored([f"s{n}" for n in numbers], NOW + step * MINUTE, value=numbers)
         result.retired = [f"s{n}" for n in random.choice(1500, 60)]
-        site.board.update(result)
+        site.live.update(result)
         alive |= dict(zip(result.keys, numbers.tolist(), strict=True))
         alive = {key: n for key, n in alive.items() if key not in result.retired}
     assert site.values("anomaly_value") == alive
-    assert all(set(site.board.recent(key)["value"]) == {n} for key, n in alive.items())
+    assert all(set(site.live.recent(key)["value"]) == {n} for key, n in alive.items())
 
 
 def test_keys_without_rows_are_not_series():
     site = Site()
-    site.board.update(Result(["a", "unused"], scored("a").rows))
-    assert site.board.snapshot().keys == ["a"]
+    site.live.update(Result(["a", "unused"], scored("a").rows))
+    assert site.live.snapshot().keys == ["a"]
 
 
 def test_a_series_costs_under_4_kb_and_churn_costs_nothing():
     site, count = Site(), 10_000
-    site.board.update(scored("compile"))
+    site.live.update(scored("compile"))
 
     def generation(n):
         return [f'http_requests{{pod="api-{n}-{i}",service="checkout",zone="b"}}' for i in range(count)]
@@ -72,8 +72,8 @@ def test_a_series_costs_under_4_kb_and_churn_costs_nothing():
     try:
         sizes = []
         for n in range(3):
-            site.board.update(Result(retired=generation(n - 1)))
-            site.board.update(scored(generation(n)))
+            site.live.update(Result(retired=generation(n - 1)))
+            site.live.update(scored(generation(n)))
             site.exposition.render()
             sizes.append(tracemalloc.get_traced_memory()[0])
     finally:
@@ -85,34 +85,34 @@ def test_a_series_costs_under_4_kb_and_churn_costs_nothing():
 def test_what_was_firing_is_firing_after_a_restart():
     site = Site()
     log = [event("over"), event("open"), event("silent", kind="no_data"), event("over", "resolved")]
-    site.board.restore(log)
+    site.live.restore(log)
     assert site.values("anomaly_firing") == {"open": 1, "silent": 1}
     assert site.values("anomaly_value") == {}
 
-    site.board.update(Result(events=log))  # recovery may produce the same events again
-    assert sorted(i.firing.series for i in site.board.open_incidents()) == ["open", "silent"]
-    site.board.update(Result(events=[event("silent", "resolved", "no_data", at=NOW + HOUR)]))
+    site.live.update(Result(events=log))  # recovery may produce the same events again
+    assert sorted(i.firing.series for i in site.live.open_incidents()) == ["open", "silent"]
+    site.live.update(Result(events=[event("silent", "resolved", "no_data", at=NOW + HOUR)]))
     assert site.values("anomaly_firing") == {"open": 1}
 
 
 def test_a_series_fires_by_its_rows_even_if_the_event_was_lost():
     site = Site()
-    site.board.update(scored("a", score=3, firing=True))
+    site.live.update(scored("a", score=3, firing=True))
     assert site.values("anomaly_firing") == {"a": 1}
-    site.board.update(Result(events=[event("a", "resolved")]))
+    site.live.update(Result(events=[event("a", "resolved")]))
     assert site.values("anomaly_firing") == {"a": 0}
 
 
 def test_a_silent_series_shows_only_its_alert_until_that_ends():
     site = Site()
-    site.board.update(scored("a"))
-    site.board.update(Result(events=[event("a", kind="no_data", start=NOW + HOUR)], retired=["a"]))
+    site.live.update(scored("a"))
+    site.live.update(Result(events=[event("a", kind="no_data", start=NOW + HOUR)], retired=["a"]))
     assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 1}, {})
     assert site.values("monitor_series", by="state")["no_data"] == 1
 
     back = scored("a", NOW + 2 * HOUR)
     back.events = [event("a", "resolved", "no_data", start=NOW + HOUR, at=NOW + 2 * HOUR)]
-    site.board.update(back)
+    site.live.update(back)
     assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 0}, {"a": 0.2})
 
 
@@ -120,14 +120,14 @@ def test_a_silent_series_shows_only_its_alert_until_that_ends():
 def test_a_unit_handed_to_another_replica_stops_firing_here(unit, kind):
     site, result = Site(), scored("a", score=3, firing=True)
     result.events = [event("a", kind=kind)]
-    site.board.update(result)
-    site.board.update(Result(retired=["a"], dropped=[unit]))
+    site.live.update(result)
+    site.live.update(Result(retired=["a"], dropped=[unit]))
     assert site.values("anomaly_firing") == {}
-    assert site.board.open_incidents() == []
+    assert site.live.open_incidents() == []
 
 
 def test_a_pipeline_alert_is_an_incident_but_not_a_series():
     site = Site()
-    site.board.update(Result(events=[event("pipeline", kind="pipeline")]))
+    site.live.update(Result(events=[event("pipeline", kind="pipeline")]))
     assert site.values("monitor_incidents_open", by="kind") == {"anomaly": 0, "no_data": 0, "pipeline": 1}
     assert site.values("anomaly_firing") == {}
