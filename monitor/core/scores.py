@@ -79,6 +79,8 @@ class Result:
     """Units whose models are gone, so their snapshots should go too."""
     refits: Counter[str] = field(default_factory=Counter)
     """Models rebuilt, by kind."""
+    failed: list[str] = field(default_factory=list)
+    """Units that the engine raised an error for. Each is dropped, and learned afresh."""
 
     def extend(self, other: "Result") -> None:
         if not len(self.rows) and len(other.rows):
@@ -93,6 +95,7 @@ class Result:
         self.retired += other.retired
         self.dropped += other.dropped
         self.refits += other.refits
+        self.failed += other.failed
 
 
 @dataclass(frozen=True, slots=True)

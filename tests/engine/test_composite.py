@@ -14,8 +14,8 @@ from monitor.core.clock import DAY, HOUR
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Result
-from monitor.engine.composite.tail import TAIL, observe, update_limit
 from monitor.engine.engine import Engine
+from monitor.engine.runtime.tail import TAIL, observe, update_limit
 from tests.support.composite import FLEET, GROUP, STATUSES, STEP, channels, hosts, signals, statuses, wander
 from tests.support.replay import recording_of
 from tests.support.signals import MONDAY, random

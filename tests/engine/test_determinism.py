@@ -144,4 +144,4 @@ def test_wild_series_give_finite_scores_and_paired_events(seed):
 
 
 def test_a_model_leaves_room_in_the_budget_of_64_kb():
-    assert SERIES.itemsize <= 56 * 1024
+    assert SERIES.record.itemsize <= 56 * 1024

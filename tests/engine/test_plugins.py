@@ -86,7 +86,7 @@ def test_scores_stay_finite(fault, events):
     assert len(result.events) == events
 
 
-def test_a_reload_keeps_its_model_and_a_restart_does_not():
+def test_its_learning_lasts_through_a_reload_and_a_restart():
     first, rest = points().take(slice(400)), points().take(slice(400, None))
     running, restarted = Engine(settings(alarm())), Engine(settings(alarm()))
     running.process(first)
@@ -94,7 +94,7 @@ def test_a_reload_keeps_its_model_and_a_restart_does_not():
         restarted.load(unit, running.dump(unit))
     running.reconfigure(settings(alarm(), severity="critical"))
     assert story(running.process(rest))[0] == ("a", "firing", 300)
-    assert story(restarted.process(rest))[0] == ("a", "firing", 500)
+    assert story(restarted.process(rest))[0] == ("a", "firing", 300)
 
 
 def test_removing_it_lets_its_incident_end():

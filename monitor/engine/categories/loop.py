@@ -13,19 +13,18 @@ from monitor.engine.categories.mix import accept_mix, is_first_day, judge_mix, l
 from monitor.engine.categories.rarity import FORGET, WARM_UP_WINDOWS, surprise_of
 from monitor.engine.composite.members import (
     NO_ROOM,
-    Need,
+    Stop,
     conclude,
-    hear,
+    hear_member,
     may_calibrate,
     may_learn,
     needs_attention,
     show_distance,
     take_reading,
 )
-from monitor.engine.composite.tail import observe, update_limit
 from monitor.engine.runtime.incidents import Change, is_disturbed
-from monitor.engine.series.intake import take_in
-from monitor.engine.series.loop import Fate, refusal
+from monitor.engine.runtime.intake import Fate, refusal, take_in
+from monitor.engine.runtime.tail import observe, update_limit
 
 WINDOW = MINUTE
 LIMIT_EVERY = 60
@@ -51,7 +50,7 @@ def run(
         point = points[position]
         slot = slots[point.series]
         if needs_attention(head, sources, slot, point.time):
-            return position, Need.ATTENTION.value
+            return position, Stop.ATTENTION.value
         if slot == NO_ROOM:
             continue
         source = sources[slot]
@@ -60,9 +59,9 @@ def run(
             continue
         closes = head.points > 0 and point.time // WINDOW > head.first // WINDOW
         if closes and _close_window(head, cells, fields, rows):
-            return position, Need.VERDICT.value
+            return position, Stop.VERDICT.value
         weight = _weight(source, point)
-        hear(head, source, head.intake, max(point.time, clock))
+        hear_member(head, source, head.intake, max(point.time, clock))
         if head.points == 0:
             head.first, head.window_muted = point.time, False
         head.time = max(head.time, point.time)
@@ -70,8 +69,8 @@ def run(
         head.window_muted |= head.rule.muted
         counted = weight > 0 and not (head.rule.muted or source.rule.muted)
         if counted and _tally(head, cells, source.cells[: len(fields)], weight, rows):
-            return position + 1, Need.VERDICT.value
-    return len(points), Need.NOTHING.value
+            return position + 1, Stop.VERDICT.value
+    return len(points), Stop.NOTHING.value
 
 
 @kernel

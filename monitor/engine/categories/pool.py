@@ -12,9 +12,10 @@ from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.categories.loop import SHIFT, run
 from monitor.engine.categories.rarity import FORGET
-from monitor.engine.categories.state import CELL, FIELD, LAYOUT_VERSION, MIX, SOURCE
+from monitor.engine.categories.state import CELL, FIELD, MIX, SOURCE
 from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, grown, shares
+from monitor.engine.runtime.saving import Layout
 from monitor.engine.runtime.schedule import FOREVER
 
 ANY = "*"
@@ -24,8 +25,7 @@ _FREE = -1
 
 
 class CategoryUnit(Unit):
-    version, head_record, member_record = LAYOUT_VERSION, MIX, SOURCE
-    arrays = (*Unit.arrays, "cells", "fields")
+    layout, arrays = SOURCE, {"heads": MIX, "cells": Layout(CELL), "fields": Layout(FIELD)}
     size_limit = "category_values"
     shortest_keep = FORGET
 
@@ -38,34 +38,35 @@ class CategoryUnit(Unit):
         self._cell_names: list[str] = []
         self._cell_of: dict[str, int] = {}
 
-    def remove(self, slot: int, at: int, result: Result) -> None:
-        self.cells["sources"][self.members[slot]["cells"][: len(self.fields)]] -= 1
-        super().remove(slot, at, result)
+    def forget(self, slot: int, at: int, result: Result) -> None:
+        self.cells["sources"][self.records[slot]["cells"][: len(self.fields)]] -= 1
+        super().forget(slot, at, result)
 
-    def _policy(self, slot: int) -> Policy:
+    def policy(self, slot: int) -> Policy:
         """The unit follows the rules that match its key, and the one that named its fields."""
         if slot != HEAD:
-            return super()._policy(slot)
+            return super().policy(slot)
         return self._policy_where(
             lambda rule: rule.match.matches_key(self._founder if rule.categories else self.key)
         )
 
-    def _spare_members(self) -> NDArray[np.int64]:
+    def evictable(self) -> NDArray[np.int64]:
         """Any: a flood of junk values must not keep a new one out."""
-        return np.flatnonzero(self.members["due"] < FOREVER)
+        used = np.flatnonzero(self.records["due"] < FOREVER)
+        return used[np.argsort(self.records["intake"]["last_time"][used], kind="stable")]
 
     def _joined(self, slot: int) -> None:
         labels = split_key(self.keys[slot])[1]
         if not self._founder:
             self._founder = self.keys[slot]
-            self._field_names = sorted(set(self._policy(slot).categories or ()))
+            self._field_names = sorted(set(self.policy(slot).categories or ()))
             self.fields = np.zeros(len(self._field_names) + (len(self._field_names) > 1), FIELD)
         values = {field: labels.get(field, "") for field in self._field_names}
         names = [series_key("", {field: value})[1:-1] or f'{field}=""' for field, value in values.items()]
         for field, name in enumerate([*names, ",".join(names)][: len(self.fields)]):
             if name not in self._cell_of:
                 self._add_cell(name, field)
-            self.members[slot]["cells"][field] = self._cell_of[name]
+            self.records[slot]["cells"][field] = self._cell_of[name]
             self.cells["sources"][self._cell_of[name]] += 1
 
     def _add_cell(self, name: str, field: int) -> None:
@@ -86,10 +87,10 @@ class CategoryUnit(Unit):
         self.cells["field"][number], self._cell_of[name] = field, number
 
     def _run(self, delivery: Delivery, points: NDArray, position: int) -> tuple[int, int]:
-        model = self.heads, self.members, self.cells, self.fields
+        model = self.heads, self.records, self.cells, self.fields
         return run(*model, delivery.slots, points, position, delivery.clock, delivery.rows)
 
-    def _explain(self, slot: int, row: np.void) -> dict[str, Any]:
+    def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         head = self.heads[0]
         if head["stranger"] == SHIFT:
             return self._explain_shift(int(head["shifted"]))

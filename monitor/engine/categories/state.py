@@ -8,34 +8,31 @@ import numpy as np
 
 from monitor.config.rules import MAX_CATEGORIES
 from monitor.engine.composite.members import HEAD_FIELDS, MEMBER_FIELDS
-from monitor.engine.composite.tail import TAIL
+from monitor.engine.runtime.lifecycle import layout
+from monitor.engine.runtime.tail import TAIL
 
-LAYOUT_VERSION = 1
 HOURS = 24
 
-MIX = np.dtype(
-    [
-        *HEAD_FIELDS,
-        ("first", np.int64),  # the open window's first point
-        ("time", np.int64),  # and its latest
-        ("points", np.int64),
-        ("evidence", np.float64),  # how many events it stands for
-        ("window_muted", np.bool_),
-        ("rewound", np.bool_),  # points are being read again, so a repeated time is no new event
-        ("windows", np.int64),  # learned so far
-        ("day", np.int64),
-        ("shown_at", np.int64),
-        ("recent_evidence", np.float64),
-        ("effective", np.float64),  # the sample size that the recent mix is worth
-        ("stranger", np.int64),  # the cell behind the latest verdict, or -1 for a shift
-        ("shifted", np.int64),  # the field whose mix has moved most
-    ],
-    align=True,
+MIX = layout(
+    *HEAD_FIELDS,
+    ("first", np.int64),  # the open window's first point
+    ("time", np.int64),  # and its latest
+    ("points", np.int64),
+    ("evidence", np.float64),  # how many events it stands for
+    ("window_muted", np.bool_),
+    ("rewound", np.bool_),  # points are being read again, so a repeated time is no new event
+    ("windows", np.int64),  # learned so far
+    ("day", np.int64),
+    ("shown_at", np.int64),
+    ("recent_evidence", np.float64),
+    ("effective", np.float64),  # the sample size that the recent mix is worth
+    ("stranger", np.int64),  # the cell behind the latest verdict, or -1 for a shift
+    ("shifted", np.int64),  # the field whose mix has moved most
 )
 
 FIELD = np.dtype([("tail", TAIL), ("dissimilarity", np.float64)], align=True)
 
-SOURCE = np.dtype([*MEMBER_FIELDS, ("cells", np.int32, (MAX_CATEGORIES + 1,))], align=True)
+SOURCE = layout(*MEMBER_FIELDS, ("cells", np.int32, (MAX_CATEGORIES + 1,)))
 
 CELL = np.dtype(
     [

@@ -15,13 +15,12 @@ from monitor.engine.composite.members import (
     HEAD_FIELDS,
     MEMBER_FIELDS,
     NO_ROOM,
-    Need,
-    hear,
+    Stop,
+    hear_member,
     needs_attention,
     take_reading,
 )
-from monitor.engine.series.intake import take_in
-from monitor.engine.series.loop import Fate, refusal
+from monitor.engine.runtime.intake import Fate, refusal, take_in
 
 SPAN = 0.9
 """A frame spans less than this share of a step, which leaves room for jitter."""
@@ -51,14 +50,14 @@ FRAMED_MEMBER = [
 @kernel
 def gather(
     head: Any, members: NDArray, slots: NDArray, points: NDArray, start: int, clock: int
-) -> tuple[int, Need]:
+) -> tuple[int, Stop]:
     """Take points in until a frame is ready for its `VERDICT`. Gives the position of the next point."""
     frame = head.frame
     for position in range(start, len(points)):
         point = points[position]
         slot = slots[point.series]
         if needs_attention(head, members, slot, point.time):
-            return position, Need.ATTENTION
+            return position, Stop.ATTENTION
         if slot == NO_ROOM:
             continue
         member = members[slot]
@@ -67,9 +66,9 @@ def gather(
             continue
         late = head.intake.received > 0 and point.time <= head.intake.last_time
         if frame.size and not late and _is_past(frame, member, point.time):
-            return position, Need.VERDICT
+            return position, Stop.VERDICT
         value, awaited = take_reading(member, point), member.live
-        hear(head, member, member.intake, max(point.time, clock))
+        hear_member(head, member, member.intake, max(point.time, clock))
         if late:
             point.fate = Fate.LATE if awaited else Fate.UNRATED
             continue
@@ -82,9 +81,9 @@ def gather(
         member.framed, member.muted = True, member.rule.muted
         member.value, member.expected, member.firing_alone = value, point.expected, point.firing
         member.own_score = point.score / member.rule.sensitivity
-        if frame.size >= head.live and awaited:  # where one is new or back, others may follow
-            return position + 1, Need.VERDICT
-    return len(points), Need.NOTHING
+        if frame.size >= head.live_members and awaited:  # where one is new or back, others may follow
+            return position + 1, Stop.VERDICT
+    return len(points), Stop.NOTHING
 
 
 @kernel

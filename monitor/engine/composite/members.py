@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.runtime.incidents import INCIDENT, Change, advance_incident, incident_state, is_disturbed
-from monitor.engine.runtime.policy import RULE_FIELDS
+from monitor.engine.runtime.incidents import Change, is_disturbed, track
+from monitor.engine.runtime.intake import reading, take_in
+from monitor.engine.runtime.lifecycle import hear
 from monitor.engine.runtime.schedule import FOREVER
-from monitor.engine.series.intake import INTAKE, reading, take_in
-from monitor.engine.series.loop import SILENCE_STEPS, SILENCE_TIME
 
 UNKNOWN, NO_ROOM = -1, -2
 """In place of a member's slot."""
@@ -36,20 +35,16 @@ POINT = np.dtype(
 )
 
 _SUBJECT = [
-    ("rule", np.dtype(RULE_FIELDS, align=True)),
-    ("incident", INCIDENT),
-    ("intake", INTAKE),
-    ("due", np.int64),  # when silence next calls for attention; a unit's is never later than its members'
     ("row", np.int64),  # where its latest row is, until `change` has been reported
     ("change", np.uint8),
 ]
-HEAD_FIELDS = [*_SUBJECT, ("written", np.int64), ("live", np.int64)]
-"""A unit's own record. It counts the batch's rows so far, and the members that are not silent."""
-MEMBER_FIELDS = [*_SUBJECT, ("live", np.bool_), ("restarted", np.bool_)]
+HEAD_FIELDS = [*_SUBJECT, ("written", np.int64), ("live_members", np.int64)]
+"""A unit's own record. It counts the batch's rows so far, and is due no later than any member."""
+MEMBER_FIELDS = [*_SUBJECT, ("restarted", np.bool_)]
 """A member has `restarted` when what was learned of it is void: it is new, or turned out a counter."""
 
 
-class Need(IntEnum):
+class Stop(IntEnum):
     """Why a unit's loop has stopped."""
 
     NOTHING = 0
@@ -78,22 +73,10 @@ def take_reading(member: Any, point: Any) -> float:
 
 
 @kernel
-def hear(head: Any, member: Any, pace: Any, heard: int) -> None:
-    """Put off the member's silence, by a patience that suits the intake `pace`."""
-    head.live += not member.live
-    member.live = True
-    member.due = heard + max(SILENCE_TIME, SILENCE_STEPS * pace.step, 3 * pace.usual_gap)
+def hear_member(head: Any, member: Any, pace: Any, heard: int) -> None:
+    head.live_members += not member.live
+    hear(member, pace, heard)
     head.due = min(head.due, member.due)
-
-
-@kernel
-def excuse_for(rule: Any, departure: float, expected: float) -> State:
-    """Why a rule lets this departure pass; `NORMAL` if it does not."""
-    if departure * rule.direction < 0:
-        return State.WRONG_DIRECTION
-    if abs(departure) < max(rule.min_absolute, rule.min_relative * abs(expected)):
-        return State.TOO_SMALL
-    return State.NORMAL
 
 
 @kernel
@@ -105,13 +88,8 @@ def conclude(head: Any, subject: Any, rows: NDArray, time: int, distance: float,
     row = rows[head.written]
     subject.row = head.written
     head.written += 1
-    score = min(distance * subject.rule.sensitivity, LARGEST_SCORE)
-    counts = excuse == State.NORMAL
-    change = advance_incident(subject.incident, time, score if counts else 0.0, subject.rule.hold)
-    idle = excuse == State.LEARNING or excuse == State.CALENDAR
-    row.time, row.firing = time, subject.incident.firing
-    row.score = 0.0 if idle else score if counts else min(score, 1.0)
-    row.state = excuse if idle or (score > 1 and not counts) else incident_state(subject.incident)
+    row.time = time
+    change = track(subject, row, min(distance * subject.rule.sensitivity, LARGEST_SCORE), excuse)
     subject.change = change.value
     return change != Change.NONE
 

@@ -19,8 +19,9 @@ from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.engine.composite.members import POINT, UNKNOWN
 from monitor.engine.composite.unit import Delivery, Unit
+from monitor.engine.runtime.intake import Fate
 from monitor.engine.runtime.schedule import FOREVER
-from monitor.engine.series.loop import Fate
+from monitor.engine.runtime.table import note_failure
 
 Kind = TypeVar("Kind", bound=Unit)
 
@@ -74,7 +75,7 @@ class CompositePool(ABC, Generic[Kind]):
             due, key = heapq.heappop(self._deadlines)
             if self._queued.get(key) == due:
                 del self._queued[key]
-                self._units[key].expire(self._clock, result)
+                self._units[key].tick(self._clock, result)
                 self._settle(key, result)
         return result
 
@@ -85,7 +86,7 @@ class CompositePool(ABC, Generic[Kind]):
         key = unit.partition(":")[2]
         self.drop(unit, None)
         restored = self._new_unit(key)
-        restored.load(state)
+        restored.load(self.kind, state)
         if not any(unit in self.units_of(member) for member in restored.slot_of):
             restored.end(self._clock, None, Result())
             raise ValueError("the configuration no longer makes this unit")
@@ -107,7 +108,7 @@ class CompositePool(ABC, Generic[Kind]):
             now = unit.now(self._clock)
             for member, slot in list(unit.slot_of.items()):
                 if f"{self.kind}:{key}" not in self.units_of(member):
-                    unit.remove(slot, now, result)
+                    unit.forget(slot, now, result)
             unit.configure(self._settings)
             self._settle(key, result)
         return result
@@ -118,7 +119,7 @@ class CompositePool(ABC, Generic[Kind]):
 
     def describe(self, key: str) -> Description | None:
         subjects = ((unit, slot) for unit in self._units.values() for slot in unit.subjects())
-        return next((unit.describe(slot) for unit, slot in subjects if unit.shown_key(slot) == key), None)
+        return next((unit.description(slot) for unit, slot in subjects if unit.shown_key(slot) == key), None)
 
     def _adopt(self, settings: Settings) -> None:
         self._settings = settings
@@ -175,8 +176,15 @@ class CompositePool(ABC, Generic[Kind]):
             while start < end:
                 if key not in self._units:
                     self._units[key] = self._new_unit(key)
-                start += self._units[key].feed(delivery, points[start:end])
-                self._settle(key, result)
+                try:
+                    start += self._units[key].feed(delivery, points[start:end])
+                    self._settle(key, result)
+                except MemoryError:
+                    raise
+                except Exception:
+                    note_failure(f"{self.kind}:{key}", result)
+                    result.extend(self.drop(result.failed[-1], "new_normal"))
+                    points["fate"][start:end], start = Fate.INTERNAL_ERROR, end
         self._count_refusals(delivery, routes, points, batch.index[selected & ~finite])
         return rows[: delivery.written]
 

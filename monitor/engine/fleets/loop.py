@@ -15,10 +15,9 @@ from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.detectors.sequential import exception_set
 from monitor.engine.composite.frames import FRAMED_HEAD, FRAMED_MEMBER, close_frame, gather
-from monitor.engine.composite.members import Need, conclude, excuse_for, may_calibrate, may_learn
-from monitor.engine.composite.tail import TAIL, observe, update_limit
-from monitor.engine.fleets.standing import (
-    STANDING_FIELDS,
+from monitor.engine.composite.members import Stop, conclude, may_calibrate, may_learn
+from monitor.engine.fleets.baseline import (
+    BASELINE_FIELDS,
     WARM_UP_FRAMES,
     expected_at,
     fleet_level,
@@ -27,9 +26,11 @@ from monitor.engine.fleets.standing import (
     noise_at,
 )
 from monitor.engine.runtime.incidents import Change
-from monitor.engine.series.intake import small_median
+from monitor.engine.runtime.intake import small_median
+from monitor.engine.runtime.lifecycle import layout
+from monitor.engine.runtime.policy import excuse_for
+from monitor.engine.runtime.tail import TAIL, observe, update_limit
 
-LAYOUT_VERSION = 1
 LEAST_PEERS = 3
 RECENT = 5
 """A peer's departure is the median over this many frames: in a large fleet some peer always blips."""
@@ -37,19 +38,16 @@ PRICE = 4.0
 """Of an exception. It is low, so that a third of the fleet can be set aside together."""
 LEAST_LIMIT = 4.0
 YOUTH_FRAMES = 40
-"""A peer's limit is doubled at this age, when its standing is still a guess."""
+"""A peer's limit is doubled at this age, when its baseline is still a guess."""
 LIMIT_EVERY = 16
 
-FLEET = np.dtype([*FRAMED_HEAD, ("tail", TAIL), ("compared", np.int64)], align=True)
-PEER = np.dtype(
-    [
-        *FRAMED_MEMBER,
-        *STANDING_FIELDS,
-        ("departures", np.float64, (RECENT,)),
-        ("judged", np.int64),
-        ("newcomer", np.bool_),
-    ],
-    align=True,
+FLEET = layout(*FRAMED_HEAD, ("tail", TAIL), ("compared", np.int64))
+PEER = layout(
+    *FRAMED_MEMBER,
+    *BASELINE_FIELDS,
+    ("departures", np.float64, (RECENT,)),
+    ("judged", np.int64),
+    ("newcomer", np.bool_),
 )
 
 
@@ -59,15 +57,15 @@ def run(
 ) -> tuple[int, int]:
     head = heads[0]
     while True:
-        position, need = gather(head, peers, slots, points, position, clock)
-        if need != Need.VERDICT:
-            return position, need.value
+        position, stop = gather(head, peers, slots, points, position, clock)
+        if stop != Stop.VERDICT:
+            return position, stop.value
         changed = _judge(head, peers, rows) | _sit_out(head, peers, rows)
         close_frame(head, peers)
         if head.intake.received % LIMIT_EVERY == 0:
             update_limit(head.tail, head.frame.time)
         if changed:
-            return position, Need.VERDICT.value
+            return position, Stop.VERDICT.value
 
 
 @kernel

@@ -12,12 +12,12 @@ from monitor.core.counters import is_counter
 from monitor.core.series import series_key, split_key
 from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import HEAD, Delivery, Unit
-from monitor.engine.fleets.loop import FLEET, LAYOUT_VERSION, PEER, run
+from monitor.engine.fleets.loop import FLEET, PEER, run
 from monitor.engine.runtime.alerts import figures
 
 
 class FleetUnit(Unit):
-    version, head_record, member_record = LAYOUT_VERSION, FLEET, PEER
+    layout, arrays = PEER, {"heads": FLEET}
     size_limit = "series"
 
     def __init__(self, key: str, settings: Settings, census: Counter[str]) -> None:
@@ -26,6 +26,9 @@ class FleetUnit(Unit):
 
     def subjects(self) -> list[int]:
         return list(self.slot_of.values())
+
+    def awake_keys(self) -> list[str]:
+        return [self.shown_key(slot) for slot in np.flatnonzero(self.records["live"]).tolist()]
 
     def shown_key(self, slot: int) -> str:
         if slot not in self._shown:
@@ -38,7 +41,7 @@ class FleetUnit(Unit):
     def _silenced_with(self, slot: int) -> list[int]:
         return [slot]
 
-    def _policy(self, slot: int) -> Policy:
+    def policy(self, slot: int) -> Policy:
         """A peer follows its own series' rules, and those that match its name in the fleet."""
         if slot == HEAD or not self.settings.rules:
             return Policy()
@@ -46,7 +49,7 @@ class FleetUnit(Unit):
         return self._policy_where(lambda rule: any(map(rule.match.matches_key, names)))
 
     def _run(self, delivery: Delivery, points: NDArray, position: int) -> tuple[int, int]:
-        return run(self.heads, self.members, delivery.slots, points, position, delivery.clock, delivery.rows)
+        return run(self.heads, self.records, delivery.slots, points, position, delivery.clock, delivery.rows)
 
     def _name_rows(self, delivery: Delivery, series: NDArray[np.int32]) -> None:
         used, shown = np.flatnonzero(np.bincount(series)), delivery.shown
@@ -54,8 +57,8 @@ class FleetUnit(Unit):
         places[used] = [shown.setdefault(self.shown_key(slot), len(shown)) for slot in used.tolist()]
         series[:] = places[series]
 
-    def _explain(self, slot: int, row: np.void) -> dict[str, Any]:
-        peer, others = self.members[slot], int(self.heads["compared"][0]) - 1
+    def explain(self, slot: int, row: np.void) -> dict[str, Any]:
+        peer, others = self.records[slot], int(self.heads["compared"][0]) - 1
         departure = float(np.median(peer["departures"]))
         value, lower, upper = figures(float(row["value"]), float(row["lower"]), float(row["upper"]))
         unit, side = "/s" if is_counter(peer["intake"]) else "", "above" if departure > 0 else "below"

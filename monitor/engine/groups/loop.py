@@ -9,12 +9,13 @@ from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.composite.frames import close_frame, gather
-from monitor.engine.composite.members import Need, conclude, excuse_for, may_learn, show_distance
-from monitor.engine.composite.tail import clear_tail, update_limit
+from monitor.engine.composite.members import Stop, conclude, may_learn, show_distance
 from monitor.engine.groups.neighbours import judge_neighbours
 from monitor.engine.groups.relations import calibrate_relations, judge_relations
 from monitor.engine.groups.state import FEATURES, JITTER, JUMP, LEVEL, MEMORY, RESIDUAL
 from monitor.engine.runtime.incidents import Change
+from monitor.engine.runtime.policy import excuse_for
+from monitor.engine.runtime.tail import clear_tail, update_limit
 
 RECENT, UNREST = 0.3, 0.25
 """How fast the averages behind the jump and the jitter move."""
@@ -43,9 +44,9 @@ def run(
 ) -> tuple[int, int]:
     head = heads[0]
     while True:
-        position, need = gather(head, channels, slots, points, position, clock)
-        if need != Need.VERDICT:
-            return position, need.value
+        position, stop = gather(head, channels, slots, points, position, clock)
+        if stop != Stop.VERDICT:
+            return position, stop.value
         for slot in range(len(channels)):
             _measure(head, channels[slot], tails[slot])
         changed = _judge(head, channels, precisions, tails, columns, rows)
@@ -56,7 +57,7 @@ def run(
             calibrate_relations(head, channels, tails)
         close_frame(head, channels)
         if changed or is_fit_due(head):
-            return position, Need.VERDICT.value
+            return position, Stop.VERDICT.value
 
 
 @kernel

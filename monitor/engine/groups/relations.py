@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel, vector_kernel
 from monitor.detectors.mahalanobis import mahalanobis
 from monitor.engine.composite.members import may_calibrate
-from monitor.engine.composite.tail import observe
 from monitor.engine.groups.state import LEVEL, RESIDUAL, RUN_UP, SPANS, VIEWS
+from monitor.engine.runtime.tail import observe
 
 AT_ONCE, AVERAGED = range(SPANS)
 AVERAGING = 0.125

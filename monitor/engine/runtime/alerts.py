@@ -68,6 +68,7 @@ def _event(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **f
         at=to_datetime(at),
         starts_at=to_datetime(starts_at),
         severity=_SEVERITIES[incident["severity"]],
+        peak_score=float(incident["peak"]) or None,
         runbook=policy.runbook,
         **fields,
     )

@@ -26,6 +26,7 @@ INCIDENT = np.dtype(
         ("points", np.int32),  # since the start; 0 while there is no incident
         ("calm_points", np.int32),
         ("firing", np.bool_),
+        ("outage", np.bool_),  # a kind sets this while the service is dead, which is never a new normal
         ("severity", np.uint8),  # as it was sent, since a reload may change the rule
     ],
     align=True,
@@ -37,6 +38,20 @@ class Change(IntEnum):
     FIRED = 1
     RECOVERED = 2
     NEW_NORMAL = 3
+
+
+@kernel
+def track(record: Any, row: Any, score: float, excuse: State) -> Change:
+    """Move a record's incident on by a row's score, and write the outcome into the row.
+
+    With an `excuse` other than `NORMAL` the score cannot page, and an open incident winds down.
+    """
+    counts, idle = excuse == State.NORMAL, excuse == State.LEARNING or excuse == State.CALENDAR
+    change = advance_incident(record.incident, row.time, score if counts else 0.0, record.rule.hold)
+    row.score = 0.0 if idle else score if counts else min(score, 1.0)
+    row.state = excuse if idle or (score > 1 and not counts) else _state_of(record.incident)
+    row.firing = record.incident.firing
+    return change
 
 
 @kernel
@@ -66,6 +81,7 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
         return Change.RECOVERED
     elif (
         incident.calm_points == 0
+        and not incident.outage
         and incident.points >= NEW_NORMAL_POINTS
         and time - incident.starts_at >= NEW_NORMAL_TIME + hold
     ):
@@ -87,7 +103,7 @@ def is_disturbed(incident: Any) -> bool:
 
 
 @kernel
-def incident_state(incident: Any) -> State:
+def _state_of(incident: Any) -> State:
     if incident.points == 0:
         return State.NORMAL
     if not incident.firing:

@@ -1,9 +1,13 @@
 """A policy in the form that compiled code reads, for any kind of unit."""
 
+from typing import Any
+
 import numpy as np
 
 from monitor.config.rules import MinDeviation, Policy, ValidRange
 from monitor.core.clock import NEVER
+from monitor.core.jit import kernel
+from monitor.core.scores import State
 
 RULE_FIELDS = [
     ("sensitivity", np.float64),
@@ -30,3 +34,13 @@ def write_rule(rule: np.void, policy: Policy, sensitivity: float) -> None:
     rule["hold"], rule["no_data"] = policy.hold or 0, policy.no_data or 0
     rule["direction"] = _DIRECTIONS.get(policy.direction or "", 0)
     rule["until"] = NEVER
+
+
+@kernel
+def excuse_for(rule: Any, departure: float, expected: float) -> State:
+    """Why a rule lets this departure pass; `NORMAL` if it does not."""
+    if departure * rule.direction < 0:
+        return State.WRONG_DIRECTION
+    if abs(departure) < max(rule.min_absolute, rule.min_relative * abs(expected)):
+        return State.TOO_SMALL
+    return State.NORMAL

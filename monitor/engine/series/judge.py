@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.runtime.incidents import CALM, Change, advance_incident, incident_state
+from monitor.engine.runtime.incidents import CALM, Change, track
+from monitor.engine.runtime.intake import one_count
 from monitor.engine.series.features import DOWN, JUMP, RESIDUAL, SUSTAINED, UP, measure
 from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
 from monitor.engine.series.history import remember
-from monitor.engine.series.intake import one_count
 from monitor.engine.series.learn import RARELY, is_warm, learn
 from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_outlier_factor
 from monitor.engine.series.score import (
@@ -138,8 +138,4 @@ def _decide(series: Any, row: Any, score: float, side: float) -> Change:
         excuse = State.WRONG_DIRECTION
     elif abs(row.value - row.expected) < least:
         excuse = State.TOO_SMALL
-    excused = excuse != State.NORMAL
-    change = advance_incident(series.incident, row.time, 0.0 if excused else score, rule.hold)
-    row.score = min(score, 1.0) if excused else score
-    row.state = excuse if excused and score > 1 else incident_state(series.incident)
-    return change
+    return track(series, row, score, excuse)

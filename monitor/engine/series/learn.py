@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import WEEK
 from monitor.core.jit import kernel
 from monitor.engine.runtime.incidents import CALM, Change, advance_incident, close_incident, is_disturbed
+from monitor.engine.runtime.intake import one_count
 from monitor.engine.series.features import (
     BRIEF,
     FEATURES,
@@ -24,7 +25,6 @@ from monitor.engine.series.features import (
     settle,
 )
 from monitor.engine.series.forecast import follow_level
-from monitor.engine.series.intake import one_count
 from monitor.engine.series.neighbours import offer
 from monitor.engine.series.spread import follow_anomaly, follow_spread, refresh_spread
 from monitor.engine.series.tails import BLOCKS, clear_tails, close_full_block, observe, read_reach

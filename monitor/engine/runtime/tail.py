@@ -1,4 +1,4 @@
-"""Calibration: the size that a statistic is not expected to reach, going by its own upper tail.
+"""Tail calibration: the size that a statistic is not expected to reach, going by its own upper tail.
 
 The tail is extended from the 90th and 99th percentiles as a power law. So the limit lies near
 six standard deviations for Gaussian noise, and much further out for a statistic that is prone to spikes.

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
-from monitor.engine.series.intake import one_count
+from monitor.engine.runtime.intake import one_count
 
 WARM_UP_FRAMES = 20
 MEMORY_TIME, MEMORY_FRAMES = DAY, 200
-"""A peer's standing is learned over the longer of these."""
+"""A peer's baseline is learned over the longer of these."""
 SLOPE_PRIOR = 0.1
 """A peer's response to the level is known once the level has varied by about this share of itself."""
 LEAST_NOISE = 0.002
@@ -23,7 +23,7 @@ LEARNED_ERROR = 4.0
 FEW_PEERS = 6
 """So few peers show about half of the range that healthy ones may have."""
 
-STANDING_FIELDS = [
+BASELINE_FIELDS = [
     ("learned", np.int64),
     ("mean", np.float64),
     ("level_mean", np.float64),

@@ -1,5 +1,6 @@
-"""What kind of series this is: its step, whether it is a counter, and how fine its values are."""
+"""Taking a series' points in: which are refused, its step, whether it is a counter, how fine it is."""
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from monitor.core.clock import SECOND
 from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
 
+LARGEST_VALUE = 1e30
 STEP_SAMPLE = 7
 """The step is the median of this many intervals."""
 STEP_CHANGE = 1.8
@@ -31,6 +33,32 @@ INTAKE = np.dtype(
     ],
     align=True,
 )
+
+
+class Fate(IntEnum):
+    """What became of a point. The names of the refusals are what users see."""
+
+    SCORED = 0
+    UNRATED = 1  # a counter's first point, or its reset
+    UNSEEN = 2  # by this pool's loop
+    NOT_FINITE = 3
+    OUT_OF_RANGE = 4
+    DUPLICATE = 5
+    LATE = 6
+    INTERNAL_ERROR = 7
+
+
+@kernel
+def refusal(series: Any, row: Any) -> int:
+    if not np.isfinite(row.value):
+        return Fate.NOT_FINITE.value
+    intake = series.intake
+    if intake.received and row.time <= intake.last_time:
+        return Fate.DUPLICATE.value if row.time == intake.last_time else Fate.LATE.value
+    value = reading(intake, row.time, row.value)
+    if abs(row.value) > LARGEST_VALUE or value < series.rule.lowest or value > series.rule.highest:
+        return Fate.OUT_OF_RANGE.value
+    return Fate.SCORED.value
 
 
 @kernel

@@ -1,0 +1,283 @@
+"""A pool in which each series is a unit by itself."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.rules import Policy, policy_for
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER, format_duration
+from monitor.core.counters import Kind, first_kind
+from monitor.core.events import Resolution
+from monitor.core.scores import SCORE, Description, Result
+from monitor.core.series import split_key
+from monitor.engine.runtime.intake import Fate
+from monitor.engine.runtime.lifecycle import Need, hear
+from monitor.engine.runtime.saving import Saved, opened
+from monitor.engine.runtime.schedule import FOREVER, period_at
+from monitor.engine.runtime.table import Table, note_failure
+
+_NOT_OURS, _NO_ROOM = -1, -2
+
+
+class SinglePool(Table):
+    """A `Pool` whose rows keep the order of the batch.
+
+    A kind gives its `kind`, `layout`, `run`, `selects` and `explain`. The other hooks are optional.
+    """
+
+    kind: str
+    has_rows: ClassVar[bool] = True
+    """False for a kind that only raises events, about series whose rows and refusals another reports."""
+
+    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
+        super().__init__(settings)
+        self._owns = owns
+        self._passed_over: set[str] = set()
+        self._clock, self._due = NEVER, FOREVER
+        """No record is due before `_due`."""
+
+    @staticmethod
+    @abstractmethod
+    def run(
+        records: NDArray,
+        slots: NDArray,
+        rows: NDArray,
+        fates: NDArray,
+        order: NDArray,
+        start: int,
+        clock: int,
+    ) -> tuple[int, int]:
+        """The compiled loop over `rows[order[start:]]`, each of which holds a series, time and raw value.
+
+        For each point it stores the `refusal` as its fate, and stops if `need_before` says so. Then it
+        calls `take_in`, `track` and `hear`. It gives the position at which it stopped, and the `Need`.
+        """
+
+    @abstractmethod
+    def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
+        """Whether a series gets a unit of this kind."""
+
+    def begin(self, slot: int) -> None:
+        """Set what does not start at zero. On loading, the saved fields are then copied over it."""
+
+    def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
+        """Meet a need from `Need.OWN` up. The loop then takes the same point again."""
+
+    def extra(self, slot: int) -> Any:
+        """Plain data to save beside the record."""
+
+    def restore(self, slot: int, extra: Any) -> None:
+        """The inverse of `extra`."""
+
+    def units_of(self, key: str) -> list[str]:
+        name, labels = split_key(key)
+        return (
+            [self._unit(key)] if self.selects(policy_for(self.settings.rules, name, labels), labels) else []
+        )
+
+    def units(self) -> list[str]:
+        return list(map(self._unit, self.slot_of))
+
+    def process(self, batch: Batch) -> Result:
+        result = Result(keys=batch.keys)
+        if len(batch):
+            self._score(batch, result)
+        self._clock = max(self._clock, batch.clock)
+        if self._due < self._clock:
+            self._due = self.expire(self._clock, result)
+        return (
+            result
+            if self.has_rows
+            else Result(events=result.events, dropped=result.dropped, failed=result.failed)
+        )
+
+    def dump(self, unit: str) -> bytes:
+        slot = self.slot_of[_key(unit)]
+        record = self.layout.pack(self.records[slot : slot + 1])
+        return Saved(self.version, {"records": record}, [], self.extra(slot)).encode()
+
+    def load(self, unit: str, state: bytes) -> None:
+        self.drop(unit, None)
+        slot = self.add(_key(unit))
+        try:
+            with opened(state, self.kind, self.version) as saved:
+                self.begin(slot)
+                self.layout.unpack(saved.arrays["records"], self.records[slot : slot + 1])
+                self._configure(slot)
+                if saved.version < self.version:
+                    self.migrate(slot, saved)
+                self.restore(slot, saved.extra)
+        except ValueError:
+            self.free(slot)
+            raise
+
+    def drop(self, unit: str, resolution: Resolution | None) -> Result:
+        key = _key(unit)
+        if key not in self.slot_of:
+            return Result()
+        result, slot = Result(retired=[key] * self.has_rows, dropped=[unit]), self.slot_of[key]
+        if resolution:
+            record = self.records[slot]
+            now = max(min(self._clock, int(record["due"])), int(record["intake"]["last_time"]))
+            self.resolve(slot, now, resolution, result)
+        self.free(slot)
+        return result
+
+    def reconfigure(self, settings: Settings) -> Result:
+        self.settings, result = settings, Result()
+        self._passed_over.clear()
+        for key, slot in list(self.slot_of.items()):
+            if self.units_of(key):
+                self._configure(slot)
+            else:
+                result.extend(self.drop(self._unit(key), "data_stopped"))
+        return result
+
+    def describe(self, key: str) -> Description | None:
+        return self.description(self.slot_of[key]) if key in self.slot_of else None
+
+    def fall_silent(self, slot: int, at: int, result: Result) -> None:
+        """Retire the series, with an alert if a rule asks for one or an incident is open."""
+        record, key, policy = self.records[slot], self.keys[slot], self.policy(slot)
+        period = period_at(policy, at)
+        if period.muted:  # the wait begins again when the window ends
+            hear(record, record["intake"], period.until)
+            return
+        wanted = record["incident"]["firing"] if policy.no_data is None else policy.no_data
+        self.resolve(slot, at, "data_stopped", result)
+        if wanted and "no_data" in self.incidents:
+            last = int(record["intake"]["last_time"])
+            record["silence"]["starts_at"], record["silence"]["firing"] = last, True
+            waited = format_duration(round(at - last, -3))
+            self.fire(slot, "no_data", at, result, summary=f"No data: {key} has sent nothing for {waited}.")
+        super().fall_silent(slot, at, result)
+        result.retired.append(key)
+
+    def forget(self, slot: int, at: int, result: Result) -> None:
+        result.extend(self.drop(self._unit(self.keys[slot]), "data_stopped"))
+
+    def _score(self, batch: Batch, result: Result) -> None:
+        slots, newcomers = self._slots_for(batch, result)
+        rows = np.zeros(len(batch), SCORE)
+        rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
+        fates = np.full(len(batch), Fate.UNSEEN, np.uint8)
+        # One series after another, so that each record stays in the processor's cache.
+        order = np.argsort(batch.index.astype(np.min_scalar_type(len(slots))), kind="stable")
+        if slots.min() < 0:
+            order = order[slots[batch.index[order]] >= 0]
+            result.refused["series_limit"] += int((slots[batch.index] == _NO_ROOM).sum())
+        position = 0
+        while position < len(order):
+            try:
+                position, need = self.run(self.records, slots, rows, fates, order, position, self._clock)
+                if need != Need.NOTHING:
+                    row = rows[order[position]]
+                    self._meet(need, int(slots[row["series"]]), row, result)
+                    position += need <= Need.NEW_NORMAL
+            except MemoryError:
+                raise
+            except Exception:
+                position = max(position, np.count_nonzero(fates != Fate.UNSEEN) - 1)
+                series = batch.index[order[position]]
+                lost = order[position:][batch.index[order[position:]] == series]
+                fates[lost], position = Fate.INTERNAL_ERROR, position + len(lost)
+                note_failure(self._unit(batch.keys[series]), result)
+                result.extend(self.drop(result.failed[-1], "new_normal"))
+        for slot in newcomers:
+            if self.keys[slot] and not self.records[slot]["intake"]["received"]:  # it would never fall silent
+                self.free(slot)
+        self._due = min(self._due, int(self.records["due"][slots[slots >= 0]].min(initial=FOREVER)))
+        result.rows = rows[fates == Fate.SCORED] if fates.any() else rows
+        for fate, count in enumerate(np.bincount(fates).tolist()):
+            if fate > Fate.UNSEEN:
+                result.refused[Fate(fate).name.lower()] += count
+        result.refused = +result.refused
+        result.retired = [key for key in result.retired if key not in self.slot_of]  # the others woke
+
+    def _meet(self, need: int, slot: int, row: np.void, result: Result) -> None:
+        record, time = self.records[slot], int(row["time"])
+        match need:
+            case Need.FIRED | Need.RECOVERED | Need.NEW_NORMAL:
+                self.report(slot, need, row, result)
+            case Need.SILENCE if record["live"]:
+                self.fall_silent(slot, int(record["due"]), result)
+            case Need.SILENCE:  # for so long that it would have been forgotten
+                self.resolve(slot, int(record["due"]), "data_stopped", result)
+                declared = record["intake"]["kind"] == Kind.COUNTER
+                self._start(slot, first_kind(split_key(self.keys[slot])[0], declared))
+            case Need.WAKING:
+                record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
+                self.resolve(slot, time, "recovered", result)
+            case Need.SCHEDULE if not self.declare_kind(slot, policy := self.policy(slot)):
+                self.follow_schedule(slot, policy, time)
+            case Need.SCHEDULE | Need.NEW_KIND:
+                self.resolve(slot, time, "new_normal", result)
+                self._start(slot, record["intake"]["kind"])
+            case _:
+                self.attend(need, slot, row, result)
+
+    def _slots_for(self, batch: Batch, result: Result) -> tuple[NDArray, list[int]]:
+        """The slot of each of the batch's keys, or a negative reason; and the slots that are new."""
+        known = self.slot_of.get
+        slots = np.array([known(key, _NOT_OURS) for key in batch.keys], np.int64)
+        if slots.min() >= 0:
+            return slots, []
+        unknown = np.flatnonzero((slots < 0) & (np.bincount(batch.index, minlength=len(slots)) > 0))
+        spare = self._spare(slots)
+        for i in unknown.tolist():
+            slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, spare, result)
+        return slots, [slot for slot in slots[unknown].tolist() if slot >= 0]
+
+    def _admit(self, key: str, counter: bool, spare: Iterator[int], result: Result) -> int:
+        limit = self.settings.limits.series
+        if key in self._passed_over:
+            return _NOT_OURS
+        if not any(map(self._owns, self.units_of(key))):
+            if len(self._passed_over) >= limit:
+                self._passed_over.clear()
+            self._passed_over.add(key)
+            return _NOT_OURS
+        if len(self.slot_of) >= limit:
+            idle = next(spare, None)
+            if idle is None:
+                return _NO_ROOM
+            result.extend(self.drop(self._unit(self.keys[idle]), None))
+        slot = self.add(key)
+        self._start(slot, first_kind(split_key(key)[0], counter))
+        return slot
+
+    def _spare(self, in_use: NDArray) -> Iterator[int]:
+        """Searched only if one is asked for."""
+        idle = self.evictable()
+        yield from idle[~np.isin(idle, in_use)].tolist()
+
+    def _start(self, slot: int, kind: int) -> None:
+        """Make a slot's record that of a series never seen."""
+        self.clear(slot)
+        self.records[slot]["intake"]["kind"] = kind
+        self.begin(slot)
+        self._configure(slot)
+
+    def _configure(self, slot: int) -> None:
+        record, policy = self.records[slot], self.policy(slot)
+        self.adopt_policy(slot, policy)
+        if not record["intake"]["received"]:
+            self.declare_kind(slot, policy)
+            return
+        live = record["live"]
+        hear(record, record["intake"], record["heard"])  # the rule may have changed its patience
+        if not live:
+            super().fall_silent(slot, record["due"], Result())
+        self._due = min(self._due, int(record["due"]))
+
+    def _unit(self, key: str) -> str:
+        return f"{self.kind}:{key}"
+
+
+def _key(unit: str) -> str:
+    return unit.partition(":")[2]

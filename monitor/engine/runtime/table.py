@@ -1,0 +1,198 @@
+"""Watched series, one record each, and all that happens to them outside compiled code."""
+
+import hashlib
+import heapq
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.rules import Policy, policy_for
+from monitor.config.settings import Settings
+from monitor.core.counters import Kind, is_counter
+from monitor.core.events import Kind as EventKind
+from monitor.core.events import Resolution, incident_id
+from monitor.core.scores import Description, Result
+from monitor.core.series import split_key
+from monitor.engine.runtime import alerts
+from monitor.engine.runtime.incidents import Change, close_incident
+from monitor.engine.runtime.lifecycle import KEEP_AT_LEAST, kept_for
+from monitor.engine.runtime.policy import write_rule
+from monitor.engine.runtime.saving import Layout, Saved
+from monitor.engine.runtime.schedule import FOREVER, period_at
+
+_NO_POLICY = Policy()
+_DECLARED = {"counter": Kind.COUNTER, "gauge": Kind.GAUGE}
+_log = logging.getLogger(__name__)
+
+
+class Table(ABC):
+    """The series of a pool, or the members of one composite unit.
+
+    `records` moves when it grows, so keep no view of it across `add`.
+    """
+
+    layout: ClassVar[Layout]
+    """Made by `lifecycle.layout`."""
+    version: ClassVar[int] = 1
+    """Raise it when a saved field changes its meaning, and write `migrate`."""
+    incidents: ClassVar[dict[EventKind, str]] = {"anomaly": "incident", "no_data": "silence"}
+    """The field that holds each kind of incident. The first is the one that scores drive."""
+    shortest_keep: ClassVar[int] = KEEP_AT_LEAST
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.records = np.zeros(0, self.layout.record)
+        self.keys: list[str] = []
+        """By slot; empty for a free one."""
+        self.slot_of: dict[str, int] = {}
+        self._free: list[int] = []
+
+    # What a kind of unit may define.
+
+    @abstractmethod
+    def explain(self, slot: int, row: np.void) -> dict[str, Any]:
+        """The summary and other fields of a firing event."""
+
+    def migrate(self, slot: int, saved: Saved) -> None:  # noqa: B027
+        """Finish loading an earlier `version`. Fields of the same name and shape have been copied."""
+
+    def policy(self, slot: int) -> Policy:
+        rules = self.settings.rules
+        return policy_for(rules, *split_key(self.keys[slot])) if rules else _NO_POLICY
+
+    def adopt_policy(self, slot: int, policy: Policy) -> None:
+        """Write the settings into the record, for compiled code to read."""
+        write_rule(self.record(slot)["rule"], policy, self.settings.sensitivity)
+
+    def record(self, slot: int) -> np.void:
+        return self.records[slot]
+
+    def shown_key(self, slot: int) -> str:
+        """The series that a slot's rows and events are filed under."""
+        return self.keys[slot]
+
+    def description(self, slot: int) -> Description:
+        intake, no_history = self.record(slot)["intake"], (np.empty(0, np.int64), np.empty(0))
+        counter = bool(is_counter(intake))
+        return Description(int(intake["step"]), (), counter, int(intake["received"]), *no_history)
+
+    # Slots.
+
+    def add(self, key: str) -> int:
+        """The lowest free slot, with a blank record."""
+        if not self._free:
+            self.grow(1 + len(self.keys) // 32)
+        slot = self.slot_of[key] = heapq.heappop(self._free)
+        self.keys[slot] = key
+        return slot
+
+    def free(self, slot: int) -> None:
+        del self.slot_of[self.keys[slot]]
+        self.keys[slot] = ""
+        self.clear(slot)
+        heapq.heappush(self._free, slot)
+
+    def clear(self, slot: int) -> None:
+        self.records[slot : slot + 1].view(np.uint8)[:] = 0
+        self.records[slot]["due"] = FOREVER
+
+    def grow(self, extra: int) -> None:
+        """By a little and in place: a copy of a large table would need twice its memory."""
+        size = len(self.keys)
+        self.records.resize(size + extra, refcheck=False)
+        self.records["due"][size:] = FOREVER
+        self.keys += [""] * extra
+        self._free += range(size, size + extra)
+
+    def name_slots(self, keys: list[str]) -> None:
+        """For records that have just been loaded."""
+        self.keys, self.slot_of = keys, {key: slot for slot, key in enumerate(keys) if key}
+        self._free = [slot for slot, key in enumerate(keys) if not key]
+
+    def evictable(self) -> NDArray[np.int64]:
+        """The silent series with no open alert, the least learned first."""
+        records = self.records
+        idle = np.flatnonzero(~records["live"] & ~records["silence"]["firing"] & (records["due"] < FOREVER))
+        return idle[np.lexsort((records["due"][idle], records["intake"]["received"][idle]))]
+
+    # Rules and time.
+
+    def follow_schedule(self, slot: int, policy: Policy, time: int) -> None:
+        rule = self.record(slot)["rule"]
+        rule["offset"], rule["muted"], rule["until"] = period_at(policy, time)
+
+    def declare_kind(self, slot: int, policy: Policy) -> bool:
+        """Apply a rule's `type`. True if that turns a gauge into a counter, or the reverse."""
+        intake = self.records[slot]["intake"]
+        was_counter = intake["kind"] >= Kind.COUNTER
+        intake["kind"] = _DECLARED.get(policy.type or "", intake["kind"])
+        return bool(was_counter != (intake["kind"] >= Kind.COUNTER))
+
+    def expire(self, time: int, result: Result) -> int:
+        """Notice, in their order, the silences that are complete before `time`. Gives the next deadline."""
+        due = self.records["due"]
+        waiting = sorted((int(due[slot]), slot) for slot in np.flatnonzero(due < time).tolist())
+        while waiting:
+            at, slot = heapq.heappop(waiting)
+            (self.fall_silent if self.records[slot]["live"] else self.forget)(slot, at, result)
+            if due[slot] < time:
+                heapq.heappush(waiting, (int(due[slot]), slot))
+        return int(due.min(initial=FOREVER))
+
+    def fall_silent(self, slot: int, at: int, result: Result) -> None:
+        record = self.records[slot]
+        record["live"], record["due"] = False, at + kept_for(record, self.shortest_keep)
+
+    @abstractmethod
+    def forget(self, slot: int, at: int, result: Result) -> None:
+        """Give up a series' slot."""
+
+    # Incidents. Every event is made here.
+
+    def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
+        """Make the event for a `Change` that a row has caused."""
+        kind, time, readings = next(iter(self.incidents)), int(row["time"]), alerts.readings(row)
+        if change == Change.FIRED:
+            self.fire(slot, kind, time, result, **readings | self.explain(slot, row))
+        else:
+            ending: Resolution = "recovered" if change == Change.RECOVERED else "new_normal"
+            result.events.append(alerts.resolved(*self._subject(slot, kind), time, ending, **readings))
+
+    def fire(self, slot: int, kind: EventKind, at: int, result: Result, **evidence: Any) -> None:
+        result.events.append(alerts.firing(*self._subject(slot, kind), at, **evidence))
+
+    def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
+        """End whatever incidents a slot has."""
+        for kind, field in self.incidents.items():
+            incident = self.record(slot)[field]
+            if incident["firing"]:
+                result.events.append(alerts.resolved(*self._subject(slot, kind), at, resolution))
+            close_incident(incident)
+
+    def open_incidents(self) -> Iterator[str]:
+        return self.firing_among(self.records, 0)
+
+    def firing_among(self, records: NDArray, first_slot: int) -> Iterator[str]:
+        for kind, field in self.incidents.items():
+            for place in np.flatnonzero(records[field]["firing"]).tolist():
+                starts_at = int(records[field]["starts_at"][place])
+                yield incident_id(kind, self.shown_key(first_slot + place), starts_at)
+
+    def _subject(self, slot: int, kind: EventKind) -> tuple[EventKind, str, Policy, np.void]:
+        return kind, self.shown_key(slot), self.policy(slot), self.record(slot)[self.incidents[kind]]
+
+
+def note_failure(unit: str, result: Result) -> None:
+    """For the `except` block around one unit's work. The caller then drops the unit."""
+    if not result.failed:  # one trace for a batch, however many units it strikes
+        _log.exception("the engine failed on %s, which is learned afresh; please report this", unit)
+    result.failed.append(unit)
+
+
+def seed_of(key: str) -> int:
+    """A unit's own seed, the same in every process."""
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=4).digest(), "little")
