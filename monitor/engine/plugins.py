@@ -101,8 +101,9 @@ class Plugins:
         self._ensembles.pop(slot, None)
 
     def dump(self, slot: int) -> dict[str, Any] | None:
-        held = self._ensembles.get(slot)
-        return held and {"points": held.points, "deviation": held.deviation, "recent": list(held.recent)}
+        if (held := self._ensembles.get(slot)) is None:
+            return None
+        return {"points": held.points, "deviation": held.deviation, "recent": list(held.recent)}
 
     def load(self, slot: int, saved: dict[str, Any] | None) -> None:
         if saved and (ensemble := self._ensembles.get(slot)):

@@ -182,7 +182,7 @@ class SinglePool(Table):
             except MemoryError:
                 raise
             except Exception:
-                position = max(position, np.count_nonzero(fates != Fate.UNSEEN) - 1)
+                position = max(position, int((fates != Fate.UNSEEN).sum()) - 1)
                 series = batch.index[order[position]]
                 lost = order[position:][batch.index[order[position:]] == series]
                 fates[lost], position = Fate.INTERNAL_ERROR, position + len(lost)

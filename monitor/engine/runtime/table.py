@@ -160,17 +160,18 @@ class Table(ABC):
             self.fire(slot, kind, time, result, **readings | self.explain(slot, row))
         else:
             ending: Resolution = "recovered" if change == Change.RECOVERED else "new_normal"
-            result.events.append(alerts.resolved(*self._subject(slot, kind), time, ending, **readings))
+            self._end(slot, kind, time, ending, result, **readings)
 
     def fire(self, slot: int, kind: EventKind, at: int, result: Result, **evidence: Any) -> None:
-        result.events.append(alerts.firing(*self._subject(slot, kind), at, **evidence))
+        key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+        result.events.append(alerts.firing(kind, key, self.policy(slot), incident, at, **evidence))
 
     def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
         """End whatever incidents a slot has."""
         for kind, field in self.incidents.items():
             incident = self.record(slot)[field]
             if incident["firing"]:
-                result.events.append(alerts.resolved(*self._subject(slot, kind), at, resolution))
+                self._end(slot, kind, at, resolution, result)
             close_incident(incident)
 
     def open_incidents(self) -> Iterator[str]:
@@ -182,8 +183,9 @@ class Table(ABC):
                 starts_at = int(records[field]["starts_at"][place])
                 yield incident_id(kind, self.shown_key(first_slot + place), starts_at)
 
-    def _subject(self, slot: int, kind: EventKind) -> tuple[EventKind, str, Policy, np.void]:
-        return kind, self.shown_key(slot), self.policy(slot), self.record(slot)[self.incidents[kind]]
+    def _end(self, slot: int, kind: EventKind, at: int, how: Resolution, result: Result, **seen: Any) -> None:
+        key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+        result.events.append(alerts.resolved(kind, key, self.policy(slot), incident, at, how, **seen))
 
 
 def note_failure(unit: str, result: Result) -> None:

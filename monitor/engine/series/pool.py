@@ -51,7 +51,7 @@ class SeriesPool(SinglePool):
         rule["use_lof"], rule["use_forest"] = "lof" in detectors, "iforest" in detectors
         rule["use_features"] = "features" in detectors
         rule["plugged"] = self._plugins.configure(slot, self.keys[slot], policy.plugins)
-        series["evidence"]["plugin"] = 0
+        series["evidence"] = 0  # or a detector that is now off would keep its last verdict
         if series["intake"]["received"]:  # a new time zone must not shift the seasons already learned
             offset = period_at(policy, int(series["intake"]["last_time"])).offset
             series["history"]["origin"] += offset - rule["offset"]
