@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ class State(IntEnum):
     WRONG_DIRECTION = 6
     CALENDAR = 7
     FEEDBACK = 8
+    MUTED = 9
 
     @property
     def label(self) -> str:
@@ -42,6 +44,7 @@ _REASONS = {
     State.WRONG_DIRECTION: "It is unusual, but in the direction that its rule ignores.",
     State.CALENDAR: "A holiday or maintenance window is in force: nothing pages and nothing is learned.",
     State.FEEDBACK: "It is unusual, but like an alert that was marked as wrong.",
+    State.MUTED: "It is unusual, but a preset or a rule mutes this series.",
 }
 
 SCORE = np.dtype(
@@ -79,6 +82,8 @@ class Result:
     """Units whose models are gone, so their snapshots should go too."""
     refits: Counter[str] = field(default_factory=Counter)
     """Models rebuilt, by kind."""
+    ignored: list[str] = field(default_factory=list)
+    """Keys that an `ignore` rule has turned away for the first time."""
     failed: list[str] = field(default_factory=list)
     """Units that the engine raised an error for. Each is dropped, and learned afresh."""
 
@@ -95,7 +100,11 @@ class Result:
         self.retired += other.retired
         self.dropped += other.dropped
         self.refits += other.refits
+        self.ignored += other.ignored
         self.failed += other.failed
+
+
+_no_times, _no_values = partial(np.empty, 0, np.int64), partial(np.empty, 0, np.float64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +115,17 @@ class Description:
     seasons: tuple[int, ...]
     counter: bool
     points: int
-    history_time: NDArray[np.int64]
-    history_value: NDArray[np.float64]
+    history_time: NDArray[np.int64] = field(default_factory=_no_times)
+    history_value: NDArray[np.float64] = field(default_factory=_no_values)
     """The coarse history that seasons are fitted on; NaN where nothing was learned."""
+    history_width: int = 0
+    history_low: NDArray[np.float64] = field(default_factory=_no_values)
+    history_high: NDArray[np.float64] = field(default_factory=_no_values)
+    """The length of one of its bins, and each bin's extremes."""
+    ahead_time: NDArray[np.int64] = field(default_factory=_no_times)
+    ahead_expected: NDArray[np.float64] = field(default_factory=_no_values)
+    ahead_lower: NDArray[np.float64] = field(default_factory=_no_values)
+    ahead_upper: NDArray[np.float64] = field(default_factory=_no_values)
+    """The forecast and its band for about the next day."""
+    channels: tuple[str, ...] = ()
+    """The keys of the series that a group, fleet or mix is made of; the first 50."""

@@ -112,6 +112,7 @@ def test_an_ignored_series_is_not_kept():
     outcome = replay({KEY: SPIKED, "other": USUAL}, rules=[{"match": KEY, "ignore": True}])
 
     assert outcome.engine.units() == ["series:other"]
+    assert outcome.result.ignored == [KEY]
 
 
 def test_values_outside_the_valid_range_are_refused_and_the_band_stays_inside():
@@ -187,3 +188,13 @@ class TestWhileFiring:
         [end] = outcome.engine.process(batch_of(SPIKED.only(SPIKED.offset > BEGIN))).events
 
         assert (end.resolution, end.severity) == ("recovered", "warning")
+
+
+def test_a_muted_series_keeps_its_band_and_its_no_data_alert_but_does_not_page():
+    signal = SPIKED.only(~SPIKED.during(BEGIN + DAY, 2 * HOUR))
+
+    outcome = replay(signal, rules=[{"mute": True, "no_data": "1h"}])
+
+    assert not outcome.pages() and len(outcome.pages(kind="no_data")) == 1
+    assert outcome.states(BEGIN, STEP) == ["muted"]
+    assert outcome.rows(BEGIN, STEP)["upper"] == replay(signal).rows(BEGIN, STEP)["upper"]

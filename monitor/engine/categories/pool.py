@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import Policy, policy_for
+from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
@@ -135,7 +135,7 @@ class CategoryPool(CompositePool[CategoryUnit]):
         return int(any(rule.categories for rule in self._settings.rules))
 
     def _keys_fed_by(self, name: str, labels: dict[str, str]) -> list[str | None]:
-        policy = policy_for(self._settings.rules, name, labels)
+        policy = self._settings.policies.of(name, labels)
         if policy.ignore or not policy.is_categorical(labels):
             return [None]
         return [series_key(name, labels | dict.fromkeys(policy.categories or (), ANY))]

@@ -10,7 +10,6 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
@@ -127,7 +126,7 @@ class CompositePool(ABC, Generic[Kind]):
         self._routes.clear()
 
     def _is_judged_alone(self, name: str, labels: dict[str, str]) -> bool:
-        policy = policy_for(self._settings.rules, name, labels)
+        policy = self._settings.policies.of(name, labels)
         return not policy.ignore and not policy.is_categorical(labels)
 
     def _route(self, key: str) -> _Route:

@@ -3,22 +3,20 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import Policy, Rule, policy_for
+from monitor.config.rules import Policy, Rule, combined
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.counters import first_kind
 from monitor.core.events import Resolution
-from monitor.core.matcher import Matcher
-from monitor.core.scores import Result
+from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
 from monitor.engine.composite.members import NO_ROOM, UNKNOWN, Stop
 from monitor.engine.runtime.incidents import Change
@@ -30,7 +28,7 @@ HEAD = -1
 """In place of a slot: the unit itself."""
 NAMED, WORDED = 10, 3
 """The most contributors that an event ranks, and that its summary gives figures for."""
-_EVERYTHING = Matcher("*")
+_DESCRIBED = 50
 
 
 @dataclass
@@ -140,13 +138,16 @@ class Unit(Table):
         return self.heads[0] if slot == HEAD else self.records[slot]
 
     def policy(self, slot: int) -> Policy:
-        return policy_for(self.settings.rules, *split_key(self.key if slot == HEAD else self.keys[slot]))
+        return self.settings.policies.of(*split_key(self.key if slot == HEAD else self.keys[slot]))
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         super().adopt_policy(slot, policy)
         if slot != HEAD:
             self.records[slot]["rule"]["no_data"] = 0  # that is for the series' own unit to watch
             self.records[slot]["restarted"] |= self.declare_kind(slot, policy)
+
+    def description(self, slot: int) -> Description:
+        return replace(super().description(slot), channels=tuple(sorted(self.slot_of)[:_DESCRIBED]))
 
     def open_incidents(self) -> Iterator[str]:
         yield from super().open_incidents()
@@ -181,8 +182,7 @@ class Unit(Table):
         """The inverse of `_extra`."""
 
     def _policy_where(self, applies: Callable[[Rule], bool]) -> Policy:
-        rules = [msgspec.structs.replace(r, match=_EVERYTHING) for r in self.settings.rules if applies(r)]
-        return policy_for(rules, "", {})
+        return combined(list(filter(applies, self.settings.rules)))
 
     def _name_rows(self, delivery: Delivery, series: NDArray[np.int32]) -> None:
         """Point the `series` of the rows just written at the result's keys."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.config.groups import Group
-from monitor.config.rules import Rule, policy_for
+from monitor.config.rules import Rule
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.jit import kernel
@@ -18,7 +18,7 @@ from monitor.engine.composite.unit import Delivery
 from monitor.engine.groups.unit import GroupUnit
 from monitor.engine.series.pool import SeriesPool
 
-_FORECAST_ALL = Rule(ignore=False, categories=(), plugins=())
+_FORECAST_ALL = Rule(ignore=False, mute=False, categories=(), plugins=())
 
 
 class GroupPool(CompositePool[GroupUnit]):
@@ -53,7 +53,7 @@ class GroupPool(CompositePool[GroupUnit]):
         return len(self._groups)
 
     def _keys_fed_by(self, name: str, labels: dict[str, str]) -> list[str | None]:
-        if self._joint is not None and policy_for(self._settings.rules, name, labels).ignore:
+        if self._joint is not None and self._settings.policies.of(name, labels).ignore:
             return [None]
         found = ((group.name, group.labels_of(name, labels)) for group in self._groups)
         return [None if shared is None else series_key(group, shared) for group, shared in found]

@@ -66,7 +66,9 @@ class GroupUnit(Unit):
             own, ours = policy, self.policy(HEAD)
             rank = get_args(Severity).index
             as_severe = rank(own.severity or "warning") >= rank(ours.severity or "warning")
-            self.records[slot]["may_cover"] = as_severe and not (own.ignore or own.categories or self._joint)
+            self.records[slot]["may_cover"] = as_severe and not (
+                own.ignore or own.mute or own.categories or self._joint
+            )
 
     def _report(self, delivery: Delivery) -> None:
         head = self.heads[0]

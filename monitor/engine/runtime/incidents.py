@@ -46,7 +46,10 @@ def track(record: Any, row: Any, score: float, excuse: State) -> Change:
 
     With an `excuse` other than `NORMAL` the score cannot page, and an open incident winds down.
     """
-    counts, idle = excuse == State.NORMAL, excuse == State.LEARNING or excuse == State.CALENDAR
+    idle = excuse == State.LEARNING or excuse == State.CALENDAR
+    if record.rule.never_pages and not idle:
+        excuse = State.MUTED
+    counts = excuse == State.NORMAL
     change = advance_incident(record.incident, row.time, score if counts else 0.0, record.rule.hold)
     row.score = 0.0 if idle else score if counts else min(score, 1.0)
     row.state = excuse if idle or (score > 1 and not counts) else _state_of(record.incident)

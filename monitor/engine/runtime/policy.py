@@ -19,7 +19,8 @@ RULE_FIELDS = [
     ("no_data", np.int64),
     ("offset", np.int64),  # local time less UTC
     ("until", np.int64),  # when `offset` and `muted` must be looked up again
-    ("muted", np.bool_),
+    ("muted", np.bool_),  # by a calendar window
+    ("never_pages", np.bool_),
     ("direction", np.int8),  # 1 up, -1 down, 0 both
 ]
 _DIRECTIONS = {"up": 1, "down": -1}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import Policy, policy_for
+from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, format_duration
@@ -76,9 +76,7 @@ class SinglePool(Table):
 
     def units_of(self, key: str) -> list[str]:
         name, labels = split_key(key)
-        return (
-            [self._unit(key)] if self.selects(policy_for(self.settings.rules, name, labels), labels) else []
-        )
+        return [self._unit(key)] if self.selects(self.settings.policies.of(name, labels), labels) else []
 
     def units(self) -> list[str]:
         return list(map(self._unit, self.slot_of))
@@ -241,6 +239,7 @@ class SinglePool(Table):
             if len(self._passed_over) >= limit:
                 self._passed_over.clear()
             self._passed_over.add(key)
+            result.ignored += [key] * bool(self.settings.policies.of(*split_key(key)).ignore)
             return _NOT_OURS
         if len(self.slot_of) >= limit:
             idle = next(spare, None)

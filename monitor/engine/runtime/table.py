@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import Policy, policy_for
+from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.counters import Kind, is_counter
 from monitor.core.events import Kind as EventKind
@@ -24,7 +24,6 @@ from monitor.engine.runtime.policy import write_rule
 from monitor.engine.runtime.saving import Layout, Saved
 from monitor.engine.runtime.schedule import FOREVER, period_at
 
-_NO_POLICY = Policy()
 _DECLARED = {"counter": Kind.COUNTER, "gauge": Kind.GAUGE}
 _log = logging.getLogger(__name__)
 
@@ -61,12 +60,13 @@ class Table(ABC):
         """Finish loading an earlier `version`. Fields of the same name and shape have been copied."""
 
     def policy(self, slot: int) -> Policy:
-        rules = self.settings.rules
-        return policy_for(rules, *split_key(self.keys[slot])) if rules else _NO_POLICY
+        return self.settings.policies.of(*split_key(self.keys[slot]))
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         """Write the settings into the record, for compiled code to read."""
-        write_rule(self.record(slot)["rule"], policy, self.settings.sensitivity)
+        rule = self.record(slot)["rule"]
+        write_rule(rule, policy, self.settings.sensitivity)
+        rule["never_pages"] = bool(policy.mute) and "anomaly" in self.incidents
 
     def record(self, slot: int) -> np.void:
         return self.records[slot]
@@ -76,9 +76,8 @@ class Table(ABC):
         return self.keys[slot]
 
     def description(self, slot: int) -> Description:
-        intake, no_history = self.record(slot)["intake"], (np.empty(0, np.int64), np.empty(0))
-        counter = bool(is_counter(intake))
-        return Description(int(intake["step"]), (), counter, int(intake["received"]), *no_history)
+        intake = self.record(slot)["intake"]
+        return Description(int(intake["step"]), (), bool(is_counter(intake)), int(intake["received"]))
 
     # Slots.
 
