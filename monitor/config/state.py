@@ -16,6 +16,8 @@ class State(Section, frozen=True, kw_only=True):
     snapshot_interval: Duration = Duration(HOUR)
     shards: Annotated[int, msgspec.Meta(ge=1, le=256)] = 6
     """For the Kafka store, when its topics are first made: the most replicas that can share the work."""
+    chart_megabytes: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 256
+    """The room for past incidents and their charts. When it is full, the oldest go before their 30 days."""
 
     def __post_init__(self) -> None:
         if self.snapshot_interval < SECOND:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from monitor.core.series import split_key
 
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_SELECTOR = re.compile(r"\s*([^{}]*?)\s*(?:\{(.*)\})?\s*", re.DOTALL)
+_SELECTOR = re.compile(r"([^{}]*)(?:\{(.*)\})?", re.DOTALL)
 _TERM = re.compile(
     rf"""\s*({_QUOTED}|[^\s=!,"']+)\s*(=~|!~|!=|=)\s*({_QUOTED}|[^\s,"']*)\s*(?:,\s*|$)""", re.DOTALL
 )
@@ -20,16 +20,17 @@ class Matcher:
     """
 
     def __init__(self, text: str) -> None:
-        selector = _SELECTOR.fullmatch(text)
+        selector = _SELECTOR.fullmatch(text.strip())
         if selector is None or not text.strip() or "=" in selector[1]:
             raise ValueError(f'{text!r} is not a matcher; write it like cpu{{host="a"}}')
         self.text = text.strip()
-        self.name = selector[1]
+        self.name = selector[1].strip()
         """The part before the braces, as it was written."""
-        self._tests: list[tuple[str, re.Pattern[str], bool]] = []
-        if (name := selector[1]) not in ("", "*"):
+        self.tests: list[tuple[str, re.Pattern[str], bool]] = []
+        """Each is a label, a pattern for its value, and whether that must match or must not."""
+        if (name := self.name) not in ("", "*"):
             pattern = fnmatch.translate(name.replace("[", "[[]").replace("?", "[?]"))
-            self._tests.append(("__name__", re.compile(pattern), True))
+            self.tests.append(("__name__", re.compile(pattern), True))
         terms, position = (selector[2] or "").strip(), 0
         while position < len(terms):
             term = _TERM.match(terms, position)
@@ -40,11 +41,11 @@ class Matcher:
                 compiled = re.compile(value if "~" in operator else re.escape(value), re.DOTALL)
             except re.error as error:
                 raise ValueError(f"bad pattern {value!r} in the matcher {text!r}: {error}") from None
-            self._tests.append((label, compiled, operator[0] == "="))
+            self.tests.append((label, compiled, operator[0] == "="))
             position = term.end()
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
-        for label, pattern, wanted in self._tests:
+        for label, pattern, wanted in self.tests:
             if bool(pattern.fullmatch(name if label == "__name__" else labels.get(label, ""))) != wanted:
                 return False
         return True

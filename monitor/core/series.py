@@ -5,7 +5,7 @@ escapes whatever would otherwise be syntax.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 _IN_NAME = re.compile(r"[\\{]")
 _IN_LABEL = re.compile(r"[\\=]")
@@ -38,3 +38,13 @@ def split_key(key: str) -> tuple[str, dict[str, str]]:
     name = _NAME.match(key)
     assert name is not None  # the pattern also matches nothing
     return _plain(name[0]), {_plain(label): _plain(value) for label, value in _PAIR.findall(key, name.end())}
+
+
+def label_values(keys: Iterable[str], label: str) -> list[str]:
+    """One label of many keys, without splitting them. `__name__` is the name; a missing label is empty."""
+    name, value = r"(?:[^\\{]++|\\.)*+", r'(?:[^\\"]++|\\.)*+'
+    wanted = re.escape(_escaped(_IN_LABEL, label))
+    others = rf'(?:[{{,](?!{wanted}=)(?:[^\\=]++|\\.)*+="{value}")*+'
+    pattern = f"({name})" if label == "__name__" else f'{name}{others}[{{,]{wanted}="({value})'
+    found = [match[1] if match else "" for match in map(re.compile(pattern, re.DOTALL).match, keys)]
+    return [_plain(text) if "\\" in text else text for text in found]
