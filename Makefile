@@ -33,7 +33,7 @@ bench: $(VENV)/.dev ## Measure speed beside the peers; ARGS="--quick" or ARGS="r
 	$(BIN)/python -m benchmarks $(ARGS)
 
 system: ## Install the programs that the tests start, or name those that are missing.
-	@.ci/system-packages java mvn openssl git prometheus promtool alertmanager chromium
+	@.ci/system-packages java mvn openssl git prometheus promtool victoria-metrics alertmanager chromium
 
 constraints: ## Pin the newest versions that pyproject.toml allows.
 	$(PYTHON) -m venv --clear build/constraints

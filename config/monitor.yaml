@@ -18,6 +18,9 @@
 #   tls: {ca: /etc/monitor/ca.pem, certificate: /etc/monitor/client.pem, key: /etc/monitor/client.key}
 ##  PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
 #   sasl: {mechanism: SCRAM-SHA-512, username: monitor, password: {env: KAFKA_PASSWORD}}
+##  Or, as docs/managed-kafka.md describes, one of these:
+##    sasl: {mechanism: OAUTHBEARER, token_url: "https://id.example.com/token", client_id: monitor, client_secret: {env: CLIENT_SECRET}}
+##    sasl: {mechanism: AWS_MSK_IAM, region: eu-west-1}
 ##  An existing topic that keeps refused messages.
 #   dead_letter_topic: metrics-refused
 ##  How long a broker, or a replica, may fail to answer before it counts as gone.

@@ -1,5 +1,6 @@
 """The series that a sample of the topics would make, and what they would cost."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,12 +24,12 @@ _LONGEST_EXAMPLE = 80
 
 def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     batch = replace(sample.batch, clock=int(sample.batch.time[-1]) + DAY)  # closes every window
-    shaper = Shaper(structs.replace(settings, shape=()))
+    shaper = Shaper(structs.replace(settings, shape=(), presets=False))
     batch = shaper.process(batch)
-    for number, rule in enumerate(settings.shape, 1):
-        if not any(rule.sides(*series) for series in _series(batch)):
+    for number, rule in enumerate(settings.shaping, 1):
+        if number <= len(settings.shape) and not any(rule.sides(*series) for series in _series(batch)):
             yield Finding("note", f"shape rule {number}", "it matches no series in the sample")
-        shaper.reconfigure(structs.replace(settings, shape=(rule,)))
+        shaper.reconfigure(structs.replace(settings, shape=(rule,), presets=False))
         batch = shaper.process(batch)
     series = _series(batch)
     for number, each in enumerate(settings.rules, 1):
@@ -43,6 +44,13 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     if not sample.whole:
         text += "; there may be more, which a larger --sample would show"
     yield Finding("ok" if judged else "note", "series", text, _table(live_metrics(batch)) if judged else ())
+    applied = Counter(preset for one in series for preset in settings.policies.presets_of(*one))
+    if applied:
+        text = ", ".join(f"{preset} on {count:,} series" for preset, count in applied.most_common())
+        muted = sum(bool(policy.mute) for policy in judged)
+        limited = sum(bool(policy.limit) for policy in judged)
+        details = [f"{muted:,} series are muted: charted, but their anomalies do not page."] * bool(muted)
+        yield Finding("ok", "presets", text, details + [f"{limited:,} series have a limit."] * bool(limited))
     yield from _losses(settings, shaper, batch)
 
     eligible = sum(policy.export is not False for policy in judged)

@@ -1,15 +1,17 @@
 """Which rules apply to a series: those of the presets, and over them the user's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 import msgspec
 import yaml
 
+from monitor.config.groups import Selection
 from monitor.config.rules import Policy, Rule, combined
-from monitor.config.types import read_value
-from monitor.core.matcher import Matcher
+from monitor.config.shape import ShapeRule
+from monitor.config.types import Section, read_value
+from monitor.core.matcher import Except, Matcher
 from monitor.core.memo import Memo
 
 _FILES = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
@@ -27,10 +29,29 @@ def chosen_presets(setting: bool | Sequence[str]) -> list[str]:
     return [name for name in _FILES if name in setting]
 
 
+class Preset(Section, frozen=True, kw_only=True):
+    rules: tuple[Rule, ...] = ()
+    shape: tuple[ShapeRule, ...] = ()
+
+
 @cache
-def preset_rules(preset: str) -> tuple[Rule, ...]:
-    written = yaml.load(_FILES[preset].read_bytes(), yaml.CSafeLoader)["rules"]
-    return msgspec.convert(written, tuple[Rule, ...], dec_hook=read_value, strict=False)
+def read_preset(name: str) -> Preset:
+    written = yaml.load(_FILES[name].read_bytes(), yaml.CSafeLoader)
+    return msgspec.convert(written, Preset, dec_hook=read_value, strict=False)
+
+
+def preset_shaping(
+    presets: Sequence[str], shape: Sequence[ShapeRule], rules: Sequence[Rule], joint: Sequence[Selection]
+) -> Iterator[ShapeRule]:
+    """The presets' shaping rules. They spare the series that the user's own settings need apart."""
+    for rule in (rule for preset in presets for rule in read_preset(preset).shape):
+        dropped = set(rule.drop_labels or ())
+        spared = [selection.match for selection in joint]
+        spared += [own.match for own in rules if own.categories or own.match.labels & dropped]
+        for own in shape:
+            if dropped.intersection(own.by or own.keep_labels or ()):
+                spared.append(Matcher(own.name or own.match.name or "*"))
+        yield msgspec.structs.replace(rule, match=Except(rule.match, spared))
 
 
 class Policies:
@@ -43,7 +64,7 @@ class Policies:
         self._by_start: dict[str, list[tuple[int, Matcher]]] = {}
         """Matchers and their rules' numbers, by what their name has before any wildcard."""
         for preset in presets:
-            for rule in preset_rules(preset):
+            for rule in read_preset(preset).rules:
                 self._add(rule, rule.match.alternatives, preset)
         for rule in rules:  # whoever says how a metric should page, by its full name, wants it to page
             if any(getattr(rule, setting) is not None for setting in _ABOUT_PAGING):

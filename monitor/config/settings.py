@@ -10,7 +10,7 @@ from monitor.config.formats import FormatSetting
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
-from monitor.config.policies import Policies, chosen_presets
+from monitor.config.policies import Policies, chosen_presets, preset_shaping
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule
@@ -61,6 +61,12 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     def policies(self) -> Policies:
         """Tells how a series is judged, from the presets and the rules."""
         return Policies(chosen_presets(self.presets), self.rules)
+
+    @property
+    def shaping(self) -> tuple[ShapeRule, ...]:
+        """The user's shaping rules, and after them those of the presets."""
+        joint = (*self.groups, *self.fleets)
+        return (*self.shape, *preset_shaping(chosen_presets(self.presets), self.shape, self.rules, joint))
 
     def format_of(self, topic: str) -> FormatSetting:
         return self.topic_formats.get(topic, self.format)

@@ -54,6 +54,20 @@ class Matcher:
     def alternatives(self) -> Sequence["Matcher"]:
         return [self]
 
+    @property
+    def labels(self) -> set[str]:
+        """The labels that it tests."""
+        return {label for each in self.alternatives for label, _, _ in each._tests} - {"__name__"}
+
+    @property
+    def needed_labels(self) -> set[str]:
+        """Labels that every series that matches has."""
+        needs = (
+            {label for label, pattern, wanted in each._tests if bool(pattern.fullmatch("")) != wanted}
+            for each in self.alternatives
+        )
+        return set.intersection(*needs) - {"__name__"}
+
     def matches_key(self, key: str) -> bool:
         return self.matches(*split_key(key))
 
@@ -85,6 +99,21 @@ class AnyOf(Matcher):
     @property
     def alternatives(self) -> Sequence[Matcher]:
         return self._matchers
+
+
+class Except(Matcher):
+    """What one matcher selects and none of some others does."""
+
+    def __init__(self, matcher: Matcher, others: Sequence[Matcher]) -> None:
+        self._matcher, self._others = matcher, others
+        self.name, self.text = "", " unless ".join(map(str, [matcher, *others]))
+
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        return self._matcher.matches(name, labels) and not any(m.matches(name, labels) for m in self._others)
+
+    @property
+    def alternatives(self) -> Sequence[Matcher]:
+        return self._matcher.alternatives
 
 
 def _unquoted(text: str) -> str:

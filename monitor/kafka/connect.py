@@ -13,6 +13,7 @@ from kafka.net.compat import KafkaNetClient
 from monitor.config.kafka import Kafka, Tls
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
+from monitor.kafka.tokens import NoToken, token_provider
 
 Client = TypeVar("Client")
 
@@ -36,7 +37,10 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
     }
     if kafka.tls:
         options["ssl_context"] = _tls_context(kafka.tls if isinstance(kafka.tls, Tls) else Tls())
-    if kafka.sasl:
+    if kafka.sasl and kafka.sasl.password is None:
+        options["sasl_mechanism"] = "OAUTHBEARER"
+        options["sasl_oauth_token_provider"] = token_provider(kafka.sasl, kafka.timeout)
+    elif kafka.sasl and kafka.sasl.password:
         options["sasl_mechanism"] = kafka.sasl.mechanism
         options["sasl_plain_username"] = kafka.sasl.username
         options["sasl_plain_password"] = kafka.sasl.password.reveal()
@@ -55,6 +59,11 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
     if client is not KafkaAdminClient:
         options = {"metrics_enabled": False, "allow_auto_create_topics": False} | options
     _knock(kafka)
+    if tokens := options.get("sasl_oauth_token_provider"):
+        try:
+            tokens.token()
+        except NoToken as error:
+            raise Unreachable(error.args[0]) from None
     # The client reports every failure to connect as a time-out, and only logs the cause.
     causes, logger = _Causes(), logging.getLogger("kafka.net")
     logger.addHandler(causes)

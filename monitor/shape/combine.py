@@ -52,6 +52,9 @@ class Combine:
         kinds = [Kind.COUNTER, Kind.NAMED_COUNTER] if rule.name else [Kind.COUNTER]
         self._declared_kinds = [] if operation in (windows.COUNT, windows.RATIO) else kinds
         self._sides: Memo[str, int] = Memo(lambda key: rule.sides(*split_key(key)), MEMO_BYTES)
+        plain = (label for label in rule.match.needed_labels if "=" not in label and "\\" not in label)
+        self._needed = max(plain, key=len, default="")
+        """Text that each key that matches holds. It makes a rule that matches nothing nearly free."""
         self._now = self._end = NEVER
         # Members and outputs are numbered in the order of their first points, which fixes the order of sums.
         self._member_slots: dict[str, int] = {}
@@ -61,6 +64,9 @@ class Combine:
         self._pools = np.zeros((0, SIDES), POOL)
 
     def process(self, batch: Batch) -> Batch:
+        if self._needed and not self._member_slots and self._needed not in "".join(batch.keys):
+            self._now = max(self._now, batch.clock, int(batch.time.max(initial=NEVER)))
+            return batch
         matched = np.array([self._sides[key] for key in batch.keys], np.bool_)[batch.index]
         now = np.maximum.accumulate(np.maximum(batch.time, self._now))
         rows = np.flatnonzero(matched)

@@ -40,7 +40,7 @@ class Shaper:
         """Adopt new rules. Those that have not changed keep their open windows."""
         states = self._states()
         self._steps = {_HISTOGRAMS: Histograms(settings.limits.shaped_series, self.refused)}
-        for rule in settings.shape:
+        for rule in settings.shaping:
             identity = _identity(rule)
             while identity in self._steps:
                 identity += "+"

@@ -49,7 +49,8 @@ class Kafka(Server):
     """`address` is the plain listener; `properties` are laid over the broker's configuration.
 
     With `secure`, `addresses` also has the protocols SSL (which demands a client certificate),
-    SASL_PLAINTEXT and SASL_SSL (PLAIN and both SCRAMs, as USER with PASSWORD). The PEM files
+    SASL_PLAINTEXT and SASL_SSL (PLAIN and both SCRAMs, as USER with PASSWORD; OAUTHBEARER, with
+    unsigned tokens). The PEM files
     `certificate` and `key` serve as authority, server identity and client identity.
     """
 
@@ -131,12 +132,16 @@ class Kafka(Server):
         package = "org.apache.kafka.common.security"
         logins = {"PLAIN": f'{package}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'}
         logins |= dict.fromkeys(_SCRAM, f"{package}.scram.ScramLoginModule required;")
+        logins["OAUTHBEARER"] = (
+            f'{package}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+        )
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.certificate,
             "ssl.client.auth": "required",
+            "connections.max.reauth.ms": 3_600_000,  # or a session would outlive its token
             "sasl.enabled.mechanisms": ",".join(logins),
         } | {
             f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config": login

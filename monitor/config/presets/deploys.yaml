@@ -30,3 +30,27 @@ rules:
       - k8s.replicaset.uid
       - k8s.node.name
       - host.name
+
+# Some OpenTelemetry SDKs make up a random service.instance.id at each start, so that a program's series
+# would never live long enough to learn a week. These rules combine them over the labels that change.
+shape:
+  - match:   # in a container, whose host name changes too
+      - '{service.instance.id=~"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[-0-9a-f]{17}", k8s.pod.name!=""}'
+      - '{service.instance.id=~"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[-0-9a-f]{17}", container.id!=""}'
+    drop_labels:
+      - service.instance.id
+      - service.version
+      - process.pid
+      - process.parent_pid
+      - container.id
+      - container.image.tag
+      - host.name
+      - k8s.node.name
+      - k8s.pod.ip
+      - k8s.pod.name
+      - k8s.pod.start_time
+      - k8s.pod.uid
+      - k8s.replicaset.name
+      - k8s.replicaset.uid
+  - match: '{service.instance.id=~"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[-0-9a-f]{17}"}'
+    drop_labels: [service.instance.id, service.version, process.pid, process.parent_pid]
