@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from monitor.core.events import Event
+from monitor.core.sightings import Sightings
 
+Logged = Event | Sightings
+"""A record of the event log."""
 START = -1
 """The offset before the log's first event."""
 
@@ -12,7 +15,7 @@ START = -1
 class Ledger(Protocol):
     """Called from several threads. A method may block or raise; the notifier tries again later."""
 
-    def events_after(self, offset: int, limit: int) -> list[tuple[int, Event]]:
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
         """Up to `limit` events with their offsets, oldest first. Empty only at the end of the log.
 
         Offsets rise, may have gaps, and are never used again, even after the log is trimmed.
@@ -24,8 +27,5 @@ class Ledger(Protocol):
         ...
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
-        """Write blobs, deleting those given as None, and return once they are durable.
-
-        The call need not be atomic, but a crash may keep only a leading part of the changes.
-        """
+        """Write blobs, deleting those given as None, all or nothing. Returns once they are durable."""
         ...

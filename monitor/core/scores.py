@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.events import Event
+from monitor.core.sightings import Sighting
 
 
 class State(IntEnum):
@@ -86,6 +87,7 @@ class Result:
     """Keys that an `ignore` rule has turned away for the first time."""
     failed: list[str] = field(default_factory=list)
     """Units that the engine raised an error for. Each is dropped, and learned afresh."""
+    sightings: list[Sighting] = field(default_factory=list)
 
     def extend(self, other: "Result") -> None:
         if not len(self.rows) and len(other.rows):
@@ -102,6 +104,7 @@ class Result:
         self.refits += other.refits
         self.ignored += other.ignored
         self.failed += other.failed
+        self.sightings += other.sightings
 
 
 _no_times, _no_values = partial(np.empty, 0, np.int64), partial(np.empty, 0, np.float64)

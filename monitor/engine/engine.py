@@ -6,6 +6,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
+from monitor.core.sightings import Sighting, sightings_in
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
@@ -33,6 +34,7 @@ class Engine:
         result = Result()
         for pool in self._pools.values():
             result.extend(pool.process(batch))
+        result.sightings += sightings_in(result.keys, result.rows)
         return _in_order(result)
 
     def units_of(self, key: str) -> list[str]:
@@ -71,6 +73,11 @@ class Engine:
     def open_incidents(self) -> set[str]:
         """The ids of the incidents that are firing."""
         return {incident for pool in self._pools.values() for incident in pool.open_incidents()}
+
+    def live_series(self) -> list[Sighting]:
+        """A sighting of each series that reports, for state that was learned without them."""
+        pool = self._pools.get("series")
+        return pool.live_series() if isinstance(pool, SeriesPool) else []
 
     def describe(self, key: str) -> Description | None:
         return next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from monitor.core.events import Event
-from monitor.core.ledger import Ledger
+from monitor.core.ledger import Ledger, Logged
 from monitor.store.records import Entry, Progress, Snapshot
 
 
@@ -32,7 +32,7 @@ class Shard(Protocol):
     def commit(
         self,
         progress: Progress,
-        events: Sequence[Event] = (),
+        events: Sequence[Logged] = (),
         snapshots: Sequence[Snapshot] = (),
         forget: Collection[str] = (),
     ) -> None:

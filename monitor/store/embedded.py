@@ -6,7 +6,7 @@ from pathlib import Path
 
 from monitor.core.clock import wall_clock
 from monitor.core.events import Event
-from monitor.core.ledger import START
+from monitor.core.ledger import START, Logged
 from monitor.store.contract import KEPT_EVENTS, Journal, Shard
 from monitor.store.database import Database
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
@@ -26,6 +26,8 @@ class EmbeddedStore:
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
         self._db = Database(directory, persevere)
         self.identity = self._db.identity
+        self._sightings: list[int] = []
+        """Their positions in the event log. They go first, so that they do not push its history out."""
 
     @property
     def trouble(self) -> str | None:
@@ -48,7 +50,8 @@ class EmbeddedStore:
 
     def history(self) -> list[Event]:
         rows = self._db.query("SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET ?", KEPT_EVENTS)
-        return [event for _, event in self.events_after(rows[0][0] if rows else START, KEPT_EVENTS)]
+        records = self.events_after(rows[0][0] if rows else START, KEPT_EVENTS)
+        return [record for _, record in records if isinstance(record, Event)]
 
     def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
         self._answer = answer
@@ -86,16 +89,18 @@ class EmbeddedStore:
     def commit(
         self,
         progress: Progress,
-        events: Sequence[Event] = (),
+        events: Sequence[Logged] = (),
         snapshots: Sequence[Snapshot] = (),
         forget: Collection[str] = (),
         notes: Mapping[str, bytes] = {},
     ) -> None:
         rows = [(s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in snapshots]
-        incidents = {e.id: seal(e, e.id) if e.status == "firing" else None for e in events}
+        alerts = [event for event in events if isinstance(event, Event)]
+        incidents = {e.id: seal(e, e.id) if e.status == "firing" else None for e in alerts}
 
         def write(db: sqlite3.Connection) -> None:
-            _append(db, "events", events)
+            positions = enumerate(events, _append(db, "events", events))
+            self._sightings += [position for position, record in positions if not isinstance(record, Event)]
             _put(db, "incidents", incidents)
             _in_bulk(db, "DELETE FROM snapshots WHERE unit IN ({})", [(unit,) for unit in forget])
             _in_bulk(db, "REPLACE INTO snapshots VALUES {}", rows)
@@ -127,13 +132,16 @@ class EmbeddedStore:
         return [self.progress()]
 
     def trim_events(self, through: int) -> None:
+        read = [(position,) for position in self._sightings if position <= through]
+        self._db.run(lambda db: _in_bulk(db, "DELETE FROM events WHERE position IN ({})", read))
+        del self._sightings[: len(read)]
         kept = f"SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET {KEPT_EVENTS}"
         self._db.query(f"DELETE FROM events WHERE position <= min(?, ({kept}))", through)
 
     # The ledger
 
-    def events_after(self, offset: int, limit: int) -> list[tuple[int, Event]]:
-        return self._log("events", Event, offset, limit)
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
+        return self._log("events", Logged, offset, limit)  # type: ignore[arg-type]
 
     def blobs(self) -> dict[str, bytes]:
         return self._named("blobs", bytes)
@@ -161,12 +169,14 @@ class EmbeddedStore:
         return found
 
 
-def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> None:
+def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> int:
     """Positions keep up with the wall clock, so none is used again even if damage takes the last rows."""
+    first = 0
     if records:
         (last,) = db.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = ?", (table,)).fetchone()
         first = max(wall_clock() * _POSITIONS_A_MILLISECOND, last + 1 if isinstance(last, int) else 0)
         _in_bulk(db, f"INSERT INTO {table} VALUES {{}}", list(enumerate(map(seal, records), first)))
+    return first
 
 
 def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]) -> None:

@@ -116,7 +116,11 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
             check_format(body[0], "the state")
             return msgspec.msgpack.decode(zstandard.decompress(body[2:]) if body[1] else body[2:], type=kind)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
-    log.error("the stored record %s is damaged; %s", name or f"of an {kind.__name__.lower()}", loss)
+    log.error(
+        "the stored record %s is damaged; %s",
+        name or f"of an {getattr(kind, '__name__', 'event').lower()}",
+        loss,
+    )
     return None
 
 

@@ -15,6 +15,7 @@ from monitor.core.counters import Kind, first_kind
 from monitor.core.events import Resolution
 from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
+from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
 from monitor.engine.runtime.intake import Fate
 from monitor.engine.runtime.lifecycle import Need, hear
 from monitor.engine.runtime.saving import Saved, opened
@@ -123,6 +124,7 @@ class SinglePool(Table):
             record = self.records[slot]
             now = max(min(self._clock, int(record["due"])), int(record["intake"]["last_time"]))
             self.resolve(slot, now, resolution, result)
+            result.sightings += [(now, LEFT, key, float(resolution == "new_normal"))] * self.has_rows
         self.free(slot)
         return result
 
@@ -138,6 +140,11 @@ class SinglePool(Table):
 
     def describe(self, key: str) -> Description | None:
         return self.description(self.slot_of[key]) if key in self.slot_of else None
+
+    def live_series(self) -> list[Sighting]:
+        slots, intake = np.flatnonzero(self.records["live"]), self.records["intake"]
+        times = zip(intake["last_time"][slots].tolist(), intake["first_time"][slots].tolist(), strict=True)
+        return [(last, JOINED, self.keys[s], first) for s, (last, first) in zip(slots, times, strict=True)]
 
     def fall_silent(self, slot: int, at: int, result: Result) -> None:
         """Retire the series, with an alert if a rule asks for one or an incident is open."""
@@ -155,6 +162,7 @@ class SinglePool(Table):
             self.fire(slot, "no_data", at, result, summary=f"No data: {key} has sent nothing for {waited}.")
         super().fall_silent(slot, at, result)
         result.retired.append(key)
+        result.sightings.append((at, STOPPED, key, int(record["intake"]["last_time"])))
 
     def forget(self, slot: int, at: int, result: Result) -> None:
         result.extend(self.drop(self._unit(self.keys[slot]), "data_stopped"))
@@ -186,6 +194,11 @@ class SinglePool(Table):
                 fates[lost], position = Fate.INTERNAL_ERROR, position + len(lost)
                 note_failure(self._unit(batch.keys[series]), result)
                 result.extend(self.drop(result.failed[-1], "new_normal"))
+        if newcomers:  # at the first point that was not refused
+            taken = order[np.isin(slots[batch.index[order]], newcomers) & (fates[order] <= Fate.UNRATED)]
+            firsts = taken[np.diff(batch.index[taken], prepend=-1) != 0]
+            starts = zip(batch.index[firsts].tolist(), batch.time[firsts].tolist(), strict=True)
+            result.sightings += [(time, JOINED, batch.keys[series], time) for series, time in starts]
         for slot in newcomers:
             if self.keys[slot] and not self.records[slot]["intake"]["received"]:  # it would never fall silent
                 self.free(slot)
@@ -206,11 +219,14 @@ class SinglePool(Table):
                 self.fall_silent(slot, int(record["due"]), result)
             case Need.SILENCE:  # for so long that it would have been forgotten
                 self.resolve(slot, int(record["due"]), "data_stopped", result)
+                key = self.keys[slot]
+                result.sightings += [(int(record["due"]), LEFT, key, 0), (time, JOINED, key, time)]
                 declared = record["intake"]["kind"] == Kind.COUNTER
                 self._start(slot, first_kind(split_key(self.keys[slot])[0], declared))
             case Need.WAKING:
                 record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
                 self.resolve(slot, time, "recovered", result)
+                result.sightings.append((time, JOINED, self.keys[slot], int(record["intake"]["first_time"])))
             case Need.SCHEDULE if not self.declare_kind(slot, policy := self.policy(slot)):
                 self.follow_schedule(slot, policy, time)
             case Need.SCHEDULE | Need.NEW_KIND:
@@ -245,7 +261,7 @@ class SinglePool(Table):
             idle = next(spare, None)
             if idle is None:
                 return _NO_ROOM
-            result.extend(self.drop(self._unit(self.keys[idle]), None))
+            result.extend(self.drop(self._unit(self.keys[idle]), "data_stopped"))
         slot = self.add(key)
         self._start(slot, first_kind(split_key(key)[0], counter))
         return slot
