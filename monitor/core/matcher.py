@@ -57,13 +57,13 @@ class Matcher:
     @property
     def labels(self) -> set[str]:
         """The labels that it tests."""
-        return {label for each in self.alternatives for label, _, _ in each._tests} - {"__name__"}
+        return {label for each in self.alternatives for label, _, _ in each.tests} - {"__name__"}
 
     @property
     def needed_labels(self) -> set[str]:
         """Labels that every series that matches has."""
         needs = (
-            {label for label, pattern, wanted in each._tests if bool(pattern.fullmatch("")) != wanted}
+            {label for label, pattern, wanted in each.tests if bool(pattern.fullmatch("")) != wanted}
             for each in self.alternatives
         )
         return set.intersection(*needs) - {"__name__"}
