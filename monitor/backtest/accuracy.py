@@ -79,6 +79,13 @@ def judge(time: NDArray[np.int64], label: NDArray[np.int8], paged_at: NDArray[np
     return tally
 
 
+def incident_spans(time: NDArray[np.int64], label: NDArray[np.int8]) -> NDArray[np.int64]:
+    """For each labelled incident: the first time at which a page hits it, its middle, and the last."""
+    first, last = _runs(label, JOIN_ROWS).T
+    rows = np.column_stack([first - EARLY_ROWS, (first + last) // 2, last + LATE_ROWS])
+    return time[rows.clip(0, len(time) - 1)]
+
+
 def _first_judged_row(label: NDArray[np.int8]) -> int:
     warm_up = min(int(WARM_UP_SHARE * len(label)), WARM_UP_ROWS)
     return max(warm_up, int(np.argmax(label >= 0)))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -9,6 +10,7 @@ import msgspec
 import numpy as np
 
 from monitor.backtest.accuracy import Tally, judge
+from monitor.backtest.operators import LabelOperator
 from monitor.backtest.progress import progress_bar
 from monitor.backtest.replay import Replay
 from monitor.backtest.run import Source, readable
@@ -17,6 +19,7 @@ from monitor.backtest.text import columns, counted, minute, rough_duration
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, from_datetime
 from monitor.core.errors import MonitorError
+from monitor.core.series import series_key
 from monitor.files.recording import Recording, Timeline
 
 SWEEP = (0.5, 0.7, 1.0, 1.4, 2.0)
@@ -28,14 +31,14 @@ _SHOWN = 10
 class Trial:
     """All recordings under one configuration."""
 
-    def __init__(self, settings: Settings, joint: bool = False) -> None:
+    def __init__(self, settings: Settings, joint: bool = False, feedback: bool = False) -> None:
         self.sensitivity = settings.sensitivity
         self.summary = Summary()
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         """By series, or by file where several series share the labels."""
         self.unjudged = 0
         """Pages on series that have no labels."""
-        self._joint = joint
+        self._joint, self._feedback = joint, feedback
         self._replay = Replay(settings, joint)
 
     @property
@@ -46,20 +49,22 @@ class Trial:
         """Replay and judge a recording. Yields the number of points in each batch as it is done."""
         paged: dict[str, list[int]] = defaultdict(list)
         self.summary.add_recording(recording)
-        for count, result in self._replay.play(recording):
+        self._replay.set_apart(recording)
+        timelines = recording.timelines
+        if self._joint and timelines:
+            timelines = [_merged(timelines, series_key(recording.stem))]
+        operator = LabelOperator(timelines) if self._feedback else None
+        for count, result in self._replay.play(recording, operator):
             self.summary.add(result)
             for event in result.events:
                 if event.status == "firing" and event.kind == "anomaly":
                     paged[event.series].append(from_datetime(event.at))
             yield count
 
-        timelines = recording.timelines
-        if self._joint and timelines:
-            timelines = [_merged(timelines)]
         for timeline in timelines:
             keys = list(paged) if len(timelines) == 1 else timeline.keys
             times = np.array([time for key in keys for time in paged.pop(key, ())], np.int64)
-            name = timeline.keys[0] if len(timeline.keys) == 1 else recording.source
+            name = timeline.keys[0] if len(timeline.keys) == 1 and not self._joint else recording.source
             self.tallies[name] += judge(timeline.time, timeline.label, times)
         self.unjudged += sum(map(len, paged.values()))
 
@@ -85,21 +90,21 @@ class Trial:
         }
 
 
-def _merged(timelines: list[Timeline]) -> Timeline:
+def _merged(timelines: list[Timeline], key: str) -> Timeline:
     """One label for each instant: an incident if any series has one."""
     if len(timelines) == 1:
-        return timelines[0]
+        return replace(timelines[0], keys=[key])
     time, row = np.unique(np.concatenate([timeline.time for timeline in timelines]), return_inverse=True)
     label = np.full(len(time), -1, np.int8)
     np.maximum.at(label, row, np.concatenate([timeline.label for timeline in timelines]))
-    return Timeline([], time, label)
+    return Timeline([key], time, label)
 
 
 def evaluate(
-    settings: Sequence[Settings], sources: Sequence[Source], joint: bool = False
+    settings: Sequence[Settings], sources: Sequence[Source], joint: bool = False, feedback: bool = False
 ) -> tuple[list[Trial], list[MonitorError]]:
     """One trial for each of the settings. Each source is read once."""
-    trials = [Trial(one, joint) for one in settings]
+    trials = [Trial(one, joint, feedback) for one in settings]
     faults: list[MonitorError] = []
     with progress_bar(len(sources)) as bar:
         for recording in readable(sources, bar, faults):

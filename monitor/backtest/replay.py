@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.backtest.operators import Operator
 from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
+from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.files.recording import Recording
 from monitor.pipeline import Pipeline
 
@@ -32,9 +34,9 @@ class Replay:
         self._batch_points = batch_points
         self._played: dict[str, int] = {}
 
-    def play(self, recording: Recording) -> Iterator[tuple[int, Result]]:
+    def play(self, recording: Recording, operator: Operator | None = None) -> Iterator[tuple[int, Result]]:
         """The result of each batch, with the number of points that went into it."""
-        self._set_apart(recording)
+        self.set_apart(recording)
         keys = self._keys(recording)
         joint = recording.stem if self._joint else None
         pipeline = Pipeline(self.settings, joint=joint, warn=recording.notes.append)
@@ -48,17 +50,20 @@ class Replay:
 
         alarm = LimitAlarm(self.settings)
         for batch in recording.batches(self._batch_points, self._cuts(recording, len(keys))):
-            result = pipeline.process(batch)
-            if not self.settings.shape:  # shaped points come as their windows close, and keep that order
-                _sort_by_time(result)
-            if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
-                result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
-            yield len(batch), result
+            parts = operator.play(pipeline, batch) if operator else [(len(batch), pipeline.process(batch))]
+            for count, result in parts:
+                if not self.settings.shape:  # shaped points come as their windows close, and keep that order
+                    _sort_by_time(result)
+                if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
+                    result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
+                yield count, result
+        if operator:
+            operator.finish(engine.tutor)
 
         clock = int(recording.points.time[-1])
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
-        units = {unit: engine.dump(unit) for unit in engine.units()}
+        units = {unit: engine.dump(unit) for unit in [GUIDANCE] * bool(engine.guidance) + engine.units()}
         self.streams.append(Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump()))
 
     def _keys(self, recording: Recording) -> set[str]:
@@ -83,7 +88,7 @@ class Replay:
         fits = series + len(self.engine.units()) <= self.settings.limits.series
         return np.empty(0, np.int64) if fits else arrival_cuts(recording.points)
 
-    def _set_apart(self, recording: Recording) -> None:
+    def set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""
         start = int(recording.points.time[0])
         if all(self._played.get(key, start) <= start for key in self._keys(recording)):

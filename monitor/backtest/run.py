@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import AlertsFile, ScoresFile
 from monitor.backtest.progress import Bar, progress_bar
 from monitor.backtest.replay import Replay
@@ -58,7 +59,7 @@ def readable(sources: Sequence[Source], bar: Bar, faults: list[MonitorError]) ->
 
 
 def run_replay(
-    replay: Replay, sources: Sequence[Source], outputs: Outputs, title: str
+    replay: Replay, sources: Sequence[Source], outputs: Outputs, title: str, script: Script | None = None
 ) -> tuple[Summary, list[MonitorError]]:
     summary = Summary()
     faults: list[MonitorError] = []
@@ -70,7 +71,7 @@ def run_replay(
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
         if first := next(recordings, None):
             try:
-                _play(replay, chain([first], recordings), outputs, title, summary, bar)
+                _play(replay, chain([first], recordings), outputs, title, summary, bar, script)
             except BrokenPipeError:
                 raise  # the reader has seen enough, as `head` does
             except OSError as error:
@@ -88,6 +89,7 @@ def _play(
     title: str,
     summary: Summary,
     bar: Bar,
+    script: Script | None,
 ) -> None:
     with ExitStack() as files:
         sinks: list[Summary | ScoresFile | AlertsFile] = [summary]
@@ -103,7 +105,7 @@ def _play(
 
         for recording in recordings:
             summary.add_recording(recording)
-            for count, result in replay.play(recording):
+            for count, result in replay.play(recording, ScriptedOperator(script) if script else None):
                 for sink in sinks:
                     sink.add(result)
                 if report:
@@ -112,6 +114,8 @@ def _play(
             if report:
                 report.describe(replay.engine.describe, replay.stream_name)
 
+        for note in script.notes() if script else ():
+            bar.say(note)
         if report:
             page = io.StringIO()
             report.write(page)

@@ -8,6 +8,7 @@ import msgspec
 
 from monitor.core.clock import NEVER
 from monitor.core.events import Event
+from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.store.saved import SavedState
 
 _STREAMS = "streams"
@@ -39,15 +40,21 @@ class SavedStreams:
         if not (note or units):
             return []
         streams = msgspec.msgpack.decode(note, type=list[Stream]) if note else [Stream()]
+        shared = {GUIDANCE: units.pop(GUIDANCE)} if GUIDANCE in units else {}
         for stream in streams[:-1]:
-            stream.units = {unit: units.pop(unit) for unit in stream.units if unit in units}
-        streams[-1].units, streams[-1].shaper = units, self._saved.note(_SHAPER)  # with what a daemon added
+            stream.units = shared | {unit: units.pop(unit) for unit in stream.units if unit in units}
+        streams[-1].units = shared | units  # with what a daemon added
+        streams[-1].shaper = self._saved.note(_SHAPER)
         return streams
 
     def save(self, streams: list[Stream], events: Iterable[Event]) -> None:
         units: dict[str, bytes | None] = dict.fromkeys(self._known)
+        guidance = Guidance()
         for stream in streams:
             units |= stream.units
+            if GUIDANCE in stream.units:
+                guidance.load(stream.units[GUIDANCE])
+                units[GUIDANCE] = guidance.dump()
         outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
         notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}
         self._saved.save(units, notes, (event for event in events if event.kind != "pipeline"))

@@ -18,6 +18,7 @@ _SHOWN = 20
 class Summary:
     points: int = 0
     learning: int = 0
+    held: int = 0
     series: set[str] = field(default_factory=set)
     refused: Counter[str] = field(default_factory=Counter)
     pages: dict[str, Event] = field(default_factory=dict)
@@ -27,6 +28,7 @@ class Summary:
     def add(self, result: Result) -> None:
         self.points += len(result.rows)
         self.learning += int(np.count_nonzero(result.rows["state"] == State.LEARNING))
+        self.held += int(np.count_nonzero(result.rows["state"] == State.FEEDBACK))
         self.series.update(result.keys[i] for i in np.flatnonzero(np.bincount(result.rows["series"])))
         self.refused += result.refused
         for event in result.events:
@@ -51,6 +53,8 @@ class Summary:
 
     def lines(self) -> list[str]:
         lines = [*self.input_lines(), self._pages_line()]
+        if self.held:
+            lines.append(f"Verdicts held back {counted(self.held, 'unusual point')}.")
         if self.pages:
             lines += ["", *self._incident_lines()]
         if len(self.pages) > _SHOWN and len(self.series) > 1:

@@ -19,11 +19,13 @@ from monitor.cli import history, options
     help="1 by default; higher pages more. Repeat it to compare several.",
 )
 @click.option("--sweep", is_flag=True, help="Compare five sensitivities, from half to double.")
+@click.option("--feedback", is_flag=True, help="Give the labels as verdicts, each after its incident.")
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sensitivity.")
 @options.config
 def evaluate(
     sensitivities: tuple[float, ...],
     sweep: bool,
+    feedback: bool,
     as_json: bool,
     joint: bool,
     config: Path | None,
@@ -42,7 +44,7 @@ def evaluate(
     if sweep:
         ladder = {round(one.sensitivity * factor, 6) for one in given for factor in work.SWEEP}
         trials = [load_settings(config, {"sensitivity": x}) for x in sorted(ladder)]
-    done, faults = work.evaluate(trials, history.sources(given[0], **source), joint)
+    done, faults = work.evaluate(trials, history.sources(given[0], **source), joint, feedback)
     if done[0].summary.spans:
         history.show(work.json_lines(done) if as_json else work.report_lines(done, given[0].sensitivity))
     history.fail_on(faults)

@@ -7,6 +7,7 @@ import click
 
 from monitor.cli import history, options
 
+_INPUT = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
@@ -21,6 +22,8 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     metavar="DIR",
     help="Resume from the models saved here, and save them at the end.",
 )
+@click.option("--feedback", type=_INPUT, metavar="FILE", help="Verdicts to give, as lines of JSON.")
+@click.option("--changes", type=_INPUT, metavar="FILE", help="Changes to mark, as lines of JSON.")
 @options.sensitivity
 @options.config
 def replay(
@@ -28,6 +31,8 @@ def replay(
     alerts: Path | None,
     report: Path | None,
     state: Path | None,
+    feedback: Path | None,
+    changes: Path | None,
     joint: bool,
     sensitivity: float | None,
     config: Path | None,
@@ -39,13 +44,15 @@ def replay(
     """
     from monitor.backtest.replay import Replay
     from monitor.backtest.run import STANDARD_OUTPUT, Outputs, run_replay
+    from monitor.backtest.scripts import read_script
     from monitor.config.load import load_settings
 
     settings = load_settings(config, {"sensitivity": sensitivity})
     outputs = Outputs(scores, alerts, report, state)
-    outputs.check_apart_from(source["files"])
+    outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
+    script = read_script(feedback, changes) if feedback or changes else None
     summary, faults = run_replay(
-        Replay(settings, joint), history.sources(settings, **source), outputs, history.title(source)
+        Replay(settings, joint), history.sources(settings, **source), outputs, history.title(source), script
     )
     if summary.spans:
         history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.files)

@@ -51,3 +51,12 @@ def format_duration(duration: int) -> str:
         if count:
             terms.append(f"{count}{unit}")
     return "".join(terms) or "0s"
+
+
+def in_words(duration: float) -> str:
+    """Rounded to one unit: `4 minutes`, `7 hours`."""
+    size, unit = (DAY, "day") if duration >= 2 * DAY else (HOUR, "hour")
+    if duration < 90 * MINUTE:
+        size, unit = MINUTE, "minute"
+    count = max(round(duration / size), 1)
+    return f"{count} {unit}{'s' * (count > 1)}"

@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 import msgspec
 
+from monitor.core.feedback import ChangeMarker, Verdict
+
 
 class Relearn(msgspec.Struct, frozen=True, tag="relearn"):
     """Forget the matching units."""
@@ -11,4 +13,18 @@ class Relearn(msgspec.Struct, frozen=True, tag="relearn"):
     matcher: str
 
 
-Command: TypeAlias = Relearn
+class Judge(msgspec.Struct, frozen=True, tag="judge"):
+    verdict: Verdict
+
+
+class Mark(msgspec.Struct, frozen=True, tag="mark"):
+    change: ChangeMarker
+
+
+class Withdraw(msgspec.Struct, frozen=True, tag="withdraw"):
+    """Undo a verdict or a change marker."""
+
+    id: str
+
+
+Command: TypeAlias = Relearn | Judge | Mark | Withdraw

@@ -43,6 +43,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     runbook: str | None = None
     peak_score: float | None = None
     """The incident's highest score so far."""
+    peak_deviation: float | None = None
+    """The value less the expected one, at its furthest so far."""
     problem: str | None = None
     """An id shared by the alerts of one cause."""
     reaches_at: datetime | None = None

@@ -1,12 +1,18 @@
 """What operators tell the monitor: verdicts on what it did, and changes that they made."""
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from monitor.core.events import Event
+from monitor.core.matcher import Matcher
+
 Judgement = Literal["wrong", "useful", "missed"]
+Note = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
 
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,13 +25,55 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     at: datetime
     """A time in the incident."""
     given_at: datetime
-    """The event time from which it applies."""
+    """The event time at which it was given."""
     comment: str = ""
     incident: str | None = None
     """The id of the alert that was judged. The fields below describe that alert."""
     direction: Literal["up", "down"] | None = None
     peak_score: float | None = None
+    peak_deviation: float | None = None
     lasted_seconds: float | None = None
+    """None while the alert is firing."""
+
+    @classmethod
+    def on(cls, alert: Event, verdict: Judgement, given_at: datetime, comment: str = "") -> "Verdict":
+        """From an alert's latest event. An alert has one verdict, so a second one replaces the first."""
+        deviation = alert.peak_deviation or (alert.value or 0) - (alert.expected or 0)
+        return cls(
+            id=short_id(alert.id),
+            verdict=verdict,
+            series=alert.series,
+            at=alert.starts_at,
+            given_at=given_at,
+            comment=comment,
+            incident=alert.id,
+            direction="up" if deviation > 0 else "down",
+            peak_score=alert.peak_score or alert.score,
+            peak_deviation=deviation,
+            lasted_seconds=(alert.ends_at - alert.starts_at).total_seconds() if alert.ends_at else None,
+        )
+
+    @classmethod
+    def missed(cls, series: str, at: datetime, given_at: datetime, comment: str = "") -> "Verdict":
+        entry_id = short_id(series, at.timestamp())
+        return cls(id=entry_id, verdict="missed", series=series, at=at, given_at=given_at, comment=comment)
+
+    @property
+    def is_open(self) -> bool:
+        return self.incident is not None and self.lasted_seconds is None
+
+    def is_about(self, key: str) -> bool:
+        return selector(self.series)(key) if self.verdict == "missed" else self.series == key
+
+
+class NearMiss(NamedTuple):
+    """The nearest that a series came to paging, around some time."""
+
+    series: str
+    score: float
+    deviation: float
+    last: int
+    """The time of its latest point."""
 
 
 class ChangeMarker(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,7 +84,22 @@ class ChangeMarker(msgspec.Struct, frozen=True, kw_only=True):
     at: datetime
     note: str
     given_at: datetime
-    """The event time from which it applies."""
+    """The event time at which it was given."""
+
+    @classmethod
+    def of(cls, matcher: str, at: datetime, note: str, given_at: datetime) -> "ChangeMarker":
+        entry_id = short_id(matcher, at.timestamp(), note)
+        return cls(id=entry_id, matcher=matcher, at=at, note=note, given_at=given_at)
+
+
+@lru_cache(1024)
+def selector(series: str) -> Callable[[str], bool]:
+    """Tells the keys that a matcher selects. A key selects itself, even if it does not read as a matcher."""
+    try:
+        matcher = Matcher(series)
+    except ValueError:
+        return series.__eq__
+    return lambda key: key == series or matcher.matches_key(key)
 
 
 def short_id(*parts: object) -> str:

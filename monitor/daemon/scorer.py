@@ -18,6 +18,7 @@ from monitor.daemon.outage import without_brief_silences
 from monitor.daemon.recovery import Recovery
 from monitor.daemon.shards import shard_of
 from monitor.daemon.snapshots import SnapshotRound
+from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
 from monitor.store.records import Entry, Progress, Snapshot
@@ -73,7 +74,7 @@ class Scorer:
         return self._swamped and not self._recovery
 
     def owns(self, unit: str) -> bool:
-        return self._shards == 1 or shard_of(unit, self._shards) == self._number
+        return self._shards == 1 or unit == GUIDANCE or shard_of(unit, self._shards) == self._number
 
     def step(self) -> bool:
         """Do a bounded piece of work. True if more is waiting."""
@@ -124,7 +125,7 @@ class Scorer:
         """With those that are still to be restored."""
         with self._lock:
             units = self._engine.units()
-            return list(self._stored.union(units)) if self._recovery else units
+            return list(self._stored.union(units) - {GUIDANCE}) if self._recovery else units
 
     def describe(self, key: str) -> Description | None:
         with self._lock:
@@ -234,7 +235,8 @@ class Scorer:
         with self._lock:
             snapshots = round_.take(units, self._position)
             if finish and round_.complete:
-                forget = self._stored.difference(round_.units)
+                snapshots += round_.guidance
+                forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
                 self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
                 self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from monitor.core.clock import steady_clock
 from monitor.engine.engine import Engine
+from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.store.records import Snapshot
 
 _WORK_A_UNIT = 300
@@ -17,6 +18,8 @@ class SnapshotRound:
     def __init__(self, engine: Engine, position: int, clock: int) -> None:
         self.position, self.clock = position, clock
         self.units = engine.units()
+        self.guidance = [Snapshot(GUIDANCE, position, engine.dump(GUIDANCE))] if engine.guidance else []
+        """Stored as the round ends: recovery needs it as it was where the log is read again from."""
         self.work = 0
         self._engine = engine
         self._began = steady_clock()

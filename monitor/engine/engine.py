@@ -8,6 +8,8 @@ from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.core.sightings import Sighting, sightings_in
 from monitor.engine.categories.pool import CategoryPool
+from monitor.engine.feedback.guidance import GUIDANCE, Guidance
+from monitor.engine.feedback.tutor import Tutor
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
 from monitor.engine.runtime.pool import Pool
@@ -28,6 +30,10 @@ class Engine:
         if joint is None:
             pools += [SeriesPool(settings, owns), FleetPool(settings, owns), CategoryPool(settings, owns)]
         self._pools = {pool.kind: pool for pool in pools}
+        self.guidance = Guidance()
+        for pool in pools:
+            pool.guidance = self.guidance
+        self.tutor = Tutor(self.guidance, lambda: (table for pool in pools for table in pool.tables()))
 
     def process(self, batch: Batch) -> Result:
         """Score the points in the order given, then apply the batch's clock."""
@@ -45,15 +51,19 @@ class Engine:
         return [unit for pool in self._pools.values() for unit in pool.units()]
 
     def dump(self, unit: str) -> bytes:
-        return self._pool_of(unit).dump(unit)
+        """One of the `units`, or `GUIDANCE`."""
+        return self.guidance.dump() if unit == GUIDANCE else self._pool_of(unit).dump(unit)
 
     def load(self, unit: str, state: bytes) -> None:
         """Restore what `dump` gave. Raises ValueError for state that cannot be read."""
-        self._pool_of(unit).load(unit, state)
+        if unit == GUIDANCE:
+            self.guidance.load(state)
+        else:
+            self._pool_of(unit).load(unit, state)
 
     def release(self, unit: str) -> Result:
         """Forget a unit that another replica takes over. Its incidents stay open."""
-        return self._pool_of(unit).drop(unit, None)
+        return Result() if unit == GUIDANCE else self._pool_of(unit).drop(unit, None)
 
     def relearn(self, matcher: Matcher) -> Result:
         """Forget the matching units, and resolve their incidents as the new normal."""

@@ -32,7 +32,7 @@ MIX = layout(
 
 FIELD = np.dtype([("tail", TAIL), ("dissimilarity", np.float64)], align=True)
 
-SOURCE = layout(*MEMBER_FIELDS, ("cells", np.int32, (MAX_CATEGORIES + 1,)))
+SOURCE = layout(*MEMBER_FIELDS, ("cells", np.int32, (MAX_CATEGORIES + 1,)), scored=False)
 
 CELL = np.dtype(
     [

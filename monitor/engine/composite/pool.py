@@ -18,6 +18,7 @@ from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.engine.composite.members import POINT, UNKNOWN
 from monitor.engine.composite.unit import Delivery, Unit
+from monitor.engine.feedback.guidance import Guidance
 from monitor.engine.runtime.intake import Fate
 from monitor.engine.runtime.schedule import FOREVER
 from monitor.engine.runtime.table import note_failure
@@ -39,6 +40,7 @@ class CompositePool(ABC, Generic[Kind]):
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool]) -> None:
         self._owns = owns
+        self.guidance = Guidance()
         self._units: dict[str, Kind] = {}
         self._census: Counter[str] = Counter()
         self._routes: dict[str, _Route] = {}
@@ -84,7 +86,7 @@ class CompositePool(ABC, Generic[Kind]):
     def load(self, unit: str, state: bytes) -> None:
         key = unit.partition(":")[2]
         self.drop(unit, None)
-        restored = self._new_unit(key)
+        restored = self._guided_unit(key)
         restored.load(self.kind, state)
         if not any(unit in self.units_of(member) for member in restored.slot_of):
             restored.end(self._clock, None, Result())
@@ -119,6 +121,14 @@ class CompositePool(ABC, Generic[Kind]):
     def describe(self, key: str) -> Description | None:
         subjects = ((unit, slot) for unit in self._units.values() for slot in unit.subjects())
         return next((unit.description(slot) for unit, slot in subjects if unit.shown_key(slot) == key), None)
+
+    def tables(self) -> list[Kind]:
+        return list(self._units.values())
+
+    def _guided_unit(self, key: str) -> Kind:
+        unit = self._new_unit(key)
+        unit.guidance = self.guidance
+        return unit
 
     def _adopt(self, settings: Settings) -> None:
         self._settings = settings
@@ -174,7 +184,7 @@ class CompositePool(ABC, Generic[Kind]):
         for key, (start, end) in zip(keys, pairwise(edges), strict=True):
             while start < end:
                 if key not in self._units:
-                    self._units[key] = self._new_unit(key)
+                    self._units[key] = self._guided_unit(key)
                 try:
                     start += self._units[key].feed(delivery, points[start:end])
                     self._settle(key, result)

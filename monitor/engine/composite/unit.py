@@ -125,8 +125,10 @@ class Unit(Table):
             self.adopt_policy(slot, self.policy(slot))
 
     def subjects(self) -> list[int]:
-        """The slots that have rows and incidents of their own."""
         return [HEAD]
+
+    def firing_subjects(self) -> list[int]:
+        return [slot for slot in self.subjects() if self.record(slot)["incident"]["firing"]]
 
     def awake_keys(self) -> list[str]:
         return [self.key] if self.heads["live_members"][0] else []

@@ -68,4 +68,5 @@ CHANNEL = layout(
     ("excused", np.bool_),
     ("may_cover", np.bool_),  # it is also judged alone, at no lower a severity
     transient=["strain", "predicted", "oddness", "may_cover"],
+    scored=False,
 )

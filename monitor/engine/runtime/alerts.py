@@ -69,6 +69,7 @@ def _event(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **f
         starts_at=to_datetime(starts_at),
         severity=_SEVERITIES[incident["severity"]],
         peak_score=float(incident["peak"]) or None,
+        peak_deviation=float(incident["deviation"]) or None,
         runbook=policy.runbook,
         **fields,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from monitor.core.clock import HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
+from monitor.engine.feedback.lessons import NEAR, SMALLER, holding, note_near_miss, wanting
 
 CALM = 0.6
 """An open incident goes on while the score is above this."""
@@ -17,16 +18,22 @@ QUIET_TIME = 5 * MINUTE
 NEW_NORMAL_POINTS = 30
 NEW_NORMAL_TIME = 8 * HOUR
 """What has lasted both this many points and this long is the new normal."""
+CHANGED_POINTS, CHANGED_TIME = 8, HOUR
+"""The same after a marked change."""
 
 INCIDENT = np.dtype(
     [
         ("starts_at", np.int64),
         ("calm_since", np.int64),
         ("peak", np.float32),
+        ("deviation", np.float32),  # the value less the expected one, at its furthest
         ("points", np.int32),  # since the start; 0 while there is no incident
         ("calm_points", np.int32),
         ("firing", np.bool_),
         ("outage", np.bool_),  # a kind sets this while the service is dead, which is never a new normal
+        ("held", np.bool_),  # by a verdict: it runs its course like one that fired, but without events
+        ("wanted", np.bool_),  # it reached the threshold only because of a `missed` verdict
+        ("changed", np.bool_),  # it followed a marked change
         ("severity", np.uint8),  # as it was sent, since a reload may change the rule
     ],
     align=True,
@@ -50,11 +57,42 @@ def track(record: Any, row: Any, score: float, excuse: State) -> Change:
     if record.rule.never_pages and not idle:
         excuse = State.MUTED
     counts = excuse == State.NORMAL
+    if counts and score > NEAR:
+        score = _heed_verdicts(record, row, score)
     change = advance_incident(record.incident, row.time, score if counts else 0.0, record.rule.hold)
+    if counts and score > 1 and record.incident.held:
+        counts, excuse = False, State.FEEDBACK
     row.score = 0.0 if idle else score if counts else min(score, 1.0)
     row.state = excuse if idle or (score > 1 and not counts) else _state_of(record.incident)
     row.firing = record.incident.firing
     return change
+
+
+@kernel
+def _heed_verdicts(record: Any, row: Any, score: float) -> float:
+    """Raise a score that is like a missed incident's, and hold an incident that is like a wrong alert."""
+    incident, feedback, step = record.incident, record.feedback, record.intake.step
+    deviation = row.value - row.expected
+    place = wanting(feedback, score, deviation) if score <= 1 else -1
+    if place >= 0:
+        least = SMALLER * feedback.lessons[place].deviation
+        score = max(deviation / least, 1.001)
+        if least > 0:
+            row.upper = min(row.upper, row.expected + least)
+        else:
+            row.lower = max(row.lower, row.expected + least)
+    if score > 1:
+        if incident.points == 0:
+            incident.starts_at, incident.peak, incident.deviation = row.time, 0.0, 0.0
+        if abs(deviation) > abs(incident.deviation):
+            incident.deviation = deviation
+        if not incident.firing:
+            peak, lasted = max(incident.peak, score), row.time - incident.starts_at
+            held, verdict = holding(feedback, peak, incident.deviation, lasted, step)
+            incident.held, incident.wanted, row.verdict = held, place >= 0, verdict if held else 0
+    if not incident.firing and (score <= 1 or incident.held):
+        note_near_miss(feedback, row.time, score, deviation, step)
+    return score
 
 
 @kernel
@@ -63,7 +101,7 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
     if incident.points == 0:
         if score <= 1:
             return Change.NONE
-        incident.starts_at, incident.peak = time, score
+        incident.starts_at, incident.peak, incident.changed = time, score, False
     incident.points += 1
     incident.peak = max(incident.peak, score)
     if score > CALM:
@@ -73,7 +111,10 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
             incident.calm_since = time
         incident.calm_points += 1
 
-    if not incident.firing:
+    points, lasted = (
+        (CHANGED_POINTS, CHANGED_TIME) if incident.changed else (NEW_NORMAL_POINTS, NEW_NORMAL_TIME)
+    )
+    if not incident.firing and not incident.held:
         if score > 1 and time - incident.starts_at >= hold:
             incident.firing = True
             return Change.FIRED
@@ -85,8 +126,8 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
     elif (
         incident.calm_points == 0
         and not incident.outage
-        and incident.points >= NEW_NORMAL_POINTS
-        and time - incident.starts_at >= NEW_NORMAL_TIME + hold
+        and incident.points >= points
+        and time - incident.starts_at >= lasted + hold
     ):
         close_incident(incident)
         return Change.NEW_NORMAL
@@ -95,7 +136,7 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
 
 @kernel
 def close_incident(incident: Any) -> None:
-    """The times, peak and severity stay, for the event that reports the end."""
+    """Its other fields stay, for the event that reports the end."""
     incident.points, incident.calm_points, incident.firing = 0, 0, False
 
 
@@ -107,7 +148,7 @@ def is_disturbed(incident: Any) -> bool:
 
 @kernel
 def _state_of(incident: Any) -> State:
-    if incident.points == 0:
+    if incident.points == 0 or incident.held:
         return State.NORMAL
     if not incident.firing:
         return State.PENDING

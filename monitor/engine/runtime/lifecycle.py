@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
+from monitor.engine.feedback.lessons import FEEDBACK
 from monitor.engine.runtime.incidents import INCIDENT, Change
 from monitor.engine.runtime.intake import INTAKE
 from monitor.engine.runtime.policy import RULE_FIELDS
@@ -34,8 +35,13 @@ class Need(IntEnum):
     OWN = 8  # from here on, the numbers are for each kind of unit to use
 
 
-def layout(*fields: tuple, rule: Sequence[tuple] = (), transient: Sequence[str] = ()) -> Layout:
-    """A record with the fields that the runtime needs, and then a kind's own. `rule` holds its settings."""
+def layout(
+    *fields: tuple, rule: Sequence[tuple] = (), transient: Sequence[str] = (), scored: bool = True
+) -> Layout:
+    """A record with the fields that the runtime needs, and then a kind's own. `rule` holds its settings.
+
+    Only a `scored` record can be given to `track`.
+    """
     settings = [*RULE_FIELDS, *rule]
     common = [
         ("heard", np.int64),  # the stream's clock when the last point came
@@ -45,6 +51,7 @@ def layout(*fields: tuple, rule: Sequence[tuple] = (), transient: Sequence[str] 
         ("intake", INTAKE),
         ("incident", INCIDENT),
         ("silence", INCIDENT),
+        *[("feedback", FEEDBACK)] * scored,
     ]
     # The offset is saved because seasons were learned with it, whatever the next rule says.
     unsaved = [f"rule.{name}" for name, *_ in settings if name != "offset"]

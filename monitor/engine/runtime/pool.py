@@ -7,6 +7,8 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.events import Resolution
 from monitor.core.scores import Description, Result
+from monitor.engine.feedback.guidance import Guidance
+from monitor.engine.runtime.table import Table
 
 
 class Pool(Protocol):
@@ -18,6 +20,7 @@ class Pool(Protocol):
     """
 
     kind: str
+    guidance: Guidance
 
     def units_of(self, key: str) -> list[str]:
         """The units of this kind that a series feeds. A function of the key and the settings."""
@@ -41,5 +44,8 @@ class Pool(Protocol):
 
     def open_incidents(self) -> Iterable[str]:
         """The ids of the incidents that are firing."""
+
+    def tables(self) -> Iterable[Table]:
+        """Those that verdicts apply to."""
 
     def describe(self, key: str) -> Description | None: ...

@@ -141,6 +141,10 @@ class SinglePool(Table):
     def describe(self, key: str) -> Description | None:
         return self.description(self.slot_of[key]) if key in self.slot_of else None
 
+    def tables(self) -> list[Table]:
+        """Those that verdicts apply to."""
+        return [self] if self.has_rows else []
+
     def live_series(self) -> list[Sighting]:
         slots, intake = np.flatnonzero(self.records["live"]), self.records["intake"]
         times = zip(intake["last_time"][slots].tolist(), intake["first_time"][slots].tolist(), strict=True)

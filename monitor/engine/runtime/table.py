@@ -4,7 +4,7 @@ import hashlib
 import heapq
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +15,12 @@ from monitor.config.settings import Settings
 from monitor.core.counters import Kind, is_counter
 from monitor.core.events import Kind as EventKind
 from monitor.core.events import Resolution, incident_id
+from monitor.core.feedback import ChangeMarker
 from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
+from monitor.engine.feedback.changes import began_after, change_behind
+from monitor.engine.feedback.guidance import Guidance
+from monitor.engine.feedback.teaching import finish_lessons, teach_newcomer
 from monitor.engine.runtime import alerts
 from monitor.engine.runtime.incidents import Change, close_incident
 from monitor.engine.runtime.lifecycle import KEEP_AT_LEAST, kept_for
@@ -44,6 +48,8 @@ class Table(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.guidance = Guidance()
+        """The engine puts its own here."""
         self.records = np.zeros(0, self.layout.record)
         self.keys: list[str] = []
         """By slot; empty for a free one."""
@@ -64,9 +70,18 @@ class Table(ABC):
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         """Write the settings into the record, for compiled code to read."""
-        rule = self.record(slot)["rule"]
-        write_rule(rule, policy, self.settings.sensitivity)
-        rule["never_pages"] = bool(policy.mute) and "anomaly" in self.incidents
+        record = self.record(slot)
+        write_rule(record["rule"], policy, self.settings.sensitivity)
+        record["rule"]["never_pages"] = bool(policy.mute) and "anomaly" in self.incidents
+        if "feedback" in (record.dtype.names or ()) and not record["feedback"]["taught"]:
+            teach_newcomer(record, self.shown_key(slot), self.guidance)
+
+    def subjects(self) -> Collection[int]:
+        """The slots that have rows and incidents of their own."""
+        return self.slot_of.values()
+
+    def firing_subjects(self) -> Collection[int]:
+        return np.flatnonzero(self.records["incident"]["firing"]).tolist()
 
     def record(self, slot: int) -> np.void:
         return self.records[slot]
@@ -155,15 +170,31 @@ class Table(ABC):
     def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
         """Make the event for a `Change` that a row has caused."""
         kind, time, readings = next(iter(self.incidents)), int(row["time"]), alerts.readings(row)
+        incident = self.record(slot)["incident"]
         if change == Change.FIRED:
-            self.fire(slot, kind, time, result, **readings | self.explain(slot, row))
-        else:
+            evidence: dict[str, Any] = readings | self.explain(slot, row)
+            if incident["wanted"]:
+                evidence["summary"] += " It is like an incident that was marked as missed."
+            self.fire(slot, kind, time, result, **evidence)
+        elif not incident["held"]:
             ending: Resolution = "recovered" if change == Change.RECOVERED else "new_normal"
             self._end(slot, kind, time, ending, result, **readings)
 
     def fire(self, slot: int, kind: EventKind, at: int, result: Result, **evidence: Any) -> None:
         key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+        if change := self.look_for_change(slot, incident):
+            evidence["summary"] += f" {began_after(change, int(incident['starts_at']))}"
+            evidence["change"] = change.note
         result.events.append(alerts.firing(kind, key, self.policy(slot), incident, at, **evidence))
+
+    def look_for_change(self, slot: int, incident: np.void) -> ChangeMarker | None:
+        """The marked change that an incident followed. With one, it becomes the new normal sooner."""
+        change = None
+        if self.guidance:
+            step = int(self.record(slot)["intake"]["step"])
+            change = change_behind(self.guidance, self.shown_key(slot), self.policy(slot), incident, step)
+        incident["changed"] = change is not None
+        return change
 
     def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
         """End whatever incidents a slot has."""
@@ -184,6 +215,10 @@ class Table(ABC):
 
     def _end(self, slot: int, kind: EventKind, at: int, how: Resolution, result: Result, **seen: Any) -> None:
         key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+        if change := self.look_for_change(slot, incident):
+            seen["change"] = change.note
+        if kind == "anomaly" and self.guidance:
+            finish_lessons(self.record(slot), int(incident["calm_since"]) if how == "recovered" else at)
         result.events.append(alerts.resolved(kind, key, self.policy(slot), incident, at, how, **seen))
 
 

@@ -1,0 +1,197 @@
+"""Standing in for the person on call: giving a replay verdicts and change markers at the right times."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.backtest.accuracy import incident_spans
+from monitor.backtest.text import minute
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY, NEVER, from_datetime, to_datetime
+from monitor.core.events import Event
+from monitor.core.feedback import ChangeMarker, Judgement, Verdict, selector
+from monitor.core.scores import Result
+from monitor.engine.feedback.guidance import EARLY
+from monitor.engine.feedback.teaching import REACH
+from monitor.engine.feedback.tutor import Tutor
+from monitor.engine.runtime.incidents import QUIET_POINTS, QUIET_TIME
+from monitor.engine.runtime.schedule import FOREVER
+from monitor.files.recording import Timeline
+from monitor.pipeline import Pipeline
+
+_PATIENCE = DAY
+"""How long a verdict waits for its alert, which a rule's `for` may delay."""
+
+
+class Operator(ABC):
+    """Looks in whenever event time passes `due`.
+
+    A verdict is given while its alert fires, so that it holds from the very end, and again with the final
+    figures, for the siblings. No alert can fire and recover within `QUIET_TIME` or `QUIET_POINTS`.
+    """
+
+    def __init__(self) -> None:
+        self.due = self._now = NEVER
+        self._alerts: dict[str, dict[str, Event]] = defaultdict(dict)
+        """Each series' alerts, by id, as their latest events."""
+
+    @abstractmethod
+    def _look_in(self, tutor: Tutor, until: int) -> int:
+        """Act on what has happened before `until`, the time of the next point. Gives the next `due`."""
+
+    def play(self, pipeline: Pipeline, batch: Batch) -> Iterator[tuple[int, Result]]:
+        start = 0
+        while start < len(batch):
+            if self.due < batch.time[start]:
+                self.due = self._look_in(pipeline.engine.tutor, int(batch.time[start]))
+            stop = int(np.searchsorted(batch.time, max(self.due, batch.time[start]), "right"))
+            self._now = int(batch.time[stop - 1])
+            result = pipeline.process(batch.take(slice(start, stop), self._now))
+            for event in result.events:
+                if event.kind == "anomaly":
+                    self._see(event)
+            yield stop - start, result
+            start = stop
+
+    def finish(self, tutor: Tutor) -> None:
+        """The recording has ended."""
+        self._look_in(tutor, self._now + 1)
+
+    def _see(self, event: Event) -> None:
+        self._alerts[event.series][event.id] = event
+
+    def _judge(self, tutor: Tutor, alert: Event, verdict: Judgement, comment: str = "") -> None:
+        tutor.give(Verdict.on(alert, verdict, to_datetime(self._now), comment))
+
+    def _distance(self, alert: Event, first: int, last: int) -> int:
+        """From an alert to a span of time; 0 if they overlap."""
+        end = from_datetime(alert.at) if alert.ends_at else self._now
+        return max(from_datetime(alert.starts_at) - last, first - end, 0)
+
+
+class Line(NamedTuple):
+    """A verdict as a file gives it."""
+
+    at: int
+    series: str
+    verdict: Judgement
+    comment: str
+    place: str
+    """The file and line."""
+
+
+class Script:
+    """The verdicts and change markers of a whole replay, and which have found what they are about."""
+
+    def __init__(self, lines: Sequence[Line], changes: Sequence[ChangeMarker]) -> None:
+        self.lines, self.changes = sorted(lines), sorted(changes, key=lambda change: change.at)
+        self.used: set[str] = set()
+        """The places of lines, and the ids of changes."""
+
+    def notes(self) -> Iterator[str]:
+        for line in self.lines:
+            if line.place not in self.used:
+                lack = "nothing unusual was seen on" if line.verdict == "missed" else "no alert fired for"
+                yield f"{line.place} changes nothing: {lack} {line.series} near {minute(line.at)} UTC"
+        for change in self.changes:
+            if change.id not in self.used:
+                yield f"the change {change.note!r} is about nothing: no series matches {change.matcher}"
+
+
+class ScriptedOperator(Operator):
+    def __init__(self, script: Script) -> None:
+        super().__init__()
+        self._script = script
+        self._lines, self._changes = script.lines[::-1], list(script.changes)[::-1]
+        self._waiting: list[Line] = []
+        """Their time has come, and their incident is not over."""
+
+    def finish(self, tutor: Tutor) -> None:
+        self._look_in(tutor, self._now + REACH + 1)
+        self._script.used.update(c.id for c in self._script.changes if tutor.selects_any(c.matcher))
+
+    def _look_in(self, tutor: Tutor, until: int) -> int:
+        while self._changes and from_datetime(self._changes[-1].at) - EARLY <= until:
+            tutor.give(self._changes.pop())
+        while self._lines and self._lines[-1].at < until:
+            self._waiting.append(self._lines.pop())
+        self._waiting = [line for line in self._waiting if not self._settle(tutor, line, until)]
+        due = [until - until % QUIET_TIME + QUIET_TIME - 1 if self._waiting else FOREVER]
+        due += [line.at for line in self._lines[-1:]]
+        return min(due + [from_datetime(change.at) - EARLY - 1 for change in self._changes[-1:]])
+
+    def _settle(self, tutor: Tutor, line: Line, until: int) -> bool:
+        """Give a verdict if its incident is known. True if no more is to be done about it."""
+        ripe, stale = until > line.at + REACH, until > line.at + _PATIENCE
+        if line.verdict == "missed":
+            if not ripe:
+                return False
+            verdict = Verdict.missed(line.series, to_datetime(line.at), to_datetime(self._now), line.comment)
+            seen = [miss for miss in tutor.near_misses(verdict) if miss.score]
+            if any(miss.last >= self._now for miss in seen) and not stale:
+                return False
+            if seen:
+                tutor.give(verdict)
+                self._script.used.add(line.place)
+            return True
+        keys = [line.series] if line.series in self._alerts else filter(selector(line.series), self._alerts)
+        settled = []
+        for key in keys:
+            alert = min(self._alerts[key].values(), key=lambda alert: self._distance(alert, line.at, line.at))
+            if self._distance(alert, line.at, line.at) <= (REACH if ripe else 0):
+                self._judge(tutor, alert, line.verdict, line.comment)
+                self._script.used.add(line.place)
+                settled.append(alert.ends_at is not None)
+        return all(settled) and (ripe or keys == [line.series]) if settled else stale
+
+
+class LabelOperator(Operator):
+    """Knows the labels. A page on an incident is useful, any other is wrong, and the rest are missed."""
+
+    def __init__(self, timelines: Sequence[Timeline]) -> None:
+        super().__init__()
+        self._timelines = {
+            key: (line, incident_spans(line.time, line.label)) for line in timelines for key in line.keys
+        }
+        self._incidents = sorted(
+            (
+                (end, start, middle, key)
+                for key, (_, spans) in self._timelines.items()
+                for start, middle, end in spans.tolist()
+            ),
+            reverse=True,
+        )
+        step = min(
+            (int(np.median(np.diff(line.time))) for line in timelines if len(line.time) > 1), default=0
+        )
+        self._pace = max(QUIET_TIME, (QUIET_POINTS - 1) * step)
+        self._news: dict[str, Event] = {}
+
+    def _see(self, event: Event) -> None:
+        super()._see(event)
+        if event.series in self._timelines:
+            self._news[event.id] = event
+
+    def _look_in(self, tutor: Tutor, until: int) -> int:
+        for alert in self._news.values():
+            timeline, spans = self._timelines[alert.series]
+            row = min(
+                int(np.searchsorted(timeline.time, from_datetime(alert.starts_at))), len(timeline.time) - 1
+            )
+            if any(self._overlaps(alert, start, end) for start, _, end in spans.tolist()):
+                self._judge(tutor, alert, "useful")
+            elif timeline.label[row] == 0:
+                self._judge(tutor, alert, "wrong")
+        self._news.clear()
+        while self._incidents and self._incidents[-1][0] < until:
+            end, start, middle, key = self._incidents.pop()
+            if not any(self._overlaps(alert, start, end) for alert in self._alerts[key].values()):
+                tutor.give(Verdict.missed(key, to_datetime(middle), to_datetime(self._now)))
+        return min([until + self._pace - 1, *(incident[0] for incident in self._incidents[-1:])])
+
+    def _overlaps(self, alert: Event, start: int, end: int) -> bool:
+        last = from_datetime(alert.ends_at) if alert.ends_at else self._now
+        return from_datetime(alert.starts_at) <= end and last >= start

@@ -1,0 +1,81 @@
+"""Turning verdicts into the lessons of one series' `FEEDBACK` record."""
+
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE, SECOND, from_datetime
+from monitor.core.feedback import Verdict
+from monitor.engine.feedback.guidance import Guidance
+from monitor.engine.feedback.lessons import LARGER, LESSON, SMALLER, Kind
+
+SEVERAL = 3
+"""So many wrong alerts in one direction quieten the siblings."""
+REACH, REACH_STEPS = 30 * MINUTE, 5
+"""A `missed` verdict's time may be off by the longer of these."""
+
+
+def teach_newcomer(record: np.void, key: str, guidance: Guidance) -> None:
+    record["feedback"]["taught"] = True
+    if verdicts := guidance.on_family(key):
+        record["feedback"]["shared"] = shared_lessons(verdicts)
+        for verdict in verdicts:
+            if verdict.series == key:
+                teach(record, verdict)
+
+
+def teach(record: np.void, verdict: Verdict) -> None:
+    """Give a series the lesson of a verdict about it. Its oldest lesson makes room."""
+    if verdict.verdict != "missed":
+        lasted = (verdict.lasted_seconds or 0) * SECOND
+        figures = verdict.peak_score or 1, verdict.peak_deviation or 0, lasted
+    elif (miss := near_miss(record, from_datetime(verdict.at))) is not None:
+        figures = miss["score"], miss["deviation"], 0
+    else:
+        return
+    unteach(record, verdict.id)
+    lessons, incident = record["feedback"]["lessons"], record["incident"]
+    is_open = verdict.is_open and incident["firing"] and incident["starts_at"] <= from_datetime(verdict.at)
+    lessons[1:] = lessons[:-1].copy()
+    lessons[0] = int(verdict.id, 16), *figures, Kind[verdict.verdict.upper()], is_open
+
+
+def unteach(record: np.void, verdict_id: str) -> None:
+    lessons = record["feedback"]["lessons"]
+    kept = lessons[lessons["verdict"] != int(verdict_id, 16)]
+    lessons[:] = 0
+    lessons[: len(kept)] = kept
+
+
+def finish_lessons(record: np.void, ends_at: int) -> None:
+    """An incident has ended. Verdicts that were given while it fired get its final figures."""
+    lessons, incident = record["feedback"]["lessons"], record["incident"]
+    for place in np.flatnonzero(lessons["open"]):
+        lesson = lessons[place]
+        lesson["score"], lesson["deviation"] = incident["peak"], incident["deviation"]
+        lesson["lasted"], lesson["open"] = ends_at - incident["starts_at"], False
+
+
+def near_miss(record: np.void, time: int) -> np.void | None:
+    """The strongest that a series remembers around a time."""
+    misses, reach = record["feedback"]["near_misses"], max(REACH, REACH_STEPS * record["intake"]["step"])
+    near = misses[
+        (misses["first"] - reach <= time) & (time <= misses["last"] + reach) & (misses["score"] > 0)
+    ]
+    return near[near["score"].argmax()] if len(near) else None
+
+
+def shared_lessons(verdicts: Sequence[Verdict]) -> NDArray[np.void]:
+    """What the verdicts on a family's alerts teach all of its series, downward and upward."""
+    lessons = np.zeros(2, LESSON)
+    for side, direction in enumerate(("down", "up")):
+        ended = [verdict for verdict in verdicts if verdict.direction == direction and not verdict.is_open]
+        wrong = [verdict for verdict in ended if verdict.verdict == "wrong"]
+        if len(wrong) >= SEVERAL:
+            useful = (SMALLER * (v.peak_score or 1) for v in ended if v.verdict == "useful")
+            score = min([LARGER * median(verdict.peak_score or 1 for verdict in wrong), *useful])
+            lasted = median(verdict.lasted_seconds or 0 for verdict in wrong) * SECOND
+            lessons[side] = int(wrong[-1].id, 16), score, 0, lasted, Kind.WRONG, False
+    return lessons

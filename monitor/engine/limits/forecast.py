@@ -1,0 +1,172 @@
+"""When a series will reach a limit.
+
+At each scale of the envelope, a line is fitted to the latest peaks. Peaks, because it is they that
+reach a limit, and because a bucket wider than a rotation or a daily wave hides it. A steady climb
+is extrapolated, unless the series has a habit of climbing like this and then coming back.
+
+All values here are heights, as `face_limit` gives them.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import DAY, HOUR, WEEK
+from monitor.core.jit import kernel
+from monitor.engine.limits.envelope import BUCKETS, WIDTHS, face_limit
+
+WINDOWS = (9, 15, 21, 30, 45)
+"""The numbers of whole buckets that lines are fitted to."""
+FEWEST_PEAKS = 2
+"""In each third of a window."""
+ROUGHNESS = 0.11
+"""A steady climb strays from its line by at most this share of its rise. A single step has 0.17."""
+EXTRAPOLATION = 3
+"""A smooth climb is trusted to go on for this many times as long as it has lasted."""
+FIRST_DAY_EXTRAPOLATION = 1
+"""Less while the series' habits are unknown."""
+BEND = 1.4
+"""A window that gets this many times steeper than its first third holds the start of a climb."""
+SLOWER = 3
+"""An earlier climb is like this one unless it was this many times slower."""
+NEAR_MISS = 0.1
+"""One climb that ended nearer to the limit than this share of its rise was a rescue, not a habit."""
+OVERSHOOT = 0.1
+"""A habitual climb may pass its usual peak by this share of its rise."""
+
+_LAST = BUCKETS - 2
+"""The latest whole bucket."""
+
+
+@kernel
+def time_to_limit(envelope: Any, value: float, limit: float, side: int, horizon: int) -> float:
+    """Milliseconds from the envelope's latest point, which had this value. Infinity if past the horizon."""
+    near, far = np.empty((len(WIDTHS), BUCKETS)), np.empty((len(WIDTHS), BUCKETS))
+    for scale in range(len(WIDTHS)):
+        face_limit(envelope, scale, limit, side, near[scale], far[scale])
+    height, soonest = side * (value - limit), np.inf
+    trust = EXTRAPOLATION if envelope.last_time - envelope.first_time >= DAY else FIRST_DAY_EXTRAPOLATION
+    for scale in range(len(WIDTHS)):
+        width = WIDTHS[scale]
+        if _has_dropped(near[scale], far[scale]):
+            continue
+        for window in WINDOWS:
+            buckets, slope = _climb(near[scale], window, height, envelope.last_time % width / width, trust)
+            if buckets * width <= min(horizon, soonest) and not _is_habit(
+                near, far, scale, height, slope / width, slope * window
+            ):
+                soonest = buckets * width
+    return soonest
+
+
+@kernel
+def _has_dropped(near: NDArray, far: NDArray) -> bool:
+    """Whether a cleanup has just made the whole buckets' trend void."""
+    floor, top = np.fmin(far[_LAST - 1], far[_LAST - 2]), np.fmax(near[_LAST - 1], near[_LAST - 2])
+    return np.fmin(far[_LAST], far[_LAST + 1]) < floor - (top - floor) / 2
+
+
+@kernel
+def _climb(peaks: NDArray, window: int, height: float, elapsed: float, trust: float) -> tuple[float, float]:
+    """For a steady climb over the window, the buckets left until the limit and the rise in each.
+
+    `elapsed` is the share of the present bucket that has passed.
+    """
+    first, third = _LAST + 1 - window, window // 3
+    slope, level, stray = _line(peaks, first, _LAST + 1)
+    if not (slope > 0 and stray <= ROUGHNESS * slope * window):
+        return np.inf, 0.0
+    early = _line(peaks, first, first + third)[0]
+    middle = _line(peaks, first + third, first + 2 * third)[0]
+    late = _line(peaks, first + 2 * third, _LAST + 1)[0]
+    if not (0 < middle < BEND * early and 0 < late < BEND * early):
+        return np.inf, 0.0
+    slope = min(slope, late)
+    room = -max(np.fmin(level, peaks[_LAST]) + slope * elapsed, height)
+    # A climb that keeps slowing as it has, third after third, adds up to only so much.
+    levels_off = late < middle and late * third * late / (middle - late) < room
+    if levels_off or room > min(trust, _trust(peaks, first, slope * window)) * slope * window:
+        return np.inf, 0.0
+    return max(room / slope, 0.0), slope
+
+
+@kernel
+def _trust(peaks: NDArray, first: int, rise: float) -> float:
+    """How far to extrapolate, in windows. Less if the steps are so uneven that chance could add them up."""
+    count = total = squares = 0.0
+    previous = np.nan
+    for peak in peaks[first : _LAST + 1]:
+        if not np.isnan(peak - previous):
+            count, total, squares = count + 1, total + peak - previous, squares + (peak - previous) ** 2
+        previous = previous if np.isnan(peak) else peak
+    deviations = rise / np.sqrt(max(squares - total * total / count, 0.0))
+    return max(deviations - 3, 0.5)
+
+
+@kernel
+def _line(peaks: NDArray, start: int, stop: int) -> tuple[float, float, float]:
+    """Least squares: the slope, the height at the last bucket, and the residuals' root mean square."""
+    count = x = y = xx = xy = yy = 0.0
+    for bucket in range(start, stop):
+        peak, back = peaks[bucket], bucket + 1 - stop
+        if not np.isnan(peak):
+            count, x, y = count + 1, x + back, y + peak
+            xx, xy, yy = xx + back * back, xy + back * peak, yy + peak * peak
+    if count < max(FEWEST_PEAKS, (stop - start) // 8):
+        return np.nan, np.nan, np.nan
+    xx, xy, yy = xx - x * x / count, xy - x * y / count, yy - y * y / count
+    slope = xy / xx
+    return slope, (y - slope * x) / count, np.sqrt(max(yy - slope * xy, 0.0) / count)
+
+
+@kernel
+def _is_habit(near: NDArray, far: NDArray, scale: int, height: float, speed: float, rise: float) -> bool:
+    """Whether earlier climbs say that this one will turn back in time. `speed` is a millisecond's rise.
+
+    Days are searched only for slow climbs, so that the accidents of weeks ago excuse no sudden one.
+    """
+    for wider in range(scale, min(max(scale + 2, len(WIDTHS) - 1), len(WIDTHS))):
+        if height <= _usual_peak(near[wider], far[wider], WIDTHS[wider], height, speed, rise / 2):
+            return True
+    return False
+
+
+@kernel
+def _usual_peak(near: NDArray, far: NDArray, width: int, height: float, speed: float, turn: float) -> float:
+    """How high the present climb may go as a matter of habit, or minus infinity if there is none.
+
+    The history is cut into climbs, each ended by a fall of at least `turn`.
+    """
+    climbs = 0
+    highest = second_highest = -np.inf
+    largest = second_largest = 0.0
+    trough, peak, previous, steepest, peak_at, age = np.inf, -np.inf, np.nan, 0.0, 0, 0
+    for bucket in range(BUCKETS):
+        if np.isnan(near[bucket]):
+            continue
+        if far[bucket] < peak - turn and peak - trough > turn:
+            peak = max(peak, near[bucket])
+            rise = peak - trough
+            if peak < 0 and steepest * SLOWER >= min(speed * width, rise):
+                climbs, age = climbs + 1, BUCKETS - 1 - peak_at
+                highest, second_highest = max(highest, peak), max(second_highest, min(highest, peak))
+                largest, second_largest = max(largest, rise), max(second_largest, min(largest, rise))
+            trough = np.inf
+        if far[bucket] < trough:
+            trough, peak, steepest = far[bucket], -np.inf, 0.0
+        elif near[bucket] > peak:
+            steepest = np.fmax(steepest, near[bucket] - previous)
+            peak, peak_at = near[bucket], bucket
+        previous = far[bucket]
+
+    if climbs == 1:  # a habit only if it repeats at once, or a day or a week later
+        period = age * width + max(highest - height, 0.0) / speed
+        scheduled = min(abs(period - DAY), abs(period - WEEK)) <= width + HOUR
+        if highest > -NEAR_MISS * largest or not (scheduled or period <= 4 * largest / speed + width):
+            return -np.inf
+        second_highest, second_largest = highest, largest
+    usual = max(second_highest, trough + second_largest)
+    if climbs == 0 or usual >= 0:
+        return -np.inf
+    return usual + min(OVERSHOOT * second_largest + highest - second_highest, -usual / 2)
