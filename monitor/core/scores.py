@@ -1,6 +1,7 @@
 """What the engine says about each point and each series."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
@@ -107,7 +108,8 @@ class Result:
         self.sightings += other.sightings
 
 
-_no_times, _no_values = partial(np.empty, 0, np.int64), partial(np.empty, 0, np.float64)
+_no_times: Callable[[], NDArray] = partial(np.empty, 0, np.int64)
+_no_values: Callable[[], NDArray] = partial(np.empty, 0, np.float64)
 
 
 @dataclass(frozen=True, slots=True)

@@ -212,8 +212,7 @@ class Notifier:
         dispatcher, journal = self._started()
         while entries := self._ledger.events_after(journal.head.cursor, _EVENTS_PER_READ):
             with self._lock:
-                unread = [event for offset, event in entries if offset > journal.head.cursor]
-                unread = [event for event in unread if isinstance(event, Event)]
+                unread = [e for offset, e in entries if offset > journal.head.cursor and isinstance(e, Event)]
                 dispatcher.admit((e for e in unread if (e.id, e.status) not in self._announced), wall_clock())
                 journal.advance(max(entries[-1][0], journal.head.cursor))
                 self._lock.notify_all()

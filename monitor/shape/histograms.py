@@ -65,7 +65,7 @@ class Histograms:
             self._next_sweep, old = msgspec.json.decode(
                 state, type=tuple[int, list[tuple[list, int, float, int]]]
             )
-            pairs = ((format_1_histogram(fields), rest) for fields, *rest in old)
+            pairs = ((format_1_histogram(entry[0]), entry[1:]) for entry in old)
             self._seen = {key: _Seen(reading, *rest) for (key, reading), rest in pairs}
         else:
             self._next_sweep, self._seen = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])

@@ -15,7 +15,7 @@ from kafka import TopicPartition
 from monitor.config.kafka import Kafka
 from monitor.core.clock import steady_clock
 from monitor.core.events import Event
-from monitor.core.ledger import START
+from monitor.core.ledger import START, Logged
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.mailbox import Mailbox
@@ -131,12 +131,13 @@ class _Shard:
     def commit(
         self,
         progress: Progress,
-        events: Sequence[Event] = (),
+        events: Sequence[Logged] = (),
         snapshots: Sequence[Snapshot] = (),
         forget: Collection[str] = (),
     ) -> None:
         writes = [Write(self._topics.events, None, seal(event)) for event in events]
-        writes += [_put(self._table, _INCIDENT + e.id, e if e.status == "firing" else None) for e in events]
+        alerts = [event for event in events if isinstance(event, Event)]
+        writes += [_put(self._table, _INCIDENT + e.id, e if e.status == "firing" else None) for e in alerts]
         writes += [_put(self._table, _UNIT + unit, None) for unit in forget]
         for snapshot in snapshots:
             tag = _CATALOGUED.pack(snapshot.position, snapshot.state is not None)
@@ -184,12 +185,12 @@ class _Journal:
             self._trimmed = through - KEPT_EVENTS
             self._topics.trim(self._topics.events, self._trimmed + 1)
 
-    def events_after(self, offset: int, limit: int) -> list[tuple[int, Event]]:
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
         with self._events_lock:
             if offset != self._events_after:
                 self._events.seek(offset + 1)
             self._events_after = None  # until this call has succeeded
-            events: list[tuple[int, Event]] = []
+            events: list[tuple[int, Logged]] = []
             for read in self._events.until(self._events.end()):
                 if len(events) == limit:
                     return events

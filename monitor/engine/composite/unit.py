@@ -184,7 +184,7 @@ class Unit(Table):
         """The inverse of `_extra`."""
 
     def _policy_where(self, applies: Callable[[Rule], bool]) -> Policy:
-        return combined(list(filter(applies, self.settings.rules)))
+        return combined([rule for rule in self.settings.rules if applies(rule)])
 
     def _name_rows(self, delivery: Delivery, series: NDArray[np.int32]) -> None:
         """Point the `series` of the rows just written at the result's keys."""
