@@ -3,12 +3,13 @@ VENV ?= .venv
 PORT ?= 9092
 ARGS ?=
 
+LOWEST_TESTS := $(addprefix tests/,api config core decode files kafka web/test_server.py daemon/test_order.py)
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 # Compiling every dependency would double the wait for the demo, so Python caches what it imports instead.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: help demo test lint broker bench system constraints
+.PHONY: help demo test lowest lint broker bench system constraints
 
 help: ## List the targets. ARGS="..." goes to the command that a target runs.
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -18,6 +19,12 @@ demo: $(VENV)/.runtime ## Run the monitor on a built-in fleet; needs no broker.
 
 test: system $(VENV)/.dev ## Set up all that the tests need, and run them.
 	$(BIN)/python -m pytest $(ARGS)
+
+lowest: system ## Run the tests of each library's use against its lowest allowed version.
+	$(PYTHON) -m venv --clear build/lowest
+	sed -n '/^dependencies/,/^]/s/^ *"\([^">]*\)>=\([^",]*\).*/\1==\2/p' pyproject.toml > build/lowest/floors.txt
+	build/lowest/bin/python -m pip install --quiet --no-compile --constraint build/lowest/floors.txt --editable '.[dev]'
+	NUMBA_CACHE_DIR=build/lowest/kernels build/lowest/bin/python -m pytest $(LOWEST_TESTS) $(ARGS)
 
 lint: $(VENV)/.dev ## Check style and types.
 	$(BIN)/ruff check .

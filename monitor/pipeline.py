@@ -61,12 +61,12 @@ class Pipeline:
     def load_unit(self, unit: str, state: bytes) -> None:
         try:
             self.engine.load(unit, state)
-        except ValueError as error:
+        except Exception as error:  # whatever it is, it would recur at every start
             self._warn(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
 
     def load_shaper(self, state: bytes | None) -> None:
         try:
             if state:
                 self.shaper.load(state)
-        except ValueError as error:
+        except Exception as error:
             self._warn(f"the saved state of the shaping rules cannot be read, so they start afresh: {error}")

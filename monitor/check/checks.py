@@ -10,12 +10,14 @@ from monitor.backtest.text import counted, minute
 from monitor.check.finding import Finding
 from monitor.check.preview import preview
 from monitor.check.receivers import try_receivers
+from monitor.check.rights import try_rights
 from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
+from monitor.kafka.partitions import kafka_errors
 from monitor.kafka.sample import Sample, TopicSample, sample_topics
 from monitor.notify import check_receivers
 from monitor.pipeline import Pipeline
@@ -58,6 +60,8 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
                 describe(admin, [topic])
             except (MonitorError, KafkaError) as error:
                 yield Finding("FAIL", f"topic {topic}", str(error))
+        with kafka_errors("try this user's rights"):
+            yield try_rights(admin, settings, list(filter(None, written)))
     for topic in sorted(settings.topic_formats.keys() - set(kafka.topic_names)):
         yield Finding("note", "topic_formats", f"{topic} is not among the topics that are read")
 

@@ -109,9 +109,15 @@ def _listed(written: str | tuple[str, ...]) -> list[str]:
 class Pipeline(Section, frozen=True, kw_only=True):
     lateness: Duration = Duration(10 * SECOND)
     """How long a point waits for earlier ones."""
+    partition_wait: Duration | None = None
+    """How long it waits for a partition that has fallen silent. By default, six times `lateness`."""
     max_ahead: Duration = Duration(15 * MINUTE)
     """A point dated further into the future is refused."""
     broker_down: Duration = Duration(MINUTE)
     silence: Duration | None = None
     """By default it follows the topic's pace and the `no_data` rules."""
     lag: Duration = Duration(5 * MINUTE)
+
+    @property
+    def longest_wait(self) -> int:
+        return 6 * self.lateness if self.partition_wait is None else max(self.lateness, self.partition_wait)

@@ -18,6 +18,8 @@ class Limits(Section, frozen=True, kw_only=True):
     file_bytes: Count = 2 << 30
 
     series: Count = 100_000
+    memory: Count | None = None
+    """Bytes. The daemon holds no more series than fit. By default, its container's or machine's memory."""
     shaped_series: Count = 500_000
     group_channels: Count = 256
     category_values: Count = 1000

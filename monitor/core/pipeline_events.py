@@ -34,5 +34,8 @@ def pipeline_mended(fault: Event, time: int) -> Event:
     return replace(fault, status="resolved", resolution="recovered", at=at, ends_at=at, summary=summary)
 
 
-def series_limit_summary(limit: int) -> str:
+def series_limit_summary(limit: int, memory: int | None = None) -> str:
+    if memory:
+        cause = f"the {memory / 1e9:.1f} GB of memory that the monitor may use hold only {limit}"
+        return f"New series are refused, because {cause}. Drop labels or give it more."
     return f"New series are refused, because limits.series is {limit}. Drop labels or raise it."

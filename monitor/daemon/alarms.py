@@ -2,12 +2,13 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime
 from monitor.core.events import Event, Severity
+from monitor.core.loss import Loss
 from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.daemon.feed import Flow
 from monitor.daemon.outage import no_data_waits
@@ -31,6 +32,8 @@ class Vitals:
     lag: int
     scored: int
     limited_at: int
+    lost: Sequence[Loss] = ()
+    failed: Sequence[Loss] = ()
 
 
 class Alarms:
@@ -40,6 +43,8 @@ class Alarms:
         self, settings: Settings, now: Now, inherited: list[Event], tell: Callable[[Event], None]
     ) -> None:
         self.settings = settings
+        self.room: tuple[int, int | None] = settings.limits.series, None
+        """How many series fit, and in how much memory if it is that which limits them."""
         self.open = {_family(event.labels["cause"]): event for event in inherited}
         self._tell = tell
         self._began = self._healthy_at = now.steady
@@ -58,13 +63,21 @@ class Alarms:
         return from_datetime(event.at) if event and event.labels["cause"] in ("broker", "silence") else None
 
     def check(self, vitals: Vitals) -> None:
-        now, flow, limits = vitals.now, vitals.flow, self.settings.limits
+        now, flow = vitals.now, vitals.flow
         if fault := self._blindness(vitals):
             self._fire(*fault, now)
         elif self._flowing(vitals):
             self._resolve(_BLIND[0], now)
+        lost, failed = (
+            Loss.recent([flow.dropped, *vitals.lost], now.wall),
+            Loss.recent(vitals.failed, now.wall),
+        )
         others = {
-            "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(limits.series),
+            "points_refused": (lost.lasting or (lost.count > 0 and "points_refused" in self.open))
+            and f"Input is being refused, and so is not monitored: {lost}.",
+            "internal_error": failed.count > 0
+            and f"A fault in the monitor kept points from being scored: {failed}. Please report the log.",
+            "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(*self.room),
             "data_lost": now.steady - flow.lost_at < LINGER
             and f"Kafka's retention deleted {flow.lost} messages before the monitor read them.",
             "second_replica": flow.rival

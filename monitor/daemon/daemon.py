@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND, format_duration, steady_clock
+from monitor.core.clock import MINUTE, NEVER, SECOND, format_duration, steady_clock
 from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.scores import Description, Result
@@ -20,6 +21,7 @@ from monitor.daemon.control import Control
 from monitor.daemon.factory import open_feed, open_store, reloaded
 from monitor.daemon.feed import Feed
 from monitor.daemon.leader import Leader
+from monitor.daemon.memory import Memory
 from monitor.daemon.meters import Meters
 from monitor.daemon.outage import Outage
 from monitor.daemon.scorer import Scorer
@@ -64,6 +66,8 @@ class Daemon:
         self._meters = Meters(self._registry)
         self._live = LiveState(settings)
         self._outage = Outage(settings)
+        self._memory, self._room = Memory(settings.limits), settings.limits.series
+        self._fitted_at = NEVER
         with ExitStack() as stack:
             self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
             stack.callback(self.store.close)
@@ -127,6 +131,8 @@ class Daemon:
         load, self._reload = self._reload, None
         if load:
             self._adopt(load)
+        if steady_clock() - self._fitted_at >= SECOND:
+            self._fit_memory()
         busy = self._score()
         if self.leader:
             with self._starting_over(self._step_down):
@@ -135,6 +141,20 @@ class Daemon:
                 self.leader.report()
         elif not busy:
             self._stopping.wait(_IDLE_WAIT / SECOND)
+
+    def _fit_memory(self, force: bool = False) -> None:
+        """Lower the series limit to what this replica's memory allows for the shards that it holds."""
+        memory, wanted, self._fitted_at = self._memory, self.settings.limits.series, steady_clock()
+        memory.follow(lambda: sum(len(scorer.units()) for scorer in self.scorers.values()))
+        room = min(wanted, memory.series * self.store.shards // max(1, len(self.store.assigned())))
+        if force or room != self._room:
+            self._room = room
+            self._each_scorer(lambda scorer: scorer.reconfigure(self._fitted()))
+        if alarms := self._alarms:
+            alarms.room = room, memory.allowed if room < wanted else None
+
+    def _fitted(self) -> Settings:
+        return replace(self.settings, limits=replace(self.settings.limits, series=self._room))
 
     def _score(self) -> bool:
         self._pulse()
@@ -168,6 +188,7 @@ class Daemon:
         assigned = set(self.store.assigned())
         self._let_go(keep=assigned)
         if gained := sorted(assigned - self.scorers.keys()):
+            self._fit_memory()
             history = self.store.history()
             # Which shard an event came from is not recorded, so only ended incidents are taken from it.
             ended = {event.id for event in history if event.status == "resolved"}
@@ -184,7 +205,8 @@ class Daemon:
         shard = self.store.shard(number)
         with ExitStack() as undo:
             undo.callback(shard.release)
-            scorer = Scorer(self.settings, shard, (number, self.store.shards), self._meters, self._publish)
+            place, full = (number, self.store.shards), self._memory.nearly_full
+            scorer = Scorer(self._fitted(), shard, place, self._meters, self._publish, full)
             undo.pop_all()
         self.scorers[number] = scorer
         self._live.restore(scorer.incidents.values())
@@ -200,6 +222,7 @@ class Daemon:
         inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
         self._live.restore(inherited)
         self._alarms = Alarms(self.settings, Now.read(), inherited, partial(self._announce, leader))
+        self._fitted_at = NEVER
         if self.store.shards > 1:
             log.info("leading: this replica reads the input and sends the alerts")
 
@@ -234,7 +257,8 @@ class Daemon:
         for part in (self._live, self._server, self._outage, self.leader):
             if part:
                 part.reconfigure(settings)
-        self._each_scorer(lambda scorer: scorer.reconfigure(settings))
+        self._memory = Memory(settings.limits)
+        self._fit_memory(force=True)
         if self._alarms:
             self._alarms.settings = settings
         self._meters.reloads.labels("applied").inc()
@@ -287,6 +311,8 @@ class Daemon:
                             leader.lag,
                             leader.scored,
                             leader.limited_at,
+                            leader.lost,
+                            leader.failed,
                         )
                     )
                     if since := alarms.silent_since:

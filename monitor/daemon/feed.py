@@ -1,13 +1,14 @@
 """Where the daemon's points come from."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import sleep
 from typing import Protocol
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
+from monitor.core.loss import Loss
 
 _CURRENT = 2 * MINUTE
 
@@ -30,6 +31,8 @@ class Flow:
     """Why the last message was refused, if no point has come since."""
     lost: int = 0
     lost_at: int = NEVER
+    dropped: Loss = field(default_factory=Loss)
+    """The messages and points that were refused."""
     rival: bool = False
     """Whether another process reads the same input under the same name."""
 

@@ -15,6 +15,7 @@ from kafka import TopicPartition
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock
+from monitor.core.loss import Loss
 from monitor.daemon.feed import Flow
 from monitor.daemon.meters import Meters, count
 from monitor.decode import Decoder, Malformed
@@ -73,6 +74,7 @@ class KafkaFeed:
         self._alone_at = steady_clock()
         self._refusal: str | None = None
         self._usual_gap = 0
+        self._dropped = Loss()
         self.flow = Flow()
         self.reconfigure(settings)
 
@@ -83,6 +85,9 @@ class KafkaFeed:
     def reconfigure(self, settings: Settings) -> None:
         self._settings = settings
         self._sequencer.settings = settings.pipeline
+        if self._reader.largest != settings.limits.message_bytes:
+            self._reader.largest = settings.limits.message_bytes
+            self._reader.disconnect()
         self._decoders = {
             topic: Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
             for topic in settings.kafka.topic_names
@@ -93,23 +98,21 @@ class KafkaFeed:
         until = self._still_to_redo()
         if self._redo and not until:
             batch, self._redo = sequencer.release_through(self._redo.watermark), None
-            sequencer.late = sequencer.misdated = 0
+            sequencer.late = 0
             return batch
         records = self._reader.poll(wait, sequencer.ahead(), until)
         sequencer.open_lanes(self._reader.partitions)
         for partition, messages in records.items():
             if points := self._decode(partition, messages):
-                misdated = sequencer.misdated
                 sequencer.add(partition, points, Now.read())
-                self._note_points(partition, len(points), sequencer.misdated - misdated)
+                self._note_points(partition, len(points))
         for partition, at in self._reader.drained().items():
             sequencer.drained(partition, at)
         now = Now.read()
         if not self._redo and now.steady - self._released_at >= _RELEASE_PERIOD:
             batch, self._released_at = sequencer.release(now), now.steady
             self._meters.points_late.inc(sequencer.late)
-            count(self._meters.points_refused, {"bad_time": sequencer.misdated})
-            sequencer.late = sequencer.misdated = 0
+            sequencer.late = 0
         self._survey(now)
         return batch
 
@@ -154,13 +157,17 @@ class KafkaFeed:
 
     def _refuse(self, message: bytes, origin: dict[str, object], fault: Malformed) -> None:
         self._refusal = fault.detail
+        self._dropped = self._dropped.plus(1, {f"messages in {origin['topic']}": fault.detail})
         facts = origin | {"reason": fault.reason, "cause": fault.detail}
         log.warning("refused a message", extra=facts)
         if self._dead_letters:
             self._dead_letters.send(message, facts)
 
-    def _note_points(self, partition: TopicPartition, points: int, misdated: int) -> None:
-        if misdated:
+    def _note_points(self, partition: TopicPartition, points: int) -> None:
+        keys, self._sequencer.misdated = self._sequencer.misdated, []
+        if misdated := len(keys):
+            count(self._meters.points_refused, {"bad_time": misdated})
+            self._dropped = self._dropped.plus(misdated, dict.fromkeys(keys, "bad_time"))
             self._refusal = "its points are dated before 2000, or further ahead than pipeline.max_ahead"
             where = partition._asdict()
             log.warning("refused %d points of a batch: %s", misdated, self._refusal, extra=where)
@@ -191,5 +198,6 @@ class KafkaFeed:
             refusal=self._refusal,
             lost=reader.lost,
             lost_at=self._lost_at,
+            dropped=self._dropped,
             rival=now.steady - self._alone_at > _RIVAL_TIMEOUTS * self._settings.kafka.timeout,
         )

@@ -1,7 +1,7 @@
 """What exactly one replica does: feed the point log, and deliver the event log."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
 from monitor.core.commands import Command
+from monitor.core.loss import Loss, losses
 from monitor.daemon.feed import Feed
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import Outage
@@ -58,6 +59,9 @@ class Leader:
             self.close = stack.pop_all().close
         self.scored = self.limited_at = NEVER
         """The clock up to which every shard is scored, and when any last refused a series."""
+        self.lost: list[Loss] = []
+        self.failed: list[Loss] = []
+        self._lost = self._failed = Loss()
         self._outage = outage
         self._clock = max(progress.clock for progress in journal.progresses())
         self._level_at: int | None = None
@@ -84,7 +88,7 @@ class Leader:
         repeating = self.feed.repeating
         batch, self._read_at = self.feed.poll(wait), steady_clock()
         if batch is not None:
-            shaped, refused = self._pipeline.shape(batch)
+            shaped, refused = self._shape(batch)
             if not repeating:
                 count(self._meters.points_refused, refused)
                 self._log(shaped)
@@ -94,6 +98,8 @@ class Leader:
         progresses = self._journal.progresses()
         self.scored = min(progress.clock for progress in progresses)
         self.limited_at = max(progress.limited_at for progress in progresses)
+        self.lost = [self._lost, *(progress.lost for progress in progresses)]
+        self.failed = [self._failed, *(progress.failed for progress in progresses)]
         while self._unscored and self._unscored[0][0] <= self.scored:
             self._unscored.popleft()
         self._unscored_since = self._unscored[0][1] if self._unscored else None
@@ -116,6 +122,21 @@ class Leader:
 
     def save(self) -> None:
         self._append([], checkpoint=True)
+
+    def _shape(self, batch: Batch) -> tuple[Batch, Counter[str]]:
+        try:
+            shaped, refused = self._pipeline.shape(batch)
+        except MemoryError:
+            raise
+        except Exception:
+            # The same points would be read again, so to stop here would be to stop here at every start.
+            log.exception("shaping failed on a batch, which is skipped; please report this")
+            self._failed = self._failed.plus(len(batch), dict.fromkeys(batch.keys, "shaping"))
+            return Batch.tick(batch.clock), Counter(internal_error=len(batch))
+        if lost := losses(refused):
+            behind = batch.take(batch.time <= self._clock).keys or ["shaped series"]
+            self._lost = self._lost.plus(lost.total(), dict.fromkeys(behind, ", ".join(lost)))
+        return shaped, refused
 
     def _log(self, batch: Batch) -> None:
         caught_up = self.feed.flow.caught_up

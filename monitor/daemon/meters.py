@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-CAUSES = ("broker", "store", "silence", "lag", "series_limit", "data_lost", "second_replica")
+CAUSES: tuple[str, ...] = ("broker", "store", "silence", "lag", "series_limit", "data_lost", "second_replica")
+CAUSES += ("points_refused", "internal_error")
 
 
 class Meters:

@@ -11,11 +11,13 @@ from collections.abc import Callable
 
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, steady_clock
+from monitor.core.errors import MonitorError
 from monitor.daemon.daemon import Daemon
 
 log = logging.getLogger(__name__)
 
 _STALL = 15 * SECOND
+_GIVE_UP_SECONDS = 60
 _COLLECT_AFTER = 100_000
 """Allocations. Each message makes several objects, and none is part of a cycle."""
 _SWITCH_SECONDS = 0.0005
@@ -29,6 +31,19 @@ def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
         threading.Thread(target=_see_out, args=(daemon,), name="stop", daemon=True).start()
 
+    def give_up(failure: threading.ExceptHookArgs) -> None:
+        """To live on without a thread would look healthy, and send nothing."""
+        dead.append(failure.thread.name if failure.thread else "")
+        log.error(
+            "a thread has died; please report this", exc_info=failure.exc_value, extra={"task": dead[-1]}
+        )
+        daemon.stop()
+        last_resort = threading.Timer(_GIVE_UP_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
+
+    dead: list[str] = []
+    threading.excepthook = give_up
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
     if load:
@@ -37,6 +52,8 @@ def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
     gc.set_threshold(_COLLECT_AFTER)
     sys.setswitchinterval(_SWITCH_SECONDS)
     daemon.run()
+    if dead:
+        raise MonitorError(f"stopped, because the thread {dead[0]} died; start the monitor again")
 
 
 def _see_out(daemon: Daemon) -> None:

@@ -18,10 +18,20 @@ from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
 
 _NOT_AT_ALL = 2**62
+_ALWAYS_LOADED = 1000
 
 
 class Recovery:
-    def __init__(self, pipeline: Pipeline, shard: Shard, owns: Callable[[str], bool], room: int) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        shard: Shard,
+        owns: Callable[[str], bool],
+        room: int,
+        full: Callable[[], bool],
+    ) -> None:
+        self.left_out: list[str] = []
+        """The units for which there was no memory. To load them would end every start."""
         self.catalogue = shard.catalogue()
         self.end = shard.progress().done
         """The entries up to here have had their events logged."""
@@ -30,7 +40,8 @@ class Recovery:
         self.firing: dict[str, Event] = {}
         """The incidents that the entries read again have left open."""
         self._pipeline, self._engine = pipeline, pipeline.engine
-        self._owns = owns
+        self._owns, self._full = owns, full
+        self._loaded = 0
         self._snapshots = shard.snapshots()
         self._next = next(self._snapshots, None)
         # Room is kept for the units still to be loaded, or series refused before would take it.
@@ -44,7 +55,11 @@ class Recovery:
             return False
         self._engine.release(snapshot.unit)
         if snapshot.state is not None and self._owns(snapshot.unit):
-            self._pipeline.load_unit(snapshot.unit, snapshot.state)
+            if self._loaded >= _ALWAYS_LOADED and self._full():
+                self.left_out.append(snapshot.unit)
+            else:
+                self._pipeline.load_unit(snapshot.unit, snapshot.state)
+                self._loaded += 1
         self._next = next(self._snapshots, None)
         return True
 

@@ -5,6 +5,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from monitor.config.settings import Settings
@@ -12,6 +13,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, steady_clock, to_datetime, wall_clock
 from monitor.core.commands import Command
 from monitor.core.events import Event
+from monitor.core.loss import losses
 from monitor.core.scores import Description, Result
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import without_brief_silences
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _STEP = 100
 """Milliseconds of work, after which the rest of the daemon gets a turn."""
+_SUSPECTS = 100
 _COMMIT_PERIOD = SECOND
 _SNAPSHOTS_A_COMMIT = 64
 _WORK_AN_ENTRY = 50
@@ -43,6 +46,7 @@ class Scorer:
         place: tuple[int, int],
         meters: Meters,
         publish: Callable[[Result, bool], None],
+        out_of_memory: Callable[[], bool] = lambda: False,
     ) -> None:
         self._number, self._shards = place
         self._settings = self._share_of(settings)
@@ -59,7 +63,7 @@ class Scorer:
         self._caught_up = self._swamped = False
         self.incidents = {event.id: event for event in shard.incidents()}
         self._recovery: Recovery | None = Recovery(
-            self._pipeline, shard, self.owns, self._settings.limits.series
+            self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
         )
         self._stored = set(self._recovery.catalogue)
         self._round = self._new_round()
@@ -148,10 +152,13 @@ class Scorer:
             recovery.note(self._apply(recovery.needed(step, position) if isinstance(step, Batch) else step))
             return
         self._position, work = recovery.end, self._round.work
-        result = self._engine.process(Batch.tick(self._progress.clock))
+        result = self._apply(Batch.tick(self._progress.clock))
         result.extend(self._engine.reconfigure(self._settings))
         self._recovery, self._round = None, self._new_round()
         self._round.work = work
+        if recovery.left_out:
+            self._stored.difference_update(recovery.left_out)  # so their snapshots stay
+            log.error("there is no memory for %d of the saved models; give it more", len(recovery.left_out))
         self._settle(self._reconciled(result, recovery.firing))
         seconds = round((steady_clock() - self._began) / SECOND, 1)
         log.info(
@@ -166,11 +173,21 @@ class Scorer:
         if isinstance(step, Batch):
             self._progress = replace(self._progress, clock=max(self._progress.clock, step.clock))
             self._meters.points.inc(len(step))
+            self._note_losses(step, result)
         if entry.resuming:
             result.events = without_brief_silences(result.events, self._progress.clock)
         if result.refused["series_limit"]:
             self._progress = replace(self._progress, limited_at=wall_clock())
         self._settle(result)
+
+    def _note_losses(self, batch: Batch, result: Result) -> None:
+        if lost := losses(result.refused):
+            whose = dict.fromkeys(filter(self._engine.units_of, _unscored(batch, result)), ", ".join(lost))
+            self._progress = replace(self._progress, lost=self._progress.lost.plus(lost.total(), whose))
+        if result.failed:
+            whose = {unit.partition(":")[2]: "scoring" for unit in result.failed}
+            failed = self._progress.failed.plus(result.refused["internal_error"] or 1, whose)
+            self._progress = replace(self._progress, failed=failed)
 
     def _apply(self, step: Batch | Command) -> Result:
         points = len(step) if isinstance(step, Batch) else 0
@@ -183,7 +200,7 @@ class Scorer:
             # The entry is durable, so to stop here would be to stop here at every start.
             log.exception("the engine failed on a batch, which is skipped; please report this")
             self._round.note_dropped(set(self._round.units).difference(self._engine.units()))
-            failed = Result(refused=Counter(internal_error=points))
+            failed = Result(refused=Counter(internal_error=points), failed=[":a whole batch"])
             return failed if self._recovery else self._reconciled(failed, {})
 
     def _reconciled(self, result: Result, unsent: dict[str, Event]) -> Result:
@@ -251,6 +268,13 @@ class Scorer:
         progress: Progress = replace(self._progress, done=self._position)
         self._shard.commit(progress, events, snapshots, forget)
         self._committed, self._committed_at = progress, steady_clock()
+
+
+def _unscored(batch: Batch, result: Result) -> list[str]:
+    """The keys that have fewer scores than points, those that lack the most first."""
+    missing = Counter(dict(zip(batch.keys, np.bincount(batch.index).tolist(), strict=False)))
+    missing -= Counter(dict(zip(result.keys, np.bincount(result.rows["series"]).tolist(), strict=False)))
+    return [key for key, _ in missing.most_common(_SUSPECTS)]
 
 
 def _abandoned(firing: Event, clock: int) -> Event:

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
-from kafka.net.compat import KafkaNetClient
 
 from monitor.config.kafka import Kafka, Tls
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
+from monitor.kafka.internals import new_network
 from monitor.kafka.tokens import NoToken, token_provider
 
 Client = TypeVar("Client")
@@ -49,15 +49,15 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
 
 def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Client:
     """Make a `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`, or raise a one-line error."""
-    networks: list[KafkaNetClient] = []
+    networks: list[Any] = []
 
-    def network(**settings: Any) -> KafkaNetClient:
-        networks.append(KafkaNetClient(**settings))
+    def network(**settings: Any) -> Any:
+        networks.append(new_network(**settings))
         return networks[-1]
 
     options = client_options(kafka) | {"kafka_client": network} | options
     if client is not KafkaAdminClient:
-        options = {"metrics_enabled": False, "allow_auto_create_topics": False} | options
+        options = {"metrics_enabled": False} | options
     _knock(kafka)
     if tokens := options.get("sasl_oauth_token_provider"):
         try:

@@ -17,6 +17,7 @@ from kafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopic
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
+from monitor.core.threads import supervise
 from monitor.kafka.connect import connect
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Ends:
             if isinstance(error, KafkaError):
                 raise MonitorError(self._describe(error)) from None
             raise
-        threading.Thread(target=self._watch, name="kafka-ends", daemon=True).start()
+        supervise("kafka-ends", self._watch)
 
     def close(self) -> None:
         self._stopping.set()

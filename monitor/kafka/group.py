@@ -7,10 +7,11 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from kafka.errors import KafkaError
+from kafka.errors import AuthorizationError, KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
+from monitor.core.threads import supervise
 from monitor.kafka.connect import Unreachable, connect
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ class Membership(ConsumerRebalanceListener):
         """Whether some of the topics' partitions went to another member."""
         self.offsets: Mapping[TopicPartition, int] = {}
         """Set these to have them committed, for the tools that watch a group's lag."""
+        self.forbidden = False
+        """Whether Kafka refused the last attempt to join for want of a right."""
         self._kafka = kafka
         self._topics = topics
         self._options: dict[str, Any] = {
@@ -47,8 +50,7 @@ class Membership(ConsumerRebalanceListener):
             "heartbeat_interval_ms": kafka.timeout // _HEARTBEATS_A_SESSION,
         }
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._belong, name="kafka-group", daemon=True)
-        self._thread.start()
+        self._thread = supervise("kafka-group", self._belong)
 
     def close(self) -> None:
         self._stopping.set()
@@ -56,7 +58,7 @@ class Membership(ConsumerRebalanceListener):
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
-        self.assigned = frozenset(assigned)
+        self.assigned, self.forbidden = frozenset(assigned), False
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         """Most come straight back. Those that do not are fenced by their next holder."""
@@ -78,6 +80,7 @@ class Membership(ConsumerRebalanceListener):
                     "cannot join the consumer group", extra={"group": self._kafka.group, "cause": error}
                 )
                 self.assigned, self.shared = None, False
+                self.forbidden = isinstance(error, AuthorizationError)
                 self._stopping.wait(self._kafka.timeout / _HEARTBEATS_A_SESSION / SECOND)
 
     def _poll(self) -> None:

@@ -1,17 +1,25 @@
 """Every use of kafka-python's private parts, which are the reason for its pin.
 
-Most of this unpacks a record batch in one compiled pass. The client parses records one by one in
-Python, which costs more than decoding their JSON. Here it is handed each large batch as a single
-record. It still checks the checksums, decompresses, and skips aborted transactions.
+Most of this reads record batches. The client parses records one by one in Python, which costs more than
+decoding their JSON, and it decompresses a whole fetch at once, however large that becomes. Here each
+batch is decompressed a piece at a time, and each piece is unpacked in one compiled pass and handed back
+as a single record. The client still checks the checksums and skips aborted transactions.
 """
 
-from collections.abc import Iterator
+import gzip
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import lz4.frame
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer
+import zstandard
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.codec import snappy_decode
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
-from kafka.errors import KafkaError
+from kafka.errors import CorruptRecordError, KafkaError
+from kafka.net.compat import KafkaNetClient
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from numpy.typing import NDArray
 
@@ -25,6 +33,30 @@ _WORTHWHILE = 4
 """Records. A smaller batch is quicker the client's way."""
 _LONGEST_VARINT = 10
 _NUDGE = 200
+_PIECE = 1 << 20
+_BYTES_A_RECORD = 1000
+"""So many bytes count as one record towards `max_poll_records`."""
+_STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
+    DefaultRecordBatch.CODEC_NONE: lambda file: file,
+    DefaultRecordBatch.CODEC_GZIP: gzip.open,
+    DefaultRecordBatch.CODEC_SNAPPY: lambda file: io.BytesIO(snappy_decode(file.read())),  # at most 22-fold
+    DefaultRecordBatch.CODEC_LZ4: lz4.frame.open,
+    DefaultRecordBatch.CODEC_ZSTD: lambda file: zstandard.ZstdDecompressor().stream_reader(
+        file, read_across_frames=True
+    ),
+}
+
+
+def new_network(**settings: Any) -> KafkaNetClient:
+    """A client's connections. The client ignores `allow_auto_create_topics`, and would revive a topic."""
+    network = KafkaNetClient(**settings)
+    network.cluster.config["allow_auto_create_topics"] = False
+    return network
+
+
+def exchange(admin: KafkaAdminClient, request: Any) -> Any:
+    """Send a request that the admin client has no method for, to any broker."""
+    return admin._manager.run(admin._manager.send, request)
 
 
 def close_producer(producer: KafkaProducer, seconds: float = 0) -> None:
@@ -46,9 +78,15 @@ def commit_within(producer: KafkaProducer, timeout: int) -> bool:
     return False
 
 
-def unpack_in_bulk(consumer: KafkaConsumer) -> None:
-    """From now on, the consumer's records must be read with `messages_in`."""
-    consumer._fetcher.PartitionRecords = _PartitionRecords
+def unpack_in_bulk(consumer: KafkaConsumer, largest: int) -> None:
+    """From now on, read the records with `messages_in`. A value much longer than `largest` is cut."""
+    fetcher, append = consumer._fetcher, consumer._fetcher._append
+
+    def weighed(drained: Any, part: Any, *rest: Any) -> int:
+        before = part.bytes_read
+        return append(drained, part, *rest) + (part.bytes_read - before) // _BYTES_A_RECORD
+
+    fetcher.PartitionRecords, fetcher._append = partial(_PartitionRecords, largest), weighed
 
 
 def messages_in(records: list[ConsumerRecord], first: int) -> list[Message]:
@@ -62,58 +100,92 @@ def messages_in(records: list[ConsumerRecord], first: int) -> list[Message]:
     return messages if messages[0][0] >= first else [message for message in messages if message[0] >= first]
 
 
+class _Cut(bytes):
+    """The beginning of a message that is too long to hold. Its length is that of the whole."""
+
+    size = 0
+
+    def __len__(self) -> int:
+        return self.size
+
+
 class _PartitionRecords(Fetcher.PartitionRecords):
-    def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Any:
-        return super()._unpack_records(partition, _Batches(records), *deserializers)
+    def __init__(self, largest: int, offset: int, partition: Any, records: Any, *rest: Any, **more: Any):
+        super().__init__(offset, partition, _Batches(records, largest), *rest, **more)
+
+    def take(self, n: int) -> list[ConsumerRecord]:
+        records: list[ConsumerRecord] = []
+        enough = self.bytes_read + n * _BYTES_A_RECORD
+        while self and len(records) < n and self.bytes_read < enough and (one := super().take(1)):
+            records += one
+        return records
 
 
 class _Batches:
-    def __init__(self, records: Any) -> None:
-        self._records = records
+    def __init__(self, records: Any, largest: int) -> None:
+        self._records, self._largest = records, largest
 
     def next_batch(self) -> Any:
         batch = self._records.next_batch()
-        if type(batch) is DefaultRecordBatch and batch.records_count >= _WORTHWHILE:
-            batch.__class__ = _WholeBatch
-        return batch
+        bulky = type(batch) is DefaultRecordBatch and (
+            batch.records_count >= _WORTHWHILE or batch.compression_type
+        )
+        return _Pieces(batch, self._largest) if bulky else batch
 
 
-class _WholeBatch(DefaultRecordBatch):
-    __slots__ = ()
+class _Pieces:
+    def __init__(self, batch: DefaultRecordBatch, largest: int) -> None:
+        self._batch, self._largest = batch, largest
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
 
     def __iter__(self) -> Iterator[DefaultRecord]:
-        one_by_one = super().__iter__()  # decompresses
-        data = bytes(self._buffer)
-        found = _locate(np.frombuffer(data, np.uint8), self._pos, min(self.records_count, len(data)))
-        if found.shape[1] != self.records_count:
-            return one_by_one  # which says what is wrong with it
-        found[0] += self.base_offset
-        found[1] = self.max_timestamp if self.timestamp_type else found[1] + self.first_timestamp
-        offsets, times, starts, ends = found.tolist()
-        values = [data[start:end] for start, end in zip(starts, ends, strict=True)]
-        messages = list(zip(offsets, times, values, strict=True))
-        return iter(
-            [DefaultRecord(len(data), offsets[-1], times[-1], self.timestamp_type, None, messages, [])]
-        )
+        batch, data = self._batch, b""
+        stream = _STREAMS[batch.compression_type](io.BytesIO(batch._buffer[batch._pos :]))
+        left = batch.records_count
+        while left > 0:
+            data += stream.read(_PIECE)
+            first = sum(_varint(np.frombuffer(data, np.uint8), 0))
+            data += stream.read(max(0, min(first, self._largest + _PIECE) - len(data)))
+            size = len(data)
+            while size < first and (skipped := len(stream.read(min(_PIECE, first - size)))):
+                size += skipped
+            found, end = _locate(np.frombuffer(data, np.uint8), size, min(left, len(data)))
+            if not found.shape[1]:
+                raise CorruptRecordError(f"the batch at offset {batch.base_offset} lacks {left} records")
+            found[0] += batch.base_offset
+            found[1] = batch.max_timestamp if batch.timestamp_type else found[1] + batch.first_timestamp
+            offsets, times, starts, stops = found.tolist()
+            values = [data[start:stop] for start, stop in zip(starts, stops, strict=True)]
+            if stops[0] > len(data):
+                values[0] = cut = _Cut(values[0][:_PIECE])
+                cut.size = max(stops[0] - starts[0], self._largest + 1)
+            messages = list(zip(offsets, times, values, strict=True))
+            data, left = data[end:], left - len(messages)
+            yield DefaultRecord(end, offsets[-1], times[-1], batch.timestamp_type, None, messages, [])
 
 
 @kernel
-def _locate(data: NDArray[np.uint8], position: int, count: int) -> NDArray[np.int64]:
-    """A column for each sound record: offset and time within the batch, and its value's start and end."""
-    found = np.empty((4, count), np.int64)
+def _locate(data: NDArray[np.uint8], size: int, count: int) -> tuple[NDArray[np.int64], int]:
+    """The records that end within `size`, and where the last one ends.
+
+    Each has a column: its offset and time within the batch, and its value's start and end.
+    """
+    found, done = np.empty((4, count), np.int64), 0
     for record in range(count):
-        length, position = _varint(data, position)
+        length, position = _varint(data, done)
         end = position + length
         time, position = _varint(data, position + 1)  # past the attributes
         offset, position = _varint(data, position)
         key_length, position = _varint(data, position)
         value_length, position = _varint(data, position + min(max(key_length, 0), len(data)))
-        if not 0 <= max(value_length, 0) <= end - position or not 0 < end <= len(data):
-            return found[:, :record].copy()
+        if not 0 <= max(value_length, 0) <= end - position or not 0 < end <= size:
+            return found[:, :record].copy(), done
         found[0, record], found[1, record] = offset, time
         found[2, record], found[3, record] = position, position + max(value_length, 0)
-        position = end
-    return found
+        done = end
+    return found, done
 
 
 @kernel

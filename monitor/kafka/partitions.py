@@ -52,6 +52,9 @@ class Writer:
 
     def __init__(self, kafka: Kafka, role: str) -> None:
         self.busy_since: int | None = None
+        self.parts: dict[tuple[TopicPartition, str], int] = {}
+        """How many extra parts each key of a compacted topic has there, so that they are deleted with it."""
+        self._role = role
         self._doing = f"write as {kafka.group}-{role}"
         self._timeout = kafka.timeout
         self._lock = threading.Lock()
@@ -89,6 +92,14 @@ class Writer:
             finally:
                 self.busy_since = None
 
+    def open_table(self, tail: "Tail", end: int) -> dict[str, Read]:
+        """Read a compacted partition that this writer goes on with, and delete parts that nothing owns."""
+        table = tail.table(end)
+        self.parts |= {(tail.partition, key): parts for key, parts in tail.parts.items()}
+        if orphans := tail.parts.keys() - table.keys():
+            self.write(Write(tail.partition, key, None) for key in orphans)
+        return table
+
     def check(self) -> None:
         if self._failure:
             raise Lost(self._failure)
@@ -99,23 +110,29 @@ class Writer:
 
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""
-        (topic, partition), key, value = write.partition, write.key, write.value
+        (topic, partition), key, value = write.partition, write.key or self._role, write.value
         starts = range(0, len(value or b""), _PART_BYTES)[:-1]
         for number, start in enumerate(starts):
             part = (value or b"")[start : start + _PART_BYTES]
             self._producer.send(topic, part, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
+        for number in range(len(starts), self.parts.pop((write.partition, key), 0)):
+            self._producer.send(topic, None, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
+        if starts and write.key:
+            self.parts[write.partition, key] = len(starts)
         headers = [(_PARTS, b"%d" % len(starts)), (_TAG, write.tag)]
         rest = value and value[len(starts) * _PART_BYTES :]
-        self._producer.send(topic, rest, None if key is None else key.encode(), headers, partition)
+        self._producer.send(topic, rest, key.encode(), headers, partition)
 
 
 class Tail:
     """Reads what was committed to one partition. Not thread-safe."""
 
     def __init__(self, kafka: Kafka, partition: TopicPartition, most: int = 1000) -> None:
-        self._partition, self._timeout = partition, int(kafka.timeout)
+        self.partition, self._timeout = partition, int(kafka.timeout)
         self._doing = f"read {partition.topic}"
-        self._parts: dict[int, bytes] = {}
+        self.parts: dict[str, int] = {}
+        """The most extra parts that each key has been seen with."""
+        self._pending: dict[str, bytes] = {}
         self._consumer = connect(
             KafkaConsumer,
             kafka,
@@ -128,29 +145,32 @@ class Tail:
         self._consumer.assign([partition])
 
     def seek(self, offset: int) -> None:
-        self._consumer.seek(self._partition, offset)
+        self._consumer.seek(self.partition, offset)
 
     def end(self) -> int:
         """Where the first unfinished transaction, or else the next record, is."""
         with kafka_errors(self._doing):
-            return self._consumer.end_offsets([self._partition], self._timeout)[self._partition]
+            return self._consumer.end_offsets([self.partition], self._timeout)[self.partition]
 
     def position(self) -> int:
         with kafka_errors(self._doing):
-            return self._consumer.position(self._partition, self._timeout) or 0
+            return self._consumer.position(self.partition, self._timeout) or 0
 
     def poll(self, wait: int = 0) -> list[Read]:
         reads = []
         with kafka_errors(self._doing):
-            records = self._consumer.poll(wait).get(self._partition, ())
+            records = self._consumer.poll(wait).get(self.partition, ())
         for record in records:
             headers, value = dict(record.headers), record.value
+            key = (record.key or b"").decode(errors="replace")
             if _PART in headers:
-                self._parts[int(headers[_PART])] = value
+                if value is not None:
+                    self._pending[key], owner = value, key.partition("#")[2]
+                    self.parts[owner] = max(self.parts.get(owner, 0), int(headers[_PART]) + 1)
                 continue
             if parts := int(headers.get(_PARTS, 0)):
-                value = b"".join([*(self._parts.pop(number, b"") for number in range(parts)), value])
-            key = (record.key or b"").decode(errors="replace")
+                names = (f"{number}#{key or None}" for number in range(parts))  # format 1's logs had no keys
+                value = b"".join([*(self._pending.pop(name, b"") for name in names), value])
             reads.append(Read(record.offset, key, value, headers.get(_TAG) or b""))
         return reads
 

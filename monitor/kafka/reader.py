@@ -10,6 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
+from monitor.config.limits import Limits
 from monitor.core.clock import SECOND, steady_clock
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.end_offsets import Ends
@@ -50,6 +51,8 @@ class KafkaReader:
         """`ids` are those that the topics had when the offsets were taken."""
         self.lost = 0
         """Messages that retention deleted before they were read."""
+        self.largest = Limits().message_bytes
+        """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
         self._ends = Ends(kafka)
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._ends.partitions}
@@ -91,11 +94,11 @@ class KafkaReader:
             self._fault = None
             return records
         except OffsetOutOfRangeError as error:
-            self._disconnect()
+            self.disconnect()
             self._rewind(error.args[0])
         except (KafkaError, Unreachable, OSError) as error:
             # After an error inside a fetch, the client's next poll may never return.
-            self._disconnect()
+            self.disconnect()
             self._fault = f"cannot read from Kafka: {error}"
             log.warning("cannot read from Kafka", extra={"cause": error})
             time.sleep(_RETRY_SECONDS)
@@ -121,7 +124,7 @@ class KafkaReader:
 
     def close(self) -> None:
         self._ends.close()
-        self._disconnect()
+        self.disconnect()
 
     def _follow_topics(self) -> None:
         """Take in partitions that were added, and topics that were made anew."""
@@ -133,7 +136,7 @@ class KafkaReader:
             kept = {name: known for name, known in self._partitions.items() if name.topic not in remade}
             self._partitions = {name: kept.get(name) or _Partition(None) for name in partitions}
             self.topic_ids = ids
-            self._disconnect()
+            self.disconnect()
 
     def _fetch(
         self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None
@@ -172,13 +175,13 @@ class KafkaReader:
         self._fruitless_for = self._fruitless_for + min(steady_clock() - began, SECOND) if stuck else 0
         if self._fruitless_for > _PATIENCE * self._kafka.timeout:
             log.warning("the consumer gets none of the messages that wait; connecting afresh")
-            self._disconnect()
+            self.disconnect()
         return records
 
     def _connect(self) -> KafkaConsumer:
         self._consumer = consumer = connect(KafkaConsumer, self._kafka, **_CONSUMER)
         self._fruitless_for = 0
-        unpack_in_bulk(consumer)
+        unpack_in_bulk(consumer, self.largest)
         consumer.assign(self.partitions)
         for name, known in self._partitions.items():
             if known.offset is None:
@@ -187,7 +190,7 @@ class KafkaReader:
                 consumer.seek(name, known.offset)
         return consumer
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if self._consumer is not None:
             self._consumer.close(autocommit=False, timeout_ms=SECOND)
             self._consumer = None
@@ -197,7 +200,7 @@ class KafkaReader:
             firsts = self._connect().beginning_offsets(list(wanted), int(self._kafka.timeout))
         except (KafkaError, Unreachable):
             firsts = {}  # the next poll meets the same offsets, and comes here again
-        self._disconnect()
+        self.disconnect()
         for name, first in firsts.items():
             where = {"partition": _text(name), "wanted": wanted[name], "resuming_at": first}
             if first > wanted[name]:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka.errors import AuthorizationError, KafkaError, TopicAlreadyExistsError
@@ -9,7 +10,7 @@ from kafka.errors import AuthorizationError, KafkaError, TopicAlreadyExistsError
 from monitor.config.kafka import Kafka
 from monitor.core.clock import HOUR
 from monitor.core.errors import MonitorError
-from monitor.kafka.connect import connect
+from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.partitions import kafka_errors
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,25 @@ _TABLE = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20), "segment.
 _MAIL = {"cleanup.policy": "delete", "retention.ms": str(HOUR), "segment.ms": str(HOUR)}
 
 
+class Layout(NamedTuple):
+    partitions: int
+    configs: dict[str, str]
+
+    @property
+    def trimmed(self) -> bool:
+        return self.configs is _LOG
+
+
+def layouts(group: str, shards: int) -> dict[str, Layout]:
+    return {
+        f"{group}-points": Layout(shards, _LOG),
+        f"{group}-snapshots": Layout(shards, _TABLE),
+        f"{group}-events": Layout(1, _LOG),
+        f"{group}-state": Layout(1, _TABLE),
+        f"{group}-requests": Layout(1, _MAIL),
+    }
+
+
 class Topics:
     """Makes those that are missing, with the broker's default replication."""
 
@@ -33,15 +53,8 @@ class Topics:
         self.events = TopicPartition(f"{kafka.group}-events", 0)
         self.state = TopicPartition(f"{kafka.group}-state", 0)
         self.requests = TopicPartition(f"{kafka.group}-requests", 0)
-        layouts = {
-            self.points: (shards, _LOG),
-            self.snapshots: (shards, _TABLE),
-            self.events.topic: (1, _LOG),
-            self.state.topic: (1, _TABLE),
-            self.requests.topic: (1, _MAIL),
-        }
         with closing(connect(KafkaAdminClient, kafka)) as admin:
-            sizes = _ensure(admin, layouts)
+            sizes = _ensure(admin, layouts(kafka.group, shards))
         self.shards = sizes[self.points]
         if sizes[self.snapshots] != self.shards:
             raise MonitorError(f"{self.points} and {self.snapshots} must keep equal numbers of partitions")
@@ -60,11 +73,11 @@ class Topics:
         try:
             with closing(connect(KafkaAdminClient, self._kafka)) as admin:
                 admin.delete_records({partition: before}, int(self._kafka.timeout))
-        except KafkaError as error:
+        except (KafkaError, Unreachable) as error:
             log.warning("cannot trim a log, so it grows", extra={"topic": partition.topic, "cause": error})
 
 
-def _ensure(admin: KafkaAdminClient, layouts: dict[str, tuple[int, dict[str, str]]]) -> dict[str, int]:
+def _ensure(admin: KafkaAdminClient, layouts: dict[str, Layout]) -> dict[str, int]:
     try:
         for name in sorted(layouts.keys() - set(admin.list_topics())):
             partitions, configs = layouts[name]

@@ -9,6 +9,9 @@ has two ways to raise its bound:
 - By its own points, whose median is its mark. One host with a wrong clock cannot move a median.
   In a backlog this is used only once `window` points are held, which makes for a deep sort.
 
+A lane that is silent for longer than it has lately been is overdue. It is waited for, but for no more
+than `partition_wait`.
+
 What comes behind the watermark is counted as late, and passed on at once.
 """
 
@@ -35,6 +38,10 @@ _LEVEL = 5 * SECOND
 _BEHIND = MINUTE
 _PAUSE_WINDOWS = 2
 _FORCE_WINDOWS = 8
+_GAP_HALF_LIFE = 10 * MINUTE
+_JITTER = 0.1
+_KEY_BYTES_A_POINT = 1024
+"""A point with a key this long counts twice towards the window, so that memory is bounded by it."""
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -56,6 +63,15 @@ class _Lane:
     drained_at: int = NEVER
     mark: int = NEVER
     recent: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    newest: int = NEVER
+    gap: float = 0
+    """The longest that it has lately gone from one event time to the next."""
+
+    def advance(self, times: NDArray[np.int64]) -> None:
+        if len(times := np.sort(times[times > self.newest])):
+            start = times[0] if self.newest == NEVER else self.newest
+            faded = self.gap * 0.5 ** ((times[-1] - start) / _GAP_HALF_LIFE)
+            self.newest, self.gap = int(times[-1]), max(faded, np.diff(times, prepend=start).max())
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +83,7 @@ class _Points:
     value: NDArray[np.float64]
     counter: NDArray[np.bool_]
     detail: NDArray[np.object_]
+    weight: NDArray[np.int32]
 
     @classmethod
     def of(cls, batch: Batch) -> "_Points":
@@ -74,7 +91,8 @@ class _Points:
         if batch.counters:
             counter[:] = [key in batch.counters for key in batch.keys]
         key = np.array(batch.keys, object)[batch.index]
-        return cls(key, batch.time, batch.value, counter[batch.index], batch.details())
+        weight = 1 + np.fromiter(map(len, batch.keys), np.int32) // _KEY_BYTES_A_POINT
+        return cls(key, batch.time, batch.value, counter[batch.index], batch.details(), weight[batch.index])
 
     @classmethod
     def join(cls, parts: list["_Points"]) -> "_Points":
@@ -99,7 +117,8 @@ class Sequencer(Generic[Name]):
         """The watermark, but never past a time that points have vouched for: silence does not move it."""
         self.held = 0
         self.late = 0
-        self.misdated = 0
+        self.misdated: list[str] = []
+        """The key of each point that was refused for its date. The caller may clear it."""
         self.level = False
         """Whether the backlog has been read, and none of it is held."""
         self.caught_up = False
@@ -123,11 +142,12 @@ class Sequencer(Generic[Name]):
         points = _Points.of(batch)
         sound = plausible(points.time, now.wall, self.settings.max_ahead)
         if not sound.all():
-            self.misdated += len(sound) - int(sound.sum())
+            self.misdated += points.key[~sound].tolist()
             points = points[sound]
         if len(points.time):
             lane = self._lanes[name]
             lane.recent = np.concatenate([lane.recent, points.time])[-max(_MARK_POINTS, len(points.time)) :]
+            lane.advance(points.time[points.time <= now.wall])
             lane.mark = min(_median(lane.recent), now.wall)
             # A lone point dated far ahead of a stream must not make every series look long silent.
             credible = points.time[points.time <= _median(lane.recent[-_WITNESSES:]) + _LEAP]
@@ -171,7 +191,7 @@ class Sequencer(Generic[Name]):
             ripe = waiting.time <= watermark
             due.append(waiting[ripe])
             self._waiting = [waiting[~ripe]]
-            self.held = len(self._waiting[0].time)
+            self.held = int(self._waiting[0].weight.sum())
         self.clock = max(self.clock, min(self.watermark, self._vouched))
         points = _Points.join(due)
         return points[np.argsort(points.time, kind="stable")].batch(self.clock)
@@ -181,7 +201,7 @@ class Sequencer(Generic[Name]):
         if self.held <= _PAUSE_WINDOWS * self._window:
             return set()
         bounds = {name: self._bound(lane) for name, lane in self._lanes.items()}
-        slowest = min(bounds.values())
+        slowest = min(bounds.values(), default=NEVER)
         return {name for name, bound in bounds.items() if bound > slowest}
 
     def lag(self, now: Now) -> int:
@@ -212,7 +232,7 @@ class Sequencer(Generic[Name]):
             self._overdue.append(points[late])
             points = points[~late]
         self._waiting.append(points)
-        self.held += len(points.time)
+        self.held += int(points.weight.sum())
 
     def _remember(self, now: Now) -> None:
         """Note the newest event time seen by now. A host that runs fast must wait for the wall clock."""
@@ -221,12 +241,18 @@ class Sequencer(Generic[Name]):
             self._seen_at.append(now.steady)
             self._seen.append(newest)
         oldest = min((lane.drained_at for lane in self._lanes.values()), default=NEVER)
-        stale = max(0, bisect_right(self._seen_at, oldest - self.settings.lateness) - 1)
+        stale = max(0, bisect_right(self._seen_at, oldest - self.settings.longest_wait) - 1)
         del self._seen_at[:stale], self._seen[:stale]
 
-    def _settled(self, lane: _Lane) -> int:
-        count = bisect_right(self._seen_at, lane.drained_at - self.settings.lateness)
+    def _seen_by(self, steady: int) -> int:
+        count = bisect_right(self._seen_at, steady)
         return self._seen[count - 1] if count else NEVER
+
+    def _settled(self, lane: _Lane) -> int:
+        settled = self._seen_by(lane.drained_at - self.settings.lateness)
+        due = lane.newest + int((1 - _JITTER) * lane.gap)
+        awaited = lane.gap and self._seen_by(lane.drained_at - self.settings.longest_wait) <= due
+        return min(settled, due) if awaited else settled
 
     def _bound(self, lane: _Lane) -> int:
         # Points of the same time as the mark may still follow it.

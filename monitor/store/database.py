@@ -6,7 +6,8 @@ import sqlite3
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -118,11 +119,11 @@ class Database:
 
     def _salvage(self, error: sqlite3.DatabaseError) -> None:
         """If `error` means damage, set the file aside and carry on with a copy of its readable rows."""
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        damage = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-        if not damage or isinstance(error, sqlite3.ProgrammingError):
+        if not _is_damage(error, self._path):
             raise error
-        copy, aside = self._path.with_suffix(".new"), self._path.with_suffix(".damaged")
+        names = (f".damaged-{number}" if number > 1 else ".damaged" for number in count(1))
+        aside = next(path for path in map(self._path.with_suffix, names) if not path.exists())
+        copy = self._path.with_suffix(".new")
         copy.unlink(missing_ok=True)
         with closing(sqlite3.connect(self._path)) as old, closing(_connect(copy)) as new, new:
             old.execute("PRAGMA writable_schema = ON")  # lets a truncated file be read
@@ -133,13 +134,32 @@ class Database:
         if hasattr(self, "_db"):
             self._db.close()
         self._path.replace(aside)
-        self._path.with_suffix(".db-wal").unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            self._path.with_suffix(".db-wal").replace(f"{aside}-wal")
         copy.replace(self._path)
         self._db = _connect(self._path)
         log.error(
             "the state file is damaged; what could be read is kept, and other series are learned afresh",
             extra={"cause": error, "snapshots_kept": kept, "damaged_copy": aside},
         )
+
+
+def _is_damage(error: sqlite3.DatabaseError, path: Path) -> bool:
+    """SQLite's general error can mean damage too, so then the file is examined."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    if isinstance(error, sqlite3.ProgrammingError):
+        return False
+    if code != sqlite3.SQLITE_ERROR:
+        return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            for table, columns in _TABLES.items():
+                db.execute(
+                    f"SELECT {','.join(c.split()[0] for c in columns.split(','))} FROM {table} LIMIT 0"
+                )
+            return db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",)
+    except sqlite3.DatabaseError as second:
+        return second.sqlite_errorcode & 0xFF in (code, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def _connect(path: Path) -> sqlite3.Connection:

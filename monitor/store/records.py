@@ -2,6 +2,7 @@
 
 import logging
 import struct
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -15,6 +16,7 @@ from monitor.core.commands import Command, Relearn
 from monitor.core.details import Detail, format_1_histogram
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
+from monitor.core.loss import Loss
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +100,9 @@ class Progress(msgspec.Struct, frozen=True):
     clock: int = NEVER
     limited_at: int = NEVER
     """The wall-clock time at which a series was last refused for want of room."""
+    lost: Loss = Loss()
+    failed: Loss = Loss()
+    """The points that were lost to a fault in the monitor."""
 
 
 def seal(record: object, name: str = "") -> bytes:
@@ -114,7 +119,9 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
         body = memoryview(sealed)[_CHECKSUM.size :]
         if _CHECKSUM.unpack_from(sealed)[0] == crc32c(body, crc32c(name.encode())):
             check_format(body[0], "the state")
-            return msgspec.msgpack.decode(zstandard.decompress(body[2:]) if body[1] else body[2:], type=kind)
+            with suppress(msgspec.DecodeError, zstandard.ZstdError):
+                packed = zstandard.decompress(body[2:]) if body[1] else body[2:]
+                return msgspec.msgpack.decode(packed, type=kind)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
     log.error(
         "the stored record %s is damaged; %s",

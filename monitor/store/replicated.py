@@ -14,6 +14,7 @@ from kafka import TopicPartition
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import steady_clock
+from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
 from monitor.kafka.end_offsets import Ends
@@ -55,6 +56,10 @@ class ReplicatedStore:
 
     def assigned(self) -> Collection[int]:
         """While the group cannot be reached, the shards stay: a leader must live to report that."""
+        if self._group.forbidden and self._assigned is None:
+            raise MonitorError(
+                f"Kafka does not let this user join the group {self._kafka.group}; allow it Read"
+            )
         if (partitions := self._group.assigned) is not None:
             self._assigned = [partition.partition for partition in partitions]
         return self._assigned or ()
@@ -97,7 +102,7 @@ class _Shard:
         with ExitStack() as stack:
             stack.callback(writer.close)
             with closing(Tail(kafka, self._table)) as tail:
-                self._stored = tail.table(topics.end(self._table))
+                self._stored = writer.open_table(tail, topics.end(self._table))
             self._tail = stack.enter_context(closing(Tail(kafka, self._log, _ENTRIES_A_READ)))
             self._first_end = self._tail.end()
             stored = self._stored.get(self._name)
@@ -163,7 +168,7 @@ class _Journal:
             stack.callback(writer.close)
             self._state = stack.enter_context(closing(Tail(kafka, topics.state)))
             self._events = stack.enter_context(closing(Tail(kafka, topics.events)))
-            self._stored = self._state.table(topics.end(topics.state))
+            self._stored = writer.open_table(self._state, topics.end(topics.state))
             self._progresses = _named(self._stored, _PROGRESS, Progress)
             self.release = stack.pop_all().close
 

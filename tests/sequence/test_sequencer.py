@@ -76,7 +76,7 @@ def test_impossible_dates_are_refused_and_a_lone_leap_moves_no_clock():
     rig = Rig(1, wall=MONDAY + 900 * DAY)
     rig.add(0, [MONDAY, 1000, MONDAY + 1, MONDAY + 9999 * DAY, MONDAY + 2, MONDAY + 800 * DAY])
     rig.wait(LATENESS)
-    assert (rig.sequencer.misdated, rig.sequencer.clock) == (2, MONDAY + 2)
+    assert (len(rig.sequencer.misdated), rig.sequencer.clock) == (2, MONDAY + 2)
 
 
 def test_a_lane_with_a_backlog_holds_the_others_back():

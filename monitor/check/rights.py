@@ -1,0 +1,35 @@
+"""Whether Kafka's ACLs allow all that `monitor run` will do."""
+
+from collections.abc import Iterator
+
+from kafka import KafkaAdminClient
+
+from monitor.check.finding import Finding
+from monitor.config.settings import Settings
+from monitor.kafka.rights import Right, has_right
+from monitor.kafka.topics import layouts
+
+
+def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Finding:
+    needed = list(_needed(admin, settings, written))
+    if missing := [str(right) for right in needed if not has_right(admin, right)]:
+        return Finding("FAIL", "rights", "Kafka denies this user what `monitor run` needs:", missing)
+    return Finding("ok", "rights", f"Kafka grants all {len(needed)} that `monitor run` needs")
+
+
+def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Iterator[Right]:
+    group, shards = settings.kafka.group, settings.state.shards
+    yield Right("Read", "group", group)
+    yield from (Right("Read", "topic", topic) for topic in settings.kafka.topic_names)
+    yield from (Right("Write", "topic", topic) for topic in written)
+    if settings.state.store != "kafka":
+        return
+    existing = set(admin.list_topics())
+    for topic, layout in layouts(group, shards).items():
+        yield from (Right("Read", "topic", topic), Right("Write", "topic", topic))
+        if layout.trimmed:
+            yield Right("Delete", "topic", topic)
+        if topic not in existing:
+            yield Right("Create", "topic", topic)
+    for role in ("leader", *(f"shard-{number}" for number in range(shards))):
+        yield Right("Write", "transactional id", f"{group}-{role}")
