@@ -237,6 +237,9 @@
 # pipeline:
 ##  How long a point waits for earlier ones. Every alert is delayed by as much.
 #   lateness: 10s
+##  How long a point waits for a partition that was active and has fallen silent.
+##  Unless set, it is six times `lateness`.
+#   partition_wait: 1m
 ##  A point dated further into the future is refused.
 #   max_ahead: 15m
 ##  How long each of these lasts before its `pipeline` alert fires. 0 turns the alert off.
@@ -259,6 +262,8 @@
 #   file_bytes: 2147483648
 #   bad_entries: 10000
 #   series: 100000
+##  In bytes. The daemon holds no more series than fit. Unless set, it is the container's or machine's memory.
+#   memory: 8000000000
 #   shaped_series: 500000
 #   group_channels: 256
 #   category_values: 1000

@@ -10,7 +10,7 @@ from monitor.config.limits import Limits
 
 SERIES_BYTES = 64_000
 """What one more learned series costs the whole daemon."""
-_BASE_BYTES = 600_000_000
+BASE_BYTES = 600_000_000
 _FEWEST_SERIES = 1000
 _NEARLY_FULL = 0.9
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -20,7 +20,7 @@ _OWN_CGROUPS = Path("/proc/self/cgroup")
 class Memory:
     def __init__(self, limits: Limits) -> None:
         self.allowed = limits.memory or min([psutil.virtual_memory().total, *_cgroup_limits()])
-        self.series = max(_FEWEST_SERIES, (self.allowed - _BASE_BYTES) // SERIES_BYTES)
+        self.series = max(_FEWEST_SERIES, (self.allowed - BASE_BYTES) // SERIES_BYTES)
         """How many fit."""
         self._process = psutil.Process()
 

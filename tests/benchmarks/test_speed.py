@@ -1,6 +1,8 @@
 """What the speed benchmarks rest on. Their figures are no test's business."""
 
+import ast
 import importlib
+import inspect
 import pkgutil
 
 import numpy as np
@@ -16,9 +18,16 @@ from monitor.engine.engine import Engine
 
 
 @pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(speed.__path__)])
-def test_a_benchmark_imports_and_can_be_listed(name):
+def test_a_benchmark_calls_the_product_as_it_is_today(name):
+    """They are too slow to run here, so each call of an imported name is checked against its signature."""
     benchmark = importlib.import_module(f"{speed.__name__}.{name}")
-    assert benchmark.__doc__ and callable(benchmark.measure)
+    inspect.signature(benchmark.measure).bind(True)
+    for call in ast.walk(ast.parse(inspect.getsource(benchmark))):
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            called, named = vars(benchmark).get(call.func.id), {word.arg: 0 for word in call.keywords}
+            spread = None in named or any(isinstance(argument, ast.Starred) for argument in call.args)
+            if getattr(called, "__module__", "").startswith(("monitor", "benchmarks")) and not spread:
+                inspect.signature(called).bind(*call.args, **named)
 
 
 def test_a_missed_target_is_called_missed():

@@ -33,7 +33,8 @@ def test_idle_partitions_and_wrong_clocks_hold_up_nothing(kafka, deploy, webhook
     topic, start = kafka.create_topic(partitions=4), wall_clock() - 600 * MINUTE
     hosts = {"right": 0, "slow": -7 * MINUTE, "fast": 10 * MINUTE}
     series = [
-        steady("cpu", 600, [598, 599], {"host": host}, start=start + skew) for host, skew in hosts.items()
+        steady("cpu", 600, [598, 599], {"host": host}, noise=0, start=start + skew)
+        for host, skew in hosts.items()
     ]
     messages = [message for moment in zip(*series, strict=True) for message in moment]
     misdated = [{"name": "cpu", "timestamp": f"{year}-01-01T00:00:01Z", "value": 1} for year in (2099, 1970)]

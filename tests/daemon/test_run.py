@@ -13,7 +13,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE, wall_clock
 from tests.support.daemon import Monitor, receiver
 from tests.support.kafka import PASSWORD, USER
 from tests.support.ports import HOST, free_address
-from tests.support.signals import wave
+from tests.support.signals import MONDAY, wave
 from tests.support.traffic import in_order, points, steady
 
 STEP = 5 * MINUTE
@@ -23,7 +23,7 @@ def test_a_dip_inside_the_daily_range_pages_once_and_shows_in_prometheus(
     kafka, send, webhook, start_prometheus, tmp_path
 ):
     topic, dip = kafka.create_topic(partitions=3), 10 * DAY + 12 * HOUR
-    start = wall_clock() - dip - 8 * HOUR
+    start, max_age = MONDAY, f"{(wall_clock() - MONDAY) // DAY - 8}d"  # too short for the spike of day 3
     signals = {host: wave(dip + 8 * HOUR, STEP).noisy(1, seed) for seed, host in enumerate("abc")}
     signals["b"] = signals["b"].changed(dip, 30 * MINUTE, 60).changed(3 * DAY, 3 * STEP, 900)
 
@@ -37,7 +37,7 @@ def test_a_dip_inside_the_daily_range_pages_once_and_shows_in_prometheus(
     history = between(0, dip)
     send(topic, history)
     flags = ["--brokers", kafka.address, "--topic", topic, "--webhook", webhook.url, "--group", topic]
-    with Monitor(tmp_path, flags=[*flags, "--lateness", "1s", "--max-alert-age", "1d"]) as monitor:
+    with Monitor(tmp_path, flags=[*flags, "--lateness", "1s", "--max-alert-age", max_age]) as monitor:
         prometheus = start_prometheus(targets=[monitor.address])
         monitor.wait_for("monitor_points_total", len(history))
         send(topic, between(dip, dip + 20 * MINUTE))

@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, wall_clock
+from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
 from monitor.core.errors import MonitorError
 from monitor.daemon.feed import BatchFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
@@ -15,11 +15,11 @@ from tests.support.daemon import Monitor, receiver
 from tests.support.messages import message
 from tests.support.ports import free_address
 from tests.support.prometheus import Prometheus, openmetrics
-from tests.support.signals import Signal, wave
+from tests.support.signals import MONDAY, Signal, wave
 
 LENGTH = 9 * DAY
 WAVE = wave(LENGTH, MINUTE).noisy(1).changed(LENGTH - 10 * MINUTE, HOUR, 120)
-SIGNAL = Signal(WAVE.offset, WAVE.value, wall_clock() // MINUTE * MINUTE - LENGTH)
+SIGNAL = Signal(WAVE.offset, WAVE.value, MONDAY)
 PAST, LIVE = SIGNAL.only(slice(-15)), SIGNAL.only(slice(-15, None))
 
 

@@ -1,6 +1,7 @@
 """The compiled pass gives what the client's own parser gives."""
 
 import random
+from functools import partial
 
 import pytest
 from kafka import TopicPartition
@@ -10,6 +11,8 @@ from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from monitor.kafka.internals import _PartitionRecords, messages_in
+
+Unpacked = partial(_PartitionRecords, 1 << 20)
 
 
 def batch(seeded, base, count, codec):
@@ -23,7 +26,7 @@ def batch(seeded, base, count, codec):
 
 
 def read(kind, data, first, **options):
-    return kind(first, TopicPartition("t", 0), MemoryRecords(data), **options).take()
+    return kind(first, TopicPartition("t", 0), MemoryRecords(data), **options).take(10_000)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -32,16 +35,16 @@ def test_it_agrees_with_the_client(seed):
     data = b"".join(batch(seeded, 100_000 * n, seeded.choice([1, 3, 4, 90]), seed % 5) for n in range(5))
     first = seeded.randrange(500)
     expected = [(r.offset, r.timestamp, r.value or b"") for r in read(Fetcher.PartitionRecords, data, first)]
-    assert messages_in(read(_PartitionRecords, data, first), first) == expected
+    assert messages_in(read(Unpacked, data, first), first) == expected
 
 
 def test_a_large_batch_is_one_record():
-    assert len(read(_PartitionRecords, batch(random.Random(0), 0, 90, 0), 0)) == 1
+    assert len(read(Unpacked, batch(random.Random(0), 0, 90, 0), 0)) == 1
 
 
 def test_a_batch_that_claims_more_records_than_it_has_is_corrupt():
     data = bytearray(batch(random.Random(0), 0, 10, 0))
     data[57:61] = (11).to_bytes(4)
-    records = _PartitionRecords(0, TopicPartition("t", 0), MemoryRecords(data), check_crcs=False)
+    records = Unpacked(0, TopicPartition("t", 0), MemoryRecords(data), check_crcs=False)
     with pytest.raises(CorruptRecordError):
-        records.take(), records.take()
+        records.take(100), records.take(100)

@@ -4,8 +4,9 @@ import numpy as np
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.core.clock import MINUTE, wall_clock
+from monitor.core.clock import MINUTE
 from tests.support.daemon import TOKEN, Monitor
+from tests.support.signals import MONDAY
 from tests.support.traffic import points
 
 HOSTS, MINUTES, FAILED_MINUTES = 160, 150, 5
@@ -13,7 +14,7 @@ HOSTS, MINUTES, FAILED_MINUTES = 160, 150, 5
 
 def zone_failure():
     """One message a minute. At the end, 38 of the 40 hosts in zone b are a hundred times slower."""
-    times = wall_clock() - MINUTE * np.arange(MINUTES, 0, -1)
+    times = MONDAY - MINUTE * np.arange(MINUTES, 0, -1)
     values = np.random.default_rng(0).uniform(9, 11, (HOSTS, MINUTES))
     values[1:152:4, -FAILED_MINUTES:] *= 100
     series = [

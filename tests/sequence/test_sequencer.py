@@ -120,3 +120,31 @@ def test_what_is_held_survives_a_restart_with_its_counters():
     after.wait(LATENESS)
     batch = Batch.join(after.out)
     assert (batch.value.tolist(), batch.counters, batch.clock) == ([2, 1], {"b"}, MONDAY)
+
+
+def test_a_restart_may_hold_more_than_the_window_before_any_lane_is_open():
+    sequencer, now = Sequencer(Pipeline(), Now(0, MONDAY), window=10), Now(0, MONDAY)
+    sequencer.restore(Batch.of(["a"] * 100, MONDAY - np.arange(100), np.zeros(100)), NEVER, now)
+    assert sequencer.ahead() == set() and len(sequencer.release(now)) + sequencer.held == 100
+
+
+@pytest.mark.parametrize(("stall", "in_order"), [(30, True), (55, True), (120, False)])
+def test_a_partition_that_stalls_is_waited_for_up_to_a_bound(stall, in_order):
+    rig, delayed, longest = Rig(), [], 0
+    for second in range(300):
+        rig.add(0, [rig.now.wall])
+        delayed.append(rig.now.wall)
+        if not 60 <= second < 60 + stall:
+            rig.add(1, delayed)
+            delayed = []
+        rig.wait(SECOND)
+        longest = max(longest, rig.now.wall - max(MONDAY, rig.sequencer.watermark))
+    assert (rig.sequencer.late == 0) == in_order
+    assert longest <= Pipeline().longest_wait + 2 * SECOND
+    assert rig.now.wall - rig.sequencer.watermark <= LATENESS + 2 * SECOND
+
+
+def test_long_keys_count_towards_the_window():
+    rig = Rig(window=1000)
+    rig.add(0, MONDAY - np.arange(100), "k" * 50_000)
+    assert rig.sequencer.ahead() == {0}

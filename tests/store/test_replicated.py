@@ -3,12 +3,14 @@ import uuid
 from contextlib import closing
 
 import pytest
+from kafka import KafkaConsumer, TopicPartition
 
 from monitor.config.kafka import Kafka
 from monitor.core.errors import Lost
 from monitor.core.ledger import START
 from monitor.store.records import Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
+from tests.support.ports import free_address
 from tests.support.wait import wait_until
 
 
@@ -43,3 +45,26 @@ def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
     assert successor.progresses() == [new.progress()] and new.progress().done == first
     for holder in (journal, old, successor, new):
         holder.release()
+
+
+def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
+    large, shard = random.Random(0).randbytes(2_500_000), store.shard(0)
+    shard.commit(Progress(), snapshots=[Snapshot(unit, 0, large) for unit in ("shrinks", "goes")])
+    shard.release()
+    shard = store.shard(0)
+    shard.commit(Progress(), snapshots=[Snapshot("shrinks", 1, b"small")], forget=["goes"])
+    shard.release()
+
+    table = TopicPartition(store._topics.snapshots, 0)
+    with closing(KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")) as consumer:
+        consumer.assign([table])
+        end, compacted = consumer.end_offsets([table])[table], {}
+        while consumer.position(table) < end:
+            compacted |= {record.key: record.value for record in consumer.poll(100).get(table, ())}
+    assert sum(len(value or b"") for value in compacted.values()) < 1000
+
+
+def test_trimming_survives_a_broker_that_is_gone(store, caplog):
+    store._topics._kafka = Kafka(brokers=free_address(), timeout=1000)
+    store._topics.trim(store._topics.events, 1)
+    assert "cannot trim" in caplog.text

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from itertools import repeat
 from pathlib import Path
 
 import click
@@ -62,6 +64,7 @@ class Kafka(Server):
         self.certificate = self.directory / "certificate.pem"
         self.key = self.directory / "key.pem"
         self._controller = f"{HOST}:{free_port()}"
+        self.cluster = base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("=")
         self._secure = secure
         self._jvm = jvm
         self.properties = self._configuration() | (self._security() if secure else {}) | (properties or {})
@@ -71,10 +74,9 @@ class Kafka(Server):
         file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         java = [program("java"), *self._jvm, "-cp", class_path(_POM)]
         if not (self.directory / "data" / "meta.properties").exists():
-            cluster = base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("=")
             users = [f"--add-scram={m}=[name={USER},password={PASSWORD}]" for m in _SCRAM if self._secure]
             done = subprocess.run(
-                [*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", file, *users],
+                [*java, "kafka.tools.StorageTool", "format", "-t", self.cluster, "-c", file, *users],
                 capture_output=True,
                 text=True,
             )
@@ -92,7 +94,7 @@ class Kafka(Server):
     def create_topic(self, name=None, partitions=1, configs=None):
         """Returns the topic's name, which is a fresh one unless given."""
         name = name or f"metrics-{uuid.uuid4().hex[:12]}"
-        layout = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+        layout = {"num_partitions": partitions, "replication_factor": -1, "configs": configs or {}}
         with self.admin() as admin:
             admin.create_topics({name: layout}, wait_for_metadata=True)
         return name
@@ -100,12 +102,16 @@ class Kafka(Server):
     def produce(self, topic, messages, key=None, partition=None, **options):
         """Send messages (bytes, or anything that JSON can hold) and wait until all are stored.
 
+        `partition` may be a list, with one for each message.
         `options` go to the producer, such as `compression_type="zstd"`.
         """
         options = {"bootstrap_servers": self.address, "linger_ms": 20, "batch_size": 1 << 18} | options
         with closing(KafkaProducer(**options)) as producer:
             payloads = (m if isinstance(m, bytes) else json.dumps(m).encode() for m in messages)
-            sent = [producer.send(topic, payload, key=key, partition=partition) for payload in payloads]
+            places = partition if isinstance(partition, list) else repeat(partition)
+            sent = [
+                producer.send(topic, p, key, partition=at) for p, at in zip(payloads, places, strict=False)
+            ]
             producer.flush()
             for future in sent:
                 future.get()
@@ -136,6 +142,9 @@ class Kafka(Server):
             f'{package}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
         )
         return {
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
             "ssl.truststore.type": "PEM",
@@ -148,6 +157,29 @@ class Kafka(Server):
             for listener in ("sasl_plaintext", "sasl_ssl")
             for mechanism, login in logins.items()
         }
+
+
+@contextmanager
+def cluster(directory):
+    """Three running brokers that keep three copies of every topic, and go on when any one dies."""
+    brokers = [Kafka(Path(directory, str(node))) for node in range(3)]
+    voters = ",".join(f"{node}@{broker._controller}" for node, broker in enumerate(brokers))
+    copies = ("default", "offsets.topic", "transaction.state.log")
+    for node, broker in enumerate(brokers):
+        broker.cluster = brokers[0].cluster
+        broker.properties |= {f"{topics}.replication.factor": 3 for topics in copies} | {
+            "node.id": node,
+            "controller.quorum.voters": voters,
+            "min.insync.replicas": 2,
+            "transaction.state.log.min.isr": 2,
+            "broker.session.timeout.ms": 3000,
+        }
+    with ExitStack() as stack:
+        with ThreadPoolExecutor(len(brokers)) as threads:  # none is ready without a quorum
+            for broker in brokers:
+                stack.callback(broker.kill)
+            list(threads.map(Kafka.start, brokers))
+        yield brokers
 
 
 @click.command()

@@ -4,15 +4,16 @@ import json
 
 import numpy as np
 
-from monitor.core.clock import MINUTE, SECOND, wall_clock
+from monitor.core.clock import MINUTE, SECOND
 from tests.support.daemon import Monitor
+from tests.support.signals import MONDAY
 from tests.support.traffic import points
 
 STEP = 30 * SECOND
 
 
 def test_history_is_no_spike_and_what_fires_is_right_after_a_crash(tmp_path, kafka):
-    times, random = wall_clock() - STEP * np.arange(400, 0, -1), np.random.default_rng(1)
+    times, random = MONDAY - STEP * np.arange(400, 0, -1), np.random.default_rng(1)
     values = {name: random.normal(100, 1, len(times)) for name in ("over", "ongoing")}
     values["over"][times == times[-1] - 45 * MINUTE] = 900
     values["ongoing"][-5:] = 900

@@ -1,0 +1,55 @@
+"""`check` against a broker that enforces ACLs."""
+
+import uuid
+
+import yaml
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern
+from kafka.admin import ResourceType as Type
+
+from tests.support.forked import ForkedMonitor
+from tests.support.kafka import PASSWORD, USER
+from tests.support.replay import command
+from tests.support.traffic import steady
+
+
+def allow(kafka, user, operation, kind, prefix):
+    pattern = ResourcePattern(kind, prefix, ACLResourcePatternType.PREFIXED)
+    with kafka.admin() as admin:
+        admin.create_acls(
+            [ACL(f"User:{user}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, pattern)]
+        )
+
+
+def test_check_names_each_missing_right_and_run_needs_no_other(kafka, tmp_path):
+    name = uuid.uuid4().hex
+    topic, letters = kafka.create_topic(f"{name}.in"), kafka.create_topic(f"{name}.refused")
+    kafka.produce(topic, steady("cpu", 10))
+    for kind in (Type.TOPIC, Type.GROUP, Type.TRANSACTIONAL_ID):
+        allow(kafka, USER, "DESCRIBE", kind, name)
+    settings = {
+        "kafka": {"brokers": kafka.addresses["SASL_PLAINTEXT"], "topics": topic, "group": name}
+        | {"sasl": {"username": USER, "password": PASSWORD}, "dead_letter_topic": letters},
+        "state": {"store": "kafka", "shards": 2},
+        "pipeline": {"lateness": "0"},
+    }
+    (tmp_path / "check.yaml").write_text(yaml.safe_dump(settings))
+    grants = {
+        f"Read on the group {name}": ("READ", Type.GROUP, name),
+        f"Read on the topic {topic}": ("READ", Type.TOPIC, topic),
+        f"Write on the topic {letters}": ("WRITE", Type.TOPIC, letters),
+        f"Write on the transactional id {name}-shard-1": ("WRITE", Type.TRANSACTIONAL_ID, f"{name}-"),
+    } | {
+        f"{operation} on the topic {name}-points": (operation.upper(), Type.TOPIC, f"{name}-")
+        for operation in ("Create", "Read", "Write", "Delete")
+    }
+
+    report = command("check", "--config", tmp_path / "check.yaml", status=1).output
+    assert [right for right in grants if right not in report] == []
+    for grant in grants.values():
+        allow(kafka, USER, *grant)
+    assert "grants all" in command("check", "--config", tmp_path / "check.yaml").output
+    with kafka.admin() as admin:
+        assert f"{name}-points" not in admin.list_topics()
+    with ForkedMonitor(tmp_path / "run", settings) as monitor:
+        monitor.wait_for("monitor_points_total", 10)
+        assert monitor.stop() == 0 and "cannot" not in monitor.log()
