@@ -13,7 +13,9 @@ from tests.support.traffic import steady
 
 
 def allow(kafka, user, operation, kind, prefix):
-    pattern = ResourcePattern(kind, prefix, ACLResourcePatternType.PREFIXED)
+    pattern = ResourcePattern(
+        kind, prefix, ACLResourcePatternType["LITERAL" if kind == Type.CLUSTER else "PREFIXED"]
+    )
     with kafka.admin() as admin:
         admin.create_acls(
             [ACL(f"User:{user}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, pattern)]
@@ -26,6 +28,7 @@ def test_check_names_each_missing_right_and_run_needs_no_other(kafka, tmp_path):
     kafka.produce(topic, steady("cpu", 10))
     for kind in (Type.TOPIC, Type.GROUP, Type.TRANSACTIONAL_ID):
         allow(kafka, USER, "DESCRIBE", kind, name)
+    allow(kafka, USER, "DESCRIBE", Type.CLUSTER, "kafka-cluster")  # what has no ACL at all is open
     settings = {
         "kafka": {"brokers": kafka.addresses["SASL_PLAINTEXT"], "topics": topic, "group": name}
         | {"sasl": {"username": USER, "password": PASSWORD}, "dead_letter_topic": letters},

@@ -107,7 +107,7 @@ def test_a_long_backlog_comes_out_whole_and_in_order_in_bounded_memory(seed):
             rig.add(lane, times[rows], [str(host) for host in hosts[rows]])
         most = max(most, rig.sequencer.held)
         rig.wait(SECOND, drained=[lane for lane in range(7) if not len(queues[lane])])
-    rig.wait(2 * LATENESS)
+    rig.wait(Pipeline().longest_wait + LATENESS)
 
     assert rig.times == sorted(times.tolist())
     assert most < 4 * window
