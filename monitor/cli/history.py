@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from monitor.backtest.run import Source
     from monitor.config.settings import Settings
 
-FORMATS = ("csv", "json", "influx", "telegraf", "prometheus", "otlp", "otlp-json", "graphite")
+FORMATS = ("csv", "json", "influx", "telegraf", "prometheus", "remote-write", "otlp", "otlp-json", "graphite")
 
 _OPTIONS = (
     click.argument("files", metavar="FILE...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path)),

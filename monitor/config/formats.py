@@ -4,10 +4,15 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from monitor.config.types import Section
+from monitor.config.events import Events, LabelPaths, Statistic, label_paths
+from monitor.config.server import Server
+from monitor.config.types import Secret, Section
 
-FormatName = Literal["json", "influx", "telegraf", "prometheus", "otlp", "otlp-json", "graphite"]
+FormatName = Literal[
+    "json", "influx", "telegraf", "prometheus", "remote-write", "otlp", "otlp-json", "graphite"
+]
 FORMAT_NAMES: tuple[FormatName, ...] = get_args(FormatName)
+SchemaType = Literal["avro", "protobuf", "json-schema"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
@@ -23,7 +28,7 @@ class FieldMapping(Section, frozen=True, kw_only=True):
     """The value, or several places to try."""
     fields: tuple[str, ...] = ()
     """Numbers, or objects of numbers, that each make a series."""
-    labels: tuple[str, ...] | dict[str, str] = ()
+    labels: LabelPaths = ()
     """Values or objects of values; or a path for each label's name."""
     timestamp: str | None = None
 
@@ -31,21 +36,69 @@ class FieldMapping(Section, frozen=True, kw_only=True):
         if not (self.prefix or self.name or self.fields):
             raise ValueError("a mapping needs `name`, `prefix` or `fields` to name its series")
 
+    @property
+    def values(self) -> tuple[str, ...]:
+        given = (self.value,) if isinstance(self.value, str) else self.value
+        return given or (() if self.fields else ("value",))
+
 
 class Format(Section, frozen=True, kw_only=True):
-    type: FormatName = "json"
+    type: FormatName | SchemaType = "json"
     mapping: FieldMapping | None = None
+    events: Events | tuple[Events, ...] = ()
+    registry: str | Server | None = None
     time_unit: TimeUnit | None = None
     """The unit of epoch numbers. By default each number's size tells."""
     quantiles: tuple[Annotated[float, msgspec.Meta(gt=0, lt=1)], ...] = (0.5, 0.99)
-    """The series that an OTLP histogram gives beside its rate and mean."""
+    """The levels of an OTLP histogram's quantiles, and of those of events."""
 
     def __post_init__(self) -> None:
-        if self.mapping and self.type != "json":
-            raise ValueError("only the json format takes a mapping")
+        has_schema = self.type in get_args(SchemaType)
+        if self.mapping and self.events:
+            raise ValueError("give `mapping` for metrics or `events` for events, but not both")
+        if (self.mapping or self.events) and self.type != "json" and not has_schema:
+            raise ValueError("only json, avro, protobuf and json-schema take a mapping or events")
+        if self.registry is None and self.type in ("avro", "protobuf"):
+            raise ValueError(f"{self.type} needs `registry`, the address of the schema registry")
+        if self.registry is not None and not has_schema:
+            raise ValueError("`registry` goes with the type avro, protobuf or json-schema")
+        if isinstance(self.registry, str):  # it may hold a password
+            msgspec.structs.force_setattr(self, "registry", Server(url=Secret(self.registry)))
+        names = [statistic.name for statistic in self.statistics]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"`events` would give {twice} twice; each stream needs a name of its own")
+
+    @property
+    def binary(self) -> bool:
+        return self.type in ("otlp", "remote-write", "avro", "protobuf", "json-schema")
+
+    @property
+    def streams(self) -> tuple[Events, ...]:
+        return (self.events,) if isinstance(self.events, Events) else self.events
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        return [each for stream in self.streams for each in stream.statistics(self.quantiles)]
+
+    @property
+    def point_mapping(self) -> FieldMapping:
+        """Without a mapping, a record has the fields of the native format."""
+        return self.mapping or FieldMapping(name="name", labels=("labels",), timestamp="timestamp")
+
+    @property
+    def top_fields(self) -> frozenset[str]:
+        """The fields at the top of a record that the settings lead into."""
+        mapping = self.point_mapping
+        paths = [mapping.points, mapping.name, mapping.timestamp, *mapping.values, *mapping.fields]
+        paths = [] if self.events else [*paths, *label_paths(mapping.labels).values()]
+        for stream in self.streams:
+            paths += [stream.points, stream.timestamp, *stream.where, *label_paths(stream.by).values()]
+        for each in self.statistics:
+            paths += [each.source] if isinstance(each.source, str) else each.source
+        return frozenset(path.partition(".")[0] for path in paths if path)
 
 
-FormatSetting = FormatName | Format
+FormatSetting = FormatName | SchemaType | Format
 """Users write a format's name alone, or a block."""
 
 

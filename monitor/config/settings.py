@@ -6,14 +6,14 @@ from typing import get_args
 import msgspec
 
 from monitor.config.alerts import Alerts
-from monitor.config.formats import FormatSetting
+from monitor.config.formats import Format, FormatSetting, as_format
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.policies import Policies, chosen_presets, preset_shaping
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
-from monitor.config.shape import ShapeRule
+from monitor.config.shape import ShapeRule, check_not_events
 from monitor.config.state import State
 from monitor.config.types import Section
 from monitor.config.warm_start import WarmStart
@@ -53,6 +53,7 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:
+        check_not_events(self.shape, self.formats)
         check_names("groups", self.groups)
         check_names("fleets", self.fleets)
         chosen_presets(self.presets)
@@ -67,6 +68,10 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
         """The user's shaping rules, and after them those of the presets."""
         joint = (*self.groups, *self.fleets)
         return (*self.shape, *preset_shaping(chosen_presets(self.presets), self.shape, self.rules, joint))
+
+    @property
+    def formats(self) -> list[Format]:
+        return [as_format(setting) for setting in (self.format, *self.topic_formats.values())]
 
     def format_of(self, topic: str) -> FormatSetting:
         return self.topic_formats.get(topic, self.format)

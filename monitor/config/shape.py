@@ -1,12 +1,14 @@
 """Rules that reshape series before they are judged."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import msgspec
 
-from monitor.config.types import Duration, Section
-from monitor.core.clock import DAY, MINUTE, SECOND
+from monitor.config.events import label_paths
+from monitor.config.formats import FieldMapping, Format
+from monitor.config.types import Duration, Section, one_line
+from monitor.core.clock import DAY, MINUTE, SECOND, format_duration
 from monitor.core.matcher import Matcher
 
 Aggregate = Literal["sum", "avg", "min", "max", "count"]
@@ -80,3 +82,36 @@ class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
         if self.drop_labels is not None:
             return {label: value for label, value in pairs if label not in self.drop_labels}
         return {label: value for label, value in pairs if label in (self.keep_labels or self.by or ())}
+
+
+def check_not_events(rules: Sequence[ShapeRule], formats: Sequence[Format]) -> None:
+    """A sum or count that keeps every label of a mapping combines nothing: it is meant to total events."""
+    for rule in rules:
+        named = {*(rule.by or rule.keep_labels or ()), *rule.rename_labels}
+        if rule.aggregate not in ("sum", "count") or rule.drop_labels:
+            continue
+        for mapping in (format.mapping for format in formats if format.mapping):
+            labels = dict.fromkeys(label_paths(mapping.labels), "x")
+            if mapping.name or named != labels.keys() or (len(formats) > 1 and not rule.match.name):
+                continue
+            fields = [path.replace(".", "_") for path in mapping.fields] + [""] * bool(mapping.values)
+            names = ["_".join(filter(None, (mapping.prefix, field))) for field in fields]
+            taken = [name for name in names if rule.match.matches(name, labels)]
+            if taken and not (rule.name and len(taken) > 1):  # under one name, several metrics do add up
+                raise ValueError(_events_advice(rule, mapping))
+
+
+def _events_advice(rule: ShapeRule, mapping: FieldMapping) -> str:
+    events = {
+        "name": mapping.prefix or "events",
+        "points": mapping.points,
+        "timestamp": mapping.timestamp,
+        "by": mapping.labels,
+        "sum": [*mapping.values[:1], *mapping.fields],
+        "every": format_duration(rule.every),
+    }
+    return (
+        f"`aggregate: {rule.aggregate}` combines series, and would not add up the messages of one. "
+        "To total events, remove that rule and replace the `mapping` with "
+        f"events: {one_line({key: value for key, value in events.items() if value})}"
+    )

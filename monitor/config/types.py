@@ -1,5 +1,6 @@
 """The kinds of value that settings are made of."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
+import yaml
 
 from monitor.core.clock import parse_duration
 from monitor.core.matcher import AnyOf, Matcher
@@ -80,3 +82,9 @@ def read_value(kind: type, written: Any) -> Any:
     if written is None:
         raise ValueError("a value is missing")
     return written if isinstance(written, kind) else _READERS[kind](written)
+
+
+def one_line(setting: Any) -> str:
+    """Plain values as YAML, ready to be pasted after a key."""
+    plain = msgspec.json.decode(msgspec.json.encode([setting]))
+    return yaml.safe_dump(plain, default_flow_style=True, sort_keys=False, width=math.inf)[1:-2]

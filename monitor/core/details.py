@@ -4,7 +4,7 @@ Decoders keep no state, and only the shaper sees points in time order. So whatev
 neighbours is described here and worked out there.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -36,17 +36,13 @@ class Histogram(Origin, frozen=True, tag="h"):
     quantiles: tuple[float, ...]
 
 
-class Window(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="w"):
-    """The point is one event's share in a statistic that is taken once in `every` milliseconds."""
+class Share(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="s"):
+    """The point is one event's share in a statistic of its window."""
 
-    every: int
-    statistic: Literal["sum", "mean", "quantile"]
-    quantile: float = 0.0
-    least: float = 1.0
-    """A window with fewer events has no mean or quantile."""
+    statistic: int
 
 
-Detail = Origin | Delta | Histogram | Window
+Detail = Origin | Delta | Histogram | Share
 
 
 def format_1_histogram(fields: list[Any]) -> tuple[str, Histogram]:

@@ -1,6 +1,6 @@
 """Times as people and programs write them: RFC 3339, or an epoch number in any unit."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 MOST_SECONDS = 10**11
@@ -21,8 +21,13 @@ def parse_time(text: str, unit: str | None = None) -> int:
 
 
 def from_rfc3339(text: str) -> int:
+    return from_moment(datetime.fromisoformat(text.upper()))
+
+
+def from_moment(moment: date) -> int:
     """A time that names no zone is in UTC."""
-    moment = datetime.fromisoformat(text.upper())
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
     return (moment - (_EPOCH if moment.tzinfo else _ZONELESS_EPOCH)) // _MILLISECOND
 
 

@@ -1,7 +1,7 @@
 """Messages in, points out. A decoder remembers nothing that changes what a message means."""
 
 from monitor.decode.decoder import Decoder
-from monitor.decode.errors import Malformed
+from monitor.decode.errors import Malformed, Unavailable
 from monitor.decode.guess import guess_format
 
-__all__ = ["Decoder", "Malformed", "guess_format"]
+__all__ = ["Decoder", "Malformed", "Unavailable", "guess_format"]

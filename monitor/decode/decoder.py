@@ -1,13 +1,15 @@
 """The decoder: gathers the points of many messages into one batch."""
 
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 import numpy as np
 
-from monitor.config.formats import Format, FormatSetting, as_format
+from monitor.config.formats import Format, FormatSetting, SchemaType, as_format
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
 from monitor.decode.errors import Malformed
+from monitor.decode.events import EventReader
 from monitor.decode.graphite import GraphiteReader
 from monitor.decode.guess import guess_foreign, guess_format
 from monitor.decode.influx import InfluxReader
@@ -16,6 +18,7 @@ from monitor.decode.native import NativeReader, NativeTextReader
 from monitor.decode.otlp_json import OtlpJsonReader
 from monitor.decode.otlp_proto import OtlpProtoReader
 from monitor.decode.reader import FAULTS, Reader, as_malformed
+from monitor.decode.remote_write import RemoteWriteReader
 from monitor.decode.telegraf import TelegrafReader
 
 _CELLS_PER_POINT = 3
@@ -40,8 +43,11 @@ class Decoder:
 
         A message that cannot be used raises Malformed and adds nothing. If only some of its entries
         are bad, the others are added and the fault is returned, to be counted and logged.
+        Unavailable is raised, with nothing added, while the message's schema cannot be fetched.
         """
         if not payload:
+            if self._format.events:  # a tombstone, which follows each deletion in a table's changes
+                return None
             raise Malformed("malformed", "the message is empty")
         if len(payload) > self._largest:
             detail = f"the message has {len(payload)} bytes; limits.message_bytes is {self._largest}"
@@ -86,29 +92,30 @@ class Decoder:
         if fault.reason not in ("malformed", "bad_time"):
             return fault
         expected = self._format.type
+        own_shape = bool(self._format.mapping or self._format.events)
+        if expected in get_args(SchemaType):
+            return fault
         if foreign := guess_foreign(payload):
             return Malformed("wrong_format", f"the message looks like {foreign}")
-        likely = guess_format(payload)
+        likely: str | None = guess_format(payload)
         if {likely, expected} == {"json", "prometheus"}:  # one reader serves both
             likely = expected
-        if likely and likely != expected and not (self._format.mapping and likely == "telegraf"):
+        if likely and likely != expected and not (own_shape and likely == "telegraf"):
             detail = f"the message looks like {likely}, not {expected}: set the format to {likely} ({fault})"
             return Malformed("wrong_format", detail)
-        if (
-            likely == "json"
-            and not self._format.mapping
-            and ("`name`" in fault.detail or "`value`" in fault.detail)
-        ):
-            return Malformed(fault.reason, f"{fault}; JSON of another shape needs format.mapping")
+        if likely == "json" and not own_shape and ("`name`" in fault.detail or "`value`" in fault.detail):
+            return Malformed(
+                fault.reason, f"{fault}; JSON of another shape needs format.mapping, or format.events"
+            )
         return fault
 
 
 def _reader_class(format: Format, text_fields: frozenset[str]) -> type[Reader]:
     match format.type:
-        case "json" if format.mapping:
-            return MappedReader
-        case "json" | "prometheus":
+        case "json" | "prometheus" if not (format.mapping or format.events):
             return NativeTextReader if text_fields else NativeReader
+        case "remote-write":
+            return RemoteWriteReader
         case "influx":
             return InfluxReader
         case "telegraf":
@@ -119,3 +126,4 @@ def _reader_class(format: Format, text_fields: frozenset[str]) -> type[Reader]:
             return OtlpProtoReader
         case "otlp-json":
             return OtlpJsonReader
+    return EventReader if format.events else MappedReader

@@ -3,10 +3,18 @@
 from itertools import islice
 from typing import Literal
 
+from monitor.core.errors import MonitorError
 from monitor.core.text import printable
 
 Reason = Literal[
-    "malformed", "wrong_format", "bad_time", "too_large", "too_deep", "too_many_labels", "label_too_long"
+    "malformed",
+    "wrong_format",
+    "bad_time",
+    "too_large",
+    "too_deep",
+    "too_many_labels",
+    "label_too_long",
+    "unknown_schema",
 ]
 _LONGEST_DETAIL = 300
 _LONGEST_EXCERPT = 60
@@ -22,6 +30,10 @@ class Malformed(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class Unavailable(MonitorError):
+    """Something that is needed to read a message cannot be had now. The message must be read again later."""
 
 
 def excerpt(value: object) -> str:

@@ -9,6 +9,7 @@ _SIGNS: dict[FormatName, bytes] = {
     "otlp-json": rb'\s*+\{\s*+"resource(?:Metrics|_metrics)"',
     "telegraf": rb'\s*+[\[{].*"fields"\s*+:\s*+\{',
     "prometheus": rb'\s*+[\[{].*"__name__"\s*+:',
+    "remote-write": rb".{0,64}?\x08__name__",
     "otlp": rb"\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12][\x80-\xff]{0,4}[\x00-\x7f][\n\x12]",
     "json": rb'\s*+(?:\[\s*+)?\{\s*+"',
     "influx": rb"(?:\s*+#[^\n]*+)*+\s*+(?:[^\s\\]|\\.)++ (?:[^\s=\\]|\\.)++=[-+.\d\"tTfF]",
@@ -16,7 +17,7 @@ _SIGNS: dict[FormatName, bytes] = {
 }
 _FOREIGN = (
     (re.compile(rb"\x1f\x8b"), "gzip data; let Kafka compress the batches instead"),
-    (re.compile(rb"\x00\x00"), "Avro or Protobuf with a schema registry's header, which is not supported"),
+    (re.compile(rb"\x00\x00"), "Avro, Protobuf or JSON Schema; give the format's `type` and `registry`"),
     (re.compile(rb"# (?:HELP|TYPE) "), "Prometheus's scrape text, which is not supported"),
     (re.compile(rb'\s*+\{\s*+"resource(?:Spans|Logs)"'), "OTLP traces or logs, not metrics"),
 )

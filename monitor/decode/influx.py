@@ -7,17 +7,20 @@ from monitor.decode.fields import Series, field_series
 from monitor.decode.reader import Reader, text_size
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_NAME = rb"(?:[^\\,= \n]++|\\[^\n])++"
+_LAST_BACKSLASH = rb"\\\\(?=[, ][^\\,= \n]++=)"
+"""Telegraf and InfluxDB take a backslash literally, but some clients double one that ends a name."""
+_BACKSLASH = rb"%s|\\[,= ]?" % _LAST_BACKSLASH
+_NAME = rb"(?:[^\\,= \n]++|%s)++" % _BACKSLASH
 _FIELD = rb"(%s)=(%s|[^\s,\"]++)" % (_NAME, _STRING)
 _ANY_FIELD = rb"%s=(?:%s|[^\s,\"]++)" % (_NAME, _STRING)
-_SERIES = rb"(?:[^\\ \n]++|\\[^\n])++"
+_SERIES = rb"(?:[^\\ \n]++|%s)++" % _BACKSLASH
 _POINT = rb"(%s) ++(%s(?:,%s)*+)(?: ++(\S++))?[ \t\r]*+(?=\n|\Z)" % (_SERIES, _ANY_FIELD, _ANY_FIELD)
 _LINES = re.compile(rb"\s*+(?:#[^\n]*+|%s|([^\n]++)|\Z)" % _POINT, re.DOTALL)
 """A comment; or series, fields and time; or else a bad line. A string may hold a line break."""
 _FIELDS = re.compile(_FIELD + rb",?", re.DOTALL)
-_MEASUREMENT = re.compile(rb"(?:[^\\,]++|\\.)*+", re.DOTALL)
-_TAG = re.compile(rb",(%s)=((?:[^\\,]++|\\.)*+)" % _NAME, re.DOTALL)
-_ESCAPE = re.compile(rb"\\([,= \\])")
+_MEASUREMENT = re.compile(rb"(?:[^\\,]++|%s)*+" % _BACKSLASH, re.DOTALL)
+_TAG = re.compile(rb",(%s)=((?:[^\\,]++|%s)*+)" % (_NAME, _BACKSLASH), re.DOTALL)
+_ESCAPE = re.compile(rb"\\([,= ]|\\\Z)")
 _STRING_ESCAPE = re.compile(rb'\\(["\\])')
 _BOOLEANS = {
     **dict.fromkeys((b"t", b"T", b"true", b"True", b"TRUE"), 1.0),

@@ -2,15 +2,14 @@
 
 import math
 import operator
-import zlib
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
-from monitor.core.clock import SECOND
-from monitor.core.details import Histogram, Origin, quantile_suffix
+from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
 from monitor.core.series import series_key, split_key
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader, label_text
@@ -75,9 +74,10 @@ class OtlpReader(Reader):
         self._default_time = default_time
         for resource in resources:
             shared = self._shared_labels[self.written(resource.resource.attributes)]
+            identity = int.from_bytes(blake2b(shared.encode(), digest_size=7).digest())
             for scope in resource.scope_metrics:
                 scoped = self._shared_labels[self.written(scope.scope.attributes)]
-                self._origin = Origin(zlib.crc32(shared.encode()), "")
+                self._origin = Origin(identity, scope.scope.name[: self.limits.label_length])
                 for metric in scope.metrics:
                     if kind := self.kind(metric):
                         data = getattr(metric, kind)
@@ -92,15 +92,13 @@ class OtlpReader(Reader):
 
     def _sum(self, point: Any, context: tuple[Source, Any]) -> None:
         source, data = context
-        time, value, suffix = self._time(point), self.value(point), ""
+        detail, suffix = self._origin, ""
         if data.aggregation_temporality == DELTA:
-            span = point.time_unix_nano - point.start_time_unix_nano
-            if point.start_time_unix_nano and span > 0:
-                value *= SECOND * _NANOS_PER_MILLISECOND / span
+            detail = Delta(detail.resource, detail.scope, _milliseconds(point.start_time_unix_nano))
             if source[0].endswith(_COUNTER_SUFFIX):  # under that name it would be rated again
                 source, suffix = (source[0].removesuffix(_COUNTER_SUFFIX), *source[1:]), "_rate"
         key = self._keys[source, suffix, self.written(point.attributes)]
-        self._add(key, time, value, self._origin)
+        self._add(key, self._time(point), self.value(point), detail)
         if data.is_monotonic and data.aggregation_temporality != DELTA:
             self.counters.add(key)
 

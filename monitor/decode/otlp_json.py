@@ -91,8 +91,12 @@ class _Metric(_Message, frozen=True):
     summary: _Data[_SummaryPoint] | None = None
 
 
+class _Scope(_Described, frozen=True):
+    name: str = ""
+
+
 class _ScopeMetrics(_Message, frozen=True):
-    scope: _Described = _Described()
+    scope: _Scope = _Scope()
     metrics: tuple[_Metric, ...] = ()
 
 

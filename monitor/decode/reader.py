@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from monitor.config.formats import Format
@@ -9,7 +10,7 @@ from monitor.config.limits import Limits
 from monitor.core.details import Detail
 from monitor.core.memo import Key, Memo, Value
 from monitor.core.series import series_key
-from monitor.core.times import from_epoch, parse_time
+from monitor.core.times import from_epoch, from_moment, parse_time
 from monitor.decode.errors import Malformed, excerpt
 
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
@@ -75,6 +76,8 @@ class Reader(ABC):
                 return from_epoch(written, self.format.time_unit)
             if kind is str or kind is bytes:
                 return self._times[written]
+            if isinstance(written, date):  # from a schema's logical type
+                return from_moment(written)
         except ValueError:
             pass
         raise Malformed(
@@ -128,6 +131,8 @@ def label_text(written: Any) -> str:
         return "true" if written else "false"
     if isinstance(written, dict | list):
         raise Malformed("malformed", f"the label value {excerpt(written)} is not text or a number")
+    if isinstance(written, bytes):
+        return written.hex()
     return "" if written is None else str(written)
 
 

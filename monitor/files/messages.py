@@ -18,7 +18,6 @@ from monitor.files.recording import Recording, in_order
 
 _FLUSH_EVERY = 1 << 15
 _LENGTH_BYTES = 4
-_BARE_PROTOBUF = b"\n"
 
 
 def read_messages(
@@ -45,8 +44,8 @@ def read_messages(
 
 def _split(content: bytes, format: Format) -> tuple[str, Iterable[bytes]]:
     """The messages, and the word for a message's place in the file."""
-    if format.type == "otlp":
-        return "message", [content] if content.startswith(_BARE_PROTOBUF) else _frames(content)
+    if format.binary:
+        return "message", _frames(content) if content.startswith(b"\0") else [content]
     content = content.removeprefix(codecs.BOM_UTF8)
     if (entries := _one_document(content)) is not None:
         return "entry", entries

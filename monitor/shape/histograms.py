@@ -13,8 +13,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND
 from monitor.core.details import Histogram, format_1_histogram, quantile_suffix
 from monitor.core.memo import Memo
-from monitor.core.series import series_key, split_key
-from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice
+from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice, suffixed
 
 
 class _Seen(msgspec.Struct, array_like=True, gc=False):
@@ -65,8 +64,9 @@ class Histograms:
             self._next_sweep, old = msgspec.json.decode(
                 state, type=tuple[int, list[tuple[list, int, float, int]]]
             )
-            pairs = ((format_1_histogram(entry[0]), entry[1:]) for entry in old)
-            self._seen = {key: _Seen(reading, *rest) for (key, reading), rest in pairs}
+            for fields, time, count, step in old:
+                key, reading = format_1_histogram(fields)
+                self._seen[key] = _Seen(reading, time, count, step)
         else:
             self._next_sweep, self._seen = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])
 
@@ -100,9 +100,8 @@ class Histograms:
 
 
 def _derived_keys(identity: tuple[str, tuple[float, ...]]) -> tuple[str, ...]:
-    name, labels = split_key(identity[0])
-    suffixes = ("_rate", "_mean", *map(quantile_suffix, identity[1]))
-    return tuple(series_key(name + suffix, labels) for suffix in suffixes)
+    key, quantiles = identity
+    return tuple(suffixed(key, suffix) for suffix in ("_rate", "_mean", *map(quantile_suffix, quantiles)))
 
 
 def _interval(reading: Histogram, time: int, count: float, last: _Seen | None) -> _Interval | None:

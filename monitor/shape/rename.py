@@ -8,10 +8,10 @@ from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
-from monitor.shape.step import MEMO_BYTES
+from monitor.shape.step import MEMO_BYTES, Stateless
 
 
-class Rename:
+class Rename(Stateless):
     def __init__(self, rule: ShapeRule) -> None:
         self._rule = rule
         self._renamed = Memo(self._rename, MEMO_BYTES)
@@ -21,12 +21,6 @@ class Rename:
         index = np.array([table.setdefault(self._renamed[key], len(table)) for key in batch.keys], np.int32)
         counters = frozenset(self._renamed[key] for key in batch.counters)
         return replace(batch, keys=list(table), index=index[batch.index], counters=counters)
-
-    def dump(self) -> bytes:
-        return b""
-
-    def load(self, state: bytes) -> None:
-        """Renaming has no state."""
 
     def _rename(self, key: str) -> str:
         name, labels = split_key(key)

@@ -1,7 +1,6 @@
-"""The shaper: histograms first, then each rule on what the rules before it have left."""
+"""The shaper: first what the formats leave to it, then each rule on what the rules before it have left."""
 
 from collections import Counter
-from dataclasses import replace
 
 import msgspec
 
@@ -9,12 +8,14 @@ from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
 from monitor.shape.combine import Combine
+from monitor.shape.deltas import Deltas
+from monitor.shape.events import DropDetails, EventWindows
 from monitor.shape.histograms import Histograms
 from monitor.shape.rename import Rename
+from monitor.shape.scopes import Scopes
 from monitor.shape.step import Step
 
 _VERSION = 2
-_HISTOGRAMS = "histograms"
 
 
 class _Stored(msgspec.Struct):
@@ -34,12 +35,21 @@ class Shaper:
     def process(self, batch: Batch) -> Batch:
         for step in self._steps.values():
             batch = step.process(batch)
-        return batch if batch.detail is None else replace(batch, detail=None)
+        return batch
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
         states = self._states()
-        self._steps = {_HISTOGRAMS: Histograms(settings.limits.shaped_series, self.refused)}
+        room, refused = settings.limits.shaped_series, self.refused
+        statistics = [each for format in settings.formats for each in format.statistics]
+        self._steps = {
+            f"events {every}": EventWindows(every, statistics, room, refused)
+            for every in sorted({each.every for each in statistics})
+        }
+        self._steps["scopes"] = Scopes(room)
+        self._steps["deltas"] = Deltas(room, refused)
+        self._steps["histograms"] = Histograms(room, refused)
+        self._steps["details"] = DropDetails()
         for rule in settings.shaping:
             identity = _identity(rule)
             while identity in self._steps:

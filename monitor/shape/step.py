@@ -6,11 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, HOUR
+from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.series import series_key, split_key
 
 SWEEP = HOUR
 """Silent series are forgotten on the hour of event time, so batch boundaries play no part in it."""
 LONGEST_STEP = DAY
+LONGEST_IDLE = 8 * DAY
+"""How long a count goes on as zeros. A weekly job must not be forgotten between its runs."""
+LATEST = 5 * MINUTE
+"""How late a point may be and still join the open window."""
 MEMO_BYTES = 64 << 20
 
 
@@ -22,9 +27,22 @@ class Step(Protocol):
     def load(self, state: bytes) -> None: ...
 
 
+class Stateless:
+    def dump(self) -> bytes:
+        return b""
+
+    def load(self, state: bytes) -> None:
+        """There is nothing to restore."""
+
+
 def patience(step: NDArray[np.int64] | int) -> NDArray[np.int64]:
     """How long a silent series is remembered, given its step, or 0 if it has had only one point."""
     return np.where(step, 3 * step, LONGEST_STEP) + HOUR
+
+
+def suffixed(key: str, suffix: str) -> str:
+    name, labels = split_key(key)
+    return series_key(name + suffix, labels)
 
 
 def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, before: NDArray[np.intp]) -> Batch:

@@ -1,6 +1,7 @@
 import json
 import math
 
+import cramjam
 import msgspec
 import pytest
 
@@ -8,8 +9,8 @@ from monitor.config.formats import FORMAT_NAMES, Format
 from monitor.config.limits import Limits
 from monitor.core.memo import Memo
 from monitor.decode import Decoder, Malformed, guess_format
-from tests.support.messages import message, otlp, otlp_metric, otlp_point
-from tests.support.shaping import rows_of
+from tests.support.messages import field, message, otlp, otlp_metric, otlp_point
+from tests.support.shaping import rows_of, shaper
 
 T = 1_700_000_000_000
 RECORD_TIME = T + 5
@@ -119,14 +120,38 @@ def test_line_protocol():
     )
     tags = '{q="\\"x\\"",ta\\=g="a b,c"}'
     assert points("influx", payload) == [
-        *(
-            (f"my m,1_{field}{tags}", T, value)
-            for field, value in [("f 1", 15), ("n", -2), ("u", 3), ("b", 1)]
-        ),
+        *((f"my m,1_{name}{tags}", T, value) for name, value in [("f 1", 15), ("n", -2), ("u", 3), ("b", 1)]),
         ('up{path="C:\\\\dir"}', RECORD_TIME, 0),
         ("hits", RECORD_TIME, 7),
     ]
     assert decode("influx", payload).counters == {"hits"}
+
+
+@pytest.mark.parametrize("tag", [r"\\server\share", r"C:\dir", r"a\\b c", r"a\ b", r"a\,b", "a=b,c d", 'q"'])
+def test_telegraf_s_two_formats_give_the_same_labels(tag):
+    """Telegraf escapes commas, equal signs and spaces in a tag, and leaves backslashes as they are."""
+    written = tag.replace(",", r"\,").replace("=", r"\=").replace(" ", r"\ ")
+    line = points("influx", message("influx", "disk_free", {"path": written, "z": "1"}, T, 1.0))
+    assert line == points("telegraf", message("telegraf", "disk_free", {"path": tag, "z": "1"}, T, 1.0))
+
+
+def test_a_doubled_backslash_may_end_a_tag():
+    assert points("influx", rb"disk,a=C:\\,b=D:\\ free=1") == [
+        (r'disk_free{a="C:\\",b="D:\\"}', RECORD_TIME, 1)
+    ]
+
+
+def test_remote_write_2_with_a_counter_a_stale_mark_and_a_native_histogram():
+    symbols = b"".join(field(4, text) for text in ("", "__name__", "hits", "job", "api", "took"))
+    samples = field(2, field(1, 7.0) + field(2, T)) + field(2, field(1, math.nan) + field(2, T + 1))
+    counter = field(1, bytes([1, 2, 3, 4])) + samples + field(5, field(1, 1))
+    histogram = field(1, bytes([1, 5])) + field(3, field(1, 4) + field(3, 2.5) + field(15, T))
+    body = symbols + field(5, counter) + field(5, histogram)
+    for payload in (body, bytes(cramjam.snappy.compress_raw(body))):
+        batch = decode("remote-write", payload)
+        assert rows_of(batch) == [('hits{job="api"}', T, 7), ("took_count", T, 4), ("took_sum", T, 2.5)]
+        assert batch.counters == set(batch.keys)
+    assert "symbols" in refusal("remote-write", field(5, counter)).detail
 
 
 def test_the_prometheus_adapter_s_special_values():
@@ -204,7 +229,8 @@ def test_otlp_sums(format):
 
     metrics = sums("hits", 2, True), sums("open", 2, False), sums("sent", 1, True), sums("got_total", 1, True)
     batch = decode(format, otlp(format, *metrics))
-    assert rows_of(batch) == [("hits", T, 50), ("open", T, 50), ("sent", T, 5), ("got_rate", T, 5)]
+    rows = rows_of(shaper().process(batch))
+    assert rows == [("hits", T, 50), ("open", T, 50), ("sent", T, 5), ("got_rate", T, 5)]
     assert batch.counters == {"hits"}
 
 
@@ -256,8 +282,9 @@ def test_unsupported_kinds_are_named(payload, kind):
 @EVERY_FORMAT
 def test_limits(format):
     payload = message(format, "cpu_idle", {"a": "x" * 20, "b": "y"}, T, 1.0)
-    assert len(decode(format, payload, message_bytes=len(payload), labels=2, label_length=20)) == 1
-    assert refusal(format, payload, message_bytes=len(payload) - 1).reason == "too_large"
+    size = cramjam.snappy.decompress_raw_len(payload) if format == "remote-write" else len(payload)
+    assert len(decode(format, payload, message_bytes=size, labels=2, label_length=20)) == 1
+    assert refusal(format, payload, message_bytes=size - 1).reason == "too_large"
     assert refusal(format, payload, labels=1).reason == "too_many_labels"
     assert refusal(format, payload, label_length=19).reason == "label_too_long"
     assert refusal(format, b"").reason == "malformed"

@@ -3,14 +3,17 @@
 import json
 import random
 
+import cramjam
+
 from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format
 from monitor.config.limits import Limits
+from monitor.config.load import parse_settings
 from monitor.core.series import series_key, split_key
 from monitor.decode import Decoder, Malformed
 from tests.support.messages import message, otlp, otlp_metric, otlp_point
 from tests.support.shaping import shaper
 
-MESSAGES = 100_000
+MESSAGES = 80_000
 T = 1_700_000_000_000
 SPLINTERS = [
     *(bytes([byte]) for byte in b'"\\{}[],=:; \n\r\0#-.e'),
@@ -41,6 +44,9 @@ SPLINTERS = [
 MAPPING = FieldMapping(
     points="rows", name="name", value="value", fields=("stats",), labels=("tags", "site"), timestamp="at"
 )
+STREAM = {"name": "e", "points": "rows", "timestamp": "at", "by": ["tags", "site"], "every": "2s"}
+STREAM |= {"sum": ["value"], "quantiles": ["stats.x"], "ratios": {"ok": {"status": {"matches": "o.*"}}}}
+EVENTS = parse_settings({"format": {"events": STREAM}}).format
 
 
 def originals(format, time):
@@ -69,6 +75,8 @@ def originals(format, time):
             ),
         ]
         return [one, *(otlp(format, metric, resource={"service.name": "api"}) for metric in metrics)]
+    if format == "remote-write":
+        return [one, bytes(cramjam.snappy.decompress_raw(one)) * 2]
     if format == "influx":
         return [one * 2, b'm\\ 1,a=b\\,c n=2i,status="o\\"k",b=t 1700000000']
     return [one, one * 2 if format == "graphite" else b"[%s,%s]" % (one, one)]
@@ -90,12 +98,12 @@ def mutated(payload, chance):
 
 
 def test_mutated_messages():
-    chance, formats, rounds = random.Random(1), [*FORMAT_NAMES, Format(mapping=MAPPING)], 50
+    chance, formats, rounds = random.Random(1), [*FORMAT_NAMES, Format(mapping=MAPPING), EVENTS], 50
     for format in formats:
         decoders = [
             Decoder(format, Limits(), fields) for fields in (frozenset(), frozenset({"status", "value"}))
         ]
-        step, refused, points = shaper(), 0, 0
+        step, refused, points = shaper(format=format), 0, 0
         for turn in range(rounds):
             decoder, sound = decoders[turn % 2], originals(format, T + 1000 * turn)
             for _ in range(MESSAGES // len(formats) // rounds):
@@ -108,6 +116,6 @@ def test_mutated_messages():
                     assert len(decoder) == before
             batch = decoder.flush()
             points += len(batch)
-            for key in (step if turn % 5 else shaper()).process(batch).keys:
+            for key in (step if turn % 5 else shaper(format=format)).process(batch).keys:
                 assert series_key(*split_key(key.encode().decode())) == key
         assert min(refused, points) > 500, format

@@ -12,7 +12,8 @@ SIGNAL = wave(6 * DAY, 10 * MINUTE).noisy(1).changed(day(6, 12), HOUR, 55)
 def alerts_from(format, folder):
     points = zip(SIGNAL.time.tolist(), SIGNAL.value.tolist(), strict=True)
     messages = [message(format, "web_hits", {"host": "a"}, time, value) for time, value in points]
-    framed = (len(m).to_bytes(4, "big") + m if format == "otlp" else m.strip() + b"\n" for m in messages)
+    binary = format in ("otlp", "remote-write")
+    framed = (len(m).to_bytes(4, "big") + m if binary else m.strip() + b"\n" for m in messages)
     (folder / format).write_bytes(b"".join(framed))
     command("replay", folder / format, "--format", format, "--alerts", folder / "alerts.jsonl")
     return (folder / "alerts.jsonl").read_text()

@@ -84,7 +84,10 @@ def test_every_library_that_the_package_imports_is_declared():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared, providers = set(map(canonical, project["dependencies"])), packages_distributions()
+    extras = [
+        each for name, extra in project["optional-dependencies"].items() if name != "dev" for each in extra
+    ]
+    declared, providers = set(map(canonical, project["dependencies"] + extras)), packages_distributions()
 
     libraries = imported - sys.stdlib_module_names - {"monitor"}
     assert {name for name in libraries if declared.isdisjoint(map(canonical, providers[name]))} == set()

@@ -1,5 +1,7 @@
 from itertools import pairwise
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -208,3 +210,12 @@ def test_batching_ticks_and_restarts_change_nothing(seed):
 def test_a_bad_rule_is_named(rule, complaint):
     with pytest.raises(MonitorError, match=complaint):
         shaper(rule)
+
+
+def test_open_windows_go_on_from_format_1():
+    """The file holds a shaper of that release in mid-window, and the rows that it made of the next points."""
+    saved = msgspec.msgpack.decode(Path(__file__).with_name("windows-format-1.msgpack").read_bytes())
+    restored, fresh = shaper(*saved["rules"]), shaper(*saved["rules"])
+    restored.load(saved["state"])
+    batch, rows = batch_of(saved["points"]), list(map(tuple, saved["rows"]))
+    assert rows_of(restored.process(batch)) == rows != rows_of(fresh.process(batch))

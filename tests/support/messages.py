@@ -1,8 +1,10 @@
 """Writing the same points as each kind of producer would."""
 
 import json
+import struct
 from datetime import UTC, datetime
 
+import cramjam
 from google.protobuf import json_format
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
@@ -20,14 +22,38 @@ def otlp_metric(name, kind, points, **options):
     return {"name": name, kind: {"dataPoints": points, **options}}
 
 
-def otlp(format, *metrics, resource=None):
+def otlp(format, *metrics, resource=None, scope="test"):
     """An export request in `otlp` or `otlp-json`. The official classes write the Protobuf."""
-    scope = {"scope": {"name": "test"}, "metrics": list(metrics)}
+    scope = {"scope": {"name": scope}, "metrics": list(metrics)}
     source = {"attributes": resource if isinstance(resource, list) else attributes(resource or {})}
     request = {"resourceMetrics": [{"resource": source, "scopeMetrics": [scope]}]}
     if format == "otlp":
         return json_format.ParseDict(request, MetricsData()).SerializeToString()
     return json.dumps(request).encode()
+
+
+def varint(number):
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def field(number, value):
+    """A Protobuf field, written without the code under test."""
+    if isinstance(value, float):
+        return varint(number << 3 | 1) + struct.pack("<d", value)
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    value = value.encode() if isinstance(value, str) else value
+    return varint(number << 3 | 2) + varint(len(value)) + value
+
+
+def remote_write(series):
+    """A request of version 1, from each series' labels and its times and values."""
+    body = b""
+    for labels, samples in series:
+        parts = [field(1, field(1, label) + field(2, text)) for label, text in labels.items()]
+        parts += [field(2, field(1, float(value)) + field(2, time)) for time, value in samples]
+        body += field(1, b"".join(parts))
+    return bytes(cramjam.snappy.compress_raw(body))
 
 
 def message(format, name, labels, time, value):
@@ -53,6 +79,8 @@ def message(format, name, labels, time, value):
         case "graphite":
             tags = "".join(f";{label}={text}" for label, text in labels.items())
             return f"{name}{tags} {value} {seconds}\n".encode()
+        case "remote-write":
+            return remote_write([({"__name__": name, **labels}, [(time, value)])])
         case _:
             return otlp(format, otlp_metric(name, "gauge", [otlp_point(time, labels, asDouble=value)]))
     return json.dumps(document).encode()

@@ -1,0 +1,97 @@
+"""Event streams: which events count, and the series that they give."""
+
+import re
+import zlib
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from monitor.config.types import Duration, Section
+from monitor.core.clock import DAY, MINUTE, SECOND
+from monitor.core.details import quantile_suffix
+
+Values = str | bool | int | float | tuple[str | bool | int | float | None, ...] | None
+"""One value or a choice of several. Null stands for a field that is missing or empty."""
+LabelPaths = tuple[str, ...] | dict[str, str]
+
+
+class Condition(Section, frozen=True, kw_only=True):
+    """A field must pass all the tests that are given."""
+
+    other_than: Values | msgspec.UnsetType = msgspec.field(default=msgspec.UNSET, name="not")
+    min: float | None = None
+    max: float | None = None
+    matches: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.other_than is msgspec.UNSET and self.min is self.max is self.matches is None:
+            raise ValueError("a condition needs `not`, `min`, `max` or `matches`")
+        try:
+            re.compile(self.matches or "")
+        except re.error as error:
+            raise ValueError(f"bad pattern {self.matches!r}: {error}") from None
+
+
+Filter = dict[str, Values | Condition]
+
+
+class Statistic(NamedTuple):
+    """One name among a stream's series, and how a window's values make its point."""
+
+    id: int
+    """The same for as long as the name, the labels and the window are."""
+    name: str
+    every: int
+    kind: Literal["sum", "mean", "quantile"]
+    source: str | Filter
+    """The path of the value; or a filter, for a value that is 1 where it passes and otherwise 0."""
+    quantile: float
+    least: float
+    """A window with fewer values has no mean or quantile."""
+
+
+class Events(Section, frozen=True, kw_only=True):
+    """Each message, or each entry of its list at `points`, is one event."""
+
+    name: Annotated[str, msgspec.Meta(min_length=1)]
+    points: str | None = None
+    timestamp: str | None = None
+    where: Filter = msgspec.field(default_factory=dict)
+    by: LabelPaths = ()
+    sum: tuple[str, ...] = ()
+    mean: tuple[str, ...] = ()
+    quantiles: tuple[str, ...] = ()
+    ratios: dict[str, Filter] = msgspec.field(default_factory=dict)
+    min_traffic: Annotated[float, msgspec.Meta(ge=1)] = 20
+    """The events that a window needs for a ratio."""
+    every: Duration = Duration(MINUTE)
+
+    def __post_init__(self) -> None:
+        if not SECOND <= self.every <= DAY:
+            raise ValueError("`every` is between 1s and 1d")
+        if all(re.fullmatch(r"0?\.\d+", path) for path in self.quantiles) and self.quantiles:
+            raise ValueError("these `quantiles` are fields; put the levels beside `events`, in the format")
+
+    def statistics(self, quantiles: tuple[float, ...]) -> list[Statistic]:
+        made: list[tuple] = [("count", "sum", {}, 0, 0)]
+        made += [(f"{path}_sum", "sum", path, 0, 0) for path in self.sum]
+        made += [(f"{path}_mean", "mean", path, 0, 1) for path in self.mean]
+        made += [
+            (path + quantile_suffix(q), "quantile", path, q, 1) for path in self.quantiles for q in quantiles
+        ]
+        made += [(f"{name}_ratio", "mean", where, 0, self.min_traffic) for name, where in self.ratios.items()]
+        labels, statistics = sorted(label_paths(self.by)), []
+        for suffix, *how in made:
+            name = f"{self.name}_{suffix.replace('.', '_')}"
+            id = zlib.crc32(msgspec.json.encode((name, int(self.every), labels)))
+            statistics.append(Statistic(id, name, int(self.every), *how))
+        return statistics
+
+
+def label_paths(paths: LabelPaths) -> dict[str, str]:
+    """Each label's path. A label is named after its path's last part, or all of it where two end alike."""
+    if isinstance(paths, dict):
+        return paths
+    leaves = [path.rpartition(".")[2] for path in paths]
+    pairs = zip(leaves, paths, strict=True)
+    return {leaf if leaves.count(leaf) == 1 else path.replace(".", "_"): path for leaf, path in pairs}

@@ -1,0 +1,131 @@
+"""Events, such as orders or requests. Each gives a point for every statistic that it has a share in."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from monitor.config.events import Condition, Events, Filter, Values
+from monitor.core.details import Share
+from monitor.decode.errors import Malformed, excerpt
+from monitor.decode.paths import ABSENT, LabelFinder, Path
+from monitor.decode.reader import label_text, number, text_size
+from monitor.decode.records import RecordReader
+
+_Finder = Callable[[Any, Any], Any]
+"""Takes an entry and the message that holds it."""
+
+
+class EventReader(RecordReader):
+    def prepare(self) -> None:
+        super().prepare()
+        self._streams = [_Stream(self, events) for events in self.format.streams]
+
+    def entry(self, message: Any, default_time: int) -> None:
+        if type(message) is not dict:
+            raise Malformed("malformed", f"an event is an object, not {excerpt(message)}")
+        for stream in self._streams:
+            if stream.points:
+                self.each(stream.points.entries(message), stream.add, (message, default_time))
+            else:
+                self.each((message,), stream.add, (message, default_time))
+
+
+class _Stream:
+    def __init__(self, reader: EventReader, events: Events) -> None:
+        self.points = Path(events.points) if events.points else None
+        self._reader = reader
+        self._timestamp = Path(events.timestamp) if events.timestamp else None
+        self._passes = _filter(events.where) if events.where else None
+        self._labels = LabelFinder(events.by)
+        statistics = events.statistics(reader.format.quantiles)
+        self._names = [statistic.name for statistic in statistics]
+        self._count = Share(statistics[0].id)
+        self._others = [
+            (
+                column,
+                Share(each.id),
+                Path(each.source).find if isinstance(each.source, str) else _filter(each.source),
+            )
+            for column, each in enumerate(statistics[1:], 1)
+        ]
+        self._keys = reader.memo(self._keys_of)
+
+    def add(self, entry: Any, context: tuple[Any, int]) -> None:
+        """An event is counted even if one of its values is missing or bad."""
+        message, time = context
+        if self._passes and not self._passes(entry, message):
+            return
+        reader, labels = self._reader, self._labels.find(entry, message)
+        if self._timestamp:
+            time = reader.time(self._timestamp.require(entry, message))
+        if entry is not message:
+            reader.spend(len(self._names) * text_size(labels))
+        keys, cells, details, fault = self._keys[tuple(labels)], reader.cells, reader.details, None
+        cells += (keys[0], time, 1.0)
+        details.append(self._count)
+        for column, share, find in self._others:
+            value = find(entry, message)
+            if value is not ABSENT and value is not None:
+                try:
+                    cells += (keys[column], time, value if type(value) is float else number(value))
+                    details.append(share)
+                except Malformed as error:
+                    fault = Malformed(error.reason, f"it was counted, but for {self._names[column]} {error}")
+        if fault:
+            raise fault
+
+    def _keys_of(self, labels: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+        return tuple(self._reader.key(name, dict(labels)) for name in self._names)
+
+
+def _filter(where: Filter) -> _Finder:
+    tests = [(Path(text).find, test) for text, wanted in where.items() for test in _tests(wanted)]
+
+    def passes(entry: Any, message: Any) -> bool:
+        for find, test in tests:  # noqa: SIM110, as `all` takes twice as long
+            if not test(find(entry, message)):
+                return False
+        return True
+
+    return passes
+
+
+def _tests(wanted: Values | Condition) -> list[Callable[[Any], object]]:
+    if not isinstance(wanted, Condition):
+        texts = set(map(_text, wanted if isinstance(wanted, tuple) else [wanted]))
+        return [lambda found: _text(found) in texts]
+    tests: list[Callable[[Any], object]] = []
+    if wanted.other_than is not msgspec.UNSET:
+        (among,) = _tests(wanted.other_than)
+        tests.append(lambda found: not among(found))
+    if wanted.min is not None or wanted.max is not None:
+        low = -math.inf if wanted.min is None else wanted.min
+        high = math.inf if wanted.max is None else wanted.max
+        tests.append(lambda found: low <= _number_or_nan(found) <= high)
+    if wanted.matches is not None:
+        pattern = re.compile(wanted.matches, re.DOTALL)
+        tests.append(lambda found: pattern.fullmatch(_text(found)))
+    return tests
+
+
+def _text(found: Any) -> str:
+    """Values are compared as text, so 500, 500.0 and "500" are equal."""
+    if type(found) is str:
+        return found
+    if type(found) in (dict, list):
+        return "..." if found else ""
+    return (
+        ""
+        if found is ABSENT
+        else label_text(int(found) if type(found) is float and found % 1 == 0 else found)
+    )
+
+
+def _number_or_nan(found: Any) -> float:
+    try:
+        return float(found)
+    except (ValueError, TypeError, OverflowError):
+        return math.nan

@@ -1,0 +1,206 @@
+"""Protobuf records, each read with the schema that it was written with, as plain values."""
+
+import base64
+import binascii
+import subprocess
+import sys
+from collections.abc import Callable, Collection
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.message import DecodeError
+from grpc_tools import protoc
+
+from monitor.decode.descriptors import describe
+from monitor.decode.errors import Malformed, Unavailable
+from monitor.decode.registry import Schema
+
+_SIMPLE: dict[str, Callable[[Any], Any]] = {
+    "google.protobuf.Timestamp": lambda time: time.ToDatetime(),
+    "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
+    "google.protobuf.Struct": json_format.MessageToDict,
+    "google.protobuf.Value": json_format.MessageToDict,
+    "google.protobuf.ListValue": json_format.MessageToDict,
+    "google.type.Decimal": lambda decimal: decimal.value,
+    "google.type.Money": lambda money: {
+        "amount": money.units + money.nanos / 1e9,
+        "currency_code": money.currency_code,
+        "units": money.units,
+    },
+    "confluent.type.Decimal": lambda decimal: (
+        int.from_bytes(decimal.value, signed=True) / 10.0**decimal.scale
+    ),
+}
+"""Messages that stand for one value."""
+_STANDARD = {
+    "google/protobuf": "any api descriptor duration empty field_mask source_context struct timestamp type "
+    "wrappers",
+    "google/type": "calendar_period color date datetime dayofweek decimal expr fraction interval latlng "
+    "localized_text money month phone_number postal_address quaternion timeofday",
+}
+"""Files that a schema may import without a reference."""
+_ANNOTATED = {
+    "file": "File",
+    "message": "Message",
+    "field": "Field",
+    "enum": "Enum",
+    "enum_value": "EnumValue",
+}
+
+
+def _built_in() -> dict[str, FileDescriptorProto]:
+    files = [
+        FileDescriptorProto.FromString(
+            import_module(f"{folder.replace('/', '.')}.{name}_pb2").DESCRIPTOR.serialized_pb
+        )
+        for folder, names in _STANDARD.items()
+        for name in names.split()
+    ]
+    decimal = "optional bytes value 1; optional uint32 precision 2; optional int32 scale 3"
+    files.append(describe("confluent/type/decimal.proto", "confluent.type", Decimal=decimal))
+    files.append(
+        FileDescriptorProto(
+            name="confluent/types/decimal.proto", dependency=[files[-1].name], public_dependency=[0]
+        )
+    )
+    meta = describe(
+        "confluent/meta.proto",
+        "confluent",
+        Meta="optional string doc 1; repeated Pair params 2; repeated string tags 3; repeated Rule rules 4",
+        Pair="optional string key 1; optional string value 2",
+        Rule="optional string name 1; optional string doc 2; optional string expr 3; optional string sql 4",
+    )
+    meta.dependency.append("google/protobuf/descriptor.proto")
+    for name, kind in _ANNOTATED.items():
+        option = {"label": "LABEL_OPTIONAL", "type": "TYPE_MESSAGE", "type_name": ".confluent.Meta"}
+        meta.extension.add(
+            name=f"{name}_meta", extendee=f".google.protobuf.{kind}Options", number=1088, **option
+        )
+    return {file.name: file for file in (*files, meta)}
+
+
+_BUILT_IN = _built_in()
+
+
+def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
+    """The last of the schemas is the message's. Only the `wanted` fields of a message are converted."""
+    files, pool = dict(_BUILT_IN), descriptor_pool.DescriptorPool()
+    for schema in schemas:
+        if not (schema.name in _BUILT_IN and schema.name.startswith("google/protobuf/")):
+            file = _descriptor(schema.text, files)
+            file.name = schema.name or "the message's schema"
+            files[file.name] = file
+    added: set[str] = set()
+
+    def add(name: str) -> None:
+        if name not in added:
+            added.add(name)
+            for dependency in files[name].dependency:
+                add(dependency)
+            pool.Add(files[name])
+
+    try:
+        add(file.name)
+    except KeyError as error:
+        raise ValueError(f"it imports {error}, but has no reference to it") from None
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    parsers: dict[bytes, tuple[Any, Callable[[Any], Any]]] = {}
+
+    def parse(body: bytes) -> Any:
+        """The body begins by saying which of the file's messages it is."""
+        try:
+            place = b"\0" if body[0] == 0 else body[: _positions(body)[1]]
+            if place not in parsers:
+                kind = pool.FindMessageTypeByName(_message_name(file, _positions(place)[0] or [0]))
+                parsers[place] = message_factory.GetMessageClass(kind), _record(kind, wanted, {})
+            message, convert = parsers[place]
+            return convert(message.FromString(body[len(place) :]))
+        except (DecodeError, IndexError):
+            raise Malformed("malformed", "the message does not fit its Protobuf schema") from None
+
+    return parse
+
+
+def _descriptor(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptorProto:
+    """A registry gives a schema as source text, or as the compiled form in Base64."""
+    try:
+        return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+    except (binascii.Error, DecodeError, ValueError):
+        pass
+    with TemporaryDirectory() as folder:
+        Path(folder, "known").write_bytes(FileDescriptorSet(file=known.values()).SerializeToString())
+        Path(folder, "registered.proto").write_text(text, encoding="utf-8")
+        arguments = "-I. --descriptor_set_in=known -oout registered.proto"
+        command = [sys.executable, "-m", protoc.__name__, *arguments.split()]  # it prints its errors itself
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode < 0:
+            raise Unavailable(f"the Protobuf compiler was ended by signal {-done.returncode}")
+        if done.returncode:
+            raise ValueError(" ".join(done.stderr.split()))
+        return FileDescriptorSet.FromString(Path(folder, "out").read_bytes()).file[0]
+
+
+def _positions(body: bytes) -> tuple[list[int], int]:
+    """Zigzag numbers that follow their count, and where they end."""
+    numbers: list[int] = []
+    end = 0
+    while not numbers or len(numbers) <= numbers[0]:
+        low, high = body[end], body[end + 1] if body[end] >= 0x80 else 0
+        numbers.append((low & 0x7F | high << 7) >> 1)
+        end += 1 + (low >= 0x80)
+    return numbers[1:], end
+
+
+def _message_name(file: FileDescriptorProto, positions: list[int]) -> str:
+    names, choices = [file.package], file.message_type
+    for position in positions:
+        names.append(choices[position].name)
+        choices = choices[position].nested_type
+    return ".".join(filter(None, names))
+
+
+def _record(kind: Any, wanted: Collection[str] | None, made: dict[str, Any]) -> Callable[[Any], Any]:
+    """Makes a dictionary of a message. A plain field that was not sent has its default, such as 0."""
+    fields: list[tuple[str, bool, Any]] = []
+
+    def convert(message: Any) -> dict[str, Any]:
+        record = {}
+        for name, optional, plain in fields:
+            if not optional or message.HasField(name):
+                record[name] = plain(getattr(message, name)) if plain else getattr(message, name)
+        return record
+
+    if wanted is None:
+        made[kind.full_name] = convert  # a message may hold others of its own kind
+    for field in kind.fields:
+        if wanted is None or field.name in wanted:
+            fields.append(
+                (field.name, field.has_presence and not field.has_default_value, _field(field, made))
+            )
+    return convert
+
+
+def _field(field: Any, made: dict[str, Any]) -> Callable[[Any], Any] | None:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        plain = _value(field.message_type.fields_by_name["value"], made) or (lambda value: value)
+        return lambda pairs: {str(key): plain(value) for key, value in pairs.items()}
+    each = _value(field, made)
+    if field.is_repeated:
+        return (lambda values: list(map(each, values))) if each else list
+    return each
+
+
+def _value(field: Any, made: dict[str, Any]) -> Callable[[Any], Any] | None:
+    if field.enum_type:
+        names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        return lambda number: names.get(number, number)
+    if (kind := field.message_type) is None:
+        return None
+    if kind.file.name == "google/protobuf/wrappers.proto":
+        return lambda wrapper: wrapper.value
+    return _SIMPLE.get(kind.full_name) or made.get(kind.full_name) or _record(kind, None, made)

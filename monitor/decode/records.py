@@ -1,0 +1,61 @@
+"""Records of the user's own shape: JSON, or Avro, Protobuf or JSON behind a schema registry's id."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from monitor.config.server import Server
+from monitor.core.errors import MonitorError
+from monitor.decode.errors import Malformed
+from monitor.decode.json_reader import JsonReader
+from monitor.decode.registry import Registry
+
+SCHEMA_HEADER = "__value_schema_id"
+"""A Kafka header that holds what otherwise stands at the start of the message."""
+
+_ID_ENDS = {0: 5, 1: 17}
+"""By the first byte, which is followed by a number or by a GUID."""
+
+Parser = Callable[[bytes], Any]
+
+
+class RecordReader(JsonReader):
+    def prepare(self) -> None:
+        self.expect(Any)
+        self._parsers: dict[bytes, Parser] = {}
+        self._binary = self.format.type in ("avro", "protobuf")
+        if self._binary:
+            try:
+                self._compile = import_module(f"monitor.decode.{self.format.type}").compile_schema
+            except ModuleNotFoundError:
+                command = f"pip install 'anomaly-monitor[{self.format.type}]'"
+                raise MonitorError(f"the {self.format.type} format needs an extra: {command}") from None
+            assert isinstance(self.format.registry, Server)
+            self._registry = Registry(self.format.registry, self.format.type.upper())
+
+    def read(self, payload: bytes, default_time: int) -> None:
+        if self._binary:
+            end = _ID_ENDS.get(payload[0])
+            if end is None or len(payload) < end:
+                raise Malformed("malformed", "the message has no schema id, at its start or in its headers")
+            parse = self._parsers.get(payload[:end]) or self._parser(payload[:end])
+            self.entry(parse(payload[end:]), default_time)
+        elif self.format.type == "json-schema":  # JSON is read without its schema
+            super().read(payload[_ID_ENDS.get(payload[0], 0) :], default_time)
+        else:
+            super().read(payload, default_time)
+
+    def _parser(self, id: bytes) -> Parser:
+        """A schema that cannot be used is remembered too, so that it is not compiled for every message."""
+        schemas = self._registry.schemas(id)
+        try:
+            wanted = self.format.top_fields.union(path.partition(".")[0] for path in self.text_fields)
+            parser = self._compile(schemas, wanted)
+        except ValueError as error:
+            cause = f"the message's schema cannot be used: {error}"
+
+            def parser(body: bytes) -> Any:
+                raise Malformed("unknown_schema", cause)
+
+        self._parsers[id] = parser
+        return parser

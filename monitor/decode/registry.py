@@ -1,0 +1,106 @@
+"""Fetching schemas from a registry that speaks Confluent's REST API."""
+
+from time import monotonic
+from typing import NamedTuple
+from urllib.parse import quote
+from uuid import UUID
+
+import httpx
+import msgspec
+
+from monitor.config.server import Server, http_client
+from monitor.decode.errors import Malformed, Unavailable
+
+_LEAST_PAUSE_SECONDS = 1.0
+_PAUSE_PER_WAIT = 3
+"""The caller has other work, so a registry that hangs may take only a quarter of its time."""
+_UNKNOWN_SECONDS = 10.0
+_MOST_UNKNOWN = 10_000
+_MOST_REFERENCES = 1000
+_NOT_FOUND = (40401, 40402, 40403)
+"""The registry's own codes for a missing subject, version and schema. Any other 404 is a wrong address."""
+
+
+class Schema(NamedTuple):
+    name: str
+    """What other schemas refer to it by."""
+    text: str
+
+
+class _Reference(msgspec.Struct):
+    name: str
+    subject: str
+    version: int
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    schema: str | None = None
+    schema_type: str | None = None
+    references: list[_Reference] | None = None
+    error_code: int = msgspec.field(default=0, name="error_code")
+
+
+class Registry:
+    """Raises Unavailable if asking again later may help, and otherwise Malformed."""
+
+    def __init__(self, server: Server, schema_type: str) -> None:
+        self._http = http_client(server, "the schema registry")
+        self._name = f"the schema registry at {self._http.base_url.netloc.decode()}"
+        self._type = schema_type
+        self._outage: tuple[float, str] = (0.0, "")
+        self._refusals: dict[bytes, tuple[float, Malformed]] = {}
+
+    def schemas(self, id: bytes) -> list[Schema]:
+        """The schema that a message begins by naming, after all those that it refers to."""
+        now = monotonic()
+        if id in self._refusals and now < self._refusals[id][0]:
+            raise self._refusals[id][1].with_traceback(None)
+        if now < self._outage[0]:
+            raise Unavailable(self._outage[1])
+        path = f"schemas/guids/{UUID(bytes=id[1:])}" if id[0] else f"schemas/ids/{int.from_bytes(id[1:])}"
+        try:
+            return self._with_references("", path, set())
+        except Unavailable as error:
+            pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_WAIT * (monotonic() - now))
+            self._outage = (monotonic() + pause, str(error))
+            raise
+        except Malformed as error:
+            if len(self._refusals) >= _MOST_UNKNOWN:
+                self._refusals.clear()
+            self._refusals[id] = (now + _UNKNOWN_SECONDS, error)
+            raise
+
+    def _with_references(self, name: str, path: str, seen: set[str]) -> list[Schema]:
+        answer, schemas = self._ask(path), []
+        if (found := answer.schema_type or "AVRO") != self._type:
+            format = "json-schema" if found == "JSON" else found.lower()
+            raise Malformed(
+                "wrong_format", f"the message's schema is {found}: set the format's type to {format}"
+            )
+        for reference in answer.references or ():
+            if len(seen) > _MOST_REFERENCES:
+                raise Malformed("unknown_schema", f"the schema refers to over {_MOST_REFERENCES} others")
+            if reference.name not in seen:
+                seen.add(reference.name)
+                path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+                schemas += self._with_references(reference.name, path, seen)
+        return [*schemas, Schema(name, answer.schema or "")]
+
+    def _ask(self, path: str) -> _Answer:
+        parameters = {"deleted": "true"} if path.startswith("subjects") else {}
+        try:
+            response = self._http.get(path, params=parameters)
+        except httpx.HTTPError as error:
+            cause = str(error) or type(error).__name__
+            raise Unavailable(f"{self._name} cannot be reached: {cause}") from None
+        try:
+            answer = msgspec.json.decode(response.content, type=_Answer)
+        except msgspec.DecodeError:
+            answer = _Answer()
+        if answer.error_code in _NOT_FOUND:
+            raise Malformed("unknown_schema", f"{self._name} does not have {path}")
+        if response.status_code in (401, 403):
+            raise Unavailable(f"{self._name} refuses the credentials (HTTP {response.status_code})")
+        if not response.is_success or answer.schema is None:
+            raise Unavailable(f"{self._name} answers HTTP {response.status_code}, with no schema")
+        return answer

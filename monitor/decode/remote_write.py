@@ -1,0 +1,93 @@
+"""Prometheus's remote write, in versions 1 and 2: each message is the body of one request."""
+
+import math
+from functools import cache
+from typing import Any
+
+import cramjam
+from google.protobuf.message import DecodeError
+
+from monitor.decode.descriptors import message_class
+from monitor.decode.errors import Malformed
+from monitor.decode.reader import Reader
+
+_COUNTER = 1
+
+
+@cache
+def _request_class() -> Any:
+    """The two versions use different field numbers. Labels stay bytes, so that each set is parsed once."""
+    return message_class(
+        Request="repeated Series series 1; repeated bytes metadata 3; "
+        "repeated string symbols 4; repeated Series2 series2 5",
+        Series="repeated bytes labels 1; repeated Sample samples 2; repeated Histogram histograms 4",
+        Series2="repeated uint32 labels 1; repeated Sample samples 2; repeated Histogram histograms 3; "
+        "optional Metadata metadata 5",
+        Sample="optional double value 1; optional int64 time 2",
+        Histogram="optional uint64 count 1; optional double float_count 2; optional double sum 3; "
+        "optional int64 time 15",
+        Metadata="optional int32 type 1",
+    )
+
+
+@cache
+def _label_class() -> Any:
+    return message_class(Label="optional string name 1; optional string value 2")
+
+
+class RemoteWriteReader(Reader):
+    def prepare(self) -> None:
+        self._keys = self.memo(self._key)
+
+    def read(self, payload: bytes, default_time: int) -> None:
+        try:
+            request = _request_class().FromString(self._unpacked(payload))
+        except DecodeError:
+            raise Malformed("malformed", "the message is not a remote-write request") from None
+        if not (request.series or request.series2 or request.metadata):
+            raise Malformed("malformed", "the message is not a remote-write request, or an empty one")
+        self.each(request.series, self._series, None)
+        self.each(request.series2, self._series, request.symbols[:])
+
+    def _unpacked(self, payload: bytes) -> bytes:
+        """A relay that heeds the request's Content-Encoding has unpacked it already."""
+        try:
+            if (size := cramjam.snappy.decompress_raw_len(payload)) > self.limits.message_bytes:
+                detail = f"it unpacks to {size} bytes; limits.message_bytes is {self.limits.message_bytes}"
+                raise Malformed("too_large", detail)
+            return bytes(cramjam.snappy.decompress_raw(payload))
+        except cramjam.DecompressionError:
+            return payload
+
+    def _series(self, series: Any, symbols: list[str] | None) -> None:
+        labels = tuple(series.labels[:])
+        if symbols is not None:
+            if len(labels) % 2 or max(labels, default=0) >= len(symbols):
+                raise Malformed("malformed", "a series' labels are not among the request's symbols")
+            labels = tuple(symbols[position] for position in labels)
+            self.spend(sum(map(len, labels)))
+        if samples := series.samples[:]:
+            key = self._keys[labels, ""]
+            for sample in samples:
+                if not math.isnan(value := sample.value):  # NaN marks a series that has gone stale
+                    self.cells += (key, sample.time, value)
+            if symbols is not None and series.metadata.type == _COUNTER:
+                self.counters.add(key)
+        for histogram in series.histograms[:]:
+            if not math.isnan(histogram.sum):
+                count, total = self._keys[labels, "_count"], self._keys[labels, "_sum"]
+                self.cells += (count, histogram.time, histogram.float_count or float(histogram.count))
+                self.cells += (total, histogram.time, histogram.sum)
+                self.counters.update((count, total))
+
+    def _key(self, identity: tuple[tuple[Any, ...], str]) -> str:
+        written, suffix = identity
+        if written and type(written[0]) is bytes:
+            try:
+                pairs = [_label_class().FromString(label) for label in written]
+            except DecodeError:
+                raise Malformed("malformed", "a label is not a name and a value in UTF-8") from None
+            written = tuple(text for pair in pairs for text in (pair.name, pair.value))
+        labels = dict(zip(written[::2], written[1::2], strict=True))
+        name = labels.pop("__name__", "")
+        return self.key(name and name + suffix, labels)

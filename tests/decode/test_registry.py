@@ -1,0 +1,211 @@
+"""Messages that Confluent's own serializers wrote."""
+
+import json
+import random
+import sys
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+from confluent_kafka.schema_registry import SchemaReference
+
+from monitor.config.load import parse_settings
+from monitor.core.errors import MonitorError
+from monitor.decode import Decoder, Malformed, Unavailable
+from tests.support.messages import varint
+from tests.support.registry import ORDER_AVRO, Registry, proto_classes
+from tests.support.shaping import rows_of
+
+T = 1_700_000_000_000
+AT = datetime.fromtimestamp(T / 1000, UTC)
+ORDER = {"at": T, "country": "DE", "amount": 12.5}
+POINT = ('sale{country="DE"}', T, 12.5)
+MAPPING = {"prefix": "sale", "value": "amount", "labels": ["country"], "timestamp": "at"}
+KINDS = pytest.mark.parametrize("kind", ["avro", "protobuf", "json-schema"])
+SHOP = {
+    "place.proto": 'syntax = "proto3"; package geo; message Place { string country = 1; }',
+    "shop.proto": """
+        syntax = "proto3";
+        package shop;
+        import "google/protobuf/timestamp.proto";
+        import "google/protobuf/wrappers.proto";
+        import "google/type/money.proto";
+        import "place.proto";
+        message Refund { double amount = 1; }
+        message Events {
+          message Order {
+            enum Status { NEW = 0; PAID = 1; }
+            google.protobuf.Timestamp at = 1;
+            geo.Place place = 2;
+            Status status = 3;
+            map<string, string> tags = 4;
+            google.type.Money price = 5;
+            google.protobuf.Int32Value items = 6;
+            optional double tip = 7;
+            int32 retries = 8;
+            repeated double waits = 9;
+          }
+        }""",
+}
+
+
+@pytest.fixture
+def registry():
+    with Registry() as server:
+        yield server
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("monitor.decode.registry.monotonic", lambda: now[0])
+    return now
+
+
+def decoder_for(kind, registry, **mapping):
+    settings = parse_settings({"format": {"type": kind, "registry": registry, "mapping": MAPPING | mapping}})
+    return Decoder(settings.format, settings.limits)
+
+
+def read(decoder, *messages):
+    for value, headers in messages:
+        assert decoder.add(b"".join(dict(headers).values()) + value, 0) is None
+    return rows_of(decoder.flush())
+
+
+@KINDS
+def test_both_framings_and_one_request_for_each_schema(kind, registry):
+    messages = [registry.order_writer(kind, in_header)(ORDER) for in_header in (False, True)]
+    assert [bool(headers) for _, headers in messages] == [False, True]
+    registry.requests.clear()
+    assert read(decoder_for(kind, registry.url), *messages * 3) == [POINT] * 6
+    assert len(registry.requests) == (0 if kind == "json-schema" else 2)
+
+
+def test_avro_with_references_logical_types_and_a_later_version(registry):
+    place = {
+        "type": "record",
+        "name": "geo.Place",
+        "fields": [{"name": "country", "type": ["null", "string"]}],
+    }
+    registry.register("geo/place", {"schema": json.dumps(place)})
+    fields = [
+        {"name": "note", "type": "string", "default": ""},
+        {"name": "amount", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}},
+        {"name": "place", "type": "geo.Place"},
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-micros"}},
+    ]
+    later = registry.writer(
+        "avro", ORDER_AVRO | {"fields": fields}, [SchemaReference("geo.Place", "geo/place", 1)]
+    )
+    new = later({"note": "x", "amount": Decimal("12.50"), "place": {"country": "DE"}, "at": AT})
+    old = registry.order_writer("avro")(ORDER)
+    decoder = decoder_for("avro", registry.url, labels={"country": "country", "to": "place.country"})
+    assert read(decoder, old, new, old) == [POINT, ('sale{to="DE"}', T, 12.5), POINT]
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_protobuf_with_references_nesting_and_well_known_types(registry, as_text):
+    order = {"at": AT, "place": {"country": "DE"}, "tags": {"app": "ios"}, "items": {"value": 3}}
+    order |= {"price": {"units": 12, "nanos": 500_000_000}, "waits": [0.5, 2]}
+    message = registry.writer("protobuf", proto_classes(SHOP)["shop.Events"].Order)(order)
+    if as_text:  # the serializer sends the compiled form, and a real registry gives back the source
+        for schema in registry.schemas:
+            name = schema["subject"].replace("orders-value", "shop.proto")
+            schema["schema"] = SHOP.get(name, schema["schema"])
+        assert sum(schema["schema"] in SHOP.values() for schema in registry.schemas) == 2
+    fields = ["items", "tip", "retries", "waits.1"]
+    labels = ["place.country", "status", "tags"]
+    decoder = decoder_for("protobuf", registry.url, value="price.amount", fields=fields, labels=labels)
+    values = {"sale": 12.5, "sale_items": 3, "sale_retries": 0, "sale_waits_1": 2}
+    assert read(decoder, message) == [
+        (name + '{app="ios",country="DE",status="NEW"}', T, value) for name, value in values.items()
+    ]
+
+
+def test_a_registry_that_is_down_refuses_no_message_and_is_not_hammered(registry, clock):
+    message, decoder = registry.order_writer("avro")(ORDER), decoder_for("avro", registry.url)
+    registry.requests.clear()
+    registry.script(503, 404, 200)  # the last two are not from a registry
+    for status in (503, 404, 200):
+        for _ in range(5):
+            with pytest.raises(Unavailable, match=f"registry at 127.0.0.1:.* answers HTTP {status}"):
+                read(decoder, message)
+        clock[0] += 2
+    assert len(registry.requests) == 3
+    registry.stop()
+    with pytest.raises(Unavailable, match="cannot be reached"):
+        read(decoder, message)
+    registry.start()
+    clock[0] += 2
+    assert read(decoder, message) == [POINT]
+    registry.stop()
+    assert read(decoder, message) == [POINT]
+
+
+def test_logins(registry):
+    message = registry.order_writer("avro")(ORDER)
+    with_login = registry.url.replace("//", "//key:hush@")
+    for authorization, server in [
+        ("Basic a2V5Omh1c2g=", {"url": registry.url, "username": "key", "password": "hush"}),
+        ("Basic a2V5Omh1c2g=", with_login),
+        ("Bearer hush", {"url": registry.url, "token": "hush"}),
+    ]:
+        registry.authorization = authorization
+        assert read(decoder_for("avro", server), message) == [POINT]
+    with pytest.raises(Unavailable, match="refuses the credentials") as caught:
+        read(decoder_for("avro", with_login), message)
+    settings = parse_settings({"format": {"type": "avro", "registry": with_login}})
+    assert "hush" not in f"{caught.value} {settings}"
+
+
+def test_messages_that_waiting_cannot_help_are_refused_by_cause(registry):
+    (avro, _), (proto, _) = (registry.order_writer(kind)(ORDER) for kind in ("avro", "protobuf"))
+    registry.register("broken", {"schema": '{"type": "record"}'})
+    decoder = decoder_for("avro", registry.url)
+    for payload, reason, text in [
+        (b"\0\0\0\1\0" + avro[5:], "unknown_schema", "does not have schemas/ids/256"),
+        (b"\0\0\0\0\3" + avro[5:], "unknown_schema", "cannot be used"),
+        (proto, "wrong_format", "set the format's type to protobuf"),
+        (avro[:-1], "malformed", "does not fit"),
+        (avro + b"x", "malformed", "longer than"),
+        (b'{"at": 1}', "malformed", "no schema id"),
+    ]:
+        with pytest.raises(Malformed, match=text) as caught:
+            decoder.add(payload, 0)
+        assert caught.value.reason == reason
+
+
+def test_avro_that_is_nested_or_repeated_without_end_is_refused(registry):
+    chain = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
+    registry.register("chain", {"schema": json.dumps(chain)})
+    nothing = {
+        "type": "record",
+        "name": "N",
+        "fields": [{"name": "n", "type": {"type": "array", "items": "null"}}],
+    }
+    registry.register("nothing", {"schema": json.dumps(nothing)})
+    decoder = decoder_for("avro", registry.url)
+    for payload in (b"\0\0\0\0\1" + b"\2" * 1_000_000 + b"\0", b"\0\0\0\0\2" + varint(2**60) + b"\0"):
+        with pytest.raises(Malformed) as caught:
+            decoder.add(payload, 0)
+        assert caught.value.reason == ("too_deep" if len(payload) > 99 else "malformed")
+
+
+@KINDS
+def test_damaged_messages_are_only_ever_refused(kind, registry):
+    (sound, _), decoder = registry.order_writer(kind)(ORDER), decoder_for(kind, registry.url)
+    chance, refused = random.Random(1), 0
+    for _ in range(2000):
+        at = chance.randrange(5, len(sound))
+        damaged = sound[:at] + chance.randbytes(chance.randrange(4)) + sound[at + chance.randrange(4) :]
+        refused += len(list(decoder.add_all([(0, T, damaged)])))
+    assert refused > 200 and len(decoder) > 200
+
+
+@pytest.mark.parametrize(("kind", "library"), [("avro", "fastavro"), ("protobuf", "grpc_tools")])
+def test_a_missing_extra_gives_the_install_command(kind, library, registry, monkeypatch):
+    monkeypatch.delitem(sys.modules, f"monitor.decode.{kind}", raising=False)
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(MonitorError, match=rf"pip install 'anomaly-monitor\[{kind}\]'"):
+        decoder_for(kind, registry.url)
