@@ -11,6 +11,7 @@ from monitor.check.finding import Finding
 from monitor.check.preview import preview
 from monitor.check.receivers import try_receivers
 from monitor.check.rights import try_rights
+from monitor.check.suggest import suggest_format
 from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
@@ -40,7 +41,9 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iter
     else:
         yield Finding("note", "kafka", "not tried; give --brokers and --topic")
     if sample:
-        yield from (_topic(settings, name, seen) for name, seen in sample.topics.items())
+        for name, seen in sample.topics.items():
+            yield _topic(settings, name, seen)
+            yield from suggest_format(settings, name, seen)
         if len(sample.batch):
             yield from preview(settings, sample)
     if settings.warm_start:
@@ -77,8 +80,7 @@ def _topic(settings: Settings, name: str, seen: TopicSample) -> Finding:
     faults = [
         f"{count:,} {reason}; first: {seen.faults[reason]}" for reason, count in seen.refused.most_common()
     ]
-    mostly_refused = not seen.points or 2 * seen.refused.total() > max(seen.messages, seen.points)
-    return Finding("FAIL" if mostly_refused else "note" if faults else "ok", subject, text, faults)
+    return Finding("FAIL" if seen.unreadable else "note" if faults else "ok", subject, text, faults)
 
 
 def _warm_start(settings: Settings, sample: Sample | None) -> Finding:

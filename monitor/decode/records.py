@@ -1,17 +1,18 @@
 """Records of the user's own shape: JSON, or Avro, Protobuf or JSON behind a schema registry's id."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from monitor.config.formats import Format
+from monitor.config.limits import Limits
 from monitor.config.server import Server
 from monitor.core.errors import MonitorError
 from monitor.decode.errors import Malformed
 from monitor.decode.json_reader import JsonReader
+from monitor.decode.reader import FAULTS
 from monitor.decode.registry import Registry
-
-SCHEMA_HEADER = "__value_schema_id"
-"""A Kafka header that holds what otherwise stands at the start of the message."""
 
 _ID_ENDS = {0: 5, 1: 17}
 """By the first byte, which is followed by a number or by a GUID."""
@@ -22,6 +23,9 @@ Parser = Callable[[bytes], Any]
 class RecordReader(JsonReader):
     def prepare(self) -> None:
         self.expect(Any)
+        self.wanted: frozenset[str] | None = self.format.top_fields.union(
+            path.partition(".")[0] for path in self.text_fields
+        )
         self._parsers: dict[bytes, Parser] = {}
         self._binary = self.format.type in ("avro", "protobuf")
         if self._binary:
@@ -49,8 +53,7 @@ class RecordReader(JsonReader):
         """A schema that cannot be used is remembered too, so that it is not compiled for every message."""
         schemas = self._registry.schemas(id)
         try:
-            wanted = self.format.top_fields.union(path.partition(".")[0] for path in self.text_fields)
-            parser = self._compile(schemas, wanted)
+            parser = self._compile(schemas, self.wanted)
         except ValueError as error:
             cause = f"the message's schema cannot be used: {error}"
 
@@ -59,3 +62,21 @@ class RecordReader(JsonReader):
 
         self._parsers[id] = parser
         return parser
+
+
+class _Collector(RecordReader):
+    def entry(self, entry: Any, default_time: int) -> None:
+        if type(entry) is dict:
+            self.cells.append((default_time, entry))
+
+
+def records_in(
+    messages: Iterable[tuple[int, bytes]], format: Format, limits: Limits
+) -> list[tuple[int, Any]]:
+    """The objects, with all their fields, in those of the messages that can be read. Each keeps its time."""
+    collector = _Collector(format, limits, frozenset())
+    collector.wanted = None
+    for time, payload in messages:
+        with suppress(*FAULTS):
+            collector.read(payload, time)
+    return collector.cells

@@ -18,12 +18,15 @@ from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
 from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
+from monitor.kafka.headers import with_schema_id
 from monitor.sequence.dates import plausible
 
 SPAN = 15 * MINUTE
 _POINTS_PER_MESSAGE = 10
 _FIRST_MESSAGES = 100
 _POLL_WAIT = 200
+_KEPT_MESSAGES = 5000
+_KEPT_BYTES = 8 << 20
 
 _Ranges = dict[TopicPartition, range]
 
@@ -35,6 +38,12 @@ class TopicSample:
     refused: Counter[str] = field(default_factory=Counter)
     faults: dict[str, str] = field(default_factory=dict)
     """The first of each reason, with its place."""
+    kept: list[tuple[int, bytes]] = field(default_factory=list)
+    """The times and values of some of the messages."""
+
+    @property
+    def unreadable(self) -> bool:
+        return not self.points or 2 * self.refused.total() > max(self.messages, self.points)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,10 +103,14 @@ class _Sampler:
         settings, batches = self._settings, []
         for topic in settings.kafka.topic_names:
             decoder = Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
-            seen = topics.get(topic) or TopicSample()
+            seen, room = topics.get(topic) or TopicSample(), _KEPT_BYTES
             for record in self._records({name: r for name, r in ranges.items() if name.topic == topic}):
                 seen.messages += 1
-                for _, _, fault in decoder.add_all([(record.offset, record.timestamp, record.value)]):
+                value = with_schema_id(record)
+                if value and room > 0:
+                    room -= max(len(value), _KEPT_BYTES // _KEPT_MESSAGES)
+                    seen.kept.append((record.timestamp, value))
+                for _, _, fault in decoder.add_all([(record.offset, record.timestamp, value)]):
                     seen.refused[fault.reason] += 1
                     place = f"partition {record.partition}, offset {record.offset}"
                     seen.faults.setdefault(fault.reason, f"{place}: {fault}")
