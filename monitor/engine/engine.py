@@ -12,6 +12,7 @@ from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.engine.feedback.tutor import Tutor
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
+from monitor.engine.limits.pool import LimitPool
 from monitor.engine.runtime.pool import Pool
 from monitor.engine.series.pool import SeriesPool
 
@@ -28,7 +29,7 @@ class Engine:
     ) -> None:
         pools: list[Pool] = [GroupPool(settings, owns, joint)]
         if joint is None:
-            pools += [SeriesPool(settings, owns), FleetPool(settings, owns), CategoryPool(settings, owns)]
+            pools += [kind(settings, owns) for kind in (SeriesPool, FleetPool, CategoryPool, LimitPool)]
         self._pools = {pool.kind: pool for pool in pools}
         self.guidance = Guidance()
         for pool in pools:

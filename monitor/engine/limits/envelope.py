@@ -24,8 +24,8 @@ ENVELOPE = np.dtype(
 
 
 @kernel
-def add_point(envelope: Any, time: int, value: float) -> bool:
-    """Points come in time order. True if this one begins a new minute."""
+def add_point(envelope: Any, time: int, value: float) -> None:
+    """Points come in time order."""
     if not envelope.begun:
         envelope.first_time, envelope.origin = time, value
     value -= envelope.origin
@@ -39,9 +39,7 @@ def add_point(envelope: Any, time: int, value: float) -> bool:
                 high[bucket] = high[bucket + passed] if kept else np.nan
             low[-1] = high[-1] = value
         low[-1], high[-1] = min(low[-1], value), max(high[-1], value)
-    new_minute = time // MINUTE != envelope.last_time // MINUTE
     envelope.last_time, envelope.begun = time, True
-    return new_minute
 
 
 @kernel

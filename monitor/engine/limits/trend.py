@@ -24,8 +24,10 @@ ROUGHNESS = 0.11
 """A steady climb strays from its line by at most this share of its rise. A single step has 0.17."""
 EXTRAPOLATION = 3
 """A smooth climb is trusted to go on for this many times as long as it has lasted."""
-FIRST_DAY_EXTRAPOLATION = 1
-"""Less while the series' habits are unknown."""
+YOUNG_EXTRAPOLATION, YOUTH = 0.4, DAY + 6 * HOUR
+"""Less until a whole day's habits are known."""
+SLOWING = 0.9
+"""Until then, a climb that slows to this share of its speed may be the top of a daily wave."""
 BEND = 1.4
 """A window that gets this many times steeper than its first third holds the start of a climb."""
 SLOWER = 3
@@ -46,7 +48,7 @@ def time_to_limit(envelope: Any, value: float, limit: float, side: int, horizon:
     for scale in range(len(WIDTHS)):
         face_limit(envelope, scale, limit, side, near[scale], far[scale])
     height, soonest = side * (value - limit), np.inf
-    trust = EXTRAPOLATION if envelope.last_time - envelope.first_time >= DAY else FIRST_DAY_EXTRAPOLATION
+    trust = EXTRAPOLATION if envelope.last_time - envelope.first_time >= YOUTH else YOUNG_EXTRAPOLATION
     for scale in range(len(WIDTHS)):
         width = WIDTHS[scale]
         if _has_dropped(near[scale], far[scale]):
@@ -81,6 +83,8 @@ def _climb(peaks: NDArray, window: int, height: float, elapsed: float, trust: fl
     middle = _line(peaks, first + third, first + 2 * third)[0]
     late = _line(peaks, first + 2 * third, _LAST + 1)[0]
     if not (0 < middle < BEND * early and 0 < late < BEND * early):
+        return np.inf, 0.0
+    if trust < EXTRAPOLATION and late < SLOWING * middle:
         return np.inf, 0.0
     slope = min(slope, late)
     room = -max(np.fmin(level, peaks[_LAST]) + slope * elapsed, height)

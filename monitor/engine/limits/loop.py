@@ -1,0 +1,131 @@
+"""The compiled loop for series that have a limit."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE
+from monitor.core.jit import kernel
+from monitor.engine.limits.envelope import ENVELOPE, add_point
+from monitor.engine.limits.trend import time_to_limit
+from monitor.engine.runtime.incidents import INCIDENT, Change, advance_incident, close_incident
+from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
+from monitor.engine.runtime.lifecycle import Need, hear, layout, need_before
+
+LOOKS = 120
+"""The trend is looked at this many times within `ahead`, and at most once a minute."""
+CONFIRMATIONS = 3
+"""A forecast pages when so many looks in a row agree."""
+STILL_COMING = 3
+"""An open forecast goes on while the limit is within this many times `ahead`."""
+RELIEF, RELIEF_SHARE = 20 * MINUTE, 6
+"""It ends when the limit has been out of sight for that long, and for `ahead` over this.
+If the value has not fallen back since the warning, it waits for the whole of `ahead`."""
+
+LIMITED = layout(
+    ("envelope", ENVELOPE),
+    ("forecast", INCIDENT),  # `incident` is the crossing
+    ("look_at", np.int64),
+    ("reaches_at", np.int64),
+    ("warned_value", np.float64),
+    ("been_inside", np.bool_),
+    ("upward", np.bool_),  # the forecast is for `max`
+    ("crossing_change", np.uint8),
+    ("forecast_change", np.uint8),
+    rule=[("min", np.float64), ("max", np.float64), ("ahead", np.int64)],
+    transient=["crossing_change", "forecast_change"],
+    scored=False,
+)
+
+
+@kernel
+def run(
+    records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
+) -> tuple[int, int]:
+    """See `SinglePool.run`. It stops with `FIRED` for any change, and the record says which."""
+    for position in range(start, len(order)):
+        at = order[position]
+        row = rows[at]
+        series = records[slots[row.series]]
+        fates[at] = refusal(series, row)
+        if fates[at] != Fate.SCORED:
+            continue
+        need = need_before(series, row.time)
+        if need:
+            return position, need
+        raw, row.value = row.value, reading(series.intake, row.time, row.value)
+        take_in(series.intake, row.time, raw)
+        hear(series, series.intake, max(row.time, clock))
+        if not np.isnan(row.value):
+            add_point(series.envelope, row.time, row.value)
+            series.crossing_change = _watch_crossing(series, row).value
+            series.forecast_change = _watch_trend(series, row).value
+            if series.crossing_change or series.forecast_change:
+                return position, Need.FIRED.value
+    return len(order), Need.NOTHING.value
+
+
+@kernel
+def _watch_crossing(series: Any, row: Any) -> Change:
+    rule, inside = series.rule, series.rule.min < row.value < series.rule.max
+    series.been_inside |= inside
+    absent = row.value == rule.min == 0 and not series.been_inside  # such as the inodes of a FAT volume
+    series.incident.outage = True
+    score = 0.0 if inside or absent or rule.muted else 2.0
+    change = advance_incident(series.incident, row.time, score, rule.hold)
+    series.incident.peak = 0.0  # a limit has no score
+    return change
+
+
+@kernel
+def _watch_trend(series: Any, row: Any) -> Change:
+    rule, forecast = series.rule, series.forecast
+    if row.time < series.look_at:
+        return Change.NONE
+    series.look_at = row.time + max(MINUTE, rule.ahead // LOOKS)
+    if series.incident.firing and not series.incident.calm_points:
+        forecast.calm_points = 0
+        return Change.NONE
+    left = _time_left(series, row, rule.ahead * (STILL_COMING if forecast.firing else 1))
+    if left < np.inf:
+        forecast.calm_points, series.reaches_at = 0, row.time + int(left)
+        if forecast.points == 0:
+            forecast.starts_at = row.time
+        forecast.points += 1
+        sure = forecast.points >= CONFIRMATIONS or row.time - forecast.starts_at >= left / 6
+        if (
+            sure
+            and not forecast.firing
+            and not series.incident.firing
+            and row.time - forecast.starts_at >= rule.hold
+        ):
+            forecast.firing, series.warned_value = True, row.value
+            return Change.FIRED
+    elif not forecast.firing:
+        close_incident(forecast)
+    elif forecast.calm_points == 0:
+        forecast.calm_points, forecast.calm_since = 1, row.time
+    elif row.time - forecast.calm_since >= _relief(series, row) and not series.incident.firing:
+        close_incident(forecast)
+        return Change.RECOVERED
+    return Change.NONE
+
+
+@kernel
+def _relief(series: Any, row: Any) -> int:
+    eased = (row.value < series.warned_value) == series.upward
+    return max(RELIEF, series.rule.ahead // (RELIEF_SHARE if eased else 1))
+
+
+@kernel
+def _time_left(series: Any, row: Any, horizon: int) -> float:
+    """Until the nearer bound. Infinity if that is past the horizon."""
+    rule, left = series.rule, np.inf
+    if horizon and not rule.muted and rule.min < row.value < rule.max:
+        for side, limit in ((-1, rule.min), (1, rule.max)):
+            if np.isfinite(limit):
+                time = time_to_limit(series.envelope, row.value, limit, side, horizon)
+                if time < left:
+                    left, series.upward = time, side > 0
+    return left
