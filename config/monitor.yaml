@@ -28,6 +28,21 @@
 
 
 ## -----------------------------------------------------------------------------
+## Input: Prometheus
+## -----------------------------------------------------------------------------
+
+## In place of kafka.topics. It takes the login keys of warm_start. See docs/prometheus.md.
+# prometheus:
+#   url: http://prometheus:9090
+#   queries:
+#     hosts: '{job="node"}'
+#     requests: sum by (service) (rate(http_requests_total[2m]))
+#   step: 1m
+#   history: 4w
+#   delay: 30s
+
+
+## -----------------------------------------------------------------------------
 ## Message formats
 ## -----------------------------------------------------------------------------
 

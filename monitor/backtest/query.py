@@ -1,19 +1,21 @@
-"""A PromQL query as history to replay."""
+"""PromQL queries as history to replay."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from monitor.backtest.text import minute
+from monitor.config.prometheus import UNNAMED, Prometheus, name_queries
 from monitor.config.settings import Settings
 from monitor.config.types import Secret
-from monitor.config.warm_start import Prometheus
 from monitor.core.batch import Batch
-from monitor.core.clock import SECOND, parse_duration, wall_clock
+from monitor.core.clock import MINUTE, SECOND, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.core.times import from_rfc3339
 from monitor.files.recording import Recording, in_order
-from monitor.prometheus.client import UNNAMED, query_batches
+from monitor.prometheus.client import Client
+from monitor.prometheus.queries import Queries
 
 _POINT_BYTES = 20
 
@@ -23,43 +25,54 @@ class Query:
     """The options as the user wrote them."""
 
     settings: Settings
-    promql: str
+    promql: Sequence[str]
+    """If empty, the configured queries."""
     url: str | None
     since: str
     until: str | None
-    step: str
+    step: str | None
 
     def read(self) -> Recording:
         try:
-            server, (start, end, step) = self._server(), self._range()
+            server, queries, (start, end, step) = self._server(), self._queries(), self._range()
         except ValueError as error:
             raise MonitorError(str(error)) from None
         batches, size = [], 0
-        for batch in query_batches(server, self.promql, start, end, step):
-            batches.append(batch)
-            size += len(batch) * _POINT_BYTES
-            if size > self.settings.limits.file_bytes:
-                raise MonitorError(
-                    "the query gives more than limits.file_bytes; use a longer --step or less time"
-                )
+        notes: dict[str, None] = {}
+        with Client(server) as client:
+            client.on_incomplete = lambda fault: notes.setdefault(f"{fault}; some points may be missing")
+            for batch in Queries(client, queries).chunks(start, end, step):
+                batches.append(batch)
+                size += len(batch) * _POINT_BYTES
+                if size > self.settings.limits.file_bytes:
+                    raise MonitorError(
+                        "the query gives more than limits.file_bytes; use a longer --step or less time"
+                    )
         refused: Counter[str] = Counter()
         points = in_order(Batch.join(batches), refused)
         if not len(points):
             raise MonitorError(f"the query gives no points from {minute(start)} to {minute(end)} UTC")
-        return Recording("the query", UNNAMED, points, refused)
+        recording = Recording("the query", UNNAMED, points, refused)
+        recording.notes += notes
+        return recording
+
+    def _queries(self) -> dict[str, str]:
+        source = self.settings.prometheus
+        return source.named_queries if source and not self.promql else name_queries(self.promql)
 
     def _server(self) -> Prometheus:
         """The configured credentials go to the configured server alone."""
-        configured = self.settings.warm_start
-        if self.url and not (configured and configured.url == Secret(self.url)):
-            return Prometheus(url=Secret(self.url))
-        if configured is None:
-            raise ValueError("--query needs --prometheus URL, or `warm_start` in the configuration")
-        return configured
+        for configured in (self.settings.prometheus, self.settings.warm_start):
+            if configured and (not self.url or configured.url == Secret(self.url)):
+                return configured
+        if not self.url:
+            raise ValueError("--query needs --prometheus URL, or `prometheus` in the configuration")
+        return Prometheus(url=Secret(self.url))
 
     def _range(self) -> tuple[int, int, int]:
         """Starts on a multiple of the step, so that a later run's points fall in line with this one's."""
-        step = parse_duration(self.step)
+        source = self.settings.prometheus
+        step = parse_duration(self.step) if self.step else source.step if source else MINUTE
         if step < SECOND:
             raise ValueError("--step is at least 1s")
         end = _time(self.until, "--until", wall_clock()) if self.until else wall_clock()

@@ -9,6 +9,7 @@ from kafka.errors import KafkaError
 from monitor.backtest.text import counted, minute
 from monitor.check.finding import Finding
 from monitor.check.preview import preview
+from monitor.check.prometheus import try_queries
 from monitor.check.receivers import try_receivers
 from monitor.check.rights import try_rights
 from monitor.check.suggest import suggest_format
@@ -28,6 +29,7 @@ from monitor.prometheus.warm_start import WarmStart
 
 def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:
     """Raises MonitorError if the configuration itself is bad."""
+    settings.check_one_input()
     check_receivers(settings)
     Pipeline(settings)
     yield Finding("ok", "configuration", "valid")
@@ -35,18 +37,22 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iter
     if settings.kafka.addresses or settings.kafka.topic_names:
         try:
             yield from _kafka(settings)
-            sample = sample_topics(settings, most_messages)
+            sample = None if settings.prometheus else sample_topics(settings, most_messages)
         except MonitorError as error:
             yield Finding("FAIL", "kafka", str(error))
-    else:
-        yield Finding("note", "kafka", "not tried; give --brokers and --topic")
+    elif not settings.prometheus:
+        yield Finding("note", "input", "not tried; give --brokers and --topic, or --prometheus and --query")
+    if settings.prometheus:
+        sample = yield from try_queries(settings.prometheus)
     if sample:
         for name, seen in sample.topics.items():
             yield _topic(settings, name, seen)
             yield from suggest_format(settings, name, seen)
         if len(sample.batch):
             yield from preview(settings, sample)
-    if settings.warm_start:
+    if settings.warm_start and settings.prometheus:
+        yield Finding("note", "warm start", "it is not used, since the queries load their own history")
+    elif settings.warm_start:
         yield _warm_start(settings, sample)
     yield from try_receivers(settings, test_alert)
 
@@ -55,7 +61,7 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
     kafka = settings.kafka
     with closing(connect(KafkaAdminClient, kafka)) as admin:
         yield Finding("ok", "kafka", f"connected to {','.join(kafka.addresses)}")
-        if not kafka.topic_names:
+        if not (kafka.topic_names or settings.prometheus):
             raise MonitorError("no topic is given; use --topic NAME or `kafka.topics`")
         written = [kafka.dead_letter_topic, *(getattr(r, "topic", None) for r in settings.alerts.receivers)]
         for topic in filter(None, written):

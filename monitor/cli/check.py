@@ -14,6 +14,9 @@ from monitor.cli.history import show
 @options.brokers
 @options.topic
 @options.format
+@options.prometheus
+@options.query
+@options.step
 @options.webhook
 @click.option(
     "--sample",

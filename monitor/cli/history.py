@@ -31,12 +31,17 @@ _OPTIONS = (
     click.option(
         "--time-format", metavar="PATTERN", help="How CSV times are written, like '%d/%m/%Y %H:%M'."
     ),
-    click.option("--query", metavar="PROMQL", help="Read this query's history from Prometheus."),
-    click.option("--prometheus", metavar="URL", help="The server to ask; by default that of warm_start."),
+    click.option(
+        "--query",
+        multiple=True,
+        metavar="[NAME=]PROMQL",
+        help="Read this query's history from Prometheus; may be repeated.",
+    ),
+    click.option("--prometheus", metavar="URL", help="The server to ask; by default the configured one."),
     click.option("--since", default="3w", show_default=True, metavar="TIME", help="Where the query starts."),
     click.option("--until", metavar="TIME", help="Where the query ends.  [default: now]"),
     click.option(
-        "--step", default="1m", show_default=True, metavar="TIME", help="Between the query's points."
+        "--step", metavar="TIME", help="Between the query's points.  [default: prometheus.step, or 1m]"
     ),
 )
 
@@ -52,7 +57,7 @@ def sources(
     labels: Sequence[str],
     timezone: str | None,
     time_format: str | None,
-    query: str | None,
+    query: Sequence[str],
     prometheus: str | None,
     **span: Any,
 ) -> list["Source"]:
@@ -63,9 +68,9 @@ def sources(
     from monitor.files.columns import Reading
     from monitor.files.times import TimeStyle
 
-    if bool(files) == bool(query) or (prometheus and not query):
+    if (query or prometheus) if files else not (query or settings.prometheus):
         raise click.UsageError("Give either FILE... (- for standard input) or --query.")
-    if query:
+    if not files:
         from monitor.backtest.query import Query
 
         return [Query(settings, query, prometheus, **span).read]
@@ -81,8 +86,8 @@ def title(source: Mapping[str, Any]) -> str:
     """What was read, in a few words."""
     from monitor.files.opening import name_of
 
-    if source["query"]:
-        return source["query"]
+    if not source["files"]:
+        return ", ".join(source["query"]) or "the configured queries"
     first, *others = source["files"]
     return name_of(Path(first.name)) + (f" and {len(others)} more" if others else "")
 

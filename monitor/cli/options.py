@@ -13,6 +13,9 @@ _OVERRIDES = {
     "topic": "kafka.topics",
     "group": "kafka.group",
     "format": "format",
+    "prometheus": "prometheus.url",
+    "query": "prometheus.queries",
+    "step": "prometheus.step",
     "webhook": "alerts.webhook",
     "max_alert_age": "alerts.max_age",
     "listen": "http.listen",
@@ -22,6 +25,10 @@ _OVERRIDES = {
     "lateness": "pipeline.lateness",
     "sensitivity": "sensitivity",
 }
+
+
+class _Lines(click.types.StringParamType):
+    envvar_list_splitter = "\n"
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
@@ -40,6 +47,11 @@ sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by defau
 brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
 topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")
 format = setting("--format", type=click.Choice(FORMATS[1:]), help="The messages' format; json by default.")
+prometheus = setting("--prometheus", metavar="URL", help="A server to poll with --query, in place of Kafka.")
+query = setting(
+    "--query", multiple=True, type=_Lines(), metavar="[NAME=]PROMQL", help="What to watch; may be repeated."
+)
+step = setting("--step", metavar="DURATION", help="Between a query's points; 1m by default.")
 webhook = setting(
     "--webhook", metavar="URL", help="Gets the alerts. With no receiver, they are only recorded."
 )

@@ -15,6 +15,9 @@ from monitor.core.errors import MonitorError
 @options.topic
 @setting("--group", metavar="NAME", help="Names this deployment; anomaly-monitor by default.")
 @options.format
+@options.prometheus
+@options.query
+@options.step
 @options.webhook
 @setting(
     "--max-alert-age",
@@ -31,7 +34,7 @@ from monitor.core.errors import MonitorError
 @setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 @setting("--log-format", type=click.Choice(["json", "text"]), help="Text on a terminal, otherwise JSON.")
 def run(config: Path | None, log_level: str, log_format: str | None, **flags: Any) -> None:
-    """Watch the metrics on Kafka, and page for anomalies.
+    """Watch the metrics on Kafka or in Prometheus, and page for anomalies.
 
     SIGTERM saves the state and stops. SIGHUP reloads the configuration.
     """
@@ -42,8 +45,12 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
 
     load = partial(load_settings, config, options.overrides(flags))
     settings = load()
-    if not settings.kafka.addresses or not settings.kafka.topic_names:
-        raise MonitorError("give --brokers HOST:PORT and --topic NAME, or `kafka.brokers` and `kafka.topics`")
+    settings.check_one_input()
+    if not (settings.prometheus or (settings.kafka.addresses and settings.kafka.topic_names)):
+        raise MonitorError(
+            "give --brokers HOST:PORT and --topic NAME, or --prometheus URL and --query PROMQL; "
+            "or `kafka` or `prometheus` in the configuration"
+        )
     configure_logging(log_level, log_format)
 
     from monitor.daemon.daemon import Daemon

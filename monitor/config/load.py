@@ -13,6 +13,7 @@ from monitor.config.settings import Settings
 from monitor.config.types import Section, read_value
 from monitor.core.errors import MonitorError
 
+_PROMETHEUS_FLAGS = {"url": "--prometheus URL", "queries": "--query PROMQL"}
 _MARKS = {"*": "an alias", "&": "an anchor", "!": "a tag"}
 
 
@@ -104,6 +105,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _readable(message: str) -> str:
     message = message.replace(" - at `$.", " at `")
+    for key, flag in _PROMETHEUS_FLAGS.items():
+        if message == f"Object missing required field `{key}` at `prometheus`":
+            return f"reading from Prometheus needs {flag}, or `prometheus.{key}`"
     unknown = re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL)
     if unknown is None:
         return message

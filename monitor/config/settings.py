@@ -11,12 +11,13 @@ from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.policies import Policies, chosen_presets, preset_shaping
+from monitor.config.prometheus import PrometheusSource, WarmStart
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule, check_not_events
 from monitor.config.state import State
 from monitor.config.types import Section
-from monitor.config.warm_start import WarmStart
+from monitor.core.errors import MonitorError
 
 
 class Settings(Section, frozen=True, kw_only=True, dict=True):
@@ -25,6 +26,7 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     format: FormatSetting = "json"
     topic_formats: dict[str, FormatSetting] = msgspec.field(default_factory=dict)
     warm_start: WarmStart | None = None
+    prometheus: PrometheusSource | None = None
 
     # Shaping
     shape: tuple[ShapeRule, ...] = ()
@@ -57,6 +59,10 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
         check_names("groups", self.groups)
         check_names("fleets", self.fleets)
         chosen_presets(self.presets)
+
+    def check_one_input(self) -> None:
+        if self.prometheus and self.kafka.topic_names:
+            raise MonitorError("a monitor reads either Kafka topics or Prometheus queries; run one for each")
 
     @cached_property
     def policies(self) -> Policies:

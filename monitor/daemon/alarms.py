@@ -16,7 +16,7 @@ from monitor.sequence.sequencer import Now
 
 log = logging.getLogger(__name__)
 
-_BLIND = ("broker", "store", "silence", "lag")
+_BLIND = ("broker", "prometheus", "store", "silence", "lag")
 """Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
 _LEAST_SILENCE = 10 * MINUTE
 _SILENT_GAPS = 3
@@ -60,7 +60,8 @@ class Alarms:
     def silent_since(self) -> int | None:
         """When the open alert fired, if it says that nothing comes in."""
         event = self.open.get(_BLIND[0])
-        return from_datetime(event.at) if event and event.labels["cause"] in ("broker", "silence") else None
+        unfed = ("broker", "prometheus", "silence")
+        return from_datetime(event.at) if event and event.labels["cause"] in unfed else None
 
     def check(self, vitals: Vitals) -> None:
         now, flow = vitals.now, vitals.flow
@@ -80,6 +81,7 @@ class Alarms:
             "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(*self.room),
             "data_lost": now.steady - flow.lost_at < LINGER
             and f"Kafka's retention deleted {flow.lost} messages before the monitor read them.",
+            "incomplete": flow.incomplete and f"Some series are not being monitored. {flow.incomplete}.",
             "second_replica": flow.rival
             and f"Another process is in the group {self.settings.kafka.group}. Each scores everything and "
             "sends its own alerts. Stop one, give it its own --group, or share the work with --store kafka.",
@@ -100,6 +102,7 @@ class Alarms:
         if broken := flow.fault or vitals.trouble:
             if 0 < pipeline.broker_down <= now.steady - self._healthy_at:
                 cause = "broker" if flow.fault or "Kafka" in broken else "store"
+                cause = "prometheus" if flow.fault and self.settings.prometheus else cause
                 return cause, f"Nothing is being monitored: {broken}."
             return None
         self._healthy_at = now.steady

@@ -12,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.daemon.feed import Feed
 from monitor.daemon.kafka_feed import KafkaFeed
 from monitor.daemon.meters import Meters
+from monitor.daemon.prometheus_feed import PrometheusFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
 from monitor.notify import check_receivers
 from monitor.store.contract import Store
@@ -31,6 +32,8 @@ def open_store(settings: Settings, persevere: Callable[[], bool]) -> Store:
 def open_feed(
     settings: Settings, store: Store, meters: Meters, checkpoint: bytes | None, cursor: bytes | None
 ) -> Feed:
+    if settings.prometheus:
+        return PrometheusFeed(settings.prometheus, checkpoint, cursor)
     identity = store.identity if isinstance(store, EmbeddedStore) else None
     if not is_warming(cursor):
         return KafkaFeed(settings, meters, checkpoint, cursor, identity)
@@ -44,9 +47,11 @@ def reloaded(old: Settings, new: Settings) -> Settings:
     kept = replace(
         new,
         kafka=old.kafka,
+        prometheus=old.prometheus and (new.prometheus or old.prometheus),
         state=replace(old.state, snapshot_interval=new.state.snapshot_interval),
         http=replace(new.http, listen=old.http.listen),
     )
-    if ignored := [name for name in ("kafka", "state", "http") if getattr(kept, name) != getattr(new, name)]:
+    sections = ("kafka", "prometheus", "state", "http")
+    if ignored := [name for name in sections if getattr(kept, name) != getattr(new, name)]:
         log.warning("some changes take effect only after a restart", extra={"sections": ignored})
     return kept

@@ -29,6 +29,8 @@ class Flow:
     """Why the input cannot be read."""
     refusal: str | None = None
     """Why the last message was refused, if no point has come since."""
+    incomplete: str | None = None
+    """Why a part of the input is missing, though the rest is read."""
     lost: int = 0
     lost_at: int = NEVER
     dropped: Loss = field(default_factory=Loss)

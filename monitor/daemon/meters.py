@@ -4,7 +4,17 @@ from collections.abc import Collection, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-CAUSES: tuple[str, ...] = ("broker", "store", "silence", "lag", "series_limit", "data_lost", "second_replica")
+CAUSES: tuple[str, ...] = (
+    "broker",
+    "prometheus",
+    "incomplete",
+    "store",
+    "silence",
+    "lag",
+    "series_limit",
+    "data_lost",
+    "second_replica",
+)
 CAUSES += ("points_refused", "internal_error")
 
 

@@ -1,17 +1,17 @@
 """The feed of a first start with `warm_start`: history from Prometheus, and then the topics."""
 
 import logging
-import queue
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
+from monitor.core.clock import MINUTE, NEVER, steady_clock, wall_clock
 from monitor.daemon.feed import Feed, Flow
+from monitor.daemon.prefetch import Prefetch, Progress, pieces
 from monitor.kafka.sample import Sample, sample_topics
 from monitor.prometheus.warm_start import WarmStart
 
@@ -21,9 +21,6 @@ _MESSAGES_PER_SERIES = 3
 _YOUNG = MINUTE
 """Topics that began so recently may not have shown every series yet."""
 _RESAMPLE_SECONDS = 5.0
-_QUEUE_SECONDS = 0.5
-_BATCH_POINTS = 50_000
-_QUEUED_BATCHES = 40
 
 
 class _Place(msgspec.Struct):
@@ -54,10 +51,8 @@ class WarmFeed:
         self._live: Feed | None = None
         self._clock = _warmed_to(checkpoint) or NEVER
         self._loading = False
-        self._queue: queue.Queue[Batch | Exception | None] = queue.Queue(_QUEUED_BATCHES)
-        self._closed = threading.Event()
         sample = self._sample()  # here, so that a wrong broker or topic stops the start
-        threading.Thread(target=self._load, args=(sample,), name="warm-start", daemon=True).start()
+        self._history = Prefetch("warm-start", partial(self._load, sample))
 
     def poll(self, wait: int) -> Batch | None:
         if self._live:
@@ -65,17 +60,11 @@ class WarmFeed:
             self.flow = self._live.flow
             return batch
         self.flow = Flow(heard_at=steady_clock() if self._loading else NEVER)
-        try:
-            item = self._queue.get(timeout=wait / SECOND)
-        except queue.Empty:
-            return None
-        if isinstance(item, Exception):
-            raise item
-        if item is None:
+        if (batch := self._history.get(wait)) is not None:
+            self._clock = max(self._clock, batch.clock)
+        elif self._history.done:
             self._live = self._then(self._settings)
-        else:
-            self._clock = max(self._clock, item.clock)
-        return item
+        return batch
 
     def cursor(self) -> bytes:
         return self._live.cursor() if self._live else msgspec.msgpack.encode(_Place(self._clock))
@@ -89,45 +78,31 @@ class WarmFeed:
             self._live.reconfigure(settings)
 
     def close(self) -> None:
-        self._closed.set()
+        self._history.close()
         if self._live:
             self._live.close()
 
     def _sample(self) -> Sample:
         return sample_topics(self._settings, self._settings.limits.series * _MESSAGES_PER_SERIES)
 
-    def _load(self, sample: Sample) -> None:
+    def _load(self, sample: Sample, closed: threading.Event) -> Iterator[Batch]:
         settings, since = self._settings, self._clock
-        try:
-            if not _is_settled(sample):
-                log.info("the warm start waits for a minute of live points, to see which series there are")
-            while not _is_settled(sample):
-                if self._closed.wait(_RESAMPLE_SECONDS):
-                    return
-                sample = self._sample()
-            assert sample.oldest is not None
-            self._loading = True
-            warm = WarmStart(settings, sample.batch, sample.oldest)
-            log.info("warm start: %s", warm.report())
-            for chunk in warm.batches(since):
-                for start in range(0, len(chunk), _BATCH_POINTS):
-                    stop = start + _BATCH_POINTS
-                    clock = int(chunk.time[stop]) - 1 if stop < len(chunk) else chunk.clock
-                    if not self._offer(chunk.take(slice(start, stop), clock)):
-                        return
-            counts = {"points": warm.points, "matched": warm.matched, "series": warm.total}
-            log.info("the warm start is done: %s", warm.report(), extra=counts)
-            self._offer(None)
-        except Exception as error:
-            self._offer(error)
-
-    def _offer(self, item: Batch | Exception | None) -> bool:
-        """False if nobody will take it."""
-        while not self._closed.is_set():
-            with suppress(queue.Full):
-                self._queue.put(item, timeout=_QUEUE_SECONDS)
-                return True
-        return False
+        if not _is_settled(sample):
+            log.info("the warm start waits for a minute of live points, to see which series there are")
+        while not _is_settled(sample):
+            if closed.wait(_RESAMPLE_SECONDS):
+                return
+            sample = self._sample()
+        assert sample.oldest is not None and settings.warm_start is not None
+        self._loading = True
+        warm = WarmStart(settings, sample.batch, sample.oldest)
+        log.info("warm start: %s", warm.report())
+        progress = Progress(sample.oldest - settings.warm_start.history)
+        for chunk in warm.batches(since):
+            yield from pieces(chunk)
+            progress.note(chunk.clock, sample.oldest, len(chunk))
+        counts = {"points": warm.points, "matched": warm.matched, "series": warm.total}
+        log.info("the warm start is done: %s", warm.report(), extra=counts)
 
 
 def _is_settled(sample: Sample) -> bool:

@@ -1,8 +1,8 @@
-"""Reading history from a Prometheus-compatible HTTP API."""
+"""Asking a Prometheus-compatible HTTP API."""
 
-import ssl
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import httpx
@@ -10,18 +10,20 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.warm_start import Prometheus
+from monitor.config.prometheus import Prometheus
+from monitor.config.server import http_client
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
-from monitor.core.series import series_key
 
 MOST_STEPS = 10_000
 """Prometheus refuses a query of more than 11,000."""
-UNNAMED = "query"
 _RETRY_SECONDS = (0.5, 2.0)
 _PASSING_STATUSES = (429, 500, 502, 503, 504)
 _LONGEST_ERROR = 200
+_SERVER_TIMEOUT = 0.9
+"""Of our own time-out. A server that gives up first can say so, and is then asked for less."""
+_WIDENING = 1.25
 
 Data = TypeVar("Data")
 
@@ -32,8 +34,31 @@ class Trace(NamedTuple):
     value: NDArray[np.float64]
 
 
-class _Answer(msgspec.Struct, Generic[Data]):
+class Refused(MonitorError):
+    """The server works, but will not evaluate this query."""
+
+
+class Incomplete(MonitorError):
+    """The server says that a part of the data is missing from its answer."""
+
+
+class _Invalid(Refused):
+    """No span would do."""
+
+
+class _TimedOut(MonitorError):
+    pass
+
+
+class _Answer(msgspec.Struct, Generic[Data], rename="camel"):
     data: Data
+    warnings: list[str] | None = None
+    is_partial: bool = False
+
+    def missing(self) -> str | None:
+        """Warnings that begin with "PromQL" are advice on the query. Others mean that a store failed."""
+        causes = [text for text in self.warnings or () if not text.startswith("PromQL ")]
+        return _short(causes[0]) if causes else "a storage node did not answer" if self.is_partial else None
 
 
 class _Series(msgspec.Struct):
@@ -45,38 +70,31 @@ class _Matrix(msgspec.Struct):
     result: list[_Series]
 
 
-class _Refusal(msgspec.Struct):
+class _Now(msgspec.Struct):
+    value: tuple[float, float]
+
+
+class _Vector(msgspec.Struct):
+    result: tuple[_Now]
+
+
+class _Refusal(msgspec.Struct, rename="camel"):
     error: str
-
-
-class _TooManySamples(MonitorError):
-    pass
+    error_type: str = ""
 
 
 class Client:
     """Every failure is a MonitorError that names the server by host and port alone."""
 
-    def __init__(self, server: Prometheus) -> None:
-        headers = {name: value.reveal() for name, value in server.headers.items()}
-        if server.token:
-            headers["Authorization"] = f"Bearer {server.token.reveal()}"
-        login = (server.username, server.password.reveal()) if server.username and server.password else None
-        try:
-            url = httpx.URL(server.url.reveal())
-            trust = ssl.create_default_context(cafile=server.ca)
-        except httpx.InvalidURL:
-            raise MonitorError("Prometheus's url is not valid") from None
-        except OSError as error:
-            raise MonitorError(f"cannot use the certificate {server.ca}: {error.strerror}") from None
-        self.name = f"Prometheus at {url.netloc.decode()}"
-        self._parameters = url.params
-        self._http = httpx.Client(
-            base_url=url.copy_with(userinfo=b"", query=None),
-            headers=headers,
-            auth=login or ((url.username, url.password) if url.userinfo else None),
-            verify=trust,
-            timeout=server.timeout / SECOND,
-        )
+    def __init__(self, server: Prometheus, retry: bool = True) -> None:
+        self._http = http_client(server, "Prometheus")
+        self.name = f"Prometheus at {self._http.base_url.netloc.decode()}"
+        self.on_incomplete: Callable[[Incomplete], object] | None = None
+        """If set, it hears of answers that stay incomplete, and those are used."""
+        self._pauses = _RETRY_SECONDS if retry else ()
+        self._timeout = {"timeout": f"{int(server.timeout * _SERVER_TIMEOUT)}ms"}
+        self._widths: dict[str, float] = {}
+        """For queries that were too large, the steps to ask for at once."""
 
     def __enter__(self) -> Self:
         return self
@@ -84,35 +102,83 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
+    def now(self) -> int:
+        """The newest time that the server answers for. VictoriaMetrics holds back its last 30 seconds."""
+        return round(self._ask("query", _Vector, {"query": "vector(time())"}).result[0].value[1] * SECOND)
+
     def names(self, start: int, end: int) -> set[str]:
-        return self._ask("label/__name__/values", set[str], _span(start, end))
+        return self._ask("label/__name__/values", set[str] | None, _span(start, end)) or set()
 
     def series(self, selector: str, start: int, end: int) -> list[dict[str, str]]:
         return self._ask("series", list[dict[str, str]], {"match[]": selector, **_span(start, end)})
 
-    def traces(self, query: str, start: int, end: int, step: int) -> list[Trace]:
-        """The query at `start` and at each step up to `end`; at most MOST_STEPS of them."""
-        parameters = {"query": query, "step": _seconds(step), **_span(start, end)}
+    def samples(self, selector: str, after: int, until: int) -> list[Trace]:
+        """The stored samples themselves."""
+        return self._matrix("query", {"query": f"{selector}[{until - after}ms]", "time": _seconds(until)})
+
+    def traces(
+        self, query: str, start: int, end: int, step: int, skip: Callable[[Refused], object] | None = None
+    ) -> list[Trace]:
+        """The query at `start` and at each step up to `end`.
+
+        A span that the server refuses is halved, since it may only be too large. A single step that is
+        refused raises Refused. With `skip` it is left out instead, and ever more steps while that goes on.
+        """
+        pieces: dict[frozenset, list[Trace]] = defaultdict(list)
+        leap = 1
+        while start <= end:
+            width = self._widths.get(query, MOST_STEPS)
+            steps = min(int(width), (end - start) // step + 1)
+            span = _span(start, start + (steps - 1) * step)
+            try:
+                traces = self._matrix("query_range", {"query": query, "step": _seconds(step), **span})
+            except (Refused, _TimedOut) as error:
+                if steps > 1 and not isinstance(error, _Invalid):
+                    self._widths[query] = steps // 2
+                elif skip and isinstance(error, Refused):
+                    skip(error)
+                    start, leap = start + max(leap, steps) * step, leap * 2
+                else:
+                    raise
+                continue
+            for trace in traces:
+                pieces[frozenset(trace.labels.items())].append(trace)
+            start, leap = start + steps * step, 1
+            if width < MOST_STEPS:
+                self._widths[query] = min(width * _WIDENING, MOST_STEPS)
+        return [joined(traces) for traces in pieces.values()]
+
+    def _matrix(self, path: str, parameters: dict[str, str]) -> list[Trace]:
         try:
-            return [_trace(series) for series in self._ask("query_range", _Matrix, parameters).result]
+            return [_trace(series) for series in self._ask(path, _Matrix, parameters | self._timeout).result]
         except ValueError:
             raise MonitorError(f"{self.name} sent samples that are not pairs of numbers") from None
 
     def _ask(self, path: str, kind: Any, parameters: dict[str, str]) -> Any:
-        for pause in (*_RETRY_SECONDS, None):
+        for pause in (*self._pauses, None):
             try:
-                response = self._http.get(f"api/v1/{path}", params=self._parameters.merge(parameters))
+                response = self._http.get(f"api/v1/{path}", params=parameters)
             except httpx.RequestError as error:
-                if pause is None:
-                    raise MonitorError(f"cannot reach {self.name}: {error or type(error).__name__}") from None
+                fault = MonitorError(f"cannot reach {self.name}: {error or type(error).__name__}")
             else:
-                if pause is None or response.status_code not in _PASSING_STATUSES:
-                    break
-            time.sleep(pause)
-        if not response.is_success:
-            raise self._refusal(response)
+                if response.is_success:
+                    answer = self._answer(response, kind)
+                    if not (cause := answer.missing()):
+                        return answer.data
+                    fault = Incomplete(f"{self.name} gave an incomplete answer: {cause}")
+                    if pause is None and self.on_incomplete:
+                        self.on_incomplete(fault)
+                        return answer.data
+                else:
+                    fault = self._refusal(response)
+                    if response.status_code not in _PASSING_STATUSES or isinstance(fault, _TimedOut):
+                        break
+            time.sleep(pause or 0)
+        raise fault
+
+    def _answer(self, response: httpx.Response, kind: Any) -> _Answer:
         try:
-            return msgspec.json.decode(response.content, type=_Answer[kind]).data
+            return msgspec.json.decode(response.content, type=_Answer[kind], strict=False)
         except (ValueError, RecursionError):
             raise MonitorError(f"{self.name} does not answer as Prometheus's API; check the url") from None
 
@@ -121,30 +187,21 @@ class Client:
         if status in (401, 403):
             return MonitorError(f"{self.name} refused the login ({status}); check the token or password")
         try:
-            cause = " ".join(msgspec.json.decode(response.content, type=_Refusal).error.split())
+            refusal = msgspec.json.decode(response.content, type=_Refusal)
         except (ValueError, RecursionError):
             advice = "; the url is the part before /api/v1" if status < 429 else ""
             return MonitorError(f"{self.name} answered {status}{advice}")
-        kind = _TooManySamples if "too many samples" in cause else MonitorError
-        return kind(f"{self.name} refused the query: {cause[:_LONGEST_ERROR]}")
+        timed_out = refusal.error_type == "timeout" or "timeout exceeded" in refusal.error
+        kind = _TimedOut if timed_out else {400: _Invalid, 422: Refused}.get(status, MonitorError)
+        return kind(f"{self.name} refused the query: {_short(refusal.error)}")
 
 
-def query_batches(server: Prometheus, query: str, start: int, end: int, step: int) -> Iterator[Batch]:
-    """A PromQL query's results from `start` to `end`, in time order. Series with no name are `query`."""
-    steps = MOST_STEPS
-    with Client(server) as client:
-        while start <= end:
-            stop = min(start + (steps - 1) * step, end)
-            try:
-                traces = client.traces(query, start, stop, step)
-            except _TooManySamples:
-                if stop - start < step:
-                    raise
-                steps = ((stop - start) // step + 1) // 2
-                continue
-            keys = [series_key(trace.labels.pop("__name__", UNNAMED), trace.labels) for trace in traces]
-            yield merged(keys, traces, stop)
-            start += steps * step
+def joined(traces: list[Trace]) -> Trace:
+    """The traces one after another, with the labels of the first."""
+    if len(traces) == 1:
+        return traces[0]
+    labels, times, values = zip(*traces, strict=True)
+    return Trace(labels[0], np.concatenate(times), np.concatenate(values))
 
 
 def merged(keys: list[str], traces: list[Trace], clock: int) -> Batch:
@@ -154,8 +211,7 @@ def merged(keys: list[str], traces: list[Trace], clock: int) -> Batch:
     table: dict[str, int] = {}
     owners = np.array([table.setdefault(key, len(table)) for key in keys], np.int32)
     index = np.repeat(owners, [len(trace.time) for trace in traces])
-    times = np.concatenate([trace.time for trace in traces])
-    values = np.concatenate([trace.value for trace in traces])
+    _, times, values = joined(traces)
     order = np.argsort(times, kind="stable")
     return Batch(list(table), index[order], times[order], values[order], clock)
 
@@ -165,6 +221,10 @@ def _trace(series: _Series) -> Trace:
     flat = b"[" + bytes(series.values).translate(None, b"[]").replace(b'"+Inf"', b'"Inf"') + b"]"
     pairs = np.array(msgspec.json.decode(flat, type=list[float], strict=False)).reshape(-1, 2)
     return Trace(series.metric, np.rint(pairs[:, 0] * SECOND).astype(np.int64), pairs[:, 1])
+
+
+def _short(text: str) -> str:
+    return " ".join(text.split())[:_LONGEST_ERROR]
 
 
 def _span(start: int, end: int) -> dict[str, str]:

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.config.warm_start import WarmStart
+from monitor.config.formats import Format, as_format
+from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.details import Histogram, quantile_suffix
 from monitor.core.series import series_key, split_key
@@ -28,7 +29,9 @@ _UNITS = (
     "kilobytes megabytes gigabytes bytes_per_second per_second ratio percent celsius hertz volts amperes "
     "joules watts meters grams"
 )
-_UNIT_SUFFIXES = ("", *(f"_{unit}" for unit in _UNITS.split()))
+_UNIT_SUFFIXES = tuple(f"_{unit}" for unit in _UNITS.split())
+_TELEGRAF_SUFFIXES = ("_value", "_gauge", "_counter")
+"""Fields that the decoder leaves out of a name, and that most of Telegraf's Prometheus outputs keep."""
 _SERVICE, _NAMESPACE, _INSTANCE = "service.name", "service.namespace", "service.instance.id"
 _LOOKBACK = "[15m]"
 
@@ -50,6 +53,7 @@ class LiveMetric:
 class Recipe:
     """How to query a live metric's past."""
 
+    stored_name: str
     selector: str
     """The stored series, which give the labels and the times."""
     queries: dict[str, str]
@@ -72,18 +76,44 @@ def live_metrics(sample: Batch) -> list[LiveMetric]:
     return list(metrics.values())
 
 
-def recipe_for(metric: LiveMetric, stored: Collection[str], settings: WarmStart, otlp: bool) -> Recipe | None:
-    """`stored` is the server's metric names. Only OTLP metrics gain a unit on their way there."""
+def formats_of(settings: Settings) -> list[Format]:
+    return [as_format(format) for format in (settings.format, *settings.topic_formats.values())]
+
+
+def selector_for(name: str, labels: Labels) -> str:
+    tests = {"__name__": name, **labels}.items()
+    return "{" + ",".join(f"{label_name(label)}={quoted(value)}" for label, value in tests) + "}"
+
+
+def label_name(label: str) -> str:
+    """As PromQL writes it. Servers that store other characters take such names in quotes."""
+    return quoted(label) if _UNSAFE.search(label) or label[:1].isdigit() else label
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def recipe_for(
+    metric: LiveMetric, stored: Collection[str], settings: Settings, only: Labels | None = None
+) -> Recipe | None:
+    """`stored` is the server's metric names. `only` narrows the queries to series with those labels."""
+    assert settings.warm_start is not None
+    names, tests = settings.warm_start.names, {**settings.warm_start.select, **(only or {})}
+    types = {format.type for format in formats_of(settings)}
+    otlp, telegraf = bool(types & {"otlp", "otlp-json"}), bool(types & {"influx", "telegraf"})
+    suffixes = ("", *_UNIT_SUFFIXES * otlp, *_TELEGRAF_SUFFIXES * telegraf)
 
     def find(name: str, ending: str) -> str | None:
-        spellings = [settings.names[name]] if name in settings.names else [name, _safe(name)]
-        units = _UNIT_SUFFIXES if otlp else ("",)
-        stems = (spelling + unit for unit in units for spelling in spellings)
+        spellings = [names[name]] if name in names else [name, _safe(name)]
+        stems = (spelling + suffix for suffix in suffixes for spelling in spellings)
         return next((stem for stem in stems if stem + ending in stored), None)
 
     def selector(name: str) -> str:
-        tests = {"__name__": name, **settings.select}.items()
-        return "{" + ",".join(f"{label}={json.dumps(v, ensure_ascii=False)}" for label, v in tests) + "}"
+        return selector_for(name, tests)
+
+    def recipe(stored_name: str, queries: dict[str, str]) -> Recipe:
+        return Recipe(stored_name, selector(stored_name), queries)
 
     def rate(name: str) -> str:
         return f"irate({selector(name)}{_LOOKBACK})"  # between neighbouring samples, like the live series
@@ -96,13 +126,13 @@ def recipe_for(metric: LiveMetric, stored: Collection[str], settings: WarmStart,
         queries = {f"{name}_rate": count, f"{name}_mean": f"{rate(f'{stem}_sum')} / {count}"}
         for q in metric.quantiles:
             queries[name + quantile_suffix(q)] = f"histogram_quantile({q}, {rate(f'{stem}_bucket')})"
-        return Recipe(selector(f"{stem}_count"), queries)
+        return recipe(f"{stem}_count", queries)
     if stem := find(name, ""):
-        return Recipe(selector(stem), {name: selector(stem)})
+        return recipe(stem, {name: selector(stem)})
     if metric.counter and (stem := find(name.removesuffix("_total"), "_total")):
-        return Recipe(selector(f"{stem}_total"), {name: selector(f"{stem}_total")})
+        return recipe(f"{stem}_total", {name: selector(f"{stem}_total")})
     if otlp and (stem := find(name.removesuffix("_rate"), "_total")):  # a delta sum
-        return Recipe(selector(f"{stem}_total"), {name: rate(f"{stem}_total")})
+        return recipe(f"{stem}_total", {name: rate(f"{stem}_total")})
     return None
 
 
@@ -127,6 +157,11 @@ def pair_series(
         elif not found and wanted(translated := constant | _live_labels(names, values, live[0])):
             pairs[identity_of(labels)] = translated
     return pairs
+
+
+def as_live(stored: Labels) -> dict[str, str]:
+    """With the label that OpenTelemetry's `instance` came from."""
+    return {_INSTANCE: stored.get("exported_instance") or stored.get("instance", ""), **stored}
 
 
 def identity_of(labels: Labels) -> Identity:

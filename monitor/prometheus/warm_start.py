@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, MINUTE, NEVER, SECOND
 from monitor.core.series import series_key
-from monitor.prometheus.client import MOST_STEPS, Client, Trace, merged
+from monitor.prometheus.client import MOST_STEPS, Client, Refused, Trace, merged
 from monitor.prometheus.matching import (
     Identity,
     Labels,
@@ -24,8 +23,9 @@ from monitor.prometheus.matching import (
     pair_series,
     recipe_for,
 )
+from monitor.prometheus.queries import CHUNK_POINTS
 
-RECENT = DAY
+_RECENT = DAY
 """At least this much is loaded at the live step, so that the noise learned last is the live noise."""
 _FINE_POINTS = 20_000_000
 """More is, as long as it takes no more points than this."""
@@ -33,9 +33,13 @@ _LOOKBACK = 5 * MINUTE
 """For so long Prometheus repeats a sample."""
 _DATED_STEPS = 1000
 """In older servers, the cost of `timestamp()` grows with the square of the samples that it spans."""
-_CHUNK_POINTS = 2_000_000
 _REPLICA_AGREEMENT = 0.1
 _EXAMPLES = 3
+
+
+def fine_span(density: float) -> int:
+    """How much of the newest history is loaded at the live step, given its points a millisecond."""
+    return max(_RECENT, int(_FINE_POINTS / density))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,21 +63,20 @@ class WarmStart:
 
     def __init__(self, settings: Settings, live: Batch, end: int) -> None:
         assert settings.warm_start is not None
-        self._settings, self._server, self._end = settings, settings.warm_start, end
+        self._shaping, self._server, self._end = settings.shaping, settings.warm_start, end
         self._start = end - self._server.history
         self._sources: list[_Source] = []
         self._live: set[str] = set()
         self._found: set[str] = set()
         self._ambiguous: set[str] = set()
+        self._refused: dict[str, Refused] = {}
         self.points = 0
-        formats = (settings.format, *settings.topic_formats.values())
-        otlp = any(as_format(format).type.startswith("otlp") for format in formats)
         with Client(self._server) as client:
             self._name = client.name
             names = client.names(self._start, end)
             for metric in live_metrics(live):
                 self._live |= keys_of(metric.name, metric.series)
-                if recipe := recipe_for(metric, names, self._server, otlp):
+                if recipe := recipe_for(metric, names, settings):
                     self._add(metric, recipe, client.series(recipe.selector, self._start, end))
 
     @property
@@ -92,6 +95,8 @@ class WarmStart:
             text += " and others" if len(unmatched) > _EXAMPLES else ""
         if self._ambiguous:
             text += f"; {len(self._ambiguous):,} fit several series there: narrow them with warm_start.select"
+        for name, refusal in list(self._refused.items())[:_EXAMPLES]:
+            text += f"; a part of {name} is left out, since {refusal}"
         return text
 
     def batches(self, since: int = NEVER) -> Iterator[Batch]:
@@ -100,17 +105,13 @@ class WarmStart:
             return
         coarse = self._server.step
         start = max(self._start, since) // coarse * coarse
-        recent = max(
-            RECENT, int(_FINE_POINTS / self._density([source.live_step for source in self._sources]))
-        )
+        recent = fine_span(self._density([source.live_step for source in self._sources]))
         turn = max(start, (self._end - recent) // coarse * coarse)
         last = -(-self._end // coarse) * coarse
         with Client(self._server) as client:
             for begin, end, fine in ((start, turn, False), (turn, last, True)):
                 steps = [source.live_step if fine else coarse for source in self._sources]
-                span = min(
-                    int(_CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps)
-                )
+                span = min(int(CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps))
                 span = max(span - span % coarse, coarse)
                 for after in range(begin, end, span):
                     yield self._chunk(client, steps, after, min(after + span, end))
@@ -133,7 +134,7 @@ class WarmStart:
 
     def _is_combined(self, names: list[str], labels: Labels) -> bool:
         """Whether a shaping rule would merge the series with others, whose past it then belongs to."""
-        for rule in self._settings.shape:
+        for rule in self._shaping:
             if any(rule.sides(name, labels) for name in names):
                 if rule.combines:
                     return True
@@ -146,15 +147,19 @@ class WarmStart:
     def _chunk(self, client: Client, steps: list[int], after: int, until: int) -> Batch:
         keys, traces = [], []
         counters: set[str] = set()
+        stored = client.names(after - _LOOKBACK, until)  # one request, where thousands might find nothing
         for source, step in zip(self._sources, steps, strict=True):
-            span = (after + step, until, step)
-            stamps = (
-                client.traces(f"timestamp({source.recipe.selector})", *span) if source.dated(step) else []
-            )
+            if source.recipe.stored_name not in stored:
+                continue
+            skip = partial(self._refused.setdefault, source.metric.name)
+            ask = partial(client.traces, start=after + step, end=until, step=step, skip=skip)
+            stamps = ask(f"timestamp({source.recipe.selector})") if source.dated(step) else []
+            if source.dated(step) and not stamps:
+                continue
             taken = {identity_of(stamp.labels): stamp for stamp in stamps}
             for name, query in source.recipe.queries.items():
                 rivals: dict[str, list[Trace]] = defaultdict(list)
-                for trace in client.traces(query, *span):
+                for trace in ask(query):
                     identity = identity_of(trace.labels)
                     if (labels := source.pairs.get(identity)) is not None:
                         _, time, value = (
@@ -165,7 +170,7 @@ class WarmStart:
                                 Trace(dict(labels), time[usable], value[usable])
                             )
                 for key, candidates in rivals.items():
-                    chosen = _one_at_a_time(candidates)
+                    chosen = one_at_a_time(candidates)
                     if not chosen:
                         self._ambiguous.add(series_key(source.metric.name, candidates[0].labels))
                     keys += [key] * len(chosen)
@@ -184,7 +189,7 @@ def _at_own_times(trace: Trace, stamps: Trace, step: int) -> Trace:
     return Trace(trace.labels, time[new], value[new])
 
 
-def _one_at_a_time(traces: list[Trace]) -> list[Trace]:
+def one_at_a_time(traces: list[Trace]) -> list[Trace]:
     """Of several stored series for one live series: successors in turn, and one of any replicas.
 
     Nothing if two of them differ at the same time, since then neither can be trusted.

@@ -34,18 +34,33 @@ def test_the_index_finds_what_trying_every_rule_does():
     "key",
     [
         'node_filesystem_avail_bytes{mountpoint="/"}',
-        "node_filesystem_files_free",
+        'node_filesystem_files_free{fstype="xfs"}',
         "node_memory_MemAvailable_bytes",
         "kubelet_volume_stats_available_bytes",
         'disk_free{path="/"}',
-        "disk_inodes_free",
+        'disk_inodes_free{fstype="ext4"}',
         "mem_available",
         'system.filesystem.usage{state="free"}',
+        'system_filesystem_usage_bytes{state="free"}',
     ],
 )
 def test_what_runs_out_has_a_limit(key):
     assert policy(key).limit.min == 0
     assert not policy(key, rules=[{"limit": {}}]).limit
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        'node_filesystem_avail_bytes{fstype="squashfs"}',
+        'node_filesystem_files_free{fstype="btrfs"}',
+        'disk_used_percent{mode="ro"}',
+        'disk_inodes_free{fstype="vfat"}',
+        'system.filesystem.usage{mode="ro",state="free"}',
+    ],
+)
+def test_what_is_full_by_design_has_none(key):
+    assert not policy(key).limit
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Against a real Prometheus that holds what Telegraf and the OpenTelemetry Collector would have written."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,8 @@ from monitor.decode import Decoder
 from monitor.engine.engine import Engine
 from monitor.prometheus import client as prometheus
 from monitor.prometheus import warm_start
-from monitor.prometheus.client import query_batches
+from monitor.prometheus.client import Client
+from monitor.prometheus.queries import Queries
 from monitor.prometheus.warm_start import WarmStart
 from monitor.shape import Shaper
 from tests.support.messages import otlp, otlp_metric, otlp_point
@@ -40,6 +43,7 @@ def server(tmp_path_factory):
         'twin{host="a",replica="1"}': 5,
         'tg_temp{hostname="a"}': 1,
         'tg_temp{hostname="b"}': 2,
+        'depth_value{host="a"}': 4,
         'odd{text="+Inf"}': np.inf,
         f"http_sent_bytes_total{{{OTEL}}}": 3 * ELAPSED,
         f"jobs_total{{{OTEL}}}": 2 * ELAPSED,
@@ -60,6 +64,11 @@ def server(tmp_path_factory):
 
 def settings_for(url, options=(), **settings):
     return parse_settings({"warm_start": {"url": url, "history": "2h", **dict(options)}, **settings})
+
+
+def query_batches(server, query, start, end, step):
+    with Client(server) as client:
+        return list(Queries(client, {"query": query}).chunks(start, end, step))
 
 
 def live(*keys, step=30 * SECOND):
@@ -127,6 +136,24 @@ def test_names_labels_and_a_selection_can_be_given(server):
     assert set(loaded(warm)['load{host="a"}'][1]) == {9}
 
 
+@pytest.mark.parametrize("format", ["influx", "telegraf"])
+def test_telegrafs_field_called_value_finds_its_past(server, format):
+    decoder = Decoder(format, Limits())
+    written = {"name": "depth", "tags": {"host": "a"}, "fields": {"value": 1}}
+    decoder.add(b"depth,host=a value=1" if format == "influx" else json.dumps(written).encode(), END)
+    warm = WarmStart(settings_for(server.url, format=format), decoder.flush(), END)
+    assert set(loaded(warm)['depth{host="a"}'][1]) == {4}
+
+
+def test_weeks_without_data_cost_few_requests(start_prometheus, monkeypatch):
+    asked, ask = [], Client._ask
+    monkeypatch.setattr(Client, "_ask", lambda *arguments: asked.append(arguments[1]) or ask(*arguments))
+    server = start_prometheus(history=openmetrics({"young": (LAST_HOUR[-10:], 1)}))
+    warm = WarmStart(settings_for(server.url, {"history": "4w"}), live("young"), END)
+    assert len(loaded(warm)["young"][0]) == 10
+    assert asked.count("query_range") == 2
+
+
 def test_otlp_sums_and_histograms_find_their_past(server):
     def metric(name, kind, temporality, **fields):
         points = [otlp_point(END + n * 30 * SECOND, {"http.route": "/a"}, **fields) for n in range(2)]
@@ -180,10 +207,27 @@ def test_a_query_is_read_in_chunks(server):
     assert 'odd{text="+Inf"}' in odd.keys
 
 
-def test_a_query_that_loads_too_many_samples_is_split(start_prometheus):
-    history = openmetrics({"g": (TRAFFIC.time[:1000], 1)})
-    source = settings_for(start_prometheus(history=history, flags=["--query.max-samples=300"]).url).warm_start
-    assert len(Batch.join(list(query_batches(source, "g", MONDAY, MONDAY + 999 * MINUTE, MINUTE)))) == 1000
+def test_a_query_that_loads_too_many_samples_is_narrowed(start_prometheus):
+    times = TRAFFIC.time[:1000]
+    wide = {f'wide{{n="{n}"}}': (times[-3:], 1) for n in range(400)}
+    server = start_prometheus(
+        history=openmetrics({"g": (times, 1), **wide}), flags=["--query.max-samples=300"]
+    )
+    settings, end = settings_for(server.url, {"history": "1d"}), MONDAY + 1000 * MINUTE
+    assert len(Batch.join(query_batches(settings.warm_start, "g", MONDAY, end - MINUTE, MINUTE))) == 1000
+    warm = WarmStart(settings, live("g", 'wide{n="1"}', step=MINUTE), end)
+    assert np.array_equal(loaded(warm)["g"][0], times)
+    assert "a part of wide is left out" in warm.report() and "too many samples" in warm.report()
+
+
+def test_an_incomplete_answer_is_asked_for_again_and_never_taken(webhook, monkeypatch):
+    monkeypatch.setattr(prometheus, "_RETRY_SECONDS", (0,))
+    partial = Reply(body=b'{"data":["a"],"warnings":["store eu-1 is down"]}')
+    webhook.script(partial, Reply(body=b'{"data":["a","b"]}'), partial, partial)
+    with Client(settings_for(webhook.url).warm_start) as client:
+        assert client.names(0, 1) == {"a", "b"}
+    with pytest.raises(MonitorError, match="incomplete answer: store eu-1 is down"):
+        WarmStart(settings_for(webhook.url), live("a"), END)
 
 
 def failure(url, query="up", **options):

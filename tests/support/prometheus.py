@@ -1,4 +1,4 @@
-"""Real Prometheus and Alertmanager servers on loopback."""
+"""Real Prometheus, VictoriaMetrics and Alertmanager servers on loopback."""
 
 import subprocess
 
@@ -74,6 +74,21 @@ class Prometheus(_WebServer):
     def query(self, expression, **parameters):
         """An instant query's result: a list of `{"metric": labels, "value": [time, text]}`."""
         return self.get("/api/v1/query", query=expression, **parameters)["data"]["result"]
+
+
+class VictoriaMetrics(_WebServer):
+    def __init__(self, directory, flags=()):
+        super().__init__(directory, {}, flags)
+
+    def command(self):
+        storage = [f"-storageDataPath={self.directory / 'data'}", "-retentionPeriod=10y"]
+        return [program("victoria-metrics"), f"-httpListenAddr={self.address}", *storage, *self._flags]
+
+    def store(self, openmetrics):
+        """After `start`: store samples given as OpenMetrics text."""
+        self._client.post("/api/v1/import/prometheus", content=openmetrics).raise_for_status()
+        self._client.get("/internal/force_flush").raise_for_status()
+        return self
 
 
 class Alertmanager(_WebServer):

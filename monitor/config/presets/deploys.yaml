@@ -20,6 +20,8 @@ rules:
     ephemeral_labels: [name]
   - match: ['{service.instance.id!=""}', '{service.name!=""}', '{k8s.pod.name!=""}']   # OpenTelemetry
     ephemeral_labels: [service.instance.id, service.version, process.pid, container.id, container.image.tag]
+  - match: '{k8s_pod_name!=""}'   # the same, once it is in Prometheus
+    ephemeral_labels: [k8s_pod_name, k8s_pod_uid, k8s_replicaset_name, k8s_node_name, service_version, instance]
   - match: '{k8s.pod.name!=""}'
     ephemeral_labels:
       - k8s.pod.name

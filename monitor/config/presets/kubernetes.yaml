@@ -6,16 +6,21 @@ rules:
       - container_cpu_*
       - container_file_descriptors
       - container_fs_*
+      - container_hugetlb_*
       - container_last_seen
       - container_memory_*
       - container_network_*
+      - container_pressure_*
       - container_processes
+      - container_referenced_bytes
       - container_sockets
       - container_spec_*
       - container_start_time_seconds
       - container_tasks_state
       - container_threads*
       - container_ulimits_soft
+      - machine_cpu_*
+      - machine_memory_bytes
     mute: true
   - match: container_cpu_usage_seconds_total   # in cores
     mute: false
@@ -50,6 +55,7 @@ rules:
 
   # Objects. Most of these series describe what someone asked for, and change with every deploy.
   - match:
+      - kube_certificatesigningrequest_*
       - kube_configmap_*
       - kube_cronjob_*
       - kube_daemonset_*
@@ -59,16 +65,22 @@ rules:
       - kube_ingress_*
       - kube_job_*
       - kube_lease_*
+      - kube_limitrange*
+      - kube_*webhookconfiguration_*
       - kube_namespace_*
+      - kube_networkpolicy_*
       - kube_node_*
       - kube_persistentvolume*
       - kube_pod_*
       - kube_poddisruptionbudget_*
       - kube_replicaset_*
+      - kube_replicationcontroller_*
       - kube_resourcequota*
       - kube_secret_*
       - kube_service_*
       - kube_statefulset_*
+      - kube_storageclass_*
+      - kube_volumeattachment_*
     mute: true
   - match: kube_pod_container_status_restarts_total
     mute: false

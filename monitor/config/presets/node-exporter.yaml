@@ -5,38 +5,58 @@
 rules:
   - match:
       - node_arp_entries
+      - node_bcache_*
+      - node_btrfs_*
+      - node_buddyinfo_*
       - node_context_switches_total
       - node_cooling_device_*
       - node_cpu_*
       - node_disk_*
       - node_entropy_*
+      - node_ethtool_*
+      - node_fibrechannel_*
       - node_filefd_*
       - node_filesystem_*
       - node_forks_total
       - node_hwmon_*
+      - node_infiniband_*
       - node_interrupts_total
       - node_intr_total
+      - node_ipvs_*
       - node_load1
       - node_load15
+      - node_md_*
       - node_memory_*_bytes
       - node_memory_HugePages_*
+      - node_memory_numa_*
+      - node_mountstats_*
       - node_netstat_*
       - node_network_*
       - node_nf_conntrack_*
+      - node_nfs*
+      - node_power_supply_*
       - node_pressure_*
+      - node_processes_*
       - node_procs_*
       - node_rapl_*
       - node_schedstat_*
       - node_scrape_collector_duration_seconds
       - node_sockstat_*
+      - node_softirqs_*
       - node_softnet_*
+      - node_systemd_*
+      - node_tcp_connection_states
       - node_textfile_mtime_seconds
+      - node_thermal_zone_*
       - node_time_*
       - node_timex_*
       - node_udp_queues
       - node_vmstat_*
+      - node_watchdog_*
+      - node_wifi_*
       - node_xfs_*
       - node_zfs_*
+      - node_zoneinfo_*
     mute: true
 
   # Counters whose names do not say so.
@@ -53,8 +73,10 @@ rules:
       - node_vmstat_pswp*
     type: counter
 
-  # What can run out.
-  - match: [node_filesystem_avail_bytes, node_filesystem_files_free]
+  # What can run out. Some filesystems are full by design, and many report no inodes.
+  - match:
+      - 'node_filesystem_avail_bytes{fstype!~"squashfs|erofs|iso9660|udf|ramfs|nsfs|rootfs|autofs|fuse[.].*"}'
+      - 'node_filesystem_files_free{fstype=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
     limit: {min: 0}
   - match: node_memory_MemAvailable_bytes
     limit: {min: 0, ahead: 1h}
@@ -64,7 +86,8 @@ rules:
     for: 10m
 
   # Saturation that lasts. A rate of seconds is a share of the time: 0.5 is half of it.
-  - match: 'node_cpu_seconds_total{mode=~"user|system|iowait|steal"}'
+  # One busy core is no trouble, so the load and the kernel's pressure stand for the processors.
+  - match: ['node_cpu_seconds_total{mode="steal"}', node_pressure_cpu_waiting_seconds_total]
     mute: false
     direction: up
     min_deviation: {absolute: 0.3}
@@ -118,10 +141,17 @@ rules:
     for: 10m
 
   # Failures.
-  - match: [node_vmstat_oom_kill, node_filesystem_readonly, node_filesystem_device_error]
+  - match:
+      - node_vmstat_oom_kill
+      - node_filesystem_readonly
+      - node_filesystem_device_error
+      - node_edac_*uncorrectable_errors_total
+      - 'node_md_disks{state="failed"}'
+      - 'node_systemd_unit_state{state="failed"}'
+      - node_textfile_scrape_error
     mute: false
     direction: up
-  - match: [node_network_up, node_timex_sync_status, node_scrape_collector_success]
+  - match: [node_network_up, node_bonding_active, node_timex_sync_status, node_scrape_collector_success]
     mute: false
     direction: down
     for: 5m
@@ -132,10 +162,6 @@ rules:
   - match: node_boot_time_seconds   # a reboot; adjusting the clock moves it by a second or so
     type: gauge
     min_deviation: {absolute: 60}
-  - match: 'node_systemd_unit_state{state!="failed"}'
-    mute: true
-  - match: 'node_systemd_unit_state{state="failed"}'
-    direction: up
 
   # Loopback, and the interfaces that come and go with containers.
   - match: 'node_network_*{device=~"lo|(veth|cali|lxc|docker|br-|cni|flannel|tap).*"}'

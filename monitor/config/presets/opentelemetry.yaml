@@ -1,5 +1,6 @@
-# OpenTelemetry's host metrics and HTTP metrics, under the names that OTLP gives them.
+# OpenTelemetry's host metrics and HTTP metrics.
 #
+# Each has a name with dots in OTLP, and one with underscores and a unit once it is in Prometheus.
 # The Collector's hostmetrics receiver calls an attribute `state`; the semantic conventions spell it out.
 rules:
   - match:
@@ -16,48 +17,83 @@ rules:
       - system.processes.*
       - system.process.*
       - system.uptime
+      - system_cpu_time_seconds_total
+      - system_cpu_utilization_ratio
+      - system_cpu_frequency_hertz
+      - system_cpu_load_average_*
+      - system_disk_*_total
+      - system_disk_pending_operations
+      - system_filesystem_*
+      - system_memory_usage_bytes
+      - system_memory_utilization_ratio
+      - system_network_*_total
+      - system_network_connections
+      - system_paging_*
+      - system_processes_*
+      - system_uptime_seconds
     mute: true
 
-  # What can run out.
+  # What can run out. Read-only filesystems are full by design, and many others report no inodes.
   - match:
-      - 'system.filesystem.usage{state="free"}'
-      - 'system.filesystem.usage{system.filesystem.state="free"}'
-      - 'system.filesystem.inodes.usage{state="free"}'
+      - 'system.filesystem.usage{state="free", mode!="ro"}'
+      - 'system.filesystem.usage{system.filesystem.state="free", system.filesystem.mode!="ro"}'
+      - 'system.filesystem.inodes.usage{state="free", type=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
+      - 'system_filesystem_usage_bytes{state="free", mode!="ro"}'
+      - 'system_filesystem_inodes_usage{state="free", type=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
     limit: {min: 0}
-  - match: system.linux.memory.available
+  - match: [system.linux.memory.available, system_linux_memory_available_bytes]
     limit: {min: 0, ahead: 1h}
     direction: down
     min_deviation: {relative: 0.5}
     for: 10m
-  - match: ['system.memory.utilization{state="used"}', 'system.memory.utilization{system.memory.state="used"}']
+  - match:
+      - 'system.memory.utilization{state="used"}'
+      - 'system.memory.utilization{system.memory.state="used"}'
+      - 'system_memory_utilization_ratio{state="used"}'
     limit: {max: 1, ahead: 1h}
-  - match: ['system.memory.usage{state="used"}', 'system.memory.usage{system.memory.state="used"}']
+  - match:
+      - 'system.memory.usage{state="used"}'
+      - 'system.memory.usage{system.memory.state="used"}'
+      - 'system_memory_usage_bytes{state="used"}'
     mute: false
     direction: up
     min_deviation: {absolute: 1000000000, relative: 0.5}
     for: 10m
 
   # Saturation that lasts. A rate of seconds is a share of the time: 0.5 is half of it.
+  # One busy core is no trouble, so the load stands for processors that are reported one by one.
   - match:
-      - 'system.cpu.*{state=~"user|system|wait|steal"}'
-      - 'system.cpu.*{cpu.mode=~"user|system|iowait|steal"}'
+      - 'system.cpu.*{state=~"user|system|wait", cpu=""}'
+      - 'system.cpu.*{cpu.mode=~"user|system|iowait", cpu.logical_number=""}'
+      - 'system.cpu.*{state="steal"}'
+      - 'system.cpu.*{cpu.mode="steal"}'
+      - 'system_cpu_*{state=~"user|system|wait", cpu=""}'
+      - 'system_cpu_*{state="steal"}'
       - system.disk.io_time
+      - system_disk_io_time_seconds_total
     mute: false
     direction: up
     min_deviation: {absolute: 0.3}
     for: 15m
-  - match: system.cpu.load_average.5m
+  - match: [system.cpu.load_average.5m, system_cpu_load_average_5m*]
     mute: false
     direction: up
     min_deviation: {absolute: 2, relative: 1}
     for: 15m
 
   # Traffic, by 100 kB a second or more, and errors, by one a second or more.
-  - match: 'system.network.io{device!="lo", network.interface.name!="lo"}'
+  - match:
+      - 'system.network.io{device!~"lo|(veth|cali|lxc|docker|br-|cni|flannel|tap).*", network.interface.name!="lo"}'
+      - 'system_network_io_bytes_total{device!~"lo|(veth|cali|lxc|docker|br-|cni|flannel|tap).*"}'
     mute: false
     min_deviation: {absolute: 100000, relative: 0.5}
     for: 10m
-  - match: [system.network.errors, system.network.dropped, system.network.packet.dropped]
+  - match:
+      - system.network.errors
+      - system.network.dropped
+      - system.network.packet.dropped
+      - system_network_errors_total
+      - system_network_dropped_total
     mute: false
     direction: up
     min_deviation: {absolute: 1}
@@ -74,11 +110,28 @@ rules:
       - http.client.duration_p*
     direction: up
     min_deviation: {absolute: 20, relative: 0.25}
-  - match: ['http.*.duration_rate{http.response.status_code=~"5.."}', 'http.*.duration_rate{http.status_code=~"5.."}']
+  - match: [http_server_request_duration_seconds_bucket, http_client_request_duration_seconds_bucket]
+    mute: true   # the count and the sum show the same changes
+  - match: [http_server_request_duration_seconds_sum, http_client_request_duration_seconds_sum]
     direction: up
-  - match: [http.server.active_requests, http.client.active_requests]
+    min_deviation: {relative: 0.5}
+  - match:
+      - 'http.*.duration_rate{http.response.status_code=~"5.."}'
+      - 'http.*.duration_rate{http.status_code=~"5.."}'
+      - 'http_*_duration_seconds_count{http_response_status_code=~"5.."}'
+    direction: up
+  - match:
+      - http.server.active_requests
+      - http.client.active_requests
+      - http_server_active_requests
+      - http_client_active_requests
     direction: up
     min_deviation: {absolute: 10, relative: 1}
     for: 5m
-  - match: [http.*.body.size_*, http.*.request.size_*, http.*.response.size_*, http.client.connection.duration_*]
+  - match:
+      - http.*.body.size_*
+      - http.*.request.size_*
+      - http.*.response.size_*
+      - http.client.connection.duration_*
+      - http_*_body_size_bytes_*
     mute: true

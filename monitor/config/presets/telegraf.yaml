@@ -4,11 +4,16 @@
 rules:
   - match:
       - 'cpu_usage_*{cpu=~"cpu(-total|[0-9]+)"}'
+      - 'cpu_time_*{cpu=~"cpu(-total|[0-9]+)"}'
       - 'disk_*{path!="", fstype!=""}'
       - 'diskio_*{name!=""}'
       - 'net_*{interface!="", host!=""}'
+      - 'netstat_*{host!=""}'
+      - 'nstat_*{host!=""}'
       - kernel_context_switches
+      - kernel_disk_pages_*
       - kernel_entropy_avail
+      - kernel_vmstat_*
       - kernel_interrupts
       - kernel_processes_forked
       - mem_active
@@ -16,6 +21,7 @@ rules:
       - mem_cached
       - mem_committed_as
       - mem_dirty
+      - mem_huge_page*
       - mem_inactive
       - mem_mapped
       - mem_page_tables
@@ -26,11 +32,14 @@ rules:
       - mem_swap_cached
       - mem_swap_free
       - mem_vmalloc_used
-      - mem_write_back
+      - mem_write_back*
       - processes_blocked
       - processes_idle
+      - processes_paging
       - processes_running
       - processes_sleeping
+      - processes_stopped
+      - 'swap_free{host!=""}'
       - system_load1
       - system_load15
       - system_n_users
@@ -57,9 +66,11 @@ rules:
     type: gauge
 
   # What can run out.
-  - match: ['disk_free{path!=""}', disk_inodes_free]
+  - match:   # some filesystems are full by design, and many report no inodes
+      - 'disk_free{path!="", mode!="ro", fstype!~"ramfs|nsfs|rootfs|autofs|fuse[.].*"}'
+      - 'disk_inodes_free{fstype=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
     limit: {min: 0}
-  - match: disk_used_percent
+  - match: 'disk_used_percent{mode!="ro"}'
     limit: {max: 100}
   - match: [mem_available, mem_available_percent]
     limit: {min: 0, ahead: 1h}

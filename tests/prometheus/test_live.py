@@ -1,0 +1,208 @@
+"""Prometheus and VictoriaMetrics as the live source."""
+
+import json
+import time
+from contextlib import closing
+
+import httpx
+import numpy as np
+import pytest
+import yaml
+
+from monitor.config.load import parse_settings
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, steady_clock, wall_clock
+from monitor.core.errors import MonitorError
+from monitor.daemon import prometheus_feed
+from monitor.daemon.prometheus_feed import PrometheusFeed
+from monitor.prometheus import warm_start
+from monitor.prometheus.queries import is_selector
+from tests.support.daemon import receiver
+from tests.support.forked import ForkedMonitor
+from tests.support.ports import free_address
+from tests.support.replay import command
+from tests.support.webhook import Reply, Webhook
+
+CLOCK = "vector(time())"
+QUICK = {"step": "1s", "delay": "0", "history": "5s"}
+only_prometheus = pytest.mark.parametrize("stored", ["prometheus"], indirect=True)
+
+
+def feed_of(url, queries, checkpoint=None, cursor=None, **options):
+    source = parse_settings({"prometheus": {"url": url, "queries": queries, **options}}).prometheus
+    return closing(PrometheusFeed(source, checkpoint, cursor))
+
+
+def read(feed, until=lambda feed, points: feed.flow.caught_up):
+    batches, deadline = [], steady_clock() + MINUTE
+    while not until(feed, Batch.join(batches)):
+        assert steady_clock() < deadline, feed.flow
+        batches += filter(None, [feed.poll(50)])
+    return Batch.join(batches)
+
+
+def times_of(batch, key):
+    return batch.time[batch.index == batch.keys.index(key)]
+
+
+@pytest.fixture
+def proxy(stored):
+    """Passes requests on to the server. It can be stopped, and `extra` is added to its answers for ranges."""
+
+    def relay(request):
+        answer = httpx.get(stored.url + request.path.removeprefix("/hook"), trust_env=False)
+        extra = relay.extra if "query_range" in request.path else {}
+        return Reply(answer.status_code, body=json.dumps(answer.json() | extra).encode())
+
+    relay.extra = {}
+    with Webhook(relay) as server:
+        yield server
+
+
+def test_run_gives_the_incidents_of_replay(stored, webhook, tmp_path):
+    queries = ["--prometheus", stored.url, "--query", "hits", "--query", "doubled=2 * sum(hits)"]
+    with ForkedMonitor(tmp_path, {"alerts": {"receivers": [receiver(webhook)]}}, queries) as monitor:
+        monitor.wait_ready()
+        monitor.until(lambda: len(webhook.alerts(status="firing")) >= 2)
+    replayed = map(json.loads, command("replay", *queries, "--alerts", "-").stdout.splitlines())
+
+    def incidents(events):
+        fired = (event for event in events if event["status"] == "firing")
+        return {(e["id"], e["series"], e["starts_at"], e["at"], e["score"]) for e in fired}
+
+    assert incidents(webhook.alerts()) == incidents(replayed)
+    assert {alert["series"] for alert in webhook.alerts()} == {'hits{host="a"}', "doubled"}
+
+
+@only_prometheus
+def test_run_pages_for_an_outage_and_then_for_what_happened_while_it_was_down(proxy, webhook, tmp_path):
+    began = wall_clock() // SECOND
+
+    def settings(jump):
+        query = f"vector(100 + time() * 7919 % 13 / 13 + 500 * (time() >= bool {jump}))"
+        return {"url": proxy.url, "queries": {"load": query}, **QUICK, "history": "30m"}
+
+    rest = {"alerts": {"receivers": [receiver(webhook)]}, "pipeline": {"broker_down": "1s"}}
+    with ForkedMonitor(tmp_path, {"prometheus": settings(began + 10**6), **rest}) as monitor:
+        monitor.wait_ready()
+        proxy.stop()
+        [alert] = monitor.until(lambda: webhook.alerts(status="firing"))
+        assert (alert["labels"]["cause"], "cannot reach Prometheus" in alert["summary"]) == (
+            "prometheus",
+            True,
+        )
+        monitor.kill()
+        jump = wall_clock() // SECOND
+        monitor.settings["prometheus"] = settings(jump)
+        monitor.start()
+        proxy.start()
+        [page] = monitor.until(lambda: webhook.alerts(status="firing", kind="anomaly"))
+        monitor.until(lambda: webhook.alerts(status="resolved", kind="pipeline"))
+    assert page["starts_at"][:19] == time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(jump))
+
+
+def test_every_step_comes_once_through_an_outage_and_a_crash(proxy):
+    with feed_of(proxy.url, [CLOCK], **QUICK) as feed:
+        first, checkpoint = read(feed), feed.checkpoint()
+        proxy.stop()
+        logged = read(feed, lambda feed, _: feed.flow.fault)
+        proxy.start()
+        logged = Batch.join([logged, read(feed, lambda _, points: len(points))])
+        cursor = feed.cursor()
+    with feed_of(proxy.url, [CLOCK], checkpoint, cursor, **QUICK) as feed:
+        repeated = read(feed, lambda feed, _: not feed.repeating)
+        rest = read(feed, lambda _, points: len(points))
+    assert repeated.time.tolist() == logged.time.tolist()
+    whole = Batch.join([first, logged, rest])
+    assert set(np.diff(whole.time)) == {SECOND}
+    assert np.array_equal(whole.value * SECOND, whole.time)
+
+
+def test_a_stored_sample_is_not_repeated_at_a_shorter_step(stored):
+    with feed_of(stored.url, ["sent_total"], step="20s", history="3d") as feed:
+        assert np.array_equal(read(feed).value, stored.hits.value.cumsum())
+
+
+@only_prometheus
+def test_too_much_history_is_thinned_but_for_its_last_day(stored, monkeypatch):
+    monkeypatch.setattr(warm_start, "_FINE_POINTS", 0)
+    with feed_of(stored.url, ["sent_total"]) as feed:
+        steps = np.diff(read(feed).time).tolist()
+    assert steps == sorted(steps, reverse=True)
+    assert set(steps) == {5 * MINUTE, MINUTE}
+    assert abs(steps.count(MINUTE) * MINUTE - DAY) < HOUR
+
+
+@only_prometheus
+def test_a_query_that_fails_for_some_minutes_loses_little_else(stored):
+    """For ten minutes the host has two owners, which PromQL cannot join."""
+    queries = {"owned": 'hits{host="a"} * on(host) group_left owner', "sent": "sent_total"}
+    with feed_of(stored.url, queries, history="3d") as feed:
+        points = read(feed)
+        assert "owned: " in feed.flow.incomplete and "duplicate series" in feed.flow.incomplete
+    assert len(times_of(points, 'sent_total{host="a"}')) == len(stored.hits.time)
+    assert 0 < len(stored.hits.time) - len(times_of(points, 'owned{host="a"}')) < 35
+
+
+@only_prometheus
+@pytest.mark.parametrize("extra", [{"warnings": ["store eu-1 is down"]}, {"isPartial": True}])
+def test_an_incomplete_answer_is_asked_for_again_but_not_for_ever(proxy, monkeypatch, extra):
+    proxy.reply.extra = extra
+    with feed_of(proxy.url, [CLOCK], **QUICK) as feed:
+        assert not len(read(feed, lambda feed, _: feed.flow.fault))
+        assert "incomplete answer" in feed.flow.fault
+        proxy.reply.extra = {"warnings": ["PromQL info: metric might not be a counter"]}
+        assert len(read(feed)) >= 6
+        assert not (feed.flow.fault or feed.flow.incomplete)
+    monkeypatch.setattr(prometheus_feed, "_PATIENCE", 0)
+    proxy.reply.extra = extra
+    with feed_of(proxy.url, [CLOCK], feed.checkpoint(), **QUICK) as feed:
+        read(feed, lambda _, points: len(points))
+        assert "incomplete answer" in feed.flow.incomplete
+
+
+@only_prometheus
+def test_a_reload_adopts_new_queries(stored):
+    with feed_of(stored.url, [CLOCK], **QUICK) as feed:
+        read(feed)
+        feed.reconfigure(parse_settings({"prometheus": {"url": stored.url, "queries": ["one=1"], **QUICK}}))
+        assert "one" in read(feed, lambda _, points: "one" in points.keys).keys
+
+
+def test_a_first_start_names_a_wrong_query(stored):
+    with pytest.raises(MonitorError, match="refused the query"):
+        feed_of(stored.url, ["sum("])
+
+
+def test_check_tries_each_query_and_previews_the_series(stored, tmp_path):
+    queries = {"raw": "hits", "typo": "hist", "broken": "sum(", "up": "sum(hits)"}
+    config = tmp_path / "monitor.yaml"
+    config.write_text(yaml.safe_dump({"prometheus": {"url": stored.url, "queries": queries}}))
+    text = " ".join(command("check", "--config", config, status=1).stdout.split())
+    assert "ok query raw: " in text and "note query typo: it gives no series" in text
+    assert "FAIL query broken: " in text
+    assert "3 would be judged" in text and "presets: prometheus on 1 series" in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--query", "up"], "needs --prometheus URL"),
+        (["--prometheus", "URL"], "needs --query PROMQL"),
+        (["--prometheus", "URL", "--query", "a=up", "--query", "a=1"], "two queries have the name a"),
+        (["--prometheus", "URL", "--query", " "], "is empty"),
+        (["--prometheus", "URL", "--query", "up", "--step", "1500ms"], "whole seconds"),
+        (["--prometheus", "URL", "--query", "up", "--topic", "t"], "either Kafka topics or Prometheus"),
+    ],
+)
+def test_wrong_flags_are_named(flags, cause):
+    flags = [flag.replace("URL", f"http://{free_address()}") for flag in flags]
+    assert cause in command("check", *flags, status=1).stderr
+
+
+def test_names_and_selectors_are_told_from_other_promql():
+    written = ["a == 1", 'a{b="c"}', "x = a != 1"]
+    source = parse_settings({"prometheus": {"url": "http://p", "queries": written}}).prometheus
+    assert source.named_queries == {"query": "a == 1", "query_2": 'a{b="c"}', "x": " a != 1"}
+    assert all(map(is_selector, ["up", " a:b {c=~'}'} ", '{job="a\\"}"}']))
+    assert not any(map(is_selector, ["a or b", "a offset 1m", "sum(a)", 'a{b="c"} / d{e="f"}', "1"]))
