@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"core"},
     {"config", "detectors"},
-    {"decode", "sequence", "shape", "engine", "metrics"},
+    {"decode", "sequence", "shape", "engine", "metrics", "problems"},
     {"pipeline"},
     {"kafka", "files", "prometheus"},
     {"notify", "web"},

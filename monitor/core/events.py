@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -10,6 +10,13 @@ Status = Literal["firing", "resolved"]
 Kind = Literal["anomaly", "no_data", "limit", "pipeline"]
 Severity = Literal["info", "warning", "critical"]
 Resolution = Literal["recovered", "new_normal", "data_stopped"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""From the least to the gravest."""
+ENDINGS: dict[Resolution, str] = {
+    "recovered": "is back to normal after {}",
+    "new_normal": "has not recovered after {}; its present behaviour now counts as normal",
+    "data_stopped": "is no longer watched, {} after the incident began",
+}
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):

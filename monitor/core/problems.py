@@ -50,6 +50,10 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """The earliest alert, then the gravest, up to `MOST_LISTED`."""
     related: list[str] = []
     """Series in its scope that moved at the same time without alerting."""
+    slice: str | None = None
+    """The part of the fleet that it is in, such as `38 of 40 series with zone=b; 0 of 120 elsewhere`."""
+    merged: list[str] = []
+    """The ids of problems that turned out to be part of it. Their alerts keep those ids."""
     notified: dict[str, str] = {}
     """By receiver: `sent`, `queued`, `digest`, `silenced` or `trial`. A replay says what would happen."""
     url: str | None = None

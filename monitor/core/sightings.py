@@ -20,6 +20,8 @@ STOPPED = 3
 """The series has fallen silent. The number is the time of its last point."""
 LEFT = 4
 """The series is forgotten. The number is 1 if it was told to relearn."""
+ABNORMAL = 5
+"""In place of `MOVED`, for a score above 1 whose value is outside its band."""
 
 NOTABLE = 0.75
 PAUSE = 5 * MINUTE
@@ -29,6 +31,10 @@ class Sightings(NamedTuple):
     """A record of the event log. As a tuple, it is told from an `Event` without a tag."""
 
     items: list[Sighting]
+    clock: int
+    """The log holds all that this shard has seen up to this time."""
+    shard: int = 0
+    shards: int = 1
 
 
 def sightings_in(keys: list[str], rows: NDArray[np.void]) -> list[Sighting]:
@@ -39,6 +45,10 @@ def sightings_in(keys: list[str], rows: NDArray[np.void]) -> list[Sighting]:
     pauses = np.flatnonzero(np.diff(times) > PAUSE)
     spans = zip(times[np.append(0, pauses + 1)].tolist(), times[np.append(pauses, -1)].tolist(), strict=True)
     moved = rows[(rows["score"] > NOTABLE) | rows["firing"]]
-    scores = zip(moved["time"].tolist(), moved["series"].tolist(), moved["score"].tolist(), strict=True)
+    outside = (moved["score"] > 1) & ~(
+        (moved["lower"] <= moved["value"]) & (moved["value"] <= moved["upper"])
+    )
+    columns = moved["time"], np.where(outside, ABNORMAL, MOVED), moved["series"], moved["score"]
+    scores = zip(*(column.tolist() for column in columns), strict=True)
     found: list[Sighting] = [(first, FLOWING, "", last) for first, last in spans]
-    return found + [(time, MOVED, keys[series], score) for time, series, score in scores]
+    return found + [(time, kind, keys[series], score) for time, kind, series, score in scores]

@@ -13,8 +13,10 @@ from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, steady_clock, to_datetime, wall_clock
 from monitor.core.commands import Command
 from monitor.core.events import Event
+from monitor.core.ledger import Logged
 from monitor.core.loss import losses
 from monitor.core.scores import Description, Result
+from monitor.core.sightings import Sighting, Sightings
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import without_brief_silences
 from monitor.daemon.recovery import Recovery
@@ -32,6 +34,7 @@ _STEP = 100
 _SUSPECTS = 100
 _COMMIT_PERIOD = SECOND
 _SNAPSHOTS_A_COMMIT = 64
+_SIGHTINGS_A_COMMIT, _SIGHTINGS_A_RECORD = 20_000, 2000
 _WORK_AN_ENTRY = 50
 """What reading an entry again costs beside its points, in points."""
 
@@ -60,7 +63,9 @@ class Scorer:
         self._committed_at = self._began = steady_clock()
         self._position = self._progress.covered
         self._entries: deque[tuple[int, Entry]] = deque()
-        self._caught_up = self._swamped = False
+        self._caught_up = self._swamped = self._awaited = False
+        self._sightings: list[Sighting] = []
+        """Since the last commit. Alerts wait for the clock that is logged with them, so it is `_awaited`."""
         self.incidents = {event.id: event for event in shard.incidents()}
         self._recovery: Recovery | None = Recovery(
             self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
@@ -159,6 +164,7 @@ class Scorer:
         if recovery.left_out:
             self._stored.difference_update(recovery.left_out)  # so their snapshots stay
             log.error("there is no memory for %d of the saved models; give it more", len(recovery.left_out))
+        result.sightings += self._engine.live_series()
         self._settle(self._reconciled(result, recovery.firing))
         seconds = round((steady_clock() - self._began) / SECOND, 1)
         log.info(
@@ -224,7 +230,10 @@ class Scorer:
                 events.append(event)
         result.events = events
         self._round.note_dropped(result.dropped)
-        if events:
+        self._sightings += result.sightings
+        passed = self._awaited and self._progress.clock > self._committed.clock
+        if events or passed or len(self._sightings) > _SIGHTINGS_A_COMMIT:
+            self._awaited = bool(events) or (self._awaited and not passed)
             self._commit(events)
         for (kind, status), number in Counter((event.kind, event.status) for event in events).items():
             self._meters.events.labels(kind, status).inc(number)
@@ -266,7 +275,16 @@ class Scorer:
         self, events: Sequence[Event] = (), snapshots: Sequence[Snapshot] = (), forget: Collection[str] = ()
     ) -> None:
         progress: Progress = replace(self._progress, done=self._position)
-        self._shard.commit(progress, events, snapshots, forget)
+        seen, before, place = self._sightings, self._committed.clock, (self._number, self._shards)
+        cuts = range(0, len(seen), _SIGHTINGS_A_RECORD)
+        records: list[Logged] = [
+            Sightings(seen[cut : cut + _SIGHTINGS_A_RECORD], before, *place) for cut in cuts
+        ]
+        records += events
+        if progress.clock > before:
+            records.append(Sightings([], progress.clock, *place))
+        self._shard.commit(progress, records, snapshots, forget)
+        self._sightings = []
         self._committed, self._committed_at = progress, steady_clock()
 
 

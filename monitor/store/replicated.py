@@ -72,7 +72,8 @@ class ReplicatedStore:
 
     def history(self) -> list[Event]:
         with closing(Tail(self._kafka, self._topics.events)) as tail:
-            return [event for _, event in _unsealed(list(tail.until(tail.end()))[-KEPT_EVENTS:], Event)]
+            records = _logged(list(tail.until(tail.end()))[-KEPT_EVENTS:])
+        return [record for _, record in records if isinstance(record, Event)]
 
     def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
         self._mailbox = self._stack.enter_context(
@@ -199,7 +200,7 @@ class _Journal:
             for read in self._events.until(self._events.end()):
                 if len(events) == limit:
                     return events
-                events += _unsealed([read], Event)
+                events += _logged([read])
             self._events_after = events[-1][0] if events else offset
             return events
 
@@ -217,6 +218,10 @@ def _put(partition: TopicPartition, key: str, record: object | None) -> Write:
 def _named(table: Mapping[str, Read], prefix: str, kind: type[Record]) -> dict[str, Record]:
     records = ((key, unseal(read.value, kind, key)) for key, read in table.items() if key.startswith(prefix))
     return {key.removeprefix(prefix): record for key, record in records if record is not None}
+
+
+def _logged(reads: Sequence[Read]) -> list[tuple[int, Logged]]:
+    return _unsealed(reads, Logged)  # type: ignore[arg-type]
 
 
 def _unsealed(reads: Sequence[Read], kind: type[Record]) -> list[tuple[int, Record]]:

@@ -105,7 +105,8 @@ def test_a_damaged_file_still_opens_and_works(tmp_path, sound_file, seed):
         kept = {unit.partition(":")[2] for unit in life.scorer.units()}
         assert {event.series for event in life.scorer.incidents.values()} <= kept
         life.score(batch_of(steady("new", 200, [199])))
-        assert life.store.events_after(last_offset, 100)[-1][1].name == "new"
+        assert life.store.history()[-1] in [record for _, record in life.store.events_after(last_offset, 999)]
+        assert life.store.history()[-1].name == "new"
         life.save()
     with Life(tmp_path) as life:
         assert "series:new" in life.scorer.units()

@@ -1,0 +1,11 @@
+"""From the engine's events and sightings to problems: the alerts that have one cause.
+
+    events, sightings -> ordering -> stops -> grouping -> severity -> events with a `problem`
+
+All of it runs on event time and does no I/O, so the daemon and `replay` make the same problems.
+"""
+
+from monitor.problems.records import Update
+from monitor.problems.tracker import Tracker
+
+__all__ = ["Tracker", "Update"]

@@ -1,0 +1,154 @@
+"""A problem as people read it."""
+
+import heapq
+from collections import Counter
+
+from msgspec.structs import replace
+
+from monitor.core.clock import SECOND, to_datetime
+from monitor.core.events import SEVERITIES, Resolution
+from monitor.core.problems import MOST_LISTED, Member, Problem
+from monitor.core.series import split_key
+from monitor.core.text import clip
+from monitor.problems.census import Census
+from monitor.problems.grouping import STOPPED
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, written
+from monitor.problems.records import Alert, OpenProblem
+from monitor.problems.severity import severity_of
+
+_LEAD = 10 * SECOND
+"""By this much a series must be ahead of the others to have moved first."""
+_NAMED = 3
+_NAME_LENGTH = 120
+_WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
+
+
+def outline(problem: OpenProblem, census: Census) -> Problem:
+    """Without what takes a walk over all its alerts: `first` and `members`."""
+    header, metrics = problem.header, {metric for metric, _ in problem.symptoms}
+    scope = {name: value for name, value in sorted(header.scope) if name != PATH}
+    if len(metrics) == 1 and (name := split_key(problem.alerts[0].series)[0]) in metrics:
+        scope["__name__"] = name
+    over = not problem.firing and not header.awaited
+    related = heapq.nsmallest(MOST_LISTED, header.related.items(), key=lambda item: (-item[1], item[0]))
+    return Problem(
+        id=problem.id,
+        title=_title(problem, census),
+        status="resolved" if over else "firing",
+        severity=severity_of(problem),
+        scope=scope,
+        starts_at=to_datetime(problem.first),
+        ends_at=to_datetime(max(alert.ends_at or 0 for alert in problem.alerts)) if over else None,
+        resolution=_resolution(problem) if over else None,
+        size=len(problem.series),
+        firing=problem.firing,
+        peak_score=header.peak or None,
+        related=[key for key, _ in related if key not in problem.series],
+        slice=_slice(problem, census),
+        merged=list(header.merged),
+        notified=dict(header.notified),
+    )
+
+
+def whole(problem: OpenProblem, census: Census) -> Problem:
+    counts = len(problem.alerts), problem.firing
+    if problem.told is None or problem.told[0] != counts or counts[0] <= MOST_LISTED:
+        problem.told = counts, _first_to_move(problem), _members(problem)
+    return replace(outline(problem, census), first=problem.told[1], members=problem.told[2])
+
+
+def _members(problem: OpenProblem) -> list[Member]:
+    earliest = min(problem.alerts, key=_earliness)
+    gravest = heapq.nsmallest(
+        MOST_LISTED, problem.alerts, key=lambda alert: (-SEVERITIES.index(alert.severity), -alert.peak)
+    )
+    return [
+        Member(
+            id=alert.id,
+            kind=alert.kind,
+            series=alert.series,
+            summary=alert.summary,
+            starts_at=to_datetime(alert.starts_at),
+            ends_at=None if alert.ends_at is None else to_datetime(alert.ends_at),
+            peak_score=alert.peak or None,
+        )
+        for alert in [earliest, *(alert for alert in gravest if alert is not earliest)][:MOST_LISTED]
+    ]
+
+
+def _first_to_move(problem: OpenProblem) -> str | None:
+    """One series may stand for its metric, if that moved on several hosts before the other metrics did."""
+    earliest = min(problem.alerts, key=_earliness)
+    level = [alert for alert in problem.alerts if alert.moved_at < earliest.moved_at + _LEAD]
+    if earliest.symptom == STOPPED or len({alert.series for alert in level}) == len(problem.series):
+        return None
+    one_metric = len(problem.symptoms) > 1 and all(alert.symptom == earliest.symptom for alert in level)
+    return earliest.series if len(level) == 1 or one_metric else None
+
+
+def _earliness(alert: Alert) -> tuple[int, float]:
+    return alert.moved_at, -alert.peak
+
+
+def _resolution(problem: OpenProblem) -> Resolution:
+    """The worst of how each series' last alert ended."""
+    ends = {alert.series: alert.resolution for alert in sorted(problem.alerts, key=lambda a: a.ends_at or 0)}
+    found = set(ends.values())
+    return next((each for each in _WORST_FIRST if each in found), "recovered")
+
+
+def _title(problem: OpenProblem, census: Census) -> str:
+    size, scope, stopped = len(problem.series), problem.header.scope, problem.symptoms.get(STOPPED, 0)
+    if size == 1:
+        alert = problem.alerts[-1]
+        return (
+            alert.summary if alert.series in alert.summary else f"{clip(alert.series, 300)}: {alert.summary}"
+        )
+    if 2 * stopped >= size:
+        return _stopped_title(min(stopped, size), scope, census)
+    symptoms = Counter(problem.symptoms)
+    if len(symptoms) == 1:
+        ((metric, moved),) = symptoms
+        label, host = census.narrowest(scope, metric), host_of(split_key(problem.alerts[0].series)[1].items())
+        one_a_host = host is not None and host not in scope and census.count(host, metric) == 1
+        things = f"{HOSTS[host[0]]}s" if host and one_a_host else "series"
+        count = _share(size, census.count(label, metric))
+        return f"{_name(metric)} {moved} on {count} {things}{_with(label)}"
+    commonest = sorted(symptoms, key=lambda symptom: -symptoms[symptom])
+    named = ", ".join(f"{_name(metric) or 'some'} {moved}" for metric, moved in commonest[:_NAMED])
+    more = f" and {len(symptoms) - _NAMED:,} more" if len(symptoms) > _NAMED else ""
+    label = host_of(scope) or census.narrowest(scope)
+    return f"{_share(size, census.count(label))} series{_with(label)} are anomalous: {named}{more}"
+
+
+def _stopped_title(stopped: int, scope: frozenset[Label], census: Census) -> str:
+    label = host_of(scope) or census.narrowest(scope)
+    a_thing = label[0] in HOSTS or label[0] in SERVICES or label[0] in SITES or label[0] == PATH
+    if label is not EVERYWHERE and stopped >= (0.8 if a_thing else 1) * census.count(label):
+        return f"{_name(written(label))} is down: {stopped:,} series stopped"
+    return f"{_share(stopped, census.count(label))} series{_with(label)} stopped"
+
+
+def _slice(problem: OpenProblem, census: Census) -> str | None:
+    size, metrics = len(problem.series), {metric for metric, _ in problem.symptoms}
+    metric = metrics.pop() if len(metrics) == 1 else ""
+    label = census.narrowest(problem.header.scope, metric)
+    inside = census.count(label, metric)
+    terms = [f"metric={metric}"] * (inside < census.count(label))
+    terms += [written(label)] * (inside < census.count(EVERYWHERE, metric))
+    if not terms or inside < size:
+        return None
+    where = ", ".join(map(_name, terms))
+    return f"{size} of {inside} series with {where}; 0 of {len(census) - inside} elsewhere"
+
+
+def _share(count: int, possible: int) -> str:
+    return f"{count:,} of {possible:,}" if possible >= count else f"{count:,}"
+
+
+def _with(label: Label) -> str:
+    return "" if label is EVERYWHERE else f" with {_name(written(label))}"
+
+
+def _name(text: str) -> str:
+    return clip(text, _NAME_LENGTH)

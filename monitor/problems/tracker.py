@@ -1,0 +1,281 @@
+"""Following the event log in event time, and keeping its alerts in problems."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from monitor.config.settings import Settings
+from monitor.core.clock import DAY, MINUTE, NEVER
+from monitor.core.events import Event
+from monitor.core.ledger import Logged
+from monitor.core.sightings import ABNORMAL, FLOWING, JOINED, LEFT, MOVED, PAUSE, STOPPED, Sighting
+from monitor.problems import severity
+from monitor.problems.assign import Assigner
+from monitor.problems.drains import Drains
+from monitor.problems.ordering import Tick, Waiting
+from monitor.problems.records import Update
+from monitor.problems.register import Register
+from monitor.problems.stops import GATHER, Stops, no_data_ended, no_data_fired
+from monitor.problems.tables import Table
+
+_TIDY = 5 * MINUTE
+_NOT_DUE = -NEVER
+
+
+class _Clocks(msgspec.Struct):
+    time: int = NEVER
+    """All up to here is done."""
+    shards: dict[int, int] = {}
+    flowed: int = NEVER
+    resumed: int = NEVER
+    """When the last point came, and the first after the latest pause of the whole input."""
+    step: int = 0
+    judge_at: int = _NOT_DUE
+    tidy_at: int = _NOT_DUE
+
+
+class Tracker:
+    """Not thread-safe. `blobs` are all that `changes` has given. `stream` keeps ids apart in one replay."""
+
+    def __init__(self, settings: Settings, blobs: Mapping[str, bytes] = {}, stream: str = "") -> None:
+        self._head = Table("clocks", _Clocks, blobs, 1)
+        self._clocks = self._head.setdefault("", _Clocks())
+        self._waiting = Waiting(blobs, self._clocks.time)
+        self._stops = Stops(settings, blobs)
+        self._drains = Drains(self._stops, blobs)
+        self.register = Register(blobs, self._stops.census)
+        self._stops.silent = self.register.silent
+        self._assigner = Assigner(settings, self.register, self._stops.census, blobs, stream)
+        self._day = NEVER
+
+    @property
+    def time(self) -> int:
+        return self._clocks.time
+
+    @property
+    def waiting(self) -> int:
+        """How many events wait for the slowest shard."""
+        return self._waiting.alerts
+
+    @property
+    def watermark(self) -> int:
+        """The time up to which the log is complete. A log that tells no clocks is taken as it comes."""
+        return min(self._clocks.shards.values(), default=self._waiting.latest)
+
+    def live_series(self) -> list[str]:
+        return [key for key, life in self._stops.lives.items() if life.counted]
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._stops.reconfigure(settings)
+        self._assigner.reconfigure(settings)
+
+    def feed(self, records: Iterable[Logged]) -> None:
+        """Take in the next records of the log, which `advance` must follow. No `pipeline` alerts."""
+        events, sightings, shards = [], [], self._clocks.shards
+        for record in records:
+            if isinstance(record, Event):
+                events.append(record)
+                continue
+            sightings += record.items
+            if len(shards) != record.shards:
+                shards = self._clocks.shards = dict.fromkeys(range(record.shards), self.time)
+            shards[record.shard] = max(record.clock, shards[record.shard])
+        self._waiting.add(events, sightings)
+        self._head.dirty.add("")
+
+    def advance(self, hurry: bool = False) -> Iterator[Update]:
+        """Go on to the watermark or, in a hurry, through all that waits."""
+        clocks, waiting = self._clocks, self._waiting
+        until = max(self.watermark, clocks.time, waiting.latest if hurry else NEVER)
+        while (time := min(waiting.earliest, clocks.judge_at, clocks.tidy_at)) <= until:
+            clocks.time = max(clocks.time, time)
+            update = self._step(waiting.take() if waiting.earliest == time else Tick(), clocks.time)
+            if update.events or update.changed or update.resolved:
+                yield update
+        if until > clocks.time:
+            clocks.time = until
+            self._head.dirty.add("")
+        waiting.discard(until)
+
+    def adopt(self, events: Iterable[Event]) -> None:
+        """Take up open alerts that name their problems, from state that was stored without a tracker."""
+        self._assigner.assign(list(events), set(), 0, Update(self.time))
+
+    def changes(self) -> dict[str, bytes | None]:
+        """The blobs to write or delete since the last call. They must be stored all or not at all."""
+        register, stops = self.register, self._stops
+        tables: list[Table] = [self._head, self._waiting.stored, stops.lives, stops.recent, stops.newcomers]
+        tables += [register.alerts, register.headers, register.resolved, self._drains.held]
+        tables += [self._assigner.moves, self._assigner.rates]
+        return {name: blob for table in tables for name, blob in table.changes().items()}
+
+    def _step(self, tick: Tick, now: int) -> Update:
+        clocks, update, vanished = self._clocks, Update(now), set[str]()
+        self._head.dirty.add("")
+        if now // DAY != self._day:
+            self._day = now // DAY
+            self._stops.forget_old(now)
+        own = self._see(tick.sightings, update)
+        events = self._sift(tick.events, now)
+        if own:
+            given = {(event.id, event.status) for event in events}
+            events = [event for event in own if (event.id, event.status) not in given] + events
+        if now >= clocks.judge_at:
+            events += self._judge(vanished, update)
+        if now >= clocks.tidy_at:
+            clocks.tidy_at = _NOT_DUE
+            events += self._drains.overdue(now)
+            self._stops.tidy(now)
+            self._assigner.tidy(now, clocks.step)
+            update.changed |= {p: None for p in self.register.open.values() if severity.is_near_limit(p, now)}
+        if events or update.changed:
+            self._settle(events, vanished, update)
+        if clocks.tidy_at == _NOT_DUE and self._is_untidy():
+            clocks.tidy_at = now - now % _TIDY + _TIDY
+        return update
+
+    def _is_untidy(self) -> bool:
+        stops = self._stops
+        return bool(
+            self.register.open or self._assigner.moves or stops.recent or stops.newcomers or self._drains.held
+        )
+
+    def _see(self, sightings: list[Sighting], update: Update) -> list[Event]:
+        """Gives the events that follow from sightings alone."""
+        now, clocks, stops, register = update.time, self._clocks, self._stops, self.register
+        events: list[Event] = []
+        for time, kind, key, number in sightings:
+            if kind in (MOVED, ABNORMAL):
+                if self._drains.held:
+                    events += self._drains.outlived(key, time)
+                if alert := register.firing.get(key):
+                    problem = register.of(alert)
+                    if problem.header.derived != "critical":
+                        register.alerts.dirty.add(alert.id)
+                    if severity.expose(problem, alert, time, number, kind == ABNORMAL):
+                        update.changed[problem] = None
+                else:
+                    self._assigner.moved(key, time, number, clocks.step)
+            elif kind == FLOWING:
+                self._flow(time, int(number))
+            elif kind == JOINED:
+                is_new = stops.joined(key, int(number), now)
+                if alert := register.silent.get(key):
+                    events += [no_data_ended(alert, time, "recovered", stops)] * (
+                        not stops.policy(key).no_data
+                    )
+                elif is_new and register.silent and (alert := stops.predecessor(key)):
+                    events.append(no_data_ended(alert, time, "recovered", stops, successor=key))
+                self._stop_awaiting(key, update)
+            elif kind == STOPPED:
+                stops.stopped(key, int(number), now)
+                clocks.judge_at = min(clocks.judge_at, now + GATHER)
+            elif kind == LEFT:
+                if (alert := register.silent.get(key)) and not stops.policy(key).no_data:
+                    events.append(
+                        no_data_ended(alert, time, "new_normal" if number else "data_stopped", stops)
+                    )
+                stops.left(key)
+                self._stop_awaiting(key, update)
+        return events
+
+    def _flow(self, first: int, last: int) -> None:
+        clocks = self._clocks
+        if first - clocks.flowed > PAUSE:
+            clocks.step = first - clocks.flowed if clocks.flowed == clocks.resumed != NEVER else 0
+            clocks.resumed = first
+            if clocks.judge_at == _NOT_DUE and any(not stop.judged for stop in self._stops.recent.values()):
+                clocks.judge_at = first + PAUSE
+        clocks.flowed = max(clocks.flowed, last)
+        if last > clocks.resumed + PAUSE:
+            clocks.step = 0
+
+    def _sift(self, events: list[Event], now: int) -> list[Event]:
+        """Without the alerts that must wait, or that turned out to be a deploy."""
+        passing, stops, known = [], self._stops, self.register.alerts
+        for event in events:
+            if event.status == "firing":
+                if event.kind == "no_data" and event.series in stops.recent:
+                    if not stops.policy(event.series).no_data:  # the engine's own, for a series in trouble
+                        continue
+                elif self._drains.hold(event, now):
+                    continue
+            elif self._drains.holds(event):
+                firing = self._drains.release(event.series)
+                if event.resolution == "data_stopped":
+                    continue
+                passing += firing
+            elif event.kind == "no_data" and event.id not in known and stops.is_unruled(event):
+                continue
+            passing.append(event)
+        return passing
+
+    def _judge(self, vanished: set[str], update: Update) -> list[Event]:
+        """While nothing at all comes in, or just after, no series is missed."""
+        now, clocks, register = update.time, self._clocks, self.register
+        clocks.judge_at = _NOT_DUE
+        if clocks.flowed < now - PAUSE:
+            return []
+        if now < clocks.resumed + PAUSE:
+            clocks.judge_at = clocks.resumed + PAUSE
+            return []
+        events = []
+        for key, (stop, outage) in self._stops.judge(now).items():
+            if key not in register.silent:
+                events.append(no_data_fired(key, stop, self._stops))
+                vanished.update([key] * outage)
+            elif outage:
+                problem = register.of(register.silent[key])
+                problem.header.vanished, update.changed[problem] = True, None
+        update.changed |= dict.fromkeys(
+            problem for problem in register.open.values() if problem.header.awaited
+        )
+        update.judged = True
+        return events
+
+    def _stop_awaiting(self, key: str, update: Update) -> None:
+        if (alert := self.register.latest.get(key)) and key in (
+            problem := self.register.of(alert)
+        ).header.awaited:
+            problem.header.awaited.remove(key)
+            update.changed[problem] = None
+
+    def _settle(self, events: list[Event], vanished: set[str], update: Update) -> None:
+        register, now = self.register, update.time
+        starts = {e.id: e for e in events if e.status == "firing" and e.id not in register.alerts}
+        self._assigner.assign(list(starts.values()), vanished, self._clocks.step, update)
+        for problem in update.changed:
+            if update.judged:
+                problem.header.awaited.clear()
+            if problem.header.derived != "critical" and severity.is_outage(problem, now):
+                problem.header.derived = "critical"
+                earlier = (a for a in problem.alerts if not a.ruled and a.ends_at is None)
+                update.escalated += [alert.id for alert in earlier if alert.id not in starts]
+        touched = dict(update.changed)
+        for event in events:
+            alert = register.alerts.get(event.id)
+            if alert is None:  # an end whose start came before the log's
+                update.events.append(event)
+                continue
+            problem = register.of(alert)
+            if starts.get(event.id) is event:
+                alert.severity = alert.severity if alert.ruled else problem.header.derived
+            elif event.status == "firing" or alert.ends_at is not None:
+                continue
+            else:
+                problem.end(alert, event)
+                register.ended(alert)
+                touched[problem] = None
+                if event.kind == "no_data":
+                    self._stops.ended(event.series)
+                elif event.resolution == "data_stopped" and (stop := self._stops.recent.get(event.series)):
+                    stop.troubled = True
+                    self._stops.recent.dirty.add(event.series)
+                    problem.header.awaited.add(event.series)
+            update.events.append(replace(event, problem=alert.problem, severity=alert.severity))
+        for problem in touched:
+            register.headers.dirty.add(problem.id)
+            if not problem.firing and not problem.header.awaited:
+                update.changed.pop(problem, None)
+                update.resolved.append((register.close(problem, now), severity.gravity(problem)))
