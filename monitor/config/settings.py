@@ -79,6 +79,12 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     def formats(self) -> list[Format]:
         return [as_format(setting) for setting in (self.format, *self.topic_formats.values())]
 
+    @property
+    def only_events(self) -> bool:
+        """Whether every topic holds events. Silence then means that none happen, and is no fault."""
+        topics = self.kafka.topic_names
+        return bool(topics) and all(as_format(self.format_of(topic)).events for topic in topics)
+
     def format_of(self, topic: str) -> FormatSetting:
         return self.topic_formats.get(topic, self.format)
 

@@ -16,7 +16,7 @@ from monitor.sequence.sequencer import Now
 
 log = logging.getLogger(__name__)
 
-_BLIND = ("broker", "prometheus", "store", "silence", "lag")
+_BLIND = ("broker", "registry", "prometheus", "store", "silence", "lag")
 """Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
 _LEAST_SILENCE = 10 * MINUTE
 _SILENT_GAPS = 3
@@ -60,7 +60,7 @@ class Alarms:
     def silent_since(self) -> int | None:
         """When the open alert fired, if it says that nothing comes in."""
         event = self.open.get(_BLIND[0])
-        unfed = ("broker", "prometheus", "silence")
+        unfed = ("broker", "registry", "prometheus", "silence")
         return from_datetime(event.at) if event and event.labels["cause"] in unfed else None
 
     def check(self, vitals: Vitals) -> None:
@@ -103,6 +103,7 @@ class Alarms:
             if 0 < pipeline.broker_down <= now.steady - self._healthy_at:
                 cause = "broker" if flow.fault or "Kafka" in broken else "store"
                 cause = "prometheus" if flow.fault and self.settings.prometheus else cause
+                cause = "registry" if flow.waiting else cause
                 return cause, f"Nothing is being monitored: {broken}."
             return None
         self._healthy_at = now.steady
@@ -136,6 +137,8 @@ class Alarms:
         """By default no longer than any `no_data` rule, since this alert stands in for theirs."""
         if self.settings.pipeline.silence is not None:
             return self.settings.pipeline.silence
+        if self.settings.only_events:  # their counts fall to 0, and are judged
+            return 0
         return min([max(_LEAST_SILENCE, _SILENT_GAPS * flow.usual_gap), *no_data_waits(self.settings)])
 
     def _fire(self, cause: str, summary: str, now: Now) -> None:

@@ -320,7 +320,7 @@ class Daemon:
                     meters.clock.set(max(0, leader.scored) / SECOND)
             meters.lag.set(leader.lag / SECOND if leader else 0)
             meters.broker_up.set(
-                not (leader and leader.feed.flow.fault)
+                not (leader and leader.feed.flow.fault and not leader.feed.flow.waiting)
                 and not (trouble and self.settings.state.store == "kafka")
             )
             meters.show_faults(

@@ -27,6 +27,8 @@ class Flow:
     usual_gap: int = 0
     fault: str | None = None
     """Why the input cannot be read."""
+    waiting: bool = False
+    """Whether that fault is the schema registry's, and not the broker's."""
     refusal: str | None = None
     """Why the last message was refused, if no point has come since."""
     incomplete: str | None = None

@@ -18,7 +18,7 @@ from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.loss import Loss
 from monitor.daemon.feed import Flow
 from monitor.daemon.meters import Meters, count
-from monitor.decode import Decoder, Malformed
+from monitor.decode import Decoder, Malformed, Unavailable
 from monitor.kafka.dead_letters import DeadLetters
 from monitor.kafka.group import Membership
 from monitor.kafka.internals import Message
@@ -73,6 +73,8 @@ class KafkaFeed:
         self._heard_at = self._lost_at = self._released_at = self._surveyed_at = NEVER
         self._alone_at = steady_clock()
         self._refusal: str | None = None
+        self._waits: dict[TopicPartition, str] = {}
+        """The partitions whose next message needs a schema that cannot be fetched, and why."""
         self._usual_gap = 0
         self._dropped = Loss()
         self.flow = Flow()
@@ -85,6 +87,7 @@ class KafkaFeed:
     def reconfigure(self, settings: Settings) -> None:
         self._settings = settings
         self._sequencer.settings = settings.pipeline
+        self._sequencer.runs_on = settings.only_events
         if self._reader.largest != settings.limits.message_bytes:
             self._reader.largest = settings.limits.message_bytes
             self._reader.disconnect()
@@ -148,9 +151,17 @@ class KafkaFeed:
     def _decode(self, partition: TopicPartition, messages: list[Message]) -> Batch:
         decoder = self._decoders[partition.topic]
         refused: Counter[str] = Counter()
-        for offset, value, fault in decoder.add_all(messages):
-            refused[fault.reason] += 1
-            self._refuse(value, partition._asdict() | {"offset": offset}, fault)
+        try:
+            for offset, value, fault in decoder.add_all(messages):
+                refused[fault.reason] += 1
+                self._refuse(value, partition._asdict() | {"offset": offset}, fault)
+            self._waits.pop(partition, None)
+        except Unavailable as error:
+            if str(error) not in self._waits.values():
+                log.warning("reading waits for a schema", extra={"topic": partition.topic, "cause": error})
+            self._waits[partition] = str(error)
+            self._reader.put_back(partition, error.offset, SECOND)
+            messages = [message for message in messages if message[0] < error.offset]
         self._meters.messages.inc(len(messages))
         count(self._meters.messages_refused, refused)
         return decoder.flush()
@@ -188,13 +199,15 @@ class KafkaFeed:
                 self._meters.lag_messages.labels(*partition).set(unread)
             if group:
                 group.offsets = reader.offsets
+        wait = next((why for name, why in self._waits.items() if reader.unread().get(name, 0)), None)
         self.flow = Flow(
             caught_up=self._sequencer.caught_up,
             level=self._sequencer.level,
             lag=self._sequencer.lag(now),
             heard_at=self._heard_at,
             usual_gap=self._usual_gap,
-            fault=reader.fault,
+            fault=reader.fault or wait,
+            waiting=bool(wait) and not reader.fault,
             refusal=self._refusal,
             lost=reader.lost,
             lost_at=self._lost_at,

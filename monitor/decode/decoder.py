@@ -8,7 +8,7 @@ import numpy as np
 from monitor.config.formats import Format, FormatSetting, SchemaType, as_format
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
-from monitor.decode.errors import Malformed
+from monitor.decode.errors import Malformed, Unavailable
 from monitor.decode.events import EventReader
 from monitor.decode.graphite import GraphiteReader
 from monitor.decode.guess import guess_foreign, guess_format
@@ -74,6 +74,9 @@ class Decoder:
                 fault = self.add(payload, time)
             except Malformed as error:
                 fault = error.with_traceback(None)
+            except Unavailable as error:
+                error.offset = offset
+                raise
             if fault is not None:
                 yield offset, payload, fault
 

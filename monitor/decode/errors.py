@@ -35,6 +35,9 @@ class Malformed(Exception):
 class Unavailable(MonitorError):
     """Something that is needed to read a message cannot be had now. The message must be read again later."""
 
+    offset = 0
+    """The message's, if it was one of several."""
+
 
 def excerpt(value: object) -> str:
     """The start of something that a message held, quoted."""

@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import steady_clock
 from monitor.core.jit import kernel
+from monitor.kafka.headers import SCHEMA_HEADER, with_schema_id
 
 Message = tuple[int, int, bytes]
 """Offset, timestamp and value."""
@@ -34,6 +35,7 @@ _WORTHWHILE = 4
 _LONGEST_VARINT = 10
 _NUDGE = 200
 _PIECE = 1 << 20
+_SCHEMA_HEADER = SCHEMA_HEADER.encode()
 _BYTES_A_RECORD = 1000
 """So many bytes count as one record towards `max_poll_records`."""
 _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
@@ -96,7 +98,7 @@ def messages_in(records: list[ConsumerRecord], first: int) -> list[Message]:
         if type(record.value) is list:
             messages += record.value
         else:
-            messages.append((record.offset, record.timestamp, record.value or b""))
+            messages.append((record.offset, record.timestamp, with_schema_id(record)))
     return messages if messages[0][0] >= first else [message for message in messages if message[0] >= first]
 
 
@@ -158,12 +160,41 @@ class _Pieces:
             found[1] = batch.max_timestamp if batch.timestamp_type else found[1] + batch.first_timestamp
             offsets, times, starts, stops = found.tolist()
             values = [data[start:stop] for start, stop in zip(starts, stops, strict=True)]
+            if _SCHEMA_HEADER in data:
+                values = _after_schema_ids(data, values, stops)
             if stops[0] > len(data):
                 values[0] = cut = _Cut(values[0][:_PIECE])
                 cut.size = max(stops[0] - starts[0], self._largest + 1)
             messages = list(zip(offsets, times, values, strict=True))
             data, left = data[end:], left - len(messages)
             yield DefaultRecord(end, offsets[-1], times[-1], batch.timestamp_type, None, messages, [])
+
+
+def _after_schema_ids(data: bytes, values: list[bytes], stops: list[int]) -> list[bytes]:
+    """Does what `with_schema_id` does. A record's headers follow its value."""
+    ids = _locate_header(
+        np.frombuffer(data, np.uint8), np.array(stops), np.frombuffer(_SCHEMA_HEADER, np.uint8)
+    )
+    return [data[start:stop] + value for value, (start, stop) in zip(values, ids.tolist(), strict=True)]
+
+
+@kernel
+def _locate_header(
+    data: NDArray[np.uint8], positions: NDArray[np.int64], name: NDArray[np.uint8]
+) -> NDArray[np.int64]:
+    """Where the value of one header starts and ends, among the headers at each position."""
+    found = np.zeros((len(positions), 2), np.int64)
+    for record in range(len(positions)):
+        count, position = _varint(data, positions[record])
+        while count > 0 and position < len(data):
+            length, start = _varint(data, position)
+            end = start + min(max(length, 0), len(data))
+            length, position = _varint(data, end)
+            stop = position + min(max(length, 0), len(data))
+            if np.array_equal(data[start:end], name):
+                found[record, 0], found[record, 1] = position, stop
+            count, position = count - 1, stop
+    return found
 
 
 @kernel

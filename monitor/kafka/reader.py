@@ -11,7 +11,7 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
 from monitor.config.limits import Limits
-from monitor.core.clock import SECOND, steady_clock
+from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.internals import Message, messages_in, unpack_in_bulk
@@ -42,6 +42,7 @@ class _Partition:
     ends: deque[tuple[int, int]] = field(default_factory=deque)
     """When it was seen to end where, for the ends that reading has not yet passed."""
     leaderless_for: int = 0
+    resume_at: int = NEVER
 
 
 class KafkaReader:
@@ -104,6 +105,13 @@ class KafkaReader:
             time.sleep(_RETRY_SECONDS)
         return {}
 
+    def put_back(self, name: TopicPartition, offset: int, pause: int) -> None:
+        """Have a later poll return again the messages from this offset on. Call it before `drained`."""
+        known = self._partitions[name]
+        known.offset, known.resume_at = offset, steady_clock() + pause
+        if self._consumer is not None:
+            self._consumer.seek(name, offset)
+
     def drained(self) -> dict[TopicPartition, int]:
         """For partitions with news: the latest steady time by which all they had has been returned."""
         news = {}
@@ -147,6 +155,9 @@ class KafkaReader:
         consumer = self._consumer or self._connect()
         if until:
             paused = self._partitions.keys() - until.keys()
+        paused = paused | {
+            name for name, known in self._partitions.items() if known.resume_at > steady_clock()
+        }
         if paused != (before := consumer.paused()):
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)

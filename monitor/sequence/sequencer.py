@@ -115,6 +115,8 @@ class Sequencer(Generic[Name]):
         self.watermark = NEVER
         self.clock = NEVER
         """The watermark, but never past a time that points have vouched for: silence does not move it."""
+        self.runs_on = False
+        """Whether silence does move it, as fast as the steady clock, while every lane is read to its end."""
         self.held = 0
         self.late = 0
         self.misdated: list[str] = []
@@ -129,7 +131,8 @@ class Sequencer(Generic[Name]):
         self._waiting: list[_Points] = []
         self._overdue: list[_Points] = []
         self._newest = NEVER
-        self._vouched = NEVER
+        self._vouched = self._presumed = NEVER
+        self._released_at = now.steady
         self._seen_at: list[int] = []
         self._seen: list[int] = []
         self._level_since: int | None = None
@@ -151,7 +154,8 @@ class Sequencer(Generic[Name]):
             lane.mark = min(_median(lane.recent), now.wall)
             # A lone point dated far ahead of a stream must not make every series look long silent.
             credible = points.time[points.time <= _median(lane.recent[-_WITNESSES:]) + _LEAP]
-            self._vouched = max(self._vouched, min(int(credible.max(initial=NEVER)), now.wall))
+            self._presumed = min(int(credible.max(initial=NEVER)), now.wall)
+            self._vouched = max(self._vouched, self._presumed)
             self._hold(points)
             self._remember(now)
 
@@ -170,6 +174,13 @@ class Sequencer(Generic[Name]):
         elif current and self._level_since is None:
             self._level_since = now.steady
         self.caught_up = self._level_since is not None and drained_at - lateness >= self._level_since
+        elapsed, self._released_at = min(now.steady - self._released_at, _LEVEL), now.steady
+        if self.runs_on and current and self.caught_up and self._presumed > NEVER:
+            self._presumed = min(self._presumed + elapsed, now.wall)
+            self._vouched, self._newest = (
+                max(self._vouched, self._presumed),
+                max(self._newest, self._presumed),
+            )
 
         watermark = min(map(self._settled, self._lanes.values()), default=NEVER)
         by_marks = min(map(self._bound, self._lanes.values()), default=NEVER)
@@ -223,6 +234,7 @@ class Sequencer(Generic[Name]):
         if len(unreleased):
             self._vouched = min(int(unreleased.time.max()), now.wall, _median(unreleased.time) + _LEAP)
             self._hold(_Points.of(unreleased))
+        self._presumed = max(self._vouched, self.clock)
 
     def _hold(self, points: _Points) -> None:
         self._newest = max(self._newest, int(points.time.max()))

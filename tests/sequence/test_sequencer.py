@@ -79,6 +79,27 @@ def test_impossible_dates_are_refused_and_a_lone_leap_moves_no_clock():
     assert (len(rig.sequencer.misdated), rig.sequencer.clock) == (2, MONDAY + 2)
 
 
+def test_a_stream_of_events_runs_on_in_silence_but_not_while_it_cannot_be_read():
+    rig = Rig(1, wall=MONDAY + DAY)
+    rig.sequencer.runs_on = True
+    rig.add(0, [MONDAY - SECOND, MONDAY])
+    rig.wait(10 * MINUTE)
+    reached = rig.sequencer.clock
+    assert MONDAY + 9 * MINUTE < reached <= MONDAY + 10 * MINUTE - LATENESS
+    rig.wait(HOUR, drained=[])
+    rig.wait(SECOND)
+    assert rig.sequencer.clock < reached + MINUTE
+
+
+def test_events_that_pause_or_fall_behind_by_less_than_the_wait_are_not_late():
+    rig = Rig(1)
+    rig.sequencer.runs_on = True
+    for second in range(300):
+        rig.add(0, [MONDAY + second * SECOND])
+        rig.wait(40 * SECOND if second % 100 == 9 else SECOND)
+    assert rig.sequencer.late == 0
+
+
 def test_a_lane_with_a_backlog_holds_the_others_back():
     rig = Rig()
     rig.add(0, [MONDAY - HOUR, MONDAY])
