@@ -20,7 +20,7 @@ LAYERS = [
     {"cli"},
 ]
 """A package may import only those of earlier layers."""
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def imported_packages(file):
