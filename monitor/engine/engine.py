@@ -13,6 +13,7 @@ from monitor.engine.feedback.tutor import Tutor
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
 from monitor.engine.limits.pool import LimitPool
+from monitor.engine.runtime.dormant import DormantPool
 from monitor.engine.runtime.pool import Pool
 from monitor.engine.series.pool import SeriesPool
 
@@ -29,7 +30,8 @@ class Engine:
     ) -> None:
         pools: list[Pool] = [GroupPool(settings, owns, joint)]
         if joint is None:
-            pools += [kind(settings, owns) for kind in (SeriesPool, FleetPool, CategoryPool, LimitPool)]
+            pools += [DormantPool(SeriesPool(settings), owns)]
+            pools += [kind(settings, owns) for kind in (FleetPool, CategoryPool, LimitPool)]
         self._pools = {pool.kind: pool for pool in pools}
         self.guidance = Guidance()
         for pool in pools:
@@ -88,7 +90,7 @@ class Engine:
     def live_series(self) -> list[Sighting]:
         """A sighting of each series that reports, for state that was learned without them."""
         pool = self._pools.get("series")
-        return pool.live_series() if isinstance(pool, SeriesPool) else []
+        return pool.live_series() if isinstance(pool, DormantPool) else []
 
     def describe(self, key: str) -> Description | None:
         return next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)

@@ -4,6 +4,7 @@ import heapq
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
@@ -76,8 +77,9 @@ class CompositePool(ABC, Generic[Kind]):
             due, key = heapq.heappop(self._deadlines)
             if self._queued.get(key) == due:
                 del self._queued[key]
-                self._units[key].tick(self._clock, result)
-                self._settle(key, result)
+                with self._guard(key, result):
+                    self._units[key].tick(self._clock, result)
+                    self._settle(key, result)
         return result
 
     def dump(self, unit: str) -> bytes:
@@ -183,19 +185,27 @@ class CompositePool(ABC, Generic[Kind]):
         self._prepare(lane, delivery, points)
         for key, (start, end) in zip(keys, pairwise(edges), strict=True):
             while start < end:
-                if key not in self._units:
-                    self._units[key] = self._guided_unit(key)
-                try:
-                    start += self._units[key].feed(delivery, points[start:end])
+                rest, start = points[start:end], end
+                with self._guard(key, result, rest):
+                    if key not in self._units:
+                        self._units[key] = self._guided_unit(key)
+                    start -= len(rest) - self._units[key].feed(delivery, rest)
                     self._settle(key, result)
-                except MemoryError:
-                    raise
-                except Exception:
-                    note_failure(f"{self.kind}:{key}", result)
-                    result.extend(self.drop(result.failed[-1], "new_normal"))
-                    points["fate"][start:end], start = Fate.INTERNAL_ERROR, end
         self._count_refusals(delivery, routes, points, batch.index[selected & ~finite])
         return rows[: delivery.written]
+
+    @contextmanager
+    def _guard(self, key: str, result: Result, points: NDArray | None = None) -> Iterator[None]:
+        """A fault in the block costs only this unit, and its `points`."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception:
+            note_failure(f"{self.kind}:{key}", result)
+            result.extend(self.drop(result.failed[-1], "new_normal"))
+            if points is not None:
+                points["fate"] = Fate.INTERNAL_ERROR
 
     def _prepare(self, lane: int, delivery: Delivery, points: NDArray) -> None:
         """Add to a selection's points what its units need."""

@@ -19,6 +19,8 @@ SILENCE_TIME = 5 * MINUTE
 """Unless a rule says otherwise, a series is silent once it has missed both."""
 KEEP_AT_LEAST, KEEP_AT_MOST = 6 * HOUR, 15 * DAY
 """A silent series' model is kept as long as the series lived, within these bounds."""
+KEEP_STRAY = 26 * HOUR
+"""A lone point waits this long for a second. One dated on the hour, as weekly ones are, waits longer."""
 
 
 class Need(IntEnum):
@@ -79,6 +81,8 @@ def kept_for(record: np.void, at_least: int) -> int:
     """How long a series is remembered once it has fallen silent."""
     intake = record["intake"]
     lived = min(intake["last_time"] - intake["first_time"], KEEP_AT_MOST)
-    if record["silence"]["firing"] or intake["received"] < 2:
+    if intake["received"] < 2:
+        lived = KEEP_STRAY if intake["last_time"] % HOUR else KEEP_AT_MOST
+    if record["silence"]["firing"]:
         lived = KEEP_AT_MOST
     return int(max(lived, at_least, 3 * SILENCE_STEPS * intake["step"]))

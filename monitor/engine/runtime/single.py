@@ -1,8 +1,8 @@
 """A pool in which each series is a unit by itself."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,18 +11,30 @@ from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, format_duration
-from monitor.core.counters import Kind, first_kind
+from monitor.core.counters import first_kind
 from monitor.core.events import Resolution
 from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
 from monitor.engine.runtime.intake import Fate
 from monitor.engine.runtime.lifecycle import Need, hear
+from monitor.engine.runtime.room import Room
 from monitor.engine.runtime.saving import Saved, opened
 from monitor.engine.runtime.schedule import FOREVER, period_at
 from monitor.engine.runtime.table import Table, note_failure
 
 _NOT_OURS, _NO_ROOM = -1, -2
+
+
+class Run(NamedTuple):
+    """What the compiled loop works on."""
+
+    slots: NDArray
+    """Of each of the batch's series; negative if it has none."""
+    rows: NDArray
+    fates: NDArray
+    order: NDArray
+    """The rows to score, sorted by series."""
 
 
 class SinglePool(Table):
@@ -107,7 +119,7 @@ class SinglePool(Table):
             with opened(state, self.kind, self.version) as saved:
                 self.begin(slot)
                 self.layout.unpack(saved.arrays["records"], self.records[slot : slot + 1])
-                self._configure(slot)
+                self.configure(slot)
                 if saved.version < self.version:
                     self.migrate(slot, saved)
                 self.restore(slot, saved.extra)
@@ -116,13 +128,15 @@ class SinglePool(Table):
             raise
 
     def drop(self, unit: str, resolution: Resolution | None) -> Result:
-        key = _key(unit)
+        return self._drop(_key(unit), resolution, self._clock)
+
+    def _drop(self, key: str, resolution: Resolution | None, clock: int) -> Result:
         if key not in self.slot_of:
             return Result()
-        result, slot = Result(retired=[key] * self.has_rows, dropped=[unit]), self.slot_of[key]
+        result, slot = Result(retired=[key] * self.has_rows, dropped=[self._unit(key)]), self.slot_of[key]
         if resolution:
             record = self.records[slot]
-            now = max(min(self._clock, int(record["due"])), int(record["intake"]["last_time"]))
+            now = max(min(clock, int(record["due"])), int(record["intake"]["last_time"]))
             self.resolve(slot, now, resolution, result)
             result.sightings += [(now, LEFT, key, float(resolution == "new_normal"))] * self.has_rows
         self.free(slot)
@@ -133,7 +147,7 @@ class SinglePool(Table):
         self._passed_over.clear()
         for key, slot in list(self.slot_of.items()):
             if self.units_of(key):
-                self._configure(slot)
+                self.configure(slot)
             else:
                 result.extend(self.drop(self._unit(key), "data_stopped"))
         return result
@@ -143,7 +157,11 @@ class SinglePool(Table):
 
     def tables(self) -> list[Table]:
         """Those that verdicts apply to."""
-        return [self] if self.has_rows else []
+        return self.tiers() if self.has_rows else []
+
+    def tiers(self) -> list[Table]:
+        """The tables that hold this pool's series."""
+        return [self]
 
     def live_series(self) -> list[Sighting]:
         slots, intake = np.flatnonzero(self.records["live"]), self.records["intake"]
@@ -169,50 +187,101 @@ class SinglePool(Table):
         result.sightings.append((at, STOPPED, key, int(record["intake"]["last_time"])))
 
     def forget(self, slot: int, at: int, result: Result) -> None:
-        result.extend(self.drop(self._unit(self.keys[slot]), "data_stopped"))
+        result.extend(self._drop(self.keys[slot], "data_stopped", at))
+
+    def pass_deadline(self, slot: int, at: int, result: Result) -> None:
+        try:
+            super().pass_deadline(slot, at, result)
+        except MemoryError:
+            raise
+        except Exception:
+            self.fail(slot, result)
+
+    def holds(self, key: str) -> bool:
+        return key in self.slot_of
+
+    def work(self, run: Run, result: Result) -> NDArray:
+        """Score a run's rows. Gives those that are left, because their series gave up its slot first."""
+        slots, rows, fates, order = run
+        series, position = rows["series"][order], 0
+        while position < len(order):
+            try:
+                position = self.advance(run, position, self._clock, result)
+                if position == len(order) or self.keys[slots[series[position]]]:
+                    continue
+                position = int(np.searchsorted(series, series[position], "right"))
+            except MemoryError:
+                raise
+            except Exception:
+                position = int(np.flatnonzero(fates[order] != Fate.UNSEEN).max(initial=position))
+                end = int(np.searchsorted(series, series[position], "right"))
+                self.fail(int(slots[series[position]]), result)
+                fates[order[position:end]], position = Fate.INTERNAL_ERROR, end
+        self._due = min(self._due, int(self.records["due"][slots[slots >= 0]].min(initial=FOREVER)))
+        return order[fates[order] == Fate.UNSEEN]
+
+    def advance(self, run: Run, position: int, clock: int, result: Result) -> int:
+        """Run the compiled loop until it needs something, and meet that. Gives the position to go on from."""
+        position, need = self.run(self.records, *run, position, clock)
+        if need == Need.NOTHING:
+            return position
+        at = run.order[position]
+        self._meet(need, int(run.slots[run.rows[at]["series"]]), run.rows[at], result)
+        if need <= Need.NEW_NORMAL:
+            return position + 1
+        run.fates[at] = Fate.UNSEEN
+        return position
+
+    def fail(self, slot: int, result: Result) -> None:
+        """For the `except` block around one series' work."""
+        note_failure(self._unit(self.keys[slot]), result)
+        try:
+            result.extend(self.drop(result.failed[-1], "new_normal"))
+        except Exception:  # its events cannot be made either
+            result.extend(self.drop(result.failed[-1], None))
 
     def _score(self, batch: Batch, result: Result) -> None:
-        slots, newcomers = self._slots_for(batch, result)
         rows = np.zeros(len(batch), SCORE)
         rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
         fates = np.full(len(batch), Fate.UNSEEN, np.uint8)
         # One series after another, so that each record stays in the processor's cache.
-        order = np.argsort(batch.index.astype(np.min_scalar_type(len(slots))), kind="stable")
-        if slots.min() < 0:
-            order = order[slots[batch.index[order]] >= 0]
-            result.refused["series_limit"] += int((slots[batch.index] == _NO_ROOM).sum())
-        position = 0
-        while position < len(order):
-            try:
-                position, need = self.run(self.records, slots, rows, fates, order, position, self._clock)
-                if need != Need.NOTHING:
-                    row = rows[order[position]]
-                    self._meet(need, int(slots[row["series"]]), row, result)
-                    position += need <= Need.NEW_NORMAL
-            except MemoryError:
-                raise
-            except Exception:
-                position = max(position, int((fates != Fate.UNSEEN).sum()) - 1)
-                series = batch.index[order[position]]
-                lost = order[position:][batch.index[order[position:]] == series]
-                fates[lost], position = Fate.INTERNAL_ERROR, position + len(lost)
-                note_failure(self._unit(batch.keys[series]), result)
-                result.extend(self.drop(result.failed[-1], "new_normal"))
-        if newcomers:  # at the first point that was not refused
-            taken = order[np.isin(slots[batch.index[order]], newcomers) & (fates[order] <= Fate.UNRATED)]
-            firsts = taken[np.diff(batch.index[taken], prepend=-1) != 0]
-            starts = zip(batch.index[firsts].tolist(), batch.time[firsts].tolist(), strict=True)
-            result.sightings += [(time, JOINED, batch.keys[series], time) for series, time in starts]
-        for slot in newcomers:
-            if self.keys[slot] and not self.records[slot]["intake"]["received"]:  # it would never fall silent
-                self.free(slot)
-        self._due = min(self._due, int(self.records["due"][slots[slots >= 0]].min(initial=FOREVER)))
+        order = np.argsort(batch.index.astype(np.min_scalar_type(len(batch.keys))), kind="stable")
+        while len(order):
+            order = self._round(batch, Run(self.slots_of(batch), rows, fates, order), result)
         result.rows = rows[fates == Fate.SCORED] if fates.any() else rows
         for fate, count in enumerate(np.bincount(fates).tolist()):
             if fate > Fate.UNSEEN:
                 result.refused[Fate(fate).name.lower()] += count
         result.refused = +result.refused
-        result.retired = [key for key in result.retired if key not in self.slot_of]  # the others woke
+        result.retired = [key for key in result.retired if not self.holds(key)]  # the others woke
+        result.dropped = [unit for unit in result.dropped if not self.holds(_key(unit))]
+
+    def slots_of(self, batch: Batch) -> NDArray[np.int64]:
+        known = self.slot_of.get
+        return np.array([known(key, _NOT_OURS) for key in batch.keys], np.int64)
+
+    def _round(self, batch: Batch, run: Run, result: Result) -> NDArray:
+        """Admit the series that have no slot, and `work`."""
+        slots, _, fates, order = run
+        if slots.min() >= 0:
+            return self.work(run, result)
+        counts = np.bincount(batch.index[order], minlength=len(slots))
+        unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tiers(), batch)
+        for i in unknown.tolist():
+            slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, room, result)
+            room.unproven += slots[i] >= 0 and counts[i] == 1
+        result.refused["series_limit"] += int(counts[slots == _NO_ROOM].sum())
+        order = order[slots[batch.index[order]] >= 0]
+        left = self.work(run._replace(order=order), result)
+        if len(newcomers := unknown[slots[unknown] >= 0]):  # each joins at its first point that is taken
+            taken = order[np.isin(batch.index[order], newcomers) & (fates[order] <= Fate.UNRATED)]
+            firsts = taken[np.diff(batch.index[taken], prepend=-1) != 0]
+            starts = zip(batch.index[firsts].tolist(), batch.time[firsts].tolist(), strict=True)
+            result.sightings += [(time, JOINED, batch.keys[series], time) for series, time in starts]
+            for slot in slots[newcomers][self.records["intake"]["received"][slots[newcomers]] == 0].tolist():
+                if self.keys[slot]:  # it would never fall silent
+                    self.free(slot)
+        return left
 
     def _meet(self, need: int, slot: int, row: np.void, result: Result) -> None:
         record, time = self.records[slot], int(row["time"])
@@ -222,11 +291,7 @@ class SinglePool(Table):
             case Need.SILENCE if record["live"]:
                 self.fall_silent(slot, int(record["due"]), result)
             case Need.SILENCE:  # for so long that it would have been forgotten
-                self.resolve(slot, int(record["due"]), "data_stopped", result)
-                key = self.keys[slot]
-                result.sightings += [(int(record["due"]), LEFT, key, 0), (time, JOINED, key, time)]
-                declared = record["intake"]["kind"] == Kind.COUNTER
-                self._start(slot, first_kind(split_key(self.keys[slot])[0], declared))
+                self.forget(slot, int(record["due"]), result)
             case Need.WAKING:
                 record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
                 self.resolve(slot, time, "recovered", result)
@@ -235,23 +300,11 @@ class SinglePool(Table):
                 self.follow_schedule(slot, policy, time)
             case Need.SCHEDULE | Need.NEW_KIND:
                 self.resolve(slot, time, "new_normal", result)
-                self._start(slot, record["intake"]["kind"])
+                self.start(slot, record["intake"]["kind"])
             case _:
                 self.attend(need, slot, row, result)
 
-    def _slots_for(self, batch: Batch, result: Result) -> tuple[NDArray, list[int]]:
-        """The slot of each of the batch's keys, or a negative reason; and the slots that are new."""
-        known = self.slot_of.get
-        slots = np.array([known(key, _NOT_OURS) for key in batch.keys], np.int64)
-        if slots.min() >= 0:
-            return slots, []
-        unknown = np.flatnonzero((slots < 0) & (np.bincount(batch.index, minlength=len(slots)) > 0))
-        spare = self._spare(slots)
-        for i in unknown.tolist():
-            slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, spare, result)
-        return slots, [slot for slot in slots[unknown].tolist() if slot >= 0]
-
-    def _admit(self, key: str, counter: bool, spare: Iterator[int], result: Result) -> int:
+    def _admit(self, key: str, counter: bool, room: Room, result: Result) -> int:
         limit = self.settings.limits.series
         if key in self._passed_over:
             return _NOT_OURS
@@ -261,28 +314,22 @@ class SinglePool(Table):
             self._passed_over.add(key)
             result.ignored += [key] * bool(self.settings.policies.of(*split_key(key)).ignore)
             return _NOT_OURS
-        if len(self.slot_of) >= limit:
-            idle = next(spare, None)
-            if idle is None:
+        if sum(len(tier.slot_of) for tier in room.tables) >= limit:
+            if (idle := room.spare_key()) is None:
                 return _NO_ROOM
-            result.extend(self.drop(self._unit(self.keys[idle]), "data_stopped"))
+            result.extend(self.drop(self._unit(idle), "data_stopped"))
         slot = self.add(key)
-        self._start(slot, first_kind(split_key(key)[0], counter))
+        self.start(slot, first_kind(split_key(key)[0], counter))
         return slot
 
-    def _spare(self, in_use: NDArray) -> Iterator[int]:
-        """Searched only if one is asked for."""
-        idle = self.evictable()
-        yield from idle[~np.isin(idle, in_use)].tolist()
-
-    def _start(self, slot: int, kind: int) -> None:
+    def start(self, slot: int, kind: int) -> None:
         """Make a slot's record that of a series never seen."""
         self.clear(slot)
         self.records[slot]["intake"]["kind"] = kind
         self.begin(slot)
-        self._configure(slot)
+        self.configure(slot)
 
-    def _configure(self, slot: int) -> None:
+    def configure(self, slot: int) -> None:
         record, policy = self.records[slot], self.policy(slot)
         self.adopt_policy(slot, policy)
         if not record["intake"]["received"]:

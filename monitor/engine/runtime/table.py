@@ -152,10 +152,13 @@ class Table(ABC):
         waiting = sorted((int(due[slot]), slot) for slot in np.flatnonzero(due < time).tolist())
         while waiting:
             at, slot = heapq.heappop(waiting)
-            (self.fall_silent if self.records[slot]["live"] else self.forget)(slot, at, result)
+            self.pass_deadline(slot, at, result)
             if due[slot] < time:
                 heapq.heappush(waiting, (int(due[slot]), slot))
         return int(due.min(initial=FOREVER))
+
+    def pass_deadline(self, slot: int, at: int, result: Result) -> None:
+        (self.fall_silent if self.records[slot]["live"] else self.forget)(slot, at, result)
 
     def fall_silent(self, slot: int, at: int, result: Result) -> None:
         record = self.records[slot]

@@ -1,0 +1,243 @@
+"""Series that need no model yet: the newborn, and those that have only ever had one value.
+
+A dormant series is a small record that notes its points. When it has enough varied ones, they are
+replayed into a model, which takes over. A constant's points are replayed now and then, and its model is
+kept compressed in between. So the first change is judged by a model that has seen the whole past, and
+it never has far to catch up.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from monitor.config.rules import Policy
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import DAY
+from monitor.core.events import Resolution
+from monitor.core.jit import kernel
+from monitor.core.scores import SCORE, Description, Result, State
+from monitor.core.sightings import Sighting
+from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
+from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, hear, layout, need_before
+from monitor.engine.runtime.saving import Saved
+from monitor.engine.runtime.schedule import FOREVER
+from monitor.engine.runtime.single import Run, SinglePool
+from monitor.engine.runtime.table import Table, seed_of
+
+NOTED, NEWBORN_FOR = 12, DAY
+"""A series is newborn within both this many points and this time. No model may page so early."""
+LONGEST_LAG = 512
+"""The most points that a constant's model falls behind."""
+WAKE, CATCH_UP = range(Need.OWN, Need.OWN + 2)
+
+DORMANT = layout(
+    ("behind", np.int32),  # points that the model has not seen; past `NOTED`, they count as evenly spaced
+    ("allowed_lag", np.int32),
+    ("varied", np.bool_),
+    ("times", np.int64, (NOTED,)),
+    ("values", np.float64, (NOTED,)),
+    ("shown", SCORE),  # the model's latest row, which a constant repeats
+)
+_HANDED_OVER = ("heard", "due", "live", "silence", "feedback")
+"""What happens to a series apart from its points, so that a replay cannot bring it back."""
+_MARK = b"dormant"
+
+
+@kernel
+def run(
+    records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
+) -> tuple[int, int]:
+    """See `SinglePool.run`."""
+    for position in range(start, len(order)):
+        at = order[position]
+        row = rows[at]
+        series = records[slots[row.series]]
+        fates[at] = refusal(series, row)
+        if fates[at] != Fate.SCORED:
+            continue
+        varied = series.varied or (series.intake.received > 0 and row.value != series.intake.last_raw)
+        need = need_before(series, row.time) or _own_need(series, row.time, varied)
+        if need:
+            return position, need
+        if series.behind < NOTED:
+            series.times[series.behind], series.values[series.behind] = row.time, row.value
+        series.behind, series.varied = series.behind + 1, varied
+        raw, shown = row.value, series.shown
+        row.value = reading(series.intake, row.time, raw)
+        take_in(series.intake, row.time, raw)
+        hear(series, series.intake, max(row.time, clock))
+        if np.isnan(row.value):
+            fates[at] = Fate.UNRATED
+        elif shown.state == State.LEARNING or series.rule.muted:
+            row.state = State.CALENDAR if series.rule.muted else State.LEARNING
+            row.expected = row.value
+            row.lower, row.upper, row.lof, row.iforest = np.nan, np.nan, 1.0, 0.5
+        else:
+            row.state, row.expected, row.score = shown.state, shown.expected, shown.score
+            row.lower, row.upper, row.lof, row.iforest = shown.lower, shown.upper, shown.lof, shown.iforest
+    return len(order), Need.NOTHING.value
+
+
+@kernel
+def _own_need(series: Any, time: int, varied: bool) -> int:
+    intake = series.intake
+    if varied and (intake.received >= NOTED or time - intake.first_time >= NEWBORN_FOR):
+        return WAKE
+    after_gap = series.behind >= NOTED and time - intake.last_time > SILENCE_STEPS * intake.step
+    return CATCH_UP if after_gap or series.behind >= series.allowed_lag else Need.NOTHING.value
+
+
+class DormantPool(SinglePool):
+    """Stands in front of a pool of `models`, and holds its series for as long as they are dormant."""
+
+    layout = DORMANT
+    run = staticmethod(run)
+
+    def __init__(self, models: SinglePool, owns: Callable[[str], bool]) -> None:
+        super().__init__(models.settings, owns)
+        self.kind, self._models = models.kind, models
+        self._stored: dict[int, bytes] = {}
+        """By slot: what the model's `dump` gave, compressed."""
+        blank = Saved(models.version, {"records": models.layout.pack(models.records[:0])}).encode()
+        shared = zstandard.ZstdCompressionDict(blank, zstandard.DICT_TYPE_RAWCONTENT)
+        self._compress = zstandard.ZstdCompressor(dict_data=shared).compress
+        self._decompress = zstandard.ZstdDecompressor(shared).decompress
+
+    def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
+        return self._models.selects(policy, labels)
+
+    def explain(self, slot: int, row: np.void) -> dict[str, Any]:
+        raise NotImplementedError("a series wakes before it can page")
+
+    def begin(self, slot: int) -> None:
+        self._allow_lag(slot, 4 * NOTED)
+
+    def clear(self, slot: int) -> None:
+        super().clear(slot)
+        self._stored.pop(slot, None)
+
+    def extra(self, slot: int) -> bytes | None:
+        return self._decompress(self._stored[slot]) if slot in self._stored else None
+
+    def restore(self, slot: int, extra: Any) -> None:
+        if extra:  # copied, since the compressor leaves its whole buffer allocated
+            self._stored[slot] = bytes(memoryview(self._compress(extra)))
+
+    def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
+        series, unit = self.records[slot], self._unit(self.keys[slot])
+        model, rows = self._replay(slot, result)
+        if need == WAKE or self._models.extra(model) or self._models.records[model]["incident"]["points"]:
+            self.free(slot)
+            return
+        self.restore(slot, self._models.dump(unit))
+        self._models.free(model)
+        if len(judged := rows[rows["state"] == State.NORMAL]):
+            series["shown"] = judged[-1]
+        series["behind"] = 0
+        self._allow_lag(slot, int(series["intake"]["received"]))
+
+    def description(self, slot: int) -> Description:
+        model, _ = self._replay(slot, Result())
+        try:
+            return self._models.description(model)
+        finally:
+            self._models.free(model)
+
+    # The two tables as one pool.
+
+    def tiers(self) -> list[Table]:
+        return [self, self._models]
+
+    def holds(self, key: str) -> bool:
+        return key in self.slot_of or key in self._models.slot_of
+
+    def units(self) -> list[str]:
+        return super().units() + self._models.units()
+
+    def process(self, batch: Batch) -> Result:
+        self._models.guidance = self.guidance
+        result = super().process(batch)
+        result.extend(self._models.process(Batch.tick(batch.clock)))
+        return result
+
+    def dump(self, unit: str) -> bytes:
+        dormant = unit.partition(":")[2] in self.slot_of
+        return _MARK + super().dump(unit) if dormant else self._models.dump(unit)
+
+    def load(self, unit: str, state: bytes) -> None:
+        self._models.guidance = self.guidance
+        if state.startswith(_MARK):
+            super().load(unit, state[len(_MARK) :])
+        else:
+            self.drop(unit, None)
+            self._models.load(unit, state)
+
+    def drop(self, unit: str, resolution: Resolution | None) -> Result:
+        if unit.partition(":")[2] not in self.slot_of:
+            return self._models.drop(unit, resolution)
+        self._models.drop(unit, None)  # left by a replay that failed
+        return super().drop(unit, resolution)
+
+    def reconfigure(self, settings: Settings) -> Result:
+        result = self._models.reconfigure(settings)
+        result.extend(super().reconfigure(settings))
+        return result
+
+    def open_incidents(self) -> Iterator[str]:
+        yield from super().open_incidents()
+        yield from self._models.open_incidents()
+
+    def describe(self, key: str) -> Description | None:
+        return self._models.describe(key) or super().describe(key)
+
+    def live_series(self) -> list[Sighting]:
+        return super().live_series() + self._models.live_series()
+
+    def slots_of(self, batch: Batch) -> NDArray[np.int64]:
+        return self._models.slots_of(batch)
+
+    def _round(self, batch: Batch, run: Run, result: Result) -> NDArray:
+        """The `run` comes with the models' slots."""
+        if run.slots.min() >= 0:
+            return self._models.work(run, result)
+        awake = run.slots[batch.index[run.order]] >= 0
+        left = self._models.work(run._replace(order=run.order[awake]), result)
+        dormant = run._replace(slots=super().slots_of(batch), order=run.order[~awake])
+        left = np.concatenate([left, super()._round(batch, dormant, result)])
+        return left[np.argsort(batch.index[left], kind="stable")]
+
+    def _replay(self, slot: int, result: Result) -> tuple[int, NDArray]:
+        """Give a series its model, brought up to date. Gives the model's slot, and the rows that it made."""
+        series, key, models = self.records[slot], self.keys[slot], self._models
+        if state := self.extra(slot):
+            models.load(self._unit(key), state)
+        else:
+            models.start(models.add(key), series["intake"]["kind"])
+        model, rows = models.slot_of[key], _points_behind(series)
+        models.records[model]["live"], models.records[model]["due"] = True, FOREVER
+        fates = np.full(len(rows), Fate.UNSEEN, np.uint8)
+        run, position = Run(np.array([model]), rows, fates, np.arange(len(rows))), 0
+        while position < len(rows):  # with the clock at the last point, no gap counts as a silence again
+            position = models.advance(run, position, int(series["intake"]["last_time"]), result)
+        for field in _HANDED_OVER:
+            models.records[field][model] = series[field]
+        return model, rows[fates == Fate.SCORED]
+
+    def _allow_lag(self, slot: int, most: int) -> None:
+        """Up to half less, so that series which were born together do not all catch up together."""
+        half = min(max(most, 4 * NOTED), LONGEST_LAG) // 2
+        self.records[slot]["allowed_lag"] = 2 * half - seed_of(self.keys[slot]) % half
+
+
+def _points_behind(series: np.void) -> NDArray:
+    rows, intake = np.zeros(series["behind"], SCORE), series["intake"]
+    rows["time"][:NOTED], rows["value"][:NOTED] = series["times"][: len(rows)], series["values"][: len(rows)]
+    if (more := len(rows) - NOTED) > 0:
+        noted = series["times"][-1]
+        rows["time"][NOTED:] = noted + (intake["last_time"] - noted) * np.arange(1, more + 1) // more
+        rows["value"][NOTED:] = intake["last_raw"]
+    return rows

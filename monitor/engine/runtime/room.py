@@ -1,0 +1,49 @@
+"""Which series gives up its place when a pool is full."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from monitor.core.batch import Batch
+from monitor.engine.runtime.table import Table
+
+UNPROVEN_SHARE = 0.1
+"""While live series of one point hold this share of the places, only another such series makes room."""
+
+
+class Room:
+    """For one batch. The tables are searched only if a place is asked for."""
+
+    def __init__(self, tables: Sequence[Table], batch: Batch) -> None:
+        self.tables, self._batch = tables, batch
+        self.unproven = 0
+        """How many series the batch has added with one point each."""
+
+    def spare_key(self) -> str | None:
+        """The least learned of the silent series that have no open alert."""
+        if not self._idle:
+            return None
+        crowded = self._unproven_before + self.unproven >= self._most_unproven
+        return None if crowded and self._idle[-1][0] > 1 else self._idle.pop()[2]
+
+    @cached_property
+    def _idle(self) -> list[tuple[int, int, str]]:
+        """The points received, the deadline and the key of each. The first to go stands last."""
+        busy = {self._batch.keys[series] for series in np.unique(self._batch.index).tolist()}
+        found = []
+        for table in self.tables:
+            slots, records = table.evictable(), table.records
+            keys = map(table.keys.__getitem__, slots.tolist())
+            received, due = records["intake"]["received"][slots].tolist(), records["due"][slots].tolist()
+            found += [each for each in zip(received, due, keys, strict=True) if each[2] not in busy]
+        return sorted(found, reverse=True)
+
+    @cached_property
+    def _unproven_before(self) -> int:
+        tables = (table.records for table in self.tables)
+        return sum(int((each["live"] & (each["intake"]["received"] == 1)).sum()) for each in tables)
+
+    @property
+    def _most_unproven(self) -> float:
+        return UNPROVEN_SHARE * self.tables[0].settings.limits.series
