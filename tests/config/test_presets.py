@@ -12,6 +12,8 @@ from monitor.core.clock import HOUR, MINUTE
 from monitor.core.errors import MonitorError
 from monitor.core.series import series_key, split_key
 from monitor.shape import Shaper
+from tests.support.replay import replay
+from tests.support.signals import flat
 
 PRESET_RULES = [rule for name in chosen_presets(True) for rule in read_preset(name).rules]
 
@@ -49,18 +51,17 @@ def test_what_runs_out_has_a_limit(key):
     assert not policy(key, rules=[{"limit": {}}]).limit
 
 
-@pytest.mark.parametrize(
-    "key",
-    [
-        'node_filesystem_avail_bytes{fstype="squashfs"}',
-        'node_filesystem_files_free{fstype="btrfs"}',
-        'disk_used_percent{mode="ro"}',
-        'disk_inodes_free{fstype="vfat"}',
-        'system.filesystem.usage{mode="ro",state="free"}',
-    ],
-)
-def test_what_is_full_by_design_has_none(key):
-    assert not policy(key).limit
+def test_what_is_full_by_design_does_not_page_and_a_pod_that_never_starts_does():
+    crashing = 'kube_pod_container_status_waiting_reason{pod="a",reason="CrashLoopBackOff"}'
+    levels = {
+        'node_filesystem_avail_bytes{fstype="squashfs"}': 0,
+        'node_filesystem_files_free{fstype="btrfs"}': 0,
+        'disk_used_percent{mode="ro"}': 100,
+        'kube_pod_container_status_waiting_reason{pod="b",reason="ContainerCreating"}': 1,
+        crashing: 1,
+    }
+    outcome = replay({key: flat(HOUR, MINUTE, level) for key, level in levels.items()})
+    assert [(event.series, event.severity) for event in outcome.result.events] == [(crashing, "warning")]
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,12 @@ rules:
   - match: kube_pod_container_status_restarts_total
     mute: false
     direction: up
+  - match:   # these appear only once they are 1, so they have no normal to depart from
+      - 'kube_pod_container_status_waiting_reason{reason=~"CrashLoopBackOff|ImagePullBackOff|CreateContainer.*Error"}'
+      - 'kube_job_failed{condition="true"}'
+    limit: {max: 1, ahead: "0"}
+    for: 15m
+    severity: warning
   - match:   # for longer than a rollout takes
       - kube_deployment_status_replicas_unavailable
       - kube_daemonset_status_number_unavailable

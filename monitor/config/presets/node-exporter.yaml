@@ -73,10 +73,8 @@ rules:
       - node_vmstat_pswp*
     type: counter
 
-  # What can run out. Some filesystems are full by design, and many report no inodes.
-  - match:
-      - 'node_filesystem_avail_bytes{fstype!~"squashfs|erofs|iso9660|udf|ramfs|nsfs|rootfs|autofs|fuse[.].*"}'
-      - 'node_filesystem_files_free{fstype=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
+  # What can run out.
+  - match: [node_filesystem_avail_bytes, node_filesystem_files_free]
     limit: {min: 0}
   - match: node_memory_MemAvailable_bytes
     limit: {min: 0, ahead: 1h}

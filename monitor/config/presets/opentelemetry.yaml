@@ -33,13 +33,13 @@ rules:
       - system_uptime_seconds
     mute: true
 
-  # What can run out. Read-only filesystems are full by design, and many others report no inodes.
+  # What can run out.
   - match:
-      - 'system.filesystem.usage{state="free", mode!="ro"}'
-      - 'system.filesystem.usage{system.filesystem.state="free", system.filesystem.mode!="ro"}'
-      - 'system.filesystem.inodes.usage{state="free", type=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
-      - 'system_filesystem_usage_bytes{state="free", mode!="ro"}'
-      - 'system_filesystem_inodes_usage{state="free", type=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
+      - 'system.filesystem.usage{state="free"}'
+      - 'system.filesystem.usage{system.filesystem.state="free"}'
+      - 'system.filesystem.inodes.usage{state="free"}'
+      - 'system_filesystem_usage_bytes{state="free"}'
+      - 'system_filesystem_inodes_usage{state="free"}'
     limit: {min: 0}
   - match: [system.linux.memory.available, system_linux_memory_available_bytes]
     limit: {min: 0, ahead: 1h}

@@ -66,11 +66,9 @@ rules:
     type: gauge
 
   # What can run out.
-  - match:   # some filesystems are full by design, and many report no inodes
-      - 'disk_free{path!="", mode!="ro", fstype!~"ramfs|nsfs|rootfs|autofs|fuse[.].*"}'
-      - 'disk_inodes_free{fstype=~"ext[234]|xfs|f2fs|zfs|tmpfs|ufs"}'
+  - match: ['disk_free{path!=""}', disk_inodes_free]
     limit: {min: 0}
-  - match: 'disk_used_percent{mode!="ro"}'
+  - match: 'disk_used_percent{mode!="ro"}'   # a read-only image is full by design
     limit: {max: 100}
   - match: [mem_available, mem_available_percent]
     limit: {min: 0, ahead: 1h}
