@@ -7,12 +7,17 @@ import numpy as np
 from benchmarks.harness import Row, cpu_time
 from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format
 from monitor.config.limits import Limits
+from monitor.config.prometheus import Prometheus
+from monitor.config.types import Secret
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND
 from monitor.core.series import series_key
 from monitor.decode import Decoder
+from monitor.prometheus.client import Client
+from monitor.prometheus.queries import Queries
 from tests.support.messages import message, otlp, otlp_metric, otlp_point
 from tests.support.shaping import START, shaper
+from tests.support.webhook import Reply, Webhook
 
 ROUNDS = 20
 STEP = 15 * SECOND
@@ -48,6 +53,8 @@ def measure(quick):
             yield row(format, _decoding(format, _messages(format, points)))
         yield row("json with a mapping", _decoding(MAPPED, native))
         yield row("otlp histograms, shaped", _decoding("otlp", _histograms(points), shape=True))
+        yield row("a Prometheus query's history", _querying(labels, noise, ROUNDS))
+        yield row("a Prometheus query, step by step", _querying(labels, noise, 1))
         keys, times, values = zip(
             *((series_key("web_total", own), t, v) for own, t, v in points), strict=True
         )
@@ -91,6 +98,23 @@ def _decoding(format, messages, shape=False):
             shaper().process(batch)
 
     return cpu_time(decode, 3)
+
+
+def _querying(labels, values, steps):
+    """From a server on loopback that has its answer ready, with so many steps in each request."""
+    result = [
+        {
+            "metric": {"__name__": "web_hits", **own},
+            "values": [[(START + r * STEP) // SECOND, str(values[r][n])] for r in range(steps)],
+        }
+        for n, own in enumerate(labels)
+    ]
+    with (
+        Webhook(Reply(body=json.dumps({"data": {"result": result}}).encode())) as server,
+        Client(Prometheus(url=Secret(server.url))) as client,
+    ):
+        queries, end = Queries(client, {"hits": "web_hits"}), START + (steps - 1) * STEP
+        return cpu_time(lambda: [queries.read(START, end, STEP) for _ in range(ROUNDS // steps)], 3)
 
 
 def _shaping(rules, batches):

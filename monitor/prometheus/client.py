@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import accumulate, chain, compress, pairwise
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import httpx
@@ -124,7 +125,7 @@ class Client:
         A span that the server refuses is halved, since it may only be too large. A single step that is
         refused raises Refused. With `skip` it is left out instead, and ever more steps while that goes on.
         """
-        pieces: dict[frozenset, list[Trace]] = defaultdict(list)
+        answers: list[list[Trace]] = []
         leap = 1
         while start <= end:
             width = self._widths.get(query, MOST_STEPS)
@@ -141,16 +142,20 @@ class Client:
                 else:
                     raise
                 continue
-            for trace in traces:
-                pieces[frozenset(trace.labels.items())].append(trace)
+            answers.append(traces)
             start, leap = start + steps * step, 1
             if width < MOST_STEPS:
                 self._widths[query] = min(width * _WIDENING, MOST_STEPS)
+        if len(answers) == 1:
+            return answers[0]
+        pieces: dict[frozenset, list[Trace]] = defaultdict(list)
+        for trace in chain.from_iterable(answers):
+            pieces[frozenset(trace.labels.items())].append(trace)
         return [joined(traces) for traces in pieces.values()]
 
     def _matrix(self, path: str, parameters: dict[str, str]) -> list[Trace]:
         try:
-            return [_trace(series) for series in self._ask(path, _Matrix, parameters | self._timeout).result]
+            return _traces(self._ask(path, _Matrix, parameters | self._timeout).result)
         except ValueError:
             raise MonitorError(f"{self.name} sent samples that are not pairs of numbers") from None
 
@@ -216,11 +221,18 @@ def merged(keys: list[str], traces: list[Trace], clock: int) -> Batch:
     return Batch(list(table), index[order], times[order], values[order], clock)
 
 
-def _trace(series: _Series) -> Trace:
+def _traces(result: list[_Series]) -> list[Trace]:
     """Samples are `[seconds, "value"]`. With the brackets gone they parse as one list, many times faster."""
-    flat = b"[" + bytes(series.values).translate(None, b"[]").replace(b'"+Inf"', b'"Inf"') + b"]"
-    pairs = np.array(msgspec.json.decode(flat, type=list[float], strict=False)).reshape(-1, 2)
-    return Trace(series.metric, np.rint(pairs[:, 0] * SECOND).astype(np.int64), pairs[:, 1])
+    written = [bytes(series.values) for series in result]
+    counts = [text.count(b'"') // 2 for text in written]
+    flat = b",".join(compress(written, counts)).translate(None, b"[]").replace(b'"+Inf"', b'"Inf"')
+    pairs = np.array(msgspec.json.decode(b"[%s]" % flat, type=list[float], strict=False))
+    seconds, values = pairs.reshape(sum(counts), 2).T
+    times = np.rint(seconds * SECOND).astype(np.int64)
+    spans = pairwise(accumulate(counts, initial=0))
+    return [
+        Trace(s.metric, times[a:b], values[a:b]) for s, (a, b) in zip(result, spans, strict=True) if a < b
+    ]
 
 
 def _short(text: str) -> str:

@@ -119,7 +119,7 @@ class _Reader:
             traces = client.samples(query, self._start, self._end)
         else:
             traces = client.traces(query, self._start, self._end, self._step)
-        traces = [trace for trace in traces if identity_of(trace.labels) in pairs and len(trace.time)]
+        traces = [trace for trace in traces if identity_of(trace.labels) in pairs]
         chosen = one_at_a_time(traces) if traces else []
         kept, all_ = (sum(len(trace.time) for trace in some) for some in (chosen, traces))
         return chosen if kept >= _OVERLAP * all_ else []

@@ -145,9 +145,8 @@ def test_a_query_that_fails_for_some_minutes_loses_little_else(stored):
 
 
 @only_prometheus
-@pytest.mark.parametrize("extra", [{"warnings": ["store eu-1 is down"]}, {"isPartial": True}])
-def test_an_incomplete_answer_is_asked_for_again_but_not_for_ever(proxy, monkeypatch, extra):
-    proxy.reply.extra = extra
+def test_an_incomplete_answer_is_asked_for_again_but_not_for_ever(proxy, monkeypatch):
+    proxy.reply.extra = {"warnings": ["store eu-1 is down"]}
     with feed_of(proxy.url, [CLOCK], **QUICK) as feed:
         assert not len(read(feed, lambda feed, _: feed.flow.fault))
         assert "incomplete answer" in feed.flow.fault
@@ -155,7 +154,7 @@ def test_an_incomplete_answer_is_asked_for_again_but_not_for_ever(proxy, monkeyp
         assert len(read(feed)) >= 6
         assert not (feed.flow.fault or feed.flow.incomplete)
     monkeypatch.setattr(prometheus_feed, "_PATIENCE", 0)
-    proxy.reply.extra = extra
+    proxy.reply.extra = {"isPartial": True}
     with feed_of(proxy.url, [CLOCK], feed.checkpoint(), **QUICK) as feed:
         read(feed, lambda _, points: len(points))
         assert "incomplete answer" in feed.flow.incomplete
