@@ -3,7 +3,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/anomaly-monitor \
- && /opt/anomaly-monitor/bin/pip install --no-cache-dir --constraint constraints.txt .
+ && /opt/anomaly-monitor/bin/pip install --no-cache-dir --constraint constraints.txt '.[avro,aws,protobuf]'
 
 FROM python:3.11-slim
 RUN groupadd --gid 10001 monitor \
