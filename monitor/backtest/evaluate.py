@@ -110,7 +110,7 @@ def evaluate(
         for recording in readable(sources, bar, faults):
             for trial in trials:
                 for count in trial.play(recording):
-                    bar.advance(count / len(recording.points) / len(trials))
+                    bar.advance(count / len(recording.spool) / len(trials))
     return trials, faults
 
 

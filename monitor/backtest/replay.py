@@ -1,7 +1,6 @@
 """Playing recordings through the pipeline, each as a stream with its own clock."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,14 +59,14 @@ class Replay:
         if operator:
             operator.finish(engine.tutor)
 
-        clock = int(recording.points.time[-1])
+        clock = recording.spool.end
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
         units = {unit: engine.dump(unit) for unit in [GUIDANCE] * bool(engine.guidance) + engine.units()}
         self.streams.append(Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump()))
 
     def _keys(self, recording: Recording) -> set[str]:
-        return {series_key(recording.stem)} if self._joint else set(recording.points.keys)
+        return {series_key(recording.stem)} if self._joint else set(recording.spool.keys)
 
     def _take_earlier(self, recording: Recording, keys: set[str]) -> list[Stream]:
         """The streams that have the same series, or that have ended and fed the same units."""
@@ -75,7 +74,7 @@ class Replay:
             return []
         shaped = Pipeline(self.settings).shape(next(recording.batches(_PROBE_POINTS)))[0].keys
         units = {unit for key in keys.union(shaped) for unit in self.engine.units_of(key)}
-        start = recording.points.time[0]
+        start = recording.spool.start
         earlier: list[Stream] = []
         others: list[Stream] = []
         for stream in self.streams:
@@ -86,19 +85,18 @@ class Replay:
 
     def _cuts(self, recording: Recording, series: int) -> NDArray[np.int64]:
         fits = series + len(self.engine.units()) <= self.settings.limits.series
-        return np.empty(0, np.int64) if fits else arrival_cuts(recording.points)
+        return np.empty(0, np.int64) if fits else arrival_cuts(recording.spool.in_order(self._batch_points))
 
     def set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""
-        start = int(recording.points.time[0])
+        start = recording.spool.start
         if all(self._played.get(key, start) <= start for key in self._keys(recording)):
             return
         if self._joint:
             recording.stem = recording.source
         else:
-            renamed = {key: _with_file(key, recording.source) for key in recording.points.keys}
-            counters = frozenset(renamed[key] for key in recording.points.counters)
-            recording.points = replace(recording.points, keys=list(renamed.values()), counters=counters)
+            renamed = {key: _with_file(key, recording.source) for key in recording.spool.keys}
+            recording.spool.rename(renamed)
             for timeline in recording.timelines:
                 timeline.keys[:] = [renamed[key] for key in timeline.keys]
         recording.notes.append(

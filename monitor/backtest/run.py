@@ -110,7 +110,7 @@ def _play(
                     sink.add(result)
                 if report:
                     report.add(result, replay.stream_name)
-                bar.advance(count / len(recording.points))
+                bar.advance(count / len(recording.spool))
             if report:
                 report.describe(replay.engine.describe, replay.stream_name)
 

@@ -1,5 +1,7 @@
 """Replaying more series than `limits.series` has room for."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,14 +11,19 @@ from monitor.core.events import Event
 from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 
 
-def arrival_cuts(points: Batch) -> NDArray[np.int64]:
+def arrival_cuts(parts: Iterable[Batch]) -> NDArray[np.int64]:
     """The times at which a batch must begin: each series' first, and the first in each of the alarm's spans.
 
     The clock must reach a new series' time first, as it would in the daemon, for idle series to make room.
     """
-    _, arrivals = np.unique(points.index, return_index=True)
-    spans = np.flatnonzero(np.diff(points.time // LINGER)) + 1
-    return np.unique(points.time[np.concatenate([arrivals, spans])])
+    cuts, seen, span = [], np.empty(0, np.int32), None
+    for points in parts:
+        used, first = np.unique(points.index, return_index=True)
+        spans = points.time // LINGER
+        changes = np.flatnonzero(np.diff(spans, prepend=spans[0] if span is None else span))
+        cuts += [points.time[first[~np.isin(used, seen)]], points.time[changes]]
+        seen, span = np.union1d(seen, used), spans[-1]
+    return np.unique(np.concatenate(cuts))
 
 
 class LimitAlarm:

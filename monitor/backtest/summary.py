@@ -36,7 +36,7 @@ class Summary:
 
     def add_recording(self, recording: Recording) -> None:
         self.refused += recording.refused
-        self.spans.append((int(recording.points.time[0]), int(recording.points.time[-1])))
+        self.spans.append((recording.spool.start, recording.spool.end))
 
     @property
     def duration(self) -> int:

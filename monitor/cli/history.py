@@ -59,6 +59,7 @@ def sources(
     time_format: str | None,
     query: Sequence[str],
     prometheus: str | None,
+    truth: bool = True,
     **span: Any,
 ) -> list["Source"]:
     from zoneinfo import ZoneInfo
@@ -78,7 +79,7 @@ def sources(
         zone = read_value(ZoneInfo, timezone) if timezone else None
     except ValueError as error:
         raise MonitorError(str(error)) from None
-    reader = Reader(settings, format, Reading(TimeStyle(zone, time_format), labels))
+    reader = Reader(settings, format, Reading(TimeStyle(zone, time_format), labels, truth=truth))
     return [partial(reader.read, path) for path in dict.fromkeys(files)]
 
 

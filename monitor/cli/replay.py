@@ -52,7 +52,11 @@ def replay(
     outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
     script = read_script(feedback, changes) if feedback or changes else None
     summary, faults = run_replay(
-        Replay(settings, joint), history.sources(settings, **source), outputs, history.title(source), script
+        Replay(settings, joint),
+        history.sources(settings, truth=False, **source),
+        outputs,
+        history.title(source),
+        script,
     )
     if summary.spans:
         history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.files)

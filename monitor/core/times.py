@@ -39,3 +39,14 @@ def from_epoch(number: float, unit: str | None = None) -> int:
                 return number * 1000 // per_second
             return round(number * 1_000_000 / per_second) // 1000
     raise ValueError("out of range")
+
+
+def from_epochs(numbers: list[int], unit: str | None = None) -> list[int] | None:
+    """As `from_epoch` does, for whole numbers that are all positive and in one unit. Otherwise None."""
+    low, high = min(numbers), max(numbers)
+    for scale in [PER_SECOND[unit]] if unit else PER_SECOND.values():
+        if low < MOST_SECONDS * scale:
+            if low < 0 or high >= MOST_SECONDS * scale:
+                return None
+            return numbers if scale == 1000 else [number * 1000 // scale for number in numbers]
+    return None

@@ -1,6 +1,8 @@
 """The decoder: gathers the points of many messages into one batch."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -22,6 +24,8 @@ from monitor.decode.remote_write import RemoteWriteReader
 from monitor.decode.telegraf import TelegrafReader
 
 _CELLS_PER_POINT = 3
+_AT_ONCE = 500
+_WORTHWHILE = 8
 
 
 class Decoder:
@@ -69,6 +73,18 @@ class Decoder:
 
     def add_all(self, messages: Iterable[tuple[int, int, bytes]]) -> Iterator[tuple[int, bytes, Malformed]]:
         """Add messages given as offset, time and payload. Yields the offset and payload of each fault."""
+        messages = iter(messages)
+        while some := list(islice(messages, _AT_ONCE)):
+            if len(some) < _WORTHWHILE or not self._add_ordinary(some):
+                yield from self._add_each(some)
+
+    def _add_ordinary(self, messages: list[tuple[int, int, bytes]]) -> bool:
+        _, times, payloads = zip(*messages, strict=True)
+        with suppress(*FAULTS, Unavailable):
+            return sum(map(len, payloads)) <= self._largest and self._reader.read_many(payloads, times)
+        return False
+
+    def _add_each(self, messages: list[tuple[int, int, bytes]]) -> Iterator[tuple[int, bytes, Malformed]]:
         for offset, time, payload in messages:
             try:
                 fault = self.add(payload, time)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -32,6 +33,25 @@ class EventReader(RecordReader):
             else:
                 self.each((message,), stream.add, (message, default_time))
 
+    def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
+        if any(stream.points for stream in self._streams):
+            return False
+        records = self.parse_many(payloads)
+        if set(map(type, records)) != {dict}:
+            return False
+        for shares, columns in [stream.columns(records, default_times) for stream in self._streams]:
+            start = len(self.cells)
+            self.add_columns(*columns)
+            details = shares * len(columns[1])
+            if any(None in values for values in columns[2::3]):
+                given = [value is not None for value in self.cells[start + 2 :: 3]]
+                self.cells[start:] = compress(
+                    self.cells[start:], chain.from_iterable(zip(*[given] * 3, strict=True))
+                )
+                details = list(compress(details, given))
+            self.details += details
+        return True
+
 
 class _Stream:
     def __init__(self, reader: EventReader, events: Events) -> None:
@@ -47,7 +67,7 @@ class _Stream:
             (
                 column,
                 Share(each.id),
-                Path(each.source).find if isinstance(each.source, str) else _filter(each.source),
+                Path(each.source) if isinstance(each.source, str) else _filter(each.source),
             )
             for column, each in enumerate(statistics[1:], 1)
         ]
@@ -76,6 +96,22 @@ class _Stream:
                     fault = Malformed(error.reason, f"it was counted, but for {self._names[column]} {error}")
         if fault:
             raise fault
+
+    def columns(self, records: list[Any], times: Sequence[int]) -> tuple[list[Share], list[Sequence[Any]]]:
+        """For each statistic its share, and the keys, times and values that `add` would give. None is no value."""
+        if self._passes:
+            passed = list(map(self._passes, records, records))
+            records, times = list(compress(records, passed)), list(compress(times, passed))
+        if self._timestamp:
+            times = self._reader.times(self._timestamp.column(records))
+        keys = list(map(self._keys.__getitem__, self._labels.columns(records)))
+        columns: list[Sequence[Any]] = [[each[0] for each in keys], times, [1.0] * len(keys)]
+        for column, _, find in self._others:
+            values = find.column(records) if isinstance(find, Path) else list(map(find, records, records))
+            if set(map(type, values)) != {float}:
+                values = [None if value is ABSENT or value is None else number(value) for value in values]
+            columns += ([each[column] for each in keys], times, values)
+        return [self._count, *(share for _, share, _ in self._others)], columns
 
     def _keys_of(self, labels: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
         return tuple(self._reader.key(name, dict(labels)) for name in self._names)

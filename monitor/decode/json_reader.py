@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -53,6 +54,12 @@ class JsonReader(Reader):
             self.each(message, self.entry, default_time)
         else:
             self.entry(message, default_time)
+
+    def parse_many(self, payloads: Sequence[bytes]) -> list[Any]:
+        """One entry for each message. Raises one of FAULTS."""
+        if _depth(np.frombuffer(b"".join(payloads), np.uint8)) > self.limits.nesting:
+            raise RecursionError
+        return list(map(self._parse_entry, payloads))
 
     def _raw_entry(self, raw: msgspec.Raw | bytes, default_time: int) -> None:
         self.entry(self._parse_entry(raw), default_time)

@@ -3,6 +3,7 @@
 prometheus-kafka-adapter writes the same shape, with the value in quotes and the name among the labels too.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -36,6 +37,18 @@ class NativeReader(JsonReader):
             default_time if time is None else self.time(time),
             value if type(value) is float else self._value(value),
         )
+
+    def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
+        if self.text_fields:
+            return False
+        points, known = self.parse_many(payloads), self._keys
+        keys = [known[p.name, bytes(p.labels if p.labels is not NO_LABELS else p.tags)] for p in points]
+        values = [p.value if type(p.value) is float else self._value(p.value) for p in points]
+        written = [point.timestamp for point in points]
+        self.add_columns(
+            keys, self.times(written) if written.count(None) < len(written) else default_times, values
+        )
+        return True
 
     def _value(self, written: Any) -> float:
         if written is msgspec.UNSET:

@@ -1,5 +1,6 @@
 """Finding fields in a record of any shape."""
 
+from itertools import repeat
 from typing import Any
 
 from monitor.config.events import LabelPaths, label_paths
@@ -30,9 +31,16 @@ class Path:
             return ABSENT
         return self._rest.within(node) if self._rest else node
 
+    def column(self, records: list[dict[str, Any]]) -> list[Any]:
+        if self._rest:
+            return list(map(self.within, records))
+        return list(map(dict.get, records, repeat(self.text), repeat(ABSENT)))
+
     def find(self, entry: Any, message: Any) -> Any:
         found = self.within(entry)
         return self.within(message) if found is ABSENT and message is not entry else found
+
+    __call__ = find
 
     def require(self, entry: Any, message: Any) -> Any:
         found = self.find(entry, message)
@@ -50,6 +58,13 @@ class Path:
 class LabelFinder:
     def __init__(self, paths: LabelPaths) -> None:
         self._paths = [(label, Path(text)) for label, text in label_paths(paths).items()]
+
+    def columns(self, records: list[dict[str, Any]]) -> list[tuple[tuple[str, str], ...]]:
+        """What `find` gives for each of many records."""
+        columns = [(label, path.column(records)) for label, path in self._paths]
+        if columns and all(set(map(type, column)) == {str} for _, column in columns):
+            return list(zip(*(zip(repeat(label), column) for label, column in columns), strict=True))
+        return [tuple(self.find(record, record)) for record in records]
 
     def find(self, entry: Any, message: Any) -> list[tuple[str, str]]:
         labels = []

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
+from itertools import chain
 from typing import Any
 
 from monitor.config.formats import Format
@@ -10,7 +11,7 @@ from monitor.config.limits import Limits
 from monitor.core.details import Detail
 from monitor.core.memo import Key, Memo, Value
 from monitor.core.series import series_key
-from monitor.core.times import from_epoch, from_moment, parse_time
+from monitor.core.times import from_epoch, from_epochs, from_moment, parse_time
 from monitor.decode.errors import Malformed, excerpt
 
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
@@ -55,6 +56,20 @@ class Reader(ABC):
     @abstractmethod
     def read(self, payload: bytes, default_time: int) -> None:
         """Add a message's points. Raises one of FAULTS."""
+
+    def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
+        """A quicker way to add ordinary messages. If it returns False or raises, it has added nothing."""
+        return False
+
+    def times(self, written: list[Any]) -> list[int]:
+        """As `time` does, but for a column."""
+        if set(map(type, written)) == {int} and (times := from_epochs(written, self.format.time_unit)):
+            return times
+        return list(map(self.time, written))
+
+    def add_columns(self, *columns: Iterable[Any]) -> None:
+        """Keys, times and values; or several such triples, whose points then alternate."""
+        self.cells += list(chain.from_iterable(zip(*columns, strict=False)))
 
     def each(self, entries: Iterable[Any], read: Callable[[Any, Any], None], context: Any) -> None:
         """Read a message's entries, so that a bad one costs only itself."""

@@ -1,6 +1,6 @@
 """Records of the user's own shape: JSON, or Avro, Protobuf or JSON behind a schema registry's id."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -39,15 +39,27 @@ class RecordReader(JsonReader):
 
     def read(self, payload: bytes, default_time: int) -> None:
         if self._binary:
-            end = _ID_ENDS.get(payload[0])
-            if end is None or len(payload) < end:
-                raise Malformed("malformed", "the message has no schema id, at its start or in its headers")
-            parse = self._parsers.get(payload[:end]) or self._parser(payload[:end])
-            self.entry(parse(payload[end:]), default_time)
+            self.entry(self._record(payload), default_time)
         elif self.format.type == "json-schema":  # JSON is read without its schema
             super().read(payload[_ID_ENDS.get(payload[0], 0) :], default_time)
         else:
             super().read(payload, default_time)
+
+    def parse_many(self, payloads: Sequence[bytes]) -> list[Any]:
+        if not all(payloads):
+            raise ValueError("a message is empty")
+        if self._binary:
+            return list(map(self._record, payloads))
+        if self.format.type == "json-schema":
+            payloads = [payload[_ID_ENDS.get(payload[0], 0) :] for payload in payloads]
+        return super().parse_many(payloads)
+
+    def _record(self, payload: bytes) -> Any:
+        end = _ID_ENDS.get(payload[0])
+        if end is None or len(payload) < end:
+            raise Malformed("malformed", "the message has no schema id, at its start or in its headers")
+        id = payload[:end]
+        return (self._parsers.get(id) or self._parser(id))(payload[end:])
 
     def _parser(self, id: bytes) -> Parser:
         """A schema that cannot be used is remembered too, so that it is not compiled for every message."""

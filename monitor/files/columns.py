@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,14 +17,19 @@ from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
 from monitor.core.text import listed
 from monitor.files.layout import TIME_NAMES, find
-from monitor.files.recording import Recording, Timeline, usable_rows
-from monitor.files.table import Table, parse_table, table_of
+from monitor.files.opening import BLOCK, line_blocks
+from monitor.files.recording import Recording, Timeline, dated_rows
+from monitor.files.spool import Spool
+from monitor.files.table import Table, parse_table, parse_tables, table_of
 from monitor.files.time_column import TIME_WORD, time_of
 from monitor.files.times import TimeStyle
 
 _NAME_COLUMNS = ("__name__", "name", "metric", "series")
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 _ROW_NAMES = ("id", "index", "row", "offset")
+_LEAST_ROWS = 2000
+_BYTES_A_SERIES = 500
+"""In a block, since each column and each series in it has a cost of its own."""
 _FEW_FIGURES = 64
 """Labels such as `le` and `quantile` are fractions too, but take no more values than this."""
 _PAIR = re.compile(r'\s*([^\s=,"]+)="((?:[^"\\]|\\.)*+)"\s*,?', re.DOTALL)
@@ -40,6 +47,8 @@ class Reading:
     """Columns that are labels, whatever they look like."""
     categories: Collection[str] = ()
     """The same, but a table need not have them, and needs no number beside them."""
+    truth: bool = True
+    """Whether to keep the `label` column, which takes memory for every row."""
 
     def text_columns(self, names: list[str]) -> list[str]:
         """In a long table, a label such as `code` or `shard` may look like a number."""
@@ -57,57 +66,119 @@ class _Roles:
     truth: str | None
 
 
-def read_series(content: bytes, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
-    return _recording(parse_table(content, source, reading.text_columns), source, stem, reading, limits)
+def read_series(file: BinaryIO, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
+    """A block of rows at a time, unless the blocks would not be read as the whole file is."""
+    series, least = (
+        _Series(source, stem, reading, limits),
+        max(BLOCK, _LEAST_ROWS * len(file.readline(BLOCK))),
+    )
+    file.seek(0)
+    blocks = line_blocks(file, lambda: max(least, _BYTES_A_SERIES * len(series.keys)), quoted=True)
+    with suppress(MonitorError, _Unlike):
+        return series.read(parse_tables(blocks, source, reading.text_columns))
+    file.seek(0)
+    return _Series(source, stem, reading, limits).read(
+        [parse_table(file.read(), source, reading.text_columns)]
+    )
 
 
 def frame_series(frame: pd.DataFrame, stem: str, reading: Reading, limits: Limits) -> Recording:
     """The series in a data frame whose time is one of its columns."""
-    return _recording(table_of(frame, reading.text_columns), "the data", stem, reading, limits)
+    return _Series("the data", stem, reading, limits).read([table_of(frame, reading.text_columns)])
 
 
-def _recording(table: Table, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
-    frame = table.frame
-    try:
-        time, time_columns = time_of(table, reading.time)
-        roles = _roles(table, time_columns, reading)
-    except ValueError as error:
-        raise MonitorError(f"{source}: {error}") from None
+class _Unlike(Exception):
+    """Only the whole file can tell what its columns are."""
 
-    values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
-    present = np.count_nonzero(~np.isnan(values), axis=1)
-    refused: Counter[str] = Counter()
-    rows = usable_rows(time, refused, present)
-    # In a wide table an empty cell is no point at all, since the columns need not share their times.
-    unreadable = sum(table.unreadable[name] for name in roles.numbers)
-    if lost := len(frame) - int(present.sum()) if len(roles.numbers) == 1 else unreadable:
-        refused["not_a_number"] += lost
-    time, values = time[rows], values[rows]
 
+class _Series:
+    def __init__(self, source: str, stem: str, reading: Reading, limits: Limits) -> None:
+        self._recording = Recording(source, stem, Spool())
+        self._reading, self._limits = reading, limits
+        self._plan: tuple[list[str], _Roles, list[str]] | None = None
+        self.keys: dict[tuple[str, ...], list[str | None]] = {}
+        """For the text of each row's name and labels, the key of each of its numbers."""
+        self._marks: dict[tuple[str, ...], list[tuple[NDArray[np.int64], NDArray[np.int8]]]] = {}
+
+    def read(self, tables: Iterable[Table]) -> Recording:
+        recording, earlier = self._recording, None
+        for table in tables:
+            self._add(table)
+            if earlier:
+                table.follow(earlier)
+            earlier = table
+        recording.notes = table.notes
+        for member, parts in self._marks.items():
+            time, marks = map(np.concatenate, zip(*parts, strict=True))
+            order = np.argsort(time, kind="stable")
+            recording.timelines.append(
+                Timeline([*filter(None, self.keys[member])], time[order], marks[order])
+            )
+        recording.drop_impossible_dates()
+        return recording
+
+    def _add(self, table: Table) -> None:
+        frame, reading, spool, refused = (
+            table.frame,
+            self._reading,
+            self._recording.spool,
+            self._recording.refused,
+        )
+        try:
+            time, time_columns = time_of(table, reading.time)
+            roles = _roles(table, time_columns, reading)
+        except ValueError as error:
+            raise MonitorError(f"{self._recording.source}: {error}") from None
+
+        values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
+        present = np.count_nonzero(~np.isnan(values), axis=1)
+        rows = dated_rows(time, refused, present)
+        # In a wide table an empty cell is no point at all, since the columns need not share their times.
+        unreadable = sum(table.unreadable[name] for name in roles.numbers)
+        if lost := len(frame) - int(present.sum()) if len(roles.numbers) == 1 else unreadable:
+            refused["not_a_number"] += lost
+        time, values = time[rows], values[rows]
+
+        labels = _labels(frame, rows, time, roles, reading)
+        if ignored := [name for name in roles.text if name not in labels]:
+            table.remarks.append(f"left out {listed(ignored)}; --label-column makes a column a label")
+        # Going back in time may be the hour that autumn repeats, or a text column's next series.
+        doubtful = (ignored or reading.time.zone) and len(time) and time[0] < spool.end
+        if self._plan and (doubtful or self._plan != (time_columns, roles, labels)):
+            raise _Unlike
+        self._plan = time_columns, roles, labels
+
+        columns = [roles.name, *labels] if roles.name else labels
+        group, members = _groups(frame, columns, rows)
+        for member in members:
+            if member not in self.keys:
+                given = {name: text for name, text in zip(columns, member, strict=True) if text}
+                self.keys[member] = self._keys_of(given, roles, table.unnamed)
+        keys = [key for member in members for key in self.keys[member]]
+        spool.add(_points(keys, group, time, values, refused))
+        if roles.truth and reading.truth:
+            marks = np.sign(frame[roles.truth].fillna(0).to_numpy(np.float64)).astype(np.int8)[rows]
+            order = np.argsort(group, kind="stable")
+            parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+            for member, own in zip(members, parts, strict=False):
+                self._marks.setdefault(member, []).append((time[own], marks[own]))
+
+    def _keys_of(self, labels: dict[str, str], roles: _Roles, unnamed: list[str]) -> list[str | None]:
+        names = roles.numbers
+        if roles.name:
+            names = [labels.pop(roles.name, self._recording.stem)]
+        elif len(names) < 2 and all(name.lower() == "value" or name in unnamed for name in names):
+            names = [self._recording.stem]
+        return [_key(name, labels, self._limits) for name in names]
+
+
+def _labels(
+    frame: pd.DataFrame, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
+) -> list[str]:
     labels = [name for name in roles.text if _is_label(frame[name], rows, time, roles, reading)]
     if labels and not roles.name and not reading.categories:  # beside real labels, a constant is one too
-        constant = [
-            n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS
-        ]
-        labels = list(dict.fromkeys(labels + constant))
-    if ignored := [name for name in roles.text if name not in labels]:
-        table.notes.append(f"left out {listed(ignored)}; --label-column makes a column a label")
-    group, members = _groups(frame, [roles.name, *labels] if roles.name else labels, rows)
-    if roles.name:
-        keys = [_key(member.pop(roles.name, stem), member, limits) for member in members]
-    else:
-        lone = len(roles.numbers) < 2 and all(
-            n.lower() == "value" or n in table.unnamed for n in roles.numbers
-        )
-        keys = [
-            _key(name, member, limits) for member in members for name in ([stem] if lone else roles.numbers)
-        ]
-
-    recording = Recording(source, stem, _points(keys, group, time, values, refused), refused, table.notes)
-    if roles.truth:
-        marks = np.sign(frame[roles.truth].fillna(0).to_numpy(np.float64)).astype(np.int8)
-        recording.timelines = _timelines(keys, values.shape[1], group, time, marks[rows])
-    return recording
+        labels += [n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS]
+    return list(dict.fromkeys(labels))
 
 
 def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
@@ -167,15 +238,18 @@ def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
     return recurs and bool(changes.mean() >= _INTERLEAVED)
 
 
-def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[dict[str, str]]]:
+def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[tuple[str, ...]]]:
     """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
     group = np.zeros(len(rows), np.int64)
     for name in columns:
         cells = frame[name].array
         group = pd.factorize(group * (len(cells.categories) + 1) + cells.codes[rows] + 1)[0]
     first = rows[np.diff(np.maximum.accumulate(group), prepend=-1) > 0]
-    texts = {name: frame[name].iloc[first].astype(object).fillna("").tolist() for name in columns}
-    return group, [{name: texts[name][i] for name in columns if texts[name][i]} for i in range(len(first))]
+    arrays = (frame[name].array for name in columns)
+    texts = [
+        np.append(cells.categories.to_numpy(object), "")[cells.codes[first]].tolist() for cells in arrays
+    ]
+    return group, list(zip(*texts, strict=True)) if columns else [()] * len(first)
 
 
 def _key(name: str, labels: dict[str, str], limits: Limits) -> str | None:
@@ -204,13 +278,3 @@ def _points(
     if not keep.all():
         index, time, value = index[keep], time[keep], value[keep]
     return Batch(distinct.tolist(), index, time, value)
-
-
-def _timelines(
-    keys: list[str | None], width: int, group: NDArray, time: NDArray[np.int64], marks: NDArray[np.int8]
-) -> list[Timeline]:
-    order = np.argsort(group, kind="stable")
-    return [
-        Timeline([key for key in keys[i * width : (i + 1) * width] if key], time[rows], marks[rows])
-        for i, rows in enumerate(np.split(order, np.flatnonzero(np.diff(group[order])) + 1))
-    ]

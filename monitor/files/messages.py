@@ -1,63 +1,78 @@
-"""A file of messages, such as a dump of a topic: one a line, or framed if they are Protobuf."""
+"""A file of messages, such as a dump of a topic: one a line, or framed if they are binary."""
 
 import codecs
-import io
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, compress, repeat
+from typing import BinaryIO
 
 import msgspec
 
 from monitor.config.formats import Format
 from monitor.config.limits import Limits
-from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
-from monitor.files.recording import Recording, in_order
+from monitor.files.opening import BLOCK, line_blocks
+from monitor.files.recording import Recording, dated_rows
+from monitor.files.spool import Spool
 
-_FLUSH_EVERY = 1 << 15
 _LENGTH_BYTES = 4
+_GLANCE = 1 << 16
 
 
 def read_messages(
-    content: bytes, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
+    file: BinaryIO, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
 ) -> Recording:
     """A bad message is counted and skipped. The first of each kind is described in a note."""
-    decoder = Decoder(format, limits, text_fields)
-    place, messages = _split(content, format)
-    refused: Counter[str] = Counter()
-    faults: list[str] = []
-    batches = []
-    numbered = ((n, NEVER, text) for n, text in enumerate(messages, 1) if text and not text.isspace())
-    while chunk := list(islice(numbered, _FLUSH_EVERY)):
-        for number, _, fault in decoder.add_all(chunk):
+    decoder, recording, count = Decoder(format, limits, text_fields), Recording(source, stem, Spool()), 0
+    refused, undated = recording.refused, Counter[str]()
+    place, blocks = _split(file, format, limits)
+    for messages in blocks:
+        numbered = compress(zip(range(count + 1, sys.maxsize), repeat(NEVER), messages), messages)
+        for number, _, fault in decoder.add_all(numbered):
             if fault.reason not in refused:
-                faults.append(f"{place} {number}: {fault}")
+                recording.notes.append(f"{place} {number}: {fault}")
             refused[fault.reason] += 1
-        batches.append(decoder.flush())
-    points = Batch.join(batches)
-    if faults and not len(points):
-        raise MonitorError(f"{source}, {faults[0]}")
-    return Recording(source, stem, in_order(points, refused), refused, faults)
+        points, count = decoder.flush(), count + len(messages)
+        recording.spool.add(points.rows(dated_rows(points.time, undated)))
+    if refused and not (len(recording.spool) or undated):
+        raise MonitorError(f"{source}, {recording.notes[0]}")
+    refused += undated
+    recording.drop_impossible_dates()
+    return recording
 
 
-def _split(content: bytes, format: Format) -> tuple[str, Iterable[bytes]]:
-    """The messages, and the word for a message's place in the file."""
+def _split(file: BinaryIO, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:
+    """The word for a message's place in the file, and the messages, many at a time."""
+    start = file.read(_GLANCE)
+    file.seek(0)
     if format.binary:
-        return "message", _frames(content) if content.startswith(b"\0") else [content]
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if (entries := _one_document(content)) is not None:
-        return "entry", entries
-    lines = io.BytesIO(content if b"\n" in content else content.replace(b"\r", b"\n"))
-    return "line", map(bytes.strip, lines)
+        return "message", _frames(file, limits) if start.startswith(b"\0") else [[file.read()]]
+    file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+    blocks = line_blocks(file, lambda: BLOCK)
+    first = next(blocks)
+    line = first.lstrip().partition(b"\n")[0]
+    if line.startswith((b"[", b"{")) and (line == first.strip() or _one_document(line) is None):
+        first = b"".join([first, *blocks])
+        if (entries := _one_document(first)) is not None:
+            return "entry", [list(entries)]
+    first = first if b"\n" in first else first.replace(b"\r", b"\n")
+    lines = (block.removesuffix(b"\n").split(b"\n") for block in chain([first], blocks))
+    return "line", (list(map(bytes.strip, block)) for block in lines)
 
 
-def _frames(content: bytes) -> Iterator[bytes]:
-    """Each message follows its length, as the OpenTelemetry Collector's file exporter writes them."""
-    file = io.BytesIO(content)
+def _frames(file: BinaryIO, limits: Limits) -> Iterator[list[bytes]]:
+    """Each message follows its length, as kcat's %R and the Collector's file exporter write it."""
+    messages, size = [], 0
     while length := file.read(_LENGTH_BYTES):
-        yield file.read(int.from_bytes(length, "big"))
+        messages.append(file.read(min(int.from_bytes(length, "big"), limits.file_bytes + 1)))
+        size += _LENGTH_BYTES + len(messages[-1])
+        if size >= BLOCK // 4:  # they hold more points than text does
+            yield messages
+            messages, size = [], 0
+    yield messages
 
 
 def _one_document(content: bytes) -> Iterable[bytes] | None:

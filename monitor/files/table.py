@@ -6,10 +6,10 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,10 @@ from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
 from monitor.files.layout import Layout, find_layout
 from monitor.files.numbers import MISSING, decimal_mark, read_numbers
-from monitor.files.opening import name_of, read_bytes
+from monitor.files.opening import name_of, opened
 
 _HEAD_BYTES = 1 << 16
+_LARGE_BYTES = 64 << 20
 _HEAD_LINES = 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 _NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
@@ -46,38 +47,82 @@ class Table:
     """The columns that have no header. They are called `column1` and so on, by position."""
     unreadable: Counter[str] = field(default_factory=Counter)
     """For each column of numbers, how many of its cells held something else."""
-    notes: list[str] = field(default_factory=list)
-    """What the user should know about how the file was read."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """The first such cell in each."""
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the file was read."""
+        return [
+            *(
+                f"column {name!r}: {count:,} of its cells hold no number, such as {self.examples[name]!r}"
+                for name, count in self.unreadable.items()
+            ),
+            *self.remarks,
+        ]
+
+    def follow(self, earlier: "Table") -> None:
+        """Take over the notes on the rows before these."""
+        self.unreadable, self.examples = (
+            earlier.unreadable + self.unreadable,
+            self.examples | earlier.examples,
+        )
+        self.remarks = list(dict.fromkeys(earlier.remarks + self.remarks))
 
 
 def read_table(path: Path, text: Text = (), limits: Limits = _DEFAULT_LIMITS) -> Table:
     """Read a file, which may be gzipped; `-` is standard input."""
-    return parse_table(read_bytes(Path(path), limits), name_of(Path(path)), text)
+    with opened(Path(path), limits) as file:
+        return parse_table(file.read(), name_of(Path(path)), text)
 
 
 def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
-    content = content.removeprefix(codecs.BOM_UTF8)
+    return next(parse_tables([content], source, text))
+
+
+def parse_tables(blocks: Iterable[bytes], source: str, text: Text = ()) -> Iterator[Table]:
+    """A table for each block of a file's lines. Errors count lines rightly only in the first."""
+    blocks = iter(blocks)
+    first = next(blocks).removeprefix(codecs.BOM_UTF8)
     try:
-        head = _head(content).decode()
+        head = _head(first).decode()
         layout = find_layout(head)
         if layout is None or not layout.sample:
             raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
         names = _distinct_names(layout.names)
         as_text = set(text(names) if callable(text) else text)
-        parse = partial(_parse, content, len(head[: layout.start].encode()), layout, names, source)
         mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
-        frame = _typed(parse, layout, names, as_text, mark or ".")
+        kinds = _column_kinds(layout, names, as_text, mark or ".")
+        start = len(head[: layout.start].encode())
+        for block, following in pairwise(chain([first], blocks, [b""])):
+            parse = partial(_parse, block, start, layout, names, source)
+            yield _table(parse, layout, kinds, as_text, mark, source, not following)
+            start = 0
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
 
-    def cells() -> pd.DataFrame:
-        return parse(dtype=object, na_filter=False).loc[kept, table.frame.columns].reset_index(drop=True)
 
-    table = Table(frame, cells, [name for name, given in zip(names, layout.names, strict=True) if not given])
+def _table(
+    parse: Callable[..., pd.DataFrame],
+    layout: Layout,
+    kinds: dict[str, Any],
+    as_text: set[str],
+    mark: str | None,
+    source: str,
+    ends_file: bool,
+) -> Table:
+    frame = _typed(parse, kinds, mark or ".")
+
+    def cells() -> pd.DataFrame:
+        return parse(dtype=object, na_filter=False).loc[kept, columns].reset_index(drop=True)
+
+    table = Table(frame, cells, [name for name, given in zip(kinds, layout.names, strict=True) if not given])
     loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
     for name in loose:
         frame[name] = _tidy(frame[name])
-    kept = _drop_filler(table)
+    kept = _drop_filler(table, ends_file)
+    columns = table.frame.columns
     for name in loose:
         if name in table.frame and name not in as_text:
             _to_numbers(table, name, mark, source)
@@ -134,6 +179,7 @@ def _parse(
                 sep=layout.separator,
                 names=names,
                 index_col=False,
+                low_memory=len(content) > _LARGE_BYTES,  # which is slower
                 keep_default_na=False,
                 skipinitialspace=True,
                 **options,
@@ -148,23 +194,25 @@ def _parse(
         raise MonitorError(f"{source} is not CSV: {cause}") from None
 
 
-def _typed(
-    parse: Callable[..., pd.DataFrame], layout: Layout, names: list[str], as_text: set[str], decimal: str
-) -> pd.DataFrame:
-    """Parse as numbers the columns whose first cells are plain ones, and the others as text."""
-    numeric, texts = [], {}
+def _column_kinds(layout: Layout, names: list[str], as_text: set[str], decimal: str) -> dict[str, Any]:
+    """None for the columns whose first cells are plain numbers, and a type of text for the others."""
+    kinds: dict[str, Any] = {}
     for column, name in enumerate(names):
         sample = [cells[column] for cells in layout.sample if column < len(cells)]
         if name not in as_text and _are_plain(sample, decimal):
-            numeric.append(name)
-        else:  # categories are faster if they are few, but pandas would turn `007` or `true` into its value
+            kinds[name] = None
+        else:  # categories are faster, but pandas would turn `007` or `true` into its value
             repetitive = 2 * len(set(sample)) <= len(sample)
-            texts[name] = "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
-    missing = dict.fromkeys(texts, ("",)) | dict.fromkeys(numeric, tuple(MISSING))
+            kinds[name] = "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
+    return kinds
+
+
+def _typed(parse: Callable[..., pd.DataFrame], kinds: dict[str, Any], decimal: str) -> pd.DataFrame:
+    texts, no_number = {name: kind for name, kind in kinds.items() if kind}, tuple(MISSING)
+    missing = {name: ("",) if kind else no_number for name, kind in kinds.items()}
     frame = parse(dtype=texts, na_values=missing, decimal=decimal)
-    kinds = frame.dtypes
-    if mixed := {name for name in numeric if kinds[name].kind not in "iuf"}:
-        return _typed(parse, layout, names, as_text | mixed, decimal)  # later cells were not plain
+    if mixed := [name for name, kind in frame.dtypes.items() if name not in texts and kind.kind not in "iuf"]:
+        return _typed(parse, kinds | dict.fromkeys(mixed, object), decimal)  # later cells were not plain
     return frame
 
 
@@ -184,25 +232,26 @@ def _tidy(column: pd.Series) -> pd.Categorical:
     """Text without spaces around it, and with one spelling for each accented letter."""
     codes, distinct = pd.factorize(column)
     written = list(map(str, distinct.tolist()))
-    tidy = [unicodedata.normalize("NFC", cell).strip() or None for cell in written]
-    if tidy != written or distinct.inferred_type not in ("string", "categorical"):
-        merged, written = pd.factorize(np.array([*tidy, None], object))
+    tidy = written if "".join(written).isascii() else [unicodedata.normalize("NFC", cell) for cell in written]
+    tidy = list(map(str.strip, tidy))
+    if tidy != written or "" in tidy or distinct.inferred_type not in ("string", "categorical"):
+        merged, written = pd.factorize(np.array([*(cell or None for cell in tidy), None], object))
         codes = merged[codes]
     return pd.Categorical.from_codes(codes, pd.Index(written, dtype=object))
 
 
-def _drop_filler(table: Table) -> NDArray[np.bool_]:
+def _drop_filler(table: Table, ends_file: bool) -> NDArray[np.bool_]:
     """Remove empty rows, a row of totals, and empty columns that have no name. Tells which rows stay."""
     frame = table.frame
     filled = frame.notna().to_numpy()
     keep = filled.any(axis=1)
-    if keep.any():
+    if ends_file and keep.any():
         last = np.flatnonzero(keep)[-1]
         column = frame.iloc[:, filled[last].argmax()]
         first_cell = str(column.iloc[last])
         if first_cell.lower().rstrip(":") in _FOOTERS and (column == first_cell).sum() == 1:
             keep[last] = False
-            table.notes.append(f"the last row, {first_cell!r}, was left out")
+            table.remarks.append(f"the last row, {first_cell!r}, was left out")
     empty = [name for name in table.unnamed if not frame[name].count()]
     table.unnamed = [name for name in table.unnamed if name not in empty]
     table.frame = (frame if keep.all() else frame[keep].reset_index(drop=True)).drop(columns=empty)
@@ -227,5 +276,4 @@ def _to_numbers(table: Table, name: str, mark: str | None, source: str) -> None:
     table.frame[name] = np.append(values, np.nan)[column.codes]
     if count:
         table.unreadable[name] = count
-        example = cells[int(wrong.argmax())][:40]
-        table.notes.append(f"column {name!r}: {count:,} of its cells hold no number, such as {example!r}")
+        table.examples[name] = cells[int(wrong.argmax())][:40]

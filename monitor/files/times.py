@@ -88,7 +88,9 @@ def _from_text(written: pd.Index) -> NDArray[np.int64]:
     probes = written[np.linspace(0, len(written) - 1, _GUESSES).astype(int)]
     if start := next(filter(None, map(_YEAR_LAST.match, probes)), None):
         return _from_day_and_month(written, start[1], "%Y" if len(start[2]) == 4 else "%y")
-    time = np.fromiter(map(_standard, written.to_numpy()), np.int64)
+    standard = NEVER not in map(_standard, probes)  # pandas is faster, but takes `2024` for a date too
+    time = _parse(written, "ISO8601") if standard else np.full(len(written), NEVER)
+    time[time == NEVER] = np.fromiter(map(_standard, written[time == NEVER]), np.int64)
     for _ in range(_GUESSES):
         left = np.flatnonzero(time == NEVER)
         if not len(left):

@@ -11,7 +11,7 @@ from monitor.config.load import parse_settings
 from monitor.core.series import series_key, split_key
 from monitor.decode import Decoder, Malformed
 from tests.support.messages import message, otlp, otlp_metric, otlp_point
-from tests.support.shaping import shaper
+from tests.support.shaping import rows_of, shaper
 
 MESSAGES = 80_000
 T = 1_700_000_000_000
@@ -119,3 +119,30 @@ def test_mutated_messages():
             for key in (step if turn % 5 else shaper(format=format)).process(batch).keys:
                 assert series_key(*split_key(key.encode().decode())) == key
         assert min(refused, points) > 500, format
+
+
+def test_many_messages_at_once_give_what_they_give_one_by_one():
+    def order(chance, time):
+        event = {"at": time, "site": chance.choice("ab"), "tags": "t", "status": chance.choice(["ok", "no"])}
+        event |= {"value": chance.choice([1.5, 2, "3", None, True]), "stats": {"x": chance.random()}}
+        return {key: value for key, value in event.items() if key == "at" or chance.random() < 0.99}
+
+    def point(chance, time):
+        return {"name": "a", chance.choice(["labels", "tags"]): {"h": 1}, "timestamp": time, "value": 2}
+
+    chance, stream = random.Random(2), STREAM | {"points": None, "where": {"site": "a"}}
+    events = parse_settings({"format": {"events": stream}}).format
+    for format, make in (("json", point), (events, order)):
+        together, alone, faults = Decoder(format, Limits()), Decoder(format, Limits()), 0
+        for _ in range(300):
+            times = chance.choice([[T, T + 1], [T // 1000], [T * 1000, T], [T / 1000, None], ["2024-01-01"]])
+            payloads = [json.dumps(make(chance, chance.choice(times))).encode() for _ in range(20)]
+            payloads[9] = mutated(payloads[9], chance) if chance.random() < 0.5 else payloads[9]
+            messages = [(offset, T + offset, payload) for offset, payload in enumerate(payloads)]
+            found = [(offset, str(fault)) for offset, _, fault in together.add_all(messages)]
+            assert found == [(at, str(fault)) for one in messages for at, _, fault in alone.add_all([one])]
+            many, single = together.flush(), alone.flush()
+            assert str(rows_of(many)) == str(rows_of(single))
+            assert many.details().tolist() == single.details().tolist()
+            faults += bool(found)
+        assert 50 < faults < 250

@@ -1,4 +1,5 @@
 import contextlib
+import io
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -17,7 +18,7 @@ T = 1_710_426_600
 
 
 def read(text, **reading):
-    return read_series(text.encode(), "f.csv", "f", Reading(**reading), Limits())
+    return read_series(io.BytesIO(text.encode()), "f.csv", "f", Reading(**reading), Limits())
 
 
 def points(recording):
