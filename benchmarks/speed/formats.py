@@ -1,11 +1,13 @@
 """Decoding each format and shaping series, beside json.loads of the same points."""
 
 import json
+from typing import get_args
 
 import numpy as np
 
 from benchmarks.harness import Row, cpu_time
-from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format
+from monitor.config.events import Events
+from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format, SchemaType
 from monitor.config.limits import Limits
 from monitor.config.prometheus import Prometheus
 from monitor.config.types import Secret
@@ -15,16 +17,19 @@ from monitor.core.series import series_key
 from monitor.decode import Decoder
 from monitor.prometheus.client import Client
 from monitor.prometheus.queries import Queries
-from tests.support.messages import message, otlp, otlp_metric, otlp_point
+from tests.support.messages import message, otlp, otlp_metric, otlp_point, remote_write
+from tests.support.registry import Registry
 from tests.support.shaping import START, shaper
 from tests.support.webhook import Reply, Webhook
 
 ROUNDS = 20
 STEP = 15 * SECOND
 OTLP_POINTS = 100
-"""A Collector batches many points into a message."""
+"""A Collector, like Prometheus, batches many points into a message."""
 BATCH_POINTS = 10_000
 MAPPED = Format(mapping=FieldMapping(name="name", labels=("labels",), timestamp="timestamp"))
+ORDERS = Events(name="orders", timestamp="at", by=("country",), sum=("amount",))
+SERIALIZED = 2000
 RULES = {
     "no rule": [],
     "rename_labels": [{"rename_labels": {"pod": "instance"}}],
@@ -53,6 +58,8 @@ def measure(quick):
             yield row(format, _decoding(format, _messages(format, points)))
         yield row("json with a mapping", _decoding(MAPPED, native))
         yield row("otlp histograms, shaped", _decoding("otlp", _histograms(points), shape=True))
+        for kind, (format, messages) in _orders(points).items():
+            yield row(f"{kind} events, counted and summed", _decoding(format, messages, shape=True))
         yield row("a Prometheus query's history", _querying(labels, noise, ROUNDS))
         yield row("a Prometheus query, step by step", _querying(labels, noise, 1))
         keys, times, values = zip(
@@ -64,7 +71,25 @@ def measure(quick):
             yield row(f"shaping, {name}", _shaping(rules, batches))
 
 
+def _orders(points):
+    """Each kind's format and messages. The registry runs until the process ends."""
+    registry, made = Registry().start(), {}
+    orders = [{"at": time, "country": labels["service"], "amount": value} for labels, time, value in points]
+    for kind in ("json", *get_args(SchemaType)):
+        if kind == "json":
+            made[kind] = Format(events=ORDERS), [json.dumps(order).encode() for order in orders]
+        else:
+            write = registry.order_writer(kind)
+            some = [write(order)[0] for order in orders[:: len(orders) // SERIALIZED]]  # they are slow
+            messages = [each for each in some for _ in range(len(orders) // SERIALIZED)]
+            made[kind] = Format(type=kind, registry=registry.url, events=ORDERS), messages
+    return made
+
+
 def _messages(format, points):
+    if format == "remote-write":
+        series = [({"__name__": "web_hits"} | labels, [(time, value)]) for labels, time, value in points]
+        return [remote_write(series[n : n + OTLP_POINTS]) for n in range(0, len(series), OTLP_POINTS)]
     if not format.startswith("otlp"):
         return [message(format, "web_hits", *point) for point in points]
     return _batched(
@@ -91,11 +116,10 @@ def _decoding(format, messages, shape=False):
     decoder = Decoder(format, Limits())
 
     def decode():
-        for each in messages:
-            decoder.add(each, 0)
+        assert not list(decoder.add_all((0, 0, each) for each in messages))
         batch = decoder.flush()
         if shape:
-            shaper().process(batch)
+            shaper(format=format).process(batch)
 
     return cpu_time(decode, 3)
 

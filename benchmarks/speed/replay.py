@@ -19,8 +19,8 @@ def measure(quick):
     times, rows = traffic.table(count, traffic.MONDAY, traffic.MONDAY + span, MINUTE)
     with tempfile.TemporaryDirectory() as folder:
         file, small = Path(folder, "fleet.csv"), Path(folder, "small.csv")
-        _write_long_csv(file, times, rows)
-        _write_long_csv(small, times, rows[:, :1])
+        write_long_csv(file, times, rows)
+        write_long_csv(small, times, rows[:, :1])
         run_monitor("replay", small)  # compiles
         ours = rows.size / run_monitor("replay", file).cpu
     size = f"{count} series over {span // DAY} days in a long CSV; the whole process, start-up included"
@@ -40,7 +40,7 @@ def _beside(peer, ours, theirs, target, sample):
     yield Row(f"replay against {peer}", ours / theirs, "times", at_least=target)
 
 
-def _write_long_csv(file, times, rows):
+def write_long_csv(file, times, rows):
     identities = map(traffic.identity, range(rows.shape[1]))
     series = pd.DataFrame({"name": name} | labels for name, labels in identities)
     points = pd.DataFrame({"timestamp": times // 1000}).merge(series, how="cross")

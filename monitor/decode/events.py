@@ -98,7 +98,7 @@ class _Stream:
             raise fault
 
     def columns(self, records: list[Any], times: Sequence[int]) -> tuple[list[Share], list[Sequence[Any]]]:
-        """For each statistic its share, and the keys, times and values that `add` would give. None is no value."""
+        """Each statistic's share, and the keys, times and values that `add` would give it, or None."""
         if self._passes:
             passed = list(map(self._passes, records, records))
             records, times = list(compress(records, passed)), list(compress(times, passed))
