@@ -3,9 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
@@ -20,6 +20,7 @@ from monitor.daemon.alarms import Alarms, Vitals
 from monitor.daemon.control import Control
 from monitor.daemon.factory import open_feed, open_store, reloaded
 from monitor.daemon.feed import Feed
+from monitor.daemon.input_shares import InputShares
 from monitor.daemon.leader import Leader
 from monitor.daemon.memory import Memory
 from monitor.daemon.meters import Meters
@@ -27,6 +28,8 @@ from monitor.daemon.outage import Outage
 from monitor.daemon.scorer import Scorer
 from monitor.kafka.connect import Unreachable
 from monitor.sequence.sequencer import Now
+from monitor.store.contract import SharedShard
+from monitor.store.replicated import ReplicatedStore
 from monitor.web import Health, Hooks, LiveState, Server
 
 log = logging.getLogger(__name__)
@@ -71,6 +74,9 @@ class Daemon:
         with ExitStack() as stack:
             self.store = open_store(settings, persevere=lambda: not self._stopping.wait(_RETRY_SECONDS))
             stack.callback(self.store.close)
+            self._shares: InputShares | None = None
+            if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
+                self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
             control = Control(self)
             hooks = Hooks(self.health, self._describe, control.relearn, control)
             self._server = Server(settings, self._live, self._registry, hooks)
@@ -107,8 +113,8 @@ class Daemon:
         self._reload = load
 
     def health(self) -> Health:
-        leader, alarms = self.leader, self._alarms
-        if fault := self.store.trouble or (leader and leader.feed.flow.fault):
+        leader, alarms, shares = self.leader, self._alarms, self._shares
+        if fault := self.store.trouble or (leader and leader.feed.flow.fault) or (shares and shares.fault):
             return Health(True, False, fault)
         if steady_clock() - self.beat > _STUCK:
             return Health(False, False, f"the main loop has been stuck for {format_duration(_STUCK)}")
@@ -134,9 +140,14 @@ class Daemon:
         if steady_clock() - self._fitted_at >= SECOND:
             self._fit_memory()
         busy = self._score()
+        swamped = any(scorer.swamped for scorer in self.scorers.values())
+        if self._shares and not swamped:
+            with self._starting_over(lambda: None):
+                self._shares.follow_leader()
+            busy |= any(self._each_shard(self._shares.step))
         if self.leader:
             with self._starting_over(self._step_down):
-                if not any(scorer.swamped for scorer in self.scorers.values()):
+                if not swamped or self.leader.feed.flow.watermark is not None:  # other replicas wait for it
                     self.leader.read(0 if busy else _IDLE_WAIT)
                 self.leader.report()
         elif not busy:
@@ -161,10 +172,13 @@ class Daemon:
         return any(self._each_scorer(Scorer.step))
 
     def _each_scorer(self, work: Callable[[Scorer], Outcome]) -> list[Outcome]:
+        return self._each_shard(lambda number: work(self.scorers[number]))
+
+    def _each_shard(self, work: Callable[[int], Outcome]) -> list[Outcome]:
         outcomes = []
-        for number, scorer in list(self.scorers.items()):
+        for number in list(self.scorers):
             with self._starting_over(partial(self._release, number)):
-                outcomes.append(work(scorer))
+                outcomes.append(work(number))
         return outcomes
 
     @contextmanager
@@ -209,6 +223,8 @@ class Daemon:
             scorer = Scorer(self._fitted(), shard, place, self._meters, self._publish, full)
             undo.pop_all()
         self.scorers[number] = scorer
+        if self._shares:
+            self._shares.take(number, cast(SharedShard, shard))
         self._live.restore(scorer.incidents.values())
 
     def _open_feed(self, checkpoint: bytes | None, cursor: bytes | None) -> Feed:
@@ -224,7 +240,7 @@ class Daemon:
         self._alarms = Alarms(self.settings, Now.read(), inherited, partial(self._announce, leader))
         self._fitted_at = NEVER
         if self.store.shards > 1:
-            log.info("leading: this replica reads the input and sends the alerts")
+            log.info("leading: this replica sends the alerts")
 
     def _let_go(self, keep: Collection[int] = ()) -> None:
         if 0 not in keep:
@@ -242,6 +258,8 @@ class Daemon:
 
     def _release(self, number: int) -> None:
         scorer = self.scorers.pop(number)
+        if self._shares:
+            self._shares.release(number)
         scorer.release()
         if not self._stopping.is_set():
             self._publish(scorer.forget(), self._caught_up)
@@ -254,7 +272,7 @@ class Daemon:
             self._meters.reloads.labels("refused").inc()
             return
         self.settings = settings
-        for part in (self._live, self._server, self._outage, self.leader):
+        for part in (self._live, self._server, self._outage, self.leader, self._shares):
             if part:
                 part.reconfigure(settings)
         self._memory = Memory(settings.limits)
@@ -265,6 +283,8 @@ class Daemon:
         log.info("reloaded the configuration")
 
     def _save(self) -> None:
+        if self._shares:
+            self._each_shard(self._shares.save)
         if self.leader:
             with self._starting_over(self._step_down):
                 self.leader.save()

@@ -13,6 +13,7 @@ from monitor.daemon.feed import Feed
 from monitor.daemon.kafka_feed import KafkaFeed
 from monitor.daemon.meters import Meters
 from monitor.daemon.prometheus_feed import PrometheusFeed
+from monitor.daemon.shared_feed import SharedFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
 from monitor.notify import check_receivers
 from monitor.store.contract import Store
@@ -34,11 +35,19 @@ def open_feed(
 ) -> Feed:
     if settings.prometheus:
         return PrometheusFeed(settings.prometheus, checkpoint, cursor)
-    identity = store.identity if isinstance(store, EmbeddedStore) else None
     if not is_warming(cursor):
-        return KafkaFeed(settings, meters, checkpoint, cursor, identity)
-    from_the_start = partial(KafkaFeed, meters=meters, checkpoint=None, cursor=None, identity=identity)
+        return _topics_feed(settings, store, meters, checkpoint, cursor)
+    from_the_start = partial(_topics_feed, store=store, meters=meters, checkpoint=None, cursor=None)
     return WarmFeed(settings, checkpoint, from_the_start) if settings.warm_start else from_the_start(settings)
+
+
+def _topics_feed(
+    settings: Settings, store: Store, meters: Meters, checkpoint: bytes | None, cursor: bytes | None
+) -> Feed:
+    alone = partial(KafkaFeed, settings, meters, checkpoint, cursor)
+    if isinstance(store, ReplicatedStore):
+        return SharedFeed(settings, store.shards, store.inbox(), checkpoint, cursor, alone)
+    return alone(store.identity if isinstance(store, EmbeddedStore) else None)
 
 
 def reloaded(old: Settings, new: Settings) -> Settings:

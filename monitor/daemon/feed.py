@@ -1,6 +1,6 @@
 """Where the daemon's points come from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from time import sleep
 from typing import Protocol
@@ -10,7 +10,12 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.core.loss import Loss
 
+CHECKPOINT, CURSOR = "checkpoint", "cursor"
+
 _CURRENT = 2 * MINUTE
+_CHECKPOINT_PERIOD = 5 * SECOND
+_CHECKPOINT_REST = 50
+"""After a checkpoint, this many times its cost passes before the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,10 @@ class Flow:
     """The messages and points that were refused."""
     rival: bool = False
     """Whether another process reads the same input under the same name."""
+    watermark: int | None = None
+    """Where several read the input: the event time up to which this feed has given all its points."""
+    newest: int = NEVER
+    """The latest event time that it has seen."""
 
 
 class Feed(Protocol):
@@ -60,6 +69,24 @@ class Feed(Protocol):
     def reconfigure(self, settings: Settings) -> None: ...
 
     def close(self) -> None: ...
+
+
+class Checkpoints:
+    """The notes to store with a feed's batches: always its cursor, and at times a checkpoint."""
+
+    def __init__(self) -> None:
+        self._due_at = NEVER
+
+    @property
+    def due(self) -> bool:
+        return steady_clock() >= self._due_at
+
+    def notes(self, feed: Feed, checkpoint: bool, **more: Callable[[], bytes]) -> dict[str, bytes]:
+        notes, began = {CURSOR: feed.cursor()}, steady_clock()
+        if checkpoint:
+            notes |= {CHECKPOINT: feed.checkpoint()} | {name: dump() for name, dump in more.items()}
+            self._due_at = began + max(_CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began))
+        return notes
 
 
 class BatchFeed:

@@ -22,18 +22,21 @@ from monitor.decode import Decoder, Malformed, Unavailable
 from monitor.kafka.dead_letters import DeadLetters
 from monitor.kafka.group import Membership
 from monitor.kafka.internals import Message
-from monitor.kafka.reader import KafkaReader
-from monitor.sequence.sequencer import Now, Sequencer
+from monitor.kafka.reader import KafkaReader, Share
+from monitor.sequence.sequencer import WINDOW, Now, Sequencer
 from monitor.store.records import Columns
 
 log = logging.getLogger(__name__)
 
-_RELEASE_PERIOD = 50
+NO_PARTITIONS = -NEVER
+"""The watermark of a reader that has nothing to read, and so holds nobody up."""
+
+_RELEASE_PERIOD, _LONGEST_PERIOD = 50, 500
 _RIVAL_TIMEOUTS = 2
 """A member that died stays in the group for one time-out."""
 
 
-class _Place(msgspec.Struct, frozen=True):
+class Place(msgspec.Struct, frozen=True):
     offsets: list[tuple[str, int, int]] = []
     topic_ids: dict[str, str] = {}
     watermark: int = NEVER
@@ -41,6 +44,11 @@ class _Place(msgspec.Struct, frozen=True):
 
     def by_partition(self) -> dict[TopicPartition, int]:
         return {TopicPartition(topic, partition): offset for topic, partition, offset in self.offsets}
+
+
+def release_period(settings: Settings) -> int:
+    """For one reader of several. Each release is a transaction, so they are as rare as goes unnoticed."""
+    return min(max(_RELEASE_PERIOD, settings.pipeline.lateness // 20), _LONGEST_PERIOD)
 
 
 class KafkaFeed:
@@ -53,19 +61,23 @@ class KafkaFeed:
         checkpoint: bytes | None,
         cursor: bytes | None,
         identity: str | None = None,
+        share: Share | None = None,
     ) -> None:
         kafka = settings.kafka
         stored = checkpoint or cursor
-        start = msgspec.msgpack.decode(stored, type=_Place) if stored else _Place()
-        self._redo = msgspec.msgpack.decode(cursor, type=_Place) if cursor else None
+        start = msgspec.msgpack.decode(stored, type=Place) if stored else Place()
+        self._redo = msgspec.msgpack.decode(cursor, type=Place) if cursor else None
         if self._redo == msgspec.structs.replace(start, held=None):
             self._redo = None
-        self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids)
+        self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids, share)
         self._dead_letters = DeadLetters(kafka, kafka.dead_letter_topic) if kafka.dead_letter_topic else None
         self._group = Membership(kafka, kafka.topic_names, identity) if identity else None
         if self._group:
             self._group.offsets = self._reader.offsets
-        self._sequencer: Sequencer[TopicPartition] = Sequencer(settings.pipeline, Now.read())
+        self._share, self._window = share, min(WINDOW, 2 * WINDOW // (share.readers if share else 1))
+        self._sequencer: Sequencer[TopicPartition] = Sequencer(settings.pipeline, Now.read(), self._window)
+        self._far_ahead = False
+        self.messages = self._held = 0
         self._sequencer.restore(
             start.held.batch() if start.held else Batch.tick(NEVER), start.watermark, Now.read()
         )
@@ -77,15 +89,25 @@ class KafkaFeed:
         """The partitions whose next message needs a schema that cannot be fetched, and why."""
         self._usual_gap = 0
         self._dropped = Loss()
-        self.flow = Flow()
+        self.flow = Flow(watermark=start.watermark if share else None)
         self.reconfigure(settings)
 
     @property
     def repeating(self) -> bool:
         return self._redo is not None
 
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        return self._reader.offsets
+
+    def follow(self, newest: int, waiting: int) -> None:
+        """Hear the other readers' latest event time, and how many of this one's points wait for them."""
+        self._sequencer.hear(newest, Now.read())
+        self._far_ahead = waiting > self._window
+
     def reconfigure(self, settings: Settings) -> None:
         self._settings = settings
+        self._period = release_period(settings) if self._share else _RELEASE_PERIOD
         self._sequencer.settings = settings.pipeline
         self._sequencer.runs_on = settings.only_events
         if self._reader.largest != settings.limits.message_bytes:
@@ -103,7 +125,8 @@ class KafkaFeed:
             batch, self._redo = sequencer.release_through(self._redo.watermark), None
             sequencer.late = 0
             return batch
-        records = self._reader.poll(wait, sequencer.ahead(), until)
+        paused = set(self._reader.partitions) if self._far_ahead else sequencer.ahead()
+        records = self._reader.poll(wait, paused, until)
         sequencer.open_lanes(self._reader.partitions)
         for partition, messages in records.items():
             if points := self._decode(partition, messages):
@@ -112,7 +135,7 @@ class KafkaFeed:
         for partition, at in self._reader.drained().items():
             sequencer.drained(partition, at)
         now = Now.read()
-        if not self._redo and now.steady - self._released_at >= _RELEASE_PERIOD:
+        if not self._redo and now.steady - self._released_at >= self._period:
             batch, self._released_at = sequencer.release(now), now.steady
             self._meters.points_late.inc(sequencer.late)
             sequencer.late = 0
@@ -126,13 +149,16 @@ class KafkaFeed:
         return msgspec.msgpack.encode(self._place(Columns.of(self._sequencer.unreleased())))
 
     def close(self) -> None:
+        self._meters.points_held.dec(self._held)
+        for topic, partition in self._reader.partitions:
+            self._meters.lag_messages.remove(topic, partition)
         for part in (self._reader, self._dead_letters, self._group):
             if part:
                 part.close()
 
-    def _place(self, held: Columns | None) -> _Place:
+    def _place(self, held: Columns | None) -> Place:
         offsets = [(name.topic, name.partition, offset) for name, offset in self._reader.offsets.items()]
-        return _Place(offsets, self._reader.topic_ids, self._sequencer.watermark, held)
+        return Place(offsets, self._reader.topic_ids, self._sequencer.watermark, held)
 
     def _still_to_redo(self) -> dict[TopicPartition, int]:
         if self._redo is None:
@@ -163,6 +189,7 @@ class KafkaFeed:
             self._reader.put_back(partition, error.offset, SECOND)
             messages = [message for message in messages if message[0] < error.offset]
         self._meters.messages.inc(len(messages))
+        self.messages += len(messages)
         count(self._meters.messages_refused, refused)
         return decoder.flush()
 
@@ -194,12 +221,16 @@ class KafkaFeed:
             self._alone_at = now.steady
         if now.steady - self._surveyed_at >= SECOND:
             self._surveyed_at, self._usual_gap = now.steady, self._sequencer.usual_gap()
-            self._meters.points_held.set(self._sequencer.held)
+            self._meters.points_held.inc(self._sequencer.held - self._held)
+            self._held = self._sequencer.held
             for partition, unread in reader.unread().items():
                 self._meters.lag_messages.labels(*partition).set(unread)
             if group:
                 group.offsets = reader.offsets
         wait = next((why for name, why in self._waits.items() if reader.unread().get(name, 0)), None)
+        if not reader.partitions:
+            self.flow = Flow(level=True, caught_up=True, watermark=NO_PARTITIONS)
+            return
         self.flow = Flow(
             caught_up=self._sequencer.caught_up,
             level=self._sequencer.level,
@@ -212,5 +243,7 @@ class KafkaFeed:
             lost=reader.lost,
             lost_at=self._lost_at,
             dropped=self._dropped,
+            watermark=self._sequencer.watermark if self._share else None,
+            newest=self._sequencer.newest,
             rival=now.steady - self._alone_at > _RIVAL_TIMEOUTS * self._settings.kafka.timeout,
         )

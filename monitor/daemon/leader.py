@@ -1,4 +1,4 @@
-"""What exactly one replica does: feed the point log, and deliver the event log."""
+"""What exactly one replica does: shape points, move the clock, and deliver the event log."""
 
 import logging
 from collections import Counter, deque
@@ -10,10 +10,10 @@ from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
+from monitor.core.clock import MINUTE, NEVER, steady_clock
 from monitor.core.commands import Command
 from monitor.core.loss import Loss, losses
-from monitor.daemon.feed import Feed
+from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Feed
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import Outage
 from monitor.daemon.shards import Router
@@ -27,10 +27,7 @@ log = logging.getLogger(__name__)
 OpenFeed = Callable[[bytes | None, bytes | None], Feed]
 """From the stored checkpoint and cursor."""
 
-_CHECKPOINT, _CURSOR, _SHAPER = "checkpoint", "cursor", "shaper"
-_CHECKPOINT_PERIOD = 5 * SECOND
-_CHECKPOINT_REST = 50
-"""After a checkpoint, this many times its cost passes before the next."""
+SHAPER = "shaper"
 
 
 class Leader:
@@ -49,10 +46,10 @@ class Leader:
             self._journal = journal = store.journal()
             stack.callback(journal.release)
             self.notifier = Notifier(settings, journal, registry, live_keys)
-            self.feed = open_feed(journal.note(_CHECKPOINT), journal.note(_CURSOR))
+            self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
             stack.callback(self.feed.close)
             self._pipeline = Pipeline(settings, warn=log.warning)
-            self._pipeline.load_shaper(journal.note(_SHAPER))
+            self._pipeline.load_shaper(journal.note(SHAPER))
             self._router = Router(settings, self._shards)
             self.notifier.start()
             stack.callback(self.notifier.stop)
@@ -70,7 +67,7 @@ class Leader:
         self._unscored: deque[tuple[int, int]] = deque()
         self._unscored_since: int | None = None
         self._read_at = steady_clock()
-        self._checkpoint_due = self._trim_due = NEVER
+        self._checkpoints, self._trim_due = Checkpoints(), NEVER
 
     @property
     def lag(self) -> int:
@@ -118,7 +115,7 @@ class Leader:
         self.feed.reconfigure(settings)
         self._pipeline.reconfigure(settings)
         self._router = Router(settings, self._shards)
-        self._checkpoint_due = NEVER
+        self._checkpoints = Checkpoints()
 
     def save(self) -> None:
         self._append([], checkpoint=True)
@@ -139,13 +136,14 @@ class Leader:
         return shaped, refused
 
     def _log(self, batch: Batch) -> None:
-        caught_up = self.feed.flow.caught_up
+        caught_up, watermark = self.feed.flow.caught_up, self.feed.flow.watermark
         if resuming := self._outage.covers(batch, self._clock):
             batch = replace(batch, clock=self._clock)
-        if len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None):
-            flags = Entry(caught_up=caught_up, resuming=resuming)
+        news = len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None)
+        if news or watermark is not None:
+            flags = Entry(caught_up=caught_up, resuming=resuming, watermark=watermark)
             entries = self._router.entries(batch, self._clock, flags, self._caught_up_at is not None)
-            self._append(entries, checkpoint=steady_clock() >= self._checkpoint_due)
+            self._append(entries, self._checkpoints.due)
             if batch.clock > self._clock:
                 self._clock = batch.clock
                 self._unscored.append((batch.clock, steady_clock()))
@@ -159,11 +157,5 @@ class Leader:
         return clock is not None and self.scored >= clock
 
     def _append(self, entries: list[tuple[int, Entry]], checkpoint: bool) -> None:
-        notes = {_CURSOR: self.feed.cursor()}
-        if checkpoint:
-            began = steady_clock()
-            notes |= {_CHECKPOINT: self.feed.checkpoint(), _SHAPER: self._pipeline.shaper.dump()}
-            self._checkpoint_due = began + max(
-                _CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began)
-            )
+        notes = self._checkpoints.notes(self.feed, checkpoint, shaper=self._pipeline.shaper.dump)
         self._journal.append(entries, notes)

@@ -3,9 +3,10 @@
 import logging
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from monitor.config.settings import Settings
@@ -24,14 +25,17 @@ from monitor.daemon.shards import shard_of
 from monitor.daemon.snapshots import SnapshotRound
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
+from monitor.sequence.waiting import Waiting
 from monitor.store.contract import Shard
-from monitor.store.records import Entry, Progress, Snapshot
+from monitor.store.records import Columns, Entry, Progress, Snapshot
 
 log = logging.getLogger(__name__)
 
 _STEP = 100
 """Milliseconds of work, after which the rest of the daemon gets a turn."""
 _SUSPECTS = 100
+_WAITING = "waiting"
+"""The note of the points that waited at the position which the snapshots cover."""
 _COMMIT_PERIOD = SECOND
 _SNAPSHOTS_A_COMMIT = 64
 _SIGHTINGS_A_COMMIT, _SIGHTINGS_A_RECORD = 20_000, 2000
@@ -71,6 +75,11 @@ class Scorer:
             self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
         )
         self._stored = set(self._recovery.catalogue)
+        self.waiting = Waiting()
+        """The points of the entries so far that no watermark has passed."""
+        if note := shard.note(_WAITING):
+            self.waiting.add(msgpack.decode(note, type=Columns).batch())
+        self._noted = bool(note)
         self._round = self._new_round()
 
     @property
@@ -153,8 +162,9 @@ class Scorer:
             return
         if position <= recovery.end:
             self._position, entry = self._entries.popleft()
-            step = entry.step()
-            recovery.note(self._apply(recovery.needed(step, position) if isinstance(step, Batch) else step))
+            if (step := self._in_order(entry)) is not None:
+                needed = recovery.needed(step, position) if isinstance(step, Batch) else step
+                recovery.note(self._apply(needed))
             return
         self._position, work = recovery.end, self._round.work
         result = self._apply(Batch.tick(self._progress.clock))
@@ -171,8 +181,17 @@ class Scorer:
             "restored", extra={"shard": self._number, "units": len(self._round.units), "seconds": seconds}
         )
 
-    def _score(self, position: int, entry: Entry) -> None:
+    def _in_order(self, entry: Entry) -> Batch | Command | None:
         step = entry.step()
+        if not isinstance(step, Batch) or not (entry.waits or entry.watermark is not None):
+            return step
+        self.waiting.add(step)
+        return None if entry.watermark is None else self.waiting.release(entry.watermark, step.clock)
+
+    def _score(self, position: int, entry: Entry) -> None:
+        if (step := self._in_order(entry)) is None:
+            self._position = position
+            return
         with self._lock:
             result = self._apply(step)
         self._position, self._caught_up = position, entry.caught_up
@@ -242,6 +261,7 @@ class Scorer:
         self._publish(result, self._caught_up)
 
     def _new_round(self) -> SnapshotRound:
+        self._waiting_then = self.waiting.unreleased()
         return SnapshotRound(self._engine, self._position, self._progress.clock)
 
     def _snapshot_due(self) -> bool:
@@ -257,22 +277,28 @@ class Scorer:
         return overdue > _SNAPSHOTS_A_COMMIT
 
     def _snapshot(self, units: int, finish: bool) -> None:
-        round_, forget = self._round, set()
+        round_, forget, notes = self._round, set(), {}
         with self._lock:
             snapshots = round_.take(units, self._position)
             if finish and round_.complete:
                 snapshots += round_.guidance
                 forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
                 self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
+                if self._noted or len(self._waiting_then):
+                    self._noted, notes = True, {_WAITING: msgpack.encode(Columns.of(self._waiting_then))}
                 self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)
         self._stored -= forget
-        self._commit(snapshots=snapshots, forget=forget)
+        self._commit(snapshots=snapshots, forget=forget, notes=notes)
         self._shard.trim(self._committed.covered)
         self._meters.snapshots.inc(len(snapshots))
 
     def _commit(
-        self, events: Sequence[Event] = (), snapshots: Sequence[Snapshot] = (), forget: Collection[str] = ()
+        self,
+        events: Sequence[Event] = (),
+        snapshots: Sequence[Snapshot] = (),
+        forget: Collection[str] = (),
+        notes: Mapping[str, bytes] = {},
     ) -> None:
         progress: Progress = replace(self._progress, done=self._position)
         seen, before, place = self._sightings, self._committed.clock, (self._number, self._shards)
@@ -283,7 +309,7 @@ class Scorer:
         records += events
         if progress.clock > before:
             records.append(Sightings([], progress.clock, *place))
-        self._shard.commit(progress, records, snapshots, forget)
+        self._shard.commit(progress, records, snapshots, forget, notes)
         self._sightings = []
         self._committed, self._committed_at = progress, steady_clock()
 

@@ -22,11 +22,14 @@ from monitor.kafka.connect import connect
 
 log = logging.getLogger(__name__)
 
-_PROBE_SECONDS = 0.1
+PROBE_SECONDS = 0.1
 _RETRY_SECONDS = 0.5
 _METADATA_AGE = 5 * SECOND
 _NO_LEADER = -1
 _KEPT_SAMPLES = 100
+
+Sample = tuple[int, dict[TopicPartition, int]]
+"""The steady time of asking, and the ends of the partitions that have a leader."""
 
 
 def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPartition, bool], dict[str, str]]:
@@ -49,9 +52,8 @@ def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPart
 class Ends:
     """Raises MonitorError if the broker or a topic is wrong at the start; later it sets `fault`."""
 
-    def __init__(self, kafka: Kafka, period: float = _PROBE_SECONDS) -> None:
-        self.samples: deque[tuple[int, dict[TopicPartition, int]]] = deque(maxlen=_KEPT_SAMPLES)
-        """The steady time of asking, and the ends of the partitions that have a leader."""
+    def __init__(self, kafka: Kafka, period: float = PROBE_SECONDS) -> None:
+        self._samples: deque[Sample] = deque(maxlen=_KEPT_SAMPLES)
         self.fault: str | None = None
         self._kafka, self._period = kafka, period
         self._stopping = threading.Event()
@@ -64,6 +66,9 @@ class Ends:
                 raise MonitorError(self._describe(error)) from None
             raise
         supervise("kafka-ends", self._watch)
+
+    def since(self, asked: int) -> list[Sample]:
+        return [sample for sample in self._samples.copy() if sample[0] > asked]
 
     def close(self) -> None:
         self._stopping.set()
@@ -103,7 +108,7 @@ class Ends:
         asked, led = steady_clock(), [partition for partition, led in self.partitions.items() if led]
         if not led:
             raise MonitorError("no partition of the input has a leader")
-        self.samples.append((asked, self._consumer.end_offsets(led, int(self._kafka.timeout))))
+        self._samples.append((asked, self._consumer.end_offsets(led, int(self._kafka.timeout))))
         self.fault = None
 
     def _describe(self, error: Exception) -> str:

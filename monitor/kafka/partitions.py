@@ -1,7 +1,7 @@
 """Writing and reading Kafka partitions as the store needs: in transactions, and with values of any size."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -92,9 +92,9 @@ class Writer:
             finally:
                 self.busy_since = None
 
-    def open_table(self, tail: "Tail", end: int) -> dict[str, Read]:
+    def open_table(self, tail: "Tail", end: int, keep: Callable[[Read], bool] = bool) -> dict[str, Read]:
         """Read a compacted partition that this writer goes on with, and delete parts that nothing owns."""
-        table = tail.table(end)
+        table = tail.table(end, keep)
         self.parts |= {(tail.partition, key): parts for key, parts in tail.parts.items()}
         if orphans := tail.parts.keys() - table.keys():
             self.write(Write(tail.partition, key, None) for key in orphans)
@@ -183,14 +183,14 @@ class Tail:
                 raise Lost(f"could not {self._doing} to its end")
             yield from self.poll(20)
 
-    def table(self, end: int) -> dict[str, Read]:
-        """The last value of each key in a compacted partition."""
+    def table(self, end: int, keep: Callable[[Read], bool]) -> dict[str, Read]:
+        """The last record of each key in a compacted partition, with its value if `keep` says so."""
         last: dict[str, Read] = {}
         for read in self.until(end):
             if read.value is None:
                 last.pop(read.key, None)
             else:
-                last[read.key] = read
+                last[read.key] = read if keep(read) else read._replace(value=None)
         return last
 
     def close(self) -> None:

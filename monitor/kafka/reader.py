@@ -1,10 +1,11 @@
-"""Reading every partition of the input topics, from offsets that the caller keeps."""
+"""Reading partitions of the input topics, from offsets that the caller keeps."""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
@@ -45,18 +46,29 @@ class _Partition:
     resume_at: int = NEVER
 
 
-class KafkaReader:
-    """Partitions are assigned, not shared in a group, so however a series is spread it is read whole."""
+class Share(NamedTuple):
+    """One of several readers. The first has partitions 0, `readers` and so on of each topic."""
 
-    def __init__(self, kafka: Kafka, offsets: Mapping[TopicPartition, int], ids: Mapping[str, str]) -> None:
+    number: int
+    readers: int
+    ends: Ends
+
+
+class KafkaReader:
+    """Reads every partition, unless it is given a share."""
+
+    def __init__(
+        self, kafka: Kafka, offsets: Mapping[TopicPartition, int], ids: Mapping[str, str], share: Share | None
+    ) -> None:
         """`ids` are those that the topics had when the offsets were taken."""
         self.lost = 0
         """Messages that retention deleted before they were read."""
         self.largest = Limits().message_bytes
         """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
-        self._ends = Ends(kafka)
-        self._partitions = {name: _Partition(offsets.get(name)) for name in self._ends.partitions}
+        self._share, self._ends = share, share.ends if share else Ends(kafka)
+        self._listed = self._ends.partitions
+        self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
         self.topic_ids = dict(ids)
         self._consumer: KafkaConsumer | None = None
         self._fault: str | None = None
@@ -115,8 +127,7 @@ class KafkaReader:
     def drained(self) -> dict[TopicPartition, int]:
         """For partitions with news: the latest steady time by which all they had has been returned."""
         news = {}
-        while self._ends.samples:
-            asked, ends = self._ends.samples.popleft()
+        for asked, ends in self._ends.since(self._sampled):
             elapsed, self._sampled = min(asked - self._sampled, SECOND), asked
             for name, known in self._partitions.items():
                 known.leaderless_for = 0 if name in ends else known.leaderless_for + elapsed
@@ -131,25 +142,30 @@ class KafkaReader:
         return news
 
     def close(self) -> None:
-        self._ends.close()
+        if not self._share:
+            self._ends.close()
         self.disconnect()
+
+    def _own(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
+        share = self._share
+        return [name for name in partitions if not share or name.partition % share.readers == share.number]
 
     def _follow_topics(self) -> None:
         """Take in partitions that were added, and topics that were made anew."""
         partitions, ids = self._ends.partitions, self._ends.topic_ids
-        if ids != self.topic_ids or partitions.keys() != self._partitions.keys():
+        if ids != self.topic_ids or partitions.keys() != self._listed.keys():
             remade = {topic for topic, known in self.topic_ids.items() if ids.get(topic, known) != known}
             for topic in remade:
                 log.warning("a topic was made anew; reading it from its start", extra={"topic": topic})
             kept = {name: known for name, known in self._partitions.items() if name.topic not in remade}
-            self._partitions = {name: kept.get(name) or _Partition(None) for name in partitions}
-            self.topic_ids = ids
+            self._partitions = {name: kept.get(name) or _Partition(None) for name in self._own(partitions)}
+            self._listed, self.topic_ids = partitions, ids
             self.disconnect()
 
     def _fetch(
         self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None
     ) -> dict[TopicPartition, list[Message]]:
-        if self._consumer is None and self._ends.fault:
+        if not self._partitions or (self._consumer is None and self._ends.fault):
             time.sleep(wait / SECOND)
             return {}
         consumer = self._consumer or self._connect()

@@ -38,6 +38,7 @@ def layouts(group: str, shards: int) -> dict[str, Layout]:
     return {
         f"{group}-points": Layout(shards, _LOG),
         f"{group}-snapshots": Layout(shards, _TABLE),
+        f"{group}-reports": Layout(1, _LOG),
         f"{group}-events": Layout(1, _LOG),
         f"{group}-state": Layout(1, _TABLE),
         f"{group}-requests": Layout(1, _MAIL),
@@ -51,6 +52,7 @@ class Topics:
         self._kafka = kafka
         self.points, self.snapshots = f"{kafka.group}-points", f"{kafka.group}-snapshots"
         self.events = TopicPartition(f"{kafka.group}-events", 0)
+        self.reports = TopicPartition(f"{kafka.group}-reports", 0)
         self.state = TopicPartition(f"{kafka.group}-state", 0)
         self.requests = TopicPartition(f"{kafka.group}-requests", 0)
         with closing(connect(KafkaAdminClient, kafka)) as admin:
@@ -59,7 +61,10 @@ class Topics:
         if sizes[self.snapshots] != self.shards:
             raise MonitorError(f"{self.points} and {self.snapshots} must keep equal numbers of partitions")
         if self.shards != shards:
-            log.warning("state.shards is ignored, as the topics exist", extra={"shards": self.shards})
+            log.warning(
+                "state.shards is ignored, as the topics exist; see `monitor state`",
+                extra={"shards": self.shards},
+            )
 
     def end(self, partition: TopicPartition) -> int:
         """Past every record, finished or not."""

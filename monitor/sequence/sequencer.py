@@ -137,6 +137,10 @@ class Sequencer(Generic[Name]):
         self._seen: list[int] = []
         self._level_since: int | None = None
 
+    @property
+    def newest(self) -> int:
+        return self._seen[-1] if self._seen else NEVER
+
     def open_lanes(self, names: Iterable[Name]) -> None:
         self._lanes = {name: self._lanes.get(name) or _Lane() for name in names}
 
@@ -157,6 +161,12 @@ class Sequencer(Generic[Name]):
             self._presumed = min(int(credible.max(initial=NEVER)), now.wall)
             self._vouched = max(self._vouched, self._presumed)
             self._hold(points)
+            self._remember(now)
+
+    def hear(self, newest: int, now: Now) -> None:
+        """Another reader has seen this event time. So idle lanes owe nothing before it, after a wait."""
+        if newest > self._newest:
+            self._newest = newest
             self._remember(now)
 
     def drained(self, name: Name, at: int) -> None:

@@ -7,6 +7,7 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
+from monitor.core.series import split_key
 from monitor.shape.combine import Combine
 from monitor.shape.deltas import Deltas
 from monitor.shape.events import DropDetails, EventWindows
@@ -37,9 +38,14 @@ class Shaper:
             batch = step.process(batch)
         return batch
 
+    def touches(self, key: str) -> bool:
+        """If not, the series' points pass through unchanged and change nothing, unless they have a detail."""
+        name, labels = split_key(key)
+        return any(rule.match.matches(name, labels) for rule in self._rules)
+
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
-        states = self._states()
+        states, self._rules = self._states(), settings.shaping
         room, refused = settings.limits.shaped_series, self.refused
         statistics = [each for format in settings.formats for each in format.statistics]
         self._steps = {

@@ -1,7 +1,7 @@
 """What the daemon needs from a store.
 
 The point log is split into shards by unit. Whoever holds a `Shard` scores it; whoever holds the
-`Journal` feeds all shards and delivers the events. The embedded store has one shard and one holder.
+`Journal` moves their clock and delivers the events. The embedded store has one shard and one holder.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -35,13 +35,42 @@ class Shard(Protocol):
         events: Sequence[Logged] = (),
         snapshots: Sequence[Snapshot] = (),
         forget: Collection[str] = (),
+        notes: Mapping[str, bytes] = {},
     ) -> None:
-        """All or nothing: append the events, keep the snapshots, and delete those of `forget`."""
+        """All or nothing: append the events, keep the snapshots and notes, and delete those of `forget`."""
+
+    def note(self, name: str) -> bytes | None:
+        """As it was when the shard was taken over."""
+
+    def put_incidents(self, firing: Sequence[Event]) -> None:
+        """Record incidents that come from another store, without logging them."""
 
     def trim(self, through: int) -> None:
         """Give up the entries up to a position."""
 
     def release(self) -> None: ...
+
+
+class SharedShard(Shard, Protocol):
+    """A shard whose holder also reads a share of the input."""
+
+    def forward(
+        self, entries: Sequence[tuple[int, Entry]], report: bytes | None, notes: Mapping[str, bytes]
+    ) -> None:
+        """All or nothing: append to the shards named, report to the leader, and keep the notes."""
+
+
+class Inbox(Protocol):
+    """The log of the readers' reports."""
+
+    def read(self, after: int, until: int | None) -> tuple[list[tuple[int, bytes]], bool]:
+        """The next few reports with their positions, none past `until`, and whether that is reached."""
+
+    def last(self) -> int: ...
+
+    def trim(self, through: int) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Journal(Ledger, Protocol):
@@ -51,6 +80,9 @@ class Journal(Ledger, Protocol):
 
     def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
         """All or nothing: append each entry to the shard named beside it, and keep the notes."""
+
+    def put_events(self, records: Sequence[Logged]) -> int:
+        """Append records that come from another store. Gives the offset of the log's last one."""
 
     def progresses(self) -> list[Progress]:
         """Every shard's last committed progress."""

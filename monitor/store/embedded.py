@@ -110,6 +110,9 @@ class EmbeddedStore:
 
         self._db.run(write)
 
+    def put_incidents(self, firing: Sequence[Event]) -> None:
+        self._db.run(lambda db: _put(db, "incidents", {event.id: seal(event, event.id) for event in firing}))
+
     def trim(self, through: int) -> None:
         """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
         chosen = f"SELECT position FROM points WHERE position <= ? ORDER BY 1 LIMIT {_ENTRIES_A_TRIM}"
@@ -127,6 +130,10 @@ class EmbeddedStore:
             _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
 
         self._db.run(write)
+
+    def put_events(self, records: Sequence[Logged]) -> int:
+        self._db.run(lambda db: _append(db, "events", records))
+        return self._db.query("SELECT coalesce(max(position), ?) FROM events", START)[0][0]
 
     def progresses(self) -> list[Progress]:
         return [self.progress()]

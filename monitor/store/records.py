@@ -20,7 +20,7 @@ from monitor.core.loss import Loss
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 """Raise it with any change to a record or to a unit's state that an earlier release could misread."""
 
 _CHECKSUM = struct.Struct("<I")
@@ -76,6 +76,11 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether the input's backlog had been worked off when this was written."""
     resuming: bool = False
     """Whether the whole input has just come back from an outage."""
+
+    waits: bool = False
+    """Whether the points come from one reader of several, and so wait for a later entry's watermark."""
+    watermark: int | None = None
+    """The points that wait, and this entry's own, are scored up to this time."""
 
     def step(self) -> Batch | Command:
         return self.points.batch() if self.points else self.command or Relearn(self.relearn or "")

@@ -1,7 +1,8 @@
 """The store in Kafka topics, which replicas share.
 
-The consumer group only suggests who holds what. Safety comes from transactions: each shard, and the
-journal, has one transactional id, so taking it over fences whoever wrote before.
+The consumer group gives out the shards, and with each goes a share of the input. Safety comes from
+transactions: each shard, and the journal, has one transactional id, so taking it over fences whoever
+wrote before.
 """
 
 import struct
@@ -14,7 +15,7 @@ from kafka import TopicPartition
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import steady_clock
-from monitor.core.errors import MonitorError
+from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
 from monitor.kafka.end_offsets import Ends
@@ -22,24 +23,29 @@ from monitor.kafka.group import Membership
 from monitor.kafka.mailbox import Mailbox
 from monitor.kafka.partitions import Read, Tail, Write, Writer
 from monitor.kafka.topics import Topics
-from monitor.store.contract import KEPT_EVENTS, Journal, Shard
+from monitor.store.contract import KEPT_EVENTS, Inbox, Journal, SharedShard
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")
 _ENTRIES_A_READ = 16
+_REPORTS_A_READ = _REPORTS_A_TRIM = 1000
+_REDO_WAIT = 20
 _PROBE_SECONDS = 1.0
 
 
 class ReplicatedStore:
-    def __init__(self, kafka: Kafka, shards: int) -> None:
+    def __init__(self, kafka: Kafka, shards: int, join: bool = True) -> None:
+        self._notes: dict[str, Read] = {}
+        self._following: Tail | None = None
         self._kafka = kafka
         self._writers: list[weakref.ref[Writer]] = []
         self._assigned: list[int] | None = None
         with ExitStack() as stack:
             self._probe = stack.enter_context(closing(Ends(kafka, _PROBE_SECONDS)))
             self._topics = Topics(kafka, shards)
-            self._group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
+            if join:
+                self._group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
             self._stack = stack.pop_all()
         self.shards = self._topics.shards
 
@@ -64,11 +70,25 @@ class ReplicatedStore:
             self._assigned = [partition.partition for partition in partitions]
         return self._assigned or ()
 
-    def shard(self, number: int) -> Shard:
+    def shard(self, number: int) -> SharedShard:
         return _Shard(self._kafka, self._topics, number, self._writer(f"shard-{number}"))
 
     def journal(self) -> Journal:
         return _Journal(self._kafka, self._topics, self._writer("leader"))
+
+    def inbox(self) -> Inbox:
+        return _Inbox(self._kafka, self._topics)
+
+    def leaders_note(self, name: str) -> bytes | None:
+        """The latest that this replica has heard of, without waiting."""
+        if self._following is None:
+            self._following = self._stack.enter_context(closing(Tail(self._kafka, self._topics.state)))
+        self._notes |= {read.key: read for read in self._following.poll() if read.key == _NOTE + name}
+        return _note(self._notes, name)
+
+    def show_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """For the tools that watch a consumer group's lag."""
+        self._group.offsets = offsets
 
     def history(self) -> list[Event]:
         with closing(Tail(self._kafka, self._topics.events)) as tail:
@@ -94,7 +114,8 @@ class ReplicatedStore:
 
 class _Shard:
     def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
-        self._topics, self._writer = topics, writer
+        self._kafka, self._topics, self._writer = kafka, topics, writer
+        self._latest = START
         self._log, self._table = (
             TopicPartition(topics.points, number),
             TopicPartition(topics.snapshots, number),
@@ -103,7 +124,7 @@ class _Shard:
         with ExitStack() as stack:
             stack.callback(writer.close)
             with closing(Tail(kafka, self._table)) as tail:
-                self._stored = writer.open_table(tail, topics.end(self._table))
+                self._stored = writer.open_table(tail, topics.end(self._table), self._worth_keeping)
             self._tail = stack.enter_context(closing(Tail(kafka, self._log, _ENTRIES_A_READ)))
             self._first_end = self._tail.end()
             stored = self._stored.get(self._name)
@@ -123,9 +144,38 @@ class _Shard:
         return {key.removeprefix(_UNIT): _CATALOGUED.unpack(tag) for key, tag in units}
 
     def snapshots(self) -> Iterator[Snapshot]:
-        for unit, _ in sorted(self.catalogue().items(), key=lambda item: item[1]):
-            if snapshot := unseal(self._stored.pop(_UNIT + unit).value, Snapshot, _UNIT + unit):
-                yield snapshot
+        """They are read a second time, so that they are never all in memory."""
+        wanted = [self._stored.pop(key) for key in list(self._stored) if key.startswith(_UNIT)]
+        wanted.sort(key=lambda read: (_CATALOGUED.unpack(read.tag)[0], read.offset))
+        if not wanted:
+            return
+        with closing(Tail(self._kafka, self._table)) as tail:
+            again = tail.until(max(read.offset for read in wanted) + 1)
+            for read in wanted:
+                found = read if read.value else next((r for r in again if r.offset == read.offset), None)
+                if found is None:
+                    raise Lost("the snapshots changed while they were read")
+                if snapshot := unseal(found.value, Snapshot, read.key):
+                    yield snapshot
+
+    def _worth_keeping(self, read: Read) -> bool:
+        """All but the snapshots that a second reading will meet in the order of their positions."""
+        if not read.key.startswith(_UNIT) or (position := _CATALOGUED.unpack(read.tag)[0]) < self._latest:
+            return True
+        self._latest = position
+        return False
+
+    def note(self, name: str) -> bytes | None:
+        return _note(self._stored, name)
+
+    def put_incidents(self, firing: Sequence[Event]) -> None:
+        self._writer.write([_put(self._table, _INCIDENT + event.id, event) for event in firing])
+
+    def forward(
+        self, entries: Sequence[tuple[int, Entry]], report: bytes | None, notes: Mapping[str, bytes]
+    ) -> None:
+        writes = _appended(self._topics, entries) + _noted(self._table, notes)
+        self._writer.write(writes + ([Write(self._topics.reports, None, seal(report))] if report else []))
 
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         reads = self._tail.poll()
@@ -140,6 +190,7 @@ class _Shard:
         events: Sequence[Logged] = (),
         snapshots: Sequence[Snapshot] = (),
         forget: Collection[str] = (),
+        notes: Mapping[str, bytes] = {},
     ) -> None:
         writes = [Write(self._topics.events, None, seal(event)) for event in events]
         alerts = [event for event in events if isinstance(event, Event)]
@@ -149,7 +200,7 @@ class _Shard:
             tag = _CATALOGUED.pack(snapshot.position, snapshot.state is not None)
             writes.append(_put(self._table, _UNIT + snapshot.unit, snapshot)._replace(tag=tag))
         writes += [_put(partition, self._name, progress) for partition in (self._table, self._topics.state)]
-        self._writer.write(writes)
+        self._writer.write(writes + _noted(self._table, notes))
         self._progress = progress
 
     def trim(self, through: int) -> None:
@@ -174,12 +225,14 @@ class _Journal:
             self.release = stack.pop_all().close
 
     def note(self, name: str) -> bytes | None:
-        stored = self._stored.get(_NOTE + name)
-        return unseal(stored.value, bytes, stored.key) if stored else None
+        return _note(self._stored, name)
 
     def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
-        writes = [Write(TopicPartition(self._topics.points, shard), None, seal(e)) for shard, e in entries]
-        self._writer.write(writes + [_put(self._topics.state, _NOTE + name, n) for name, n in notes.items()])
+        self._writer.write(_appended(self._topics, entries) + _noted(self._topics.state, notes))
+
+    def put_events(self, records: Sequence[Logged]) -> int:
+        self._writer.write([Write(self._topics.events, None, seal(record)) for record in records])
+        return self._topics.end(self._topics.events) - 1
 
     def progresses(self) -> list[Progress]:
         self._writer.check()
@@ -209,6 +262,45 @@ class _Journal:
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
         self._writer.write([_put(self._topics.state, _BLOB + name, blob) for name, blob in changes.items()])
+
+
+class _Inbox:
+    def __init__(self, kafka: Kafka, topics: Topics) -> None:
+        self._topics, self._trimmed = topics, START
+        self._tail = Tail(kafka, topics.reports, _REPORTS_A_READ)
+        self._unread: list[Read] | None = None
+
+    def read(self, after: int, until: int | None) -> tuple[list[tuple[int, bytes]], bool]:
+        if self._unread is None:
+            self._tail.seek(after + 1)
+        reads = self._unread or self._tail.poll(0 if until is None else _REDO_WAIT)
+        self._unread = [read for read in reads if until is not None and read.offset > until]
+        reached = until is not None and self._tail.position() > until
+        return _unsealed(reads[: len(reads) - len(self._unread)], bytes), reached
+
+    def last(self) -> int:
+        return self._topics.end(self._topics.reports) - 1
+
+    def trim(self, through: int) -> None:
+        if through > self._trimmed + _REPORTS_A_TRIM:
+            self._trimmed = through
+            self._topics.trim(self._topics.reports, through + 1)
+
+    def close(self) -> None:
+        self._tail.close()
+
+
+def _appended(topics: Topics, entries: Sequence[tuple[int, Entry]]) -> list[Write]:
+    return [Write(TopicPartition(topics.points, shard), None, seal(entry)) for shard, entry in entries]
+
+
+def _noted(table: TopicPartition, notes: Mapping[str, bytes]) -> list[Write]:
+    return [_put(table, _NOTE + name, note) for name, note in notes.items()]
+
+
+def _note(table: Mapping[str, Read], name: str) -> bytes | None:
+    stored = table.get(_NOTE + name)
+    return unseal(stored.value, bytes, stored.key) if stored else None
 
 
 def _put(partition: TopicPartition, key: str, record: object | None) -> Write:

@@ -12,16 +12,15 @@ import pytest
 from monitor.config.limits import Limits
 from monitor.core.clock import MINUTE
 from monitor.core.threads import supervise
-from monitor.daemon import memory
+from monitor.daemon import kafka_feed, memory
 from monitor.daemon.alarms import Alarms
-from monitor.sequence.sequencer import Sequencer
 from tests.support.signals import MONDAY
 from tests.support.traffic import in_order, pieces, steady
 
 
 def narrow_the_window():
     """So that a test's backlog overfills it, as one of millions of points does the real one."""
-    Sequencer.__init__.__defaults__ = (1500,)
+    kafka_feed.WINDOW = 1500
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,6 +1,6 @@
 """Writes the fixture of the present state format: `python -m tests.store.make_fixture`.
 
-Run it for a format that has not been released. The fixture of a released format must stay as it is.
+Run it at a release, before the format is next raised. The fixture of a released format must stay as it is.
 """
 
 import shutil

@@ -17,11 +17,11 @@ from tests.support.scoring import Life
 from tests.support.traffic import batch_of, in_order, steady
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
-def test_the_state_of_every_format_opens_and_its_incident_carries_on(tmp_path, caplog, format):
+@pytest.mark.parametrize("format", range(1, FORMAT))
+def test_the_state_of_every_earlier_format_opens_and_its_incident_carries_on(tmp_path, caplog, format):
     shutil.copy(FIXTURES / f"format-{format}.db", tmp_path / "state.db")
     with Life(tmp_path) as life:
-        assert not caplog.text, "if the format is not yet released, run python -m tests.store.make_fixture"
+        assert not caplog.text
         (firing,) = life.scorer.incidents.values()
         assert life.scorer.describe('cpu{host="a"}').seasons == (DAY,)
         life.score(story(SPIKE + 3 * STEP, 7 * DAY))
