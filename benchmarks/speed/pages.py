@@ -3,12 +3,14 @@
 import io
 import time
 import tracemalloc
+from collections import Counter
 from itertools import count
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from benchmarks.harness import Row, cpu_time
+from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND
 from monitor.core.scores import Result
 from monitor.core.series import split_key
@@ -89,7 +91,7 @@ def _scrapes(site, client, keys, with_peer):
     yield Row("First scrape", cpu_time(lambda: client.get("/metrics")), "s", note)
     seconds = cpu_time(lambda: client.get("/metrics"), 5)
     yield Row("Scrape", seconds, "s", note, at_most=0.25)
-    yield Row("Scoring is locked out for", cpu_time(site.live.snapshot, 5) * 1e3, "ms at most", note)
+    yield Row("Scoring is locked out for", cpu_time(site.live.table, 5) * 1e3, "ms at most", note)
     if with_peer:
         ratio = cpu_time(_gauges(keys), 2) / cpu_time(site.exposition.render, 5)
         yield Row("Rendering against prometheus-client's gauges", ratio, "times as fast", note)
@@ -119,10 +121,10 @@ def _api(client, keys):
 
 def _report(keys, points):
     rows = _noisy(keys, np.repeat(NOW + MINUTE * np.arange(points), len(keys)), 0).rows
-    report, file, start = Report("benchmark"), io.StringIO(), time.process_time()
+    report, file, start = Report("benchmark", Settings()), io.StringIO(), time.process_time()
     for piece in np.array_split(rows, 1 + len(rows) // 50_000):
         report.add(Result(keys, piece))
-    report.write(file)
+    report.write(file, Counter(), [])
     note = f"{len(keys):,} series of {points:,} points"
     yield Row("Report", (time.process_time() - start) / len(rows) * 1e6, "µs a point", note)
     yield Row("Report's size", len(file.getvalue()) / 1e6, "MB", note)

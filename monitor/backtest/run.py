@@ -71,7 +71,7 @@ def run_replay(
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
         if first := next(recordings, None):
             try:
-                _play(replay, chain([first], recordings), outputs, title, summary, bar, script)
+                _play(replay, chain([first], recordings), outputs, title, summary, faults, bar, script)
             except BrokenPipeError:
                 raise  # the reader has seen enough, as `head` does
             except OSError as error:
@@ -88,6 +88,7 @@ def _play(
     outputs: Outputs,
     title: str,
     summary: Summary,
+    faults: list[MonitorError],
     bar: Bar,
     script: Script | None,
 ) -> None:
@@ -101,7 +102,7 @@ def _play(
         if outputs.report:
             from monitor.web.report import Report  # slow to import
 
-            report, report_file = Report(title), _create(outputs.report, files)
+            report, report_file = Report(title, replay.settings), _create(outputs.report, files)
 
         for recording in recordings:
             summary.add_recording(recording)
@@ -113,12 +114,14 @@ def _play(
                 bar.advance(count / len(recording.spool))
             if report:
                 report.describe(replay.engine.describe, replay.stream_name)
+                report.notes += [f"{recording.source}: {note}" for note in recording.notes]
+                report.changes |= {change.id: change for change in replay.engine.guidance.changes}
 
         for note in script.notes() if script else ():
             bar.say(note)
         if report:
             page = io.StringIO()
-            report.write(page)
+            report.write(page, summary.refused, list(map(str, faults)))
             report_file.write(page.getvalue().encode())
 
 

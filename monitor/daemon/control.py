@@ -10,6 +10,7 @@ from monitor.core.commands import Relearn
 from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
+from monitor.daemon.gathering import PREFIX, Gathering
 from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
 from monitor.store.contract import Store
@@ -45,6 +46,7 @@ class Control:
         self._replica = replica
         self._view: tuple[list[Silence], list[Notice]] = [], []
         self._view_until = 0.0
+        self.gathering = Gathering(replica.store, lambda: list(replica.scorers))
         replica.store.serve(self._answer)
 
     @property
@@ -96,6 +98,8 @@ class Control:
             yield msgspec.convert(reply.value, kind)
 
     def _answer(self, asked: bytes) -> bytes | None:
+        if asked.startswith(PREFIX):
+            return self.gathering.reply(asked)
         request, leader = msgspec.json.decode(asked, type=_Request), self._replica.leader
         try:
             if request.action == "count":

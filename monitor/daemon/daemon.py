@@ -17,6 +17,7 @@ from monitor.core.events import Event
 from monitor.core.scores import Description, Result
 from monitor.core.threads import supervise
 from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.charts import open_recorder
 from monitor.daemon.control import Control
 from monitor.daemon.factory import open_feed, open_store, reloaded
 from monitor.daemon.feed import Feed
@@ -77,9 +78,11 @@ class Daemon:
             self._shares: InputShares | None = None
             if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
                 self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
+            self._recorder = open_recorder(settings, self.store, self._live, stack)
             control = Control(self)
-            hooks = Hooks(self.health, self._describe, control.relearn, control)
-            self._server = Server(settings, self._live, self._registry, hooks)
+            hooks = Hooks(self.health, self._describe, control.relearn, control, control.gathering.gather)
+            self._server = Server(settings, self._live, self._registry, hooks, self._recorder)
+            control.gathering.answer = self._server.answer
             stack.callback(self._server.stop)
             self._stack = stack.pop_all()
         self.address = self._server.address
@@ -206,7 +209,7 @@ class Daemon:
             history = self.store.history()
             # Which shard an event came from is not recorded, so only ended incidents are taken from it.
             ended = {event.id for event in history if event.status == "resolved"}
-            self._live.restore(event for event in history if event.id in ended)
+            self._recorder.restore(event for event in history if event.id in ended)
             for number in gained:
                 if number in self.store.assigned():
                     self._take(number)
@@ -226,6 +229,7 @@ class Daemon:
         if self._shares:
             self._shares.take(number, cast(SharedShard, shard))
         self._live.restore(scorer.incidents.values())
+        self._recorder.restore(scorer.incidents.values())
 
     def _open_feed(self, checkpoint: bytes | None, cursor: bytes | None) -> Feed:
         return self._feed or open_feed(self.settings, self.store, self._meters, checkpoint, cursor)
@@ -297,12 +301,14 @@ class Daemon:
         if result.events and self.leader:
             self.leader.notifier.wake()
         self._caught_up = caught_up
+        self._recorder.add(result)
         self._live.update(result, caught_up)
         self._on_result(result)
 
     def _announce(self, leader: Leader, event: Event) -> None:
         """Not by way of the event log, which may be what is broken."""
         leader.notifier.announce(event)
+        self._recorder.add(Result(events=[event]))
         self._live.restore([event])
         self._meters.events.labels(event.kind, event.status).inc()
         self._on_result(Result(events=[event]))

@@ -18,10 +18,10 @@ from prometheus_client.core import GaugeMetricFamily
 
 from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
-from monitor.core.events import Kind
+from monitor.core.events import Event, Kind
 from monitor.core.series import split_key
 from monitor.metrics import labels
-from monitor.metrics.live import LiveState, SeriesTable
+from monitor.metrics.live import STATES, STOPPED, LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8
 """Past the limit, a newcomer must beat this to displace a series, or each scrape would bring new ones."""
@@ -61,50 +61,54 @@ class Exposition:
         with self._lock:
             self._limit = settings.metrics.max_series
             self._rules = [rule for rule in settings.rules if rule.export is not None]
-            self._wishes: dict[str, int] = {}
+            self._preferences: dict[str, int] = {}
 
     def render(self) -> bytes:
-        snapshot = self._live.snapshot()
+        table = self._live.table()
         with self._lock:
-            chosen, over_limit = self._choose(snapshot)
-            keys = [snapshot.keys[i] for i in chosen.tolist()]
+            chosen, over_limit = self._choose(table)
+            keys = [table.keys[i] for i in chosen.tolist()]
             self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
             rendered = list(self._labels.values())
-        totals = _Families(list(self._totals(snapshot, len(chosen), over_limit)))
-        series = _per_series(snapshot, chosen, np.array(labels.told_apart(keys, rendered), object))
-        return b"".join([generate_latest(self._registry), generate_latest(totals), *series])
+        totals = _Families(list(self._totals(table, len(chosen), over_limit)))
+        distinct = labels.told_apart(keys, rendered)
+        series = _per_series(table, chosen, np.array(distinct, object))
+        limits = _limit_times(self._live.open_incidents(), dict(zip(keys, distinct, strict=True)))
+        return b"".join([generate_latest(self._registry), generate_latest(totals), *series, *limits])
 
-    def _choose(self, snapshot: SeriesTable) -> tuple[NDArray[np.intp], int]:
+    def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
         """The positions of the series to export, and how many the limit left out."""
-        wishes = self._rule_wishes(snapshot.keys)
-        eligible = np.flatnonzero((wishes >= 0) & (snapshot.caught_up | ~snapshot.heads["history"]))
+        preferences = self._rule_preferences(table.keys)
+        current = (table.states < STOPPED) & (table.caught_up | ~table.heads["history"])
+        eligible = np.flatnonzero((preferences >= 0) & current)
         if len(eligible) <= self._limit:
             return eligible, 0
-        incumbent = np.fromiter(map(self._labels.__contains__, snapshot.keys), np.bool_, len(snapshot.keys))
-        score = np.nan_to_num(snapshot.held["score"])
-        required = ((wishes > 0) | snapshot.firing)[eligible]
+        incumbent = np.fromiter(map(self._labels.__contains__, table.keys), np.bool_, len(table.keys))
+        score = np.nan_to_num(table.held["score"])
+        required = ((preferences > 0) | table.firing)[eligible]
         rank = np.where(required, np.inf, np.maximum(score, incumbent * INCUMBENT_SCORE)[eligible])
         count = max(self._limit, int(required.sum()))
         return np.sort(eligible[np.argpartition(-rank, count - 1)[:count]]), len(eligible) - count
 
-    def _rule_wishes(self, keys: list[str]) -> NDArray[np.int8]:
+    def _rule_preferences(self, keys: list[str]) -> NDArray[np.int8]:
         """1 where the rules say `export: true`, -1 where they say false, otherwise 0."""
         if not self._rules:
             return np.zeros(len(keys), np.int8)
-        known = self._wishes
-        self._wishes = {key: known[key] if key in known else self._wish(key) for key in keys}
-        return np.fromiter(self._wishes.values(), np.int8, len(keys))
+        known = self._preferences
+        self._preferences = {key: known[key] if key in known else self._preference(key) for key in keys}
+        return np.fromiter(self._preferences.values(), np.int8, len(keys))
 
-    def _wish(self, key: str) -> int:
+    def _preference(self, key: str) -> int:
         return {True: 1, None: 0, False: -1}[policy_for(self._rules, *split_key(key)).export]
 
-    def _totals(self, snapshot: SeriesTable, exported: int, over_limit: int) -> Iterator[Metric]:
+    def _totals(self, table: SeriesTable, exported: int, over_limit: int) -> Iterator[Metric]:
         by_state = GaugeMetricFamily("monitor_series", "Series, by their present state.", labels=["state"])
-        for state, count in snapshot.state_counts().items():
-            by_state.add_metric([state], count)
+        by_name = table.state_counts()
+        for state in STATES[:STOPPED]:
+            by_state.add_metric([state], by_name[state])
         yield by_state
         by_kind = GaugeMetricFamily("monitor_incidents_open", "Open incidents, by kind.", labels=["kind"])
-        counts = Counter(incident.firing.kind for incident in self._live.open_incidents())
+        counts = Counter(event.kind for event in self._live.open_incidents())
         for kind in get_args(Kind):
             by_kind.add_metric([kind], counts[kind])
         yield by_kind
@@ -115,15 +119,15 @@ class Exposition:
 
 
 def _per_series(
-    snapshot: SeriesTable, chosen: NDArray[np.intp], rendered: NDArray[np.object_]
+    table: SeriesTable, chosen: NDArray[np.intp], rendered: NDArray[np.object_]
 ) -> Iterator[bytes]:
-    present = snapshot.heads["present"][chosen]
+    present = table.heads["present"][chosen]
 
     def current(column: NDArray) -> NDArray[np.float64]:
         return np.where(present, column[chosen].astype(np.float64), np.nan)
 
     def held(name: str) -> NDArray[np.float64]:
-        return current(snapshot.held[name]).round(_SCORE_DECIMALS)
+        return current(table.held[name]).round(_SCORE_DECIMALS)
 
     def family(name: str, text: str, columns: dict[str, NDArray]) -> Iterator[bytes]:
         yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
@@ -132,11 +136,23 @@ def _per_series(
 
     yield from family("anomaly_score", "The highest recent score; above 1 is anomalous.", {"": held("score")})
     for name, text in _LEVELS.items():
-        yield from family(f"anomaly_{name}", text, {"": current(snapshot.heads["last"][name])})
-    firing = snapshot.firing[chosen].astype(np.uint8)
+        yield from family(f"anomaly_{name}", text, {"": current(table.heads["last"][name])})
+    firing = table.firing[chosen].astype(np.uint8)
     yield from family("anomaly_firing", "1 while an incident is open.", {"": firing})
     detectors = {f'detector="{name}",': held(name) for name in _DETECTORS}
     yield from family("anomaly_detector_score", "What each detector saw at that highest score.", detectors)
+
+
+def _limit_times(firing: list[Event], rendered: dict[str, bytes]) -> Iterator[bytes]:
+    name, text = (
+        "anomaly_limit_reached_timestamp_seconds",
+        "When the series reached its limit, or is forecast to.",
+    )
+    times = {
+        rendered[e.series]: e.reaches_at.timestamp() for e in firing if e.reaches_at and e.series in rendered
+    }
+    yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
+    yield _lines(f"{name}{{".encode(), np.array(list(times), object), np.array(list(times.values())))
 
 
 def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> bytes:

@@ -1,25 +1,18 @@
-"""Incidents, put together from their events."""
+"""Which incidents are open, going by their events."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
-
-import msgspec
 
 from monitor.core.events import Event, Kind
 
-
-class Incident(msgspec.Struct, frozen=True, gc=False):
-    firing: Event
-    resolved: Event | None = None
+_ENDED_REMEMBERED = 5000
 
 
-class Incidents:
-    """Every open incident, and the latest `keep` that have ended. An event seen twice changes nothing."""
+class OpenIncidents:
+    """An event seen twice changes nothing, even if its incident has ended meanwhile."""
 
-    def __init__(self, keep: int) -> None:
-        self._keep = keep
-        self._open: dict[str, dict[str, Incident]] = {}
-        self._ended: OrderedDict[str, Incident] = OrderedDict()
+    def __init__(self) -> None:
+        self._open: dict[str, dict[str, Event]] = {}
+        self._ended: OrderedDict[str, None] = OrderedDict()
 
     def add(self, event: Event) -> bool:
         """Returns whether the event was news."""
@@ -28,33 +21,22 @@ class Incidents:
         ongoing = self._open.setdefault(event.series, {})
         if event.status == "firing":
             news = event.id not in ongoing
-            ongoing[event.id] = Incident(event)
+            ongoing[event.id] = event
             return news
-        began = ongoing.pop(event.id, None)
+        ongoing.pop(event.id, None)
         if not ongoing:
             del self._open[event.series]
-        self._ended[event.id] = Incident(began.firing if began else event, event)
-        if len(self._ended) > self._keep:
+        self._ended[event.id] = None
+        if len(self._ended) > _ENDED_REMEMBERED:
             self._ended.popitem(last=False)
         return True
 
     def disown(self, key: str, but: Kind | None) -> None:
         """Forget a series' open incidents without ending them, except those of one kind."""
-        ongoing = self._open.pop(key, {}).values()
-        if kept := {incident.firing.id: incident for incident in ongoing if incident.firing.kind == but}:
+        if kept := {event.id: event for event in self._open.pop(key, {}).values() if event.kind == but}:
             self._open[key] = kept
 
-    def open_count(self, key: str) -> int:
-        return len(self._open.get(key, ()))
-
-    def open(self) -> Iterator[Incident]:
-        return (incident for ongoing in self._open.values() for incident in ongoing.values())
-
-    def ended(self) -> Iterator[Incident]:
-        """The last to end comes first."""
-        return reversed(self._ended.values())
-
-    def of(self, key: str) -> list[Incident]:
-        """A series' incidents, the open ones first."""
-        ended = (incident for incident in self.ended() if incident.firing.series == key)
-        return [*self._open.get(key, {}).values(), *ended]
+    def of(self, key: str | None) -> list[Event]:
+        """The firing events of one series, or of all."""
+        chosen = self._open.values() if key is None else [self._open.get(key, {})]
+        return [event for ongoing in chosen for event in ongoing.values()]

@@ -2,11 +2,13 @@
 
 import threading
 import time
+from array import array
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from operator import itemgetter
 
 import numpy as np
@@ -17,11 +19,11 @@ from monitor.core.clock import NEVER, SECOND, from_datetime
 from monitor.core.events import Event
 from monitor.core.scores import Result, State
 from monitor.metrics import trace
-from monitor.metrics.incidents import Incident, Incidents
+from monitor.metrics.incidents import OpenIncidents
 
-ENDED_INCIDENTS = 5000
-STATES = (*(state.label for state in State), "no_data")
-"""What a series can be in: its latest point's state, or having no current point."""
+STATES = (*(state.label for state in State), "no_data", "stopped", "ignored")
+"""What a series can be in: its latest point's state, or one of three reasons for having no current point."""
+NO_DATA, STOPPED, IGNORED = range(len(State), len(STATES))
 
 _GROWTH = 512
 _UNKNOWN = -1
@@ -48,7 +50,9 @@ class SeriesTable:
     @property
     def states(self) -> NDArray[np.uint8]:
         """Positions in `STATES`."""
-        return np.where(self.heads["present"], self.heads["last"]["state"], len(STATES) - 1)
+        heads = self.heads
+        absent = np.where(heads["incidents"] > 0, NO_DATA, np.where(heads["ignored"], IGNORED, STOPPED))
+        return np.where(heads["present"], heads["last"]["state"], absent)
 
     def state_counts(self) -> dict[str, int]:
         return dict(zip(STATES, np.bincount(self.states, minlength=len(STATES)).tolist(), strict=True))
@@ -63,10 +67,15 @@ class LiveState:
         self._lock = threading.Lock()
         self._slots: dict[str, int] = {}
         self._keys: list[str] = []
-        # Both arrays are resized in place, so no view of them may outlive the lock.
+        self._most_inactive = settings.limits.series
+        self._inactive: OrderedDict[str, None] = OrderedDict()
+        """Stopped and ignored series, which can be found but are not exported. The oldest come first."""
+        # These arrays are resized in place, so no view of them may outlive the lock.
         self._heads = np.zeros(0, trace.HEAD)
-        self._traces = np.zeros((0, trace.TRACE_LENGTH), trace.SAMPLE)
-        self._incidents = Incidents(ENDED_INCIDENTS)
+        self._page_numbers = np.zeros((0, trace.PAGES_A_SERIES), np.int32)
+        self._pages = np.zeros((1, trace.PAGE), trace.SAMPLE)  # the first stays empty, as `NO_PAGE`
+        self._spare = array("i")
+        self._incidents = OpenIncidents()
         self._caught_up = False
 
     def update(self, result: Result, caught_up: bool = True) -> None:
@@ -78,7 +87,7 @@ class LiveState:
                 slots = self._slots_for(result)
                 # The batch that ends a backlog still holds the last of it.
                 history_before = NEVER if caught_up and was_caught_up else now - trace.FRESH
-                trace.record(self._heads, self._traces, slots, result.rows, now // self._hold, history_before)
+                self._record(slots, result.rows, now // self._hold, history_before)
             for event in result.events:
                 self._note(event)
             dropped = {unit.partition(":")[2] for unit in result.dropped}
@@ -86,6 +95,10 @@ class LiveState:
                 # Only no_data outlasts silence, so any other open incident has gone to another replica.
                 self._incidents.disown(key, but=None if key in dropped else "no_data")
                 self._retire(key)
+            for key in dropped:
+                if key in self._inactive and not self._is_active(key):
+                    self._remove(key)
+            self._list_inactive(result.ignored, ignored=True)
 
     def restore(self, events: Iterable[Event]) -> None:
         """Learn what was firing before a restart from the event log, oldest first."""
@@ -93,39 +106,63 @@ class LiveState:
             for event in events:
                 self._note(event)
 
+    def list_restored(self, keys: Iterable[str]) -> None:
+        """Let series be found that have a model, but have had no point since the start."""
+        with self._lock:
+            self._list_inactive([key for key in keys if key not in self._slots], ignored=False)
+
     def reconfigure(self, settings: Settings) -> None:
         self._hold = settings.metrics.spike_hold
 
-    def snapshot(self, key: str | None = None) -> SeriesTable:
-        """Every series, or just `key` if it is known."""
+    def table(self, keys: Iterable[str] | None = None) -> SeriesTable:
+        """Every series, or those of `keys` that are known."""
         with self._lock:
-            start = 0 if key is None else self._slots.get(key, len(self._keys))
-            keys = self._keys[start : None if key is None else start + 1]
-            raw = self._heads[start : start + len(keys)].view(np.uint8).copy()  # one memcpy, not one a field
+            raw = self._heads.view(np.uint8).reshape(-1, trace.HEAD.itemsize)  # one copy, not one a field
+            if keys is None:
+                known, raw = self._keys.copy(), raw[: len(self._keys)].copy()
+            else:
+                known = [key for key in keys if key in self._slots]
+                raw = raw[[self._slots[key] for key in known]]
             caught_up = self._caught_up
-        return SeriesTable(keys, raw.view(trace.HEAD), self._now() // self._hold, caught_up)
+        return SeriesTable(known, raw.ravel().view(trace.HEAD), self._now() // self._hold, caught_up)
 
     def keys(self) -> list[str]:
+        """Of the series that have current points or an open incident."""
         with self._lock:
-            return self._keys.copy()
+            heads = self._heads[: len(self._keys)]
+            return list(compress(self._keys, (heads["present"] | (heads["incidents"] > 0)).tolist()))
 
-    def recent(self, key: str) -> NDArray[np.void]:
-        """A series' trace, as scored rows in time order."""
+    def samples(self, key: str, notable: bool = False) -> NDArray[np.void]:
+        """A series' latest samples, oldest first, and then if asked its notable ones."""
         with self._lock:
-            samples = self._traces[[self._slots[key]] if key in self._slots else []]
-        return trace.unpack(samples.ravel())
+            if (slot := self._slots.get(key)) is None:
+                return np.empty(0, trace.SAMPLE)
+            rings = self._pages.view(np.uint8)[self._page_numbers[slot]].ravel().view(trace.SAMPLE)
+            cursor = int(self._heads[slot]["recent_cursor"])
+        recent, others = trace.in_order(rings[: trace.RECENT], cursor), rings[trace.RECENT :]
+        return np.concatenate([recent, others[others["second"] > 0]]) if notable else recent
 
-    def open_incidents(self) -> list[Incident]:
+    def incident_peaks(self, keys: list[str]) -> NDArray[np.float64]:
+        """Each series' highest score since it began to fire, or 0."""
         with self._lock:
-            return list(self._incidents.open())
+            slots = np.fromiter(map(self._slots.get, keys, repeat(_UNKNOWN)), np.intp, len(keys))
+            return np.append(self._heads["incident_peak"][: len(self._keys)], 0.0)[slots]
 
-    def ended_incidents(self) -> list[Incident]:
-        with self._lock:
-            return list(self._incidents.ended())
-
-    def incidents_of(self, key: str) -> list[Incident]:
+    def open_incidents(self, key: str | None = None) -> list[Event]:
+        """The firing events of every series, or of one."""
         with self._lock:
             return self._incidents.of(key)
+
+    def _record(self, slots: NDArray[np.int32], rows: NDArray[np.void], period: int, before: int) -> None:
+        while len(rows):
+            if len(self._spare) < 2:
+                first = len(self._pages)
+                self._pages.resize((first + _GROWTH + first // 64, trace.PAGE), refcheck=False)
+                self._spare.extend(range(first, len(self._pages)))
+            tables = self._heads, self._page_numbers, self._pages, np.frombuffer(self._spare, np.int32)
+            taken, left = trace.record(*tables, slots, rows, period, before)
+            del tables, self._spare[left:]
+            rows = rows[taken:]
 
     def _now(self) -> int:
         return int(self._wall_clock() * SECOND)
@@ -152,30 +189,35 @@ class LiveState:
         if len(self._keys) > first:
             new = slice(first, len(self._keys))
             self._heads[new].view(np.uint8).fill(0)
-            self._traces[new].view(np.uint8).fill(0)
+            self._page_numbers[new] = trace.NO_PAGE
             self._heads["last"]["time"][new] = NEVER
+            self._heads["last"]["value"][new] = np.nan
         return [self._slots[key] for key in keys]
 
     def _remove(self, key: str) -> None:
         """The last series moves into the hole, which keeps the arrays dense."""
         slot, moved = self._slots.pop(key), self._keys.pop()
+        self._inactive.pop(key, None)
+        numbers = [number for number in self._page_numbers[slot].tolist() if number != trace.NO_PAGE]
+        self._pages.view(np.uint8)[numbers] = 0
+        self._spare.extend(numbers)
         if moved != key:
             self._keys[slot], self._slots[moved] = moved, slot
-            for table in (self._heads[:, None], self._traces):
+            for table in (self._heads[:, None], self._page_numbers):
                 table[slot].view(np.uint8)[:] = table[len(self._keys)].view(np.uint8)
 
     def _resize(self) -> None:
         """Reallocating in place needs no second copy, so capacity can stay close to the need."""
         capacity = len(self._keys) + _GROWTH
         self._heads.resize(capacity, refcheck=False)
-        self._traces.resize((capacity, trace.TRACE_LENGTH), refcheck=False)
+        self._page_numbers.resize((capacity, trace.PAGES_A_SERIES), refcheck=False)
 
     def _note(self, event: Event) -> None:
         if not self._incidents.add(event) or event.kind == "pipeline":
             return
         (slot,) = self._admit([event.series])
         head = self._heads[slot]
-        head["incidents"] = self._incidents.open_count(event.series)
+        head["incidents"] = len(self._incidents.of(event.series))
         if from_datetime(event.at) >= head["last"]["time"]:
             if event.status == "resolved":
                 head["last"]["firing"] = False
@@ -185,9 +227,29 @@ class LiveState:
             self._retire(event.series)
 
     def _retire(self, key: str) -> None:
-        """A silent series stays on the live state for as long as it has an open incident."""
-        if self._incidents.open_count(key):
-            if key in self._slots:
-                self._heads["present"][self._slots[key]] = False
-        elif key in self._slots:
-            self._remove(key)
+        """A silent series is exported for as long as it has an open incident."""
+        if key not in self._slots:
+            return
+        head = self._heads[self._slots[key]]
+        head["present"] = head["last"]["firing"] = False
+        head["incidents"] = len(self._incidents.of(key))
+        if not head["incidents"]:
+            self._list_inactive([key], ignored=False)
+
+    def _list_inactive(self, keys: list[str], ignored: bool) -> None:
+        if not keys:
+            return
+        slots = self._admit(keys)
+        self._heads["ignored"][slots] = ignored
+        self._heads["present"][slots] = False
+        for key in keys:
+            self._inactive[key] = None
+            self._inactive.move_to_end(key)
+        while len(self._inactive) > self._most_inactive:
+            oldest, _ = self._inactive.popitem(last=False)
+            if not self._is_active(oldest):
+                self._remove(oldest)
+
+    def _is_active(self, key: str) -> bool:
+        head = self._heads[self._slots[key]]
+        return bool(head["present"] or head["incidents"])

@@ -1,8 +1,8 @@
 """What is kept of each series for scrapes and charts, and the compiled loop that keeps it.
 
-A series has a head (its latest row and recent peak) and a trace: three rings of samples, each
-coarser and longer than the one before. A coarse cell keeps its first point unless an anomalous one
-outscores it, so spikes outlive the detail around them.
+A series has a head (its latest row and recent peak) and a trace, which is two rings of samples: its latest
+points, and the highest-scoring point of each recent half day. The rings are made of small pages, taken from a
+shared pool as they fill. A run of equal points is kept as its two ends, so a constant series fills few.
 """
 
 import numpy as np
@@ -12,19 +12,27 @@ from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.jit import kernel
 from monitor.core.scores import SCORE
 
-CELL_WIDTH = (1, 5 * MINUTE, 30 * MINUTE)
-RING_LENGTH = (48, 24, 48)
-RING_START = (0, RING_LENGTH[0], RING_LENGTH[0] + RING_LENGTH[1])
-RINGS = len(RING_LENGTH)
+PAGE = 8
+RECENT = 64
+NOTABLE = 16
+NOTABLE_WIDTH = 12 * HOUR
+NOTABLE_SCORE = 0.25
+"""Below this no likely sensitivity would make a point anomalous."""
+NO_PAGE = 0
 
 FRESH = 5 * MINUTE
 """While catching up, a point older than this is history."""
-PEAK_REACH = HOUR
+PEAK_WINDOW = HOUR
 """A peak further than this behind its series' latest point is history, however recently it arrived."""
 
 _SCORE_SCALE = 2048.0
 _SCORE_TOP = 65535.0
 _OFFSET_PRECISION = 1e-6
+_STATES_ROOM = 64
+_ENDS_RUN = 32
+"""A flag beside a sample's state: every point since the sample before had this value."""
+_BAND_SLACK = 0.05
+"""How far the band may move within a run, as a share of its width."""
 
 PEAK = np.dtype(
     [("time", np.int64), ("score", np.float32), ("lof", np.float32), ("iforest", np.float32)], align=True
@@ -35,51 +43,91 @@ HEAD = np.dtype(
         ("period", np.int64),  # the wall clock in units of the spike hold, when `peak` was begun
         ("peak", PEAK),
         ("earlier_peak", PEAK),  # of the period before
-        ("cell_end", np.int64, RINGS),
-        ("cell_score", np.float32, RINGS),
-        ("cursor", np.uint8, RINGS),
+        ("notable_until", np.int64),
+        ("notable_score", np.float32),
+        ("incident_peak", np.float32),  # the highest score since the series began to fire
+        ("incidents", np.int32),  # how many are open
+        ("gap", np.float32),  # between the last two points
+        ("in_run", np.bool_),  # the latest sample ends a run
+        ("recent_cursor", np.uint8),  # where the next sample goes
+        ("notable_cursor", np.uint8),
         ("present", np.bool_),  # has points, and has not gone silent since
         ("history", np.bool_),  # `last` was already old when it was scored
-        ("incidents", np.int32),  # how many are open
+        ("ignored", np.bool_),
     ],
     align=True,
 )
+PAGES_A_SERIES = (RECENT + NOTABLE) // PAGE
 SAMPLE = np.dtype(
     [
-        ("value", np.float64),
-        ("second", np.uint32),  # 0 marks an empty cell
-        ("expected", np.float32),  # this and the band are offsets from the value
-        ("lower", np.float32),
-        ("upper", np.float32),
-        ("log_score", np.uint16),
-        ("state", np.uint8),
+        ("value", "<f8"),
+        ("second", "<u4"),  # 0 marks an empty place
+        ("expected", "<f4"),  # this and the band are offsets from the value
+        ("lower", "<f4"),
+        ("upper", "<f4"),
+        ("log_score", "<u2"),
+        ("millisecond_and_state", "<u2"),
     ]
 )
-TRACE_LENGTH = sum(RING_LENGTH)
+"""A scored point in 28 bytes. Incident charts are stored in this form, so it must not change."""
 
 
 @kernel
 def record(
     heads: NDArray[np.void],
-    traces: NDArray[np.void],
+    page_numbers: NDArray[np.int32],
+    pages: NDArray[np.void],
+    spare: NDArray[np.int32],
     slots: NDArray[np.int32],
     rows: NDArray[np.void],
     period: int,
     history_before: int,
-) -> None:
-    """Take in scored rows. `slots` maps a row's `series` to its place in `heads` and `traces`."""
+) -> tuple[int, int]:
+    """Take in scored rows until the `spare` pages run out. Returns the rows taken and the pages left.
+
+    `slots` maps a row's `series` to its place in `heads` and `page_numbers`.
+    """
+    left = len(spare)
     for i in range(len(rows)):
         row = rows[i]
         slot = slots[row["series"]]
         head = heads[slot]
         if row["time"] <= head["last"]["time"]:
             continue
+        if left < 2:
+            return i, left
+        if not head["last"]["firing"] or row["score"] > head["incident_peak"]:
+            head["incident_peak"] = row["score"] if row["firing"] else 0.0
+        gap = row["time"] - head["last"]["time"]
+        repeats = row["value"] == head["last"]["value"] and gap <= 2 * head["gap"]
+        if repeats:
+            start = (np.int64(head["recent_cursor"]) + RECENT - 1 - head["in_run"]) % RECENT
+            repeats = _is_like(pages[page_numbers[slot, start // PAGE], start % PAGE], row)
+            if repeats:
+                head["recent_cursor"] = (start + 1) % RECENT
+        head["gap"], head["in_run"] = gap if head["present"] else 0, repeats
         head["last"] = row
-        head["present"] = True
+        head["present"], head["ignored"] = True, False
         head["history"] = row["time"] < history_before
         if not head["history"]:
             _hold_peak(head, row, period)
-        _extend_trace(head, traces[slot], row)
+        for place in (np.int64(head["recent_cursor"]), _notable_place(head, row)):
+            if place >= 0:
+                if page_numbers[slot, place // PAGE] == NO_PAGE:
+                    left -= 1
+                    page_numbers[slot, place // PAGE] = spare[left]
+                _pack(pages[page_numbers[slot, place // PAGE], place % PAGE], row, repeats)
+        head["recent_cursor"] = (head["recent_cursor"] + 1) % RECENT
+    return len(rows), left
+
+
+@kernel
+def _is_like(sample: np.void, row: np.void) -> bool:
+    """Whether a row that has the sample's value also has its state and, nearly, its band."""
+    if row["score"] > NOTABLE_SCORE or sample["millisecond_and_state"] % _ENDS_RUN != row["state"]:
+        return False
+    lower, upper = np.float32(row["lower"] - row["value"]), np.float32(row["upper"] - row["value"])
+    return not abs(lower - sample["lower"]) + abs(upper - sample["upper"]) > _BAND_SLACK * (upper - lower)
 
 
 @kernel
@@ -91,7 +139,7 @@ def _hold_peak(head: np.void, row: np.void, period: int) -> None:
             head["earlier_peak"]["score"] = 0
         head["period"] = period
         peak["score"] = 0
-    if row["score"] >= peak["score"] or row["time"] - peak["time"] > PEAK_REACH:
+    if row["score"] >= peak["score"] or row["time"] - peak["time"] > PEAK_WINDOW:
         peak["time"] = row["time"]
         peak["score"] = row["score"] if row["score"] > 0 else 0
         peak["lof"] = row["lof"]
@@ -99,23 +147,39 @@ def _hold_peak(head: np.void, row: np.void, period: int) -> None:
 
 
 @kernel
-def _extend_trace(head: np.void, trace: NDArray[np.void], row: np.void) -> None:
+def _notable_place(head: np.void, row: np.void) -> int:
+    """The row's place in the trace if it is the highest-scoring of its interval so far, or else -1."""
+    if not row["score"] > NOTABLE_SCORE:
+        return -1
+    if row["time"] >= head["notable_until"]:
+        head["notable_until"] = (row["time"] // NOTABLE_WIDTH + 1) * NOTABLE_WIDTH
+        head["notable_cursor"] = (head["notable_cursor"] + 1) % NOTABLE
+    elif row["score"] <= head["notable_score"]:
+        return -1
+    head["notable_score"] = row["score"]
+    return RECENT + int(head["notable_cursor"])
+
+
+@kernel
+def _pack(sample: np.void, row: np.void, ends_run: bool) -> None:
     score = row["score"] if row["score"] > 0 else 0.0
-    for ring in range(RINGS):
-        if row["time"] >= head["cell_end"][ring]:
-            head["cell_end"][ring] = (row["time"] // CELL_WIDTH[ring] + 1) * CELL_WIDTH[ring]
-            head["cursor"][ring] = (head["cursor"][ring] + 1) % RING_LENGTH[ring]
-        elif score <= max(1.0, head["cell_score"][ring]):
-            continue
-        head["cell_score"][ring] = score
-        sample = trace[RING_START[ring] + head["cursor"][ring]]
-        sample["value"] = row["value"]
-        sample["second"] = row["time"] // SECOND
-        sample["expected"] = row["expected"] - row["value"]
-        sample["lower"] = row["lower"] - row["value"]
-        sample["upper"] = row["upper"] - row["value"]
-        sample["log_score"] = min(np.log1p(score) * _SCORE_SCALE + 0.5, _SCORE_TOP)
-        sample["state"] = row["state"]
+    sample["value"] = row["value"]
+    sample["second"] = row["time"] // SECOND
+    sample["expected"] = row["expected"] - row["value"]
+    sample["lower"] = row["lower"] - row["value"]
+    sample["upper"] = row["upper"] - row["value"]
+    # Rounded away from 1, so that a point stays on its side of the threshold.
+    exact = (np.log1p(score) - np.log(2.0)) * _SCORE_SCALE
+    sample["log_score"] = min((np.ceil(exact) if score > 1 else np.floor(exact)) + _SCORE_SCALE, _SCORE_TOP)
+    sample["millisecond_and_state"] = (
+        row["time"] % SECOND * _STATES_ROOM + _ENDS_RUN * ends_run + row["state"]
+    )
+
+
+@kernel
+def pack(samples: NDArray[np.void], rows: NDArray[np.void]) -> None:
+    for i in range(len(rows)):
+        _pack(samples[i], rows[i], False)
 
 
 def held_scores(heads: NDArray[np.void], period: int) -> dict[str, NDArray[np.float32]]:
@@ -123,20 +187,34 @@ def held_scores(heads: NDArray[np.void], period: int) -> dict[str, NDArray[np.fl
     last, age = heads["last"], period - heads["period"]
     held = {name: last[name] for name in ("score", "lof", "iforest")}
     for peak, current in ((heads["peak"], age <= 1), (heads["earlier_peak"], age <= 0)):
-        higher = current & (peak["score"] > held["score"]) & (last["time"] - peak["time"] <= PEAK_REACH)
+        higher = current & (peak["score"] > held["score"]) & (last["time"] - peak["time"] <= PEAK_WINDOW)
         held = {name: np.where(higher, peak[name], column) for name, column in held.items()}
     return held
 
 
-def unpack(trace: NDArray[np.void]) -> NDArray[np.void]:
-    """One series' samples as scored rows in time order."""
-    samples = trace[np.unique(trace["second"], return_index=True)[1]]
+def times(samples: NDArray[np.void]) -> NDArray[np.int64]:
+    return samples["second"].astype(np.int64) * SECOND + samples["millisecond_and_state"] // _STATES_ROOM
+
+
+def ends_run(samples: NDArray[np.void]) -> NDArray[np.bool_]:
+    return samples["millisecond_and_state"] & _ENDS_RUN > 0
+
+
+def in_order(ring: NDArray[np.void], cursor: int) -> NDArray[np.void]:
+    """A ring's samples, oldest first. The oldest ends no run, since that run's start is overwritten."""
+    samples = np.roll(ring, -cursor)
     samples = samples[samples["second"] > 0]
-    rows = np.zeros(len(samples), SCORE)
-    rows["time"] = samples["second"].astype(np.int64) * SECOND
-    rows["value"] = samples["value"]
-    rows["score"] = np.expm1(samples["log_score"] / _SCORE_SCALE)
-    rows["state"] = samples["state"]
+    samples["millisecond_and_state"][:1] &= ~np.uint16(_ENDS_RUN)
+    return samples
+
+
+def unpack(samples: NDArray[np.void]) -> NDArray[np.void]:
+    """One series' samples as scored rows in time order, without repeats."""
+    moments, first = np.unique(times(samples), return_index=True)
+    samples, rows = samples[first], np.zeros(len(first), SCORE)
+    rows["time"], rows["value"] = moments, samples["value"]
+    rows["score"] = (2 * np.exp(samples["log_score"] / _SCORE_SCALE - 1) - 1).clip(0)
+    rows["state"] = samples["millisecond_and_state"] % _ENDS_RUN
     for name in ("expected", "lower", "upper"):
         level = samples["value"] + samples[name]
         rows[name] = np.where(np.abs(level) < _OFFSET_PRECISION * np.abs(samples[name]), 0, level)

@@ -25,7 +25,7 @@ class EmbeddedStore:
 
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
         self._db = Database(directory, persevere)
-        self.identity = self._db.identity
+        self.directory, self.identity = directory, self._db.identity
         self._sightings: list[int] = []
         """Their positions in the event log. They go first, so that they do not push its history out."""
 

@@ -3,6 +3,7 @@
 import gzip
 import hmac
 import ipaddress
+import threading
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,31 +14,43 @@ from werkzeug.exceptions import HTTPException
 
 from monitor.config.settings import Settings
 from monitor.config.types import Duration, Section, read_value
-from monitor.core.clock import DAY
+from monitor.core.clock import DAY, SECOND
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
+from monitor.core.times import MOST_SECONDS
 from monitor.metrics.exposition import Exposition
 from monitor.metrics.live import LiveState
 from monitor.web.hooks import Hooks
 from monitor.web.page import render_page
 from monitor.web.queries import FILTERS, Queries
+from monitor.web.recorder import Recorder
+from monitor.web.replica import Replica
+from monitor.web.search import BadSearch
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LONGEST_SILENCE = 366 * DAY
+TOKEN_HEADER = "X-Monitor-Token"
+"""For when a proxy's own login takes up the Authorization header."""
 
+_ASKING_PROMETHEUS = 3
+"""So many threads may wait for it. The others stay free for probes and scrapes."""
 _COMPRESS_ABOVE = 1024
 _PRIVATE_SUFFIXES = (".localhost", ".internal")
 _Parsed = TypeVar("_Parsed")
+_Text = Annotated[str, msgspec.Meta(max_length=4000)]
+_Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
 
 
 class _Paging(Section, frozen=True, kw_only=True):
+    q: _Text = ""
     offset: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
     limit: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 50
 
 
 class _Search(_Paging, frozen=True, kw_only=True):
-    q: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    match: _Text = ""
     state: str | None = None
+    sort: Literal["score", "name", "value"] = "score"
 
     def __post_init__(self) -> None:
         if self.state not in (None, *FILTERS):
@@ -46,10 +59,22 @@ class _Search(_Paging, frozen=True, kw_only=True):
 
 class _IncidentSearch(_Paging, frozen=True, kw_only=True):
     status: Literal["firing", "resolved"] = "firing"
+    sort: Literal["gravity", "newest", "peak"] | None = None
 
 
 class _OneSeries(Section, frozen=True, kw_only=True):
     series: str
+    incident: str | None = None
+
+
+class _Span(Section, frozen=True, kw_only=True):
+    series: str
+    start: _Time
+    end: _Time
+
+    def __post_init__(self) -> None:
+        if self.start >= self.end:
+            raise ValueError("start must be before end")
 
 
 class _Relearn(Section, frozen=True, kw_only=True):
@@ -69,12 +94,20 @@ class App:
     """A WSGI application, as `wsgi`. With `local`, it refuses to answer under a public host name."""
 
     def __init__(
-        self, settings: Settings, live: LiveState, registry: CollectorRegistry, hooks: Hooks, local: bool
+        self,
+        settings: Settings,
+        live: LiveState,
+        registry: CollectorRegistry,
+        hooks: Hooks,
+        recorder: Recorder,
+        local: bool,
     ) -> None:
         self._http = settings.http
         self._hooks = hooks
         self._exposition = Exposition(settings, live, registry)
-        self._queries = Queries(settings, live, hooks)
+        self.replica = Replica(live, recorder.archive, hooks.describe)
+        self._queries = Queries(settings, self.replica, recorder, hooks)
+        self._asking_prometheus = threading.Semaphore(_ASKING_PROMETHEUS)
         self._page = render_page("Anomaly monitor")
         self.wsgi = Flask(__name__, static_folder=None)
         for method, path, view in (
@@ -86,6 +119,8 @@ class App:
             ("GET", "/api/v1/incidents", self._incidents),
             ("GET", "/api/v1/series", self._search),
             ("GET", "/api/v1/series/detail", self._detail),
+            ("GET", "/api/v1/series/chart", self._chart),
+            ("GET", "/api/v1/series/stored", self._stored),
             ("GET", "/api/v1/notifications", lambda: _json(self._queries.notifications())),
             ("GET", "/api/v1/silences", lambda: _json({"silences": hooks.alerting.silences()})),
             ("POST", "/api/v1/silences", self._silence),
@@ -99,6 +134,7 @@ class App:
         self.wsgi.after_request(_finish)
         self.wsgi.register_error_handler(HTTPException, lambda e: _json({"error": e.description}, e.code))
         self.wsgi.register_error_handler(msgspec.DecodeError, lambda e: _json({"error": str(e)}, 400))
+        self.wsgi.register_error_handler(BadSearch, lambda e: _json({"error": str(e)}, 400))
         self.wsgi.register_error_handler(MonitorError, lambda e: _json({"error": str(e)}, 503))
 
     def reconfigure(self, settings: Settings) -> None:
@@ -125,6 +161,8 @@ class App:
         if self._http.token is None:
             abort(403, "the monitor takes no changes until it has a token: set http.token or MONITOR_TOKEN")
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if TOKEN_HEADER in request.headers:
+            scheme, token = "bearer", request.headers[TOKEN_HEADER]
         # WSGI hands over a header's bytes as Latin-1.
         right = hmac.compare_digest(
             token.strip().encode("latin-1"), self._http.token.reveal().strip().encode()
@@ -140,15 +178,34 @@ class App:
 
     def _incidents(self) -> Response:
         asked = _arguments(_IncidentSearch)
-        return _json(self._queries.incidents(asked.status == "resolved", asked.offset, asked.limit))
+        resolved = asked.status == "resolved"
+        sort = asked.sort or ("newest" if resolved else "gravity")
+        return _json(self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit))
 
     def _search(self) -> Response:
         asked = _arguments(_Search)
-        return _json(self._queries.search(asked.q, asked.state, asked.offset, asked.limit))
+        text, strict = asked.match or asked.q, bool(asked.match)
+        return _json(self._queries.search(text, strict, asked.state, asked.sort, asked.offset, asked.limit))
 
     def _detail(self) -> Response:
-        detail = self._queries.detail(_arguments(_OneSeries).series)
+        asked = _arguments(_OneSeries)
+        detail = self._queries.detail(asked.series, asked.incident)
         return _json(detail) if detail else abort(404, "this monitor knows no such series")
+
+    def _chart(self) -> Response:
+        asked = _arguments(_Span)
+        return _json(self._queries.chart(asked.series, asked.start, asked.end))
+
+    def _stored(self) -> Response:
+        asked = _arguments(_Span)
+        if not self._asking_prometheus.acquire(blocking=False):
+            abort(429, "Prometheus is busy with other charts")
+        try:
+            return _json(self._queries.stored(asked.series, asked.start, asked.end))
+        except MonitorError as error:
+            abort(424, str(error))
+        finally:
+            self._asking_prometheus.release()
 
     def _silence(self) -> Response:
         asked = _body(_NewSilence)
@@ -184,6 +241,7 @@ def _json(document: Any, status: int | None = 200) -> Response:
 
 def _finish(response: Response) -> Response:
     response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    response.headers["Content-Security-Policy"] = "frame-ancestors 'self'"  # or a site could steal a click
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     if request.accept_encodings["gzip"] and (response.content_length or 0) > _COMPRESS_ABOVE:

@@ -41,3 +41,5 @@ class Hooks:
     relearn: Callable[[Matcher], int]
     """Forgets the matching units, and returns how many there were."""
     alerting: Alerting
+    gather: Callable[[bytes], tuple[list[bytes], bool]] | None = None
+    """Puts a question to every replica's `Server.answer`. Gives the answers, and whether all have come."""

@@ -3,36 +3,52 @@
 import base64
 import hashlib
 import html
+from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 import msgspec
 
-from monitor.web.documents import Document
+from monitor.engine.runtime import incidents
+from monitor.web.documents import REASONS, Document
+from monitor.web.glossary import DETECTORS
 
+LIBRARY = ("youplot/vendor/uplot.iife.min.js", "youplot/vendor/uplot.min.css")
+"""uPlot's script and style, in the package that ships them. None of that package's own code is run."""
 _SCRIPTS = (
-    "dom.js",
-    "format.js",
-    "chart.js",
-    "sources.js",
-    "parts.js",
-    "overview.js",
-    "series.js",
-    "main.js",
+    *("dom", "format", "matcher", "route", "sources", "embedded", "parts", "plot", "chart", "actions"),
+    *("what-if", "lists", "problems", "series", "summary", "main"),
 )
+_STYLES = ("page", "lists", "chart")
+_CONSTANTS = {
+    "detectors": DETECTORS,
+    "reasons": REASONS,
+    "calm": incidents.CALM,
+    "quiet_points": incidents.QUIET_POINTS,
+    "quiet_time": incidents.QUIET_TIME,
+}
 
 
-def render_page(title: str, embedded: Document | None = None) -> str:
+def render_page(title: str, report: Document | None = None) -> str:
     """The page's policy lets only its own script and style run, and loads nothing from elsewhere."""
-    script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
+    library_script, library_style = map(library_file, LIBRARY)
+    script = "\n".join([library_script, *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    style = "\n".join([library_style, *(_asset(f"{name}.css") for name in _STYLES)])
     return Template(_asset("page.html")).substitute(
         title=html.escape(title),
         script=script,
         script_hash=_digest(script),
         style=style,
         style_hash=_digest(style),
-        data=msgspec.json.encode(embedded).decode().replace("<", "\\u003c"),
+        data=msgspec.json.encode({"constants": _CONSTANTS, "report": report})
+        .decode()
+        .replace("<", "\\u003c"),
     )
+
+
+def library_file(path: str) -> str:
+    return Path(str(distribution("youplot").locate_file(path))).read_text(encoding="utf-8")
 
 
 def _asset(name: str) -> str:

@@ -1,121 +1,170 @@
-"""Answers to the API's read-only questions."""
+"""Answers to the API's read-only questions, about the whole fleet whichever replica is asked."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
-from monitor.config.types import Duration
-from monitor.core.clock import NEVER, format_duration, to_datetime
+from monitor.core.clock import NEVER, parse_duration, to_datetime, wall_clock
 from monitor.core.delivery import Notice, Silence
 from monitor.core.matcher import Matcher
-from monitor.core.series import split_key
-from monitor.metrics.incidents import Incident
-from monitor.metrics.live import STATES, LiveState, SeriesTable
+from monitor.core.scores import SCORE
+from monitor.metrics import trace
+from monitor.metrics.live import STATES, STOPPED
+from monitor.prometheus.span import span
 from monitor.web import documents
-from monitor.web.documents import Document
+from monitor.web.archive import Archive
+from monitor.web.documents import SEVERITY_ORDER, Document
+from monitor.web.downsampling import downsample
 from monitor.web.hooks import Hooks
+from monitor.web.recorder import Recorder
+from monitor.web.replica import Ranked, Replica
+from monitor.web.search import Search
 
 FILTERS = ("firing", *STATES)
 INCIDENTS_PER_SERIES = 100
-SPARK_POINTS = 48
-
-_SEVERITY_ORDER = {"critical": 0, "warning": 1, "info": 2}
+ENDED_INCIDENTS = 5000
+CHART_POINTS = 10_000
+STORED_POINTS = 1500
 
 
 class Queries:
-    def __init__(self, settings: Settings, live: LiveState, hooks: Hooks) -> None:
+    def __init__(self, settings: Settings, replica: Replica, recorder: Recorder, hooks: Hooks) -> None:
         self.settings = settings
-        self._live = live
-        self._hooks = hooks
+        self._replica, self._recorder, self._hooks = replica, recorder, hooks
 
     def status(self) -> Document:
-        snapshot = self._live.snapshot()
-        latest = int(snapshot.heads["last"]["time"].max(initial=NEVER))
-        return {
-            "health": self._hooks.health(),
-            "trial": self._hooks.alerting.trial,
-            "latest_point": None if latest == NEVER else to_datetime(latest),
-            "series": len(snapshot.keys),
-            "firing": int(snapshot.firing.sum()),
-            "states": snapshot.state_counts(),
-        }
-
-    def incidents(self, resolved: bool, offset: int, limit: int) -> Document:
-        """Open incidents, the pipeline's and the gravest first; or ended ones, the last to end first."""
-        if resolved:
-            incidents = self._live.ended_incidents()
-            page = incidents[offset : offset + limit]
-        else:
-            incidents = self._live.open_incidents()
-            page = heapq.nsmallest(offset + limit, incidents, key=_urgency)[offset:]
-        silences = self._silences()
-        return {
-            "total": len(incidents),
-            "incidents": [
-                documents.incident(incident)
-                | {"silenced": not resolved and bool(_covering(silences, incident.firing.series))}
-                | {"spark": self._spark(incident.firing.series) if not resolved else []}
-                for incident in page
-            ],
-        }
-
-    def search(self, text: str, state: str | None, offset: int, limit: int) -> Document:
-        """Series whose keys hold every word: the firing first, then by score."""
-        snapshot = self._live.snapshot()
-        found = _containing(snapshot.keys, text)
-        if state is not None:
-            wanted = snapshot.firing if state == "firing" else snapshot.states == STATES.index(state)
-            found = found[wanted[found]]
-        order = np.lexsort((-np.nan_to_num(snapshot.heads["last"]["score"][found]), ~snapshot.firing[found]))
-        lines = _lines(snapshot, found[order[offset : offset + limit]].tolist())
-        return {
-            "total": len(found),
-            "series": [line | {"spark": self._spark(line["series"])} for line in lines],
-        }
-
-    def detail(self, key: str) -> Document | None:
-        snapshot = self._live.snapshot(key)
-        description = self._hooks.describe(key)
-        incidents = self._live.incidents_of(key)[:INCIDENTS_PER_SERIES]
-        if not (snapshot.keys or description or incidents):
-            return None
-        line = (
-            next(_lines(snapshot, [0])) if snapshot.keys else documents.series(key, "no_data", False, None, 0)
-        )
-        rows = self._live.recent(key)
-        ids = {incident.firing.id for incident in incidents}
-        notices = [
-            notice for notice in self._hooks.alerting.notices() if not ids.isdisjoint(notice.incidents)
+        answers, complete = self._gather("counts")
+        health, alerting = self._hooks.health(), self._hooks.alerting
+        states: Counter[str] = Counter(dict.fromkeys(STATES, 0))
+        for answer in answers:
+            states.update(answer["states"])
+        latest = max((answer["latest"] for answer in answers), default=NEVER)
+        faults = list(dict.fromkeys(fault for answer in answers for fault in answer["faults"]))
+        firing = sum(answer["firing"] for answer in answers)
+        troubles = [
+            not health.ready
+            and f"The monitor is not scoring current points: {health.detail or 'not ready'}.",
+            *faults,
+            not complete and "Some replicas do not answer, so their series are missing here.",
+            *(answer["archive"] for answer in answers),
         ]
-        silences = _covering(self._silences(), key)
-        return line | {
-            "why": list(self._why(line, incidents, silences, notices)),
-            "model": documents.model(description),
-            "rule": self._rule(key),
-            "points": documents.points(rows),
-            "history": documents.history(description, int(rows["time"].min(initial=-NEVER))),
-            "incidents": [documents.incident(incident) for incident in incidents],
-            "silences": silences,
-            "notifications": [_brief(notice) for notice in notices],
+        return {
+            "health": health,
+            "trial": alerting.trial,
+            "troubles": list(dict.fromkeys(filter(None, troubles))),
+            "writable": self.settings.http.token is not None,
+            "prometheus": bool(self.settings.prometheus or self.settings.warm_start),
+            "latest_point": None if latest == NEVER else to_datetime(latest),
+            "series": sum(states[state] for state in STATES[:STOPPED]),
+            "firing": firing + len(faults),
+            "firing_series": firing,
+            "states": states,
         }
+
+    def incidents(self, resolved: bool, text: str, sort: str, offset: int, limit: int) -> Document:
+        search = Search(text)
+        if resolved:
+            archive = self._archive()
+            ended = archive.ended(ENDED_INCIDENTS)
+            found = [ended[i] for i in search.find([incident.series for incident in ended])]
+            if sort != "newest":
+                found.sort(key=lambda i: (sort == "gravity" and SEVERITY_ORDER[i.severity], -i.peak))
+            incidents = archive.incidents(incident.id for incident in found[offset : offset + limit])
+            page = [documents.incident(incident) | {"silenced": False, "spark": []} for incident in incidents]
+            return {"total": len(found), "incidents": page}
+        total, firing = _merged(self._ask("firing", text, sort, offset + limit), offset, limit)
+        silences = self._silences()
+        page = [incident | {"silenced": bool(_covering(silences, incident["series"]))} for incident in firing]
+        return {"total": total, "incidents": page}
+
+    def search(
+        self, text: str, strict: bool, state: str | None, sort: str, offset: int, limit: int
+    ) -> Document:
+        Search(text, strict)  # so that a bad one is refused here, and not by each replica
+        total, keys = _merged(self._ask("rank", text, strict, state, sort, offset + limit), offset, limit)
+        lines = {line["series"]: line for part in self._ask("lines", keys) for line in part} if keys else {}
+        return {"total": total, "series": [lines[key] for key in keys if key in lines]}
+
+    def detail(self, key: str, incident_id: str | None) -> Document | None:
+        """`incident_id` is listed even if it is not among the series' latest."""
+        archive, rules = self._archive(), documents.rules(self.settings, key)
+        held = max(self._ask("describe", key), key=lambda answer: answer["at"] is not None, default=None)
+        kept = [*archive.incidents_of(key, INCIDENTS_PER_SERIES), *archive.incidents([incident_id or ""])]
+        ignored = rules["rule"].get("ignore") == "true"
+        if not (held or kept or ignored):
+            return None
+        detail = held or _unheld(key)
+        if ignored:
+            detail["state"] = "ignored"
+        ended = {i.firing.id: documents.incident(i) for i in kept if i.resolved and i.firing.series == key}
+        ongoing = [incident for incident in detail["incidents"] if incident["id"] not in ended]
+        incidents = [*ongoing, *ended.values()]
+        notices, silences = self._notices({i["id"] for i in incidents}), _covering(self._silences(), key)
+        return {
+            **detail,
+            **rules,
+            "why": list(self._why(detail["state"], ongoing, silences, notices)),
+            "incidents": incidents,
+            "silences": silences,
+            "notifications": list(map(_brief, notices)),
+        }
+
+    def chart(self, key: str, start: int, end: int) -> Document:
+        """All that the monitor itself keeps of a span, with one point beyond each end."""
+        held: Document = max(
+            self._ask("chart", key, start, end), key=lambda part: len(part["samples"]), default={}
+        )
+        latest = np.frombuffer(held.get("samples", b""), trace.SAMPLE)
+        samples = np.concatenate([self._archive().samples(key, start, end), latest])
+        rows, run_ends = trace.unpack(samples), trace.times(samples)[trace.ends_run(samples)]
+        step = held.get("step") or (int(np.median(np.diff(rows["time"]))) if len(rows) > 1 else 0)
+        first, last = np.searchsorted(rows["time"], (start, end + 1))
+        widths = np.zeros(1, np.int64)
+        rows = downsample(rows[max(0, first - 1) : last + 1], CHART_POINTS, widths)
+        chart = documents.chart(rows, step, int(widths[0]), run_ends)
+        return chart | {"ranges": chart["ranges"] + held.get("ranges", []), "ahead": held.get("ahead")}
+
+    def stored(self, key: str, start: int, end: int) -> Document:
+        """Only for the monitor's own series: its login to Prometheus must not open the others to anyone."""
+        detail = self.detail(key, None)
+        if detail is None or not (detail["model"] or detail["incidents"]):
+            return documents.stored(None)
+        model = detail["model"] or {"counter": False, "step": None}
+        step = parse_duration(model["step"] or "1m")
+        return documents.stored(span(self.settings, key, start, end, STORED_POINTS, model["counter"], step))
 
     def notifications(self) -> Document:
         return {"notifications": [_brief(notice) for notice in self._hooks.alerting.notices()]}
 
+    def _gather(self, name: str, *arguments: object) -> tuple[list[Any], bool]:
+        question, gather = msgspec.msgpack.encode([name, arguments]), self._hooks.gather
+        answers, complete = gather(question) if gather else ([self._replica.answer(question)], True)
+        return [answer for answer in map(msgspec.msgpack.decode, answers) if answer is not None], complete
+
+    def _ask(self, name: str, *arguments: object) -> list[Any]:
+        return self._gather(name, *arguments)[0]
+
+    def _archive(self) -> Archive:
+        self._recorder.flush(only_for_events=True)
+        return self._recorder.archive
+
+    def _notices(self, ids: set[str]) -> list[Notice]:
+        return [notice for notice in self._hooks.alerting.notices() if not ids.isdisjoint(notice.incidents)]
+
     def _why(
-        self, line: Document, incidents: list[Incident], silences: list[Silence], notices: list[Notice]
+        self, state: str, ongoing: list[Document], silences: list[Silence], notices: list[Notice]
     ) -> Iterator[str]:
         """Why the series is or is not paging, in sentences."""
-        ongoing = [incident.firing for incident in incidents if incident.resolved is None]
-        yield from (event.summary for event in ongoing)
-        if not ongoing or line["state"] == "recovering":
-            yield documents.REASONS[line["state"]]
-        ids = {event.id for event in ongoing}
+        yield from (incident["summary"] for incident in ongoing)
+        if not ongoing or state == "recovering":
+            yield documents.REASONS[state]
+        ids = {incident["id"] for incident in ongoing}
         told = {n.receiver for n in notices if n.outcome == "sent" and not ids.isdisjoint(n.incidents)}
         if told:
             yield f"Sent to {', '.join(sorted(told))}."
@@ -124,71 +173,34 @@ class Queries:
         if ongoing and self._hooks.alerting.trial:
             yield "Nobody is paged: no receiver is configured, so notifications are only recorded."
 
-    def _rule(self, key: str) -> dict[str, str]:
-        """What the rules set for a series, as it is written in the configuration."""
-        policy = self.settings.policies.of(*split_key(key))
-        given = {field.encode_name: getattr(policy, field.name) for field in msgspec.structs.fields(policy)}
-        return {name: _written(value) for name, value in given.items() if value is not None}
-
-    def _spark(self, key: str) -> list[float]:
-        return self._live.recent(key)["value"][-SPARK_POINTS:].tolist()
-
     def _silences(self) -> list[tuple[Matcher, Silence]]:
-        return [(Matcher(silence.matcher), silence) for silence in self._hooks.alerting.silences()]
+        """Those that have begun."""
+        now = to_datetime(wall_clock())
+        return [(Matcher(s.matcher), s) for s in self._hooks.alerting.silences() if s.starts_at <= now]
 
 
-def _lines(snapshot: SeriesTable, positions: list[int]) -> Iterator[Document]:
-    states, firing = snapshot.states, snapshot.firing
-    for i in positions:
-        last = snapshot.heads["last"][i]
-        scored = last if last["time"] != NEVER else None
-        yield documents.series(snapshot.keys[i], STATES[states[i]], firing[i], scored, last["score"])
+def _merged(answers: list[Ranked], offset: int, limit: int) -> tuple[int, list[Any]]:
+    """One page of the replicas' lists. Ties keep each replica's order, so that pages never overlap."""
+    lists = [ranks for _, ranks in sorted(answers, key=lambda answer: str(answer[1][:1]))]
+    merged = heapq.merge(*lists, key=lambda rank: rank[:-1] or rank)
+    return sum(total for total, _ in answers), [rank[-1] for rank in islice(merged, offset, offset + limit)]
 
 
-def _containing(keys: list[str], text: str) -> NDArray[np.intp]:
-    """Letter case and quotes do not count, so `host=a` finds `host="A"`.
-
-    There are no patterns: anyone may search, and a slow pattern would hold up scoring.
-    """
-    words = set(_folded(text).split())
-    if not words:
-        return np.arange(len(keys))
-    folded = list(map(_folded, keys))
-    found: Sequence[int] = range(len(keys))
-    for word in sorted(words, key=len, reverse=True):
-        found = [i for i in found if word in folded[i]]
-    return np.array(found, np.intp)
-
-
-def _folded(text: str) -> str:
-    return text.lower().replace('"', "").replace("\\", "")
+def _unheld(key: str) -> Document:
+    """A series of which nothing is left but its incidents."""
+    return documents.series(key, "stopped", False, None, 0) | {
+        "model": None,
+        "channels": [],
+        "points": documents.points(np.empty(0, SCORE)),
+        "history": documents.history(None, 0),
+        "incidents": [],
+    }
 
 
 def _covering(silences: list[tuple[Matcher, Silence]], key: str) -> list[Silence]:
     return [silence for matcher, silence in silences if matcher.matches_key(key)]
 
 
-def _urgency(incident: Incident) -> tuple:
-    event = incident.firing
-    return event.kind != "pipeline", _SEVERITY_ORDER[event.severity], -event.at.timestamp(), event.series
-
-
 def _brief(notice: Notice) -> Document:
     """A storm's notice holds thousands of ids, of which readers need only the count."""
     return msgspec.structs.asdict(notice) | {"incidents": len(notice.incidents)}
-
-
-def _written(value: Any) -> str:
-    match value:
-        case Duration():
-            return format_duration(value)
-        case bool():
-            return str(value).lower()
-        case float():
-            return f"{value:g}"
-        case tuple():
-            return "; ".join(map(_written, value)) or "none"
-        case msgspec.Struct():
-            fields = msgspec.structs.asdict(value).items()
-            return ", ".join(f"{name} {_written(item)}" for name, item in fields if item is not None)
-    return str(value)

@@ -1,43 +1,62 @@
 """`replay --report`: the page with its data inside, of bounded size however long the replay."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.settings import Settings
+from monitor.core.clock import from_datetime
+from monitor.core.events import Event
+from monitor.core.feedback import ChangeMarker
+from monitor.core.problems import Problem
 from monitor.core.scores import SCORE, Description, Result, State
-from monitor.metrics.incidents import Incidents
-from monitor.metrics.thinning import thin
 from monitor.web import documents
-from monitor.web.documents import Document
+from monitor.web.archive import Incident
+from monitor.web.documents import SEVERITY_ORDER, Document
+from monitor.web.downsampling import downsample
 from monitor.web.page import render_page
 
 MAX_SERIES = 500
+NOISIEST = 100
+"""So many places go to the series with the most incidents, however slight those were."""
 MAX_INCIDENTS = 2000
+MAX_PROBLEMS = 200
+MAX_NOTES = 50
 ROWS_IN_FILE = 120_000
 ROWS_IN_MEMORY = 1_000_000
 MOST_ROWS_A_SERIES = 8000
 LEAST_ROWS_A_SERIES = 16
 SPARK_ROWS = 160
+_UNJUDGED = [State.LEARNING, State.CALENDAR]
 
 
 class Report:
     """Collects engine results. A `source` tells apart equal keys from different streams."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
+    def __init__(self, title: str, settings: Settings) -> None:
+        self.problems: list[Problem] = []
+        self.changes: dict[str, ChangeMarker] = {}
+        self.notes: list[str] = []
+        """What the readers said about the input."""
+        self._title, self._settings = title, settings
         self._ids: dict[str, dict[str, int]] = defaultdict(dict)
         self._names: list[tuple[str, str]] = []
-        self._models: dict[int, Document | None] = {}
-        self._incidents: dict[str, Incidents] = defaultdict(lambda: Incidents(MAX_INCIDENTS))
+        self._descriptions: dict[int, Description | None] = {}
+        self._incidents: dict[tuple[int, str], Incident] = {}
+        self._prune_at = 2 * MAX_INCIDENTS
         self._incident_counts: Counter[int] = Counter()
+        self._ignored: set[str] = set()
         self._kept = np.empty(0, SCORE)
         self._pending: list[NDArray[np.void]] = []
         self._pending_rows = 0
         self._states = np.zeros((0, len(State)), np.int64)
         """How many points of each series were in each state."""
+        self._widths = np.zeros(0, np.int64)
+        """Of the buckets that each series has been downsampled into."""
 
     def add(self, result: Result, source: str = "") -> None:
         if len(result.rows):
@@ -49,30 +68,35 @@ class Report:
             self._pending.append(rows)
             self._pending_rows += len(rows)
         for event in result.events:
-            series = self._id(source, event.series)
-            if self._incidents[source].add(event) and event.status == "firing":
-                self._incident_counts[series] += 1
+            self._note(self._id(source, event.series), event)
+        self._ignored.update(result.ignored)
         if self._pending_rows > max(ROWS_IN_MEMORY, len(self._kept)):
             self._compact()
 
     def describe(self, describe: Callable[[str], Description | None], source: str = "") -> None:
         """Note what a finished stream's engine has learned, for the series that may yet be shown."""
-        ids = np.fromiter(self._ids[source].values(), np.intp)
-        if len(ids) > MAX_SERIES:
-            self._compact()
-            ids = self._foremost(ids)
-        for series in ids.tolist():
-            self._models[series] = documents.model(describe(self._names[series][1]))
+        ids = list(self._ids[source].values())
+        for series in self._foremost(ids) if len(ids) > MAX_SERIES else ids:
+            if description := describe(self._names[series][1]):
+                learned = description.step, description.seasons, description.counter, description.points
+                self._descriptions[series] = Description(*learned, channels=description.channels)
 
-    def write(self, file: TextIO) -> None:
-        self._compact()
-        shown = self._foremost(np.arange(len(self._names)))
-        rows = thin(self._kept[np.isin(self._kept["series"], shown)], _quota(ROWS_IN_FILE, len(shown)))
-        sparks = thin(rows, SPARK_ROWS)
-        series = [self._series(i, _rows_of(rows, i), _rows_of(sparks, i)) for i in shown.tolist()]
-        incidents = self._incidents_of({self._names[i] for i in shown.tolist()})
-        embedded = {"summary": self._summary(series, incidents), "series": series, "incidents": incidents}
-        file.write(render_page(f"Replay of {self._title}", embedded))
+    def write(self, file: TextIO, refused: Counter[str], unread: list[str]) -> None:
+        """`refused` counts points by reason, and `unread` says why each source that failed did."""
+        shown = self._foremost(range(len(self._names)))
+        rows = self._downsampled(self._kept[np.isin(self._kept["series"], shown)], ROWS_IN_FILE, len(shown))
+        sparks = downsample(rows, SPARK_ROWS, self._widths.copy())
+        series = [self._series(i, _rows_of(rows, i), _rows_of(sparks, i)) for i in shown]
+        incidents = self._incidents_of(set(shown))
+        changes = list(self.changes.values())
+        problems = sorted(self.problems, key=documents.gravity)[:MAX_PROBLEMS]
+        summary = self._summary() | {
+            "refused": dict(refused.most_common()),
+            "unread": unread,
+            "notes": self.notes[:MAX_NOTES],
+        }
+        content = {"series": series, "incidents": incidents, "problems": problems, "changes": changes}
+        file.write(render_page(f"Replay of {self._title}", {"summary": summary, **content}))
 
     def _id(self, source: str, key: str) -> int:
         series = self._ids[source].setdefault(key, len(self._names))
@@ -80,88 +104,138 @@ class Report:
             self._names.append((source, key))
         return series
 
+    def _note(self, series: int, event: Event) -> None:
+        """An incident that began in an earlier run is known by its end alone."""
+        begun = self._incidents.get((series, event.id))
+        self._incident_counts[series] += begun is None
+        resolved = event if event.status == "resolved" else None
+        self._incidents[series, event.id] = Incident(begun.firing if begun else event, resolved)
+        if len(self._incidents) > self._prune_at:
+            ranked = self._ranked_incidents()
+            kept = {*ranked[:MAX_INCIDENTS], *_first_of_each(ranked)}
+            self._incidents = {k: i for k, i in self._incidents.items() if k in kept or not i.resolved}
+            self._prune_at = 2 * len(self._incidents)
+
+    def _ranked_incidents(self, open_peaks: dict[int, float] | None = None) -> list[tuple[int, str]]:
+        """The gravest first."""
+
+        def gravity(name: tuple[int, str]) -> tuple[int, float]:
+            firing, resolved = self._incidents[name]
+            peak = resolved.peak_score if resolved else (open_peaks or {}).get(name[0])
+            return SEVERITY_ORDER[firing.severity], -max(peak or 0, firing.score or 0)
+
+        return sorted(self._incidents, key=gravity)
+
+    def _open_peaks(self) -> dict[int, float]:
+        """No event has yet told the highest score of an anomaly that is still open."""
+        peaks = {}
+        for (series, _), (firing, resolved) in self._incidents.items():
+            if not resolved and firing.kind == "anomaly":
+                rows = _rows_of(self._kept, series)
+                since = rows["score"][rows["time"] >= from_datetime(firing.starts_at)]
+                peaks[series] = float(np.fmax.reduce(since, initial=0))
+        return peaks
+
     def _compact(self) -> None:
-        self._states = np.pad(self._states, ((0, len(self._names) - len(self._states)), (0, 0)))
+        new_series = len(self._names) - len(self._states)
+        self._states = np.pad(self._states, ((0, new_series), (0, 0)))
+        self._widths = np.pad(self._widths, (0, new_series))
         if self._pending:
             rows = np.concatenate([self._kept, *self._pending])
             new = rows[len(self._kept) :]
             self._pending, self._pending_rows = [], 0
             cells = new["series"].astype(np.int64) * len(State) + new["state"]
             self._states += np.bincount(cells, minlength=self._states.size).reshape(self._states.shape)
-            self._kept = thin(rows, _quota(ROWS_IN_MEMORY, len(self._names)))
+            self._kept = self._downsampled(rows, ROWS_IN_MEMORY, len(self._names))
 
-    def _foremost(self, ids: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Those to show: series with incidents first, then by their highest score."""
-        highest = np.zeros(len(self._names), np.float32)
+    def _downsampled(self, rows: NDArray[np.void], room: int, series: int) -> NDArray[np.void]:
+        """If room is short, the series that had incidents share at least half of it."""
+        troubled = np.isin(np.arange(len(self._names)), list(self._incident_counts))
+        count = min(series, int(troubled.sum()))
+        generous = max(_quota(room // 2, count), _quota(room, series))
+        modest = _quota(room - generous * count, series - count)
+        return downsample(rows, np.where(troubled, generous, modest), self._widths)
+
+    def _foremost(self, ids: Iterable[int]) -> list[int]:
+        """Those to show: by their gravest incident, then their highest score. The noisiest always are."""
+        self._compact()
+        among, highest = set(ids), np.zeros(len(self._names), np.float32)
         np.fmax.at(highest, self._kept["series"], self._kept["score"])
-        quiet = ~np.isin(ids, list(self._incident_counts))
-        return ids[np.lexsort((-highest[ids], quiet))[:MAX_SERIES]]
+        gravest = [series for series, _ in self._ranked_incidents(self._open_peaks())]
+        ranked = [
+            s for s in dict.fromkeys(gravest + np.argsort(-highest, stable=True).tolist()) if s in among
+        ]
+        noisiest = [series for series, _ in self._incident_counts.most_common() if series in among]
+        chosen = set(list(dict.fromkeys(noisiest[:NOISIEST] + ranked))[:MAX_SERIES])
+        return [series for series in ranked if series in chosen]
 
     def _series(self, series: int, rows: NDArray[np.void], spark: NDArray[np.void]) -> Document:
-        source, key = self._names[series]
+        (source, key), description = self._names[series], self._descriptions.get(series)
         last = rows[-1] if len(rows) else None
         state = "no_data" if last is None else State(last["state"]).label
-        firing = self._incidents[source].open_count(key) > 0
-        return documents.series(key, state, firing, last, np.fmax.reduce(rows["score"], initial=0)) | {
+        firing = last is not None and last["firing"]
+        width, gaps = int(self._widths[series]), np.diff(rows["time"])
+        usual_gap = int(gaps.min() if width else np.median(gaps)) if len(gaps) else 0
+        return {
+            **documents.series(key, state, firing, last, np.fmax.reduce(rows["score"], initial=0)),
+            **documents.rules(self._settings, key),
             "source": self._shown_source(source),
             "scored": int(self._states[series].sum()),
             "incident_count": self._incident_counts[series],
-            "why": self._why(series, len(rows)),
-            "model": self._models.get(series),
-            "points": documents.points(rows),
-            "history": documents.history(None, 0),
+            "why": self._why(series),
+            "model": documents.model(description),
+            "channels": description.channels if description else [],
+            "chart": documents.chart(rows, max(usual_gap, description.step if description else 0), width),
             "spark": documents.points(spark)["value"],
         }
 
-    def _why(self, series: int, charted: int) -> list[str]:
-        counts, pages = self._states[series].tolist(), self._incident_counts[series]
-        times = {0: "not have paged", 1: "have paged once"}.get(pages, f"have paged {pages:,} times")
-        sentences = [f"It would {times}."]
-        if sum(counts):
-            states = [
-                f"{n:,} {state.label.replace('_', ' ')}" for state, n in zip(State, counts, strict=True) if n
-            ]
-            sentences.append(f"Points by state: {', '.join(states)}.")
-        if charted < sum(counts):
-            sentences.append(
-                f"The chart has {charted:,} of them, with each interval's extremes and highest score."
-            )
+    def _why(self, series: int) -> list[str]:
+        counts, pages = self._states[series], self._incident_counts[series]
+        times = {0: "not have alerted", 1: "have alerted once"}.get(pages, f"have alerted {pages:,} times")
+        judged = counts.sum() > counts[_UNJUDGED].sum()
+        sentences = [f"It would {times}." if judged or pages else "None of its points was judged."]
+        if counts.sum():
+            states = zip(State, counts.tolist(), strict=True)
+            listed = ", ".join(f"{n:,} {state.label.replace('_', ' ')}" for state, n in states if n)
+            sentences.append(f"Points by state: {listed}.")
         return sentences
 
-    def _incidents_of(self, shown: set[tuple[str, str]]) -> list[Document]:
-        """The latest incidents of the series shown, newest first."""
-        found = [
-            (incident, source)
-            for source, incidents in self._incidents.items()
-            for incident in (*incidents.open(), *incidents.ended())
-            if (source, incident.firing.series) in shown
-        ]
-        found.sort(key=lambda pair: pair[0].firing.starts_at, reverse=True)
-        return [
-            documents.incident(incident) | {"source": self._shown_source(source)}
-            for incident, source in found[:MAX_INCIDENTS]
-        ]
+    def _incidents_of(self, shown: set[int]) -> list[Document]:
+        """The gravest of each series that is shown, and then the gravest of the rest."""
+        peaks = self._open_peaks()
+        ranked = [name for name in self._ranked_incidents(peaks) if name[0] in shown]
+        chosen = set(list(dict.fromkeys(_first_of_each(ranked) + ranked))[:MAX_INCIDENTS])
+        listed = []
+        for series, incident in ((name[0], self._incidents[name]) for name in ranked if name in chosen):
+            peak = 0 if incident.resolved or incident.firing.kind != "anomaly" else peaks[series]
+            source = self._shown_source(self._names[series][0])
+            listed.append(documents.incident(incident, peak) | {"source": source})
+        return listed
 
     def _shown_source(self, source: str) -> str | None:
         return source if len(self._ids) > 1 else None
 
-    def _summary(self, series: list[Document], incidents: list[Document]) -> Document:
-        times, total = self._kept["time"], self._incident_counts.total()
-        left_out = []
-        if len(series) < len(self._names):
-            left_out.append(
-                f"Only {len(series):,} series are shown: those with incidents, then the highest-scoring."
-            )
-        if len(incidents) < total:
-            left_out.append(f"Only {len(incidents):,} incidents are shown; --alerts writes them all.")
+    def _summary(self) -> Document:
+        times, points = self._kept["time"], self._states.sum(axis=1)
+        judged = points - self._states[:, _UNJUDGED].sum(axis=1)
+        lasts = np.diff(self._kept["series"], append=-1) != 0
         return {
-            "series": len(self._names),
-            "points": int(self._states.sum()),
-            "incidents": total,
+            "series": int(np.count_nonzero(points)),
+            "judged_series": int(np.count_nonzero(judged)),
+            "ignored_series": len(self._ignored),
+            "firing_series": int(self._kept["firing"][lasts].sum()),
+            "points": int(points.sum()),
+            "judged_points": int(judged.sum()),
+            "states": {state.label: int(self._states[:, state].sum()) for state in State},
+            "incidents": self._incident_counts.total(),
+            "problems": len(self.problems),
             "first": int(times.min()) if len(times) else None,
             "last": int(times.max()) if len(times) else None,
-            "left_out": left_out,
         }
+
+
+def _first_of_each(ranked: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    return list({name[0]: name for name in reversed(ranked)}.values())
 
 
 def _quota(rows: int, series: int) -> int:
@@ -169,5 +243,4 @@ def _quota(rows: int, series: int) -> int:
 
 
 def _rows_of(rows: NDArray[np.void], series: int) -> NDArray[np.void]:
-    start, end = np.searchsorted(rows["series"], (series, series + 1))
-    return rows[start:end]
+    return rows[bisect_left(rows["series"], series) : bisect_left(rows["series"], series + 1)]

@@ -16,7 +16,9 @@ from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.metrics.live import LiveState
 from monitor.web.app import App
+from monitor.web.archive import Archive
 from monitor.web.hooks import Hooks
+from monitor.web.recorder import Recorder
 
 THREADS = 6
 REQUEST_BYTES = 1 << 18
@@ -29,14 +31,21 @@ class Server:
     """Binds when it is made, so that a taken port is reported before anything else starts."""
 
     def __init__(
-        self, settings: Settings, live: LiveState, registry: CollectorRegistry, hooks: Hooks
+        self,
+        settings: Settings,
+        live: LiveState,
+        registry: CollectorRegistry,
+        hooks: Hooks,
+        recorder: Recorder | None = None,
     ) -> None:
         listener = _bind(settings.http)
         host, port = listener.getsockname()[:2]
         self.address = format_address(host, port)
         disable_created_metrics()
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
-        self._app = App(settings, live, registry, hooks, local=ipaddress.ip_address(host).is_loopback)
+        recorder = recorder or Recorder(live, Archive(None, settings.state.chart_megabytes))
+        self._app = App(settings, live, registry, hooks, recorder, ipaddress.ip_address(host).is_loopback)
+        self.answer = self._app.replica.answer
         self._channels: dict[int, Any] = {}
         self._server = waitress.create_server(
             self._app.wsgi,

@@ -14,8 +14,11 @@ from monitor.core.delivery import Silence
 from monitor.core.events import Event, incident_id
 from monitor.core.scores import SCORE, Result, State
 from monitor.core.series import series_key, split_key
+from monitor.metrics import trace
 from monitor.metrics.exposition import Exposition
 from monitor.web import Health, Hooks, LiveState, Server
+from monitor.web.archive import Archive
+from monitor.web.recorder import Recorder
 
 NOW = 1_800_000_000_000
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
@@ -23,6 +26,27 @@ HOSTILE_KEYS = [
     series_key(MARKUP, {MARKUP: MARKUP}),
     series_key('cpu"} 1\nforged_metric{a="', {"path": 'C:\\dir\\"x"\nforged_metric 1', "größe": "日本 ✓"}),
     series_key("a b&series=c#d+e%20", {"__proto__": "$script ${x}", "constructor": "\u2028\r\t"}),
+]
+SEARCHED = [
+    *HOSTILE_KEYS,
+    "cpu",
+    'cpu{host="web-1",zone="a"}',
+    'cpu{host="web-10"}',
+    'cpu.idle{host="web 1",note="host=\\"web-1\\""}',
+    'disk{host="web-1"}',
+]
+MATCHERS = [
+    'cpu{host="web-1"}',
+    "{host=web-1}",
+    "cpu*",
+    "*.idle",
+    'cpu{host!="web-1"}',
+    '{host=~"web.1", zone!~"a|b"}',
+    "{host='web 1'}",
+    '{zone=""}',
+    '{__name__=~"cpu|disk"}',
+    '{"größe"="日本 ✓"}',
+    '{__proto__=~".+"}',
 ]
 
 
@@ -64,7 +88,7 @@ class Alerting:
     record: list = field(default_factory=list)
 
     def silence(self, matcher, duration, comment):
-        times = {"starts_at": to_datetime(NOW), "ends_at": to_datetime(NOW + duration)}
+        times = {"starts_at": to_datetime(0), "ends_at": to_datetime(NOW + duration)}
         self.active.append(Silence(id=str(len(self.active)), matcher=str(matcher), comment=comment, **times))
         return self.active[-1]
 
@@ -82,11 +106,12 @@ class Alerting:
 class Site:
     """The live state on a clock that the test moves, with all that a server needs."""
 
-    def __init__(self, **settings):
+    def __init__(self, archive=None, **settings):
         settings["http"] = {"listen": "127.0.0.1:0"} | settings.get("http", {})
         self.settings = parse_settings(settings)
         self.now = NOW
         self.live = LiveState(self.settings, lambda: self.now / SECOND)
+        self.recorder = Recorder(self.live, Archive(archive, self.settings.state.chart_megabytes))
         self.registry = CollectorRegistry()
         self.exposition = Exposition(self.settings, self.live, self.registry)
         self.health = Health(live=True, ready=True)
@@ -94,6 +119,13 @@ class Site:
         self.models = {}
         self.relearned = []
         self.hooks = Hooks(lambda: self.health, self.models.get, self._relearn, self.alerting)
+
+    def update(self, result):
+        self.recorder.add(result)
+        self.live.update(result)
+
+    def recent(self, key):
+        return trace.unpack(self.live.samples(key))
 
     def _relearn(self, matcher):
         self.relearned.append(matcher)
@@ -108,7 +140,7 @@ class Site:
 
     @contextmanager
     def serving(self):
-        self.server = Server(self.settings, self.live, self.registry, self.hooks)
+        self.server = Server(self.settings, self.live, self.registry, self.hooks, self.recorder)
         self.url = f"http://{self.server.address}"
         self.server.start()
         try:

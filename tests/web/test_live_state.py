@@ -13,27 +13,43 @@ def test_the_latest_points_are_kept_as_they_came():
     site, times = Site(), NOW + 15 * SECOND * np.arange(200)
     values = 1e9 + np.random.default_rng(1).normal(size=200)
     site.live.update(scored("a", times, 0.37, values, expected=1e9, lower=1e9 - 3, upper=1e9 + 3))
-    rows = site.live.recent("a")[-48:]
+    rows = site.recent("a")[-48:]
     assert rows["time"].tolist() == times[-48:].tolist()
     assert rows["value"].tolist() == values[-48:].tolist()
     assert rows["lower"] == pytest.approx(1e9 - 3, abs=1e-5)
     assert rows["score"] == pytest.approx(0.37, abs=1e-3)
 
 
-@pytest.mark.parametrize("step", [SECOND, 15 * SECOND, MINUTE, 10 * MINUTE])
-def test_a_one_point_spike_stays_in_the_trace_for_most_of_a_day(step):
-    site, times = Site(), np.arange(NOW - 2 * DAY, NOW, step)
-    spike = times == times[np.searchsorted(times, NOW - 23 * HOUR) + 1]
-    site.live.update(scored("a", times, np.where(spike, 7, 0.2), np.where(spike, 500, 10)))
-    rows = site.live.recent("a")
-    assert rows["time"][rows["value"] == 500].tolist() == times[spike].tolist()
-    assert (np.diff(rows["time"]) > 0).all()
+@pytest.mark.parametrize("step", [15 * SECOND, 10 * MINUTE])
+def test_the_highest_score_of_each_half_day_stays_for_a_week(step):
+    site, times = Site(), np.arange(NOW - 9 * DAY, NOW, step)
+    peak = times == times[np.searchsorted(times, NOW - 7 * DAY) + 1]
+    site.live.update(scored("a", times, np.where(peak, 0.9, 0.3), np.where(peak, 500, 10)))
+    rows = trace.unpack(site.live.samples("a", notable=True))
+    assert rows["time"][rows["value"] == 500].tolist() == times[peak].tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_run_of_equal_points_is_kept_as_its_ends_and_hides_no_gap_or_change(seed):
+    random, site = np.random.default_rng(seed), Site()
+    times = NOW + np.cumsum(random.choice([MINUTE, HOUR], 3000, p=[0.995, 0.005]))
+    values = np.cumsum(random.random(3000) < 0.02) % 3
+    site.live.update(scored("a", times, 0, values))
+    samples = site.live.samples("a")
+    places, ends_run = np.searchsorted(times, trace.times(samples)), trace.ends_run(samples)
+    assert places[-1] == 2999 and places[-1] - places[0] > 3 * trace.RECENT and not ends_run[0]
+    assert (samples["value"] == values[places]).all()
+    for first, last, run in zip(places, places[1:], ends_run[1:], strict=False):
+        assert last == first + 1 or run
+        if run:
+            assert len(set(values[first : last + 1])) == 1
+            assert np.diff(times[first - 1 : last + 1]).max() == np.diff(times[first - 1 : first + 1])
 
 
 def test_batch_boundaries_and_repeats_do_not_change_the_trace():
     random = np.random.default_rng(2)
-    result = scored(["a", "b", "c"], NOW + 20 * SECOND * np.arange(3000), random.exponential(0.5, 3000))
-    whole, pieces = Site().live, Site().live
+    result = scored(["a", "b", "c"], NOW + 20 * SECOND * np.arange(3000), random.exponential(0.1, 3000))
+    whole, pieces = Site(), Site()
     whole.update(result)
     for rows in np.split(result.rows, np.sort(random.integers(0, 3000, 40))):
         pieces.update(Result(result.keys, rows))
@@ -52,34 +68,49 @@ def test_series_keep_their_own_points_while_others_come_and_go():
         alive |= dict(zip(result.keys, numbers.tolist(), strict=True))
         alive = {key: n for key, n in alive.items() if key not in result.retired}
     assert site.values("anomaly_value") == alive
-    assert all(set(site.live.recent(key)["value"]) == {n} for key, n in alive.items())
+    assert all(set(site.recent(key)["value"]) == {n} for key, n in alive.items())
 
 
 def test_keys_without_rows_are_not_series():
     site = Site()
     site.live.update(Result(["a", "unused"], scored("a").rows))
-    assert site.live.snapshot().keys == ["a"]
+    assert site.live.table().keys == ["a"]
 
 
-def test_a_series_costs_under_4_kb_and_churn_costs_nothing():
-    site, count = Site(), 10_000
+def memory_a_series(fill, count=5000):
+    site = Site(limits={"series": count})
     site.live.update(scored("compile"))
-
-    def generation(n):
-        return [f'http_requests{{pod="api-{n}-{i}",service="checkout",zone="b"}}' for i in range(count)]
-
     tracemalloc.start()
     try:
-        sizes = []
-        for n in range(3):
-            site.live.update(Result(retired=generation(n - 1)))
-            site.live.update(scored(generation(n)))
-            site.exposition.render()
-            sizes.append(tracemalloc.get_traced_memory()[0])
+        return [tracemalloc.get_traced_memory()[0] / count for _ in fill(site.live, count)]
     finally:
         tracemalloc.stop()
-    assert trace.SAMPLE.itemsize * trace.TRACE_LENGTH < sizes[0] / count < 4096
-    assert sizes[-1] < 1.02 * sizes[0]
+
+
+def pods(generation, count):
+    return [f'http_requests{{pod="api-{generation}-{i}",service="checkout",zone="b"}}' for i in range(count)]
+
+
+@pytest.mark.parametrize(("varying", "most"), [(True, 2700), (False, 700)])
+def test_what_a_series_costs(varying, most):
+    def fill(live, count):
+        keys = pods(0, count)
+        for turn in range(100):
+            live.update(scored(keys, NOW + turn * 3 * HOUR, 0.5 * varying, turn * varying))
+        yield
+
+    assert most / 2 < memory_a_series(fill)[0] < most
+
+
+def test_churn_costs_nothing_once_as_many_stopped_series_are_listed_as_may_be():
+    def fill(live, count):
+        for generation in range(6):
+            live.update(Result(retired=pods(generation - 1, count)))
+            live.update(scored(pods(generation, count)))
+            yield
+
+    sizes = memory_a_series(fill)
+    assert sizes[-1] < 1.05 * sizes[3]
 
 
 def test_what_was_firing_is_firing_after_a_restart():
@@ -90,7 +121,7 @@ def test_what_was_firing_is_firing_after_a_restart():
     assert site.values("anomaly_value") == {}
 
     site.live.update(Result(events=log))  # recovery may produce the same events again
-    assert sorted(i.firing.series for i in site.live.open_incidents()) == ["open", "silent"]
+    assert sorted(e.series for e in site.live.open_incidents()) == ["open", "silent"]
     site.live.update(Result(events=[event("silent", "resolved", "no_data", at=NOW + HOUR)]))
     assert site.values("anomaly_firing") == {"open": 1}
 
@@ -129,5 +160,6 @@ def test_a_unit_handed_to_another_replica_stops_firing_here(unit, kind):
 def test_a_pipeline_alert_is_an_incident_but_not_a_series():
     site = Site()
     site.live.update(Result(events=[event("pipeline", kind="pipeline")]))
-    assert site.values("monitor_incidents_open", by="kind") == {"anomaly": 0, "no_data": 0, "pipeline": 1}
+    counts = site.values("monitor_incidents_open", by="kind")
+    assert counts == {"anomaly": 0, "no_data": 0, "limit": 0, "pipeline": 1}
     assert site.values("anomaly_firing") == {}

@@ -2,17 +2,13 @@ import socket
 import threading
 from urllib.parse import parse_qs, urlsplit
 
-import numpy as np
 import pytest
 
 from monitor.config.load import parse_settings
-from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
-from monitor.core.delivery import Notice
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
-from monitor.core.scores import Description, Result, State
 from monitor.web import Health, Server
-from tests.web.samples import HOSTILE_KEYS, NOW, Site, event, scored
+from tests.web.samples import HOSTILE_KEYS, Site
 
 TOKEN = {"Authorization": "Bearer s3cret"}
 CHANGES = [
@@ -148,91 +144,8 @@ def test_on_loopback_a_foreign_host_name_is_refused():
     assert answers == [421, 200, 200, 200]
 
 
-def test_search_finds_every_word_and_puts_the_worst_first(site, client):
-    keys = [
-        'cpu{host="Web-1"}',
-        'cpu{host="web-2"}',
-        'cpu{host="web-3"}',
-        'cpu{host="db"}',
-        'disk{host="web-1"}',
-    ]
-    site.live.update(scored(keys, score=[0.1, 0.2, 3, 0.4, 0.5], firing=[False, True, False, False, False]))
-
-    def found(**parameters):
-        answer = client.get("/api/v1/series", params=parameters).json()
-        return answer["total"], [keys.index(line["series"]) for line in answer["series"]]
-
-    assert found(q="CPU host=web") == (3, [1, 2, 0])
-    assert found(q=keys[0]) == (1, [0])
-    assert found(offset=2, limit=2) == (5, [4, 3])
-    assert found(state="firing") == (1, [1])
-    assert found(q="cpu", state="anomalous") == (1, [2])
-    assert found(q=".*") == (0, [])
-
-
-def test_incidents_come_gravest_first_and_say_if_they_are_silenced(site, client):
-    events = [event("a"), event("b", severity="critical"), event("p", kind="pipeline"), event("c")]
-    site.live.update(Result(events=[*events, event("c", "resolved", at=NOW + HOUR)]))
-    site.alerting.silence(Matcher("a"), HOUR, "")
-    firing = client.get("/api/v1/incidents").json()["incidents"]
-    assert [(i["series"], i["silenced"]) for i in firing] == [("p", False), ("b", False), ("a", True)]
-    (ended,) = client.get("/api/v1/incidents?status=resolved").json()["incidents"]
-    assert (ended["series"], ended["ends_at"], ended["resolution"]) == (
-        "c",
-        "2027-01-15T09:00:00Z",
-        "recovered",
-    )
-
-
-def test_a_series_says_why_it_does_not_page(site, client):
-    site.live.update(scored("cpu", value=0, score=4, state=State.WRONG_DIRECTION))
-    history = NOW + HOUR * np.arange(-2, 1)
-    site.models["cpu"] = Description(MINUTE, (DAY,), False, 9000, history, np.array([np.nan, 11, 12]))
-    detail = client.get("/api/v1/series/detail?series=cpu").json()
-    assert detail["why"] == [State.WRONG_DIRECTION.reason]
-    assert detail["rule"] == {"direction": "up", "for": "5m"}
-    assert detail["model"] == {"step": "1m", "seasons": ["1d"], "counter": False, "points": 9000}
-    assert detail["history"] == {"time": history[:2].tolist(), "value": [None, 11]}
-    assert client.get("/api/v1/series/detail?series=other").status_code == 404
-
-
-def test_a_firing_series_says_who_was_told(site, client):
-    fired = event("cpu", summary="It spiked.")
-    site.live.update(Result(events=[fired]))
-    site.alerting.trial = False
-    for receiver, incident in (("slack", fired.id), ("pager", "another")):
-        notice = Notice(
-            at=to_datetime(NOW), receiver=receiver, outcome="sent", title="t", incidents=[incident]
-        )
-        site.alerting.record.append(notice)
-    site.alerting.silence(Matcher("c*"), HOUR, "")
-    assert client.get("/api/v1/series/detail?series=cpu").json()["why"] == [
-        "It spiked.",
-        "Sent to slack.",
-        "Silenced until 2027-01-15 09:00 UTC by c*.",
-    ]
-
-
-def test_reading_while_series_churn_never_mixes_them_up(site, client):
-    stop = threading.Event()
-
-    def churn():
-        step = 0
-        while not stop.wait(0.001):
-            numbers = np.arange(step * 300, step * 300 + 900)
-            result = scored([f"s{n}" for n in numbers], NOW + step, value=numbers)
-            result.retired = result.keys[:300:2] + [f"s{n - 1500}" for n in numbers[:300]]
-            site.live.update(result)
-            step += 1
-
-    site.live.update(scored("s0", value=0))
-    writer = threading.Thread(target=churn)
-    writer.start()
-    try:
-        pages = [client.get("/api/v1/series?limit=200").json()["series"] for _ in range(10)]
-    finally:
-        stop.set()
-        writer.join()
-    lines = [line for page in pages for line in page]
-    assert len(lines) > 200
-    assert all({line["value"], *line["spark"]} == {int(line["series"][1:])} for line in lines)
+def test_the_token_has_a_header_of_its_own_for_when_a_proxy_asks_for_a_login(site, client):
+    for token, status in (("s3cre", 401), ("s3cret", 200)):
+        headers = {"Authorization": "Basic YTpi", "X-Monitor-Token": token}
+        assert client.post("/api/v1/relearn", json={"matcher": "cpu"}, headers=headers).status_code == status
+    assert site.relearned == [Matcher("cpu")]

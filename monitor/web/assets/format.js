@@ -1,17 +1,21 @@
-// Numbers, times and names, as people read them. Times are UTC.
+// Numbers, times and names, as people read them.
 
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;
 const HOUR = 60 * MINUTE;
 const DAY = 24 * HOUR;
+const WEEK = 7 * DAY;
+const UNITS = { w: WEEK, d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 };
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const WEEKDAYS = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
 const MAGNITUDES = [[1e12, "T"], [1e9, "G"], [1e6, "M"]];
 const SEASON_NAMES = { "1h": "hourly", "1d": "daily", "1w": "weekly" };
 
 const count = (n) => n.toLocaleString("en");
-const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+const plural = (n, noun) => `${count(n)} ${noun}${n === 1 || noun.endsWith("s") ? "" : "s"}`;
 const words = (name) => name.replaceAll("_", " ");
-const scoreText = (score) => (score == null ? "–" : score >= 100 ? number(score) : score.toFixed(2));
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const scoreText = (score) => (score == null ? "–" : score >= 100 ? number(Math.round(score)) : score.toFixed(2));
 
 /** Four significant digits, or more if it takes more to show a difference of `resolution`. */
 function number(value, resolution = 0) {
@@ -28,23 +32,51 @@ function number(value, resolution = 0) {
 const bandResolution = (point) => (point.upper - point.lower) / 10;
 const valueText = (point) => number(point.value, bandResolution(point));
 
-function bandText(point) {
-  if (point.lower == null || point.upper == null) return "–";
-  return `${number(point.lower, bandResolution(point))} to ${number(point.upper, bandResolution(point))}`;
+function rangeText(low, high) {
+  if (low == null || high == null) return "–";
+  const [from, to] = [low, high].map((end) => number(end, (high - low) / 10));
+  return from === to ? from : `${from} to ${to}`;
 }
 
-const clockText = (time, seconds = false) => new Date(time).toISOString().slice(11, seconds ? 19 : 16);
-const dayText = (time) => `${new Date(time).getUTCDate()} ${MONTHS[new Date(time).getUTCMonth()]}`;
-const dateText = (time) => `${dayText(time)} ${new Date(time).getUTCFullYear()}`;
-const timeText = (time, seconds = false) => `${dateText(time)}, ${clockText(time, seconds)}`;
+const bandText = (point) => rangeText(point.lower, point.upper);
+
+/** A report starts in UTC, as the summary in the terminal is. */
+let utc = (remembered("localStorage", "zone") ?? (live ? "local" : "utc")) === "utc";
+
+const ms = (time) => new Date(time).getTime();
+const zoneOffset = (time) => (utc ? 0 : -new Date(time).getTimezoneOffset() * MINUTE);
+/** A date whose UTC fields are the wall clock of the chosen zone. */
+const zoned = (time) => new Date(ms(time) + zoneOffset(time));
+const clockText = (time, seconds = false) => zoned(time).toISOString().slice(11, seconds ? 19 : 16);
+
+function dayText(time) {
+  const date = zoned(time);
+  const year = live && date.getUTCFullYear() === new Date().getFullYear() ? "" : ` ${date.getUTCFullYear()}`;
+  return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}${year}`;
+}
+
+const timeText = (time, seconds = false) => `${dayText(time)}, ${clockText(time, seconds)}`;
+
+function spanText(from, to) {
+  const seconds = to - from < 10 * MINUTE;
+  return `${timeText(from, seconds)} to ${(dayText(from) === dayText(to) ? clockText : timeText)(to, seconds)}`;
+}
 
 function durationText(duration) {
   const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "m"], [SECOND, "s"]];
   const first = units.findIndex(([size]) => duration >= size);
   if (first < 0) return "0s";
   const [[size, name], [finer, finerName] = [Infinity]] = units.slice(first);
-  const rest = Math.floor((duration % size) / finer);
+  const rest = size === MINUTE && duration >= 10 * MINUTE ? 0 : Math.floor((duration % size) / finer);
   return `${Math.floor(duration / size)}${name}${rest ? ` ${rest}${finerName}` : ""}`;
+}
+
+const DURATION = String.raw`0|(\d+(\.\d+)?(ms|[wdhms]))+`;
+
+/** NaN for text that the configuration would refuse. */
+function parseDuration(text) {
+  if (!new RegExp(`^(${DURATION})$`).test(text)) return NaN;
+  return [...text.matchAll(/([\d.]+)(ms|[wdhms])/g)].reduce((sum, [, n, unit]) => sum + n * UNITS[unit], 0);
 }
 
 const seasonText = (seasons) =>

@@ -1,107 +1,133 @@
-// Pieces that both views are made of.
+// Pieces that the views are made of.
 
-const OUTCOMES = { sent: "sent", trial: "would have been sent" };
+const OUTCOMES = { trial: "would have been sent", digest: "in the digest" };
 
-const pill = (kind, text = words(kind)) => el("span", { class: `pill ${kind}` }, text);
-const stack = () => el("div", { class: "stack" });
-const empty = (text) => el("p", { class: "empty" }, text);
-const facts = (pairs) => el("dl", {}, pairs.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
-const moment = (time) => el("time", { datetime: time, title: `${timeText(time, true)} UTC` }, timeText(time));
+const pill = (kind, text = words(kind)) => h("span", { class: `pill ${kind}` }, text);
+const empty = (...text) => h("p", { class: "empty" }, text);
+const note = (...text) => h("p", { class: "note" }, text);
+const moment = (time, seconds = false) => h("time", { datetime: new Date(time).toISOString() }, timeText(time, seconds));
+const button = (text, onclick, more = {}) => h("button", { type: "button", key: text, onclick, ...more }, text);
+const toggle = (text, on, onclick) => button(text, onclick, { "aria-pressed": String(Boolean(on)) });
+const link = (parameters, ...content) => h("a", { href: address(parameters) }, content);
+const field = (label, control) => h("label", { class: "field", key: label }, h("span", {}, label), control);
+
+function facts(pairs, kind = "facts") {
+  const pair = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl", { class: kind, key: kind }, pairs.filter(Boolean).map(pair));
+}
 
 function card(title, ...content) {
-  return el("section", { class: "card", "aria-label": title }, el("h2", {}, title), content);
+  return h("section", { class: "card", key: title, "aria-label": title }, h("h2", {}, title), content);
 }
 
-function tiles(entries) {
-  const tile = ([name, value, kind = ""]) => el("div", { class: `tile ${kind}` }, el("span", {}, name), el("strong", {}, value));
-  return el("div", { class: "tiles" }, entries.map(tile));
+function select(value, options, onchange) {
+  const choices = options.map(([name, text]) => h("option", { value: name, key: name }, text));
+  return h("select", { value, onchange: (event) => onchange(event.target.value) }, choices);
 }
 
-function seriesName({ name, labels, source: file }) {
-  const chip = ([label, value]) => el("span", { class: "label" }, el("bdi", {}, label), "=", el("bdi", {}, value));
-  const origin = file && el("span", { class: "origin" }, file);
-  return el("span", { class: "series-name" }, el("bdi", { class: "name" }, name), Object.entries(labels).map(chip), origin);
+/** Long names break after their separators, and not in the middle of a word. */
+const breakable = (text) => text.split(/(?<=[_./:,])/).map((part, i) => [i > 0 && h("wbr"), part]);
+
+const chip = ([label, value]) =>
+  [" ", h("span", { class: "label" }, h("bdi", {}, breakable(label)), "=", h("bdi", {}, breakable(value)))];
+
+function seriesName({ series, source }) {
+  const [name, labels] = splitKey(series);
+  const origin = source && [" ", h("bdi", { class: "origin" }, source)];
+  return h("span", { class: "series-name" }, h("bdi", { class: "name" }, breakable(name)), labels.map(chip), origin);
 }
 
-function seriesLink(item, incident = null) {
-  const parameters = Object.entries({ series: item.series, source: item.source, incident }).filter(([, v]) => v != null);
-  return el("a", { href: `#${new URLSearchParams(parameters)}` }, seriesName(item));
+const seriesLink = (item, more = {}) => link({ series: item.series, source: item.source, ...more }, seriesName(item));
+
+/** A sentence about a series whose labels are on show already. */
+function sentence(text, key) {
+  return text.split(key).map((part, i) => [i > 0 && h("bdi", {}, breakable(splitKey(key)[0])), breakable(part)]);
 }
 
-/** Each column is [heading, function from an item to its cell, class]. */
+const whatHappened = ({ kind, shape }) =>
+  kind === "limit" ? { forecast: "Nearing its limit", crossed: "Past its limit" }[shape] ?? "Limit"
+    : kind === "pipeline" ? "Trouble in the monitor" : capital(words(kind === "anomaly" ? (shape ?? kind) : kind));
+
+const lasted = (item) => durationText((item.ends_at ? ms(item.ends_at) : now()) - ms(item.starts_at));
+
+function outcome(item) {
+  if (!item.ends_at) return [pill("firing", live ? "open" : "open at the end"), ` for ${lasted(item)}`];
+  return `${words(item.resolution ?? "ended")} after ${lasted(item)}`;
+}
+
+const outcomePill = (name) =>
+  pill({ sent: "normal", failed: "firing", queued: "warning" }[name] ?? "quiet", OUTCOMES[name] ?? words(name));
+
+function sparkline({ spark = [], firing }) {
+  const values = spark.filter((value) => value != null).map((value) => value / 2); // so that differences stay finite
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const at = (value, i) => `${((i / (values.length - 1)) * 120).toFixed(1)} ${(high > low ? 26 - 24 * ((value - low) / (high - low)) : 14).toFixed(1)}`;
+  return values.length > 1 &&
+    h("svg", { class: `spark${firing ? " alarmed" : ""}`, viewBox: "0 0 120 28", "aria-hidden": "true" }, h("path", { d: `M${values.map(at).join("L")}` }));
+}
+
+/** Each column is [heading, function from an item to its cell, class]. On a phone a row becomes a block. */
 function table(columns, items) {
-  const cell = (item) => ([, content, kind]) => el("td", { class: kind }, content(item));
-  return el(
+  columns = columns.filter(Boolean);
+  const cell = (item) => ([heading, content, kind]) => h("td", { class: kind, "data-heading": heading }, content(item));
+  return h(
     "table", {},
-    el("thead", {}, el("tr", {}, columns.map(([heading, , kind]) => el("th", { class: kind }, heading)))),
-    el("tbody", {}, items.map((item) => el("tr", { class: item.firing && "alarmed" }, columns.map(cell(item))))),
+    h("thead", {}, h("tr", {}, columns.map(([heading, , kind]) => h("th", { class: kind, scope: "col" }, heading)))),
+    h("tbody", {}, items.map((item) => h("tr", { key: keyOf(item) }, columns.map(cell(item))))),
   );
 }
 
-function pager({ offset, limit, total }, turnTo) {
-  const turn = (text, to, disabled) => el("button", { disabled, onclick: () => turnTo(to) }, text);
-  return total > limit && el(
-    "nav", { class: "pager" },
-    el("span", {}, `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`),
-    turn("Previous", offset - limit, offset === 0),
+const keyOf = (item) => `${item.id ?? item.series ?? item.at} ${item.source ?? ""}`;
+
+/** `name` is the parameter of the address that holds the offset. */
+function pager(name, limit, total) {
+  const offset = offsetIn(name);
+  const turn = (text, to, off) => button(text, () => off || go({ [name]: to || null }), { "aria-disabled": String(off) });
+  return (total > limit || offset > 0) && h(
+    "div", { class: "pager", key: "pager" },
+    h("span", {}, offset < total && `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`),
+    turn("Previous", Math.max(0, Math.min(offset, total) - limit), offset === 0),
     turn("Next", offset + limit, offset + limit >= total),
   );
 }
 
-/** A list that is loaded one page at a time. `position` holds its offset, and outlives the view. */
-function pagedList(position, limit, load, draw) {
-  const element = el("div");
-  function turnTo(offset) {
-    position.offset = offset;
-    guarded(refresh);
-  }
-  const refresh = refresher(
-    async () => ({ offset: position.offset, limit, ...(await load({ offset: position.offset, limit })) }),
-    (page) => (page.offset && page.offset >= page.total ? turnTo(0) : show(element, draw(page), pager(page, turnTo))),
-  );
-  return { element, refresh };
+const offsetIn = (name) => Math.max(0, Math.floor(Number(route[name])) || 0);
+
+function pagedTable(name, limit, columns, items) {
+  return [table(columns, items.slice(offsetIn(name), offsetIn(name) + limit)), pager(name, limit, items.length)];
 }
 
-/** The same for items that are at hand. */
-function pagedItems(position, limit, items, draw) {
-  const element = el("div");
-  function turnTo(wanted) {
-    const offset = (position.offset = wanted < items.length ? wanted : 0);
-    return show(element, draw(items.slice(offset, offset + limit)), pager({ offset, limit, total: items.length }, turnTo));
-  }
-  return turnTo(position.offset);
+/** What stands in for data that has not come, or null if it has. */
+function placeholder({ data, error }) {
+  if (error && !(data && isOutage(error))) return h("p", { class: "empty error", role: "status" }, capital(error.message));
+  return data ? null : empty("Loading…");
 }
 
-/** For places where the series' labels are on show already. */
-const shortSummary = ({ summary, series, name }) => summary.replace(series, () => name);
-
-function incidentOutcome(incident) {
-  if (!incident.ends_at) return pill("firing");
-  const lasted = durationText(Date.parse(incident.ends_at) - Date.parse(incident.starts_at));
-  return `${words(incident.resolution ?? "ended")} after ${lasted}`;
+/** A page of a list from the API. While someone points at it, its rows keep their places. */
+function pagedList({ slot, path, parameters, limit, draw, none }) {
+  const query = use(slot, path, { ...parameters, offset: offsetIn(slot), limit });
+  const standIn = placeholder(query);
+  if (standIn) return standIn;
+  const latest = query.data[path];
+  const pointedAt = document.querySelector(`[data-list="${slot}"]:is(:hover, :has(:focus-visible))`);
+  const held = pointedAt && isAttended() && query.shown?.url === query.answered;
+  const fresh = new Map(latest.map((item) => [keyOf(item), item]));
+  const items = held && query.shown?.items.length ? query.shown.items.map((item) => fresh.get(keyOf(item)) ?? item) : latest;
+  query.shown = { url: query.answered, items };
+  const behind = items.map(keyOf).join() !== latest.map(keyOf).join();
+  return [
+    h("div", { "data-list": slot, key: "list" }, items.length ? draw(items) : empty(none)),
+    behind && h("p", { class: "held", key: "held" }, "Changed. Held still while you point at it."),
+    pager(slot, limit, query.data.total),
+  ];
 }
 
-function noticeList(notices) {
-  const item = (notice) => el(
-    "li", {},
-    el("div", { class: "text" }, notice.title),
-    el(
-      "div", { class: "meta" },
-      pill(notice.outcome === "sent" ? "normal" : "quiet", OUTCOMES[notice.outcome] ?? words(notice.outcome)),
-      moment(notice.at),
-      notice.outcome !== "trial" && notice.receiver && el("span", {}, notice.receiver),
-    ),
-  );
-  return el("ul", { class: "items" }, notices.map(item));
-}
-
-function silenceTable(silences) {
-  return table(
-    [
-      ["Matcher", (silence) => el("code", {}, silence.matcher)],
-      ["Comment", (silence) => silence.comment],
-      ["Until", (silence) => moment(silence.ends_at), "tight"],
-    ],
-    silences,
-  );
+/** A search box and a choice of orders, which are kept in the address. `lists` start again from their first page. */
+function listTools(label, orders, lists, ...more) {
+  const change = (changes, replace) => go({ ...Object.fromEntries(lists.map((list) => [list, null])), ...changes }, replace);
+  const search = h("input", {
+    type: "search", value: route.q ?? "", maxlength: 1000, spellcheck: "false", autocapitalize: "off",
+    placeholder: 'Words, or cpu{host="a"}', "aria-label": label, oninput: (event) => change({ q: event.target.value }, true),
+  });
+  return h("div", { class: "tools", key: "tools" }, search, more, field("Sort", select(route.sort ?? orders[0][0], orders, (sort) => change({ sort }))));
 }

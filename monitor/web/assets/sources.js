@@ -1,45 +1,67 @@
-// Where the page gets its data: the daemon's API, or the data embedded in a report.
+// Where views get their data. A view calls `use` while it renders, and renders again when the answer comes.
 
-const TIMEOUT = 20 * SECOND;
+const TIMEOUT = 30 * SECOND;
+const API = `${location.pathname.replace(/\/?$/, "/")}api/v1/`;
 
-async function ask(path, parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => value != null);
-  const signal = AbortSignal.timeout(TIMEOUT);
-  const response = await fetch(`api/v1/${path}?${new URLSearchParams(given)}`, { signal });
-  if (response.status === 404) return null;
-  if (!response.ok) throw new Error((await response.json()).error);
-  return response.json();
+class Refusal extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
 }
 
-const liveSource = {
-  live: true,
-  status: () => ask("status"),
-  incidents: (parameters) => ask("incidents", parameters),
-  search: (parameters) => ask("series", parameters),
-  detail: ({ series }) => ask("series/detail", { series }),
-  notifications: () => ask("notifications"),
-  silences: () => ask("silences"),
-};
-
-function embeddedSource(report) {
-  const folded = (text) => text.toLowerCase().replace(/["\\]/g, "");
-  return {
-    live: false,
-    summary: report.summary,
-    incidents: report.incidents,
-    search({ q, offset, limit }) {
-      const wanted = folded(q).split(/\s+/);
-      const matches = (line) => wanted.every((word) => folded(`${line.series} ${line.source ?? ""}`).includes(word));
-      const found = report.series.filter(matches);
-      return { total: found.length, series: found.slice(offset, offset + limit) };
-    },
-    detail({ series, source }) {
-      const same = (item) => item.series === series && (item.source ?? null) === (source ?? null);
-      const line = report.series.find(same);
-      return line ? { ...line, incidents: report.incidents.filter(same) } : null;
-    },
-  };
+/** Throws a Refusal if the monitor says no, and another error if it is not the monitor that answers. */
+async function request(path, options = {}) {
+  const url = location.origin + API + path;
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT) }).catch((error) => {
+    throw new Error(error.name === "TimeoutError" ? "it takes too long" : "there is no connection");
+  });
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  throw answer?.error ? new Refusal(answer.error, response.status) : new Error(`the server in between says ${response.status}`);
 }
 
-const embedded = JSON.parse(document.getElementById("data").textContent);
-const source = embedded ? embeddedSource(embedded) : liveSource;
+let queries = new Map();
+let earlierQueries = new Map();
+let generation = 0;
+
+/**
+ * `{data, error}` for a path, either of which may be missing. `slot` names the place that shows it, where the
+ * last answer stays until the next has come. A `costly` question waits its turn, and a refresh does not repeat it.
+ */
+function use(slot, path, parameters = {}, costly = false) {
+  if (!live) return answerFromReport(path, parameters);
+  const name = path === "status" ? path : `${subjectOf(route)} ${slot}`;
+  const query = queries.get(name) ?? earlierQueries.get(name) ?? {};
+  queries.set(name, query);
+  const url = `${path}?${new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null))}`;
+  const due = query.generation !== generation && (!costly || query.error);
+  if (!query.waiting && (query.url !== url || due)) load(query, url, costly);
+  return query;
+}
+
+let lastCostly = Promise.resolve();
+
+async function load(query, url, costly) {
+  Object.assign(query, { url, generation, waiting: true });
+  try {
+    const ask = () => request(url);
+    Object.assign(query, { data: await (costly ? (lastCostly = lastCostly.then(ask, ask)) : ask()), error: null, answered: url, at: Date.now() });
+  } catch (error) {
+    query.error = error;
+  }
+  query.waiting = false;
+  renderSoon();
+}
+
+/** Call it before each rendering. What that does not use again is forgotten. */
+function beginQueries() {
+  earlierQueries = queries;
+  queries = new Map();
+}
+
+const isOutage = (error) => error && !(error.status < 500);
+const waiting = () => [...queries.values()].some((query) => query.waiting);
+const outage = () => [...queries.values()].find((query) => isOutage(query.error));
+const status = () => (live ? use("", "status").data : null);
+const now = () => (live ? Date.now() : report.summary.last);

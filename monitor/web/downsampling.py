@@ -10,27 +10,33 @@ _ROWS_PER_BUCKET = 4
 """Three for the bucket's lowest value, highest value and highest score, and one towards context."""
 
 
-def thin(rows: NDArray[np.void], quota: int) -> NDArray[np.void]:
-    """Scored rows, ordered by series and time, with at most `quota` (16 or more) left of each series.
+def downsample(rows: NDArray[np.void], quotas: int | NDArray, widths: NDArray[np.int64]) -> NDArray[np.void]:
+    """Scored rows, ordered by series and time, with at most its quota (16 or more) left of each series.
 
-    Buckets are aligned powers of two wide, so thinning again as a stream grows loses no extreme
-    that thinning once at its end would keep.
+    Where a series loses rows, its place in `widths` is raised to the width of its buckets.
+
+    Buckets are aligned powers of two wide, so downsampling again as a stream grows loses no extreme
+    that downsampling once at its end would keep.
     """
     order = np.lexsort((rows["time"], rows["series"]))
     series, time, value, score = (rows[name][order] for name in ("series", "time", "value", "score"))
     first, size = _runs(series)
-    if size.max(initial=0) <= quota:
+    quota_of = np.broadcast_to(quotas, len(widths))
+    quota = quota_of[series[first]]
+    if (size <= quota).all():
         return rows[order]
     last = first + size - 1
     buckets = quota // _ROWS_PER_BUCKET - 2  # one for alignment, one for the series' first and last rows
     width_bits = np.ceil(np.log2((time[last] - time[first] + 1) / buckets)).clip(0).astype(np.int64)
+    np.maximum.at(widths, series[first], np.where(size > quota, 1 << width_bits, 0))
     start, length = _runs(series, time >> np.repeat(width_bits, size))
     peaks = _highest(score, start, length)
 
     keep = np.repeat(size <= quota, size)
     for positions in (first, last, peaks, _highest(value, start, length), _highest(-value, start, length)):
         keep[positions] = True
-    anchors = _best(peaks[score[peaks] > 1], series, score, buckets // (2 * CONTEXT))
+    counts = (quota_of // _ROWS_PER_BUCKET - 2) // (2 * CONTEXT)
+    anchors = _best(peaks[score[peaks] > 1], series, score, counts)
     near = (anchors[:, None] + np.arange(-CONTEXT, CONTEXT + 1)).clip(0, len(keep) - 1)
     keep[near[series[near] == series[anchors, None]]] = True
     return rows[order[keep]]
@@ -51,8 +57,8 @@ def _highest(column: NDArray, start: NDArray[np.intp], length: NDArray[np.intp])
     return tops[np.searchsorted(tops, start)]
 
 
-def _best(positions: NDArray[np.intp], series: NDArray, score: NDArray, count: int) -> NDArray[np.intp]:
-    """Each series' `count` highest-scoring positions."""
+def _best(positions: NDArray[np.intp], series: NDArray, score: NDArray, counts: NDArray) -> NDArray[np.intp]:
+    """Each series' highest-scoring positions, as many as `counts` has for it."""
     ranked = positions[np.lexsort((-score[positions], series[positions]))]
     first, size = _runs(series[ranked])
-    return ranked[np.arange(len(ranked)) - np.repeat(first, size) < count]
+    return ranked[np.arange(len(ranked)) - np.repeat(first, size) < counts[series[ranked]]]

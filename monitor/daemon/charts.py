@@ -1,0 +1,28 @@
+"""Where each kind of store keeps past incidents and their charts."""
+
+from contextlib import ExitStack, closing
+
+from kafka import TopicPartition
+
+from monitor.config.settings import Settings
+from monitor.kafka.broadcast import Broadcast, make_expiring
+from monitor.metrics.live import LiveState
+from monitor.store.contract import Store
+from monitor.store.embedded import EmbeddedStore
+from monitor.web.archive import MEGABYTE, RETENTION, Archive
+from monitor.web.recorder import Recorder
+
+
+def open_recorder(settings: Settings, store: Store, live: LiveState, stack: ExitStack) -> Recorder:
+    """With the Kafka store they are in a topic, which each replica copies into a temporary file."""
+    megabytes = settings.state.chart_megabytes
+    if isinstance(store, EmbeddedStore):
+        recorder = Recorder(live, Archive(store.directory / "charts.db", megabytes))
+    else:
+        recorder = Recorder(live, Archive(None, megabytes))
+        partition = TopicPartition(f"{settings.kafka.group}-charts", 0)
+        make_expiring(settings.kafka, partition.topic, RETENTION, megabytes * MEGABYTE)
+        broadcast = Broadcast(settings.kafka, partition, recorder.receive)
+        recorder.share = stack.enter_context(closing(broadcast)).send
+    recorder.start()
+    return stack.enter_context(closing(recorder))

@@ -1,0 +1,152 @@
+"""Records every point of a series around its incidents, as a flight recorder does."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise, repeat
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import DAY, MINUTE, NEVER, from_datetime, wall_clock
+from monitor.core.events import Event
+from monitor.core.scores import Result, State
+from monitor.core.threads import supervise
+from monitor.metrics import trace
+from monitor.metrics.live import LiveState
+from monitor.web.archive import Archive, Chunk, Update
+
+AFTERMATH = 30 * MINUTE
+LONGEST = DAY
+"""Of an incident that lasts longer, only the first day and the end are recorded."""
+
+_FLUSH_SECONDS = 10
+"""An event is written at once. Points wait this long, so that each write holds several."""
+_SAMPLES_A_CHUNK = 128
+_RECORDS_AN_UPDATE = 100
+"""With the size of a chunk, this keeps an update well within what a Kafka broker takes."""
+
+
+class Recorder:
+    """The scoring thread only sets points aside; another writes them."""
+
+    def __init__(self, live: LiveState, archive: Archive) -> None:
+        self.archive = archive
+        self.share: Callable[[bytes], None] | None = None
+        """Hands an update to every replica's `receive`."""
+        self._live = live
+        self._until: dict[str, int] = {}
+        """For each series that is being recorded, the event time at which that stops."""
+        self._clock = NEVER
+        self._events: list[Event] = []
+        self._lead_ups: list[tuple[str, NDArray[np.void]]] = []
+        self._rows: list[tuple[list[str], NDArray[np.void]]] = []
+        self._lock, self._flushing = threading.Lock(), threading.Lock()
+        self._stopping, self._woken = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        supervise("recorder", self._flush_often)
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._woken.set()
+        self.flush()
+        self.archive.close()
+
+    def add(self, result: Result) -> None:
+        """Call it before the live state takes the result, which may push the lead-up out of the trace."""
+        keys, rows = result.keys, result.rows
+        pending = np.flatnonzero(rows["state"] == State.PENDING)  # a long `for` would outlast the lead-up
+        if not (result.events or self._until or len(pending)):
+            return
+        with self._lock:
+            for series, time in rows[["series", "time"]][pending].tolist():
+                self._extend(keys[series], time, max(time + AFTERMATH, self._until.get(keys[series], NEVER)))
+            self._events += result.events
+            for event in result.events:
+                self._follow(event)
+            if self._until and len(rows):
+                until = np.fromiter(map(self._until.get, keys, repeat(NEVER)), np.int64, len(keys))
+                self._clock = max(self._clock, int(rows["time"].max()))
+                if len(wanted := rows[rows["time"] <= until[rows["series"]]]):
+                    self._rows.append((keys, wanted))
+        if result.events:
+            self._woken.set()
+
+    def restore(self, events: Iterable[Event]) -> None:
+        """Take up recording after a restart, from events of the event log, oldest first."""
+        events = list(events)
+        if events:
+            self.archive.add(Update(wall_clock(), events))
+        with self._lock:
+            for event in events:
+                self._follow(event)
+
+    def receive(self, update: bytes) -> None:
+        """Take in what a replica has shared."""
+        with suppress(msgspec.DecodeError):
+            self.archive.add(msgspec.msgpack.decode(update, type=Update))
+
+    def flush(self, only_for_events: bool = False) -> None:
+        with self._flushing:
+            if only_for_events and not self._events:
+                return
+            with self._lock:
+                events, lead_ups, rows = self._events, self._lead_ups, self._rows
+                self._events, self._lead_ups, self._rows = [], [], []
+                if rows:
+                    self._until = {k: end for k, end in self._until.items() if end > self._clock - LONGEST}
+            chunks, now = list(_chunks(lead_ups, rows)), wall_clock()
+            if events or chunks:
+                self.archive.add(Update(now, events, chunks))
+        if self.share:
+            for start in range(0, max(len(events), len(chunks)), _RECORDS_AN_UPDATE):
+                part = slice(start, start + _RECORDS_AN_UPDATE)
+                self.share(msgspec.msgpack.encode(Update(now, events[part], chunks[part])))
+
+    def _follow(self, event: Event) -> None:
+        """A group is recorded with the channels that it blames."""
+        at, ongoing = from_datetime(event.at), self._live.open_incidents(event.series)
+        others_open = any(other.id != event.id for other in ongoing)
+        # An incident ends after a run of calm points, so the wait for its end grows with the series' step.
+        calm = at - from_datetime(event.ends_at or event.at)
+        end = at + (LONGEST if event.status == "firing" or others_open else max(AFTERMATH, calm))
+        self._extend(event.series, at, end)
+        for key in {key for alert in (event, *ongoing) for key in alert.contributors}:
+            self._extend(key, at, at + LONGEST if self._live.open_incidents(key) else end)
+
+    def _extend(self, key: str, now: int, end: int) -> None:
+        if self._until.get(key, NEVER) < now:
+            self._lead_ups.append((key, self._live.samples(key)))
+        self._until[key] = end
+
+    def _flush_often(self) -> None:
+        while not self._stopping.is_set():
+            self._woken.wait(_FLUSH_SECONDS)
+            self._woken.clear()
+            self.flush()
+
+
+def _chunks(
+    lead_ups: list[tuple[str, NDArray[np.void]]], batches: list[tuple[list[str], NDArray[np.void]]]
+) -> Iterator[Chunk]:
+    for key, samples in lead_ups:
+        if len(times := trace.times(samples)):
+            yield Chunk(key, int(times.min()), int(times.max()), samples.tobytes())
+    if not batches:
+        return
+    numbers: dict[str, int] = {}
+    owners = [
+        numbers.setdefault(keys[i], len(numbers)) for keys, rows in batches for i in rows["series"].tolist()
+    ]
+    rows = np.concatenate([rows for _, rows in batches], dtype=batches[0][1].dtype)
+    rows = rows[np.lexsort((rows["time"], np.array(owners)))]
+    samples = np.zeros(len(rows), trace.SAMPLE)
+    trace.pack(samples, rows)
+    packed, size, times = samples.tobytes(), trace.SAMPLE.itemsize, rows["time"].tolist()
+    bounds = [0, *np.cumsum(np.bincount(owners)).tolist()]
+    for key, (first, last) in zip(numbers, pairwise(bounds), strict=True):
+        for start in range(first, last, _SAMPLES_A_CHUNK):
+            end = min(start + _SAMPLES_A_CHUNK, last)
+            yield Chunk(key, times[start], times[end - 1], packed[start * size : end * size])

@@ -1,0 +1,95 @@
+"""Finding series by a matcher, as rules have them, or by plain words.
+
+Anyone may search, so patterns run under a deadline: a slow one would otherwise hold up scoring.
+"""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+
+import regex
+
+from monitor.core.matcher import Matcher
+from monitor.core.series import label_values
+
+_SECONDS = 2.0
+_MOST_REPEATS = 10_000
+_COUNTED_REPEAT = re.compile(r"\{(\d+)")
+_VERBOSE = re.compile(r"\(\?[a-zA-Z]*x")
+_LITERAL = re.compile(r"(?:[\w/:@]|\\[-. ])+")
+
+
+class BadSearch(ValueError):
+    pass
+
+
+class Search:
+    """Text with a brace or a `*` is a matcher, and so is any text if `strict`. Other text is words."""
+
+    def __init__(self, text: str, strict: bool = False) -> None:
+        self._tests, self._words = [], []
+        if strict or "{" in text or ("*" in text and len(text.split()) == 1):
+            try:
+                tests = Matcher(text).tests
+                self._tests = [
+                    (label, _compiled(pattern.pattern), wanted) for label, pattern, wanted in tests
+                ]
+            except (ValueError, regex.error) as error:
+                raise BadSearch(str(error)) from None
+            except (RecursionError, OverflowError):
+                raise BadSearch("a pattern in the matcher is too large") from None
+        else:
+            self._words = sorted(set(_folded(text).split()), key=len, reverse=True)
+
+    def find(self, keys: Sequence[str]) -> Sequence[int]:
+        """The positions of the keys that match."""
+        found: Sequence[int] = range(len(keys))
+        if self._words:
+            folded = list(map(_folded, keys))
+            for word in self._words:
+                found = [i for i in found if word in folded[i]]
+        # A plain value must stand in the key, which is far quicker to see than where it stands.
+        for _, pattern, wanted in self._tests:
+            if wanted and _LITERAL.fullmatch(pattern.pattern):
+                text = pattern.pattern.replace("\\", "")
+                found = [i for i in found if text in keys[i]]
+        deadline = time.monotonic() + _SECONDS
+        for label, pattern, wanted in self._tests:
+            values = label_values([keys[i] for i in found], label)
+            passing = _passing(pattern, wanted, set(values), deadline)
+            found = [i for i, value in zip(found, values, strict=True) if value in passing]
+        return found
+
+    def whole(self, keys: Sequence[str]) -> list[bool]:
+        """Whether each word runs to the end of a name, label or value. `web-1` does not in `web-10`."""
+        if not self._words:
+            return [True] * len(keys)
+        endings = ('="?'.join(map(re.escape, word.split("="))) + '(?:[{"=]|$)' for word in self._words)
+        test = re.compile("".join(f"(?=.*{ending})" for ending in endings), re.DOTALL).match
+        return [test(key.lower()) is not None for key in keys]
+
+
+def _compiled(pattern: str) -> regex.Pattern[str]:
+    """The library unrolls counted repeats when it compiles, which no deadline covers."""
+    repeats = math.prod(max(1, int(count)) for count in _COUNTED_REPEAT.findall(pattern))
+    if repeats > _MOST_REPEATS or _VERBOSE.search(pattern):
+        raise ValueError(f"the pattern {pattern!r} is too costly to search with")
+    return regex.compile(pattern, regex.DOTALL)
+
+
+def _passing(pattern: regex.Pattern[str], wanted: bool, values: set[str], deadline: float) -> set[str]:
+    match, now = pattern.fullmatch, time.monotonic
+    try:
+        return {
+            v
+            for v in values
+            if bool(match(v, concurrent=False, timeout=max(0.0, deadline - now()))) == wanted
+        }
+    except TimeoutError:
+        raise BadSearch(f"the pattern {pattern.pattern!r} takes too long; write a simpler one") from None
+
+
+def _folded(text: str) -> str:
+    """Letter case and quotes do not count, so `host=a` finds `host="A"`."""
+    return text.lower().replace('"', "").replace("\\", "")

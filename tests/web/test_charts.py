@@ -1,0 +1,108 @@
+"""Each incident's own chart: what is recorded, for how long, and how it is to be drawn."""
+
+import numpy as np
+import pytest
+
+from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.scores import Description, Result, State
+from monitor.metrics import trace
+from monitor.web.archive import Archive, Chunk, Update
+from tests.web.samples import NOW, Site, event, scored
+
+TIMES = NOW + MINUTE * np.arange(-600, 600)
+VALUES = np.where((TIMES >= NOW) & (TIMES < NOW + 2 * MINUTE), 500, 10 + np.sin(TIMES).round(2))
+
+
+def play(site, events, key="a", size=7, **columns):
+    for part in np.array_split(np.arange(len(TIMES)), len(TIMES) // size):
+        result = scored(
+            key, TIMES[part], value=VALUES[part], **{name: c[part] for name, c in columns.items()}
+        )
+        result.events = [e for e in events if e.at.timestamp() * 1000 in TIMES[part]]
+        site.update(result)
+    site.recorder.flush()
+
+
+def chart(site, key="a", start=NOW - 5 * HOUR, end=NOW + 5 * HOUR):
+    with site.serving() as client:
+        return client.get("/api/v1/series/chart", params={"series": key, "start": start, "end": end}).json()
+
+
+def incident(key="a", fired=NOW, **fields):
+    return [event(key, at=fired, **fields), event(key, "resolved", at=fired + 22 * MINUTE)]
+
+
+@pytest.mark.parametrize("size", [1, 7, 300])
+def test_an_incident_keeps_every_point_with_lead_up_and_aftermath_through_a_restart(tmp_path, size):
+    site = Site(tmp_path / "charts.db")
+    play(site, incident(), size=size)
+    site.recorder.close()
+    points = chart(Site(tmp_path / "charts.db"))["points"]
+    wanted = (TIMES >= NOW - HOUR) & (TIMES <= NOW + 50 * MINUTE)
+    kept = dict(zip(points["time"], points["value"], strict=True))
+    assert [kept.get(time) for time in TIMES[wanted].tolist()] == VALUES[wanted].tolist()
+    assert max(kept) < NOW + HOUR
+
+
+def test_points_that_are_far_apart_are_not_joined_and_older_history_is_ranges():
+    site, bins = Site(), NOW + HOUR * np.arange(-20, 9)
+    learned = {"history_width": HOUR, "history_low": np.full(29, 9.0), "history_high": np.full(29, 11.0)}
+    site.models["a"] = Description(MINUTE, (), False, 9000, bins, np.full(29, 10.0), **learned)
+    play(site, incident())
+    drawn = chart(site, end=NOW + DAY)
+    times, joined = (np.array(drawn["points"][name]) for name in ("time", "joined"))
+    assert (joined[1:] == (np.diff(times) == MINUTE)).all() and joined.tolist().count(0) == 2
+    assert drawn["ranges"][0]["time"] == bins[14:].tolist()
+
+
+def test_a_constant_series_is_one_line_in_any_span():
+    site = Site()
+    site.update(scored("a", TIMES, 0, 1))
+    points = chart(site, start=NOW, end=NOW + HOUR)["points"]
+    assert (points["time"][0] < NOW, points["time"][-1], points["joined"]) == (True, TIMES[-1], [0, 1])
+
+
+def test_a_long_wait_before_firing_does_not_lose_the_lead_up():
+    site, waiting = Site(), (TIMES >= NOW) & (TIMES < NOW + 3 * HOUR)
+    play(site, incident(fired=NOW + 3 * HOUR), state=np.where(waiting, State.PENDING, State.NORMAL))
+    assert set(TIMES[(TIMES > NOW - HOUR) & (TIMES < NOW + 3 * HOUR)]) <= set(chart(site)["points"]["time"])
+
+
+def test_a_group_is_recorded_with_the_channels_that_it_blames():
+    site = Site()
+    play(site, incident("group", contributors={"a": 1.0}))
+    assert max(chart(site)["points"]["value"]) == 500
+
+
+def chunk(number):
+    samples = np.zeros(100, trace.SAMPLE)
+    samples["second"] = 1 + np.arange(100)
+    return Chunk(f"s{number}", 0, 1, samples.tobytes())
+
+
+def test_charts_go_after_30_days():
+    archive = Archive(None, 10)
+    for day in (0, 29, 31):
+        archive.add(Update(NOW + day * DAY, [event(f"s{day}")], [chunk(day)]))
+        assert bool(len(archive.samples("s0", 0, 1))) == bool(archive.incidents_of("s0", 1)) == (day < 30)
+
+
+def test_the_oldest_go_first_when_the_room_is_full(tmp_path):
+    archive = Archive(tmp_path / "charts.db", 1)
+    for turn in range(100):
+        archive.add(Update(NOW + turn, [], [chunk(10 * turn + n) for n in range(10)]))
+    assert [len(archive.samples(key, 0, 1)) for key in ("s0", "s900")] == [0, 100]
+    archive.close()
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 1.1e6
+
+
+def test_a_damaged_file_is_reported_and_begun_again(tmp_path):
+    (tmp_path / "charts.db").write_bytes(b"not a database" * 1000)
+    site = Site(tmp_path / "charts.db")
+    site.update(Result(events=[event("a")]))
+    site.recorder.flush()
+    with site.serving() as client:
+        assert "charts cannot be kept" in client.get("/api/v1/status").json()["troubles"][0]
+        play(site, incident())
+        assert client.get("/api/v1/status").json()["troubles"] == []
+    assert max(chart(site)["points"]["value"]) == 500
