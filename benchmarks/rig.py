@@ -4,7 +4,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +15,10 @@ import psutil
 
 from benchmarks import traffic
 from benchmarks.learned import STEP, patterns
+from monitor.config.load import parse_settings
 from monitor.core.clock import wall_clock
-from tests.support.daemon import Monitor
+from monitor.daemon.transfer import import_state
+from tests.support.daemon import Monitor, merged
 from tests.support.kafka import Kafka
 
 PARTITIONS = 6
@@ -42,7 +44,8 @@ class Producer:
         self._keys = [b"%d" % number for number in range(count)]
         self._random = np.random.default_rng(start)
         options = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 0}
-        self._client = confluent_kafka.Producer({"bootstrap.servers": address} | options)
+        self._options = {"bootstrap.servers": address} | options
+        self._client = confluent_kafka.Producer(self._options)
 
     def due(self, end):
         """How many points come before the time `end`."""
@@ -61,6 +64,16 @@ class Producer:
             self.sent += len(serials)
             if self._client.flush(PATIENCE):
                 raise TimeoutError("the broker did not take the messages")
+
+    def send_at_once(self, end):
+        """In one transaction, so that a running daemon meets the points as a backlog."""
+        usual, options = self._client, {"transactional.id": self._topic, "transaction.timeout.ms": 900_000}
+        self._client = confluent_kafka.Producer(self._options | options)
+        self._client.init_transactions()
+        self._client.begin_transaction()
+        self.send_until(end)
+        self._client.commit_transaction()
+        self._client = usual
 
     @contextmanager
     def live(self):
@@ -103,6 +116,10 @@ class MeasuredMonitor(Monitor):
     def memory(self):
         return psutil.Process(self.process.pid).memory_info().rss
 
+    def peak_memory(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
     def poll(self, condition, interval):
         """Wait for something, asking seldom: each question costs the daemon time."""
         self.until(lambda: condition() or time.sleep(interval), timeout=PATIENCE)
@@ -114,6 +131,27 @@ class Rig:
     topic: str
     producer: Producer
     monitor: MeasuredMonitor
+
+    @contextmanager
+    def replicas(self, count):
+        """Running replicas with the Kafka store, to which the learned state has been moved."""
+        settings = merged(self.monitor.settings, {"state": {"store": "kafka", "shards": PARTITIONS}})
+        replicas = [
+            MeasuredMonitor(self.monitor.directory / str(number), settings) for number in range(count)
+        ]
+        import_state(parse_settings(settings), self.monitor.state, replace=True)
+
+        def settled():
+            shares = [(each.metric("monitor_shards"), each.metric("monitor_ready")) for each in replicas]
+            return set(shares) == {(PARTITIONS // count, 1)}
+
+        with ExitStack() as stack:
+            for replica in replicas:
+                stack.callback(replica.kill)
+            with ThreadPoolExecutor(count) as threads:
+                list(threads.map(lambda replica: replica.start(PATIENCE), replicas))
+            replicas[0].poll(settled, _ASK_SECONDS)
+            yield replicas
 
     def warm_up(self):
         """Start the daemon and have it score one step, so that all its loading is behind it."""

@@ -32,7 +32,7 @@ def measure(quick):
     note = f"{sent:,} messages of {_SERIES:,} learned series on {PARTITIONS} partitions"
     yield Row("`run`", ours, _RATE, f"{note}; default settings, a scrape every 2 s")
     yield Row("A bare kafka-python loop", bare, _RATE, "the same messages, not decoded")
-    yield Row("`run` against the bare loop", ours / bare, "times", at_least=1 / 3)
+    yield Row("`run` against the bare loop", ours / bare, "times", at_least=0.6)
     yield Row(
         "`run` on events", events, _RATE, f"as many orders, counted and summed for {_COUNTRIES} countries"
     )

@@ -7,7 +7,7 @@ from kafka import KafkaAdminClient
 from monitor.check.finding import Finding
 from monitor.config.settings import Settings
 from monitor.kafka.rights import Right, has_right
-from monitor.kafka.topics import layouts
+from monitor.kafka.topics import layouts, roles
 
 
 def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Finding:
@@ -31,5 +31,5 @@ def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> 
             yield Right("Delete", "topic", topic)
         if topic not in existing:
             yield Right("Create", "topic", topic)
-    for role in ("leader", *(f"shard-{number}" for number in range(shards))):
+    for role in roles(shards):
         yield Right("Write", "transactional id", f"{group}-{role}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import check, control, demo, evaluate, forward, outliers, replay, run
+from monitor.cli import check, control, demo, evaluate, forward, outliers, replay, run, state
 from monitor.core.errors import MonitorError
 
 _COLLECT_AFTER = 500_000
@@ -36,6 +36,7 @@ for _command in (
     evaluate.evaluate,
     outliers.outliers,
     check.check,
+    state.state,
     forward.forward,
     control.silence,
     control.relearn,

@@ -22,6 +22,7 @@ _OVERRIDES = {
     "token": "http.token",
     "state": "state.directory",
     "store": "state.store",
+    "shards": "state.shards",
     "lateness": "pipeline.lateness",
     "sensitivity": "sensitivity",
 }

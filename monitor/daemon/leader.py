@@ -12,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, steady_clock
 from monitor.core.commands import Command
+from monitor.core.errors import MonitorError
 from monitor.core.loss import Loss, losses
 from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Feed
 from monitor.daemon.meters import Meters, count
@@ -19,7 +20,7 @@ from monitor.daemon.outage import Outage
 from monitor.daemon.shards import Router
 from monitor.notify import Notifier
 from monitor.pipeline import Pipeline
-from monitor.store.contract import Store
+from monitor.store.contract import Journal, Store
 from monitor.store.records import Entry
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,13 @@ OpenFeed = Callable[[bytes | None, bytes | None], Feed]
 """From the stored checkpoint and cursor."""
 
 SHAPER = "shaper"
+UNFINISHED = "unfinished"
+"""The note that marks a store while state is being copied into it."""
+
+
+def check_finished(journal: Journal) -> None:
+    if journal.note(UNFINISHED):
+        raise MonitorError("this state is a copy that `monitor state` did not finish; copy it again")
 
 
 class Leader:
@@ -45,6 +53,7 @@ class Leader:
         with ExitStack() as stack:
             self._journal = journal = store.journal()
             stack.callback(journal.release)
+            check_finished(journal)
             self.notifier = Notifier(settings, journal, registry, live_keys)
             self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
             stack.callback(self.feed.close)

@@ -27,7 +27,9 @@ class DeadLetters:
         with closing(connect(KafkaAdminClient, kafka)) as admin:
             describe(admin, [topic])
         self._topic = topic
-        self._producer = connect(KafkaProducer, kafka, linger_ms=50, max_block_ms=SECOND)
+        self._producer = connect(
+            KafkaProducer, kafka, linger_ms=50, enable_idempotence=False, max_block_ms=SECOND
+        )
         self._queued = self._settled = 0
 
     def send(self, value: bytes, facts: dict[str, object]) -> None:

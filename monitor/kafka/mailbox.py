@@ -30,7 +30,9 @@ class Mailbox:
         self._kafka, self._partition, self._answer = kafka, partition, answer
         self._waiting: dict[str, queue.SimpleQueue[bytes]] = {}
         self._stopping = threading.Event()
-        self._producer = connect(KafkaProducer, kafka, max_block_ms=_WAIT_SECONDS * 1000)
+        self._producer = connect(
+            KafkaProducer, kafka, enable_idempotence=False, max_block_ms=_WAIT_SECONDS * 1000
+        )
         supervise("mailbox", self._listen)
 
     def ask(self, request: bytes) -> Iterator[bytes]:

@@ -1,20 +1,28 @@
 """The topics of the Kafka store."""
 
 import logging
+import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
-from kafka.errors import AuthorizationError, KafkaError, TopicAlreadyExistsError
+from kafka.errors import (
+    AuthorizationError,
+    GroupIdNotFoundError,
+    KafkaError,
+    RetriableError,
+    TopicAlreadyExistsError,
+)
 
 from monitor.config.kafka import Kafka
-from monitor.core.clock import HOUR
+from monitor.core.clock import HOUR, steady_clock
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.partitions import kafka_errors
 
 log = logging.getLogger(__name__)
 
+_ASK_SECONDS = 0.2
 _LOG = {
     "cleanup.policy": "delete",
     "retention.ms": "-1",
@@ -43,6 +51,40 @@ def layouts(group: str, shards: int) -> dict[str, Layout]:
         f"{group}-state": Layout(1, _TABLE),
         f"{group}-requests": Layout(1, _MAIL),
     }
+
+
+def roles(shards: int) -> list[str]:
+    """The writers, each of which has the transactional id `GROUP-ROLE`."""
+    return ["leader", *(f"shard-{number}" for number in range(shards))]
+
+
+def wait_until_stopped(kafka: Kafka) -> int:
+    """The number of shards that the group's store has, or 0. Raises MonitorError if a monitor runs."""
+    deadline, points = steady_clock() + 2 * kafka.timeout, f"{kafka.group}-points"
+    with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors(f"look at the group {kafka.group}"):
+        while obstacle := _in_use(admin, kafka.group):  # the dead linger a while
+            if steady_clock() > deadline:
+                raise MonitorError(obstacle)
+            time.sleep(_ASK_SECONDS)
+        return len(admin.describe_topics([points])[0]["partitions"]) if points in admin.list_topics() else 0
+
+
+def _in_use(admin: KafkaAdminClient, group: str) -> str | None:
+    try:
+        members = admin.describe_groups([group])[group]["members"]
+    except GroupIdNotFoundError:
+        return None
+    except RetriableError as error:
+        return f"Kafka cannot say whether a monitor is running in the group {group}: {error}"
+    return f"a monitor is running in the group {group}; stop it first" if members else None
+
+
+def delete_store(kafka: Kafka) -> None:
+    names = layouts(kafka.group, 1).keys()
+    with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors("delete the store's topics"):
+        admin.delete_topics(sorted(names & set(admin.list_topics())))
+        while names & set(admin.list_topics()):
+            time.sleep(_ASK_SECONDS)
 
 
 class Topics:

@@ -113,6 +113,9 @@ class Store(Protocol):
     def journal(self) -> Journal:
         """Take the lead, and fence the previous leader."""
 
+    def fence(self) -> None:
+        """Fence every holder, so that no unfinished write hides the end of a log."""
+
     def history(self) -> list[Event]:
         """The latest events, oldest first, for people to look at."""
 

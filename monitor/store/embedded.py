@@ -45,6 +45,9 @@ class EmbeddedStore:
     def release(self) -> None:
         """The shard and the journal share the store's connection, so there is nothing to free."""
 
+    def fence(self) -> None:
+        """The directory's lock has done so."""
+
     def close(self) -> None:
         self._db.close()
 

@@ -22,7 +22,7 @@ from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.mailbox import Mailbox
 from monitor.kafka.partitions import Read, Tail, Write, Writer
-from monitor.kafka.topics import Topics
+from monitor.kafka.topics import Topics, roles
 from monitor.store.contract import KEPT_EVENTS, Inbox, Journal, SharedShard
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
 
@@ -75,6 +75,10 @@ class ReplicatedStore:
 
     def journal(self) -> Journal:
         return _Journal(self._kafka, self._topics, self._writer("leader"))
+
+    def fence(self) -> None:
+        for role in roles(self.shards):
+            Writer(self._kafka, role).close()
 
     def inbox(self) -> Inbox:
         return _Inbox(self._kafka, self._topics)

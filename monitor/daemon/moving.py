@@ -1,0 +1,210 @@
+"""Copying a stopped deployment's state into an empty store, which may have another number of shards.
+
+The source is only read. Each of its shards is restored and scored to the end of its log, as at a start,
+and the models go to the shards that own them in the target. Every point that was read but not yet scored
+becomes a held point of a single reader, from whose place either store can go on.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+from prometheus_client import CollectorRegistry
+
+from monitor.config.settings import Settings
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
+from monitor.core.errors import MonitorError
+from monitor.core.events import Event
+from monitor.core.ledger import START, Logged
+from monitor.daemon.factory import open_feed
+from monitor.daemon.feed import CHECKPOINT, CURSOR, Feed
+from monitor.daemon.input_shares import open_share
+from monitor.daemon.kafka_feed import Place
+from monitor.daemon.leader import SHAPER, UNFINISHED, check_finished
+from monitor.daemon.meters import Meters
+from monitor.daemon.scorer import Scorer
+from monitor.daemon.shards import shard_of
+from monitor.daemon.shared_feed import SharedFeed, frontier_of
+from monitor.engine.engine import Engine
+from monitor.engine.feedback.guidance import GUIDANCE
+from monitor.kafka.end_offsets import Ends
+from monitor.kafka.reader import Share
+from monitor.notify.cursor import cursor_in, with_cursor
+from monitor.pipeline import Pipeline
+from monitor.store.contract import Journal, Shard, SharedShard, Store
+from monitor.store.records import Columns, Entry, Progress, Snapshot
+
+_RECORDS_A_WRITE = 1000
+_WAIT = 50
+
+
+@dataclass(slots=True)
+class Moved:
+    models: int = 0
+    incidents: int = 0
+    held_points: int = 0
+
+
+def is_empty(store: Store) -> bool:
+    journal, shard = store.journal(), store.shard(0)
+    try:
+        return not (journal.note(CURSOR) or journal.note(UNFINISHED) or shard.catalogue())
+    finally:
+        journal.release()
+        shard.release()
+
+
+def move(settings: Settings, source: Store, target: Store) -> Moved:
+    with ExitStack() as stack:
+
+        def held(part: Any) -> Any:
+            stack.callback(part.release)
+            return part
+
+        source.fence()
+        old: Journal = held(source.journal())
+        check_finished(old)
+        new: Journal = held(target.journal())
+        new.append([], {UNFINISHED: b"1"})
+        meters, moved = Meters(CollectorRegistry()), Moved()
+        shards = [held(source.shard(number)) for number in range(source.shards)]
+        copier = _Copier(settings, [held(target.shard(number)) for number in range(target.shards)], moved)
+        for number, shard in enumerate(shards):
+            copier.copy(shard, (number, source.shards), meters)
+        _copy_alerts(old, new, copier.events)
+        notes = {name: note for name in (CHECKPOINT, CURSOR, SHAPER) if (note := old.note(name))}
+        if frontier_of(notes.get(CURSOR)):
+            notes = _as_one_reader(settings, source, shards, notes, copier.waiting, meters, moved)
+        new.append([], notes | {UNFINISHED: b""})
+    return moved
+
+
+class _Copier:
+    """Stands in for a source shard: it lets a scorer read, and sends what that commits to the target."""
+
+    def __init__(self, settings: Settings, targets: list[Shard], moved: Moved) -> None:
+        self.events: list[Logged] = []
+        self.waiting: list[Batch] = []
+        self._settings, self._targets, self._moved = settings, targets, moved
+        self._engine, self._clock = Engine(settings), NEVER
+
+    def copy(self, source: Shard, place: tuple[int, int], meters: Meters) -> None:
+        self._source, self._at_end, self._saving = source, False, False
+        scorer = Scorer(self._settings, cast(Shard, self), place, meters, lambda *_: None)
+        while scorer.step() or scorer.recovering or not self._at_end:
+            pass
+        self._saving, self._incidents = True, dict(scorer.incidents)
+        scorer.save(lambda: None)
+        self.waiting.append(scorer.waiting.unreleased())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
+        entries, self._at_end = self._source.read(after)
+        return entries, self._at_end
+
+    def trim(self, through: int) -> None:
+        """The source keeps its log."""
+
+    def commit(
+        self,
+        progress: Progress,
+        events: Sequence[Logged],
+        snapshots: Sequence[Snapshot],
+        forget: Collection[str],
+        notes: Mapping[str, bytes],
+    ) -> None:
+        self.events += events
+        if not self._saving:
+            return
+        self._clock, count = max(self._clock, progress.clock), len(self._targets)
+        shares: defaultdict[int, list[Snapshot]] = defaultdict(list)
+        for unit, state in ((s.unit, s.state) for s in snapshots if s.state is not None):
+            self._moved.models += unit != GUIDANCE
+            for number in range(count) if unit == GUIDANCE else [shard_of(unit, count)]:
+                shares[number].append(Snapshot(unit, START, state))
+        for number, share in shares.items():
+            self._targets[number].commit(Progress(START, self._clock, START, self._clock), snapshots=share)
+            if self._incidents and (firing := self._incidents_of(share)):
+                self._targets[number].put_incidents(firing)
+                self._moved.incidents += len(firing)
+
+    def _incidents_of(self, snapshots: list[Snapshot]) -> list[Event]:
+        for snapshot in snapshots:
+            self._engine.load(snapshot.unit, snapshot.state or b"")
+        ids = self._engine.open_incidents() & self._incidents.keys()
+        for snapshot in snapshots:
+            self._engine.release(snapshot.unit)
+        return [self._incidents.pop(id) for id in sorted(ids)]
+
+
+def _copy_alerts(old: Journal, new: Journal, more: list[Logged]) -> None:
+    """The event log and the notifier's state, whose place in the log gets its new offset."""
+    blobs, after, moved_cursor = old.blobs(), START, START
+    cursor = cursor_in(blobs)
+    while records := old.events_after(after, _RECORDS_A_WRITE):
+        after = records[-1][0]
+        if past := [record for at, record in records if at <= cursor and isinstance(record, Event)]:
+            moved_cursor = new.put_events(past)
+        if unread := [record for at, record in records if at > cursor]:
+            new.put_events(unread)
+    if more:
+        new.put_events(more)
+    new.put_blobs(with_cursor(blobs, moved_cursor))
+
+
+def _as_one_reader(
+    settings: Settings,
+    source: Store,
+    shards: list[SharedShard],
+    notes: dict[str, bytes],
+    waiting: list[Batch],
+    meters: Meters,
+    moved: Moved,
+) -> dict[str, bytes]:
+    pipeline = Pipeline(settings)
+    pipeline.load_shaper(notes.get(SHAPER))
+    with closing(open_feed(settings, source, meters, notes.get(CHECKPOINT), notes[CURSOR])) as feed:
+        for batch in _repeated(feed):
+            pipeline.shape(batch)
+        frontier, unshaped = cast(SharedFeed, feed).drain()
+    places = []
+    with closing(Ends(settings.kafka)) as ends:
+        for number, shard in enumerate(shards):
+            reader = open_share(settings, meters, shard, Share(number, len(shards), ends), frontier)
+            assert reader is not None
+            with closing(reader):
+                _repeated(reader)
+                places.append(msgspec.msgpack.decode(reader.checkpoint(), type=Place))
+    unsent = [place.held.batch() for place in places if place.held]
+    held = replace(Batch.join([_distinct(Batch.join(waiting)), unshaped, *unsent]), clock=unshaped.clock)
+    moved.held_points = len(held)
+    offsets = list(chain.from_iterable(place.offsets for place in places))
+    cursor = Place(offsets, places[0].topic_ids, frontier.watermark)
+    checkpoint = msgspec.structs.replace(cursor, held=Columns.of(held))
+    encode = msgspec.msgpack.encode
+    return {CHECKPOINT: encode(checkpoint), CURSOR: encode(cursor), SHAPER: pipeline.shaper.dump()}
+
+
+def _repeated(feed: Feed) -> list[Batch]:
+    """Bring a feed from its checkpoint to its cursor."""
+    batches = []
+    while feed.repeating:
+        if (batch := feed.poll(_WAIT)) is not None:
+            batches.append(batch)
+        if feed.flow.fault:
+            raise MonitorError(feed.flow.fault)
+    return batches
+
+
+def _distinct(batch: Batch) -> Batch:
+    """A point waits in every shard that has a unit for it."""
+    rows = np.column_stack([batch.index, batch.time, batch.value.view(np.int64)])
+    return batch.take(np.sort(np.unique(rows, axis=0, return_index=True)[1]))
