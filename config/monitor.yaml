@@ -246,7 +246,7 @@
 #   store: embedded
 #   directory: /var/lib/monitor
 #   snapshot_interval: 1h
-##  The most replicas that can share the work. Fixed once the state topics exist.
+##  The most replicas that can share the work. Once the state topics exist, `monitor state` changes it.
 #   shards: 6
 
 # pipeline:

@@ -25,7 +25,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: No replica reads the input or sends alerts.
+          summary: No replica leads, so nothing is scored and no alert is sent.
 
       - alert: MonitorNotReady
         expr: monitor_ready == 0 unless on (job) monitor_pipeline_firing == 1

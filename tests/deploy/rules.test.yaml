@@ -82,7 +82,7 @@ tests:
         alertname: MonitorHasNoLeader
         exp_alerts:
           - exp_labels: {job: m, severity: critical}
-            exp_annotations: {summary: No replica reads the input or sends alerts.}
+            exp_annotations: {summary: "No replica leads, so nothing is scored and no alert is sent."}
 
   - name: a fault is told once, by its cause where it has one
     interval: 1m
