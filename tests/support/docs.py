@@ -1,23 +1,26 @@
-"""Reading the examples out of a page of the docs."""
+"""A page's examples, with a test's own addresses put in."""
 
-import re
-import shlex
-from pathlib import Path
+from dataclasses import replace
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tests.docs.pages import ROOT, blocks_of
+
+
+def _blocks(page, language, replacements):
+    path = ROOT / "docs" / page
+    text = path.read_text(encoding="utf-8")
+    assert all(example in text for example in replacements), "a test would use an address from the docs"
+    for block in blocks_of(path):
+        for example, own in dict(replacements).items():
+            block = replace(block, text=block.text.replace(example, own))
+        if block.language == language:
+            yield block
 
 
 def blocks(page, language, replacements=()):
-    """The page's code blocks in that language, with the test's own addresses put in."""
-    text = (DOCS / page).read_text(encoding="utf-8")
-    for example, own in dict(replacements).items():
-        assert example in text, example
-        text = text.replace(example, own)
-    found = re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    return [code for kind, code in found if kind == language]
+    return [block.text for block in _blocks(page, language, replacements)]
 
 
 def commands(page, replacements=()):
     """The arguments of each `monitor` command in the page's shell blocks."""
-    lines = "".join(blocks(page, "sh", replacements)).splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("monitor ")]
+    written = (words for block in _blocks(page, "sh", replacements) for words, _ in block.commands())
+    return [words[1:] for words in written if words[0] == "monitor"]
