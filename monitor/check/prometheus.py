@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.backtest.text import counted
 from monitor.check.finding import Finding
-from monitor.config.prometheus import PrometheusSource
+from monitor.config.prometheus import UNNAMED, PrometheusSource
 from monitor.core.batch import Batch
 from monitor.core.errors import MonitorError
 from monitor.kafka.sample import SPAN, Sample
@@ -31,7 +31,7 @@ def try_queries(source: PrometheusSource) -> Generator[Finding, None, Sample | N
                 try:
                     batches.append(Queries(client, {name: query}).read(start, end, step))
                 except MonitorError as error:
-                    yield Finding("FAIL", f"query {name}", str(error))
+                    yield Finding("FAIL", _subject(name), str(error))
                 else:
                     yield _found(name, batches[-1], incomplete)
                     incomplete.clear()
@@ -42,8 +42,12 @@ def try_queries(source: PrometheusSource) -> Generator[Finding, None, Sample | N
     return Sample(points.take(np.argsort(points.time, kind="stable")), None, {}, whole=True)
 
 
+def _subject(name: str) -> str:
+    return name if name.startswith(UNNAMED) else f"query {name}"
+
+
 def _found(name: str, batch: Batch, incomplete: list[Incomplete]) -> Finding:
     if not len(batch):
-        return Finding("note", f"query {name}", "it gives no series now; check its names and labels")
+        return Finding("note", _subject(name), "it gives no series now; check its names and labels")
     text = f"{counted(len(batch), 'point')} of {len(batch.keys):,} series in the last steps"
-    return Finding("note" if incomplete else "ok", f"query {name}", text, [str(e) for e in incomplete[:1]])
+    return Finding("note" if incomplete else "ok", _subject(name), text, [str(e) for e in incomplete[:1]])

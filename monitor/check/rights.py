@@ -19,7 +19,8 @@ def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) 
 
 def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Iterator[Right]:
     group, shards = settings.kafka.group, settings.state.shards
-    yield Right("Read", "group", group)
+    if settings.kafka.topic_names or settings.state.store == "kafka":
+        yield Right("Read", "group", group)
     yield from (Right("Read", "topic", topic) for topic in settings.kafka.topic_names)
     yield from (Right("Write", "topic", topic) for topic in written)
     if settings.state.store != "kafka":

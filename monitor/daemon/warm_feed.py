@@ -99,8 +99,9 @@ class WarmFeed:
         log.info("warm start: %s", warm.report())
         progress = Progress(sample.oldest - settings.warm_start.history)
         for chunk in warm.batches(since):
-            yield from pieces(chunk)
-            progress.note(chunk.clock, sample.oldest, len(chunk))
+            for batch in pieces(chunk):
+                yield batch
+                progress.note(batch.clock, sample.oldest, len(batch))
         counts = {"points": warm.points, "matched": warm.matched, "series": warm.total}
         log.info("the warm start is done: %s", warm.report(), extra=counts)
 

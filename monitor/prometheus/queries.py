@@ -11,7 +11,8 @@ from monitor.core.clock import MINUTE, NEVER, SECOND, wall_clock
 from monitor.core.series import series_key
 from monitor.prometheus.client import MOST_STEPS, Client, Refused, merged
 
-CHUNK_POINTS = 2_000_000
+_CHUNK_POINTS = 500_000
+"""One answer may hold them all, and parsing takes about 150 bytes for each."""
 _COUNTING_SPAN = 15 * MINUTE
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`"""
 _SELECTOR = re.compile(rf"""\s*(?:[a-zA-Z_:][\w:]*+)?\s*(?:\{{(?:[^{{}}"'`#]|{_STRING})*+\}})?\s*""")
@@ -51,7 +52,7 @@ class Queries:
         """As many steps from `start` to `end` as fit in memory, and the last step among them."""
         steps = min((end - start) // step + 1, MOST_STEPS)
         if steps > 1:
-            steps = min(steps, max(CHUNK_POINTS // max(self.count(end, step), 1), 1))
+            steps = min(steps, max(_CHUNK_POINTS // max(self.count(end, step), 1), 1))
         reached = start + (steps - 1) * step
         batch = self.read(start, reached, step)
         self._series = max(self._series or 0, len(batch) // steps)

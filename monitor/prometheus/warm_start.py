@@ -23,7 +23,6 @@ from monitor.prometheus.matching import (
     pair_series,
     recipe_for,
 )
-from monitor.prometheus.queries import CHUNK_POINTS
 
 _RECENT = DAY
 """At least this much is loaded at the live step, so that the noise learned last is the live noise."""
@@ -33,6 +32,7 @@ _LOOKBACK = 5 * MINUTE
 """For so long Prometheus repeats a sample."""
 _DATED_STEPS = 1000
 """In older servers, the cost of `timestamp()` grows with the square of the samples that it spans."""
+_CHUNK_POINTS = 2_000_000
 _REPLICA_AGREEMENT = 0.1
 _EXAMPLES = 3
 
@@ -111,7 +111,7 @@ class WarmStart:
         with Client(self._server) as client:
             for begin, end, fine in ((start, turn, False), (turn, last, True)):
                 steps = [source.live_step if fine else coarse for source in self._sources]
-                span = min(int(CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps))
+                span = min(int(_CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps))
                 span = max(span - span % coarse, coarse)
                 for after in range(begin, end, span):
                     yield self._chunk(client, steps, after, min(after + span, end))
