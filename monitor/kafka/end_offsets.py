@@ -106,7 +106,7 @@ class Ends:
             if known.keys() != self.partitions.keys():
                 self._connect()
         asked, led = steady_clock(), [partition for partition, led in self.partitions.items() if led]
-        if not led:
+        if self.partitions and not led:  # with Prometheus as the input there are none
             raise MonitorError("no partition of the input has a leader")
         self._samples.append((asked, self._consumer.end_offsets(led, int(self._kafka.timeout))))
         self.fault = None

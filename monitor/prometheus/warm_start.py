@@ -111,7 +111,9 @@ class WarmStart:
         with Client(self._server) as client:
             for begin, end, fine in ((start, turn, False), (turn, last, True)):
                 steps = [source.live_step if fine else coarse for source in self._sources]
-                span = min(int(_CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps))
+                span = min(
+                    int(_CHUNK_POINTS / self._density(steps)), *map(_Source.span, self._sources, steps)
+                )
                 span = max(span - span % coarse, coarse)
                 for after in range(begin, end, span):
                     yield self._chunk(client, steps, after, min(after + span, end))

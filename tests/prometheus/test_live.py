@@ -15,12 +15,14 @@ from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, steady_clock, wall_clo
 from monitor.core.errors import MonitorError
 from monitor.daemon import prometheus_feed
 from monitor.daemon.prometheus_feed import PrometheusFeed
+from monitor.kafka.end_offsets import Ends
 from monitor.prometheus import warm_start
 from monitor.prometheus.queries import is_selector
 from tests.support.daemon import receiver
 from tests.support.forked import ForkedMonitor
 from tests.support.ports import free_address
 from tests.support.replay import command
+from tests.support.wait import wait_until
 from tests.support.webhook import Reply, Webhook
 
 CLOCK = "vector(time())"
@@ -166,6 +168,12 @@ def test_a_reload_adopts_new_queries(stored):
         read(feed)
         feed.reconfigure(parse_settings({"prometheus": {"url": stored.url, "queries": ["one=1"], **QUICK}}))
         assert "one" in read(feed, lambda _, points: "one" in points.keys).keys
+
+
+def test_the_kafka_store_does_not_miss_the_input_topics(kafka):
+    with closing(Ends(parse_settings({"kafka": {"brokers": kafka.address}}).kafka)) as probe:
+        wait_until(lambda: probe.fault or probe.since(0))
+        assert probe.fault is None
 
 
 def test_a_first_start_names_a_wrong_query(stored):
