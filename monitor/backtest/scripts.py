@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -26,8 +26,14 @@ class _Timed(msgspec.Struct, dict=True):
 
 class _Verdict(_Timed):
     series: str
-    verdict: Judgement
+    verdict: Any
     comment: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.verdict = str(self.verdict).strip().lower()
+        if self.verdict not in get_args(Judgement):
+            raise ValueError(f"the verdict {self.verdict!r} is not one of {', '.join(get_args(Judgement))}")
 
 
 class _Change(_Timed):
@@ -62,4 +68,5 @@ def _entries(path: Path | None, kind: type[_Entry]) -> Iterator[tuple[str, _Entr
             try:
                 yield place, msgspec.json.decode(line, type=kind)
             except (msgspec.DecodeError, RecursionError) as error:
-                raise MonitorError(f"{place}: {error}") from None
+                hint = "" if line.lstrip().startswith("{") else "; write one JSON object on each line"
+                raise MonitorError(f"{place}: {error}{hint}") from None

@@ -13,7 +13,7 @@ _SIGNS: dict[FormatName, bytes] = {
     "otlp": rb"\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12][\x80-\xff]{0,4}[\x00-\x7f][\n\x12]",
     "json": rb'\s*+(?:\[\s*+)?\{\s*+"',
     "influx": rb"(?:\s*+#[^\n]*+)*+\s*+(?:[^\s\\]|\\.)++ (?:[^\s=\\]|\\.)++=[-+.\d\"tTfF]",
-    "graphite": rb"\s*+[!-~]++ [-+.\deE]++ -?[\d.]++\s*?(?:\n|\Z)",
+    "graphite": rb"\s*+[!-~]++ [-+.\deE]++ -?[\d.]++\s*?(?:[\r\n]|\Z)",
 }
 _FOREIGN = (
     (re.compile(rb"\x1f\x8b"), "gzip data; let Kafka compress the batches instead"),

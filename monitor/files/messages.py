@@ -1,6 +1,8 @@
 """A file of messages, such as a dump of a topic: one a line, or framed if they are binary."""
 
 import codecs
+import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,12 +16,14 @@ from monitor.config.limits import Limits
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
+from monitor.decode.reader import as_malformed
 from monitor.files.opening import BLOCK, line_blocks
 from monitor.files.recording import Recording, dated_rows
 from monitor.files.spool import Spool
 
 _LENGTH_BYTES = 4
-_GLANCE = 1 << 16
+_SPREAD = re.compile(rb"\s*[\[{]+ *[\r\n]")
+_VALUE_START = re.compile(r"\S")
 
 
 def read_messages(
@@ -28,7 +32,7 @@ def read_messages(
     """A bad message is counted and skipped. The first of each kind is described in a note."""
     decoder, recording, count = Decoder(format, limits, text_fields), Recording(source, stem, Spool()), 0
     refused, undated = recording.refused, Counter[str]()
-    place, blocks = _split(file, format, limits)
+    place, blocks = _split(file, source, format, limits)
     for messages in blocks:
         numbered = compress(zip(range(count + 1, sys.maxsize), repeat(NEVER), messages), messages)
         for number, _, fault in decoder.add_all(numbered):
@@ -44,20 +48,22 @@ def read_messages(
     return recording
 
 
-def _split(file: BinaryIO, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:
+def _split(file: BinaryIO, source: str, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:
     """The word for a message's place in the file, and the messages, many at a time."""
-    start = file.read(_GLANCE)
+    start = file.read(len(codecs.BOM_UTF8))
     file.seek(0)
     if format.binary:
         return "message", _frames(file, limits) if start.startswith(b"\0") else [[file.read()]]
     file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
     blocks = line_blocks(file, lambda: BLOCK)
     first = next(blocks)
-    line = first.lstrip().partition(b"\n")[0]
+    line = first.lstrip().partition(b"\n")[0].strip()
     if line.startswith((b"[", b"{")) and (line == first.strip() or _one_document(line) is None):
         first = b"".join([first, *blocks])
         if (entries := _one_document(first)) is not None:
             return "entry", [list(entries)]
+        if _SPREAD.match(first):
+            return "entry", [list(_spread_entries(first, source))]
     first = first if b"\n" in first else first.replace(b"\r", b"\n")
     lines = (block.removesuffix(b"\n").split(b"\n") for block in chain([first], blocks))
     return "line", (list(map(bytes.strip, block)) for block in lines)
@@ -84,3 +90,16 @@ def _one_document(content: bytes) -> Iterable[bytes] | None:
             continue
         return map(bytes, document) if isinstance(document, list) else [content]
     return None
+
+
+def _spread_entries(content: bytes, source: str) -> Iterator[bytes]:
+    """JSON on many lines that holds NaN, or that is several values as jq prints them."""
+    try:
+        text, decoder, end = content.decode(), json.JSONDecoder(), 0
+        while start := _VALUE_START.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            yield from (json.dumps(entry).encode() for entry in (value if type(value) is list else [value]))
+    except json.JSONDecodeError as error:
+        raise MonitorError(f"{source}, line {error.lineno}: it is not JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise MonitorError(f"{source}: {as_malformed(error)}") from None
