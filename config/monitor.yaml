@@ -46,19 +46,33 @@
 ## Message formats
 ## -----------------------------------------------------------------------------
 
-## json, influx, telegraf, prometheus, otlp, otlp-json or graphite.
+## json, influx, telegraf, prometheus, remote-write, otlp, otlp-json or graphite.
+## `monitor check` prints the format of a topic that it cannot read.
 # format: json
 
 ## Topics whose format differs. A format is a name, or a block with options.
 # topic_formats:
 #   telegraf: influx
 #   otlp_metrics: {type: otlp, quantiles: [0.5, 0.99]}
-#   orders:
+#   stock:
 #     type: json
 ##    s, ms, us or ns. By default each number's size tells.
 #     time_unit: ms
 ##    Any JSON: where the parts of a point are.
-#     mapping: {prefix: orders, fields: [count, amount], labels: [shop.region], timestamp: created_at}
+#     mapping: {prefix: stock, fields: [items, worth], labels: [shop.region], timestamp: counted_at}
+#   orders:
+##    avro, protobuf and json-schema are for a schema registry's messages. Leave both lines out for plain JSON.
+#     type: avro
+#     registry: http://registry:8081
+##    Each message is an event. This gives orders_count, orders_amount_sum and orders_failed_ratio.
+#     events:
+#       name: orders
+#       timestamp: created_at
+#       where: {test: {not: true}}
+#       by: [country]
+#       sum: [amount]
+#       ratios: {failed: {status: [failed, declined]}}
+#       every: 1m
 
 
 ## -----------------------------------------------------------------------------
