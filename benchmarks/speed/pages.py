@@ -1,4 +1,4 @@
-"""the live state, a scrape beside prometheus-client's gauges, the page's API and the report."""
+"""the live state, a scrape beside prometheus-client's gauges, and the report."""
 
 import io
 import time
@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from benchmarks.harness import Row, cpu_time
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND
+from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.web.report import Report
@@ -33,7 +33,6 @@ def measure(quick):
         yield from _updates(site, keys)
         with site.serving() as client:
             yield from _scrapes(site, client, keys, with_peer=series == usual)
-            yield from _api(client, keys)
     for series, points in ((10, 3 * usual), (100, 3 * usual), (usual, 300)):
         yield from _report(_keys(series), points)
 
@@ -76,12 +75,17 @@ def _small_batches():
 def _memory(series):
     site = Site()
     tracemalloc.start()
-    site.live.update(scored(_keys(series)))
+    keys = _keys(series)
+    for turn in range(100):
+        site.live.update(_noisy(keys, NOW + turn * 6 * HOUR, turn))
     site.exposition.render()
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     yield Row(
-        "LiveState's memory", size / series, "bytes a series", f"{series:,} series, with keys and labels"
+        "LiveState's memory",
+        size / series,
+        "bytes a series",
+        f"{series:,} varying series, with keys and labels",
     )
 
 
@@ -104,19 +108,6 @@ def _gauges(keys):
         for gauge in gauges:
             gauge.labels(metric=name, **labels).set(next(values))
     return lambda: generate_latest(registry)
-
-
-def _api(client, keys):
-    for measure, path, parameters in (
-        ("Page: status", "status", {}),
-        ("Page: list", "series", {"limit": 25}),
-        ("Page: search", "series", {"limit": 25, "q": "web-7 zone=z1"}),
-        ("Page: one series", "series/detail", {"series": keys[7]}),
-    ):
-        seconds = cpu_time(
-            lambda p=path, q=parameters: client.get(f"/api/v1/{p}", params=q).raise_for_status(), 3
-        )
-        yield Row(measure, seconds * 1e3, "ms", f"{len(keys):,} series")
 
 
 def _report(keys, points):

@@ -31,6 +31,8 @@ _OFFSET_PRECISION = 1e-6
 _STATES_ROOM = 64
 _ENDS_RUN = 32
 """A flag beside a sample's state: every point since the sample before had this value."""
+_RUN_SCORE = 0.5
+"""A point that scores higher is kept whole."""
 _BAND_SLACK = 0.05
 """How far the band may move within a run, as a share of its width."""
 
@@ -111,7 +113,7 @@ def record(
         head["history"] = row["time"] < history_before
         if not head["history"]:
             _hold_peak(head, row, period)
-        for place in (np.int64(head["recent_cursor"]), _notable_place(head, row)):
+        for place in (np.int64(head["recent_cursor"]), -1 if repeats else _notable_place(head, row)):
             if place >= 0:
                 if page_numbers[slot, place // PAGE] == NO_PAGE:
                     left -= 1
@@ -124,7 +126,7 @@ def record(
 @kernel
 def _is_like(sample: np.void, row: np.void) -> bool:
     """Whether a row that has the sample's value also has its state and, nearly, its band."""
-    if row["score"] > NOTABLE_SCORE or sample["millisecond_and_state"] % _ENDS_RUN != row["state"]:
+    if row["score"] > _RUN_SCORE or sample["millisecond_and_state"] % _ENDS_RUN != row["state"]:
         return False
     lower, upper = np.float32(row["lower"] - row["value"]), np.float32(row["upper"] - row["value"])
     return not abs(lower - sample["lower"]) + abs(upper - sample["upper"]) > _BAND_SLACK * (upper - lower)

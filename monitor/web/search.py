@@ -17,7 +17,7 @@ _SECONDS = 2.0
 _MOST_REPEATS = 10_000
 _COUNTED_REPEAT = re.compile(r"\{(\d+)")
 _VERBOSE = re.compile(r"\(\?[a-zA-Z]*x")
-_LITERAL = re.compile(r"(?:[\w/:@]|\\[-. ])+")
+_LITERAL_START = re.compile(r"(?:\(\?s:)?((?:(?:[-\w/:@]|\\[-. ])(?![*?{]))*)")
 
 
 class BadSearch(ValueError):
@@ -49,10 +49,8 @@ class Search:
             folded = list(map(_folded, keys))
             for word in self._words:
                 found = [i for i in found if word in folded[i]]
-        # A plain value must stand in the key, which is far quicker to see than where it stands.
         for _, pattern, wanted in self._tests:
-            if wanted and _LITERAL.fullmatch(pattern.pattern):
-                text = pattern.pattern.replace("\\", "")
+            if wanted and (text := _needed_text(pattern.pattern)):  # far quicker to see than where it stands
                 found = [i for i in found if text in keys[i]]
         deadline = time.monotonic() + _SECONDS
         for label, pattern, wanted in self._tests:
@@ -76,6 +74,13 @@ def _compiled(pattern: str) -> regex.Pattern[str]:
     if repeats > _MOST_REPEATS or _VERBOSE.search(pattern):
         raise ValueError(f"the pattern {pattern!r} is too costly to search with")
     return regex.compile(pattern, regex.DOTALL)
+
+
+def _needed_text(pattern: str) -> str:
+    """Text that every match of the pattern holds; perhaps none."""
+    start = _LITERAL_START.match(pattern)
+    uncertain = "|" in pattern or "(" in pattern.removeprefix("(?s:") or re.search(r"\)[*?{]", pattern)
+    return "" if start is None or uncertain else start[1].replace("\\", "")
 
 
 def _passing(pattern: regex.Pattern[str], wanted: bool, values: set[str], deadline: float) -> set[str]:

@@ -7,6 +7,15 @@ from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+_NOTE_LABELS = """for (const [name, note] of [
+    ["clearRect", (canvas) => canvas.labels = []], ["fillText", (canvas, text) => canvas.labels.push(text)],
+]) {
+    const original = CanvasRenderingContext2D.prototype[name];
+    CanvasRenderingContext2D.prototype[name] = function (...given) {
+        note(this.canvas, given[0]);
+        return original.apply(this, given);
+    };
+}"""
 
 
 class Tab:
@@ -16,6 +25,7 @@ class Tab:
         context.set_default_timeout(60_000)
         self.url, self.page, self.faults = url, context.new_page(), []
         self.page.on("pageerror", lambda error: self.faults.append(error.stack))
+        self.page.add_init_script(_NOTE_LABELS)
         self.page.on("console", self._note)
 
     def _note(self, line):
@@ -48,6 +58,9 @@ class Tab:
     def chart(self, position=0):
         """What a chart was given to draw."""
         return self.page.locator("time-chart").nth(position).evaluate("chart => chart.config")
+
+    def axis_labels(self):
+        return self.page.locator("canvas").first.evaluate("canvas => canvas.labels")
 
     def flaws(self):
         """What axe finds, and sideways scrolling."""

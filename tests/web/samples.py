@@ -47,6 +47,8 @@ MATCHERS = [
     '{__name__=~"cpu|disk"}',
     '{"größe"="日本 ✓"}',
     '{__proto__=~".+"}',
+    '{host=~"web-10?"}',
+    '{host=~"db|web-10"}',
 ]
 
 

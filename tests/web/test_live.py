@@ -1,13 +1,14 @@
-"""What a real daemon exports."""
+"""What real daemons on Kafka export and show."""
 
 import json
+from urllib.parse import urlencode
 
 import numpy as np
 
 from monitor.core.clock import MINUTE, SECOND
 from tests.support.daemon import Monitor
 from tests.support.signals import MONDAY
-from tests.support.traffic import points
+from tests.support.traffic import in_order, points
 
 STEP = 30 * SECOND
 
@@ -34,6 +35,10 @@ def test_history_is_no_spike_and_what_fires_is_right_after_a_crash(tmp_path, kaf
         before = incidents("firing"), incidents("resolved")
         assert before[0].keys() == {"ongoing"} and "over" in before[1]
 
+        span = f"series=over&start={times[0]}&end={times[-1] - 20 * MINUTE}"
+        chart = json.loads(monitor.request(f"/api/v1/series/chart?{span}")[1])["points"]
+        assert max(chart["value"]) == 900
+
         monitor.kill()
         monitor.start()
         monitor.wait_for("anomaly_firing", 1, metric="ongoing")
@@ -41,3 +46,35 @@ def test_history_is_no_spike_and_what_fires_is_right_after_a_crash(tmp_path, kaf
         assert (incidents("firing"), incidents("resolved")) == before
         detail = json.loads(monitor.request("/api/v1/series/detail?series=ongoing")[1])
         assert detail["model"]["step"] == "30s"
+        assert 900 in json.loads(monitor.request(f"/api/v1/series/chart?{span}")[1])["points"]["value"]
+
+
+def test_any_replica_shows_the_whole_fleet_and_charts_outlive_the_one_that_drew_them(tmp_path, kafka):
+    times, random = MONDAY - STEP * np.arange(400, 0, -1), np.random.default_rng(1)
+    spikes = np.where(np.arange(400) == 200, 800, 0)
+    hosts = {f"h{number:02}": random.normal(100, 1, 400) + spikes for number in range(12)}
+    keys = [f'cpu{{host="{host}"}}' for host in hosts]
+    topic = kafka.create_topic()
+    flags = ["--brokers", kafka.address, "--topic", topic, "--group", topic, "--lateness", "1s"]
+    settings = {"state": {"store": "kafka", "shards": 2}}
+
+    def get(replica, path, **parameters):
+        return json.loads(replica.request(f"/api/v1/{path}?{urlencode(parameters)}")[1])
+
+    def highest(replica):
+        charts = (get(replica, "series/chart", series=key, start=times[190], end=times[210]) for key in keys)
+        return [max(chart["points"]["value"], default=0) > 800 for chart in charts]
+
+    with Monitor(tmp_path / "a", settings, flags) as a, Monitor(tmp_path / "b", settings, flags) as b:
+        a.until(lambda: a.metric("monitor_shards") == b.metric("monitor_shards") == 1, "a shard each")
+        kafka.produce(topic, in_order(*(points("cpu", {"host": h}, times, hosts[h]) for h in hosts)))
+        for replica in (a, b):
+            replica.until(lambda r=replica: get(r, "incidents", status="resolved")["total"] >= 12, "all ends")
+            replica.until(lambda r=replica: get(r, "status")["series"] == 12, "all series")
+            assert 0 < replica.metric("monitor_series") < 12
+            pages = [get(replica, "series", sort="name", offset=n, limit=5)["series"] for n in (0, 5, 10)]
+            assert [line["series"] for page in pages for line in page] == keys
+            assert all(get(replica, "series/detail", series=key)["model"] for key in keys[:4])
+        b.kill()
+        a.until(lambda: "replicas do not answer" in str(get(a, "status")["troubles"]), "it to say so")
+        a.until(lambda: all(highest(a)), "every chart")

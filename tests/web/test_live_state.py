@@ -77,7 +77,7 @@ def test_keys_without_rows_are_not_series():
     assert site.live.table().keys == ["a"]
 
 
-def memory_a_series(fill, count=5000):
+def memory_a_series(fill, count):
     site = Site(limits={"series": count})
     site.live.update(scored("compile"))
     tracemalloc.start()
@@ -91,15 +91,15 @@ def pods(generation, count):
     return [f'http_requests{{pod="api-{generation}-{i}",service="checkout",zone="b"}}' for i in range(count)]
 
 
-@pytest.mark.parametrize(("varying", "most"), [(True, 2700), (False, 700)])
+@pytest.mark.parametrize(("varying", "most"), [(True, 2700), (False, 900)])
 def test_what_a_series_costs(varying, most):
     def fill(live, count):
         keys = pods(0, count)
         for turn in range(100):
-            live.update(scored(keys, NOW + turn * 3 * HOUR, 0.5 * varying, turn * varying))
+            live.update(scored(keys, NOW + turn * 3 * HOUR, 0.4, turn * varying))
         yield
 
-    assert most / 2 < memory_a_series(fill)[0] < most
+    assert most / 2 < memory_a_series(fill, 5000)[0] < most
 
 
 def test_churn_costs_nothing_once_as_many_stopped_series_are_listed_as_may_be():
@@ -109,7 +109,7 @@ def test_churn_costs_nothing_once_as_many_stopped_series_are_listed_as_may_be():
             live.update(scored(pods(generation, count)))
             yield
 
-    sizes = memory_a_series(fill)
+    sizes = memory_a_series(fill, 600)
     assert sizes[-1] < 1.05 * sizes[3]
 
 

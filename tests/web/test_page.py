@@ -14,8 +14,9 @@ from monitor.pipeline import Pipeline
 from monitor.web.page import LIBRARY, library_file
 from tests.support.daemon import TOKEN
 from tests.support.ports import free_address
+from tests.support.prometheus import openmetrics
 from tests.web.browsing import PHONE
-from tests.web.world import CPU, DETECTION, DISK, LATENCY, LOGIN, STEP, WEB, batches, history, proxy
+from tests.web.world import CPU, DETECTION, DISK, LATENCY, LOGIN, STEP, WEB, World, batches, history, proxy
 
 
 def test_the_chart_library_is_uplot_1_6_31_as_its_makers_released_it():
@@ -38,6 +39,10 @@ def test_an_ended_incident_opens_on_its_own_true_chart(world, tab):
     drawn = dict(zip(chart["points"]["time"], chart["points"]["value"], strict=True))
     assert [drawn[time] for time in times[shown]] == pytest.approx(values[shown], abs=1e-3)
     expect(page.locator(".readout").first).to_contain_text(f"Highest {values[shown].max():.4g}")
+    began = to_datetime(chart["from"] + HOUR)
+    labels = " ".join(tab.axis_labels())
+    assert "250" in labels and re.search(r"\d\d:\d\d \d+ [A-Z][a-z]{2}", labels), labels
+    expect(page.locator(".span")).to_contain_text(f"{began.day} {began:%b}")
     page.get_by_text("What the detectors saw").click()
     expect(page.locator("details")).to_contain_text("Local outlier factor")
 
@@ -227,6 +232,30 @@ def test_what_if_agrees_with_the_engine_under_the_rule_that_it_copies(world, new
     starts = [from_datetime(e.starts_at) for result in results for e in result.events if e.status == "firing"]
     assert [start for start, _ in tab.chart()["bars"]] == pytest.approx(starts, abs=STEP, rel=0)
     expect(page.locator(".result")).to_contain_text(re.compile(rf"^{len(starts)} alerts? instead of 3"))
+
+
+def test_a_span_comes_from_prometheus_but_only_for_the_monitors_own_series(
+    new_tab, start_prometheus, tmp_path
+):
+    world = World(tmp_path)
+    times = world.end - MINUTE * np.arange(3000)[::-1]
+    values = np.where(times == world.end - DAY, 500, 10)
+    prometheus = start_prometheus(history=openmetrics({"load": (times, values), "salary": (times, 1)}))
+    world.settings["warm_start"] = {"url": prometheus.url}
+    with world:
+        world.send({"load": (times[-30:], values[-30:])})
+        tab = new_tab(world.url)
+        page = tab.open(series="load", range="7d")
+        expect(page.locator(".readout").first).to_contain_text("Highest 500")
+        assert tab.chart()["ranges"][0]["width"] > MINUTE
+        tab.open(series="load", **{"from": world.end - DAY - HOUR, "to": world.end - DAY + HOUR})
+        assert set(np.diff(tab.chart()["stored"]["time"])) == {MINUTE}
+        assert world.get("series/stored", series="salary", start=times[0], end=world.end)["points"] is None
+
+        prometheus.kill()
+        tab.button("1h").click()
+        expect(page.locator(".legend").first).to_contain_text("Cannot reach Prometheus")
+        expect(page.locator(".readout").first).to_contain_text("Highest 10")
 
 
 def test_a_tap_reads_a_value(world, new_tab):
