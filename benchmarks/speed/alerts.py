@@ -35,7 +35,7 @@ def measure(quick):
 
 def _storm(size):
     fleet = [firing(n, labels={"zone": str(n % SERIES_PER_ALERT)}) for n in range(SERIES_PER_ALERT * size)]
-    starts, live = fleet[::SERIES_PER_ALERT], [event.series for event in fleet]
+    starts = fleet[::SERIES_PER_ALERT]
     del fleet
     with (
         tempfile.TemporaryDirectory() as state,
@@ -43,7 +43,7 @@ def _storm(size):
         Webhook() as hook,
     ):
         settings = parse_settings({"alerts": {"webhook": hook.url}})
-        notifier = Notifier(settings, store, CollectorRegistry(), lambda: live)
+        notifier = Notifier(settings, store, CollectorRegistry())
         notifier.start()
         seconds = 0.0
         for events in (starts, list(map(resolved, starts))):

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.backtest.operators import Operator
+from monitor.backtest.paging import Paging
 from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
+from monitor.core.delivery import Silence
+from monitor.core.problems import Problem
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.feedback.guidance import GUIDANCE
@@ -29,6 +32,10 @@ class Replay:
         """The engine of the recording that was played last."""
         self.stream_name = ""
         """The source that began that recording's stream."""
+        self.pagings: dict[str, Paging] = {}
+        """By the name of their streams."""
+        self.silences: list[Silence] | None = None
+        """Set it, even to none, to have what the receivers would get worked out."""
         self._joint = joint
         self._batch_points = batch_points
         self._played: dict[str, int] = {}
@@ -47,6 +54,7 @@ class Replay:
                 pipeline.load_unit(unit, state)
             pipeline.load_shaper(stream.shaper)
 
+        paging = self._paging(earlier)
         alarm = LimitAlarm(self.settings)
         for batch in recording.batches(self._batch_points, self._cuts(recording, len(keys))):
             parts = operator.play(pipeline, batch) if operator else [(len(batch), pipeline.process(batch))]
@@ -55,15 +63,30 @@ class Replay:
                     _sort_by_time(result)
                 if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
                     result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
-                yield count, result
+                yield count, paging.follow(result)
         if operator:
             operator.finish(engine.tutor)
 
         clock = recording.spool.end
+        if (rest := paging.finish(clock)).events:
+            yield 0, rest
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
         units = {unit: engine.dump(unit) for unit in [GUIDANCE] * bool(engine.guidance) + engine.units()}
-        self.streams.append(Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump()))
+        self.streams.append(
+            Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump(), paging.blobs)
+        )
+
+    def _paging(self, earlier: list[Stream]) -> Paging:
+        if self.stream_name not in self.pagings:
+            blobs, taken = earlier[0].problems if earlier else {}, {each.id for each in self.problems()}
+            self.pagings[self.stream_name] = Paging(self.settings, blobs, taken, self.silences)
+        self.pagings[self.stream_name].begin(self.engine.live_series())
+        return self.pagings[self.stream_name]
+
+    def problems(self) -> list[Problem]:
+        problems = [problem for paging in self.pagings.values() for problem in paging.problems()]
+        return sorted(problems, key=lambda problem: problem.starts_at)
 
     def _keys(self, recording: Recording) -> set[str]:
         return {series_key(recording.stem)} if self._joint else set(recording.spool.keys)

@@ -9,13 +9,20 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import AlertsFile, ScoresFile
+from monitor.backtest.paging import problem_lines, receiver_lines
 from monitor.backtest.progress import Bar, progress_bar
 from monitor.backtest.replay import Replay
 from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
+from monitor.config.unmatched import unmatched
 from monitor.core.errors import MonitorError
+from monitor.core.events import Event
+from monitor.core.series import split_key
+from monitor.core.text import printable
 from monitor.files.recording import Recording
 
 STANDARD_OUTPUT = Path("-")
@@ -29,10 +36,11 @@ class Outputs:
     alerts: Path | None = None
     report: Path | None = None
     state: Path | None = None
+    problems: Path | None = None
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.scores, self.alerts, self.report) if path]
+        return [path for path in (self.scores, self.alerts, self.report, self.problems) if path]
 
     def check_apart_from(self, inputs: Sequence[Path]) -> None:
         taken = {path.resolve() for path in inputs if path != STANDARD_OUTPUT}
@@ -65,7 +73,7 @@ def run_replay(
     faults: list[MonitorError] = []
     with ExitStack() as stack:
         saved = stack.enter_context(SavedStreams(outputs.state)) if outputs.state else None
-        replay.streams = saved.restore() if saved else []
+        replay.streams, replay.silences = (saved.restore(), saved.silences()) if saved else ([], [])
         bar = stack.enter_context(progress_bar(len(sources)))
         recordings = readable(sources, bar, faults)
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
@@ -78,7 +86,8 @@ def run_replay(
                 target = error.filename or "the results"
                 raise MonitorError(f"cannot write {target}: {error.strerror}") from None
             if saved:
-                saved.save(replay.streams, [*summary.pages.values(), *summary.resolved.values()])
+                events = [*summary.pages.values(), *summary.resolved.values()]
+                saved.save(replay.streams, [event for event in events if _is_the_engines(event, replay)])
     return summary, faults
 
 
@@ -117,12 +126,33 @@ def _play(
                 report.notes += [f"{recording.source}: {note}" for note in recording.notes]
                 report.changes |= {change.id: change for change in replay.engine.guidance.changes}
 
+        if outputs.problems:
+            _create(outputs.problems, files).write(msgspec.json.Encoder().encode_lines(replay.problems()))
         for note in script.notes() if script else ():
             bar.say(note)
         if report:
+            report.problems += replay.problems()
             page = io.StringIO()
             report.write(page, summary.refused, list(map(str, faults)))
             report_file.write(page.getvalue().encode())
+
+
+def closing_lines(replay: Replay, summary: Summary) -> list[str]:
+    """The problems, what each receiver would have got, and the matchers that selected nothing."""
+    series = [split_key(key) for key in summary.series.union(*(stream.keys for stream in replay.streams))]
+    receivers = receiver_lines(replay.settings, replay.pagings.values(), summary.duration)
+    idle = [
+        printable(f"Note: {who}: {why}")
+        for who, why in unmatched(replay.settings, series, replay.silences or ())
+    ]
+    return problem_lines(replay.problems()) + [
+        line for part in (receivers, idle) if part for line in ("", *part)
+    ]
+
+
+def _is_the_engines(event: Event, replay: Replay) -> bool:
+    """A daemon's scorer would end any other open alert as lost."""
+    return event.kind != "no_data" or bool(replay.settings.policies.of(event.name, event.labels).no_data)
 
 
 def _create(path: Path, files: ExitStack) -> BinaryIO:

@@ -7,6 +7,7 @@ from typing import Self
 import msgspec
 
 from monitor.core.clock import NEVER
+from monitor.core.delivery import Silence
 from monitor.core.events import Event
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.store.saved import SavedState
@@ -24,6 +25,7 @@ class Stream(msgspec.Struct):
     clock: int = NEVER
     units: dict[str, bytes] = {}
     shaper: bytes | None = None
+    problems: dict[str, bytes] = {}
 
 
 class SavedStreams:
@@ -46,6 +48,10 @@ class SavedStreams:
         streams[-1].units = shared | units  # with what a daemon added
         streams[-1].shaper = self._saved.note(_SHAPER)
         return streams
+
+    def silences(self) -> list[Silence]:
+        """Those that a daemon has stored here."""
+        return self._saved.silences()
 
     def save(self, streams: list[Stream], events: Iterable[Event]) -> None:
         units: dict[str, bytes | None] = dict.fromkeys(self._known)

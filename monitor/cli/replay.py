@@ -15,6 +15,7 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @history.source_options
 @click.option("--scores", type=_OUTPUT, metavar="OUT.csv", help="Write every point's band, score and state.")
 @click.option("--alerts", type=_OUTPUT, metavar="OUT.jsonl", help="Write every alert event.")
+@click.option("--problems", type=_OUTPUT, metavar="OUT.jsonl", help="Write every problem.")
 @click.option("--report", type=_OUTPUT, metavar="OUT.html", help="Write charts, as one self-contained page.")
 @click.option(
     "--state",
@@ -29,6 +30,7 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 def replay(
     scores: Path | None,
     alerts: Path | None,
+    problems: Path | None,
     report: Path | None,
     state: Path | None,
     feedback: Path | None,
@@ -43,21 +45,22 @@ def replay(
     Each FILE is CSV or messages, one a line, and may be gzipped; - is standard input or output.
     """
     from monitor.backtest.replay import Replay
-    from monitor.backtest.run import STANDARD_OUTPUT, Outputs, run_replay
+    from monitor.backtest.run import STANDARD_OUTPUT, Outputs, closing_lines, run_replay
     from monitor.backtest.scripts import read_script
     from monitor.config.load import load_settings
 
     settings = load_settings(config, {"sensitivity": sensitivity})
-    outputs = Outputs(scores, alerts, report, state)
+    outputs = Outputs(scores, alerts, report, state, problems)
     outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
     script = read_script(feedback, changes) if feedback or changes else None
+    player = Replay(settings, joint)
     summary, faults = run_replay(
-        Replay(settings, joint),
+        player,
         history.sources(settings, truth=False, **source),
         outputs,
         history.title(source),
         script,
     )
     if summary.spans:
-        history.show(summary.lines(), err=STANDARD_OUTPUT in outputs.files)
+        history.show(summary.lines() + closing_lines(player, summary), err=STANDARD_OUTPUT in outputs.files)
     history.fail_on(faults)

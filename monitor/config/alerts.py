@@ -15,6 +15,7 @@ from monitor.core.events import Event, Resolution, Severity
 from monitor.core.matcher import Matcher
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[!-~]+(?:[ \t]+[!-~]+)*")
 _OUR_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
@@ -32,10 +33,14 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
     group_max_wait: Duration = Duration(30 * SECOND)
     """...or once its first alert has waited this long."""
     storm_window: Duration = Duration(5 * MINUTE)
-    """How long a storm takes latecomers."""
+    """Accepted, and without effect: an alert's cause decides which problem it joins."""
     storm_interval: Duration = Duration(0)
-    """The least time between two notifications about one storm."""
+    """The least time between two notifications about one problem."""
     hourly_cap: Count | None = None
+    weekly_budget: Count | None = None
+    """How many problems may page it in a week. The others go into a daily digest."""
+    digest_hour: Annotated[int, msgspec.Meta(ge=0, le=23)] = 9
+    """When the digest is sent, in UTC."""
     timeout: Duration = Duration(10 * SECOND)
 
     def __post_init__(self) -> None:
@@ -49,6 +54,15 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
         """What logs and metrics call the receiver."""
         return self.name or str(self.__struct_config__.tag)
 
+    @property
+    def reaches_people(self) -> bool:
+        """Whether it hears of problems, and not of each alert."""
+        return False
+
+    @property
+    def gets_updates(self) -> bool:
+        return self.reaches_people
+
     def destination(self) -> str:
         """What makes it the same receiver across a reload. Holds secrets."""
         return str(self.__struct_config__.tag)
@@ -57,7 +71,7 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
         return (
             event.severity in self.severities
             and self.match.matches(event.name, event.labels)
-            and not any(matcher.matches(event.name, event.labels) for matcher in self.exclude)
+            and not (self.exclude and any(each.matches(event.name, event.labels) for each in self.exclude))
         )
 
 
@@ -84,6 +98,17 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.signing_keys()
+        if self.weekly_budget and any(
+            name.partition(".")[0] == "alert" for name in placeholders(self.template)
+        ):
+            raise ValueError("a weekly_budget brings a digest, which a template with ${alert} cannot show")
+
+    @property
+    def reaches_people(self) -> bool:
+        """A template that has no place for the alerts is for a chat."""
+        return self.template is not None and not any(
+            n.startswith("alert") for n in placeholders(self.template)
+        )
 
     def signing_keys(self) -> list[bytes]:
         if self.secret is None:
@@ -108,22 +133,35 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True, tag="alertmanager"):
         if not self.resend:
             raise ValueError("resend must be longer than 0")
 
+    @property
+    def gets_updates(self) -> bool:
+        return True
 
-class Slack(HttpReceiver, frozen=True, kw_only=True, tag="slack"):
+
+class _ForPeople(HttpReceiver, frozen=True, kw_only=True):
     group_wait: Duration = Duration(5 * SECOND)
     group_max_wait: Duration = Duration(MINUTE)
     storm_interval: Duration = Duration(MINUTE)
     hourly_cap: Count | None = 30
 
+    @property
+    def reaches_people(self) -> bool:
+        return True
 
-class PagerDuty(HttpReceiver, frozen=True, kw_only=True, tag="pagerduty"):
+
+class Slack(_ForPeople, frozen=True, kw_only=True, tag="slack"):
+    pass
+
+
+class Teams(_ForPeople, frozen=True, kw_only=True, tag="teams"):
+    pass
+
+
+class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
     routing_key: Secret
     url: Secret = Secret(PAGERDUTY_URL)
     severities: tuple[Severity, ...] = ("critical",)
     close_on: tuple[Resolution, ...] = ("recovered",)
-    group_wait: Duration = Duration(5 * SECOND)
-    group_max_wait: Duration = Duration(MINUTE)
-    storm_interval: Duration = Duration(MINUTE)
     hourly_cap: Count | None = 20
 
     def __post_init__(self) -> None:
@@ -147,7 +185,7 @@ class Alerts(Section, frozen=True, kw_only=True):
     webhook: Secret | None = None
     """Short for a webhook receiver with every default."""
     max_age: Duration = Duration(HOUR)
-    receivers: tuple[Webhook | Alertmanager | Slack | PagerDuty | KafkaTopic, ...] = ()
+    receivers: tuple[Webhook | Alertmanager | Slack | Teams | PagerDuty | KafkaTopic, ...] = ()
 
     def __post_init__(self) -> None:
         if self.webhook is not None:
@@ -162,6 +200,16 @@ class Alerts(Section, frozen=True, kw_only=True):
             return list(self.receivers)
         taken = any(receiver.label == "webhook" for receiver in self.receivers)
         return [Webhook(url=self.webhook, name="--webhook" if taken else ""), *self.receivers]
+
+
+def placeholders(template: Any) -> set[str]:
+    """The names in a template's `${...}`."""
+    if isinstance(template, str):
+        return {found[2] for found in PLACEHOLDER.finditer(template) if not found[1]}
+    children = (
+        template.values() if isinstance(template, dict) else template if isinstance(template, list) else ()
+    )
+    return set().union(*map(placeholders, children))
 
 
 def check_url(url: Secret, key: str) -> None:

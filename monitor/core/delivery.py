@@ -1,5 +1,6 @@
 """What the notifier shows of its work: silences, and a record of notifications."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
 import msgspec
@@ -11,6 +12,12 @@ class Silence(msgspec.Struct, frozen=True, kw_only=True):
     starts_at: datetime
     ends_at: datetime
     comment: str = ""
+
+
+def stored_silences(blobs: Mapping[str, bytes]) -> list[Silence]:
+    """Those among the notifier's blobs."""
+    stored = (blob for name, blob in blobs.items() if name.startswith("notify/silence/"))
+    return [msgspec.msgpack.decode(blob, type=Silence) for blob in stored]
 
 
 class Notice(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,18 +8,18 @@ from monitor.core.series import series_key
 
 LINGER = 10 * MINUTE
 """How long an alert about single refusals or losses stays open after the last."""
-_NAME = "monitor_pipeline"
+NAME = "monitor_pipeline"
 
 
 def pipeline_fault(cause: str, group: str, summary: str, time: int, severity: Severity = "warning") -> Event:
     labels = {"cause": cause, "group": group}
-    key, at = series_key(_NAME, labels), to_datetime(time)
+    key, at = series_key(NAME, labels), to_datetime(time)
     return Event(
         id=incident_id("pipeline", key, time),
         status="firing",
         kind="pipeline",
         series=key,
-        name=_NAME,
+        name=NAME,
         labels=labels,
         at=at,
         starts_at=at,

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.clock import NEVER
 from monitor.core.events import Event
 from monitor.core.sightings import Sighting
 
@@ -89,6 +90,7 @@ class Result:
     failed: list[str] = field(default_factory=list)
     """Units that the engine raised an error for. Each is dropped, and learned afresh."""
     sightings: list[Sighting] = field(default_factory=list)
+    clock: int = NEVER
 
     def extend(self, other: "Result") -> None:
         if not len(self.rows) and len(other.rows):
@@ -106,6 +108,7 @@ class Result:
         self.ignored += other.ignored
         self.failed += other.failed
         self.sightings += other.sightings
+        self.clock = max(self.clock, other.clock)
 
 
 _no_times: Callable[[], NDArray] = partial(np.empty, 0, np.int64)

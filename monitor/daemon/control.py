@@ -1,7 +1,7 @@
 """Silences and relearning, whichever replica is asked. Requests reach the leader by the store's mailbox."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -10,6 +10,7 @@ from monitor.core.commands import Relearn
 from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
+from monitor.core.problems import Problem
 from monitor.daemon.gathering import PREFIX, Gathering
 from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
@@ -17,7 +18,10 @@ from monitor.store.contract import Store
 
 Value = TypeVar("Value")
 
+_Shown = Literal["silences", "notices", "failing", "problems"]
+
 _VIEW_SECONDS = 5
+_REPLY_BYTES = 800_000
 
 
 class Replica(Protocol):
@@ -30,10 +34,11 @@ class Replica(Protocol):
 
 
 class _Request(msgspec.Struct):
-    action: Literal["silence", "unsilence", "view", "relearn", "count"]
+    action: _Shown | Literal["silence", "unsilence", "problems_of", "relearn", "count"]
     subject: str = ""
     duration: int = 0
     comment: str = ""
+    starts_at: int | None = None
 
 
 class _Reply(msgspec.Struct):
@@ -44,8 +49,7 @@ class _Reply(msgspec.Struct):
 class Control:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._view: tuple[list[Silence], list[Notice]] = [], []
-        self._view_until = 0.0
+        self._views: dict[str, tuple[float, Any]] = {}
         self.gathering = Gathering(replica.store, lambda: list(replica.scorers))
         replica.store.serve(self._answer)
 
@@ -53,21 +57,30 @@ class Control:
     def trial(self) -> bool:
         return self._replica.trial
 
-    def silence(self, matcher: Matcher, duration: int, comment: str) -> Silence:
-        self._view_until = 0
-        return self._ask_leader(_Request("silence", matcher.text, int(duration), comment), Silence)
+    def silence(self, matcher: Matcher, duration: int, comment: str, starts_at: int | None = None) -> Silence:
+        self._views.clear()
+        return self._ask_leader(_Request("silence", matcher.text, int(duration), comment, starts_at), Silence)
 
     def unsilence(self, silence_id: str) -> bool:
-        self._view_until = 0
+        self._views.clear()
         return self._ask_leader(_Request("unsilence", silence_id), bool)
 
     def silences(self) -> Sequence[Silence]:
-        leader = self._replica.leader
-        return leader.notifier.silences() if leader else self._leaders_view()[0]
+        return self._shown("silences", list[Silence], [])
 
     def notices(self) -> Sequence[Notice]:
-        leader = self._replica.leader
-        return leader.notifier.notices() if leader else self._leaders_view()[1]
+        return self._shown("notices", list[Notice], [])
+
+    def failing(self) -> dict[str, str]:
+        return self._shown("failing", dict[str, str], {})
+
+    def problems(self) -> Sequence[Problem]:
+        return self._shown("problems", list[Problem], [])
+
+    def problems_of(self, alerts: Iterable[str]) -> dict[str, str]:
+        if leader := self._replica.leader:
+            return leader.notifier.problems_of(alerts)
+        return next(self._ask(_Request("problems_of", " ".join(alerts)), dict[str, str]), {})
 
     def relearn(self, matcher: Matcher) -> int:
         counts: dict[int, int] = {}
@@ -78,12 +91,15 @@ class Control:
         self._ask_leader(_Request("relearn", matcher.text), bool)
         return sum(counts.values())
 
-    def _leaders_view(self) -> tuple[list[Silence], list[Notice]]:
+    def _shown(self, action: _Shown, kind: type[Value], absent: Value) -> Value:
         """Pages ask often, and should load even when no leader answers."""
-        if time.monotonic() >= self._view_until:
-            self._view = next(self._ask(_Request("view"), tuple[list[Silence], list[Notice]]), self._view)
-            self._view_until = time.monotonic() + _VIEW_SECONDS
-        return self._view
+        if leader := self._replica.leader:
+            return getattr(leader.notifier, action)()
+        until, value = self._views.get(action, (0.0, absent))
+        if time.monotonic() >= until:
+            value = next(self._ask(_Request(action), kind), value)
+            self._views[action] = time.monotonic() + _VIEW_SECONDS, value
+        return value
 
     def _ask_leader(self, request: _Request, kind: type[Value]) -> Value:
         for answer in self._ask(request, kind):
@@ -118,10 +134,17 @@ class Control:
 def _carry_out(request: _Request, leader: Leader) -> object:
     match request.action:
         case "silence":
-            return leader.notifier.silence(Matcher(request.subject), request.duration, request.comment)
+            return leader.notifier.silence(
+                Matcher(request.subject), request.duration, request.comment, request.starts_at
+            )
         case "unsilence":
             return leader.notifier.unsilence(request.subject)
         case "relearn":
             leader.command(Relearn(request.subject))
             return True
-    return leader.notifier.silences(), leader.notifier.notices()
+        case "problems_of":
+            return leader.notifier.problems_of(request.subject.split())
+    shown = getattr(leader.notifier, request.action)()
+    while isinstance(shown, list) and len(msgspec.json.encode(shown)) > _REPLY_BYTES:  # one Kafka message
+        shown = shown[: len(shown) * 3 // 4]
+    return shown

@@ -236,7 +236,7 @@ class Daemon:
 
     def _lead(self) -> None:
         leader = Leader(
-            self.settings, self.store, self._open_feed, self._outage, self._meters, self._registry, self._keys
+            self.settings, self.store, self._open_feed, self._outage, self._meters, self._registry
         )
         self.leader = leader
         inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
@@ -315,9 +315,6 @@ class Daemon:
 
     def _describe(self, key: str) -> Description | None:
         return next(filter(None, (scorer.describe(key) for scorer in list(self.scorers.values()))), None)
-
-    def _keys(self) -> Iterator[str]:
-        return iter(self._live.keys())
 
     def _watch(self) -> None:
         """Apart from the loop, which may be waiting on a broker or a disk."""

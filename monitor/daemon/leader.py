@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -47,14 +47,13 @@ class Leader:
         outage: Outage,
         meters: Meters,
         registry: CollectorRegistry,
-        live_keys: Callable[[], Iterable[str]],
     ) -> None:
         self._meters, self._shards = meters, store.shards
         with ExitStack() as stack:
             self._journal = journal = store.journal()
             stack.callback(journal.release)
             check_finished(journal)
-            self.notifier = Notifier(settings, journal, registry, live_keys)
+            self.notifier = Notifier(settings, journal, registry)
             self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
             stack.callback(self.feed.close)
             self._pipeline = Pipeline(settings, warn=log.warning)

@@ -40,7 +40,7 @@ class Engine:
 
     def process(self, batch: Batch) -> Result:
         """Score the points in the order given, then apply the batch's clock."""
-        result = Result()
+        result = Result(clock=batch.clock)
         for pool in self._pools.values():
             result.extend(pool.process(batch))
         result.sightings += sightings_in(result.keys, result.rows)

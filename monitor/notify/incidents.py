@@ -1,20 +1,26 @@
 """What is remembered about an incident until every receiver has heard its end."""
 
 import msgspec
+from msgspec.structs import replace
 
 from monitor.core.events import Event
 
 
-class Leg(msgspec.Struct, omit_defaults=True):
+class Delivery(msgspec.Struct, omit_defaults=True, gc=False):
     """How far one receiver has got with one incident."""
 
     group: str = ""
     """Stored before the first attempt, so that after a crash the receiver counts as perhaps told."""
     told: bool = False
     done: bool = False
+    escalated: bool = False
+    """The receiver gets it only because its problem became critical, and gets it as critical."""
+
+    def as_sent(self, event: Event) -> Event:
+        return replace(event, severity="critical") if self.escalated else event
 
 
-class Incident(msgspec.Struct, omit_defaults=True):
+class Incident(msgspec.Struct, omit_defaults=True, gc=False):
     firing: Event
     fired: int
     """Its place in the order of all events, as `ended` is the resolved event's."""
@@ -22,13 +28,25 @@ class Incident(msgspec.Struct, omit_defaults=True):
     ended: int = 0
     held: bool = False
     """It began long before the first start, and waits to show whether it is still open."""
-    legs: dict[str, Leg] = {}
+    escalated: bool = False
+    """Its problem has become critical since it fired."""
+    deliveries: dict[str, Delivery] = msgspec.field(default_factory=dict, name="legs")
 
     @property
     def id(self) -> str:
         return self.firing.id
 
     @property
+    def problem(self) -> str:
+        """An id by which its problem can be looked up. Alerts stored in format 1 name none."""
+        return self.firing.problem or self.firing.id
+
+    @property
+    def current(self) -> Event:
+        """The firing event with the severity that it has now."""
+        return replace(self.firing, severity="critical") if self.escalated else self.firing
+
+    @property
     def record(self) -> str:
-        """Its name in the store. A storm's names are neighbours, so writing it touches few pages."""
+        """Its name in the store. One problem's names are neighbours, so writing them touches few pages."""
         return f"{self.fired}-{self.firing.id}"

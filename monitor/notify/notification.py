@@ -1,29 +1,28 @@
 """A notification: the events that one receiver gets at once, and how they read to a person."""
 
 import hashlib
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import get_args
+from typing import Any
 
-from monitor.core.events import Event, Resolution, Severity
+from monitor.core.events import SEVERITIES, Event, Resolution, Severity
+from monitor.core.problems import Problem
+from monitor.core.text import clip
+from monitor.notify.budget import Digest
 
 STORM_SIZE = 3
-"""This many alerts together are a storm."""
+"""A problem of this many alerts is also given in the `storm` fields that receivers may rely on."""
 TITLE_LENGTH = 1000
-_SEVERITIES = get_args(Severity)
-
-RollUp = Callable[[Iterable[Event]], str | None]
+MOST_RELATED = 10
+_NAMED_PROBLEMS = _NAMED_RELATED = 3
+_ENDED: dict[Resolution | None, str] = {
+    "new_normal": "Ended as the new normal",
+    "data_stopped": "No longer watched",
+}
 
 
 def rank(event: Event) -> int:
-    return _SEVERITIES.index(event.severity)
-
-
-def clip(text: str, length: int) -> str:
-    """One line of at most `length` characters, so that a label cannot pose as a line of ours."""
-    text = text if len(text) <= length else text[: length - 1] + "…"
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+    return SEVERITIES.index(event.severity)
 
 
 def sentence(event: Event) -> str:
@@ -33,49 +32,124 @@ def sentence(event: Event) -> str:
 
 
 @dataclass
-class Group:
-    """Incidents that fired together, as they stand once the notification has arrived."""
+class Report:
+    """One problem's alerts at one receiver, as they stand once the notification has arrived."""
 
     id: str
+    """The id of the first alert, by which the receiver knows them all."""
     members: dict[str, Event]
     """Each incident's firing event."""
     events: list[Event]
-    """The part of the notification that is about this group."""
+    """The part of the notification that is about this problem."""
     firing: int
+    severity: Severity
     resolutions: set[Resolution | None] = field(default_factory=set)
-    """How its members ended, once none is firing."""
-    roll_up: RollUp = lambda events: None
+    """How its series ended, once none is firing."""
+    problem: Problem | None = None
+    """None for an alert about the monitor itself, or if the problem is long forgotten."""
+    escalated: bool = False
+    """It is critical, although none of its alerts was sent as critical."""
+    is_update: bool = False
+    """The receiver has had these events before."""
 
     @property
-    def is_storm(self) -> bool:
-        return len(self.members) >= STORM_SIZE
+    def over(self) -> bool:
+        return not self.firing and (self.problem is None or self.problem.status == "resolved")
+
+    @property
+    def is_single(self) -> bool:
+        return len(self.members) == 1 and (self.problem is None or self.problem.size == 1)
+
+    @property
+    def url(self) -> str | None:
+        return self.ranked[0].url if self.is_single or not self.problem else self.problem.url
 
     @cached_property
-    def slice(self) -> str | None:
-        """Such as `38 of 40 series with zone=b; 0 of 120 elsewhere`. Slow: never read it under the lock."""
-        return self.roll_up(self.members.values()) if self.is_storm else None
+    def ranked(self) -> list[Event]:
+        """Each incident's latest event, the most pressing first."""
+        return _ranked(self.events)
+
+    @cached_property
+    def title(self) -> str:
+        latest, starts = self.ranked[0], [event for event in self.events if event.status == "firing"]
+        subject = self.problem.title if self.problem else f"{len(self.members)} alerts"
+        late = (
+            ", reported late"
+            if (starts[0] if starts else self.events[-1]).late and not self.is_update
+            else ""
+        )
+        if self.is_update:
+            title = f"Update, {self.severity}: {subject}"
+        elif not starts and not self.over:
+            title = f"{len(self.events):,} of its alerts ended, and it is not over: {subject}"
+        elif self.is_single:
+            title = self.line(latest)
+        elif not self.over:
+            title = f"Firing{late}: {subject}"
+        elif len(starts) == len(self.members):
+            title = f"Fired and resolved{late}: {subject}"
+        else:
+            ended = next((words for how, words in _ENDED.items() if how in self.resolutions), "Resolved")
+            title = f"{ended}{late}: {subject}"
+        return clip(title, TITLE_LENGTH)
+
+    @property
+    def story(self) -> list[str]:
+        """What moved first, and what else moved."""
+        if not self.problem or self.over:
+            return []
+        lines, related = [], self.problem.related
+        if self.problem.first:
+            lines.append(f"First to move: {clip(self.problem.first, 300)}")
+        if related:
+            more = f" and {len(related) - _NAMED_RELATED} more" * (len(related) > _NAMED_RELATED)
+            named = ", ".join(clip(key, 300) for key in related[:_NAMED_RELATED])
+            lines.append(f"Also moved, without alerting: {named}{more}")
+        return lines
+
+    def line(self, event: Event) -> str:
+        """One incident in one line."""
+        if event.status == "resolved" and (firing := self._starts.get(event.id)):
+            return f"Fired and resolved{', reported late' if firing.late else ''}: {sentence(firing)}"
+        return f"{event.status.capitalize()}{', reported late' if event.late else ''}: {sentence(event)}"
+
+    def text(self, most: int) -> list[str]:
+        """The lines below the title: the story, up to `most` incidents, and a count of the rest."""
+        if self.is_single:
+            return self.story
+        lines = [clip(self.line(event), TITLE_LENGTH) for event in self.ranked[:most]]
+        rest = (len(self.members) if self.is_update else len(self.ranked)) - len(lines)
+        return self.story + lines + [f"…and {rest:,} more."] * (rest > 0)
+
+    @cached_property
+    def _starts(self) -> dict[str, Event]:
+        return {event.id: event for event in self.events if event.status == "firing"}
 
 
 @dataclass
 class Notification:
     events: list[Event]
     """In the log's order, so firing comes before resolved."""
-    groups: list[Group]
+    reports: list[Report]
     note: str = ""
     """What the hourly cap did."""
+    digest: Digest | None = None
+    """If it is a digest, it has no events."""
 
     @classmethod
-    def of(cls, firing: Event, event: Event) -> "Notification":
-        """One end of a lone incident."""
-        ended = event.status == "resolved"
-        resolutions = {event.resolution} if ended else set()
-        return cls([event], [Group(firing.id, {firing.id: firing}, [event], int(not ended), resolutions)])
+    def of(cls, firing: Event, *events: Event) -> "Notification":
+        """Of a lone incident that belongs to no problem."""
+        ends = {event.resolution for event in events if event.status == "resolved"}
+        report = Report(firing.id, {firing.id: firing}, list(events), int(not ends), firing.severity, ends)
+        return cls(list(events), [report])
 
     @cached_property
     def id(self) -> str:
-        """The same for the same events, so that a receiver can tell a retry."""
-        ends = " ".join(f"{event.id}/{event.status}" for event in self.events)
-        return "msg_" + hashlib.blake2b(ends.encode(), digest_size=12).hexdigest()
+        """The same for the same news, so that a receiver can tell a retry."""
+        parts = [f"{event.id}/{event.status}" for event in self.events]
+        parts += [f"{len(each.members)} {each.severity}" for each in self.reports if each.is_update]
+        parts += [entry.id for entry in self.digest.problems] if self.digest else []
+        return "msg_" + hashlib.blake2b(" ".join(parts).encode(), digest_size=12).hexdigest()
 
     @cached_property
     def firing(self) -> list[Event]:
@@ -86,60 +160,59 @@ class Notification:
         return [event for event in self.events if event.status == "resolved"]
 
     @cached_property
-    def ranked(self) -> list[Event]:
-        """Each incident's latest event, the most pressing first."""
-        latest = {event.id: event for event in self.events}.values()
-        return sorted(
-            latest, key=lambda e: (e.status != "firing", e.kind != "pipeline", -rank(e), -(e.score or 0))
-        )
+    def ranked(self) -> list[Report]:
+        """The most pressing first."""
+        return sorted(self.reports, key=lambda r: (r.over, -SEVERITIES.index(r.severity), -len(r.members)))
+
+    @property
+    def problems(self) -> list[dict[str, Any]]:
+        """For programs. Their alerts are in the notification, and so are left out."""
+        problems = {report.problem.id: report.problem for report in self.ranked if report.problem}.values()
+        fields = [name for name in Problem.__struct_fields__ if name not in ("members", "notified")]
+        return [
+            {name: getattr(p, name) for name in fields} | {"related": p.related[:MOST_RELATED]}
+            for p in problems
+        ]
+
+    @property
+    def is_update(self) -> bool:
+        return any(report.is_update for report in self.reports)
 
     @cached_property
     def title(self) -> str:
-        if len(self.ranked) == 1:
-            return clip(self.line(self.ranked[0]), TITLE_LENGTH)
-        counts = []
-        if self.firing:
-            counts.append(f"{len(self.firing)} firing")
-        if self.resolved:
-            counts.append(f"{len(self.resolved)} resolved")
-        title = f"{len(self.ranked)} alerts: {', '.join(counts)}" if counts[1:] else self._one_sided
-        return clip(". ".join(filter(None, [title, self._storm])), TITLE_LENGTH)
-
-    def line(self, event: Event) -> str:
-        """One incident in one line."""
-        if event.status == "resolved" and (firing := self._firing_by_id.get(event.id)):
-            late = ", reported late" if firing.late else ""
-            return f"Fired and resolved{late}: {sentence(firing)}"
-        return f"{event.status.capitalize()}{', reported late' if event.late else ''}: {sentence(event)}"
+        if self.digest:
+            count = len(self.digest.problems)
+            return (
+                f"Daily digest: {count:,} problem{'s' * (count != 1)} did not page, to keep the weekly budget"
+            )
+        if len(self.reports) == 1:
+            return self.reports[0].title
+        named = "; ".join(clip(report.title, 300) for report in self.ranked[:_NAMED_PROBLEMS])
+        return clip(f"{len(self.reports):,} problems. {named}", TITLE_LENGTH)
 
     def text(self, most: int) -> list[str]:
-        """The lines below the title: up to `most` incidents, a count of the rest, and the note."""
-        lines = [clip(self.line(event), TITLE_LENGTH) for event in self.ranked[:most]]
-        return (lines if len(self.ranked) > 1 else []) + self.footer(most)
+        """The lines below the title: up to `most` incidents or problems, how many more, and the note."""
+        if len(self.reports) == 1:
+            return self.reports[0].text(most) + [self.note] * bool(self.note)
+        return [title for title, _ in self.headlines(most)] + self.footer(most)
+
+    def headlines(self, most: int) -> list[tuple[str, str | None]]:
+        """A line and a link for each problem."""
+        if self.digest:
+            return [
+                (
+                    clip(f"{e.starts_at:%a %H:%M} UTC, {e.severity}, {e.status}: {e.title}", TITLE_LENGTH),
+                    e.url,
+                )
+                for e in self.digest.problems[:most]
+            ]
+        return [(report.title, report.url) for report in self.ranked[:most]]
 
     def footer(self, shown: int) -> list[str]:
-        rest = len(self.ranked) - shown
-        storm = self._storm if len(self.ranked) == 1 else None
-        return list(filter(None, [f"…and {rest} more." if rest > 0 else None, storm, self.note]))
+        rest = len(self.digest.problems if self.digest else self.reports) - shown
+        return [f"…and {rest:,} more."] * (rest > 0) + [self.note] * bool(self.note)
 
-    @property
-    def _one_sided(self) -> str:
-        return f"{len(self.events)} alerts {self.events[0].status}"
 
-    @cached_property
-    def _firing_by_id(self) -> dict[str, Event]:
-        return {event.id: event for event in self.firing}
-
-    @cached_property
-    def _storm(self) -> str | None:
-        """Where the largest storm stands, and what its series have in common."""
-        storm = max(self.groups, key=lambda group: len(group.events))
-        if not storm.is_storm:
-            return None
-        size, new = len(storm.members), sum(event.status == "firing" for event in storm.events)
-        if not new:
-            return (
-                f"{storm.firing} of the storm's {size} still firing" if storm.firing else "The storm is over"
-            )
-        parts = [f"Part of a storm of {size}" if new < size else None, storm.slice]
-        return ": ".join(filter(None, parts)) or None
+def _ranked(events: list[Event]) -> list[Event]:
+    latest = {event.id: event for event in events}.values()
+    return sorted(latest, key=lambda e: (e.status != "firing", -rank(e), -(e.score or 0)))

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry
 
@@ -14,18 +15,22 @@ from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Ledger
 from monitor.core.matcher import Matcher
+from monitor.core.problems import Problem
+from monitor.core.threads import supervise
 from monitor.notify.backlog import Progress
 from monitor.notify.checks import check_receivers
-from monitor.notify.courier import Courier
+from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
-from monitor.notify.journal import Journal
 from monitor.notify.outbox import Outbox
-from monitor.notify.rollup import RollUp
-from monitor.notify.tally import Tally
+from monitor.notify.state import State
+from monitor.notify.worker import Worker
 
 _EVENTS_PER_READ = 1000
 _TICK_SECONDS = 0.25
-_CENSUS_SECONDS = 2.0
+_PATIENCE_SECONDS = 5.0
+_FLOOD = 5000
+"""Alerts wait for the clock to pass their time. On live input they wait only this long, or until so many."""
+_ANNOUNCED = 100
 _STORE_SECONDS = 5.0
 _STOP_SECONDS = 3.0
 
@@ -33,53 +38,37 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    """Delivers the event log to the receivers, in threads of its own. Thread-safe; starts once.
+    """Delivers the event log to the receivers, in threads of its own. Thread-safe; starts once."""
 
-    `live_keys` gives the keys of all live series, against which a storm is rolled up.
-    """
-
-    def __init__(
-        self,
-        settings: Settings,
-        ledger: Ledger,
-        registry: CollectorRegistry,
-        live_keys: Callable[[], Iterable[str]] = tuple,
-    ) -> None:
+    def __init__(self, settings: Settings, ledger: Ledger, registry: CollectorRegistry) -> None:
         check_receivers(settings)
         self._settings, self._ledger = settings, ledger
-        self._roll_up = RollUp(live_keys)
-        self._tally = Tally(registry)
+        self._registry = registry
         self._lock = threading.Condition()
         self._woken = threading.Event()
-        self._stopped = threading.Event()
-        self._reader = threading.Thread(target=self._read, name="notify-reader", daemon=True)
+        self._waiting_since: float | None = None
         self._progress = Progress()
-        self._couriers: dict[Outbox, Courier] = {}
-        self._announced: set[tuple[str, str]] = set()
+        self._workers: dict[Outbox, Worker] = {}
+        self._announced: dict[tuple[str, str], None] = {}
         self._running = False
-        self._journal: Journal | None = None
+        self._state: State | None = None
         self._dispatcher: Dispatcher | None = None
-
-    @property
-    def trial(self) -> bool:
-        """With no receiver, notifications are only recorded."""
-        return not self._settings.alerts.all_receivers()
 
     @property
     def trimmable(self) -> int:
         """The log's events up to this offset are no longer needed."""
-        return self._journal.saved_cursor if self._journal else START
+        return self._state.saved_cursor if self._state else START
 
     def start(self) -> None:
         with self._lock:
             now = wall_clock()
-            self._journal = Journal(self._ledger, self._lock, now)
-            self._dispatcher = Dispatcher(self._settings, self._journal, self._tally, self._roll_up, now)
+            self._state = State(self._ledger, self._lock, now)
+            self._log = DeliveryLog(self._registry, self._state)
+            self._dispatcher = Dispatcher(self._settings, self._state, self._log, now)
             self._running = True
-            self._journal.start()
-            self._staff()
-        self._reader.start()
-        threading.Thread(target=self._keep_census, name="notify-census", daemon=True).start()
+            self._state.start()
+            self._assign_workers()
+        self._reader = supervise("notify-reader", self._read)
 
     def stop(self) -> None:
         """Send what can go at once. The rest is stored, and goes after the next start."""
@@ -88,20 +77,19 @@ class Notifier:
                 return
             self._running = False
         deadline = time.monotonic() + _STOP_SECONDS
-        self._stopped.set()
         self._woken.set()
         self._reader.join(_STOP_SECONDS)
         with self._lock:
-            couriers = list(self._couriers.values())
-            for courier in couriers:
-                courier.finish()
+            workers = list(self._workers.values())
+            for worker in workers:
+                worker.finish()
             self._lock.notify_all()
-        for courier in couriers:
-            courier.join(max(0.0, deadline - time.monotonic()))
+        for worker in workers:
+            worker.join(max(0.0, deadline - time.monotonic()))
         with self._lock:
-            for courier in couriers:
-                courier.abandon()
-            self._tally.gauges({}, 0)
+            for worker in workers:
+                worker.abandon()
+            self._log.gauges({}, 0, Counter())
         self._started()[1].close(_STORE_SECONDS)
 
     def wake(self) -> None:
@@ -115,7 +103,7 @@ class Notifier:
     def announce(self, event: Event) -> None:
         """Deliver an event without the log, which may be what is broken."""
         with self._lock:
-            self._announced.add((event.id, event.status))
+            self._announced = dict.fromkeys([*self._announced, (event.id, event.status)][-_ANNOUNCED:])
             self._started()[0].admit([event], wall_clock())
             self._lock.notify_all()
 
@@ -133,13 +121,15 @@ class Notifier:
             if self._running:
                 dispatcher, _ = self._started()
                 dispatcher.configure(settings, wall_clock())
-                for outbox in self._couriers.keys() & dispatcher.outboxes.values():
-                    self._couriers[outbox].reconfigure(settings)
-                self._staff()
+                for outbox in self._workers.keys() & dispatcher.outboxes.values():
+                    self._workers[outbox].reconfigure(settings)
+                self._assign_workers()
 
-    def silence(self, matcher: Matcher, duration_ms: int, comment: str = "") -> Silence:
+    def silence(
+        self, matcher: Matcher, duration_ms: int, comment: str = "", starts_at: int | None = None
+    ) -> Silence:
         with self._lock:
-            silence = self._started()[0].silence(matcher, duration_ms, comment, wall_clock())
+            silence = self._started()[0].silence(matcher, duration_ms, comment, starts_at, wall_clock())
             self._store(f"silence {silence.id} is in force")
         log.info("silence added", extra={"silence": silence.id, "matcher": silence.matcher})
         return silence
@@ -153,42 +143,61 @@ class Notifier:
 
     def silences(self) -> list[Silence]:
         with self._lock:
-            return self._dispatcher.silences.active() if self._dispatcher else []
+            return self._dispatcher.silences.listed() if self._dispatcher else []
 
     def notices(self) -> list[Notice]:
         """The latest notifications and withheld alerts, newest first."""
         with self._lock:
-            return list(self._tally.notices)
+            return self._log.notices if self._dispatcher else []
 
-    def _started(self) -> tuple[Dispatcher, Journal]:
-        if self._dispatcher is None or self._journal is None:
+    def failing(self) -> dict[str, str]:
+        """The receivers whose last attempt failed, and why."""
+        with self._lock:
+            return dict(self._log.failing) if self._dispatcher else {}
+
+    def problems(self) -> list[Problem]:
+        """The open problems and then the recent ones, each newest first."""
+        with self._lock:
+            dispatcher = self._dispatcher
+            return (
+                list(filter(None, map(dispatcher.problem, dispatcher.problems.ids()))) if dispatcher else []
+            )
+
+    def problems_of(self, alerts: Iterable[str]) -> dict[str, str]:
+        """The id of each alert's problem, as far as it is remembered."""
+        with self._lock:
+            found = {id: self._dispatcher.problems.id_of(id) for id in alerts} if self._dispatcher else {}
+        return {id: problem for id, problem in found.items() if problem}
+
+    def series(self) -> list[str]:
+        """The keys of all replicas' live series."""
+        with self._lock:
+            return self._dispatcher.tracker.live_series() if self._dispatcher else []
+
+    def _started(self) -> tuple[Dispatcher, State]:
+        if self._dispatcher is None or self._state is None:
             raise MonitorError("the monitor is still starting; try again in a moment")
-        return self._dispatcher, self._journal
+        return self._dispatcher, self._state
 
     def _store(self, change: str) -> None:
         if not self._started()[1].flush(_STORE_SECONDS):
             raise MonitorError(f"{change}, but that is not stored yet: a restart now would undo it")
 
-    def _staff(self) -> None:
-        """Give each outbox a courier, and forget those that are done."""
-        dispatcher, journal = self._started()
+    def _assign_workers(self) -> None:
+        """Give each outbox a worker, and forget those that are done."""
+        dispatcher, state = self._started()
         for outbox in dispatcher.outboxes.values():
-            if outbox not in self._couriers:
-                self._couriers[outbox] = Courier(outbox, self._settings, self._lock, journal, self._tally)
-                self._couriers[outbox].start()
+            if outbox not in self._workers:
+                self._workers[outbox] = Worker(outbox, self._settings, self._lock, state, self._log)
+                self._workers[outbox].start()
         for outbox in list(dispatcher.retired):
-            self._couriers[outbox].retired = True
-            if not self._couriers[outbox].is_alive():
+            self._workers[outbox].retired = True
+            if not self._workers[outbox].is_alive():
                 dispatcher.retired.remove(outbox)
-                del self._couriers[outbox]
+                del self._workers[outbox]
         undelivered = {outbox.receiver.label: outbox.undelivered for outbox in dispatcher.outboxes.values()}
-        self._tally.gauges(undelivered, len(dispatcher.silences.active()))
+        self._log.gauges(undelivered, dispatcher.silences.in_force, dispatcher.problems.severities())
         self._lock.notify_all()
-
-    def _keep_census(self) -> None:
-        self._roll_up.prepare()
-        while not self._stopped.wait(_CENSUS_SECONDS):
-            self._roll_up.prepare()
 
     def _read(self) -> None:
         failing, running = False, True
@@ -204,15 +213,37 @@ class Notifier:
                     log.error("cannot read the event log; trying again", extra={"cause": str(error)})
                 failing, progress = True, Progress()
             with self._lock:
+                self._hurry(progress)
                 self._started()[0].tick(progress, wall_clock())
                 if self._running:
-                    self._staff()
+                    self._assign_workers()
+
+    def _hurry(self, progress: Progress) -> None:
+        dispatcher, state = self._started()
+        if not (dispatcher.tracker.waiting and progress.caught_up):
+            self._waiting_since = None
+            return
+        self._waiting_since = self._waiting_since or time.monotonic()
+        if dispatcher.tracker.waiting >= _FLOOD or time.monotonic() - self._waiting_since > _PATIENCE_SECONDS:
+            self._waiting_since = None
+            dispatcher.admit([], wall_clock(), hurry=True)
+            state.advance(state.cursor)
 
     def _take_in(self) -> None:
-        dispatcher, journal = self._started()
-        while entries := self._ledger.events_after(journal.head.cursor, _EVENTS_PER_READ):
+        dispatcher, state = self._started()
+        while entries := self._ledger.events_after(state.cursor, _EVENTS_PER_READ):
             with self._lock:
-                unread = [e for offset, e in entries if offset > journal.head.cursor and isinstance(e, Event)]
-                dispatcher.admit((e for e in unread if (e.id, e.status) not in self._announced), wall_clock())
-                journal.advance(max(entries[-1][0], journal.head.cursor))
+                unread = [record for offset, record in entries if offset > state.cursor]
+                if self._announced:
+                    unread = [
+                        r
+                        for r in unread
+                        if not isinstance(r, Event) or (r.id, r.status) not in self._announced
+                    ]
+                before = dispatcher.tracker.time
+                dispatcher.admit(unread, wall_clock())
+                state.advance(max(entries[-1][0], state.cursor))
+                if dispatcher.tracker.time > before:
+                    self._waiting_since = None
+                self._hurry(self._progress)
                 self._lock.notify_all()

@@ -1,7 +1,7 @@
 """Giving each new alert its problem."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from datetime import datetime
 from math import exp
 
@@ -42,9 +42,14 @@ class _Counts(msgspec.Struct):
 
 class Assigner:
     def __init__(
-        self, settings: Settings, register: Register, census: Census, blobs: Mapping[str, bytes], stream: str
+        self,
+        settings: Settings,
+        register: Register,
+        census: Census,
+        blobs: Mapping[str, bytes],
+        taken: Set[str],
     ) -> None:
-        self._register, self._census, self._stream = register, census, stream
+        self._register, self._census, self._taken = register, census, taken
         self.moves = Table("moves", _Move, blobs, 16)
         self.rates = Table("counts", _Counts, blobs, 1)
         self._counts = self.rates.setdefault("", _Counts())
@@ -104,9 +109,9 @@ class Assigner:
             self._add(problem, [cluster.items[0] for cluster in found], scope, vanished, update)
         if clusters:
             clusters += [Cluster(p, p.header.scope, p.symptoms, p.first, p.last, False) for p in recent]
-            opened = counts.problems
+            opened, ids = counts.problems, register.new_ids(now, self._taken)
             for cluster in sorted(grouping.group(clusters), key=lambda cluster: -cluster.size):
-                self._place(cluster, vanished, update)
+                self._place(cluster, ids, vanished, update)
             counts.lately += counts.problems > opened
         for problem in [problem for problem in register.open.values() if problem.header.awaited]:
             self._follow_into_silence(problem, update)
@@ -152,7 +157,7 @@ class Assigner:
                 return problem
         return None
 
-    def _place(self, cluster: Cluster, vanished: set[str], update: Update) -> None:
+    def _place(self, cluster: Cluster, ids: Iterator[str], vanished: set[str], update: Update) -> None:
         alerts = sorted((item for item in cluster.items if isinstance(item, Alert)), key=lambda a: a.order)
         problems = [item for item in cluster.items if isinstance(item, OpenProblem)]
         if not problems and alerts[0].symptom == STOPPED:
@@ -162,7 +167,7 @@ class Assigner:
             for other in others:
                 self._merge(problem, other, update)
         else:
-            problem = self._open(self._register.new_id(self._stream, update.time), cluster.scope, update)
+            problem = self._open(next(ids), cluster.scope, update)
         self._add(problem, alerts, cluster.scope, vanished, update)
 
     def _left_waiting(self, alerts: list[Alert]) -> list[OpenProblem]:

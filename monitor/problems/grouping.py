@@ -114,7 +114,7 @@ class Grouping:
             if cluster.size >= 3 and self.is_filled(cluster.scope, cluster.symptoms):
                 scopes[cluster.scope, STOPPED in cluster.symptoms].append(cluster)
         for (scope, _), found in scopes.items():
-            wide = 2 * self.census.count(self.census.narrowest(scope)) > len(self.census)
+            wide = self._is_wide(self.census.narrowest(scope))
             if fresh := next((cluster for cluster in found if cluster.fresh), None):
                 _merge([each for each in found if each.gap(fresh) <= (_AT_ONCE if wide else WINDOW)])
 
@@ -124,9 +124,13 @@ class Grouping:
         if len(found) < 2 or not (fresh := [cluster for cluster in found if cluster.fresh]):
             return []
         latest = max(fresh, key=lambda cluster: cluster.first)
-        window = max(self.step, LONG_WINDOW if self._is_host(label, latest) else WINDOW)
+        window = _AT_ONCE if symptom is _ANY and self._is_wide(label) else max(self.step, WINDOW)
+        window = max(self.step, LONG_WINDOW) if self._is_host(label, latest) else window
         since, until = latest.first - window, latest.last + window
         return [cluster for cluster in found if cluster.last >= since and cluster.first <= until]
+
+    def _is_wide(self, label: Label) -> bool:
+        return 2 * self.census.count(label) > len(self.census)
 
     def _is_host(self, label: Label, cluster: Cluster) -> bool:
         return (
@@ -150,7 +154,7 @@ class Grouping:
         evidence = _ONE_SERVICE if label[0] in SERVICES and share <= 0.5 else 0.0
         if symptom is _ANY:
             if share > 0.5:  # they have nothing in common but the time
-                return count >= _MANY and 4 * (alerted - largest.size) >= possible
+                return count >= _MANY and 4 * (alerted - largest.size) >= possible > 0
             evidence -= _UNLIKE
         else:
             others = alerted - largest.symptoms.get(symptom, 0)

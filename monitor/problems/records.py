@@ -72,8 +72,8 @@ class OpenProblem:
         self.forecasts: list[Alert] = []
         self.first, self.last = -NEVER, NEVER
         """The earliest and the latest start of an alert."""
-        self.told: tuple[tuple[int, int], str | None, list[Member]] | None = None
-        """Who moved first and its members, with the counts of alerts for which they were worked out."""
+        self.walked: tuple[int, str | None, list[Member]] = 0, None, []
+        """A count of its changes, and who had moved first and its members at that count."""
 
     def add(self, alerts: Sequence[Alert]) -> None:
         self.alerts += alerts

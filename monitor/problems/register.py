@@ -1,18 +1,20 @@
 """The open problems and the latest resolved ones, and which problem each alert belongs to."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Set
+from itertools import count
 
 import msgspec
-from msgspec.structs import replace
 
 from monitor.core.clock import DAY, from_datetime
+from monitor.core.events import Severity
 from monitor.core.problems import Problem
 from monitor.problems import story
 from monitor.problems.census import Census
 from monitor.problems.grouping import STOPPED
 from monitor.problems.records import Alert, Header, OpenProblem
+from monitor.problems.severity import severity_of
 from monitor.problems.tables import Table
 
 _KEPT, _KEPT_FOR = 1000, 30 * DAY
@@ -23,6 +25,7 @@ _ALERTS_KEPT = 1000
 class _Resolved(msgspec.Struct):
     problem: Problem
     alerts: list[str]
+    escalated: bool
 
 
 class Register:
@@ -59,24 +62,27 @@ class Register:
         """By its own id, that of a problem that it took in, or that of one of its alerts."""
         return self._known_as.get(self.alerts[id].problem if id in self.alerts else id)
 
-    def outline(self, id: str) -> Problem | None:
-        """An open problem comes without `first` and `members`, which are slow for a large one."""
-        if problem := self.find(id):
-            return story.outline(problem, self._census)
-        return self.resolved[self._closed[id]].problem if id in self._closed else None
-
     def id_of(self, id: str) -> str | None:
         problem = self.find(id)
         return problem.id if problem else self._closed.get(id)
 
     def whole(self, id: str) -> Problem | None:
-        problem = self.find(id)
-        return story.whole(problem, self._census) if problem else self.outline(id)
+        if problem := self.find(id):
+            return story.whole(problem, self._census)
+        return self.resolved[self._closed[id]].problem if id in self._closed else None
 
-    def all(self) -> list[Problem]:
+    def ids(self) -> list[str]:
         """The open ones and then the resolved, each newest first."""
-        still_open = [story.whole(problem, self._census) for problem in reversed(self.open.values())]
-        return still_open + [self.resolved[id].problem for id in reversed(self._history)]
+        return [*reversed(self.open), *reversed(self._history)]
+
+    def is_escalated(self, id: str) -> bool:
+        """Whether those of a problem's alerts for which no rule sets a severity are critical."""
+        if problem := self.find(id):
+            return problem.header.derived == "critical" and problem.unruled > 0
+        return id in self._closed and self.resolved[self._closed[id]].escalated
+
+    def severities(self) -> Counter[Severity]:
+        return Counter(map(severity_of, self.open.values()))
 
     def note(self, id: str, receiver: str, outcome: str) -> None:
         """Record what became of a problem at a receiver. Once it was sent, it stays so."""
@@ -92,13 +98,12 @@ class Register:
             notified[receiver] = outcome
             table.dirty.add(id)
 
-    def new_id(self, stream: str, time: int) -> str:
+    def new_ids(self, time: int, taken: Set[str]) -> Iterator[str]:
         """From the time, and not from an alert, so that the order in which alerts arrive hardly matters."""
-        for number in range(len(self._known_as) + len(self._closed) + 1):
-            id = hashlib.blake2b(f"{stream} {time} {number}".encode(), digest_size=12).hexdigest()
-            if id not in self._known_as and id not in self._closed:
-                break
-        return id
+        for number in count():
+            id = hashlib.blake2b(f"{time} {number}".encode(), digest_size=12).hexdigest()
+            if id not in self._known_as and id not in self._closed and id not in taken:
+                yield id
 
     def start(self, header: Header) -> OpenProblem:
         problem = self.open[header.id] = self._known_as[header.id] = OpenProblem(header)
@@ -127,12 +132,13 @@ class Register:
     def close(self, problem: OpenProblem, now: int) -> Problem:
         told = story.whole(problem, self._census)
         ids = dict.fromkeys([m.id for m in told.members] + [a.id for a in problem.alerts[:_ALERTS_KEPT]])
+        escalated = self.is_escalated(problem.id)
         self._forget(problem)
         for alert in problem.alerts:
             self.alerts.drop(alert.id)
             if self.latest.get(alert.series) is alert:
                 del self.latest[alert.series]
-        self.resolved.put(told.id, _Resolved(replace(told, notified=dict(told.notified)), list(ids)))
+        self.resolved.put(told.id, _Resolved(told, list(ids), escalated))
         self._history[told.id] = None
         self._closed |= dict.fromkeys(_ids(self.resolved[told.id]), told.id)
         while len(self._history) > _KEPT or self._end_of(next(iter(self._history))) < now - _KEPT_FOR:

@@ -3,8 +3,6 @@
 import heapq
 from collections import Counter
 
-from msgspec.structs import replace
-
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.events import SEVERITIES, Resolution
 from monitor.core.problems import MOST_LISTED, Member, Problem
@@ -19,12 +17,16 @@ from monitor.problems.severity import severity_of
 _LEAD = 10 * SECOND
 """By this much a series must be ahead of the others to have moved first."""
 _NAMED = 3
+_SMALL = 500
 _NAME_LENGTH = 120
 _WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
 
 
-def outline(problem: OpenProblem, census: Census) -> Problem:
-    """Without what takes a walk over all its alerts: `first` and `members`."""
+def whole(problem: OpenProblem, census: Census) -> Problem:
+    """`first` and `members` take a walk over all its alerts, which a large problem gets only now and then."""
+    changes = 2 * len(problem.alerts) - problem.firing
+    if len(problem.alerts) <= _SMALL or not problem.firing or changes > 1.25 * problem.walked[0]:
+        problem.walked = changes, _first_to_move(problem), _members(problem)
     header, metrics = problem.header, {metric for metric, _ in problem.symptoms}
     scope = {name: value for name, value in sorted(header.scope) if name != PATH}
     if len(metrics) == 1 and (name := split_key(problem.alerts[0].series)[0]) in metrics:
@@ -43,18 +45,13 @@ def outline(problem: OpenProblem, census: Census) -> Problem:
         size=len(problem.series),
         firing=problem.firing,
         peak_score=header.peak or None,
+        first=problem.walked[1],
+        members=problem.walked[2],
         related=[key for key, _ in related if key not in problem.series],
         slice=_slice(problem, census),
         merged=list(header.merged),
         notified=dict(header.notified),
     )
-
-
-def whole(problem: OpenProblem, census: Census) -> Problem:
-    counts = len(problem.alerts), problem.firing
-    if problem.told is None or problem.told[0] != counts or counts[0] <= MOST_LISTED:
-        problem.told = counts, _first_to_move(problem), _members(problem)
-    return replace(outline(problem, census), first=problem.told[1], members=problem.told[2])
 
 
 def _members(problem: OpenProblem) -> list[Member]:

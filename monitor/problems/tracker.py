@@ -1,6 +1,6 @@
 """Following the event log in event time, and keeping its alerts in problems."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
 import msgspec
 from msgspec.structs import replace
@@ -36,9 +36,11 @@ class _Clocks(msgspec.Struct):
 
 
 class Tracker:
-    """Not thread-safe. `blobs` are all that `changes` has given. `stream` keeps ids apart in one replay."""
+    """Not thread-safe. `blobs` are all that `changes` has given. No problem gets an id in `taken`."""
 
-    def __init__(self, settings: Settings, blobs: Mapping[str, bytes] = {}, stream: str = "") -> None:
+    def __init__(
+        self, settings: Settings, blobs: Mapping[str, bytes] = {}, taken: Set[str] = frozenset()
+    ) -> None:
         self._head = Table("clocks", _Clocks, blobs, 1)
         self._clocks = self._head.setdefault("", _Clocks())
         self._waiting = Waiting(blobs, self._clocks.time)
@@ -46,7 +48,7 @@ class Tracker:
         self._drains = Drains(self._stops, blobs)
         self.register = Register(blobs, self._stops.census)
         self._stops.silent = self.register.silent
-        self._assigner = Assigner(settings, self.register, self._stops.census, blobs, stream)
+        self._assigner = Assigner(settings, self.register, self._stops.census, blobs, taken)
         self._day = NEVER
 
     @property
@@ -84,12 +86,14 @@ class Tracker:
         self._waiting.add(events, sightings)
         self._head.dirty.add("")
 
-    def advance(self, hurry: bool = False) -> Iterator[Update]:
-        """Go on to the watermark or, in a hurry, through all that waits."""
+    def advance(self, hurry: bool = False, before: Callable[[int], None] | None = None) -> Iterator[Update]:
+        """Go on to the watermark or, in a hurry, through all that waits. `before` hears each time first."""
         clocks, waiting = self._clocks, self._waiting
         until = max(self.watermark, clocks.time, waiting.latest if hurry else NEVER)
         while (time := min(waiting.earliest, clocks.judge_at, clocks.tidy_at)) <= until:
             clocks.time = max(clocks.time, time)
+            if before:
+                before(clocks.time)
             update = self._step(waiting.take() if waiting.earliest == time else Tick(), clocks.time)
             if update.events or update.changed or update.resolved:
                 yield update

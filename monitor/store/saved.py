@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
+from monitor.core.delivery import Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.store.embedded import EmbeddedStore
@@ -31,6 +32,9 @@ class SavedState:
 
     def note(self, name: str) -> bytes | None:
         return self._store.note(name)
+
+    def silences(self) -> list[Silence]:
+        return stored_silences(self._store.blobs())
 
     def save(
         self,

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from monitor.config.load import parse_settings
-from monitor.notify import Notifier, courier
+from monitor.notify import Notifier, worker
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import Progress
 
@@ -12,13 +12,13 @@ from monitor.store.records import Progress
 class Running:
     """A real notifier on a real store."""
 
-    def __init__(self, directory, tree, live):
-        self.store, self.registry, self.live = EmbeddedStore(directory), CollectorRegistry(), live
+    def __init__(self, directory, tree):
+        self.store, self.registry = EmbeddedStore(directory), CollectorRegistry()
         self.settings = parse_settings(tree)
         self.start()
 
     def start(self):
-        self.notifier = Notifier(self.settings, self.store, self.registry, lambda: self.live)
+        self.notifier = Notifier(self.settings, self.store, self.registry)
         self.notifier.start()
 
     def log(self, *events):
@@ -39,16 +39,16 @@ class Running:
 @pytest.fixture
 def start(tmp_path_factory, monkeypatch):
     """Starts a notifier whose receivers do not wait for groups, and whose retries are quick."""
-    monkeypatch.setattr(courier, "FIRST_RETRY", 0.05)
-    monkeypatch.setattr(courier, "LONGEST_RETRY", 0.4)
+    monkeypatch.setattr(worker, "FIRST_RETRY", 0.05)
+    monkeypatch.setattr(worker, "LONGEST_RETRY", 0.4)
     with ExitStack() as stack:
 
-        def start(*receivers, live=(), **tree):
+        def start(*receivers, **tree):
             assert all("url" in each or each["type"] == "kafka" for each in receivers), (
                 "never a hosted default"
             )
             quick = [{"group_wait": "0", "storm_interval": "0"} | each for each in receivers]
-            running = Running(tmp_path_factory.mktemp("state"), {"alerts": {"receivers": quick}} | tree, live)
+            running = Running(tmp_path_factory.mktemp("state"), {"alerts": {"receivers": quick}} | tree)
             stack.callback(running.close)
             return running
 

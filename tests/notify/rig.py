@@ -11,12 +11,12 @@ from monitor.core.clock import MINUTE, SECOND, from_datetime, to_datetime, wall_
 from monitor.core.events import Event, incident_id
 from monitor.core.matcher import Matcher
 from monitor.core.series import series_key
+from monitor.core.sightings import JOINED, Sightings
 from monitor.notify.backlog import Progress
+from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
-from monitor.notify.journal import Journal
 from monitor.notify.receivers import make_sender
-from monitor.notify.rollup import RollUp
-from monitor.notify.tally import Tally
+from monitor.notify.state import State
 
 NOON = 1_750_075_200_000
 
@@ -46,6 +46,11 @@ def resolved(event, at=None, resolution="recovered"):
     )
 
 
+def census(keys, clock=0):
+    """A record of the log which says that these series have long been reporting."""
+    return Sightings([(0, JOINED, key, 0) for key in keys], clock)
+
+
 def receiver(kind="webhook", name="", **settings):
     """Settings for a receiver that is never connected to."""
     extra = {"routing_key": "key"} if kind == "pagerduty" else {}
@@ -59,7 +64,7 @@ def settings_of(*receivers, limit=100_000, **alerts):
 
 
 class MemoryLedger:
-    """`room`, if set, is how many more blobs it writes before it fails."""
+    """`room`, if set, is how many more writes it takes before it fails."""
 
     def __init__(self):
         self.events, self.stored, self.room, self.writes = [], {}, None, 0
@@ -72,11 +77,11 @@ class MemoryLedger:
 
     def put_blobs(self, changes):
         self.writes += 1
+        if self.room is not None:
+            if self.room == 0:
+                raise OSError("No space left on device")
+            self.room -= 1
         for name, blob in changes.items():
-            if self.room is not None:
-                if self.room == 0:
-                    raise OSError("No space left on device")
-                self.room -= 1
             if blob is None:
                 self.stored.pop(name, None)
             else:
@@ -88,16 +93,18 @@ class Desk:
 
     def __init__(self, *receivers, live=(), **options):
         self.settings = settings_of(*receivers, **options)
-        self.ledger, self.registry, self.live = MemoryLedger(), CollectorRegistry(), live
+        self.ledger, self.registry = MemoryLedger(), CollectorRegistry()
         self.now, self.got, self.down, self.progress = NOON, defaultdict(list), set(), Progress()
         self.restart()
+        if live:
+            self.log(census(live))
 
     def restart(self, *receivers):
         """As after a crash: only what was saved remains."""
         self.settings = settings_of(*receivers) if receivers else self.settings
-        self.journal = Journal(self.ledger, _Unlocked(), self.now)
-        self.tally, roll_up = Tally(self.registry), RollUp(lambda: self.live)
-        self.dispatcher = Dispatcher(self.settings, self.journal, self.tally, roll_up, self.now)
+        self.state = State(self.ledger, _Unlocked(), self.now)
+        self.delivery_log = DeliveryLog(self.registry, self.state)
+        self.dispatcher = Dispatcher(self.settings, self.state, self.delivery_log, self.now)
         self.log()
 
     def reload(self, *receivers):
@@ -106,8 +113,8 @@ class Desk:
 
     def log(self, *events):
         self.ledger.events += events
-        self.dispatcher.admit(self.ledger.events[self.journal.head.cursor + 1 :], self.now)
-        self.journal.advance(len(self.ledger.events) - 1)
+        self.dispatcher.admit(self.ledger.events[self.state.cursor + 1 :], self.now, hurry=True)
+        self.state.advance(len(self.ledger.events) - 1)
 
     def fire(self, host="a", ago=0, **fields):
         event = firing(host, self.now - ago, **fields)
@@ -117,8 +124,8 @@ class Desk:
     def resolve(self, *events, ago=0, resolution="recovered"):
         self.log(*(resolved(event, self.now - ago, resolution) for event in events))
 
-    def silence(self, matcher, duration=10 * MINUTE):
-        return self.dispatcher.silence(Matcher(matcher), duration, "", self.now)
+    def silence(self, matcher, duration=10 * MINUTE, starts_at=None):
+        return self.dispatcher.silence(Matcher(matcher), duration, "", starts_at, self.now)
 
     def outboxes(self):
         return [*self.dispatcher.outboxes.values(), *self.dispatcher.retired]
@@ -137,7 +144,7 @@ class Desk:
                         break
                     self.got[outbox.receiver.label].append(notification)
                     outbox.delivered(notification, self.now)
-            self.journal.save()
+            self.state.save()
 
     def events(self, name="webhook"):
         return [event for notification in self.got[name] for event in notification.events]

@@ -27,10 +27,11 @@ def test_it_shows_an_alert_keeps_it_while_it_fires_and_resolves_it(start, alertm
         "metric": "cpu",
         "host": "a",
         "severity": "warning",
+        "problem": running.notifier.problems()[0].id,
     }
     assert alert["annotations"]["summary"] == event.summary
     assert alert["annotations"]["runbook_url"] == event.runbook
-    assert alert["generatorURL"] == running.settings.http.series_url(event.series)
+    assert alert["generatorURL"] == running.settings.http.incident_url(event.series, event.id)
 
     time.sleep(5 * RESEND)  # past the end that it was first given
     (kept,) = wait_until(alertmanager.alerts)

@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 from monitor.core.clock import HOUR, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
-from monitor.notify import courier
+from monitor.notify import worker
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -35,7 +35,7 @@ def test_both_ends_arrive_once_and_the_log_may_be_trimmed(start, webhook):
 
     assert statuses(webhook) == ["firing", "resolved"]
     assert webhook.requests[0].json()["version"] == 1
-    assert webhook.alerts()[0]["url"] == running.settings.http.series_url(event.series)
+    assert webhook.alerts()[0]["url"] == running.settings.http.incident_url(event.series, event.id)
     assert not webhook.alerts()[0]["late"]
     assert [notice.outcome for notice in running.notifier.notices()] == ["sent", "sent"]
     wait_until(lambda: running.notifier.trimmable == running.store.events_after(-1, 9)[-1][0])
@@ -53,7 +53,7 @@ def test_retries_back_off_and_repeat_the_same_message(start, webhook):
     assert statuses(webhook) == ["firing", "resolved"]
     assert len({(each.path, each.headers["webhook-id"], each.body) for each in attempts}) == 1
     for failures, (before, after) in enumerate(pairwise(attempts)):
-        assert after.time - before.time >= 0.75 * courier.FIRST_RETRY * 2**failures
+        assert after.time - before.time >= 0.75 * worker.FIRST_RETRY * 2**failures
 
 
 @pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
@@ -126,7 +126,7 @@ def test_410_stops_deliveries_until_a_reload(start, webhook):
     running = start(hook(webhook))
     running.log(firing())
     wait_until(lambda: running.outcomes("failed"))
-    time.sleep(10 * courier.FIRST_RETRY)
+    time.sleep(10 * worker.FIRST_RETRY)
     assert len(webhook.requests) == 1
     running.notifier.reconfigure(running.settings)
     wait_until(webhook.alerts)
@@ -187,7 +187,6 @@ def test_a_trial_records_what_it_would_have_sent(start, caplog):
     running.log(event)
     running.notifier.stop()
     (notice,) = running.notifier.notices()
-    assert running.notifier.trial
     assert (notice.outcome, notice.incidents) == ("trial", [event.id])
     assert "would be sent" in caplog.text
 

@@ -89,7 +89,7 @@ def test_an_incident_that_outlasts_its_silence_is_sent(early):
     desk.run(20 * SECOND)
     assert desk.heard() == ["+a"]
     desk.restart()
-    assert desk.dispatcher.silences.active() == []
+    assert desk.dispatcher.silences.listed() == []
 
 
 def test_a_reload_that_reroutes_leaves_nothing_unresolved():
@@ -186,7 +186,7 @@ def test_a_full_outbox_refuses_new_alerts_but_no_end_and_no_other_receiver():
 def test_a_reading_that_is_not_a_number_survives_a_restart():
     desk = Desk(receiver())
     desk.fire(detectors={"lof": float("nan")})
-    desk.journal.save()
+    desk.state.save()
     desk.restart()
     desk.run()
     assert desk.heard() == ["+a"]
@@ -197,7 +197,7 @@ def test_a_silenced_storm_is_one_notice():
     desk.silence("cpu")
     for host in range(500):
         desk.fire(host)
-    assert [(n.outcome, n.title, len(n.incidents)) for n in desk.tally.notices] == [
+    assert [(n.outcome, n.title, len(n.incidents)) for n in desk.delivery_log.notices] == [
         ("silenced", "500 alerts", 500)
     ]
 
@@ -205,7 +205,7 @@ def test_a_silenced_storm_is_one_notice():
 def test_two_records_of_one_incident_are_sent_once_and_both_removed():
     desk = Desk(receiver())
     event = desk.fire("a")
-    desk.journal.save()
+    desk.state.save()
     [name] = desk.remembered()
     desk.ledger.stored[f"notify/incident/0-{event.id}"] = desk.ledger.stored[name]
     desk.restart()
@@ -233,7 +233,7 @@ def test_a_damaged_record_costs_only_its_own_alert(caplog):
 
 def test_state_from_a_newer_version_is_refused_and_kept():
     desk = Desk(receiver())
-    newer = {"notify/head": msgspec.msgpack.encode({"version": 2})}
+    newer = {"notify/head": msgspec.msgpack.encode({"version": 3})}
     desk.ledger.stored = dict(newer)
     with pytest.raises(MonitorError, match="newer version"):
         desk.restart()
@@ -244,8 +244,9 @@ def test_state_of_version_1_opens():
     desk = Desk(receiver())
     fixture = Path(__file__).with_name("state-v1.json").read_bytes()
     desk.ledger.stored = msgspec.json.decode(fixture, type=dict[str, bytes])
+    desk.now += 20 * SECOND
     desk.restart()
     desk.resolve(*desk.dispatcher.open_incidents())
     desk.run()
-    assert desk.heard() == ["+queued", "-sent", "-queued"]
-    assert [silence.matcher for silence in desk.dispatcher.silences.active()] == ['{host="silenced"}']
+    assert desk.heard() == ["+queued", "-queued", "-sent"]
+    assert [silence.matcher for silence in desk.dispatcher.silences.listed()] == ['{host="silenced"}']

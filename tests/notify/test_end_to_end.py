@@ -32,13 +32,17 @@ def test_a_zone_failure_is_one_notification_that_names_the_zone(kafka, webhook, 
     ]
     settings = {"kafka": {"brokers": kafka.address, "topics": topic}, "alerts": {"receivers": receivers}}
     with Monitor(tmp_path, settings) as monitor:
-        monitor.until(lambda: webhook.requests and len(alertmanager.alerts()) == 38, timeout=400)
-        assert [request.json()["text"] for request in webhook.requests] == [
-            "🟠 38 alerts firing. 38 of 40 series with zone=b; 0 of 120 elsewhere"
-        ]
+        monitor.until(lambda: webhook.requests and len(alertmanager.alerts()) == 39, timeout=400)
+        assert (
+            webhook.requests[0].json()["text"]
+            == "🔴 Firing, reported late: latency up on 38 of 40 hosts with zone=b"
+        )
 
         for command in (["silence", "latency"], ["relearn", '{zone="b"}']):
             outcome = CliRunner().invoke(main, [*command, "--listen", monitor.address, "--token", TOKEN])
             assert outcome.exit_code == 0, outcome.output
         monitor.until(lambda: len(webhook.requests) == 2 and not alertmanager.alerts())
-        assert webhook.requests[1].json()["text"] == "✅ 38 alerts resolved. The storm is over"
+        assert (
+            webhook.requests[1].json()["text"]
+            == "✅ Ended as the new normal, reported late: latency up on 38 of 40 hosts with zone=b"
+        )

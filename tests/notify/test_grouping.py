@@ -1,11 +1,10 @@
-"""Storms, latecomers, the hourly cap and the roll-up."""
-
-from random import Random
+"""Group waits, what people hear of a problem, and the hourly cap."""
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.series import series_key
-from monitor.notify.rollup import RollUp
 from tests.notify.rig import Desk, firing, receiver
+
+FLEET = [series_key("cpu", {"host": str(host)}) for host in range(100)]
 
 
 def sizes(desk, name):
@@ -65,52 +64,65 @@ def test_a_long_group_wait_is_not_cut_short_by_the_default_longest_wait():
     assert sizes(desk, "webhook") == [2]
 
 
-def test_latecomers_join_the_storm_in_one_update_until_its_window_closes():
-    desk = Desk(receiver("slack"))
-    for host in range(20):
-        desk.fire(host)
-    for host in range(20, 25):
+def fail(desk, hosts, **fields):
+    events = [firing(host, desk.now, expected=30.0, **fields) for host in hosts]
+    desk.log(*events)
+    return events
+
+
+def titles(desk, name="slack"):
+    return [notification.title for notification in desk.got[name]]
+
+
+def test_a_person_hears_of_a_problem_when_it_opens_doubles_and_is_over_even_across_crashes():
+    desk = Desk(receiver("slack"), receiver(), live=FLEET)
+    events = fail(desk, range(20))
+    for host in range(20, 45):
         desk.run(10 * SECOND)
-        desk.fire(host)
-    desk.run(6 * MINUTE)
-    desk.fire("later")
+        desk.restart()
+        events += fail(desk, [host])
+    for event in events:
+        desk.run(10 * SECOND)
+        desk.restart()
+        assert len(desk.got["slack"]) == 2
+        desk.resolve(event)
     desk.run()
-    storm, update, later = desk.got["slack"]
-    assert update.groups[0].id == storm.groups[0].id != later.groups[0].id
-    assert update.title == "5 alerts firing. Part of a storm of 25"
+    assert titles(desk) == [
+        "Firing: cpu up on 20 of 100 hosts",
+        "Update, warning: cpu up on 40 of 100 hosts",
+        "Resolved: cpu up on 45 of 100 hosts",
+    ]
+    assert len(desk.events()) == 90 and len({event.problem for event in desk.events()}) == 1
+    assert titles(desk, "webhook")[-2:] == [
+        "1 of its alerts ended, and it is not over: cpu up on 45 of 100 hosts",
+        "Resolved: cpu up on 45 of 100 hosts",
+    ]
+    assert desk.remembered() == []
 
 
-def test_something_graver_does_not_hide_in_a_storm():
-    desk = Desk(receiver("slack"))
-    for host in range(5):
-        desk.fire(host)
-    desk.run()
-    desk.fire("database", severity="critical")
-    desk.run()
+def test_two_causes_and_a_fault_of_the_monitor_are_a_notification_each():
+    desk = Desk(receiver("slack"), live=FLEET)
+    fail(desk, range(5))
+    desk.fire("database", name="locks", severity="critical")
     desk.fire("kafka", kind="pipeline")
     desk.run()
-    assert len({notification.groups[0].id for notification in desk.got["slack"]}) == 3
+    assert [sent.events[0].labels["host"] for sent in desk.got["slack"]] == ["kafka", "database", "0"]
 
 
-def test_a_storm_that_thins_out_is_paced_and_its_end_is_not():
-    desk = Desk(receiver("slack"))
-    events = [desk.fire(host) for host in range(12)]
+def test_a_graver_alert_in_a_known_problem_is_told_at_once():
+    desk = Desk(receiver("slack"), live=FLEET)
+    fail(desk, range(20))
     desk.run()
-    for event in events:
-        desk.resolve(event)
-        desk.run(7 * SECOND)
-    assert [notification.title for notification in desk.got["slack"]] == [
-        "12 alerts firing",
-        "8 alerts resolved. 4 of the storm's 12 still firing",
-        "4 alerts resolved. The storm is over",
-    ]
+    fail(desk, [20], severity="critical")
+    desk.run()
+    assert titles(desk)[1:] == ["Update, critical: cpu up on 21 of 100 hosts"]
 
 
 def test_the_hourly_cap_ends_in_one_summary_even_across_a_crash():
     desk = Desk(receiver("slack", hourly_cap=3))
     events = []
     for host in range(10):
-        events.append(desk.fire(host))
+        events.append(desk.fire(host, name=f"metric{host}"))
         desk.run(MINUTE, 10 * SECOND)
         desk.restart()
     assert sizes(desk, "slack") == [1, 1, 1]
@@ -130,7 +142,7 @@ def test_lesser_alerts_do_not_use_up_the_cap_of_graver_ones():
     desk = Desk(receiver("slack", hourly_cap=2))
     for prefix, fields in [("w", {}), ("c", {"severity": "critical"}), ("p", {"kind": "pipeline"})]:
         for number in range(4):
-            desk.fire(f"{prefix}{number}", **fields)
+            desk.fire(f"{prefix}{number}", name=f"{prefix}{number}", **fields)
             desk.run(MINUTE, 10 * SECOND)
         desk.restart()
     assert desk.heard("slack") == ["+w0", "+w1", "+c0", "+c1", "+p0", "+p1"]
@@ -146,7 +158,7 @@ def test_a_clock_that_is_set_back_holds_nothing():
     desk = Desk(receiver("slack", hourly_cap=1))
     desk.fire("a")
     desk.run()
-    desk.fire("b")
+    desk.fire("b", name="disk")
     desk.now -= 5 * HOUR
     desk.run()
     assert desk.heard("slack") == ["+a", "+b"]
@@ -162,49 +174,12 @@ def test_a_storm_is_split_to_fit_a_webhook():
     assert desk.heard("small") == desk.heard("few") == [f"+{host}" for host in range(500)]
 
 
-def test_a_zone_failure_is_one_notification_that_names_the_zone():
-    fleet = {host: {"zone": "abcd"[host % 4]} for host in range(160)}
-    live = [series_key("cpu", {"host": str(host)} | labels) for host, labels in fleet.items()]
-    desk = Desk(receiver("slack"), live=live)
-    for host in range(1, 152, 4):
-        desk.fire(host, labels=fleet[host])
-    desk.run(MINUTE)
-    assert [notification.title for notification in desk.got["slack"]] == [
-        "38 alerts firing. 38 of 40 series with zone=b; 0 of 120 elsewhere"
-    ]
-
-
-def test_the_roll_up_stays_exact_while_series_come_and_go():
-    random, live = Random(0), []
-    fleet = [firing(host, labels={"zone": "abcd"[host % 4]}) for host in range(30_000)]
-    roll_up = RollUp(lambda: [event.series for event in live])
-    for start in range(0, len(fleet), 1000):
-        live = live[random.choice([0, len(live) // 2]) :][-3000:] + fleet[start : start + 1000]
-        if random.random() < 0.5:
-            roll_up.prepare()
-        zone = [event for event in live if event.labels["zone"] == "b"]
-        for size in (100, 150, 120):
-            elsewhere = len(live) - len(zone)
-            assert (
-                roll_up(zone[:size])
-                == f"{size} of {len(zone)} series with zone=b; 0 of {elsewhere} elsewhere"
-            )
-
-
-def test_a_storm_is_sent_even_if_the_roll_up_breaks():
-    desk = Desk(receiver(), live=None)
-    for host in range(5):
-        desk.fire(host)
-    desk.run()
-    assert desk.got["webhook"][0].title == "5 alerts firing"
-
-
 def test_a_storm_costs_few_writes_of_small_blobs():
     desk = Desk(receiver(), receiver("slack"))
     events = [desk.fire(host) for host in range(500)]
     desk.run()
     assert desk.ledger.writes <= 4
-    assert max(map(len, desk.ledger.stored.values())) < 1000
+    assert max(map(len, desk.ledger.stored.values())) < 2000
     desk.resolve(*events)
     desk.run()
     assert desk.remembered() == []

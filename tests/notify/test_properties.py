@@ -7,9 +7,16 @@ from contextlib import suppress
 import pytest
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
+from monitor.notify import state
 from tests.notify.rig import Desk, receiver
 
 HOSTS = range(8)
+
+
+@pytest.fixture(autouse=True)
+def small_writes(monkeypatch):
+    """So that a crash can fall between any two records."""
+    monkeypatch.setattr(state, "_BLOBS_PER_WRITE", 1)
 
 
 def receivers(rng, rerouted):
@@ -47,7 +54,7 @@ def simulate(seed, disturbances):
         elif trouble == "crash":
             desk.ledger.room = rng.randrange(4)
             with suppress(OSError):
-                desk.journal.save()
+                desk.state.save()
             desk.ledger.room = None
             for outbox, notification in flying.items():
                 desk.got[outbox.receiver.label] += [notification] * rng.randrange(2)
@@ -58,7 +65,7 @@ def simulate(seed, disturbances):
             if outbox in flying:
                 land(outbox, flying.pop(outbox))
             elif notification := desk.take(outbox):
-                desk.journal.save()
+                desk.state.save()
                 flying[outbox] = notification
     for outbox, notification in flying.items():
         land(outbox, notification)
@@ -79,7 +86,7 @@ def check_nothing_is_left(desk):
     assert [(outbox.undelivered, outbox.incidents) for outbox in desk.outboxes()] == [(0, {})] * 2
     for name in ("webhook", "pagerduty"):
         assert all(story[-1] == "resolved" for story in stories(desk.events(name)).values())
-    page_is_open = {group.id: group.firing > 0 for sent in desk.got["pagerduty"] for group in sent.groups}
+    page_is_open = {group.id: group.firing > 0 for sent in desk.got["pagerduty"] for group in sent.reports}
     assert not any(page_is_open.values())
 
 
@@ -100,9 +107,10 @@ def test_crashes_and_failures_lose_nothing_and_keep_firing_first(seed):
     desk = simulate(seed, {"lost", "unheard", "rejected", "crash"})
     check_nothing_is_left(desk)
     for name in ("webhook", "pagerduty"):
-        told = stories(desk.events(name))
-        assert told.keys() == stories(desk.ledger.events).keys()
-        assert all(story[0] == "firing" for story in told.values())
+        assert stories(desk.events(name)).keys() == stories(desk.ledger.events).keys()
+    assert all(story[0] == "firing" for story in stories(desk.events()).values())
+    first_news = {report.id: report for sent in desk.got["pagerduty"][::-1] for report in sent.reports}
+    assert all(report.events[0].status == "firing" for report in first_news.values())
 
 
 @pytest.mark.parametrize("seed", range(40))

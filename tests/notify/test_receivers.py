@@ -7,9 +7,10 @@ import time
 import pytest
 import standardwebhooks
 
+from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
 from monitor.notify import check_receivers, send_test_alert
-from tests.notify.rig import firing, receiver, resolved, settings_of
+from tests.notify.rig import census, firing, receiver, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
 
@@ -26,8 +27,13 @@ def pager(webhook, **settings):
     return {"type": "pagerduty", "url": webhook.url, "routing_key": "R" * 32} | settings
 
 
+def outage(hosts, **fields):
+    now = wall_clock()
+    return [firing(host, now, **{"expected": 30.0} | fields) for host in hosts]
+
+
 def critical(*hosts, **fields):
-    return [firing(host, severity="critical", **fields) for host in hosts]
+    return outage(hosts, severity="critical", **fields)
 
 
 def test_the_reference_library_verifies_each_key_of_a_rotation(start, webhook):
@@ -61,21 +67,27 @@ def test_a_template_keeps_labels_as_text_and_sends_each_alert(start, webhook):
 
 def test_a_template_can_sum_a_storm_up(start, webhook):
     running = start({"type": "webhook", "url": webhook.url, "template": {"n": "${count}", "text": "${text}"}})
-    running.log(*map(firing, range(500)))
+    running.log(*outage(range(500)))
     (body,) = bodies(webhook, 1)
     lines = body["text"].splitlines()
-    assert (body["n"], lines[0], lines[-1], len(lines)) == (500, "500 alerts firing", "…and 490 more.", 12)
+    assert (body["n"], lines[0], lines[-1], len(lines)) == (
+        500,
+        "Firing: cpu up on 500 series",
+        "…and 490 more.",
+        12,
+    )
 
 
 def test_a_storms_body_names_the_slice(start, webhook):
-    live = [firing(host, labels={"zone": "abcd"[host % 4]}) for host in range(160)]
-    running = start({"type": "webhook", "url": webhook.url}, live=[event.series for event in live])
-    running.log(*live[1:152:4])
+    now = wall_clock()
+    live = [firing(host, now, labels={"zone": "abcd"[host % 4]}) for host in range(160)]
+    running = start({"type": "webhook", "url": webhook.url})
+    running.log(census(event.series for event in live), *live[1:152:4], census([], now))
     (body,) = bodies(webhook, 1)
     assert len(body["alerts"]) == 38
     assert body["storms"] == [
         {
-            "id": live[1].id,
+            "id": body["alerts"][0]["id"],
             "size": 38,
             "firing": 38,
             "slice": "38 of 40 series with zone=b; 0 of 120 elsewhere",
@@ -87,12 +99,12 @@ def test_slack_keeps_hostile_labels_as_text_and_a_storm_inside_its_limits(start,
     running = start({"type": "slack", "url": webhook.url})
     running.log(firing(HOSTILE, runbook="https://wiki.example/a b|<!here>"))
     bodies(webhook, 1)
-    running.log(*(firing(f"{host}{HOSTILE}{'<&' * 500}") for host in range(500)))
+    running.log(*outage((f"{host}{HOSTILE}{'<&' * 500}" for host in range(500)), name="disk"))
     lone, storm = bodies(webhook, 2)
 
     assert "&lt;!channel&gt;" in lone["text"] and lone["mrkdwn"] is False
     assert "<https://wiki.example/a%20b%7C%3C!here%3E|runbook>" in json.dumps(lone)
-    assert "500 alerts firing" in storm["text"] and "490 more" in json.dumps(storm)
+    assert "disk up on 500 series" in storm["text"] and "490 more" in json.dumps(storm)
     for message in (lone, storm):
         assert len(message["blocks"]) <= 50 and len(json.dumps(message)) < 40_000
         assert "<!" not in json.dumps(message) and "<https://x.example" not in json.dumps(message)
@@ -104,7 +116,10 @@ def test_slack_keeps_hostile_labels_as_text_and_a_storm_inside_its_limits(start,
 
 
 def test_pagerduty_gets_only_critical_alerts_and_only_recovery_closes_a_page(start, webhook):
-    running, events = start(pager(webhook)), critical("outage", "gone", "blip")
+    running, events = (
+        start(pager(webhook)),
+        [critical(name, name=name)[0] for name in ("outage", "gone", "blip")],
+    )
     running.log(firing("warning"))
     for count, event in enumerate(events, 1):
         running.log(event)
@@ -125,14 +140,14 @@ def test_pagerduty_gets_only_critical_alerts_and_only_recovery_closes_a_page(sta
 
 @pytest.mark.parametrize(("first_end", "closes"), [("recovered", True), ("new_normal", False)])
 def test_a_storm_is_one_page_that_closes_when_every_member_has_recovered(start, webhook, first_end, closes):
-    running, events = start(pager(webhook)), critical(*range(520), summary="ü" * 2000)
+    running, events = start(pager(webhook)), critical(*range(1020), summary="ü" * 2000)
     running.log(*events[:500])
     wait_until(lambda: running.outcomes("sent", "pagerduty"))
     running.log(resolved(events[0], resolution=first_end))
     running.notifier.stop()
     running.start()
     running.log(*events[500:], *map(resolved, events[1:-1]))
-    assert [body["event_action"] for body in bodies(webhook, 2)] == ["trigger", "trigger"]
+    assert [body["event_action"] for body in bodies(webhook, 2)] == ["trigger", "trigger"], "it has doubled"
     running.log(resolved(events[-1]))
     running.notifier.stop()
 
@@ -181,7 +196,7 @@ def test_a_test_alert_ignores_routing_and_reports_each_receiver(webhook):
         ([receiver(), receiver()], "two receivers are called `webhook`"),
         ([receiver("slack", severity=["info"])], "did you mean `severities`"),
         ([receiver("pagerduty", routing_key=" ")], "routing_key is empty"),
-        ([receiver("teams")], r"'teams' at `alerts.receivers\[0\].type`"),
+        ([receiver("pigeon")], r"'pigeon' at `alerts.receivers\[0\].type`"),
     ],
 )
 def test_a_bad_receiver_is_named_without_its_secrets(receivers, message):

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 
-from monitor.config.alerts import Alertmanager, KafkaTopic, PagerDuty, Receiver, Slack, Webhook
+from monitor.config.alerts import Alertmanager, KafkaTopic, PagerDuty, Receiver, Slack, Teams, Webhook
 from monitor.config.settings import Settings
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
@@ -11,6 +11,7 @@ from monitor.notify.receivers.kafka import KafkaSender
 from monitor.notify.receivers.pagerduty import PagerDutySender
 from monitor.notify.receivers.sender import Sender
 from monitor.notify.receivers.slack import SlackSender
+from monitor.notify.receivers.teams import TeamsSender
 from monitor.notify.receivers.webhook import WebhookSender
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ _SENDERS: dict[type[Receiver], type[Sender]] = {
     Webhook: WebhookSender,
     Alertmanager: AlertmanagerSender,
     Slack: SlackSender,
+    Teams: TeamsSender,
     PagerDuty: PagerDutySender,
     KafkaTopic: KafkaSender,
 }

@@ -1,6 +1,7 @@
 """Alertmanager's API v2. It knows an alert by its labels, and resolves one that is not repeated."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, to_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.label_names import prometheus_labels
-from monitor.notify.notification import Group, Notification
+from monitor.notify.notification import STORM_SIZE, Notification, Report
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.sender import Rejected
 
@@ -22,6 +23,7 @@ _LIFETIME_IN_RESENDS = 4
 _REPEAT_ENDS = 5 * MINUTE
 _BRIEF = MINUTE
 """Alertmanager passes on no alert that arrives resolved, so one that is already over fires this long."""
+_IN_A_DIGEST, _DIGEST_FIRES = 200, 10 * MINUTE
 _NAMES = {
     "anomaly": "MetricAnomaly",
     "no_data": "MetricNoData",
@@ -46,8 +48,7 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         return sum(1 for _ in islice(events, _ALERTS_PER_REQUEST))
 
     def brief(self, firing: Event, resolved: Event) -> list[Notification]:
-        events = [firing, resolved]
-        return [Notification(events, [Group(firing.id, {firing.id: firing}, events, 0)])]
+        return [Notification.of(firing, firing, resolved)]
 
     def send(self, notification: Notification) -> None:
         now = wall_clock()
@@ -58,14 +59,14 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
             if alert["endsAt"] <= to_datetime(now):
                 self._ends[labels] = now, alert
 
-    def has_reminder(self, standing: Notification) -> bool:
+    def has_reminder(self, active: Notification) -> bool:
         now = wall_clock()
         self._ends = {labels: end for labels, end in self._ends.items() if now - end[0] < _REPEAT_ENDS}
-        return bool(standing.events or self._ends)
+        return bool(active.events or self._ends)
 
-    def remind(self, standing: Notification) -> None:
+    def remind(self, active: Notification) -> None:
         ends = {labels: alert for labels, (_, alert) in self._ends.items()}
-        alerts, objection = iter((ends | self._alerts(standing, wall_clock())).values()), None
+        alerts, objection = iter((ends | self._alerts(active, wall_clock())).values()), None
         while part := list(islice(alerts, _ALERTS_PER_REQUEST)):
             try:
                 self.post(msgspec.json.encode(part), url=self._url)
@@ -75,20 +76,23 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
             raise objection
 
     def _alerts(self, notification: Notification, now: int) -> dict[frozenset, _Alert]:
-        groups = {event.id: group for group in notification.groups for event in group.events}
+        if notification.digest:
+            return _digest(notification, now)
+        lapses_at = to_datetime(now + _LIFETIME_IN_RESENDS * self.receiver.resend)
+        reports = {event.id: report for report in notification.reports for event in report.events}
         starting = {event.id: event for event in notification.firing}
         alerts = {}
         for event in notification.events:
-            group = groups[event.id]
-            firing = group.members[event.id]
+            report = reports[event.id]
+            firing = report.members[event.id]
             if event.status == "firing":
-                ends_at = to_datetime(now + _LIFETIME_IN_RESENDS * self.receiver.resend)
+                ends_at = lapses_at
             elif event.id in starting:
                 ends_at = to_datetime(now + _BRIEF)
             else:
                 ends_at = min(event.ends_at or event.at, to_datetime(now))
             labels = _labels(firing)
-            annotations = _annotations(starting.get(event.id, event), event, group)
+            annotations = _annotations(starting.get(event.id, event), event, report)
             alerts[frozenset(labels.items())] = {
                 "labels": labels,
                 "annotations": annotations,
@@ -96,12 +100,39 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
                 "endsAt": ends_at,
                 "generatorURL": event.url,
             }
+        for report in notification.reports:
+            if report.escalated:
+                brief = any(event.id in starting for event in report.events)
+                ends_at = lapses_at if report.firing else to_datetime(now + _BRIEF * brief)
+                alerts |= _escalation(report, min(to_datetime(now), ends_at), ends_at)
         return alerts
+
+
+def _escalation(report: Report, now: datetime, ends_at: datetime) -> dict[frozenset, _Alert]:
+    """A label cannot change, so a problem that becomes critical gets one alert of its own."""
+    first = next(iter(report.members.values()))
+    shared = set(first.labels.items()).intersection(
+        *(each.labels.items() for each in report.members.values())
+    )
+    ours = {"alertname": "MetricProblem", "severity": "critical", "problem": first.problem or first.id}
+    labels = prometheus_labels(dict(sorted(shared)), ours) | ours
+    annotations = {"summary": report.problem.title if report.problem else report.title}
+    annotations |= {"runbook_url": first.runbook} if first.runbook else {}
+    times = {"startsAt": min(first.starts_at, now), "endsAt": ends_at, "generatorURL": report.url}
+    return {frozenset(labels.items()): {"labels": labels, "annotations": annotations} | times}
+
+
+def _digest(notification: Notification, now: int) -> dict[frozenset, _Alert]:
+    labels = {"alertname": "MetricDigest", "severity": "info", "digest": notification.id}
+    annotations = {"summary": notification.title, "description": "\n".join(notification.text(_IN_A_DIGEST))}
+    times = {"startsAt": to_datetime(now), "endsAt": to_datetime(now + _DIGEST_FIRES)}
+    return {frozenset(labels.items()): {"labels": labels, "annotations": annotations} | times}
 
 
 def _labels(firing: Event) -> dict[str, str]:
     """From the firing event alone: an end with other labels would be another alert."""
     ours = {"alertname": _NAMES[firing.kind], "metric": firing.name, "severity": firing.severity}
+    ours |= {"problem": firing.problem} if firing.problem else {}
     labels = prometheus_labels(firing.labels, ours)
     if labels != firing.labels:  # renaming can make two series alike, so the exact key is added
         ours["series"] = firing.series
@@ -109,14 +140,17 @@ def _labels(firing: Event) -> dict[str, str]:
     return labels | ours
 
 
-def _annotations(described: Event, latest: Event, group: Group) -> dict[str, str]:
+def _annotations(described: Event, latest: Event, report: Report) -> dict[str, str]:
+    problem = report.problem
     given = {field: getattr(described, field) for field in _ANNOTATED} | {
         "summary": described.summary,
         "series": described.series,
         "incident": described.id,
         "runbook_url": described.runbook,
         "late": "true" if described.late else None,
-        "storm": group.slice,
+        "problem": problem.id if problem else None,
+        "title": problem.title if problem else None,
+        "storm": problem.slice if problem and problem.size >= STORM_SIZE else None,
         "resolution": latest.resolution,
     }
     return {name: f"{v:.6g}" if isinstance(v, float) else v for name, v in given.items() if v is not None}

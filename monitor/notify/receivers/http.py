@@ -9,6 +9,7 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from http import HTTPStatus
 from typing import TypeVar
+from urllib.parse import quote
 
 import httpx
 
@@ -17,6 +18,7 @@ from monitor.core.clock import SECOND
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 
 LONGEST_RETRY_AFTER = 3600.0
+_LINK_LENGTH = 1400
 _OBJECTIONS = (400, 413, 422)
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -58,6 +60,12 @@ class HttpSender(Sender[Kind]):
     def close(self) -> None:
         if "_client" in vars(self):
             self._client.close()
+
+
+def safe_link(url: str | None) -> str | None:
+    """A web address with nothing in it that a chat could read as markup; None for anything else."""
+    link = quote(url or "", safe="%/:?#[]@!$&'()*+,;=")
+    return link if link.startswith(("http://", "https://")) and len(link) <= _LINK_LENGTH else None
 
 
 def _seconds(retry_after: str) -> float:

@@ -36,6 +36,9 @@ class KafkaSender(Sender[KafkaTopic]):
         try:
             for event in notification.events:
                 records.append(self._producer.send(topic, msgspec.json.encode(event), event.series.encode()))
+            if notification.digest:
+                body = msgspec.json.encode({"digest": notification.digest})
+                records.append(self._producer.send(topic, body, b"digest"))
             for record in records:
                 record.get(timeout / SECOND)
         except KafkaError as error:

@@ -1,16 +1,19 @@
-"""PagerDuty's Events API v2. A group is one page, whose `dedup_key` is the group's id."""
+"""PagerDuty's Events API v2. A problem is one page, whose `dedup_key` is the id of its first alert."""
 
 import math
+import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
 from monitor.config.alerts import PagerDuty
-from monitor.notify.notification import Group, Notification, clip, rank
+from monitor.core.text import clip
+from monitor.notify.notification import Notification, Report
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.sender import Undelivered
 
-_LISTED = 50
+_LISTED, _IN_A_DIGEST = 50, 200
 _SUMMARY_BYTES = 1024
 _FIELD_LENGTH = 255
 _DETAILS = ("value", "expected", "lower", "upper", "score", "late", "contributors")
@@ -22,14 +25,15 @@ class PagerDutySender(HttpSender[PagerDuty]):
     withdraws = False
 
     def send(self, notification: Notification) -> None:
+        if notification.digest:
+            return self._send_digest(notification)
         requests = []
-        for group in notification.groups:
-            part = Notification(group.events, [group], notification.note)
-            if part.firing:
-                requests.append(self._request("trigger", group) | _page(part))
-        for group in notification.groups:
-            if not group.firing and group.resolutions.issubset(self.receiver.close_on):
-                requests.append(self._request("resolve", group))
+        for report in notification.reports:
+            if any(event.status == "firing" for event in report.events):
+                requests.append(self._request("trigger", report) | _page(report, notification.note))
+        for report in notification.reports:
+            if not report.firing and report.resolutions.issubset(self.receiver.close_on):
+                requests.append(self._request("resolve", report))
         for index, request in enumerate(requests):
             try:
                 self.post(msgspec.json.encode(request))
@@ -37,26 +41,37 @@ class PagerDutySender(HttpSender[PagerDuty]):
                 error.perhaps_arrived |= index > 0
                 raise
 
-    def _request(self, action: str, group: Group) -> dict[str, Any]:
+    def _send_digest(self, notification: Notification) -> None:
+        """As a change event, which is shown on the service and pages nobody."""
+        address = urlsplit(self.receiver.url.reveal())
+        path = re.sub(r"/v2/enqueue/?$", "/v2/change/enqueue", address.path)
+        details = {"problems": notification.text(_IN_A_DIGEST)}
+        payload = {"summary": notification.title, "source": "anomaly-monitor", "custom_details": details}
+        request = {"routing_key": self.receiver.routing_key.reveal(), "payload": payload}
+        self.post(msgspec.json.encode(request), url=address._replace(path=path).geturl())
+
+    def _request(self, action: str, report: Report) -> dict[str, Any]:
         key = self.receiver.routing_key.reveal()
-        return {"routing_key": key, "event_action": action, "dedup_key": group.id}
+        return {"routing_key": key, "event_action": action, "dedup_key": report.id}
 
 
-def _page(notification: Notification) -> dict[str, Any]:
-    first, alone = notification.ranked[0], len(notification.ranked) == 1
-    details: dict[str, Any] = {"alerts": notification.text(_LISTED)}
-    if alone:
-        details |= {field: getattr(notification.firing[0], field) for field in _DETAILS}
-        details["labels"] = {clip(k, _FIELD_LENGTH): clip(v, _FIELD_LENGTH) for k, v in first.labels.items()}
-    links = [("Chart", first.url), ("Runbook", first.runbook)]
+def _page(report: Report, note: str) -> dict[str, Any]:
+    first, starts = report.ranked[0], [event for event in report.events if event.status == "firing"]
+    details: dict[str, Any] = {"alerts": report.text(_LISTED) + [note] * bool(note)}
+    details["problem"] = report.problem.id if report.problem else None
+    if report.is_single:
+        details |= {field: getattr(starts[0], field) for field in _DETAILS}
+    labels = report.problem.scope if report.problem and not report.is_single else first.labels
+    details["labels"] = {clip(k, _FIELD_LENGTH): clip(v, _FIELD_LENGTH) for k, v in labels.items()}
+    links = [("Chart", report.url), ("Runbook", first.runbook)]
     return {
         "client": "anomaly-monitor",
         "links": [{"text": text, "href": url} for text, url in links if url],
         "payload": {
-            "summary": notification.title.encode()[:_SUMMARY_BYTES].decode(errors="ignore"),
-            "source": clip(first.series, _FIELD_LENGTH) if alone else "anomaly-monitor",
-            "severity": max(notification.firing, key=rank).severity,
-            "timestamp": min(event.starts_at for event in notification.firing),
+            "summary": report.title.encode()[:_SUMMARY_BYTES].decode(errors="ignore"),
+            "source": clip(first.series, _FIELD_LENGTH) if report.is_single else "anomaly-monitor",
+            "severity": report.severity,
+            "timestamp": min(event.starts_at for event in starts),
             "class": first.kind,
             "custom_details": {key: value for key, value in details.items() if value not in (None, [], {})},
         },

@@ -1,4 +1,4 @@
-"""What a courier needs from any kind of receiver."""
+"""What a worker needs from any kind of receiver."""
 
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
@@ -32,6 +32,8 @@ class Sender(Generic[Kind]):
 
     spacing = 0.0
     """The least time between two notifications."""
+    burst = 1
+    """After a quiet time, this many may go without it."""
     divisible = True
     """Whether a rejected notification is worth trying in halves."""
     rejection_pause = 60.0
@@ -51,11 +53,11 @@ class Sender(Generic[Kind]):
         """Raises Undelivered."""
         raise NotImplementedError
 
-    def has_reminder(self, standing: Notification) -> bool:
-        return bool(standing.events)
+    def has_reminder(self, active: Notification) -> bool:
+        return bool(active.events)
 
-    def remind(self, standing: Notification) -> None:
-        self.send(standing)
+    def remind(self, active: Notification) -> None:
+        self.send(active)
 
     def brief(self, firing: Event, resolved: Event) -> list[Notification]:
         """The notifications that make an incident of no length visible."""

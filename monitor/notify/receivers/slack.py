@@ -1,18 +1,18 @@
 """Slack's incoming webhooks."""
 
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
 from monitor.config.alerts import Slack
-from monitor.core.events import Event
-from monitor.notify.notification import Notification, clip
-from monitor.notify.receivers.http import HttpSender
+from monitor.core.text import clip
+from monitor.notify.notification import Notification, Report
+from monitor.notify.receivers.http import HttpSender, safe_link
 
 _LISTED = 10
+_IN_A_DIGEST = 24
+"""A message holds at most 50 blocks."""
 _SECTION_LENGTH = 3000
-_LINK_LENGTH = 1400
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _ICONS = {"critical": "🔴", "warning": "🟠", "info": "🔵"}
 
@@ -24,20 +24,25 @@ class SlackSender(HttpSender[Slack]):
     divisible = False
 
     def send(self, notification: Notification) -> None:
-        listed = notification.ranked[:_LISTED]
-        title = f"{_icon(listed[0])} {notification.title}"
+        first = notification.ranked[0] if notification.reports else None
+        title = f"{_icon(first)} {notification.title}"
         blocks = [_section(title)]
-        for event in listed:
-            if len(listed) > 1:
-                blocks.append(_section(f"{_icon(event)} {notification.line(event)}"))
-            blocks.append(_details(event))
-        blocks += map(_section, notification.footer(_LISTED))
+        if first and len(notification.reports) == 1:
+            starts_at = first.problem.starts_at if first.problem else first.ranked[0].starts_at
+            links = [("chart", first.url), ("runbook", first.ranked[0].runbook)]
+            blocks.append(_context([first.severity, f"since {starts_at:%Y-%m-%d %H:%M} UTC"], links))
+            blocks += map(_section, notification.text(_LISTED))
+        else:
+            most = _IN_A_DIGEST if notification.digest else _LISTED
+            for line, url in notification.headlines(most):
+                blocks += [_section(line), _context(["details:"], [("chart", url)])]
+            blocks += map(_section, notification.footer(most))
         message = {"text": _escaped(title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
         self.post(msgspec.json.encode(message))
 
 
-def _icon(event: Event) -> str:
-    return "✅" if event.status == "resolved" else _ICONS[event.severity]
+def _icon(report: Report | None) -> str:
+    return "📋" if report is None else "✅" if report.over else _ICONS[report.severity]
 
 
 def _escaped(text: str) -> str:
@@ -52,10 +57,6 @@ def _section(text: str) -> dict[str, Any]:
     return {"type": "section", "text": {"type": "plain_text", "text": _escaped(text), "emoji": False}}
 
 
-def _details(event: Event) -> dict[str, Any]:
-    parts = [event.severity, f"since {event.starts_at:%Y-%m-%d %H:%M} UTC"]
-    for label, url in [("chart", event.url), ("runbook", event.runbook)]:
-        target = quote(url or "", safe="%/:?#[]@!$&'()*+,;=").translate(_ESCAPES)
-        if target.startswith(("http://", "https://")) and len(target) <= _LINK_LENGTH:
-            parts.append(f"<{target}|{label}>")
+def _context(parts: list[str], links: list[tuple[str, str | None]]) -> dict[str, Any]:
+    parts += [f"<{link.translate(_ESCAPES)}|{label}>" for label, url in links if (link := safe_link(url))]
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": " · ".join(parts), "verbatim": True}]}

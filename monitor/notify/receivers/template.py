@@ -5,26 +5,29 @@ is encoded afterwards, so no label can change the body's structure or be expande
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from monitor.config.alerts import PLACEHOLDER, placeholders
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.notify.notification import Notification
 
 _LINES = 10
-_PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _LABEL = "alert.labels."
 _FIELDS: dict[str, Callable[[Notification], Any]] = {
     "id": lambda notification: notification.id,
     "title": lambda notification: notification.title,
-    "text": lambda notification: "\n".join([notification.title, *notification.text(_LINES)]),
-    "status": lambda notification: notification.ranked[0].status,
-    "severity": lambda notification: notification.ranked[0].severity,
-    "url": lambda notification: notification.ranked[0].url,
-    "count": lambda notification: len(notification.ranked),
+    "text": lambda notification: "\n".join(
+        [notification.title, *notification.text(_LINES * (10 if notification.digest else 1))]
+    ),
+    "status": lambda n: "digest" if n.digest else n.ranked[0].ranked[0].status,
+    "severity": lambda n: "info" if n.digest else n.ranked[0].severity,
+    "url": lambda notification: notification.headlines(1)[0][1],
+    "count": lambda n: len(n.digest.problems) if n.digest else len({event.id for event in n.events}),
+    "problems": lambda n: n.digest.problems if n.digest else n.problems,
     "alerts": lambda notification: notification.events,
     "alert": lambda notification: notification.events[0],
 } | {
@@ -36,7 +39,7 @@ _FIELDS: dict[str, Callable[[Notification], Any]] = {
 class Template:
     def __init__(self, tree: Any, receiver: str) -> None:
         self._tree = tree
-        names = {found[2] for text in _strings(tree) for found in _PLACEHOLDER.finditer(text) if not found[1]}
+        names = placeholders(tree)
         for name in sorted(names - _FIELDS.keys()):
             if not name.startswith(_LABEL):
                 known = ", ".join(field for field in _FIELDS if not field.startswith("alert."))
@@ -61,21 +64,13 @@ class Template:
                     return {key: fill(child) for key, child in node.items()}
                 case list():
                     return [fill(child) for child in node]
-                case str() if alone := _PLACEHOLDER.fullmatch(node):
+                case str() if alone := PLACEHOLDER.fullmatch(node):
                     return value(alone)
                 case str():
-                    return _PLACEHOLDER.sub(lambda found: _as_text(value(found)), node)
+                    return PLACEHOLDER.sub(lambda found: _as_text(value(found)), node)
             return node
 
         return fill(self._tree)
-
-
-def _strings(node: Any) -> Iterator[str]:
-    if isinstance(node, str):
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _strings(child)
 
 
 def _as_text(value: Any) -> str:

@@ -3,7 +3,7 @@
 import base64
 import hmac
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice, takewhile
 
 import msgspec
@@ -11,13 +11,13 @@ import msgspec
 from monitor.config.alerts import Webhook
 from monitor.config.settings import Settings
 from monitor.core.events import Event
-from monitor.notify.notification import Notification
+from monitor.notify.notification import MOST_RELATED, STORM_SIZE, Notification
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.template import Template
 
 BODY_VERSION = 1
 _SHARE_FOR_ALERTS = 0.9
-"""Of `max_bytes`. The rest is for the title and the storms."""
+"""Of `max_bytes`. The rest is for the title, and for problems that are larger than foreseen."""
 
 
 class WebhookSender(HttpSender[Webhook]):
@@ -31,7 +31,7 @@ class WebhookSender(HttpSender[Webhook]):
             return 1
         if self._template and not self._template.lists_alerts:
             return super().fit(events)
-        sizes = (len(msgspec.json.encode(event)) + 1 for event in islice(events, self.receiver.max_alerts))
+        sizes = _sizes(islice(events, self.receiver.max_alerts))
         room = _SHARE_FOR_ALERTS * self.receiver.max_bytes
         return sum(1 for _ in takewhile(lambda total: total <= room, accumulate(sizes)))
 
@@ -49,8 +49,18 @@ class WebhookSender(HttpSender[Webhook]):
 def _body(notification: Notification) -> dict[str, object]:
     body = {"version": BODY_VERSION, "alerts": notification.events, "title": notification.title}
     storms = [
-        {"id": group.id, "size": len(group.members), "firing": group.firing, "slice": group.slice}
-        for group in notification.groups
-        if group.is_storm
+        {"id": r.id, "size": len(r.members), "firing": r.firing, "slice": r.problem and r.problem.slice}
+        for r in notification.reports
+        if len(r.members) >= STORM_SIZE
     ]
-    return body | {key: value for key, value in [("storms", storms), ("note", notification.note)] if value}
+    extras = {"problems": notification.problems, "storms": storms, "note": notification.note}
+    return body | {key: value for key, value in (extras | {"digest": notification.digest}).items() if value}
+
+
+def _sizes(events: Iterable[Event]) -> Iterator[int]:
+    """An alert that brings in a problem needs room for that too, with the series that it names."""
+    problems = set()
+    for event in events:
+        size = len(msgspec.json.encode(event)) + 1
+        yield size if event.problem in problems else 2 * size + (2 + MOST_RELATED) * len(event.series)
+        problems.add(event.problem)

@@ -1,7 +1,7 @@
 """What became of alerts: in metrics, in the log, and as the recent notices that the page shows."""
 
 import logging
-from collections import deque
+from collections import Counter as Counts
 from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
@@ -10,10 +10,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from monitor.core.clock import MINUTE, NEVER, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Notice
-from monitor.core.events import Event
-from monitor.notify.notification import TITLE_LENGTH, Notification, clip, sentence
+from monitor.core.events import SEVERITIES, Event, Severity
+from monitor.core.text import clip
+from monitor.notify.notification import TITLE_LENGTH, Notification, sentence
+from monitor.notify.state import State
 
-_NOTICES = 200
+_KIND, _NOTICES = "notice", 200
 _IDS_PER_NOTICE = 1000
 _COMPLAINT_INTERVAL = MINUTE
 _WITHHELD_TOGETHER = 5 * SECOND
@@ -38,29 +40,47 @@ class _Metrics:
         self.undelivered = gauge("alerts_undelivered", "Alert events waiting for a receiver.", "receiver")
         self.up = gauge("receiver_up", "Whether the last attempt at a receiver succeeded.", "receiver")
         self.silences = gauge("silences", "Silences in force.")
+        self.problems = counter("problems", "Problems that have opened.")
+        self.problems_open = gauge("problems_open", "Problems that are open.", "severity")
 
 
 _METRICS: WeakKeyDictionary[CollectorRegistry, _Metrics] = WeakKeyDictionary()
 """A replica that is elected again makes a new notifier, on the same registry."""
 
 
-class Tally:
+class DeliveryLog:
     """Call it with the notifier's lock held."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, state: State) -> None:
         if registry not in _METRICS:
             _METRICS[registry] = _Metrics(registry)
         self._metrics = _METRICS[registry]
         self._receivers: set[str] = set()
         self._complained: dict[tuple[str, str], int] = {}
         self._withheld = 0
-        self.notices: deque[Notice] = deque(maxlen=_NOTICES)
+        self._state = state
+        self._notices = dict(sorted((int(n), each) for n, each in state.restore(_KIND, Notice).items()))
+        self._number = max(self._notices, default=0)
+        self.failing: dict[str, str] = {}
+        """The receivers whose last attempt failed, and why."""
 
-    def gauges(self, undelivered: dict[str, int], silences: int) -> None:
+    @property
+    def notices(self) -> list[Notice]:
+        """Newest first."""
+        return list(reversed(self._notices.values()))
+
+    def opened(self, problems: int) -> None:
+        if problems:
+            self._metrics.problems.inc(problems)
+
+    def gauges(self, undelivered: dict[str, int], silences: int, problems: Counts[Severity]) -> None:
         metrics = self._metrics
+        for severity in SEVERITIES:
+            metrics.problems_open.labels(severity).set(problems[severity])
         for receiver in self._receivers - undelivered.keys():
             metrics.undelivered.remove(receiver)
             metrics.up.remove(receiver)
+            self.failing.pop(receiver, None)
         for receiver in undelivered.keys() - self._receivers:
             metrics.up.labels(receiver).set(1)
             metrics.refused.labels(receiver, "undelivered_alerts")
@@ -73,11 +93,12 @@ class Tally:
 
     def withheld(self, reason: str, event: Event, now: int) -> None:
         self._metrics.withheld.labels(reason).inc()
-        last = self.notices[0] if self.notices else None
+        last = self._notices.get(self._number)
         if last and last.outcome == reason and now - from_datetime(last.at) < _WITHHELD_TOGETHER:
-            self._withheld += 1  # so that one silenced storm does not push out every other notice
-            incidents = [*last.incidents, event.id][:_IDS_PER_NOTICE]
-            self.notices[0] = replace(last, title=f"{self._withheld} alerts", incidents=incidents)
+            self._withheld += 1  # so that one silenced outage does not push out every other notice
+            if len(last.incidents) < _IDS_PER_NOTICE:
+                last.incidents.append(event.id)
+            self._keep(replace(last, title=f"{self._withheld} alerts"))
         else:
             self._withheld = 1
             self._notice("", reason, clip(sentence(event), TITLE_LENGTH), [event], now)
@@ -99,12 +120,14 @@ class Tally:
 
     def failed(self, receiver: str, outcome: str, cause: str, events: list[Event], now: int) -> None:
         self.attempted(receiver, outcome)
+        self.failing[receiver] = cause
         if self._may_complain(receiver, cause, now):
             log.warning("delivery failed; the alerts are kept", extra={"receiver": receiver, "cause": cause})
             self._notice(receiver, "failed", cause, events, now)
 
     def attempted(self, receiver: str, outcome: str) -> None:
         self._metrics.deliveries.labels(receiver, outcome).inc()
+        self.failing.pop(receiver, None)
         if receiver in self._receivers:
             self._metrics.up.labels(receiver).set(outcome == "sent")
 
@@ -116,4 +139,11 @@ class Tally:
     def _notice(self, receiver: str, outcome: str, title: str, events: Iterable[Event], now: int) -> None:
         ids = list(dict.fromkeys(event.id for event in events))[:_IDS_PER_NOTICE]
         notice = Notice(at=to_datetime(now), receiver=receiver, outcome=outcome, title=title, incidents=ids)
-        self.notices.appendleft(notice)
+        self._number += 1
+        self._keep(notice)
+        if self._notices.pop(self._number - _NOTICES, None):
+            self._state.put(_KIND, str(self._number - _NOTICES), None)
+
+    def _keep(self, notice: Notice) -> None:
+        self._notices[self._number] = notice
+        self._state.put(_KIND, str(self._number), notice)

@@ -8,12 +8,12 @@ import time
 
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, wall_clock
-from monitor.notify.journal import Journal
+from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import Trial, make_sender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
-from monitor.notify.tally import Tally
+from monitor.notify.state import State
 
 # All in seconds.
 FIRST_RETRY = 0.5
@@ -31,19 +31,24 @@ def back_off(failures: int) -> float:
     return min(FIRST_RETRY * 2 ** min(failures - 1, 32), LONGEST_RETRY) * random.uniform(0.75, 1.0)
 
 
-class Courier(threading.Thread):
+class Worker(threading.Thread):
     """`lock` guards the outbox and this, and is never held while a receiver is spoken to."""
 
     def __init__(
-        self, outbox: Outbox, settings: Settings, lock: threading.Condition, journal: Journal, tally: Tally
+        self,
+        outbox: Outbox,
+        settings: Settings,
+        lock: threading.Condition,
+        state: State,
+        delivery_log: DeliveryLog,
     ) -> None:
         super().__init__(name=f"notify-{outbox.receiver.label}", daemon=True)
         self.retired = False
-        self._outbox, self._lock, self._journal, self._tally = outbox, lock, journal, tally
+        self._outbox, self._lock, self._state, self._log = outbox, lock, state, delivery_log
         self._sender = self._wanted = make_sender(outbox.receiver, settings)
         self._finishing = self._abandoned = False
         self._failures, self._failing_since = 0, math.inf
-        self._retry_at = self._allowed_at = self._remind_at = -math.inf
+        self._retry_at = self._allowed_at = self._remind_at = self._spent_until = -math.inf
 
     def reconfigure(self, settings: Settings) -> None:
         """With the lock held. It ends a back-off, but not a pause that the receiver asked for."""
@@ -86,12 +91,12 @@ class Courier(threading.Thread):
             reminder = None
             if sender.reminder_interval and moment >= self._remind_at:
                 self._remind_at = moment + sender.reminder_interval
-                reminder = self._outbox.standing() or Notification([], [])
+                reminder = self._outbox.active() or Notification([], [])
             notification = reminder or self._outbox.take(wall_clock(), sender.fit, hurry=self._finishing)
             if notification is None:
                 if self._finishing:
                     return False
-                self._lock.wait(_BUSY_POLL if self._outbox.undelivered else _IDLE_POLL)
+                self._lock.wait(_IDLE_POLL if self._outbox.is_idle else _BUSY_POLL)
                 return True
         if reminder:
             self._remind(sender, reminder)
@@ -100,17 +105,18 @@ class Courier(threading.Thread):
         return True
 
     def _deliver(self, sender: Sender, notification: Notification) -> None:
-        _ = notification.title  # the roll-up is slow, so it is done now, outside the lock
         with self._lock:
-            self._journal.flush(_STORE_PATIENCE)
+            self._state.flush(_STORE_PATIENCE)
         error = sender.attempt(sender.send, notification)
         with self._lock:
             now, label = wall_clock(), self._outbox.receiver.label
             if error is None:
-                self._outbox.delivered(notification, now)
-                self._tally.sent(label, notification, isinstance(sender.receiver, Trial), now)
+                trial = isinstance(sender.receiver, Trial)
+                self._outbox.delivered(notification, now, "trial" if trial else "sent")
+                self._log.sent(label, notification, trial, now)
                 self._failures, self._failing_since = 0, math.inf
-                self._allowed_at = time.monotonic() + sender.spacing
+                self._spent_until = max(self._spent_until, time.monotonic()) + sender.spacing
+                self._allowed_at = self._spent_until - (sender.burst - 1) * sender.spacing
                 return
             self._outbox.failed(error.perhaps_arrived)
             if isinstance(error, Rejected):
@@ -118,25 +124,23 @@ class Courier(threading.Thread):
             self._note_failure(error, notification)
             self._back_off(sender, error)
 
-    def _remind(self, sender: Sender, standing: Notification) -> None:
-        if not sender.has_reminder(standing):
+    def _remind(self, sender: Sender, active: Notification) -> None:
+        if not sender.has_reminder(active):
             return
-        error = sender.attempt(sender.remind, standing)
+        error = sender.attempt(sender.remind, active)
         with self._lock:
             if error is None:
-                self._tally.attempted(self._outbox.receiver.label, "sent")
+                self._log.attempted(self._outbox.receiver.label, "sent")
                 self._failures, self._failing_since = 0, math.inf
                 return
-            self._note_failure(error, standing)
+            self._note_failure(error, active)
             if not isinstance(error, Rejected):
                 self._back_off(sender, error)
                 self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
 
     def _note_failure(self, error: Undelivered, notification: Notification) -> None:
         outcome = "rejected" if isinstance(error, Rejected) else "failed"
-        self._tally.failed(
-            self._outbox.receiver.label, outcome, str(error), notification.events, wall_clock()
-        )
+        self._log.failed(self._outbox.receiver.label, outcome, str(error), notification.events, wall_clock())
         self._failing_since = min(self._failing_since, time.monotonic())
 
     def _back_off(self, sender: Sender, error: Undelivered) -> None:

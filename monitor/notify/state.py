@@ -7,16 +7,20 @@ from typing import TypeVar
 
 import msgspec
 
+from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START, Ledger
+from monitor.core.threads import supervise
+from monitor.problems import Tracker
 
-VERSION = 1
+VERSION = 2
 _PREFIX = "notify/"
 _HEAD = _PREFIX + "head"
+_PROBLEMS = _PREFIX + "problems/"
 _BLOBS_PER_WRITE = 1000
 _RETRY_SECONDS = 2.0
 
-Record = TypeVar("Record", bound=msgspec.Struct)
+Record = TypeVar("Record")
 log = logging.getLogger(__name__)
 
 
@@ -27,28 +31,43 @@ class _Versioned(msgspec.Struct):
 class Head(_Versioned):
     first_start: int
     cursor: int = START
-    """The last event of the log that has been taken in."""
+    """The last record of the event log that has been taken in."""
 
 
-class Journal:
+class State:
     """Records are mutable, and are encoded when they are written. `lock` guards them and this."""
 
     def __init__(self, ledger: Ledger, lock: threading.Condition, now: int) -> None:
         self._ledger = ledger
         self._lock = lock
         self._stored = dict(ledger.blobs())
-        self._dirty: dict[str, msgspec.Struct | None] = {}
+        self._dirty: dict[str, object] = {}
+        self._last = {_HEAD}
+        """Records that must agree with the cursor, and so are written with it."""
+        self._tracker: Tracker | None = None
         self._changes = self._saved = 0
         self._failing = self._closing = False
-        self._writer = threading.Thread(target=self._write_behind, name="notify-journal", daemon=True)
         versioned = self._decoded(_HEAD, _Versioned)
         if versioned and versioned.version > VERSION:
             raise MonitorError("the stored alerts are from a newer version of the monitor; upgrade it")
         head = self._decoded(_HEAD, Head) if versioned else None
         self.head = head or Head(VERSION, first_start=now)
         self.saved_cursor = self.head.cursor
-        if not head:
+        if not head or head.version < VERSION:
+            self.head.version = VERSION
             self._mark(_HEAD, self.head)
+
+    @property
+    def cursor(self) -> int:
+        return self.head.cursor
+
+    def open_tracker(self, settings: Settings) -> Tracker:
+        """The stored problems. From now on their changes are saved too."""
+        names = [name for name in self._stored if name.startswith(_PROBLEMS)]
+        self._tracker = Tracker(
+            settings, {name.removeprefix(_PROBLEMS): self._stored.pop(name) for name in names}
+        )
+        return self._tracker
 
     def restore(self, kind: str, record_type: type[Record]) -> dict[str, Record]:
         """The stored records of one kind, by name. Each kind can be asked for once."""
@@ -59,8 +78,14 @@ class Journal:
             del self._stored[name]
         return records
 
-    def put(self, kind: str, name: str, record: msgspec.Struct | None) -> None:
-        self._mark(f"{_PREFIX}{kind}/{name}", record)
+    def put(self, kind: str, name: str, record: msgspec.Struct | None, last: bool = False) -> None:
+        self._mark(name := f"{_PREFIX}{kind}/{name}", record)
+        if last:
+            self._last.add(name)
+
+    def discard(self) -> None:
+        """Forget the changes, for a state that is never saved."""
+        self._dirty.clear()
 
     def advance(self, cursor: int) -> None:
         self.head.cursor = cursor
@@ -73,7 +98,7 @@ class Journal:
         return self._saved >= wanted
 
     def start(self) -> None:
-        self._writer.start()
+        self._writer = supervise("notify-state", self._write_behind)
 
     def close(self, timeout: float) -> None:
         with self._lock:
@@ -85,16 +110,21 @@ class Journal:
         """Write what has changed, or raise the store's error and keep it for the next call."""
         with self._lock:
             dirty, self._dirty = self._dirty, {}
-            changes, cursor = self._changes, self.head.cursor
+            changes, cursor = self._changes, self.cursor
+            if self._tracker:
+                dirty |= {_PROBLEMS + name: blob for name, blob in self._tracker.changes().items()}
             # A crash may keep only the first writes. So records are written before others are deleted,
             # and the cursor passes an event only after all that follows from it is stored.
-            order = sorted(dirty.items(), key=lambda item: (item[0] == _HEAD, item[1] is None))
-            blobs = iter(
-                [(name, msgspec.msgpack.encode(record) if record else None) for name, record in order]
-            )
+            blobs = {name: _encoded(record) for name, record in dirty.items()}
+            final = {
+                name: blobs.pop(name) for name in dirty if name in self._last or name.startswith(_PROBLEMS)
+            }
         try:
-            while part := dict(islice(blobs, _BLOBS_PER_WRITE)):
-                self._ledger.put_blobs(part)
+            earlier = iter(sorted(blobs.items(), key=lambda item: item[1] is None))
+            for _ in range((len(blobs) - 1) // _BLOBS_PER_WRITE):
+                self._ledger.put_blobs(dict(islice(earlier, _BLOBS_PER_WRITE)))
+            if final := dict(earlier) | final:
+                self._ledger.put_blobs(final)
         except Exception:
             with self._lock:
                 self._dirty = dirty | self._dirty
@@ -103,7 +133,7 @@ class Journal:
             self._saved, self.saved_cursor, self._failing = changes, cursor, False
             self._lock.notify_all()
 
-    def _mark(self, name: str, record: msgspec.Struct | None) -> None:
+    def _mark(self, name: str, record: object) -> None:
         if not self._dirty:
             self._lock.notify_all()
         self._dirty[name] = record
@@ -136,3 +166,7 @@ class Journal:
                         log.error(text, extra={"cause": str(error)})
                     self._failing = True
                     self._lock.notify_all()
+
+
+def _encoded(record: object) -> bytes | None:
+    return record if record is None or isinstance(record, bytes) else msgspec.msgpack.encode(record)

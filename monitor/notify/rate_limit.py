@@ -1,4 +1,4 @@
-"""When a receiver's waiting alerts may leave: the group wait, the open storm and the hourly cap."""
+"""When a receiver's waiting alerts may leave: the group wait, the rest between updates and the hourly cap."""
 
 from enum import IntEnum
 
@@ -7,6 +7,8 @@ import msgspec
 from monitor.config.alerts import Receiver
 from monitor.core.clock import HOUR, NEVER, to_datetime
 from monitor.core.events import Event
+from monitor.notify.budget import Budget
+from monitor.notify.groups import Announced
 
 
 class Urgency(IntEnum):
@@ -31,25 +33,25 @@ def urgency(event: Event) -> Urgency:
     return Urgency.CRITICAL if event.severity == "critical" else Urgency.ORDINARY
 
 
-class Pace(msgspec.Struct):
-    """The part that outlives a restart."""
+class ReceiverState(msgspec.Struct):
+    """What is stored for a receiver, beside its deliveries."""
 
-    storm: str = ""
-    storm_start: int = NEVER
     hour_start: int = NEVER
-    announced: int = 0
+    count: int = msgspec.field(default=0, name="announced")
     """Notifications with new alerts since `hour_start`."""
     critical: int = 0
     pipeline: int = 0
     """Those of them that were at least this urgent."""
+    announced: dict[str, Announced] = msgspec.field(default_factory=dict, name="groups")
+    budget: Budget = msgspec.field(default_factory=Budget)
 
 
-class Pacer:
+class RateLimiter:
     """Every span is checked at both ends, so that a wall clock that is set back holds nothing."""
 
-    def __init__(self, receiver: Receiver, pace: Pace) -> None:
+    def __init__(self, receiver: Receiver, state: ReceiverState) -> None:
         self.receiver = receiver
-        self.pace = pace
+        self.state = state
         self._first_arrival = self._last_arrival = self._last_release = NEVER
         self.held_by_cap = False
 
@@ -65,37 +67,32 @@ class Pacer:
         return 0 <= now - self._last_arrival < wait and 0 <= now - self._first_arrival < longest
 
     def resting(self, now: int) -> bool:
-        """Whether it is too soon for more news of a storm."""
+        """Whether it is too soon for more news of a problem."""
         return 0 <= now - self._last_release < self.receiver.storm_interval
-
-    def open_storm(self, now: int) -> str | None:
-        return self.pace.storm if 0 <= now - self.pace.storm_start < self.receiver.storm_window else None
 
     def least_urgency(self, now: int) -> Urgency:
         """What a new alert needs to pass the hourly cap."""
-        cap, pace = self.receiver.hourly_cap, self.pace
+        cap, state = self.receiver.hourly_cap, self.state
         if cap is None or not self._is_same_hour(now):
             return Urgency.ORDINARY
-        return Urgency(sum(count >= cap for count in (pace.announced, pace.critical, pace.pipeline)))
+        return Urgency(sum(count >= cap for count in (state.count, state.critical, state.pipeline)))
 
     def released(self, now: int) -> None:
         self._first_arrival, self._last_release = NEVER, now
 
-    def announced(self, now: int, gravest: Urgency, new_storm: str | None) -> str:
+    def announced(self, now: int, gravest: Urgency) -> str:
         """Count a notification with new alerts, and give what it should say about the cap."""
-        pace, notes, was_capped = self.pace, [], self.least_urgency(now)
-        if new_storm:
-            pace.storm, pace.storm_start = new_storm, now
+        state, notes, was_capped = self.state, [], self.least_urgency(now)
         if not self._is_same_hour(now):
-            pace.hour_start, pace.announced, pace.critical, pace.pipeline = now, 0, 0, 0
-        pace.announced += 1
-        pace.critical += gravest >= Urgency.CRITICAL
-        pace.pipeline += gravest >= Urgency.PIPELINE
+            state.hour_start, state.count, state.critical, state.pipeline = now, 0, 0, 0
+        state.count += 1
+        state.critical += gravest >= Urgency.CRITICAL
+        state.pipeline += gravest >= Urgency.PIPELINE
         if self.held_by_cap and not was_capped:
             self.held_by_cap = False
             notes.append("This is the summary of the alerts that the hourly cap held back.")
         if least := self.least_urgency(now):
-            until = to_datetime(pace.hour_start + HOUR)
+            until = to_datetime(state.hour_start + HOUR)
             notes.append(
                 f"The hourly cap of {self.receiver.hourly_cap} notifications is reached. "
                 f"{_HELD[least]} are held, and come as one summary at {until:%H:%M} UTC."
@@ -103,4 +100,4 @@ class Pacer:
         return " ".join(notes)
 
     def _is_same_hour(self, now: int) -> bool:
-        return 0 <= now - self.pace.hour_start < HOUR
+        return 0 <= now - self.state.hour_start < HOUR

@@ -1,0 +1,118 @@
+"""A replay's problems, and what its receivers would have got."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from monitor.backtest.text import columns, counted, minute, rough_duration
+from monitor.config.settings import Settings
+from monitor.core.clock import DAY, NEVER, WEEK, from_datetime
+from monitor.core.delivery import Silence
+from monitor.core.events import SEVERITIES, Event
+from monitor.core.problems import Problem
+from monitor.core.scores import Result
+from monitor.core.sightings import Sighting, Sightings
+from monitor.problems import Tracker
+
+if TYPE_CHECKING:
+    from monitor.notify.simulation import Simulation
+
+_SHOWN = 10
+
+
+class Paging:
+    """Follows one stream. With `silences`, even none, it also works out what the receivers would get."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        blobs: Mapping[str, bytes],
+        taken: set[str],
+        silences: Sequence[Silence] | None,
+    ) -> None:
+        self.blobs = dict(blobs)
+        self._tracker = Tracker(settings, blobs, taken)
+        self._settings, self._silences = settings, silences
+        self._resolved: dict[str, Problem] = {}
+        self._simulation: Simulation | None = None
+
+    def begin(self, live: list[Sighting]) -> None:
+        self._tracker.feed([Sightings(live, NEVER)])
+        if self._silences is not None and self._settings.alerts.all_receivers() and not self._simulation:
+            from monitor.notify.simulation import Simulation  # slow to import
+
+            self._simulation = Simulation(self._settings, self._tracker, list(self._silences))
+
+    def follow(self, result: Result) -> Result:
+        """Give a result's events their problems. Those of its last moment come with the next result."""
+        faults = [replace(event, problem=event.id) for event in result.events if event.kind == "pipeline"]
+        alerts = [event for event in result.events if event.kind != "pipeline"]
+        self._tracker.feed([*alerts, Sightings(result.sightings, result.clock - 1)])
+        result.events = self._advance(hurry=False)
+        if faults:
+            result.events = sorted(result.events + faults, key=lambda event: (event.at, event.series))
+        return result
+
+    def finish(self, clock: int) -> Result:
+        self._tracker.feed([Sightings([], clock)])
+        result = Result(events=self._advance(hurry=True))
+        if self._simulation:
+            self._simulation.finish(clock)
+        changed = self.blobs | self._tracker.changes()
+        self.blobs = {name: blob for name, blob in changed.items() if blob}
+        return result
+
+    def problems(self) -> list[Problem]:
+        register = self._tracker.register
+        resolved = [register.whole(id) or problem for id, problem in self._resolved.items()]
+        return resolved + list(filter(None, map(register.whole, register.open)))
+
+    def counts(self) -> Mapping[str, Counter[str]]:
+        return self._simulation.counts if self._simulation else {}
+
+    def _advance(self, hurry: bool) -> list[Event]:
+        events, simulation = [], self._simulation
+        for update in self._tracker.advance(hurry, simulation.run_until if simulation else None):
+            events += update.events
+            self._resolved |= {problem.id: problem for problem, _ in update.resolved}
+            if simulation:
+                simulation.apply(update)
+        return events
+
+
+def problem_lines(problems: Sequence[Problem]) -> list[str]:
+    if not problems:
+        return []
+    severities = Counter(problem.severity for problem in problems)
+    split = ", ".join(f"{severities[each]:,} {each}" for each in reversed(SEVERITIES) if severities[each])
+    lines = ["", f"By cause, that is {counted(len(problems), 'problem')}: {split}."]
+    shared = [problem for problem in problems if problem.size > 1]
+    gravest = sorted(shared, key=lambda each: (-SEVERITIES.index(each.severity), -each.size))[:_SHOWN]
+    rows = [("Began (UTC)", "Lasted", "Severity", "Problem")]
+    for problem in sorted(gravest, key=lambda each: each.starts_at):
+        start = from_datetime(problem.starts_at)
+        lasted = rough_duration(from_datetime(problem.ends_at) - start) if problem.ends_at else "open"
+        rows.append((minute(start), lasted, problem.severity, problem.title))
+    lines += columns(rows, "<><<") if shared else []
+    if len(shared) > _SHOWN:
+        lines.append(f"These are the {_SHOWN} gravest of several series; --problems writes every problem.")
+    return lines
+
+
+def receiver_lines(settings: Settings, pagings: Iterable[Paging], duration: int) -> list[str]:
+    """A table of what each receiver would have got, and the same as a rate."""
+    receivers, counts = settings.alerts.all_receivers(), [paging.counts() for paging in pagings]
+    if not receivers or not duration:
+        return []
+    rows = [("Receiver", "Problems", "A week", "Notifications", "A week", "In digests")]
+    for receiver in receivers:
+        total = sum((each.get(receiver.label, Counter()) for each in counts), Counter[str]())
+        counted_twice = [
+            (f"{n:,}", f"{n * WEEK / duration:,.1f}") for n in (total["problems"], total["notifications"])
+        ]
+        digested = f"{total['digested']:,}" if receiver.weekly_budget else "-"
+        rows.append((receiver.label, *counted_twice[0], *counted_twice[1], digested))
+    short = [f"The weekly figures rest on only {rough_duration(duration)} of data."] * (duration < 2 * DAY)
+    return columns(rows, "<>>>>>") + short

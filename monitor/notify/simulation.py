@@ -1,0 +1,99 @@
+"""What the receivers would get, worked out by the daemon's own dispatcher with event time for a clock."""
+
+import heapq
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from prometheus_client import CollectorRegistry
+
+from monitor.config.settings import Settings
+from monitor.core.clock import HOUR, SECOND, from_datetime
+from monitor.core.delivery import Silence
+from monitor.core.ledger import Logged
+from monitor.notify.backlog import Progress
+from monitor.notify.delivery_log import DeliveryLog
+from monitor.notify.dispatch import Dispatcher
+from monitor.notify.notification import Notification
+from monitor.notify.outbox import Outbox
+from monitor.notify.receivers import make_sender
+from monitor.notify.state import State
+from monitor.problems import Tracker, Update
+
+
+class _NoLedger:
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
+        return []
+
+    def blobs(self) -> dict[str, bytes]:
+        return {}
+
+    def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
+        pass
+
+
+class Simulation:
+    """Sends nothing. `counts` has each receiver's `problems`, `notifications` and `digested`."""
+
+    def __init__(self, settings: Settings, tracker: Tracker, silences: list[Silence]) -> None:
+        self.counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._lock = threading.Condition()
+        self._told: set[tuple[str, str]] = set()
+        self._looks: list[int] = []
+        """The times at which something may have become due."""
+        with self._lock:
+            self._state = State(_NoLedger(), self._lock, 0)
+            log = DeliveryLog(CollectorRegistry(), self._state)
+            self._dispatcher = Dispatcher(settings, self._state, log, 0, tracker)
+            for silence in silences:
+                self._dispatcher.silences.put(silence)
+                self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
+        self._outboxes = self._dispatcher.outboxes.values()
+        self._fits = {outbox: make_sender(outbox.receiver, settings).fit for outbox in self._outboxes}
+
+    def run_until(self, time: int) -> None:
+        """Call it before the tracker takes in what happened at that time."""
+        while self._looks and self._looks[0] <= time:
+            now = heapq.heappop(self._looks)
+            with self._lock:
+                self._dispatcher.tick(Progress(now, True), now)
+                for outbox in self._outboxes:
+                    self._deliver(outbox, now, hurry=False)
+                self._state.discard()
+
+    def apply(self, update: Update) -> None:
+        with self._lock:
+            self._dispatcher.apply(update, update.time)
+        if not all(outbox.is_idle for outbox in self._outboxes):
+            self._look_at(update.time + 1)
+
+    def finish(self, time: int) -> None:
+        """Send what only waits for more of its group."""
+        self.run_until(time)
+        with self._lock:
+            self._dispatcher.close_digests(time)
+            for outbox in self._outboxes:
+                self._deliver(outbox, time, hurry=True)
+
+    def _deliver(self, outbox: Outbox, now: int, hurry: bool) -> None:
+        while notification := outbox.take(now, self._fits[outbox], hurry):
+            self._count(outbox.receiver.label, notification)
+            outbox.delivered(notification, now)
+        if not outbox.is_idle:
+            limiter = outbox.limiter
+            soon = limiter.gathering(now) or limiter.resting(now)
+            self._look_at(now + SECOND if soon else max(now + SECOND, limiter.state.hour_start + HOUR))
+
+    def _count(self, receiver: str, notification: Notification) -> None:
+        counts = self.counts[receiver]
+        counts["notifications"] += 1
+        counts["digested"] += len(notification.digest.problems) if notification.digest else 0
+        for report in notification.reports:
+            told = receiver, report.problem.id if report.problem else report.id
+            counts["problems"] += told not in self._told
+            self._told.add(told)
+
+    def _look_at(self, *times: int) -> None:
+        for time in times:
+            if time not in self._looks:
+                heapq.heappush(self._looks, time)
