@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.commands import Command, Judge, Mark, Relearn, Withdraw
+from monitor.core.commands import Command, Finish, Judge, Mark, Relearn, Withdraw
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Result
 from monitor.engine.engine import Engine
@@ -50,6 +50,8 @@ class Pipeline:
                 return self.engine.relearn(Matcher(matcher))
             case Judge(entry) | Mark(entry):
                 self.engine.tutor.give(entry)
+            case Finish(verdict):
+                self.engine.tutor.finish(verdict)
             case Withdraw(entry_id):
                 self.engine.tutor.withdraw(entry_id)
         return Result()

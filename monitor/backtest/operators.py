@@ -134,7 +134,7 @@ class ScriptedOperator(Operator):
             if any(miss.last >= self._now for miss in seen) and not stale:
                 return False
             if seen:
-                tutor.give(verdict)
+                tutor.give(verdict.with_near_miss(max(seen, key=lambda miss: miss.score)))
                 self._script.used.add(line.place)
             return True
         keys = [line.series] if line.series in self._alerts else filter(selector(line.series), self._alerts)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import check, control, demo, evaluate, forward, outliers, replay, run, state
+from monitor.cli import check, control, demo, evaluate, feedback, forward, outliers, replay, run, state
 from monitor.core.errors import MonitorError
 
 _COLLECT_AFTER = 500_000
@@ -40,5 +40,7 @@ for _command in (
     forward.forward,
     control.silence,
     control.relearn,
+    feedback.feedback,
+    feedback.change,
 ):
     main.add_command(_command)

@@ -9,13 +9,13 @@ from monitor.cli import options
 from monitor.core.text import printable
 
 
-def _daemon_options(command: Callable[..., None]) -> Callable[..., None]:
+def daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     listen = options.setting("--listen", metavar="HOST:PORT", help="The daemon; 127.0.0.1:9750 by default.")
     url = options.setting("--url", metavar="URL", help="The daemon's address, if it is behind a proxy.")
     return options.config(listen(url(options.token(command))))
 
 
-def _checked(matcher: str) -> str:
+def checked(matcher: str) -> str:
     from monitor.core.matcher import Matcher
 
     try:
@@ -36,7 +36,7 @@ def _line(silence: dict[str, str]) -> str:
 @click.option("--comment", default="", metavar="TEXT", help="Why, for whoever sees the silence.")
 @click.option("--list", "listing", is_flag=True, help="Show the silences in force.")
 @click.option("--end", "ending", metavar="ID", help="End a silence early.")
-@_daemon_options
+@daemon_options
 def silence(
     matcher: str | None, duration: str, comment: str, listing: bool, ending: str | None, **daemon: Any
 ) -> None:
@@ -52,7 +52,7 @@ def silence(
     if [matcher is not None, listing, ending is not None].count(True) != 1:
         raise click.UsageError("give one of MATCHER, --list and --end ID")
     if matcher is not None:
-        asked = {"matcher": _checked(matcher), "for": duration, "comment": comment}
+        asked = {"matcher": checked(matcher), "for": duration, "comment": comment}
         click.echo(f"Silenced: {_line(Remote(**daemon).ask('POST', 'silences', asked))}")
     elif ending is not None:
         Remote(**daemon).ask("DELETE", f"silences/{quote(ending, safe='')}")
@@ -64,7 +64,7 @@ def silence(
 
 @click.command()
 @click.argument("matcher")
-@_daemon_options
+@daemon_options
 def relearn(matcher: str, **daemon: Any) -> None:
     """Forget what matching series have learned.
 
@@ -72,7 +72,7 @@ def relearn(matcher: str, **daemon: Any) -> None:
     """
     from monitor.cli.remote import Remote
 
-    count = Remote(**daemon).ask("POST", "relearn", {"matcher": _checked(matcher)})["relearned"]
+    count = Remote(**daemon).ask("POST", "relearn", {"matcher": checked(matcher)})["relearned"]
     if not count:
         raise click.ClickException(f"no series matches {matcher}")
     click.echo(f"Relearning {count} series.")

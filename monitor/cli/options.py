@@ -59,4 +59,4 @@ webhook = setting(
 listen = setting(
     "--listen", metavar="HOST:PORT", help="Serves the page and /metrics; 127.0.0.1:9750 by default."
 )
-token = setting("--token", metavar="TOKEN", help="Guards silencing and relearning. Prefer the variable.")
+token = setting("--token", metavar="TOKEN", help="Guards silences and other changes. Prefer the variable.")

@@ -17,6 +17,12 @@ class Judge(msgspec.Struct, frozen=True, tag="judge"):
     verdict: Verdict
 
 
+class Finish(msgspec.Struct, frozen=True, tag="finish"):
+    """The final figures of a verdict that was given while its alert fired."""
+
+    verdict: Verdict
+
+
 class Mark(msgspec.Struct, frozen=True, tag="mark"):
     change: ChangeMarker
 
@@ -27,4 +33,4 @@ class Withdraw(msgspec.Struct, frozen=True, tag="withdraw"):
     id: str
 
 
-Command: TypeAlias = Relearn | Judge | Mark | Withdraw
+Command: TypeAlias = Relearn | Judge | Finish | Mark | Withdraw

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from monitor.core.events import Event
 from monitor.core.matcher import Matcher
@@ -28,7 +29,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     """The event time at which it was given."""
     comment: str = ""
     incident: str | None = None
-    """The id of the alert that was judged. The fields below describe that alert."""
+    """The id of the alert that was judged. The fields below describe it, or what was seen of a missed one."""
     direction: Literal["up", "down"] | None = None
     peak_score: float | None = None
     peak_deviation: float | None = None
@@ -57,6 +58,10 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     def missed(cls, series: str, at: datetime, given_at: datetime, comment: str = "") -> "Verdict":
         entry_id = short_id(series, at.timestamp())
         return cls(id=entry_id, verdict="missed", series=series, at=at, given_at=given_at, comment=comment)
+
+    def with_near_miss(self, miss: "NearMiss") -> "Verdict":
+        direction = "up" if miss.deviation > 0 else "down"
+        return replace(self, direction=direction, peak_score=miss.score, peak_deviation=miss.deviation)
 
     @property
     def is_open(self) -> bool:

@@ -11,10 +11,12 @@ from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
+from monitor.daemon.feedback import FEEDBACK_PREFIX, Feedback
 from monitor.daemon.gathering import PREFIX, Gathering
 from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
 from monitor.store.contract import Store
+from monitor.web.archive import Archive
 
 Value = TypeVar("Value")
 
@@ -47,9 +49,10 @@ class _Reply(msgspec.Struct):
 
 
 class Control:
-    def __init__(self, replica: Replica) -> None:
+    def __init__(self, replica: Replica, archive: Archive) -> None:
         self._replica = replica
         self._views: dict[str, tuple[float, Any]] = {}
+        self.feedback = Feedback(replica, archive, self.problems)
         self.gathering = Gathering(replica.store, lambda: list(replica.scorers))
         replica.store.serve(self._answer)
 
@@ -116,6 +119,8 @@ class Control:
     def _answer(self, asked: bytes) -> bytes | None:
         if asked.startswith(PREFIX):
             return self.gathering.reply(asked)
+        if asked.startswith(FEEDBACK_PREFIX):
+            return self.feedback.reply(asked)
         request, leader = msgspec.json.decode(asked, type=_Request), self._replica.leader
         try:
             if request.action == "count":
@@ -126,7 +131,14 @@ class Control:
 
     def _count(self, matches: Callable[[str], bool]) -> list[tuple[int, int]]:
         return [
-            (number, sum(matches(unit.partition(":")[2]) for unit in scorer.units()))
+            (
+                number,
+                sum(
+                    matches(unit.partition(":")[2])
+                    for unit in scorer.units()
+                    if not unit.startswith("limit:")
+                ),
+            )
             for number, scorer in list(self._replica.scorers.items())
         ]
 

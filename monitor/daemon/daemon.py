@@ -79,8 +79,16 @@ class Daemon:
             if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
                 self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
             self._recorder = open_recorder(settings, self.store, self._live, stack)
-            control = Control(self)
-            hooks = Hooks(self.health, self._describe, control.relearn, control, control.gathering.gather)
+            control = Control(self, self._recorder.archive)
+            self._feedback = control.feedback
+            hooks = Hooks(
+                self.health,
+                self._describe,
+                control.relearn,
+                control,
+                control.gathering.gather,
+                self._feedback,
+            )
             self._server = Server(settings, self._live, self._registry, hooks, self._recorder)
             control.gathering.answer = self._server.answer
             stack.callback(self._server.stop)
@@ -99,6 +107,7 @@ class Daemon:
             self._follow_assignment()
             self._server.start()
             supervise("watch", self._watch)
+            supervise("feedback", partial(self._feedback.finish_verdicts, self._stopping.wait))
             log.info("started", extra={"page": f"http://{self.address}/", "store": self.settings.state.store})
             if self.trial:
                 log.warning("no receiver is configured, so this is a trial: alerts are only recorded")
@@ -320,6 +329,7 @@ class Daemon:
         """Apart from the loop, which may be waiting on a broker or a disk."""
         meters = self._meters
         meters.ready.set_function(lambda: self.health().ready)
+        meters.count_verdicts(self._feedback.count_verdicts)
         meters.shards.set_function(lambda: len(self.scorers))
         meters.leader.set_function(lambda: self.leader is not None)
         while not self._stopping.wait(_WATCH_SECONDS):

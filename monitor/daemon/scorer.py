@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from msgspec import msgpack
@@ -23,6 +24,7 @@ from monitor.daemon.outage import without_brief_silences
 from monitor.daemon.recovery import Recovery
 from monitor.daemon.shards import shard_of
 from monitor.daemon.snapshots import SnapshotRound
+from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
 from monitor.sequence.waiting import Waiting
@@ -30,6 +32,8 @@ from monitor.store.contract import Shard
 from monitor.store.records import Columns, Entry, Progress, Snapshot
 
 log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
 
 _STEP = 100
 """Milliseconds of work, after which the rest of the daemon gets a turn."""
@@ -144,6 +148,11 @@ class Scorer:
         with self._lock:
             units = self._engine.units()
             return list(self._stored.union(units) - {GUIDANCE}) if self._recovery else units
+
+    def consult(self, question: Callable[[Engine], Answer]) -> Answer:
+        """For other threads."""
+        with self._lock:
+            return question(self._engine)
 
     def describe(self, key: str) -> Description | None:
         with self._lock:

@@ -4,7 +4,8 @@ import gzip
 import hmac
 import ipaddress
 import threading
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -13,14 +14,16 @@ from prometheus_client import CollectorRegistry
 from werkzeug.exceptions import HTTPException
 
 from monitor.config.settings import Settings
-from monitor.config.types import Duration, Section, read_value
+from monitor.config.types import Duration, Section
 from monitor.core.clock import DAY, SECOND
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.times import MOST_SECONDS
 from monitor.metrics.exposition import Exposition
 from monitor.metrics.live import LiveState
+from monitor.web.feedback import FeedbackRoutes
 from monitor.web.hooks import Hooks
+from monitor.web.messages import arguments, body, json_response
 from monitor.web.page import render_page
 from monitor.web.queries import FILTERS, Queries
 from monitor.web.recorder import Recorder
@@ -36,7 +39,6 @@ _ASKING_PROMETHEUS = 3
 """So many threads may wait for it. The others stay free for probes and scrapes."""
 _COMPRESS_ABOVE = 1024
 _PRIVATE_SUFFIXES = (".localhost", ".internal")
-_Parsed = TypeVar("_Parsed")
 _Text = Annotated[str, msgspec.Meta(max_length=4000)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
 
@@ -110,32 +112,36 @@ class App:
         self._asking_prometheus = threading.Semaphore(_ASKING_PROMETHEUS)
         self._page = render_page("Anomaly monitor")
         self.wsgi = Flask(__name__, static_folder=None)
-        for method, path, view in (
+        routes: tuple[tuple[str, str, Callable[..., Response]], ...] = (
             ("GET", "/", lambda: Response(self._page, mimetype="text/html")),
             ("GET", "/metrics", lambda: Response(self._exposition.render(), content_type=METRICS_TYPE)),
             ("GET", "/healthz", lambda: self._health("live")),
             ("GET", "/readyz", lambda: self._health("ready")),
-            ("GET", "/api/v1/status", lambda: _json(self._queries.status())),
+            ("GET", "/api/v1/status", lambda: json_response(self._queries.status())),
             ("GET", "/api/v1/incidents", self._incidents),
             ("GET", "/api/v1/series", self._search),
             ("GET", "/api/v1/series/detail", self._detail),
             ("GET", "/api/v1/series/chart", self._chart),
             ("GET", "/api/v1/series/stored", self._stored),
-            ("GET", "/api/v1/notifications", lambda: _json(self._queries.notifications())),
-            ("GET", "/api/v1/silences", lambda: _json({"silences": hooks.alerting.silences()})),
+            ("GET", "/api/v1/notifications", lambda: json_response(self._queries.notifications())),
+            ("GET", "/api/v1/silences", lambda: json_response({"silences": hooks.alerting.silences()})),
             ("POST", "/api/v1/silences", self._silence),
             ("DELETE", "/api/v1/silences/<silence_id>", self._unsilence),
             ("POST", "/api/v1/relearn", self._relearn),
-        ):
+            *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
+        )
+        for method, path, view in routes:
             self.wsgi.add_url_rule(path, f"{method} {path}", view, methods=[method])
         if local:
             self.wsgi.before_request(self._check_host)
         self.wsgi.before_request(self._check_token)
         self.wsgi.after_request(_finish)
-        self.wsgi.register_error_handler(HTTPException, lambda e: _json({"error": e.description}, e.code))
-        self.wsgi.register_error_handler(msgspec.DecodeError, lambda e: _json({"error": str(e)}, 400))
-        self.wsgi.register_error_handler(BadSearch, lambda e: _json({"error": str(e)}, 400))
-        self.wsgi.register_error_handler(MonitorError, lambda e: _json({"error": str(e)}, 503))
+        self.wsgi.register_error_handler(
+            HTTPException, lambda e: json_response({"error": e.description}, e.code)
+        )
+        self.wsgi.register_error_handler(msgspec.DecodeError, lambda e: json_response({"error": str(e)}, 400))
+        self.wsgi.register_error_handler(BadSearch, lambda e: json_response({"error": str(e)}, 400))
+        self.wsgi.register_error_handler(MonitorError, lambda e: json_response({"error": str(e)}, 503))
 
     def reconfigure(self, settings: Settings) -> None:
         self._http = settings.http
@@ -177,66 +183,49 @@ class App:
         return Response(f"{text}\n", 200 if good else 503, mimetype="text/plain")
 
     def _incidents(self) -> Response:
-        asked = _arguments(_IncidentSearch)
+        asked = arguments(_IncidentSearch)
         resolved = asked.status == "resolved"
         sort = asked.sort or ("newest" if resolved else "gravity")
-        return _json(self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit))
+        return json_response(self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit))
 
     def _search(self) -> Response:
-        asked = _arguments(_Search)
+        asked = arguments(_Search)
         text, strict = asked.match or asked.q, bool(asked.match)
-        return _json(self._queries.search(text, strict, asked.state, asked.sort, asked.offset, asked.limit))
+        return json_response(
+            self._queries.search(text, strict, asked.state, asked.sort, asked.offset, asked.limit)
+        )
 
     def _detail(self) -> Response:
-        asked = _arguments(_OneSeries)
+        asked = arguments(_OneSeries)
         detail = self._queries.detail(asked.series, asked.incident)
-        return _json(detail) if detail else abort(404, "this monitor knows no such series")
+        return json_response(detail) if detail else abort(404, "this monitor knows no such series")
 
     def _chart(self) -> Response:
-        asked = _arguments(_Span)
-        return _json(self._queries.chart(asked.series, asked.start, asked.end))
+        asked = arguments(_Span)
+        return json_response(self._queries.chart(asked.series, asked.start, asked.end))
 
     def _stored(self) -> Response:
-        asked = _arguments(_Span)
+        asked = arguments(_Span)
         if not self._asking_prometheus.acquire(blocking=False):
             abort(429, "Prometheus is busy with other charts")
         try:
-            return _json(self._queries.stored(asked.series, asked.start, asked.end))
+            return json_response(self._queries.stored(asked.series, asked.start, asked.end))
         except MonitorError as error:
             abort(424, str(error))
         finally:
             self._asking_prometheus.release()
 
     def _silence(self) -> Response:
-        asked = _body(_NewSilence)
-        return _json(self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment), 201)
+        asked = body(_NewSilence)
+        return json_response(self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment), 201)
 
     def _unsilence(self, silence_id: str) -> Response:
-        return _json({}) if self._hooks.alerting.unsilence(silence_id) else abort(404, "no such silence")
+        return (
+            json_response({}) if self._hooks.alerting.unsilence(silence_id) else abort(404, "no such silence")
+        )
 
     def _relearn(self) -> Response:
-        return _json({"relearned": self._hooks.relearn(_body(_Relearn).matcher)})
-
-
-def _arguments(kind: type[_Parsed]) -> _Parsed:
-    return msgspec.convert(request.args.to_dict(), kind, strict=False)
-
-
-def _body(kind: type[_Parsed]) -> _Parsed:
-    try:
-        return msgspec.json.decode(request.get_data(), type=kind, dec_hook=_read_text)
-    except (UnicodeDecodeError, RecursionError, OverflowError):
-        abort(400, "the body is not the JSON that is expected")
-
-
-def _read_text(kind: type, written: Any) -> Any:
-    if not isinstance(written, str):
-        raise TypeError("Expected `str`")
-    return read_value(kind, written)
-
-
-def _json(document: Any, status: int | None = 200) -> Response:
-    return Response(msgspec.json.encode(document), status, mimetype="application/json")
+        return json_response({"relearned": self._hooks.relearn(body(_Relearn).matcher)})
 
 
 def _finish(response: Response) -> Response:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
 from monitor.core.delivery import Notice, Silence
+from monitor.core.events import Event
+from monitor.core.feedback import ChangeMarker, Judgement, Verdict
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description
 
@@ -34,6 +37,28 @@ class Alerting(Protocol):
         """The latest notifications, newest first."""
 
 
+class Feedback(Protocol):
+    def verdicts(self, key: str | None = None, /) -> list[Verdict]:
+        """All, or those about one series."""
+
+    def changes(self, key: str | None = None, /) -> list[ChangeMarker]: ...
+
+    def alerts_of(self, id: str, /) -> list[Event]:
+        """The latest event of an alert, or of each of a problem's alerts."""
+
+    def judge(self, alerts: list[Event], judgement: Judgement, comment: str, /) -> list[Verdict]: ...
+
+    def missed(self, matcher: str, at: datetime, comment: str, /) -> Verdict | None:
+        """None if no series matches."""
+
+    def mark(self, matcher: str, at: datetime | None, note: str, /) -> ChangeMarker: ...
+
+    def count(self, matcher: str, /) -> int | None:
+        """How many series match, if every shard can say."""
+
+    def withdraw(self, id: str, /) -> None: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Hooks:
     health: Callable[[], Health]
@@ -43,3 +68,4 @@ class Hooks:
     alerting: Alerting
     gather: Callable[[bytes], tuple[list[bytes], bool]] | None = None
     """Puts a question to every replica's `Server.answer`. Gives the answers, and whether all have come."""
+    feedback: Feedback | None = None

@@ -9,3 +9,4 @@ from monitor.web import LiveState
 from tests.support.traffic import DETECTION, batch_of, fleet
 
 LiveState(Settings()).update(Engine(parse_settings(DETECTION)).process(batch_of(fleet(hosts=4))))
+Engine(parse_settings({"rules": [{"limit": {"max": 1000}}]})).process(batch_of(fleet(hosts=1)))

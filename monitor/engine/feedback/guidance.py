@@ -1,5 +1,6 @@
 """The verdicts and change markers in force."""
 
+import re
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,8 +21,7 @@ EARLY = 2 * MINUTE
 """A change may be marked this long after an incident that it caused began."""
 _LONGEST_REACH = 8 * DAY
 
-Family = tuple[str, tuple[str, ...]]
-"""Siblings have one name and the same label names."""
+_LABEL_VALUE = re.compile(r'="(?:[^\\"]++|\\.)*+"', re.DOTALL)
 
 
 class _Marked(NamedTuple):
@@ -34,7 +34,7 @@ class Guidance:
     def __init__(self) -> None:
         self.verdicts: dict[str, Verdict] = {}
         """By id, the oldest first."""
-        self._by_family: dict[Family, dict[str, Verdict]] = defaultdict(dict)
+        self._by_family: dict[str, dict[str, Verdict]] = defaultdict(dict)
         """Those about alerts."""
         self._marked: list[_Marked] = []
         """In time order."""
@@ -90,6 +90,12 @@ class Guidance:
                 return change
         return None
 
+    def copy(self) -> "Guidance":
+        """For another thread to list from."""
+        other = Guidance()
+        other.verdicts, other._marked = dict(self.verdicts), list(self._marked)
+        return other
+
     def dump(self) -> bytes:
         return msgspec.msgpack.encode((list(self.verdicts.values()), self.changes))
 
@@ -109,6 +115,6 @@ def _marked(change: ChangeMarker) -> _Marked:
     return _Marked(from_datetime(change.at), Matcher(change.matcher), change)
 
 
-def family_of(key: str) -> Family:
-    name, labels = split_key(key)
-    return name, tuple(labels)
+def family_of(key: str) -> str:
+    """Siblings have one name and the same label names."""
+    return _LABEL_VALUE.sub("", key)

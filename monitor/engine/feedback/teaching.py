@@ -29,8 +29,7 @@ def teach_newcomer(record: np.void, key: str, guidance: Guidance) -> None:
 def teach(record: np.void, verdict: Verdict) -> None:
     """Give a series the lesson of a verdict about it. Its oldest lesson makes room."""
     if verdict.verdict != "missed":
-        lasted = (verdict.lasted_seconds or 0) * SECOND
-        figures = verdict.peak_score or 1, verdict.peak_deviation or 0, lasted
+        figures = _figures(verdict)
     elif (miss := near_miss(record, from_datetime(verdict.at))) is not None:
         figures = miss["score"], miss["deviation"], 0
     else:
@@ -40,6 +39,17 @@ def teach(record: np.void, verdict: Verdict) -> None:
     is_open = verdict.is_open and incident["firing"] and incident["starts_at"] <= from_datetime(verdict.at)
     lessons[1:] = lessons[:-1].copy()
     lessons[0] = int(verdict.id, 16), *figures, Kind[verdict.verdict.upper()], is_open
+
+
+def revise(record: np.void, verdict: Verdict) -> None:
+    """Give a lesson its verdict's final figures, in case the alert had ended when the verdict came."""
+    lessons = record["feedback"]["lessons"]
+    for place in np.flatnonzero(lessons["verdict"] == int(verdict.id, 16)):
+        lessons[["score", "deviation", "lasted"]][place] = _figures(verdict)
+
+
+def _figures(verdict: Verdict) -> tuple[float, float, float]:
+    return verdict.peak_score or 1, verdict.peak_deviation or 0, (verdict.lasted_seconds or 0) * SECOND
 
 
 def unteach(record: np.void, verdict_id: str) -> None:

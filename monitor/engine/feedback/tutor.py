@@ -24,6 +24,12 @@ class Tutor:
             self._guidance.add(entry)
             self._review_incidents()
 
+    def finish(self, verdict: Verdict) -> None:
+        """Unless the verdict has been changed or withdrawn since."""
+        old = self._guidance.verdicts.get(verdict.id)
+        if old and old.is_open and old.verdict == verdict.verdict:
+            self._revise(verdict, lambda: self._guidance.add(verdict), lambda r: teaching.revise(r, verdict))
+
     def withdraw(self, entry_id: str) -> None:
         if verdict := self._guidance.verdicts.get(entry_id):
             self._revise(

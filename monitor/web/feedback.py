@@ -1,0 +1,98 @@
+"""The routes for verdicts and change markers."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+from flask import Response, abort, request
+
+from monitor.config.types import Section
+from monitor.core.feedback import Judgement, Note
+from monitor.core.matcher import Matcher
+from monitor.web.hooks import Feedback
+from monitor.web.messages import body, json_response
+
+_Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4000)]
+_UNJUDGED = {
+    "limit": "follows from its rule's `limit`; change that, or silence it",
+    "no_data": "is about missing data; change its rule's `no_data`, or silence it",
+    "pipeline": "is about the monitor itself",
+}
+
+
+class _NewVerdict(Section, frozen=True, kw_only=True):
+    verdict: Judgement
+    incident: _Text | None = None
+    matcher: _Text | None = None
+    at: datetime | None = None
+    comment: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+    def __post_init__(self) -> None:
+        missed = self.verdict == "missed"
+        if (bool(self.matcher), bool(self.at), not self.incident) != (missed,) * 3:
+            raise ValueError("`wrong` and `useful` take an `incident`; `missed` takes a `matcher` and `at`")
+
+
+class _NewChange(Section, frozen=True, kw_only=True):
+    matcher: Matcher
+    note: Note
+    at: datetime | None = None
+
+
+class FeedbackRoutes:
+    def __init__(self, feedback: Feedback) -> None:
+        self._feedback = feedback
+
+    def routes(self) -> list[tuple[str, str, Callable[..., Response]]]:
+        feedback = self._feedback
+        return [
+            ("GET", "/api/v1/feedback", lambda: _listing("verdicts", feedback.verdicts)),
+            ("POST", "/api/v1/feedback", self._judge),
+            (
+                "DELETE",
+                "/api/v1/feedback/<id>",
+                lambda id: self._withdraw(id, "verdict", feedback.verdicts()),
+            ),
+            ("GET", "/api/v1/changes", lambda: _listing("changes", feedback.changes)),
+            ("POST", "/api/v1/changes", self._mark),
+            ("DELETE", "/api/v1/changes/<id>", lambda id: self._withdraw(id, "change", feedback.changes())),
+        ]
+
+    def _judge(self) -> Response:
+        asked = body(_NewVerdict)
+        if asked.matcher and asked.at:
+            verdict = self._feedback.missed(asked.matcher, _in_utc(asked.at), asked.comment)
+            return (
+                json_response(verdict, 201) if verdict else abort(404, f"no series matches {asked.matcher}")
+            )
+        alerts = self._feedback.alerts_of(asked.incident or "")
+        if not alerts:
+            abort(404, f"no alert or problem of the last 30 days has the id {asked.incident}")
+        anomalies = [alert for alert in alerts if alert.kind == "anomaly"]
+        if not anomalies:
+            abort(400, f"only anomalies take verdicts, and this alert {_UNJUDGED[alerts[0].kind]}")
+        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment)
+        return json_response(verdicts[0] if alerts[0].id == asked.incident else {"verdicts": verdicts}, 201)
+
+    def _mark(self) -> Response:
+        asked = body(_NewChange)
+        change = self._feedback.mark(asked.matcher.text, _in_utc(asked.at) if asked.at else None, asked.note)
+        count = self._feedback.count(change.matcher)
+        return json_response(msgspec.structs.asdict(change) | {"series_count": count}, 201)
+
+    def _withdraw(self, entry_id: str, noun: str, entries: list[Any]) -> Response:
+        if all(entry.id != entry_id for entry in entries):
+            abort(404, f"no such {noun}")
+        self._feedback.withdraw(entry_id)
+        return json_response({})
+
+
+def _listing(name: str, entries: Callable[[str | None], list[Any]]) -> Response:
+    return json_response({name: entries(request.args.get("series"))})
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 < moment.year < 5000:
+        abort(400, f"{moment.isoformat()} cannot be the time")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
