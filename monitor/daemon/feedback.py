@@ -3,6 +3,7 @@
 The leader logs each as a command for every shard, so any scorer can list them all.
 """
 
+import re
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -29,7 +30,8 @@ FEEDBACK_PREFIX = b"feedback "
 """Tells these requests from the others in the store's mailbox."""
 _SHOWING = 5 * SECOND
 """How long an answer waits for its command to show in the lists."""
-_ARCHIVING = SECOND
+_ARCHIVING = 5 * SECOND
+_ALERT_ID = re.compile("[0-9a-f]{24}")
 _POLL_SECONDS = 0.02
 _FINISH_SECONDS = 1
 
@@ -73,7 +75,7 @@ class Feedback:
         """A receiver may hear of an alert a moment before the archive does."""
         problem = next((p for p in self._problems() if entry_id in (p.id, *p.merged)), None)
         ids = [member.id for member in problem.members] if problem else [entry_id]
-        deadline = steady_clock() + _ARCHIVING
+        deadline = steady_clock() + (_ARCHIVING if _ALERT_ID.fullmatch(entry_id) else 0)
         while not (alerts := self._latest(ids)) and steady_clock() < deadline:
             time.sleep(_POLL_SECONDS)
         return alerts

@@ -53,10 +53,10 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
     def tell(*arguments, status=0):
         return command(*arguments, "--listen", monitor.address, "--token", TOKEN, status=status)
 
-    def alert(host, at):
+    def alert(host, at, field="id"):
         wanted = f'cpu{{host="{host}"}}', rfc3339(at)[:13]
         return monitor.until(
-            lambda: [a["id"] for a in webhook.alerts() if (a["series"], a["at"][:13]) == wanted]
+            lambda: [a[field] for a in webhook.alerts() if (a["series"], a["at"][:13]) == wanted]
         )[0]
 
     def listed(name):
@@ -65,7 +65,7 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
     play(0, day(7, 9) + STEP)
     tell("feedback", alert(0, day(5, 9)), "wrong", "--comment", "an import")
     tell("feedback", alert(1, day(6, 9)), "useful")
-    tell("feedback", alert(1, day(6, 9)), "wrong")
+    tell("feedback", alert(1, day(6, 9), "problem"), "wrong")
     tell("feedback", alert(2, day(7, 9)), "wrong")  # while it fires
     undone = tell("feedback", 'cpu{host="3"}', "missed", "--at", rfc3339(day(7))).stdout.split()[1]
     tell("feedback", "--undo", undone)

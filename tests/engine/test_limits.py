@@ -62,7 +62,7 @@ def test_a_disk_that_fills_is_warned_of_and_then_pages(case):
     outcome = limited(signal := disk(percent))
     *_, warning = outcome.pages(0, full_at(signal), kind="limit")
     crossing = outcome.pages(full_at(signal), kind="limit")[0]
-    assert (warning.shape, warning.severity) == ("forecast", "warning")
+    assert (warning.shape, warning.severity) == ("forecast", "warning" if notice >= HOUR else "critical")
     assert notice <= full_at(signal) - outcome.offset(warning.at) <= DAY
     assert (crossing.shape, crossing.severity) == ("crossed", "critical")
     assert outcome.offset(crossing.reaches_at) == outcome.offset(crossing.at) == full_at(signal)

@@ -90,6 +90,7 @@ def _watch_trend(series: Any, row: Any) -> Change:
     left = _time_left(series, row, rule.ahead * (STILL_COMING if forecast.firing else 1))
     if left < np.inf:
         forecast.calm_points, series.reaches_at = 0, row.time + int(left)
+        series.look_at = min(series.look_at, row.time + max(MINUTE, int(left) // 20))
         if forecast.points == 0:
             forecast.starts_at = row.time
         forecast.points += 1
