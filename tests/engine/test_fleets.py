@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.core.clock import MINUTE
+from monitor.core.scores import State
 from tests.support.composite import FLEET, IGNORE, daily, hosts, play, rows_paged, wander
 from tests.support.signals import random
 
@@ -136,3 +137,16 @@ def test_clean_fleets_stay_quiet_for_two_weeks(peers):
         chance.poisson(level / 2000),
     ):
         assert fleet(table).pages() == []
+
+
+def test_band_score_and_state_agree():
+    table = 100 + random().normal(size=(400, 8))
+    table[200, 0] += 50  # a blip
+    table[[300, 301, 302, 304], 0] += 50
+    outcome = play(hosts(8), table, **FLEET, rules=[IGNORE])
+    [page] = outcome.pages()
+    rows = outcome.rows(key=page.series)[100:]
+    outside = (rows["value"] < rows["lower"]) | (rows["value"] > rows["upper"])
+    assert page.value > page.upper
+    assert (100 + np.flatnonzero(rows["score"] > 1)).tolist() == [302, 304]
+    assert [State(state).label for state in rows["state"][outside]] == ["pending"] * 3 + ["anomalous"] * 2

@@ -1,13 +1,17 @@
 """Combinations: channels that are judged together."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from monitor.config.load import parse_settings
+from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, SECOND
 from monitor.detectors.mahalanobis import precision_of
+from monitor.engine.engine import Engine
 from monitor.engine.groups.relations import _leave_out
 from tests.support.composite import GROUP, IGNORE, STEP, channels, daily, play, rows_paged, signals, wander
 from tests.support.replay import command, replay
@@ -161,6 +165,66 @@ def test_clean_groups_stay_quiet_for_three_weeks():
     }
     keys = [key for host in tables for key in channels(4, host)]
     assert play(keys, np.hstack(list(tables.values())), **GROUP, rules=[IGNORE]).pages() == []
+
+
+@pytest.mark.parametrize(("width", "struck", "rows"), [(4, 2, 5), (4, 1, 1), (6, 6, 1), (19, 19, 3)])
+@pytest.mark.parametrize("shared", [0, 3])
+def test_a_spike_recovers_within_twenty_points(width, struck, rows, shared):
+    chance = random()
+    table = 50 + shared * wander(chance, ROWS) + chance.normal(size=(ROWS, width))
+    table[START : START + rows, :struck] += 60
+    outcome = together(table)
+    [page] = outcome.pages()
+    end = outcome.end_of(page)
+    assert (outcome.offset(page.at), end.resolution) == (START * STEP, "recovered")
+    assert outcome.offset(end.ends_at) <= (START + rows + 20) * STEP
+    scores, values, limits = (outcome.rows(key=BOX)[field] for field in ("score", "value", "upper"))
+    assert np.array_equal(scores > 1, values > limits)
+
+
+def test_of_many_channels_that_rise_the_one_that_rises_most_is_blamed_first():
+    chance = random()
+    table = 100 + 3 * wander(chance, ROWS) + chance.normal(size=(ROWS, 19))
+    table[START : START + 6] += [60] * 18 + [75]
+    [page] = together(table).pages()
+    assert next(iter(page.contributors)) == channels(19)[18]
+    assert f": c18 is {table[START, 18]:.3g}," in page.summary
+
+
+def shaken(starts, rows=ROWS):
+    """Ten channels swing in step for an hour from each start, by too little to page alone."""
+    chance = random()
+    table = 100 + 2 * wander(chance, rows) + chance.normal(size=(rows, 10))
+    for start in starts:
+        table[start : start + 12] += 3.0 * (-1) ** np.arange(12)[:, None]
+    return table
+
+
+def test_unrest_in_many_channels_pages_and_says_how_they_moved():
+    outcome = together(shaken([START]))
+    [page] = outcome.pages(key=BOX)
+    assert START <= outcome.offset(page.at) // STEP < START + 12
+    before, after, usual = map(
+        float, re.search(r"from (\S+) to (\S+), .* about ([\d.]+)", page.summary).groups()
+    )
+    assert abs(after - before) > 2 * usual
+
+
+@pytest.mark.parametrize(("apart", "pages"), [(288, 2), (288 + 50, 4)])
+def test_what_recurs_at_one_time_of_day_becomes_a_habit(apart, pages):
+    assert len(together(shaken(range(2000, 2000 + 4 * apart, apart), 3300)).pages()) == pages
+
+
+def test_channels_past_the_limit_take_no_memory():
+    engine, sizes = Engine(parse_settings(GROUP | {"rules": [IGNORE], "limits": {"group_channels": 4}})), []
+    for turn in range(8):  # each turn's channels replace those of the last, which have fallen silent
+        keys = [f'c{turn}_{number}{{host="a"}}' for number in range(20)]
+        times = MONDAY + turn * 3 * HOUR + STEP * np.arange(20).repeat(20)
+        engine.process(Batch.tick(int(times[0])))
+        result = engine.process(Batch.of(keys * 20, times, random(turn).normal(size=400)))
+        assert result.refused == {"group_channels": 16 * 20}
+        sizes.append(len(engine._pools["group"]._forecasts["box"].units()))
+    assert sizes == [4] * 8
 
 
 def test_leaving_a_channel_out_gives_the_precision_of_the_others():

@@ -26,7 +26,6 @@ OPEN = {"jobs_total", "spiking", "lagging", "stopped", *UNITS}
 def test_the_daemon_carries_on_where_the_release_was_killed(store, kafka, webhook, tmp_path):
     fixture, tree = fixture_of(store), merged(settings(store, webhook), {"kafka": {"brokers": kafka.address}})
     assert fixture["open"].keys() == OPEN and OPEN & {*fixture["delivered"]} == {"stopped"}
-    group = fixture["open"][UNITS[0]]
     monitor = ForkedMonitor(tmp_path, tree)
     restore(fixture, kafka, tree, monitor.state)
     native, histograms = messages(END + STEP, LAST, lambda name: True)
@@ -42,10 +41,7 @@ def test_the_daemon_carries_on_where_the_release_was_killed(store, kafka, webhoo
 
     with monitor:
         monitor.wait_for("monitor_clock_timestamp_seconds", LAST / 1000)
-        monitor.until(
-            lambda: recovered() | {group} >= {*fixture["open"].values()}, "the incidents to end", 30
-        )
-        assert group in recovered() or group in monitor.request("/api/v1/incidents?status=firing")[1]
+        monitor.until(lambda: recovered() >= {*fixture["open"].values()}, "the incidents to end", 30)
         monitor.until(lambda: all(map(began, ["held", "rpc_mean", "orders", "traffic"])), "the new pages", 30)
 
         undelivered = {id for series, id in fixture["open"].items() if series != "stopped"}

@@ -191,6 +191,7 @@ class CompositePool(ABC, Generic[Kind]):
                         self._units[key] = self._guided_unit(key)
                     start -= len(rest) - self._units[key].feed(delivery, rest)
                     self._settle(key, result)
+        self._finish(lane, delivery)
         self._count_refusals(delivery, routes, points, batch.index[selected & ~finite])
         return rows[: delivery.written]
 
@@ -209,6 +210,9 @@ class CompositePool(ABC, Generic[Kind]):
 
     def _prepare(self, lane: int, delivery: Delivery, points: NDArray) -> None:
         """Add to a selection's points what its units need."""
+
+    def _finish(self, lane: int, delivery: Delivery) -> None:
+        """Give up what `_prepare` made for series that found no room, or lost it."""
 
     def _count_refusals(
         self, delivery: Delivery, routes: list[_Route], points: NDArray, not_finite: NDArray

@@ -47,6 +47,7 @@ class Delivery:
     written: int = 0
     refusals: dict[int, str] = field(default_factory=dict)
     """Why a series has no room."""
+    evicted: list[str] = field(default_factory=list)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -213,7 +214,8 @@ class Unit(Table):
             if not len(spare):
                 delivery.refusals[series] = "series_limit" if pool_is_full else self.size_limit
                 return NO_ROOM
-            self._unslot(delivery, [self.keys[spare[0]]])
+            delivery.evicted.append(self.keys[spare[0]])
+            self._unslot(delivery, delivery.evicted[-1:])
             self.forget(int(spare[0]), time, delivery.result)
         slot = self.add(key)
         self._census["members"] += 1

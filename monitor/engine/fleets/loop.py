@@ -129,12 +129,16 @@ def _judge_peer(
     expected, unit = peer.expected + centre * noise, noise * spread
     if peer.judged == 0:
         peer.departures[:] = 0.0
-    peer.departures[peer.judged % RECENT] = (peer.value - expected) / unit
+    latest = peer.departures[peer.judged % RECENT] = (peer.value - expected) / unit
     peer.judged += 1
     departure = small_median(peer.departures)
     _open_row(row, peer, slot, expected, limit * unit / peer.rule.sensitivity)
-    excuse = excuse_for(peer.rule, departure * unit, expected) if head.tail.limit else State.LEARNING
-    changed = conclude(head, peer, rows, time, abs(departure) / limit, excuse)
+    excuse = excuse_for(peer.rule, latest * unit, expected) if head.tail.limit else State.LEARNING
+    # A point inside the band cannot page. One outside it is pending until most recent ones agree.
+    distance = min(abs(latest), max(departure * np.sign(latest), 0.0)) / limit
+    changed = conclude(head, peer, rows, time, distance, excuse)
+    if row.state == State.NORMAL and abs(latest) * peer.rule.sensitivity > limit and excuse == State.NORMAL:
+        row.state = State.PENDING
     if may_calibrate(peer.incident) and peer.judged >= RECENT:
         observe(head.tail, abs(departure))
     return changed

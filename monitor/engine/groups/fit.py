@@ -6,30 +6,33 @@ from numpy.typing import NDArray
 from monitor.detectors.forest import MAX_SAMPLE, grow_forest
 from monitor.detectors.lof import UNKNOWN
 from monitor.detectors.mahalanobis import precision_of
-from monitor.engine.groups.neighbours import CLIP, GRID
-from monitor.engine.groups.state import LEVEL, RESIDUAL, SUBSPACE, VIEWS
+from monitor.engine.groups.loop import UNREST_RATE
+from monitor.engine.groups.state import CORE, LEVEL, UNREST
+from monitor.engine.groups.unrest import CLIP, GRID
 
 LEAST_FRAMES = 24
-SCALE_QUANTILE = 0.98
+SCALE_QUANTILE = 0.96
 CONSTANT_SCALE = 0.01
 """A channel that has never changed is taken to move by this share of its level."""
 LEAST_VARIANCE = 0.05
 """In scales squared. A channel that seldom moves, a rare count say, keeps a spread of its own."""
 RIDGE = 1e-4
-STRAY = 6.0
-"""In standard deviations."""
 FILLS = 4
-"""Rounds of filling gaps from the other channels, and measuring the covariance again."""
-RELATED = 0.3
-"""The correlation with another channel that earns a place in the subspace."""
+"""Rounds of filling in missing readings from the other channels, and measuring the covariance again."""
+GAP_QUANTILE, GAP_HEADROOM = 0.995, 2.5
+"""A gap's limit is so many times what the remembered gaps seldom exceed."""
+LEAST_GAP = 0.4
+"""In scales. Tight relations drift by many deviations that mean nothing."""
+BLIP_FADE = 0.97
+"""At each fit, so that a blip is half forgotten in two weeks."""
 EXPLAINED = 0.8
-"""A level is judged only if the others explain this share of its variance; else its season would page."""
-PARTLY_EXPLAINED = 0.5
-"""Below this a residual has no relation to break, and pages only if the channel's own model agrees."""
+"""A channel is related if the others explain this share of its variance."""
+CORRELATED = 0.3
+"""A channel counts towards breadth if its level or unrest correlates so well with another's."""
 
 
 def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
-    """Set the channels' scales and grow the forest. Gives the precision matrices and LOF's window."""
+    """Set scales and limits, and grow the forest. Gives the precision matrix and LOF's window."""
     frames = np.flatnonzero(head["trusted"])
     count = head["sample"] = len(frames)
     head["fitted_on"] = head["learned"]
@@ -42,27 +45,26 @@ def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
 
     centre = _quantile(memory, 0.5)
     memory -= centre[..., None]
-    level = channels["anchor"][slots] + centre[:, LEVEL]
-    scale = np.maximum(_quantile(np.abs(memory), SCALE_QUANTILE), _grain(memory[:, LEVEL], level)[:, None])
+    grain = _grain(memory[:, LEVEL], channels["anchor"][slots] + centre[:, LEVEL])
+    scale = np.maximum(_quantile(np.abs(memory), SCALE_QUANTILE), np.c_[grain, 2 * UNREST_RATE * grain])
     channels["centre"][slots], channels["scale"][slots] = centre, scale
-    sizes = np.where(present[:, None], np.clip(memory / scale[..., None], -CLIP, CLIP), 0.0)
+    channels["usual_move"][slots] = centre[:, UNREST] + scale[:, UNREST]
+    channels["bursty"][slots] = scale[:, UNREST] > centre[:, UNREST]
+    unclipped = np.where(present[:, None], memory / scale[..., None], 0.0)
+    sizes = unclipped.clip(-CLIP, CLIP)
 
-    precisions = np.zeros((VIEWS, len(channels), len(channels)))
-    for view in range(VIEWS):
-        precision, inflation, explained = _relate(sizes[:, view], present)
-        precisions[view][np.ix_(slots, slots)] = precision
-        judged = explained >= EXPLAINED if view == LEVEL else True
-        channels["inflation"][slots, view] = inflation * judged
-        if view == RESIDUAL:
-            channels["related"][slots] = explained >= PARTLY_EXPLAINED
+    precision = np.zeros((len(channels), len(channels)))
+    precision[np.ix_(slots, slots)], limits, related = _relate(unclipped[:, LEVEL], present)
+    channels["gap_limit"][slots], channels["related"][slots] = limits * scale[:, LEVEL], related
+    channels["blip"] *= BLIP_FADE
 
-    chosen = _subspace(sizes)
-    head["subspace_size"], head["subspace"][: len(chosen)] = len(chosen), slots[chosen]
-    columns = np.rint(GRID * sizes[chosen, RESIDUAL:]).astype(np.int8).reshape(-1, count)
+    chosen, head["correlated"] = _core(sizes)
+    head["core_size"], head["core"][: len(chosen)] = len(chosen), slots[chosen]
+    columns = np.ascontiguousarray(np.rint(GRID * sizes[chosen, UNREST]), np.int8)
     head["k_distances"] = UNKNOWN
     if len(chosen):
         grow_forest(head["features"], head["splits"], head["sizes"], columns, count, MAX_SAMPLE, seed)
-    return precisions, columns
+    return precision, columns
 
 
 def _quantile(values: NDArray, share: float) -> NDArray:
@@ -79,21 +81,19 @@ def _grain(levels: NDArray, level: NDArray) -> NDArray:
     return np.where(np.isfinite(smallest), smallest, constant)
 
 
-def _relate(sizes: NDArray, present: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The precision matrix; how much it understates each channel's error; and the share it explains."""
+def _relate(levels: NDArray, present: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The precision matrix, the limit of each channel's gap, and whether it is related."""
+    sizes = levels.clip(-CLIP, CLIP)
     for _ in range(1 if present.all() else FILLS):
         precision, errors = _regress(sizes)
         sizes = np.where(present, sizes, sizes - errors)
-    # One or two frames that break a relation would loosen it for days.
-    kept = (errors**2 * present * precision.diagonal()[:, None] < STRAY**2).all(axis=0)
-    if not kept.all() and kept.mean() > 0.5:
-        sizes, present = sizes[:, kept], present[:, kept]
-        precision, errors = _regress(sizes)
-    seen = np.maximum(present.sum(axis=1), 1)
+    gaps = precision @ np.where(present, levels, sizes) / precision.diagonal()[:, None]
+    seen = present.sum(axis=1)
     overfit = seen / np.maximum(seen - len(sizes), 1)
-    error, variance = (errors**2 * present).sum(axis=1) / seen, (sizes**2 * present).sum(axis=1) / seen
-    inflation = np.sqrt(np.maximum(error * precision.diagonal(), 1.0)) * overfit
-    return precision, inflation, 1 - (error * overfit**2 + RIDGE) / (variance + RIDGE)
+    usual = _quantile(np.where(present, np.abs(gaps), np.nan), GAP_QUANTILE)
+    unexplained = overfit**2 * (errors**2 * present).sum(axis=1)
+    related = unexplained < (1 - EXPLAINED) * (sizes**2 * present).sum(axis=1)
+    return precision, np.maximum(GAP_HEADROOM * usual * overfit, LEAST_GAP), related
 
 
 def _regress(sizes: NDArray) -> tuple[NDArray, NDArray]:
@@ -104,14 +104,13 @@ def _regress(sizes: NDArray) -> tuple[NDArray, NDArray]:
     return precision, precision @ sizes / precision.diagonal()[:, None]
 
 
-def _subspace(sizes: NDArray) -> NDArray[np.int64]:
-    """The channels most related to another. The rest would only dilute what these show together."""
+def _core(sizes: NDArray) -> tuple[NDArray[np.int64], int]:
+    """The channels most correlated with another, in that order; and how many of them plainly are."""
     width = len(sizes)
-    relation = np.zeros(width)
-    for feature in range(RESIDUAL, sizes.shape[1]):
+    strongest = np.zeros(width)
+    for feature in (LEVEL, UNREST):
         centred = sizes[:, feature] - sizes[:, feature].mean(axis=1, keepdims=True)
         unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), RIDGE)
-        relation = np.maximum(relation, np.abs(unit @ unit.T - np.eye(width)).max(axis=1, initial=0.0))
-    ranked = np.argsort(-relation, kind="stable")[:SUBSPACE]
-    related = ranked[relation[ranked] >= RELATED]
-    return related if len(related) else ranked
+        strongest = np.maximum(strongest, np.abs(unit @ unit.T - np.eye(width)).max(axis=1, initial=0.0))
+    ranked = np.argsort(-strongest, kind="stable")[:CORE]
+    return ranked, int((strongest[ranked] >= CORRELATED).sum()) or len(ranked)

@@ -13,9 +13,11 @@ from monitor.core.batch import Batch
 from monitor.core.jit import kernel
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
+from monitor.engine.composite.members import UNKNOWN
 from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import Delivery
 from monitor.engine.groups.unit import GroupUnit
+from monitor.engine.runtime.dormant import DormantPool
 from monitor.engine.series.pool import SeriesPool
 
 _FORECAST_ALL = Rule(ignore=False, mute=False, categories=(), plugins=())
@@ -32,7 +34,7 @@ class GroupPool(CompositePool[GroupUnit]):
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool], joint: str | None = None) -> None:
         self._joint = joint
-        self._forecasts: dict[str, SeriesPool] = {}
+        self._forecasts: dict[str, DormantPool] = {}
         super().__init__(settings, owns)
 
     def process(self, batch: Batch) -> Result:
@@ -45,7 +47,10 @@ class GroupPool(CompositePool[GroupUnit]):
         self._groups = settings.groups if self._joint is None else (Group(name=self._joint),)
         super()._adopt(settings)
         private, old = replace(settings, rules=(*settings.rules, _FORECAST_ALL)), self._forecasts
-        self._forecasts = {group.name: old.get(group.name) or SeriesPool(private) for group in self._groups}
+        self._forecasts = {
+            group.name: old.get(group.name) or DormantPool(SeriesPool(private), lambda unit: True)
+            for group in self._groups
+        }
         for forecasts in self._forecasts.values():
             forecasts.reconfigure(private)
 
@@ -68,11 +73,32 @@ class GroupPool(CompositePool[GroupUnit]):
         return GroupUnit(key, self._settings, self._census, forecasts, self._joint is not None)
 
     def _prepare(self, lane: int, delivery: Delivery, points: NDArray) -> None:
-        index, time, value = (np.ascontiguousarray(points[field]) for field in ("series", "time", "value"))
+        modelled = points[self._have_room(lane, delivery, points["series"])]
+        index, time, value = (np.ascontiguousarray(modelled[field]) for field in ("series", "time", "value"))
         batch = Batch(delivery.batch.keys, index, time, value, counters=delivery.batch.counters)
         forecast = self._forecasts[self._groups[lane].name].process(batch)
         _attach(points, forecast.rows)
         delivery.result.refits += forecast.refits
+
+    def _have_room(self, lane: int, delivery: Delivery, series: NDArray) -> NDArray | slice:
+        """The points of the channels that are members, or that their group can still take in."""
+        unknown = series[delivery.slots[series] == UNKNOWN]
+        if not len(unknown):
+            return slice(None)
+        room: dict[str | None, int] = {}
+        fits = delivery.slots != UNKNOWN
+        for newcomer in dict.fromkeys(unknown.tolist()):
+            key = self._route(delivery.batch.keys[newcomer]).units[lane]
+            if key not in room:
+                unit = self._units.get(key or "")
+                taken = len(unit.slot_of) - len(unit.evictable()) if unit else 0
+                room[key] = self._settings.limits.group_channels - taken
+            fits[newcomer], room[key] = room[key] > 0, room[key] - 1
+        return fits[series]
+
+    def _finish(self, lane: int, delivery: Delivery) -> None:
+        for key in (*delivery.evicted, *map(delivery.batch.keys.__getitem__, delivery.refusals)):
+            self._forecasts[self._groups[lane].name].drop(f"series:{key}", None)
 
 
 @kernel
@@ -80,7 +106,7 @@ def _attach(points: NDArray, rows: NDArray) -> None:
     """The rows are in the points' order, but a point that was refused has none."""
     taken = 0
     for point in points:
-        point.expected = np.nan
+        point.expected = point.value
         if taken < len(rows) and rows[taken].series == point.series and rows[taken].time == point.time:
             point.expected, point.firing = rows[taken].expected, rows[taken].firing
             point.score = rows[taken].score
