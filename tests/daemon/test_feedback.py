@@ -19,7 +19,8 @@ DISK = 'node_filesystem_avail_bytes{mountpoint="/"}'
 
 def messages():
     """Spikes on five hosts, a deploy that lifts the latency, and a disk that fills."""
-    spikes = {0: [day(5, 9), day(10, 9)], 1: [day(6, 9)], 2: [day(7, 9)], 3: [day(10, 12)], 4: [day(10, 15)]}
+    spikes = {0: [day(5, 9), day(10, 9), day(12, 18)], 1: [day(6, 9)], 2: [day(7, 9)]}
+    spikes |= {3: [day(10, 12)], 4: [day(10, 15)]}
     streams = []
     for host, times in spikes.items():
         signal = wave(END, STEP).noisy(2, seed=host)
@@ -83,11 +84,12 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
     snapshots = monitor.metric("monitor_snapshots_total")
     monitor.wait_for("monitor_snapshots_total", snapshots + 1)
     tell("change", '{service="api"}', "--note", "release 1.42")
+    play(day(9, 12), day(9, 12.5))
+    assert "Traceback" not in monitor.log()
     monitor.kill()
     monitor.start()
-    play(day(9, 12), day(11, 9))
-    monitor.kill()
-    monitor.start()
+    play(day(9, 12.5), day(11, 9))
+    assert "(up, score 1)" in tell("feedback", 'cpu{host="0"}', "missed", "--at", rfc3339(day(10, 9))).stdout
     play(day(11, 9), END)
 
     for name, lines in {
@@ -103,10 +105,16 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
     assert comparable(webhook.alerts()) == comparable(events)
 
     late = [e for e in events if e["status"] == "firing" and e["at"] >= rfc3339(day(9))]
-    assert [event["series"] for event in late] == ['latency{service="api"}', 'cpu{host="4"}', DISK, DISK]
+    assert [event["series"] for event in late] == [
+        'latency{service="api"}',
+        'cpu{host="4"}',
+        DISK,
+        DISK,
+        'cpu{host="0"}',
+    ]
     assert late[0]["summary"].endswith("It began 10 minutes after: release 1.42.")
     held = monitor.until(lambda: len(alerts := alertmanager.alerts()) == 2 and alerts)
-    assert {a["annotations"]["summary"] for a in held} == {event["summary"] for event in late[2:]}
+    assert {a["annotations"]["summary"] for a in held} == {event["summary"] for event in late[2:4]}
     assert "only anomalies take verdicts" in tell("feedback", late[2]["id"], "wrong", status=1).stderr
     assert monitor.metric("monitor_verdicts", verdict="wrong") == 3
     assert "Traceback" not in monitor.log()
