@@ -93,8 +93,8 @@ def change(
     asked = {"matcher": checked(matcher), "note": note or ""} | ({"at": _time(at)} if at else {})
     marked = remote.ask("POST", "changes", asked)
     click.echo(f"Marked: {_change_line(marked)}")
-    if marked["series_count"] == 0:
-        click.echo(printable(f"No series matches {matcher} yet."), err=True)
+    if marked["warning"]:
+        click.echo(printable(f"Warning: {marked['warning']}"), err=True)
     return None
 
 

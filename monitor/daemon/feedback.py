@@ -13,12 +13,15 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from monitor.config.unmatched import selects_nothing
 from monitor.core.clock import DAY, SECOND, steady_clock, to_datetime, wall_clock
 from monitor.core.commands import Command, Finish, Judge, Mark, Withdraw
 from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, NearMiss, Verdict
+from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
+from monitor.core.series import split_key
 from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
 from monitor.engine.engine import Engine
@@ -50,8 +53,13 @@ class _Request(msgspec.Struct):
 
 class _Found(msgspec.Struct):
     shards: list[int]
-    series: int
     nearest: NearMiss | None
+    complaint: str | None
+    """Why no series matches."""
+
+    def worth(self) -> tuple[bool, float, int]:
+        """A longer complaint suggests a name."""
+        return not self.complaint, self.nearest.score if self.nearest else 0, len(self.complaint or "")
 
 
 class Feedback:
@@ -93,14 +101,14 @@ class Feedback:
         )
         return verdicts
 
-    def missed(self, matcher: str, at: datetime, comment: str) -> Verdict | None:
-        """None if no series matches. The verdict has figures only if something unusual was seen."""
+    def missed(self, matcher: str, at: datetime, comment: str) -> Verdict:
+        """The verdict has figures only if something unusual was seen."""
         verdict = Verdict.missed(matcher, at, self._now(), comment)
-        series, nearest = self._search(verdict)
-        if not series:
-            return None
-        if nearest:
-            verdict = verdict.with_near_miss(nearest)
+        found = self._search(verdict)
+        if found.complaint:
+            raise LookupError(found.complaint)
+        if found.nearest:
+            verdict = verdict.with_near_miss(found.nearest)
         self._tell(Judge(verdict))
         self._await(lambda guidance: verdict.id in guidance.verdicts)
         return verdict
@@ -112,9 +120,9 @@ class Feedback:
         self._await(lambda guidance: change in guidance.changes)
         return change
 
-    def count(self, matcher: str) -> int | None:
+    def complaint_about(self, matcher: str) -> str | None:
         with suppress(MonitorError):
-            return self._search(Verdict.missed(matcher, to_datetime(0), to_datetime(0)))[0]
+            return self._search(Verdict.missed(matcher, to_datetime(0), to_datetime(0))).complaint
         return None
 
     def withdraw(self, entry_id: str) -> None:
@@ -172,14 +180,12 @@ class Feedback:
         clock, wall = msgspec.msgpack.decode(self._ask_leader(_Request("clock"))), wall_clock()
         return to_datetime(clock if 0 < clock < wall - DAY or clock > wall else wall)
 
-    def _search(self, verdict: Verdict) -> tuple[int, NearMiss | None]:
-        wanted, found = set(range(self._replica.store.shards)), []
+    def _search(self, verdict: Verdict) -> _Found:
+        found: list[_Found] = []
         for answer in self._ask(_Request("search", verdict=verdict)):
             found.append(msgspec.msgpack.decode(answer, type=_Found))
-            wanted.difference_update(found[-1].shards)
-            if not wanted:
-                nearest = max(filter(None, (f.nearest for f in found)), key=lambda m: m.score, default=None)
-                return sum(f.series for f in found), nearest
+            if len({shard for each in found for shard in each.shards}) == self._replica.store.shards:
+                return max(found, key=_Found.worth)
         raise MonitorError("some of the models are being restored or moved; try again in a moment")
 
     def _tell(self, command: Command) -> None:
@@ -208,4 +214,11 @@ def _found(scorers: Mapping[int, Scorer], verdict: Verdict) -> _Found:
     ready = {number: scorer for number, scorer in scorers.items() if not scorer.recovering}
     misses = [miss for scorer in ready.values() for miss in scorer.consult(search)]
     nearest = max((miss for miss in misses if miss.score), key=lambda miss: miss.score, default=None)
-    return _Found(list(ready), len(misses), nearest)
+    if misses:
+        return _Found(list(ready), nearest, None)
+    keys = [key for scorer in ready.values() for key in scorer.consult(lambda engine: engine.tutor.keys())]
+    try:
+        complaint = selects_nothing(Matcher(verdict.series), list(map(split_key, keys)))
+    except ValueError as error:
+        complaint = str(error)
+    return _Found(list(ready), None, complaint or f"{verdict.series} matches no series")

@@ -62,10 +62,12 @@ class FeedbackRoutes:
     def _judge(self) -> Response:
         asked = body(_NewVerdict)
         if asked.matcher and asked.at:
-            verdict = self._feedback.missed(asked.matcher, _in_utc(asked.at), asked.comment)
-            return (
-                json_response(verdict, 201) if verdict else abort(404, f"no series matches {asked.matcher}")
-            )
+            try:
+                return json_response(
+                    self._feedback.missed(asked.matcher, _in_utc(asked.at), asked.comment), 201
+                )
+            except LookupError as error:
+                abort(404, str(error))
         alerts = self._feedback.alerts_of(asked.incident or "")
         if not alerts:
             abort(404, f"no alert or problem of the last 30 days has the id {asked.incident}")
@@ -78,8 +80,8 @@ class FeedbackRoutes:
     def _mark(self) -> Response:
         asked = body(_NewChange)
         change = self._feedback.mark(asked.matcher.text, _in_utc(asked.at) if asked.at else None, asked.note)
-        count = self._feedback.count(change.matcher)
-        return json_response(msgspec.structs.asdict(change) | {"series_count": count}, 201)
+        warning = self._feedback.complaint_about(change.matcher)
+        return json_response(msgspec.structs.asdict(change) | {"warning": warning}, 201)
 
     def _withdraw(self, entry_id: str, noun: str, entries: list[Any]) -> Response:
         if all(entry.id != entry_id for entry in entries):

@@ -48,13 +48,13 @@ class Feedback(Protocol):
 
     def judge(self, alerts: list[Event], judgement: Judgement, comment: str, /) -> list[Verdict]: ...
 
-    def missed(self, matcher: str, at: datetime, comment: str, /) -> Verdict | None:
-        """None if no series matches."""
+    def missed(self, matcher: str, at: datetime, comment: str, /) -> Verdict:
+        """Raises LookupError if no series matches."""
 
     def mark(self, matcher: str, at: datetime | None, note: str, /) -> ChangeMarker: ...
 
-    def count(self, matcher: str, /) -> int | None:
-        """How many series match, if every shard can say."""
+    def complaint_about(self, matcher: str, /) -> str | None:
+        """A sentence with the nearest name, if the matcher selects nothing."""
 
     def withdraw(self, id: str, /) -> None: ...
 

@@ -70,7 +70,11 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
     tell("feedback", alert(2, day(7, 9)), "wrong")  # while it fires
     undone = tell("feedback", 'cpu{host="3"}', "missed", "--at", rfc3339(day(7))).stdout.split()[1]
     tell("feedback", "--undo", undone)
-    assert "no series matches cpus" in tell("feedback", "cpus", "missed", "--at", "1h", status=1).stderr
+    typo = tell("feedback", "cpus", "missed", "--at", "1h", status=1).stderr
+    assert "cpus matches no series" in typo and "cpu" in typo.partition("series")[2]
+    stray = tell("change", '{service="API"}', "--note", "a typo")
+    assert "Warning" in stray.stderr and "api" in stray.stderr
+    tell("change", "--undo", stray.stdout.split()[1])
     assert "has the id abc" in tell("feedback", "abc", "wrong", status=1).stderr
     assert "no such verdict" in tell("feedback", "--undo", undone, status=1).stderr
     assert [(v["verdict"], v["lasted_seconds"] is None) for v in listed("feedback")] == [

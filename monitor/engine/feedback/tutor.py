@@ -50,6 +50,9 @@ class Tutor:
             found.append(NearMiss(key, score, deviation, last))
         return found
 
+    def keys(self) -> list[str]:
+        return [table.shown_key(slot) for table in self._tables() for slot in table.subjects()]
+
     def selects_any(self, matcher: str) -> bool:
         return any(self._records(selector(matcher)))
 
