@@ -72,6 +72,9 @@ class Paging:
     def counts(self) -> Mapping[str, Counter[str]]:
         return self._simulation.counts if self._simulation else {}
 
+    def told(self) -> Mapping[str, set[str]]:
+        return self._simulation.told if self._simulation else {}
+
     def _advance(self, hurry: bool) -> list[Event]:
         events, simulation = [], self._simulation
         for update in self._tracker.advance(hurry, simulation.run_until if simulation else None):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
@@ -9,13 +10,15 @@ from kafka.errors import KafkaError
 from monitor.backtest.text import counted, minute
 from monitor.check.finding import Finding
 from monitor.check.preview import preview
-from monitor.check.prometheus import try_queries
+from monitor.check.prometheus import read_history, try_queries
 from monitor.check.receivers import try_receivers
 from monitor.check.rights import try_rights
 from monitor.check.suggest import suggest_format
+from monitor.check.weekly import weekly_load
 from monitor.config.formats import as_format
 from monitor.config.settings import Settings
-from monitor.core.clock import wall_clock
+from monitor.core.batch import Batch
+from monitor.core.clock import WEEK, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect
 from monitor.kafka.end_offsets import describe
@@ -25,6 +28,8 @@ from monitor.notify import check_receivers
 from monitor.pipeline import Pipeline
 from monitor.prometheus.client import Client
 from monitor.prometheus.warm_start import WarmStart
+
+_POINTS_A_MESSAGE = 10
 
 
 def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:
@@ -50,11 +55,19 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iter
             yield from suggest_format(settings, name, seen)
         if len(sample.batch):
             yield from preview(settings, sample)
+        if len(sample.batch) and settings.alerts.all_receivers():
+            yield weekly_load(settings, partial(_last_week, settings, sample, most_messages))
     if settings.warm_start and settings.prometheus:
         yield Finding("note", "warm start", "it is not used, since the queries load their own history")
     elif settings.warm_start:
         yield _warm_start(settings, sample)
     yield from try_receivers(settings, test_alert)
+
+
+def _last_week(settings: Settings, sample: Sample, most_messages: int) -> Batch:
+    if settings.prometheus:
+        return read_history(settings.prometheus, _POINTS_A_MESSAGE * most_messages // len(sample.batch.keys))
+    return sample_topics(settings, most_messages, WEEK).batch if sample.whole else sample.batch
 
 
 def _kafka(settings: Settings) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from msgspec import structs
@@ -10,13 +11,16 @@ from msgspec import structs
 from monitor.backtest.text import columns, counted, rough_duration
 from monitor.check.finding import Finding
 from monitor.config.settings import Settings
+from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
+from monitor.core.delivery import Silence
 from monitor.core.series import series_key, split_key
 from monitor.kafka.sample import Sample
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
 from monitor.prometheus.matching import LiveMetric, live_metrics
 from monitor.shape import Shaper
+from monitor.store.saved import peek_at_silences
 
 _MOST_ROWS = 20
 _LONGEST_EXAMPLE = 80
@@ -32,9 +36,8 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
         shaper.reconfigure(structs.replace(settings, shape=(rule,), presets=False))
         batch = shaper.process(batch)
     series = _series(batch)
-    for number, each in enumerate(settings.rules, 1):
-        if not any(each.match.matches(*one) for one in series):
-            yield Finding("note", f"rule {number}", f"{each.match} matches no series in the sample")
+    for subject, complaint in unmatched(settings, series, _silences(settings)):
+        yield Finding("note", subject, complaint.replace(" no series", " no series in the sample", 1))
     policies = [settings.policies.of(*one) for one in series]
     judged = [policy for policy in policies if not policy.ignore]
     ignored = {series_key(*one) for one, policy in zip(series, policies, strict=True) if policy.ignore}
@@ -59,6 +62,12 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     if exported < eligible:
         cost += f"; metrics.max_series leaves {eligible - exported:,} out"
     yield Finding("ok", "cost", cost)
+
+
+def _silences(settings: Settings) -> list[Silence]:
+    """Those of the embedded store. With the other, `monitor silence --list` tells."""
+    directory = settings.state.directory
+    return peek_at_silences(Path(directory)) if directory else []
 
 
 def _series(batch: Batch) -> list[tuple[str, dict[str, str]]]:

@@ -8,6 +8,7 @@ from monitor.backtest.text import counted
 from monitor.check.finding import Finding
 from monitor.config.prometheus import UNNAMED, PrometheusSource
 from monitor.core.batch import Batch
+from monitor.core.clock import WEEK
 from monitor.core.errors import MonitorError
 from monitor.kafka.sample import SPAN, Sample
 from monitor.prometheus.client import Client, Incomplete
@@ -15,6 +16,7 @@ from monitor.prometheus.queries import Queries, newest_time
 
 _LEAST_STEPS = 3
 _MOST_STEPS = 15
+_STEPS_A_QUERY = 10_080
 
 
 def try_queries(source: PrometheusSource) -> Generator[Finding, None, Sample | None]:
@@ -40,6 +42,15 @@ def try_queries(source: PrometheusSource) -> Generator[Finding, None, Sample | N
         return None
     points = Batch.join(batches)
     return Sample(points.take(np.argsort(points.time, kind="stable")), None, {}, whole=True)
+
+
+def read_history(source: PrometheusSource, most_steps: int) -> Batch:
+    """Up to a week, in time order."""
+    with Client(source) as client:
+        end = newest_time(client, source) // source.step * source.step
+        start = end - min(most_steps, WEEK // source.step, _STEPS_A_QUERY) * source.step
+        points = Queries(client, source.named_queries).read(start, end, source.step)
+    return points.take(np.argsort(points.time, kind="stable"))
 
 
 def _subject(name: str) -> str:

@@ -57,14 +57,14 @@ class Sample:
     """False if the topics were too busy for all of the last SPAN to be read."""
 
 
-def sample_topics(settings: Settings, most_messages: int) -> Sample:
+def sample_topics(settings: Settings, most_messages: int, span: int = SPAN) -> Sample:
     options = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 10_000}
     try:
         with closing(connect(KafkaAdminClient, settings.kafka)) as admin:
             partitions = list(describe(admin, settings.kafka.topic_names)[0])
         consumer = connect(KafkaConsumer, settings.kafka, isolation_level="read_committed", **options)
         with closing(consumer):
-            return _Sampler(settings, consumer, most_messages).sample(partitions)
+            return _Sampler(settings, consumer, most_messages).sample(partitions, span)
     except KafkaError as error:
         raise MonitorError(f"cannot read from Kafka: {error}") from None
 
@@ -75,21 +75,21 @@ class _Sampler:
         self._timeout = int(settings.kafka.timeout)
         self._whole = True
 
-    def sample(self, partitions: list[TopicPartition]) -> Sample:
+    def sample(self, partitions: list[TopicPartition], span: int) -> Sample:
         firsts = self._consumer.beginning_offsets(partitions, self._timeout)
         ends = self._consumer.end_offsets(partitions, self._timeout)
         held = {name: range(firsts[name], ends[name]) for name in partitions if firsts[name] < ends[name]}
         topics = {topic: TopicSample() for topic in self._settings.kafka.topic_names}
         first = self._points({name: offsets[:_FIRST_MESSAGES] for name, offsets in held.items()}, {})
         self._whole = True
-        newest = self._points(self._newest(held), topics)
+        newest = self._points(self._newest(held, span), topics)
         times = np.concatenate([first.time[:1], newest.time[:1]])
         return Sample(newest, int(times.min()) if len(times) else None, topics, self._whole)
 
-    def _newest(self, held: _Ranges) -> _Ranges:
-        """The messages of the last SPAN before each partition's own last one, within the budget."""
+    def _newest(self, held: _Ranges, span: int) -> _Ranges:
+        """The messages of the last `span` before each partition's own last one, within the budget."""
         lasts = self._records({name: offsets[-1:] for name, offsets in held.items()})
-        since = {TopicPartition(last.topic, last.partition): max(last.timestamp - SPAN, 0) for last in lasts}
+        since = {TopicPartition(last.topic, last.partition): max(last.timestamp - span, 0) for last in lasts}
         found = self._consumer.offsets_for_times(since, self._timeout) if since else {}
         newest = {}
         for name, offsets in held.items():

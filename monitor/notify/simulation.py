@@ -38,7 +38,9 @@ class Simulation:
     def __init__(self, settings: Settings, tracker: Tracker, silences: list[Silence]) -> None:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._lock = threading.Condition()
-        self._told: set[tuple[str, str]] = set()
+        self.told: dict[str, set[str]] = defaultdict(set)
+        """By receiver: the problems that it heard of."""
+        self._groups: dict[str, set[str]] = defaultdict(set)
         self._looks: list[int] = []
         """The times at which something may have become due."""
         with self._lock:
@@ -88,10 +90,10 @@ class Simulation:
         counts = self.counts[receiver]
         counts["notifications"] += 1
         counts["digested"] += len(notification.digest.problems) if notification.digest else 0
-        for report in notification.reports:
-            told = receiver, report.problem.id if report.problem else report.id
-            counts["problems"] += told not in self._told
-            self._told.add(told)
+        opening = (report for report in notification.reports if report.id not in self._groups[receiver])
+        self.told[receiver].update(report.problem.id if report.problem else report.id for report in opening)
+        self._groups[receiver].update(report.id for report in notification.reports)
+        counts["problems"] = len(self.told[receiver])
 
     def _look_at(self, *times: int) -> None:
         for time in times:

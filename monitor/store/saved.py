@@ -1,6 +1,8 @@
 """A state directory as `replay --state` sees it: the units of an engine at rest."""
 
+import sqlite3
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +10,18 @@ from monitor.core.delivery import Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Progress, Snapshot
+from monitor.store.records import Progress, Snapshot, unseal
+
+
+def peek_at_silences(directory: Path) -> list[Silence]:
+    """Those stored in a state directory, which a daemon may be using. None if it cannot be read."""
+    address = f"{(directory / 'state.db').absolute().as_uri()}?mode=ro"
+    try:
+        with closing(sqlite3.connect(address, uri=True, timeout=1)) as db:
+            rows = db.execute("SELECT name, record FROM blobs WHERE name LIKE 'notify/silence/%'").fetchall()
+    except sqlite3.Error:
+        return []
+    return stored_silences({name: blob for name, sealed in rows if (blob := unseal(sealed, bytes, name))})
 
 
 class SavedState:
