@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from msgspec import structs
@@ -16,6 +15,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY
 from monitor.core.delivery import Silence
 from monitor.core.series import series_key, split_key
+from monitor.daemon.factory import state_directory
 from monitor.kafka.sample import Sample
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
 from monitor.prometheus.matching import LiveMetric, live_metrics
@@ -66,8 +66,7 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
 
 def _silences(settings: Settings) -> list[Silence]:
     """Those of the embedded store. With the other, `monitor silence --list` tells."""
-    directory = settings.state.directory
-    return peek_at_silences(Path(directory)) if directory else []
+    return peek_at_silences(state_directory(settings)) if settings.state.store == "embedded" else []
 
 
 def _series(batch: Batch) -> list[tuple[str, dict[str, str]]]:

@@ -25,20 +25,43 @@ def checked(matcher: str) -> str:
 
 
 def _line(silence: dict[str, str]) -> str:
-    until = silence["ends_at"][:19].replace("T", " ")
-    line = f"{silence['id']}  until {until} UTC  {silence['matcher']}  {silence['comment']}".rstrip()
-    return printable(line)
+    start, end = (silence[name][:19].replace("T", " ") for name in ("starts_at", "ends_at"))
+    line = (
+        f"{silence['id']}  from {start} until {end} UTC  {silence['matcher']}  {silence['comment']}".rstrip()
+    )
+    warning = f"\nWarning: {printable(silence['warning'])}" if silence.get("warning") else ""
+    return printable(line) + warning
+
+
+def _moment(text: str) -> str:
+    from monitor.core.clock import parse_duration, to_datetime, wall_clock
+    from monitor.core.times import parse_time
+
+    try:
+        time = wall_clock() + parse_duration(text[1:]) if text.startswith("+") else parse_time(text)
+        return to_datetime(time).isoformat()
+    except (ValueError, OverflowError):
+        raise click.UsageError(
+            f"--from: {text!r} is not a time; write it like 2030-01-31T22:00+01:00 or +3h"
+        ) from None
 
 
 @click.command()
 @click.argument("matcher", required=False)
 @click.option("--for", "duration", default="2h", show_default=True, metavar="DURATION", help="How long.")
+@click.option("--from", "start", metavar="TIME", help="When it starts: RFC 3339, or +DURATION from now.")
 @click.option("--comment", default="", metavar="TEXT", help="Why, for whoever sees the silence.")
-@click.option("--list", "listing", is_flag=True, help="Show the silences in force.")
+@click.option("--list", "listing", is_flag=True, help="Show the silences in force or scheduled.")
 @click.option("--end", "ending", metavar="ID", help="End a silence early.")
 @daemon_options
 def silence(
-    matcher: str | None, duration: str, comment: str, listing: bool, ending: str | None, **daemon: Any
+    matcher: str | None,
+    duration: str,
+    start: str | None,
+    comment: str,
+    listing: bool,
+    ending: str | None,
+    **daemon: Any,
 ) -> None:
     """Keep matching alerts from every receiver for a while.
 
@@ -53,6 +76,7 @@ def silence(
         raise click.UsageError("give one of MATCHER, --list and --end ID")
     if matcher is not None:
         asked = {"matcher": checked(matcher), "for": duration, "comment": comment}
+        asked |= {} if start is None else {"starts_at": _moment(start)}
         click.echo(f"Silenced: {_line(Remote(**daemon).ask('POST', 'silences', asked))}")
     elif ending is not None:
         Remote(**daemon).ask("DELETE", f"silences/{quote(ending, safe='')}")

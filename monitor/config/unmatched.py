@@ -19,13 +19,7 @@ def unmatched(
 ) -> Iterator[tuple[str, str]]:
     """Each rule, group, fleet, route and silence that selects none of the series, and a sentence about it."""
     joint = [("group", each) for each in settings.groups] + [("fleet", each) for each in settings.fleets]
-    units = [
-        (each.name, labels)
-        for _, each in joint
-        for one in series
-        if (labels := each.labels_of(*one)) is not None
-    ]
-    known = [*series, *units]
+    known = with_units(settings, series)
     matchers = [(f"rule {number}", rule.match) for number, rule in enumerate(settings.rules, 1)]
     matchers += [(f"{kind} {each.name}", each.match) for kind, each in joint]
     for receiver in settings.alerts.all_receivers():
@@ -36,6 +30,14 @@ def unmatched(
         for alternative in matcher.alternatives:
             if complaint := selects_nothing(alternative, known):
                 yield subject, complaint
+
+
+def with_units(settings: Settings, series: Sequence[Series]) -> list[Series]:
+    """With the groups and fleets that they make, whose alerts have names of their own."""
+    found = (
+        (each.name, each.labels_of(*one)) for each in (*settings.groups, *settings.fleets) for one in series
+    )
+    return [*series, *((name, labels) for name, labels in found if labels is not None)]
 
 
 def selects_nothing(matcher: Matcher, series: Sequence[Series]) -> str | None:

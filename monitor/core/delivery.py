@@ -12,6 +12,8 @@ class Silence(msgspec.Struct, frozen=True, kw_only=True):
     starts_at: datetime
     ends_at: datetime
     comment: str = ""
+    warning: str | None = None
+    """Set if its matcher selected no series when it was made."""
 
 
 def stored_silences(blobs: Mapping[str, bytes]) -> list[Silence]:

@@ -26,8 +26,13 @@ log = logging.getLogger(__name__)
 def open_store(settings: Settings, persevere: Callable[[], bool]) -> Store:
     if settings.state.store == "kafka":
         return ReplicatedStore(settings.kafka, settings.state.shards)
-    default = Path(platformdirs.user_state_dir("anomaly-monitor"), settings.kafka.group)
-    return EmbeddedStore(settings.state.directory or default, persevere)
+    return EmbeddedStore(state_directory(settings), persevere)
+
+
+def state_directory(settings: Settings) -> Path:
+    return settings.state.directory or Path(
+        platformdirs.user_state_dir("anomaly-monitor"), settings.kafka.group
+    )
 
 
 def open_feed(

@@ -19,7 +19,8 @@ HISTORY = 4 * DAY
 _REQUESTS_AT_PEAK = {"storefront": 900.0, "search": 320.0, "checkout": 60.0}
 _LATENCY = {"storefront": 0.12, "search": 0.21, "checkout": 0.34}
 _ERROR_SHARE = 0.004
-_HOSTS = {f"web-{number}": "a" if number <= 4 else "b" for number in range(1, 9)}
+_HOSTS = {f"web-{number}": "a" if number <= 6 else "b" for number in range(1, 13)}
+_DISK = 'node_filesystem_avail_bytes{host="db-1",mountpoint="/data"}'
 _GIB = 2.0**30
 _CHUNK = 2 * HOUR
 _IDLE_SECONDS = 0.25
@@ -29,12 +30,16 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Fault:
-    """`effect` maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones."""
+    """`effect` maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones.
+
+    NaN stands for no point. The series that `later` selects feel it a minute after the others.
+    """
 
     story: str
     series: Matcher
     effect: Callable[[Values, Values], Values]
     duration: int = 4 * MINUTE
+    later: Matcher | None = None
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,27 @@ class Incident:
         return self.start + self.fault.duration
 
 
-_FAULTS = (
+_PAST_FAULTS = (
+    Fault(
+        "a forgotten debug log fills the database's disk, until someone deletes it",
+        Matcher(_DISK),
+        lambda healthy, progress: healthy * (1 - 0.95 * progress),
+        11 * HOUR,
+    ),
     Fault(
         "web-3 leaks memory until it is restarted",
         Matcher('memory_used_bytes{host="web-3"}'),
         lambda healthy, progress: healthy + 3 * _GIB * progress,
         40 * MINUTE,
+    ),
+    Fault("web-5 loses power", Matcher('{host="web-5"}'), lambda healthy, _: healthy * np.nan, 20 * MINUTE),
+)
+_FAULTS = (
+    Fault(
+        "a failing switch in zone b drops packets, and the retries load its hosts",
+        Matcher('{zone="b", __name__=~"tcp_.*|cpu_.*"}'),
+        lambda healthy, _: 1.3 * healthy + 30,
+        later=Matcher("cpu_percent"),
     ),
     Fault(
         "a bad deploy makes storefront requests fail",
@@ -70,11 +90,6 @@ _FAULTS = (
         lambda healthy, progress: healthy * (4 - 2 * progress),
     ),
     Fault(
-        "a backup job loads every host in zone b",
-        Matcher('cpu_percent{zone="b"}'),
-        lambda healthy, _: healthy + 30,
-    ),
-    Fault(
         "a broken link cuts the traffic to checkout",
         Matcher('http_requests_total{service="checkout"}'),
         lambda healthy, _: np.round(0.3 * healthy),
@@ -90,8 +105,17 @@ _FAULTS = (
         lambda healthy, _: 95 + healthy / 20,
     ),
 )
-_OPENING = (-3 * HOUR, -50 * MINUTE, -1 * MINUTE, 30 * SECOND, 2 * MINUTE)
-"""When the first faults begin, from the demo's start: two are over, one is under way, more are to come."""
+_OPENING = (
+    -10 * HOUR,
+    -3 * HOUR,
+    -100 * MINUTE,
+    -50 * MINUTE,
+    -30 * MINUTE,
+    -1 * MINUTE,
+    30 * SECOND,
+    2 * MINUTE,
+)
+"""When the first faults begin, from the demo's start. Only `_FAULTS` come round again."""
 _GAP = 5 * MINUTE
 
 
@@ -100,7 +124,8 @@ def incidents(start: int) -> Iterator[Incident]:
     for number in count():
         listed = min(number, len(_OPENING) - 1)
         begins = start + _OPENING[listed] + (number - listed) * _GAP
-        fault = _FAULTS[number if number < len(_FAULTS) else 1 + (number - 1) % (len(_FAULTS) - 1)]
+        past = len(_PAST_FAULTS)
+        fault = _PAST_FAULTS[number] if number < past else _FAULTS[(number - past) % len(_FAULTS)]
         yield Incident(fault, begins - begins % STEP)
 
 
@@ -142,7 +167,7 @@ class Shop:
             self._totals[key] = columns[key][-1]
         index = np.tile(np.arange(len(columns), dtype=np.int32), len(times))
         values = np.column_stack(list(columns.values())).ravel().round(4)
-        return Batch(list(columns), index, times.repeat(len(columns)), values, end)
+        return Batch(list(columns), index, times.repeat(len(columns)), values, end).take(~np.isnan(values))
 
     def _healthy(self, times: NDArray[np.int64]) -> dict[str, Values]:
         """Each series' values; for a counter, what it gains in each step."""
@@ -167,6 +192,8 @@ class Shop:
             labels = {"host": host, "zone": zone}
             columns[series_key("cpu_percent", labels)] = noisy(8 + 50 * load, 0.04)
             columns[series_key("memory_used_bytes", labels)] = noisy((5 + load) * _GIB, 0.005).round()
+            columns[series_key("tcp_retransmits_per_second", labels)] = noisy(2 + 6 * load, 0.1)
+        columns[_DISK] = noisy(200 * _GIB, 0.0005).round()
         return columns
 
     def _plant(self, times: NDArray[np.int64], columns: dict[str, Values]) -> None:
@@ -178,4 +205,6 @@ class Shop:
             progress = (times - incident.start) / incident.fault.duration
             during = (progress >= 0) & (progress < 1)
             for key in filter(incident.fault.series.matches_key, columns):
-                columns[key][during] = incident.fault.effect(columns[key][during], progress[during])
+                later = incident.fault.later and incident.fault.later.matches_key(key)
+                felt = during & (times >= incident.start + MINUTE) if later else during
+                columns[key][felt] = incident.fault.effect(columns[key][felt], progress[felt])

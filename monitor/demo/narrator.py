@@ -3,12 +3,15 @@
 from rich.console import Console
 from rich.text import Text
 
-from monitor.core.clock import DAY, from_datetime
-from monitor.core.events import Event
+from monitor.config.settings import Settings
+from monitor.core.clock import DAY, from_datetime, to_datetime
+from monitor.core.problems import Problem
 from monitor.core.scores import Result
+from monitor.core.sightings import Sightings
 from monitor.demo.fleet import HISTORY, STEP, planted
+from monitor.problems import Tracker, Update
 
-_COLOURS = {"firing": "bold red", "resolved": "bold green"}
+_COLOURS = {"FIRING": "bold red", "UPDATE": "bold yellow", "RESOLVED": "bold green"}
 _INDENT = " " * 24
 
 
@@ -18,6 +21,8 @@ class Narrator:
         self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._page = ""
         self._live = False
+        self._tracker = Tracker(Settings())
+        self._sizes: dict[str, int] = {}
 
     def say(self, text: str) -> None:
         self._console.print(text)
@@ -30,16 +35,34 @@ class Narrator:
         )
 
     def observe(self, result: Result) -> None:
-        for event in result.events:
-            self._console.print(self._told(event))
+        alerts = [event for event in result.events if event.kind != "pipeline"]
+        self._tracker.feed([*alerts, Sightings(result.sightings, result.clock)])
+        for update in self._tracker.advance():
+            self._tell(update)
         if not self._live and len(result.rows) and result.rows["time"].max() > self._start - STEP:
             self._live = True
             self.say(f"\nLive now, with a new fault every few minutes. Charts: {self._page}  Ctrl-C stops.\n")
 
-    def _told(self, event: Event) -> Text:
-        status = (f"{event.status.upper():10}", _COLOURS[event.status])
-        told = Text.assemble((f"{event.at.astimezone():%a %H:%M:%S}  ", "dim"), status, event.summary)
-        incident = planted(self._start, event.series, from_datetime(event.at))
-        if incident and event.status == "firing":
+    def _tell(self, update: Update) -> None:
+        """As a chat receiver would hear it: when a problem opens, when it doubles, and when it is over."""
+        for open_problem in update.changed:
+            told = self._sizes.get(open_problem.id, 0)
+            if len(open_problem.series) >= 2 * told and (
+                problem := self._tracker.register.whole(open_problem.id)
+            ):
+                self._sizes[problem.id] = problem.size
+                self._print(update.time, "UPDATE" if told else "FIRING", problem)
+        for problem, _ in update.resolved:
+            self._sizes.pop(problem.id, None)
+            self._print(update.time, "RESOLVED", problem)
+
+    def _print(self, time: int, status: str, problem: Problem) -> None:
+        clock = f"{to_datetime(time).astimezone():%a %H:%M:%S}  "
+        told = Text.assemble((clock, "dim"), (f"{status:10}", _COLOURS[status]), problem.title)
+        first = problem.members[0]
+        incident = planted(self._start, first.series, from_datetime(first.starts_at) + STEP)
+        if incident and status == "FIRING":
             told.append(f"\n{_INDENT}Planted: {incident.fault.story}.", "dim")
-        return told
+        if problem.first and status == "UPDATE":
+            told.append(f"\n{_INDENT}First to move: {problem.first}", "dim")
+        self._console.print(told)

@@ -12,7 +12,6 @@ from monitor.core.clock import to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.events import Event
 from monitor.core.ledger import Logged
-from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
 from monitor.notify.backlog import Backlog, Progress
 from monitor.notify.delivery_log import DeliveryLog
@@ -127,12 +126,9 @@ class Dispatcher:
             self._overflowed.difference_update(drained)
             self._offer_open(drained, now)
 
-    def silence(
-        self, matcher: Matcher, duration: int, comment: str, starts_at: int | None, now: int
-    ) -> Silence:
-        silence = self.silences.add(matcher, duration, comment, starts_at, now)
+    def silence(self, silence: Silence, now: int) -> None:
+        self.silences.add(silence, now)
         self._mute(self.silences.cover, now)
-        return silence
 
     def unsilence(self, silence_id: str, now: int) -> bool:
         if found := self.silences.remove(silence_id):

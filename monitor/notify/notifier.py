@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
+from monitor.config.unmatched import selects_nothing, with_units
 from monitor.core.clock import wall_clock
 from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
@@ -16,12 +17,14 @@ from monitor.core.events import Event
 from monitor.core.ledger import START, Ledger
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
+from monitor.core.series import split_key
 from monitor.core.threads import supervise
 from monitor.notify.backlog import Progress
 from monitor.notify.checks import check_receivers
 from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.outbox import Outbox
+from monitor.notify.silences import new_silence
 from monitor.notify.state import State
 from monitor.notify.worker import Worker
 
@@ -128,8 +131,10 @@ class Notifier:
     def silence(
         self, matcher: Matcher, duration_ms: int, comment: str = "", starts_at: int | None = None
     ) -> Silence:
+        warning = self._doubt(matcher)
         with self._lock:
-            silence = self._started()[0].silence(matcher, duration_ms, comment, starts_at, wall_clock())
+            silence = new_silence(matcher, duration_ms, comment, starts_at, wall_clock(), warning)
+            self._started()[0].silence(silence, wall_clock())
             self._store(f"silence {silence.id} is in force")
         log.info("silence added", extra={"silence": silence.id, "matcher": silence.matcher})
         return silence
@@ -169,10 +174,12 @@ class Notifier:
             found = {id: self._dispatcher.problems.id_of(id) for id in alerts} if self._dispatcher else {}
         return {id: problem for id, problem in found.items() if problem}
 
-    def series(self) -> list[str]:
-        """The keys of all replicas' live series."""
+    def _doubt(self, matcher: Matcher) -> str | None:
         with self._lock:
-            return self._dispatcher.tracker.live_series() if self._dispatcher else []
+            keys = self._started()[0].tracker.live_series()
+        if not keys or any(map(matcher.matches_key, keys)):
+            return None
+        return selects_nothing(matcher, with_units(self._settings, list(map(split_key, keys))))
 
     def _started(self) -> tuple[Dispatcher, State]:
         if self._dispatcher is None or self._state is None:

@@ -2,7 +2,7 @@
 
 import secrets
 
-from monitor.core.clock import NEVER, from_datetime, to_datetime
+from monitor.core.clock import DAY, NEVER, from_datetime, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
@@ -12,7 +12,28 @@ from monitor.notify.state import State
 
 MOST = 1000
 _LONGEST_TEXT = 4096
+_FURTHEST = 366 * DAY
 _KIND = "silence"
+
+
+def new_silence(
+    matcher: Matcher, duration: int, comment: str, starts_at: int | None, now: int, warning: str | None = None
+) -> Silence:
+    starts_at = now if starts_at is None else starts_at
+    if len(matcher.text) + len(comment) > _LONGEST_TEXT:
+        raise MonitorError(f"a silence's matcher and comment hold at most {_LONGEST_TEXT} characters")
+    if starts_at + duration <= now:
+        raise MonitorError(f"that silence would have ended at {to_datetime(starts_at + duration):%F %R} UTC")
+    if starts_at > now + _FURTHEST:
+        raise MonitorError("a silence starts within 366 days")
+    return Silence(
+        id=secrets.token_hex(6),
+        matcher=matcher.text,
+        starts_at=to_datetime(starts_at),
+        ends_at=to_datetime(starts_at + duration),
+        comment=comment,
+        warning=warning,
+    )
 
 
 class Silences:
@@ -26,32 +47,14 @@ class Silences:
         self._lapsed = {silence.id for silence in stored if from_datetime(silence.ends_at) <= now}
         self._in_force = self._current()
 
-    def add(self, matcher: Matcher, duration: int, comment: str, starts_at: int | None, now: int) -> Silence:
-        starts_at = now if starts_at is None else starts_at
-        if len(matcher.text) + len(comment) > _LONGEST_TEXT:
-            raise MonitorError(f"a silence's matcher and comment hold at most {_LONGEST_TEXT} characters")
+    def add(self, silence: Silence, now: int) -> None:
         if len(self._all) >= MOST:
             raise MonitorError(
                 f"{MOST} silences are in force or scheduled, which is the limit; end some first"
             )
-        if starts_at + duration <= now:
-            raise MonitorError(
-                f"that silence would have ended at {to_datetime(starts_at + duration):%F %R} UTC"
-            )
-        silence = Silence(
-            id=secrets.token_hex(6),
-            matcher=matcher.text,
-            starts_at=to_datetime(starts_at),
-            ends_at=to_datetime(starts_at + duration),
-            comment=comment,
-        )
-        self._now = now
-        self.put(silence)
-        return silence
-
-    def put(self, silence: Silence) -> None:
         self._all[silence.id] = silence, Matcher(silence.matcher)
         self._state.put(_KIND, silence.id, silence)
+        self._now = now
         self._in_force = self._current()
 
     def remove(self, silence_id: str) -> bool:

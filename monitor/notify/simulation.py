@@ -48,7 +48,7 @@ class Simulation:
             log = DeliveryLog(CollectorRegistry(), self._state)
             self._dispatcher = Dispatcher(settings, self._state, log, 0, tracker)
             for silence in silences:
-                self._dispatcher.silences.put(silence)
+                self._dispatcher.silences.add(silence, 0)
                 self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
         self._outboxes = self._dispatcher.outboxes.values()
         self._fits = {outbox: make_sender(outbox.receiver, settings).fit for outbox in self._outboxes}

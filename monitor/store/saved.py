@@ -14,8 +14,9 @@ from monitor.store.records import Progress, Snapshot, unseal
 
 
 def peek_at_silences(directory: Path) -> list[Silence]:
-    """Those stored in a state directory, which a daemon may be using. None if it cannot be read."""
-    address = f"{(directory / 'state.db').absolute().as_uri()}?mode=ro"
+    """Those stored in a state directory, which a daemon may be using. Empty if it cannot be read."""
+    in_use = (directory / "state.db-wal").exists()  # or else even reading would leave files there
+    address = f"{(directory / 'state.db').absolute().as_uri()}?mode=ro&immutable={int(not in_use)}"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=1)) as db:
             rows = db.execute("SELECT name, record FROM blobs WHERE name LIKE 'notify/silence/%'").fetchall()

@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 import threading
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 
 from monitor.config.settings import Settings
 from monitor.config.types import Duration, Section
-from monitor.core.clock import DAY, SECOND
+from monitor.core.clock import DAY, SECOND, from_datetime
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.times import MOST_SECONDS
@@ -86,6 +87,7 @@ class _Relearn(Section, frozen=True, kw_only=True):
 class _NewSilence(_Relearn, frozen=True, kw_only=True):
     duration: Duration = msgspec.field(name="for")
     comment: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    starts_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.duration <= LONGEST_SILENCE:
@@ -217,7 +219,10 @@ class App:
 
     def _silence(self) -> Response:
         asked = body(_NewSilence)
-        return json_response(self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment), 201)
+        start = from_datetime(asked.starts_at) if asked.starts_at else None
+        return json_response(
+            self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment, start), 201
+        )
 
     def _unsilence(self, silence_id: str) -> Response:
         return (

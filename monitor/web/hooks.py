@@ -26,12 +26,12 @@ class Alerting(Protocol):
     def trial(self) -> bool:
         """No receiver is configured, so notifications are only recorded."""
 
-    def silence(self, matcher: Matcher, duration: int, comment: str, /) -> Silence: ...
+    def silence(self, matcher: Matcher, duration: int, comment: str, starts_at: int | None, /) -> Silence: ...
 
     def unsilence(self, silence_id: str, /) -> bool: ...
 
     def silences(self) -> Sequence[Silence]:
-        """Those in force."""
+        """Those in force or scheduled."""
 
     def notices(self) -> Sequence[Notice]:
         """The latest notifications, newest first."""

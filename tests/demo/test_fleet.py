@@ -1,15 +1,18 @@
 """The demo's shop: its points, and what the engine makes of them."""
 
+import re
+from collections import deque
 from itertools import pairwise, takewhile
 
 import numpy as np
 import pytest
 
+from monitor.backtest.replay import Replay
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime
 from monitor.demo.fleet import HISTORY, STEP, Shop, incidents, planted
-from monitor.engine.engine import Engine
+from monitor.files.recording import Recording
 
 START = 1_800_000_000_000
 
@@ -21,7 +24,10 @@ def test_points_are_evenly_spaced_and_counters_never_fall_however_they_are_asked
 
     for series, key in enumerate(points.keys):
         own = points.index == series
-        assert points.time[own].tolist() == list(range(START - HISTORY, START + HOUR + 1, STEP))
+        missing = set(range(START - HISTORY, START + HOUR + 1, STEP)).symmetric_difference(
+            points.time[own].tolist()
+        )
+        assert len(missing) == (20 * MINUTE // STEP if "web-5" in key else 0)
         assert "_total" not in key or (np.diff(points.value[own]) >= 0).all()
 
 
@@ -39,11 +45,18 @@ def test_faults_keep_coming():
 @pytest.mark.parametrize("start", [START, START + 2 * DAY + 13 * HOUR])
 def test_each_planted_fault_pages_and_little_else_does(start):
     end = start + 40 * MINUTE
-    events = Engine(Settings()).process(Shop(start).until(end)).events
+    replay = Replay(Settings())
+    deque(replay.play(Recording("shop", "shop", Shop(start).until(end))), 0)
+    problems = replay.problems()
     causes = [
-        planted(start, event.series, from_datetime(event.at)) for event in events if event.status == "firing"
+        planted(start, problem.members[0].series, from_datetime(problem.starts_at) + STEP)
+        for problem in problems
     ]
 
     expected = takewhile(lambda incident: incident.end <= end, incidents(start))
     assert [incident.fault.story for incident in expected if incident not in causes] == []
     assert causes.count(None) <= 2
+    titles = "\n".join(problem.title for problem in problems)
+    assert "host=web-5 is down: 3 series stopped" in titles
+    assert re.search(r"12 of 18 series with zone=b are anomalous: tcp_retransmits_per_second up, cpu", titles)
+    assert re.search(r"Limit ahead: node_filesystem_avail_bytes.* in about \d+ hours", titles)

@@ -16,6 +16,7 @@ from monitor.notify.backlog import Progress
 from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.receivers import make_sender
+from monitor.notify.silences import new_silence
 from monitor.notify.state import State
 
 NOON = 1_750_075_200_000
@@ -125,7 +126,9 @@ class Desk:
         self.log(*(resolved(event, self.now - ago, resolution) for event in events))
 
     def silence(self, matcher, duration=10 * MINUTE, starts_at=None):
-        return self.dispatcher.silence(Matcher(matcher), duration, "", starts_at, self.now)
+        silence = new_silence(Matcher(matcher), duration, "", starts_at, self.now)
+        self.dispatcher.silence(silence, self.now)
+        return silence
 
     def outboxes(self):
         return [*self.dispatcher.outboxes.values(), *self.dispatcher.retired]

@@ -89,7 +89,7 @@ class Alerting:
     active: list = field(default_factory=list)
     record: list = field(default_factory=list)
 
-    def silence(self, matcher, duration, comment):
+    def silence(self, matcher, duration, comment, starts_at):
         times = {"starts_at": to_datetime(0), "ends_at": to_datetime(NOW + duration)}
         self.active.append(Silence(id=str(len(self.active)), matcher=str(matcher), comment=comment, **times))
         return self.active[-1]
