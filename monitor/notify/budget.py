@@ -62,9 +62,10 @@ class Budget(msgspec.Struct, omit_defaults=True):
         rivals = [(time, each) for time, each in rivals if now - time <= _MEMORY]
         span = min(max(now - self.since, _LEAST_SPAN), _MEMORY)
         graver = sum(each > gravity for _, each in rivals) + sum(each == gravity for _, each in rivals) / 2
-        is_record = all(each < gravity for time, each in rivals if now - time <= WEEK)
+        lately = max(WEEK, _MEMORY // weekly)  # a record comes about once in any such time
+        is_record = all(each < gravity for time, each in rivals if now - time <= lately)
         if is_record or graver + 0.5 < (weekly + 2 * credit) * span / WEEK:
-            self.credit, self.credited_at = max(credit - 1, -weekly), now
+            self.credit, self.credited_at = max(credit - 1, -3 * weekly), now
             self.paged[problem] = gravity
             self.entries.pop(problem, None)
             return True

@@ -17,6 +17,7 @@ from monitor.notify.backlog import Backlog, Progress
 from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.incidents import Incident
 from monitor.notify.outbox import Outbox
+from monitor.notify.queue import Queue
 from monitor.notify.rate_limit import ReceiverState
 from monitor.notify.receivers import Trial, key_of, same_destination, sender_type
 from monitor.notify.silences import Silences
@@ -172,8 +173,8 @@ class Dispatcher:
     def incident_changed(self, incident: Incident) -> None:
         self._changed(incident)
 
-    def receiver_changed(self, outbox: Outbox) -> None:
-        self._state.put(_RECEIVER, outbox.key, outbox.limiter.state, last=True)
+    def receiver_changed(self, queue: Queue) -> None:
+        self._state.put(_RECEIVER, queue.key, queue.limiter.state, last=True)
 
     # Routing
 

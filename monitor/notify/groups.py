@@ -4,9 +4,11 @@ from collections import Counter
 
 import msgspec
 
+from monitor.config.alerts import Receiver
 from monitor.core.events import SEVERITIES, Event, Resolution
 from monitor.core.problems import Problem
 from monitor.notify.notification import Report, rank
+from monitor.problems.register import Register
 
 _LEAST_GROWTH = 3
 
@@ -74,7 +76,36 @@ class Group:
             del self._series[firing.series]
 
 
-def has_grown(now: Announced, before: Announced) -> bool:
-    """Whether a person should hear of it again: it has doubled, become graver, or its series have stopped."""
-    doubled = now.size >= max(2 * before.size, before.size + _LEAST_GROWTH)
-    return doubled or now.severity > before.severity or now.stopped > before.stopped
+class Groups(dict[str, Group]):
+    """A receiver's groups by id, and what it was last told of each. `announced` is stored."""
+
+    def __init__(self, problems: Register, announced: dict[str, Announced]) -> None:
+        self._problems, self.announced = problems, announced
+        self.grown: dict[str, None] = {}
+        """Those that may be due an update."""
+        self.withdrawn = False
+        """The receiver was removed, so for it every problem is over."""
+
+    def by_problem(self) -> dict[str, str]:
+        return {self._problems.id_of(g.problem) or g.problem: g.id for g in reversed(self.values())}
+
+    def is_open(self, id: str) -> bool:
+        """Whether a group's problem goes on."""
+        return not self.withdrawn and id in self and bool(self._problems.find(self[id].problem))
+
+    def is_escalated(self, id: str) -> bool:
+        return self._problems.is_escalated(self[id].problem)
+
+    def state(self, id: str) -> Announced:
+        return self[id].state(self.is_escalated(id))
+
+    def is_graver(self, id: str) -> bool:
+        return self.state(id).severity > self.announced[id].severity
+
+    def has_news(self, id: str, receiver: Receiver) -> bool:
+        """People hear again when a problem has become graver, has doubled, or its series have stopped."""
+        if id not in self.announced or not receiver.gets_updates or not self.is_open(id):
+            return False
+        now, before = self.state(id), self.announced[id]
+        grown = now.size >= max(2 * before.size, before.size + _LEAST_GROWTH) or now.stopped > before.stopped
+        return now.severity > before.severity or (grown and receiver.reaches_people)

@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
+from monitor.core.clock import to_datetime
 from monitor.core.events import Event
 
 
@@ -50,3 +51,11 @@ class Incident(msgspec.Struct, omit_defaults=True, gc=False):
     def record(self) -> str:
         """Its name in the store. One problem's names are neighbours, so writing them touches few pages."""
         return f"{self.fired}-{self.firing.id}"
+
+
+def withdrawal(firing: Event, now: int) -> Event:
+    at = max(to_datetime(now), firing.at)
+    summary = f"{firing.series} is no longer reported here, because this receiver was removed."
+    return replace(
+        firing, status="resolved", at=at, ends_at=at, summary=summary, late=False, resolution="data_stopped"
+    )

@@ -9,18 +9,19 @@ import msgspec
 
 from monitor.config.policies import chosen_presets, read_preset
 from monitor.config.settings import Settings
-from monitor.core.clock import DAY, HOUR, NEVER, from_datetime
+from monitor.core.clock import DAY, HOUR, NEVER, SECOND, from_datetime
 from monitor.core.events import Event
 from monitor.core.series import split_key
 from monitor.problems.census import Census
-from monitor.problems.grouping import LONG_WINDOW, STOPPED, WINDOW, Cluster, Grouping
+from monitor.problems.grouping import LONG_WINDOW, STOPPED, WINDOW, Cluster, Grouping, Symptom
 from monitor.problems.labels import Label, described, host_of
 from monitor.problems.records import Alert, Header, OpenProblem, Update, symptom_of
 from monitor.problems.register import Register
 from monitor.problems.tables import Table
 
 _MEMORY = HOUR
-"""Of the rate at which problems open."""
+"""Of the rate at which problems occur."""
+_RUN_GAP = 90 * SECOND
 _MOST_RELATED = 200
 
 
@@ -31,13 +32,22 @@ class _Move(msgspec.Struct, array_like=True, gc=False):
     last: int
     peak: float
 
+    @property
+    def is_real(self) -> bool:
+        """One point a little under the threshold is only noise."""
+        return self.peak > 1 or self.last > self.first
+
 
 class _Counts(msgspec.Struct):
     alerts: int = 0
     problems: int = 0
     lately: float = 0.0
-    """The times at which problems opened, each counted for less as it gets older."""
+    """The times at which problems ended, each counted for less as it gets older."""
     at: int = NEVER
+
+    def age(self, now: int) -> None:
+        self.lately *= exp(min(0, self.at - now) / _MEMORY)
+        self.at = now
 
 
 class Assigner:
@@ -63,15 +73,21 @@ class Assigner:
 
     def moved(self, key: str, time: int, score: float, step: int) -> None:
         move = self.moves.get(key)
-        if move is None or time - move.last > max(WINDOW, step):
+        if move is None or time - move.last > max(_RUN_GAP, step):
             move = _Move(time, time, score)
         move.last, move.peak = time, max(move.peak, score)
         self.moves.put(key, move)
-        if self._register.open:
+        if self._register.open and move.is_real:
             young = [
                 p for p in self._register.open.values() if time - p.header.joined_at <= max(WINDOW, step)
             ]
             self._relate(young, {key: move})
+
+    def ended(self, now: int) -> None:
+        """Problems are counted when they end, since the parts of a large one open apart and then merge."""
+        self._counts.age(now)
+        self._counts.lately += 1
+        self.rates.dirty.add("")
 
     def tidy(self, now: int, step: int) -> None:
         for key in [key for key, move in self.moves.items() if now - move.last > 2 * max(WINDOW, step)]:
@@ -82,12 +98,13 @@ class Assigner:
         if not events:
             return
         register, now, counts = self._register, update.time, self._counts
-        counts.lately *= exp(min(0, counts.at - now) / _MEMORY)
-        counts.at = now
+        counts.age(now)
         grouping = Grouping(self._census, counts.lately * WINDOW / _MEMORY, step)
         recent = [p for p in register.open.values() if _takes_more(p, now, step)]
-        filled = [p for p in recent if grouping.is_filled(p.header.scope, p.symptoms)]
-        filled.sort(key=lambda problem: self._census.count(self._census.narrowest(problem.header.scope)))
+        filled: dict[Symptom, list[OpenProblem]] = defaultdict(list)
+        for each in sorted(recent, key=lambda p: self._census.count(self._census.narrowest(p.header.scope))):
+            for symptom in grouping.filled(each.header.scope, each.symptoms):
+                filled[symptom].append(each)
         joining: dict[OpenProblem, list[Cluster]] = defaultdict(list)
         clusters, starts = [], dict[datetime, int]()
         for event in events:
@@ -107,12 +124,13 @@ class Assigner:
         for problem, found in joining.items():
             scope = problem.header.scope.intersection(*(cluster.scope for cluster in found))
             self._add(problem, [cluster.items[0] for cluster in found], scope, vanished, update)
-        if clusters:
-            clusters += [Cluster(p, p.header.scope, p.symptoms, p.first, p.last, False) for p in recent]
-            opened, ids = counts.problems, register.new_ids(now, self._taken)
+        if clusters or (joining and len(recent) > 1):
+            clusters += [
+                Cluster(p, p.header.scope, p.symptoms, p.first, p.last, p in joining) for p in recent
+            ]
+            ids = register.new_ids(now, self._taken)
             for cluster in sorted(grouping.group(clusters), key=lambda cluster: -cluster.size):
                 self._place(cluster, ids, vanished, update)
-            counts.lately += counts.problems > opened
         for problem in [problem for problem in register.open.values() if problem.header.awaited]:
             self._follow_into_silence(problem, update)
         self.rates.dirty.add("")
@@ -132,7 +150,7 @@ class Assigner:
             symptom_of(event, metric),
             event.summary,
             start,
-            min(start, move.first) if move and start - move.last <= WINDOW else start,
+            min(start, move.first) if move and move.is_real and start - move.last <= _RUN_GAP else start,
             self._counts.at,
             event.severity,
             ruled,
@@ -143,7 +161,7 @@ class Assigner:
         return alert
 
     def _obvious(
-        self, alert: Alert, labels: frozenset[Label], filled: list[OpenProblem], now: int
+        self, alert: Alert, labels: frozenset[Label], filled: Mapping[Symptom, list[OpenProblem]], now: int
     ) -> OpenProblem | None:
         """The problem that the series is in already, or one that has filled a scope around it."""
         if alert.symptom != STOPPED and (earlier := self._register.latest.get(alert.series)):
@@ -152,8 +170,8 @@ class Assigner:
                 now - earlier.ends_at <= LONG_WINDOW and now - problem.first <= DAY
             ):
                 return problem
-        for problem in filled:
-            if alert.symptom in problem.symptoms and problem.header.scope <= labels:
+        for problem in filled.get(alert.symptom, ()):
+            if problem.header.scope <= labels:
                 return problem
         return None
 
@@ -168,7 +186,8 @@ class Assigner:
                 self._merge(problem, other, update)
         else:
             problem = self._open(next(ids), cluster.scope, update)
-        self._add(problem, alerts, cluster.scope, vanished, update)
+        if alerts:
+            self._add(problem, alerts, cluster.scope, vanished, update)
 
     def _left_waiting(self, alerts: list[Alert]) -> list[OpenProblem]:
         """The problems of which nothing is left but that some of these series have stopped."""
@@ -215,7 +234,10 @@ class Assigner:
         self._register.headers.dirty.add(problem.id)
         update.changed[problem] = None
         if (is_new or widened) and self.moves:
-            self._relate([problem], {k: m for k, m in self.moves.items() if problem.first - m.last <= WINDOW})
+            self._relate(
+                [problem],
+                {k: m for k, m in self.moves.items() if m.is_real and problem.first - m.last <= WINDOW},
+            )
 
     def _relate(self, problems: list[OpenProblem], moves: Mapping[str, _Move]) -> None:
         """A series is related if it is on the problem's host, or else in its scope, or else of its metric."""

@@ -7,7 +7,7 @@ its zone, and two hosts that fail in one minute stay two problems.
 """
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import exp, lgamma, log
 from typing import Any
@@ -80,11 +80,16 @@ class Grouping:
             self._merge_by_scope([cluster for cluster in clusters if not cluster.parent])
         return [cluster for cluster in clusters if cluster.fresh and not cluster.parent]
 
-    def is_filled(self, scope: frozenset[Label], symptoms: dict[Symptom, int]) -> bool:
-        """Whether so much of a scope has alerted that the next such alert there needs no more evidence."""
-        label, size = self.census.narrowest(scope), sum(symptoms.values())
-        possible = sum(self.census.count(label, metric) for metric in {metric for metric, _ in symptoms})
-        return size >= 3 and size >= _FILLED * possible
+    def filled(self, scope: frozenset[Label], symptoms: dict[Symptom, int]) -> set[Symptom]:
+        """The symptoms that so much of a scope has that the next such alert there needs no more evidence."""
+        if sum(symptoms.values()) < 3:
+            return set()
+        label = self.census.narrowest(scope)
+        return {
+            each
+            for each, count in symptoms.items()
+            if count >= max(2, _FILLED * self.census.count(label, each[0]))
+        }
 
     def _merge_by_label(self, clusters: list[Cluster]) -> None:
         places: dict[tuple[Label, Symptom], list[Cluster]] = defaultdict(list)
@@ -111,7 +116,7 @@ class Grouping:
         """Several metrics that each move all over one scope, such as a zone's latency and its errors."""
         scopes: dict[tuple[frozenset[Label], bool], list[Cluster]] = defaultdict(list)
         for cluster in clusters:
-            if cluster.size >= 3 and self.is_filled(cluster.scope, cluster.symptoms):
+            if self.filled(cluster.scope, cluster.symptoms):
                 scopes[cluster.scope, STOPPED in cluster.symptoms].append(cluster)
         for (scope, _), found in scopes.items():
             wide = self._is_wide(self.census.narrowest(scope))
@@ -127,7 +132,8 @@ class Grouping:
         window = _AT_ONCE if symptom is _ANY and self._is_wide(label) else max(self.step, WINDOW)
         window = max(self.step, LONG_WINDOW) if self._is_host(label, latest) else window
         since, until = latest.first - window, latest.last + window
-        return [cluster for cluster in found if cluster.last >= since and cluster.first <= until]
+        found = [cluster for cluster in found if cluster.last >= since and cluster.first <= until]
+        return found if symptom is _ANY else _alike(found)
 
     def _is_wide(self, label: Label) -> bool:
         return 2 * self.census.count(label) > len(self.census)
@@ -160,7 +166,7 @@ class Grouping:
             others = alerted - largest.symptoms.get(symptom, 0)
             if possible and 2 * alerted > possible and 4 * others >= possible:
                 return True
-            chances = max(len(cluster.symptoms) for cluster in found)
+            chances = 1 if largest.symptoms[symptom] >= 3 else max(len(each.symptoms) for each in found)
             share = min(share, chances * (possible or fleet) / fleet)
         rest = sum(cluster.size for cluster in found) - largest.size
         if 2 * rest < largest.size and not all(largest.scope <= cluster.scope for cluster in found):
@@ -168,6 +174,24 @@ class Grouping:
         gap = max(cluster.first for cluster in found) - min(cluster.last for cluster in found)
         unrelated = max(1.0, self.background) * (0.5 + min(max(gap, 0), WINDOW) / (2 * MINUTE))
         return evidence + _surprise(count - 1, unrelated * share) >= _EVIDENCE
+
+
+def _alike(clusters: list[Cluster]) -> list[Cluster]:
+    """Without those that share a symptom with the rest by the way, as a failed host does with any metric."""
+    mixed = [cluster for cluster in clusters if len(cluster.symptoms) > 1 and cluster.size >= 3]
+    if not mixed:
+        return clusters
+    having = Counter(symptom for cluster in clusters for symptom in cluster.symptoms)
+    scope = clusters[0].scope.intersection(*(cluster.scope for cluster in clusters))
+    unlike = {
+        cluster
+        for cluster in mixed
+        if cluster.scope != scope
+        and 2 * sum(count for symptom, count in cluster.symptoms.items() if having[symptom] > 1)
+        < cluster.size
+    }
+    rest = [cluster for cluster in clusters if cluster not in unlike]
+    return rest if any(cluster.fresh for cluster in rest) else []
 
 
 def _alerted(symptom: Symptom, clusters: list[Cluster]) -> int:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
+from datetime import datetime
 from itertools import count
 
 import msgspec
@@ -73,7 +74,7 @@ class Register:
 
     def ids(self) -> list[str]:
         """The open ones and then the resolved, each newest first."""
-        return [*reversed(self.open), *reversed(self._history)]
+        return [*reversed(self.open), *sorted(self._history, key=self._recency, reverse=True)]
 
     def is_escalated(self, id: str) -> bool:
         """Whether those of a problem's alerts for which no rule sets a severity are critical."""
@@ -149,6 +150,9 @@ class Register:
             del self._history[oldest]
             self.resolved.drop(oldest)
         return self.resolved[told.id].problem
+
+    def _recency(self, id: str) -> tuple[datetime | None, str]:
+        return self.resolved[id].problem.ends_at, id
 
     def _end_of(self, id: str) -> int:
         problem = self.resolved[id].problem

@@ -106,7 +106,7 @@ def _title(problem: OpenProblem, census: Census) -> str:
     symptoms = Counter(problem.symptoms)
     if len(symptoms) == 1:
         ((metric, moved),) = symptoms
-        label, host = census.narrowest(scope, metric), host_of(split_key(problem.alerts[0].series)[1].items())
+        label, host = _label(scope, census, metric), host_of(split_key(problem.alerts[0].series)[1].items())
         one_a_host = host is not None and host not in scope and census.count(host, metric) == 1
         things = f"{HOSTS[host[0]]}s" if host and one_a_host else "series"
         count = _share(size, census.count(label, metric))
@@ -114,16 +114,22 @@ def _title(problem: OpenProblem, census: Census) -> str:
     commonest = sorted(symptoms, key=lambda symptom: -symptoms[symptom])
     named = ", ".join(f"{_name(metric) or 'some'} {moved}" for metric, moved in commonest[:_NAMED])
     more = f" and {len(symptoms) - _NAMED:,} more" if len(symptoms) > _NAMED else ""
-    label = host_of(scope) or census.narrowest(scope)
+    label = host_of(scope) or _label(scope, census)
     return f"{_share(size, census.count(label))} series{_with(label)} are anomalous: {named}{more}"
 
 
 def _stopped_title(stopped: int, scope: frozenset[Label], census: Census) -> str:
-    label = host_of(scope) or census.narrowest(scope)
-    a_thing = label[0] in HOSTS or label[0] in SERVICES or label[0] in SITES or label[0] == PATH
-    if label is not EVERYWHERE and stopped >= (0.8 if a_thing else 1) * census.count(label):
+    label = host_of(scope) or _label(scope, census)
+    if label is not EVERYWHERE and stopped >= 0.8 * census.count(label):
         return f"{_name(written(label))} is down: {stopped:,} series stopped"
     return f"{_share(stopped, census.count(label))} series{_with(label)} stopped"
+
+
+def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
+    """The one that says most of where a problem is. `env=prod` says nothing if everything has it."""
+    label = census.narrowest(scope, metric)
+    a_thing = label[0] in HOSTS or label[0] in SERVICES or label[0] in SITES
+    return label if a_thing or census.count(label, metric) < census.count(EVERYWHERE, metric) else EVERYWHERE
 
 
 def _slice(problem: OpenProblem, census: Census) -> str | None:

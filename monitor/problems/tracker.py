@@ -283,3 +283,5 @@ class Tracker:
             if not problem.firing and not problem.header.awaited:
                 update.changed.pop(problem, None)
                 update.resolved.append((register.close(problem, now), severity.gravity(problem)))
+        if update.resolved:
+            self._assigner.ended(now)

@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
+from monitor.core.clock import HOUR, from_datetime, wall_clock
 from monitor.web import Health, Hooks, LiveState, Server
-from tests.notify.rig import firing
+from tests.notify.rig import census, firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
 
@@ -87,3 +88,21 @@ def test_mistakes_get_one_line_and_change_nothing(serve, webhook):
         assert outcome.exit_code and message in outcome.output.splitlines()[-1]
         assert "hush" not in outcome.output
     assert running.notifier.silences() == []
+
+
+def test_a_silence_can_start_later_and_says_if_it_selects_nothing(serve):
+    running = serve()
+    listen = running.settings.http.listen
+    running.log(census(['cpu{host="web-1"}']))
+    running.notifier.open_incidents()
+    assert "Warning" not in monitor(listen, "silence", "cpu", "--from", "+3h", "--for", "1h").output
+    (later,) = running.notifier.silences()
+    assert 2.9 * HOUR < from_datetime(later.starts_at) - wall_clock() <= 3 * HOUR
+    for matcher, hint in [
+        ("CPU", "cpu?"),
+        ('cpu{host="Web-1"}', 'host="web-1"?'),
+        ('{hots="web-1"}', "host?"),
+    ]:
+        assert monitor(listen, "silence", matcher).output.strip().endswith(f"did you mean {hint}")
+    assert "would have ended" in monitor(listen, "silence", "cpu", "--from", "2020-01-01T00:00Z").output
+    assert "is not a time" in monitor(listen, "silence", "cpu", "--from", "tonight").output

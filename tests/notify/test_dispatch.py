@@ -7,6 +7,7 @@ import pytest
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.errors import MonitorError
+from monitor.notify.backlog import Progress
 from tests.notify.rig import Desk, firing, receiver, resolved
 
 
@@ -250,3 +251,50 @@ def test_state_of_version_1_opens():
     desk.run()
     assert desk.heard() == ["+queued", "-queued", "-sent"]
     assert [silence.matcher for silence in desk.dispatcher.silences.listed()] == ['{host="silenced"}']
+
+
+def test_a_scheduled_silence_covers_only_its_window_even_across_crashes():
+    desk = Desk(receiver())
+    desk.silence("*", HOUR, starts_at=desk.now + HOUR)
+    for name in ("before", "during", "after"):
+        desk.run(30 * MINUTE, 10 * MINUTE)
+        desk.restart()
+        desk.progress = Progress(desk.now, caught_up=True)
+        desk.resolve(desk.fire(name))
+        desk.run(30 * MINUTE, 10 * MINUTE)
+    assert desk.heard() == ["+before", "-before", "+after", "-after"]
+    assert desk.dispatcher.silences.listed() == []
+
+
+def test_a_silence_that_passed_while_the_monitor_was_down_still_covers_its_alerts():
+    desk = Desk(receiver())
+    desk.silence("*", HOUR, starts_at=desk.now + HOUR)
+    desk.run()
+    desk.now += 4 * HOUR
+    desk.restart()
+    desk.run()
+    desk.resolve(desk.fire("during", ago=150 * MINUTE), ago=140 * MINUTE)
+    desk.fire("outlasts", ago=130 * MINUTE)
+    desk.run()
+    assert desk.heard() == []
+    desk.fire("after", ago=HOUR)
+    desk.run()
+    assert sorted(desk.heard()) == ["+after", "+outlasts"]
+
+
+def test_a_storm_of_version_1_becomes_one_problem_under_its_old_page():
+    desk = Desk(receiver("pagerduty"))
+    storm = [firing(host, desk.now, severity="critical") for host in range(3)]
+    legs = {next(iter(desk.dispatcher.outboxes)): {"group": storm[0].id, "told": True}}
+    records = {
+        f"notify/incident/{n}-{e.id}": {"firing": e, "fired": n, "legs": legs} for n, e in enumerate(storm)
+    }
+    records["notify/head"] = {"version": 1, "first_start": desk.now, "cursor": -1}
+    desk.ledger.stored = {name: msgspec.msgpack.encode(record) for name, record in records.items()}
+    for event in storm:
+        desk.restart()
+        assert desk.got["pagerduty"] == [] and desk.dispatcher.problems.ids() == [storm[0].id]
+        desk.resolve(event)
+        desk.run(MINUTE, 10 * SECOND)
+    ((report,),) = [notification.reports for notification in desk.got["pagerduty"]]
+    assert (report.id, report.over, report.resolutions) == (storm[0].id, True, {"recovered"})

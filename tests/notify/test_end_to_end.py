@@ -1,48 +1,95 @@
-"""From Kafka through `monitor run` to the receivers."""
+"""From Kafka through `monitor run` to the receivers, with a kill on the way, against `replay`."""
 
-import numpy as np
+import json
+
+import msgspec
+import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.core.clock import MINUTE
-from tests.support.daemon import TOKEN, Monitor
+from monitor.core.clock import HOUR, MINUTE, to_datetime, wall_clock
+from tests.problems.fleet import QUIET, Fleet, got
+from tests.support.daemon import TOKEN, receiver
+from tests.support.forked import ForkedMonitor
+from tests.support.prometheus import Alertmanager
 from tests.support.signals import MONDAY
-from tests.support.traffic import points
+from tests.support.traffic import comparable
+from tests.support.webhook import Webhook
 
-HOSTS, MINUTES, FAILED_MINUTES = 160, 150, 5
-
-
-def zone_failure():
-    """One message a minute. At the end, 38 of the 40 hosts in zone b are a hundred times slower."""
-    times = MONDAY - MINUTE * np.arange(MINUTES, 0, -1)
-    values = np.random.default_rng(0).uniform(9, 11, (HOSTS, MINUTES))
-    values[1:152:4, -FAILED_MINUTES:] *= 100
-    series = [
-        points("latency", {"host": f"h{n}", "zone": "abcd"[n % 4]}, times, values[n]) for n in range(HOSTS)
-    ]
-    return [list(minute) for minute in zip(*series, strict=True)]
+KILLED_AT = 27
+"""Alerts are open, db3 has stopped but is not yet missed, and drained pods wait to be judged."""
+DOWN = "host=db3 is down: 4 series stopped"
+PAYMENTS = "errors up on 6 of 6 hosts with service=payments"
 
 
-def test_a_zone_failure_is_one_notification_that_names_the_zone(kafka, webhook, alertmanager, tmp_path):
-    topic = kafka.create_topic()
-    kafka.produce(topic, zone_failure())
-    receivers = [
-        {"type": "slack", "url": webhook.url, "group_wait": "2s"},
-        {"type": "alertmanager", "url": alertmanager.url},
-    ]
-    settings = {"kafka": {"brokers": kafka.address, "topics": topic}, "alerts": {"receivers": receivers}}
-    with Monitor(tmp_path, settings) as monitor:
-        monitor.until(lambda: webhook.requests and len(alertmanager.alerts()) == 39, timeout=400)
-        assert (
-            webhook.requests[0].json()["text"]
-            == "🔴 Firing, reported late: latency up on 38 of 40 hosts with zone=b"
-        )
+def bad_morning():
+    """Its faults begin at 07:30, so that the digest of 09:00 falls in it."""
+    fleet = Fleet(100, MONDAY + 5 * HOUR).hosts(20)
+    fleet.set('errors{service="payments"}', 900, 2, 8).set('cpu{host="h9"}', 300, 2, 1)
+    fleet.set('latency{host="db3"}', 900, 18).stop('{host="db3"}', 20)
+    for number in range(8):
+        fleet.add(pod=f"old-{number}", app="cart").add(since=24, pod=f"new-{number}", app="cart")
+    fleet.set('{pod=~"old.*"}', 0, 25).stop('{pod=~"old.*"}', 26)
+    return fleet.set('memory{host="h12"}', 200, 50, 1).set('latency{host="h15"}', 900, 80)
 
-        for command in (["silence", "latency"], ["relearn", '{zone="b"}']):
-            outcome = CliRunner().invoke(main, [*command, "--listen", monitor.address, "--token", TOKEN])
-            assert outcome.exit_code == 0, outcome.output
-        monitor.until(lambda: len(webhook.requests) == 2 and not alertmanager.alerts())
-        assert (
-            webhook.requests[1].json()["text"]
-            == "✅ Ended as the new normal, reported late: latency up on 38 of 40 hosts with zone=b"
-        )
+
+@pytest.mark.parametrize("store", ["embedded", "kafka"])
+def test_problems_stops_severity_budget_and_silences_match_replay(store, kafka, webhook, tmp_path):
+    fleet, topic = bad_morning(), kafka.create_topic()
+    with Alertmanager(tmp_path / "alertmanager") as alertmanager, Webhook() as pager, Webhook() as budgeted:
+        quick = {"group_wait": "0", "storm_interval": "0"}
+        receivers = [
+            receiver(webhook),
+            receiver(budgeted, name="budgeted", weekly_budget=1),
+            {"type": "pagerduty", "url": pager.url, "routing_key": "key"} | quick,
+            {"type": "alertmanager", "url": alertmanager.url} | quick,
+        ]
+        alerts = {"receivers": receivers, "max_age": "5000w"}
+        replay = fleet.replay(alerts=alerts)
+        problems = {problem.id: problem for problem in replay.problems()}
+        critical = [problem for problem in problems.values() if problem.severity == "critical"]
+        assert [problem.title for problem in critical][:2] == [PAYMENTS, DOWN] and len(problems) == 5
+        expected = comparable(msgspec.to_builtins(replay.events))
+        settings = {
+            "kafka": {"brokers": kafka.address, "topics": topic, "group": topic, "timeout": "10s"},
+            "state": {"store": store, "shards": 2},
+            "pipeline": {"lateness": "1s"},
+            "alerts": alerts,
+        }
+
+        messages, cut = fleet.messages(), QUIET + KILLED_AT
+        kafka.produce(topic, messages[:cut])
+        with ForkedMonitor(tmp_path, settings) as monitor:
+            monitor.wait_for("monitor_clock_timestamp_seconds", messages[cut - 1][0]["timestamp"])
+            later = to_datetime(wall_clock() + 600 * MINUTE).isoformat()
+            arguments = ["silence", "*", "--from", later, "--listen", monitor.address, "--token", TOKEN]
+            assert CliRunner().invoke(main, arguments).exit_code == 0
+            monitor.until(lambda: pager.requests, "the first page")
+            monitor.kill()
+            kafka.produce(topic, messages[cut:])
+            monitor.start()
+            monitor.until(lambda: comparable(webhook.alerts()) >= expected, "every alert")
+            assert comparable(webhook.alerts()) == expected
+            assert len(json.loads(monitor.request("/api/v1/silences")[1])["silences"]) == 1
+
+            def shown():
+                labels = (alert["labels"] for alert in alertmanager.alerts())
+                return {each["problem"] for each in labels if each["severity"] == "critical"} & still_open
+
+            still_open = {problem.id for problem in critical if problem.status == "firing"}
+            monitor.until(lambda: shown() == still_open and len(still_open) == 2, "Alertmanager's alerts")
+            digests = monitor.until(
+                lambda: [r.json()["digest"] for r in budgeted.requests if b'"digest"' in r.body]
+            )
+            assert monitor.metric("monitor_problems_open", severity="critical") == 2
+            assert monitor.stop() == 0
+
+    pages = [request.json() for request in pager.requests]
+    triggers = {p["dedup_key"]: p["payload"]["custom_details"]["problem"] for p in pages if "payload" in p}
+    assert list(triggers.values()) == [problem.id for problem in critical]
+    assert {triggers[page["dedup_key"]] for page in pages if "payload" not in page} == {critical[0].id}
+
+    paged = {alert["problem"] for alert in budgeted.alerts()}
+    digested = {entry["id"] for digest in digests for entry in digest["problems"]}
+    assert paged == {id for id, problem in problems.items() if problem.notified["budgeted"] == "sent"}
+    assert len(digested) == got(replay, "budgeted")["digested"] > 0 and paged | digested == problems.keys()

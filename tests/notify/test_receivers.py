@@ -203,3 +203,25 @@ def test_a_bad_receiver_is_named_without_its_secrets(receivers, message):
     with pytest.raises(MonitorError, match=message) as error:
         check_receivers(settings_of(*receivers))
     assert "hush" not in str(error.value)
+
+
+def test_teams_gets_a_card_of_plain_text_within_its_size(start, webhook):
+    running = start({"type": "teams", "url": webhook.url})
+    running.log(firing(HOSTILE + "{{DATE(2020)}}", runbook="javascript:alert(1)"))
+    bodies(webhook, 1)
+    running.log(*outage((f"{host}{'ü' * 900}" for host in range(500)), name="disk"))
+    cards = []
+    for message in bodies(webhook, 2):
+        (attachment,) = message["attachments"]
+        assert (message["type"], attachment["contentType"]) == (
+            "message",
+            "application/vnd.microsoft.card.adaptive",
+        )
+        cards.append(attachment["content"])
+    for card in cards:
+        assert {run["type"] for block in card["body"] for run in block["inlines"]} == {"TextRun"}
+        assert [action["title"] for action in card["actions"]] == ["Chart"]
+    lone, large = (card["body"][0]["inlines"][0]["text"] for card in cards)
+    assert "<!channel>" in lone and "{{" not in lone and "\n" not in lone
+    assert large == "Firing: disk up on 500 series" and "#problem=" in cards[1]["actions"][0]["url"]
+    assert max(len(request.body) for request in webhook.requests) < 28_000

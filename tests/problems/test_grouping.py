@@ -1,0 +1,75 @@
+"""One problem for one cause."""
+
+import pytest
+
+from benchmarks.problems import measure, plant
+from monitor.core.clock import SECOND
+from tests.problems.fleet import Fleet
+
+
+def test_two_causes_in_one_minute_stay_two_and_each_names_its_scope():
+    fleet = Fleet().hosts().set('errors{service="payments"}', 900, 5, 8).set('{host="db3"}', 900, 5, 8)
+    replay = fleet.replay()
+    db3, payments = sorted(replay.problems(), key=lambda problem: problem.size)
+    assert (payments.title, payments.size) == ("errors up on 6 of 6 hosts with service=payments", 6)
+    assert payments.scope == {"__name__": "errors", "env": "prod", "service": "payments"}
+    assert db3.title == "4 of 4 series with host=db3 are anomalous: cpu up, errors up, latency up and 1 more"
+    for event in replay.events:
+        assert event.problem == (db3 if event.labels["host"] == "db3" else payments).id
+    assert (db3.status, db3.resolution, db3.firing) == ("resolved", "recovered", 0)
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [('cpu{host="h7"}', 5), ('latency{host="h8"}', 5)],
+        [('{host="h7"}', 5), ('{host="h8"}', 5)],
+        [('latency{zone="b"}', 5), ('cpu{host="h8"}', 6)],
+        [('latency{zone="b"}', 5), ('latency{host="h8"}', 5)],
+        [('cpu{host="h7"}', 5), ('cpu{host="h12"}', 15)],
+    ],
+)
+def test_time_alone_joins_nothing(faults):
+    fleet = Fleet().hosts()
+    for matcher, at in faults:
+        fleet.set(matcher, 900, at, 20)
+    assert len(fleet.titles()) == 2
+
+
+def test_series_that_move_in_opposite_ways_are_apart():
+    fleet = Fleet().hosts().set('cpu{host=~"h7|h8|h9|h10"}', 900, 5, 9).set('cpu{host=~"h2[0-3]"}', 1, 5, 9)
+    assert sorted(fleet.titles()) == ["cpu down on 4 of 41 hosts", "cpu up on 4 of 41 hosts"]
+
+
+def test_a_cause_that_spreads_is_one_problem_that_says_what_moved_first_and_what_else_moved():
+    fleet = (
+        Fleet().hosts().set('latency{host="h2"}', 900, 5, 20).set('latency{service="payments"}', 900, 7, 18)
+    )
+    fleet.set('errors{service="payments"}', 900, 9, 16).set('cpu{host=~"h3|h30"}', 900, 8, 3)
+    (problem,) = fleet.replay(rules=[{"match": "cpu", "for": "1h"}]).problems()
+    assert problem.title == "12 of 24 series with service=payments are anomalous: latency up, errors up"
+    assert problem.first == problem.members[0].series and 'host="h2"' in problem.first
+    assert 'cpu{env="prod",host="h3",service="payments",zone="d"}' in problem.related
+    assert not [key for key in problem.related if "payments" not in key]
+
+
+def test_a_whole_fleet_is_one_problem():
+    assert Fleet().hosts().set("*", 900, 5, 5).set("cpu", 1, 5, 5).replay().problems()[0].size == 164
+
+
+def test_graphite_paths_stand_for_labels():
+    fleet = Fleet()
+    for host in range(30):
+        fleet.add([f"servers.web{host}.{metric}" for metric in ("cpu", "load", "disk")])
+    fleet.set("servers.web3.*", 900, 5, 5).stop("servers.web7.*", 5)
+    assert fleet.titles() == [
+        "servers.web7.* is down: 3 series stopped",
+        "3 of 3 series with servers.web3.* are anomalous: cpu up, disk up, load up",
+    ]
+
+
+@pytest.mark.parametrize("scrape_spread", [0, 59 * SECOND])
+def test_a_small_run_of_the_benchmark_meets_its_targets(scrape_spread):
+    figures = measure(plant(5, hosts=40, causes=8, noise=15, scrape_spread=scrape_spread))
+    assert figures["Causes that alerted"] >= 7
+    assert figures["Pairwise F1"] >= 0.9 and figures["Opening notifications a cause"] <= 1.3
