@@ -1,7 +1,8 @@
 """The store in one SQLite file. It is its own only shard, and its own journal."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from monitor.core.clock import wall_clock
@@ -93,11 +94,10 @@ class EmbeddedStore:
         self,
         progress: Progress,
         events: Sequence[Logged] = (),
-        snapshots: Sequence[Snapshot] = (),
+        snapshots: Iterable[Snapshot] = (),
         forget: Collection[str] = (),
         notes: Mapping[str, bytes] = {},
     ) -> None:
-        rows = [(s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in snapshots]
         alerts = [event for event in events if isinstance(event, Event)]
         incidents = {e.id: seal(e, e.id) if e.status == "firing" else None for e in alerts}
 
@@ -106,6 +106,7 @@ class EmbeddedStore:
             self._sightings += [position for position, record in positions if not isinstance(record, Event)]
             _put(db, "incidents", incidents)
             _in_bulk(db, "DELETE FROM snapshots WHERE unit IN ({})", [(unit,) for unit in forget])
+            rows = ((s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in snapshots)
             _in_bulk(db, "REPLACE INTO snapshots VALUES {}", rows)
             _put(
                 db, "notes", {name: seal(note, name) for name, note in {**notes, _PROGRESS: progress}.items()}
@@ -195,9 +196,9 @@ def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]
     _in_bulk(db, f"DELETE FROM {table} WHERE name IN ({{}})", gone)
 
 
-def _in_bulk(db: sqlite3.Connection, statement: str, rows: Sequence[tuple]) -> None:
+def _in_bulk(db: sqlite3.Connection, statement: str, rows: Iterable[tuple]) -> None:
     """Many rows a statement. `executemany` gives up the GIL for each, which is slow in a storm of alerts."""
-    for start in range(0, len(rows), _ROWS_A_STATEMENT):
-        part = rows[start : start + _ROWS_A_STATEMENT]
+    rows = iter(rows)
+    while part := list(islice(rows, _ROWS_A_STATEMENT)):
         slots = f"({','.join('?' * len(part[0]))})"
         db.execute(statement.format(",".join([slots] * len(part))), [cell for row in part for cell in row])

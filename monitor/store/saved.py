@@ -1,16 +1,18 @@
 """A state directory as `replay --state` sees it: the units of an engine at rest."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, SupportsBytes
 
 from monitor.core.delivery import Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import Progress, Snapshot, unseal
+from monitor.store.shelf import Shelf, Shelved
 
 
 def peek_at_silences(directory: Path) -> list[Silence]:
@@ -23,6 +25,18 @@ def peek_at_silences(directory: Path) -> list[Silence]:
     except sqlite3.Error:
         return []
     return stored_silences({name: blob for name, sealed in rows if (blob := unseal(sealed, bytes, name))})
+
+
+@dataclass(frozen=True)
+class _Snapshots:
+    """Made one at a time, and again if the transaction is tried again."""
+
+    units: Mapping[str, SupportsBytes | None]
+    position: int
+
+    def __iter__(self) -> Iterator[Snapshot]:
+        states = self.units.items()
+        return (Snapshot(unit, self.position, bytes(state)) for unit, state in states if state is not None)
 
 
 class SavedState:
@@ -40,9 +54,10 @@ class SavedState:
                 "start `monitor run` on it and stop it with SIGTERM first"
             )
 
-    def units(self) -> dict[str, bytes]:
+    def units(self) -> dict[str, Shelved]:
         """What `Engine.load` takes, by unit. Damaged records are logged and left out."""
-        return {s.unit: s.state for s in self._store.snapshots() if s.state is not None}
+        shelf = Shelf()
+        return {s.unit: shelf.put(s.state) for s in self._store.snapshots() if s.state is not None}
 
     def note(self, name: str) -> bytes | None:
         return self._store.note(name)
@@ -52,7 +67,7 @@ class SavedState:
 
     def save(
         self,
-        units: Mapping[str, bytes | None],
+        units: Mapping[str, SupportsBytes | None],
         notes: Mapping[str, bytes] = {},
         events: Iterable[Event] = (),
     ) -> None:
@@ -66,7 +81,7 @@ class SavedState:
         self._store.commit(
             Progress(done, self._progress.clock, done, self._progress.clock),
             [event for event in last.values() if (event.status == "firing") != (event.id in was_open)],
-            [Snapshot(unit, done, state) for unit, state in units.items() if state is not None],
+            _Snapshots(units, done),
             [unit for unit, state in units.items() if state is None],
             notes,
         )
