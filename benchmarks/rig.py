@@ -116,10 +116,6 @@ class MeasuredMonitor(Monitor):
     def memory(self):
         return psutil.Process(self.process.pid).memory_info().rss
 
-    def peak_memory(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
-
     def poll(self, condition, interval):
         """Wait for something, asking seldom: each question costs the daemon time."""
         self.until(lambda: condition() or time.sleep(interval), timeout=PATIENCE)
@@ -180,6 +176,10 @@ def rig(count, backlog, quick, **settings):
             yield Rig(broker, topic, Producer(broker.address, topic, count, learned.count, start), monitor)
         finally:
             monitor.kill()
+
+
+def peak_memory(pid):
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from kafka import KafkaAdminClient
 from monitor.check.finding import Finding
 from monitor.config.settings import Settings
 from monitor.kafka.rights import Right, has_right
-from monitor.kafka.topics import layouts, roles
+from monitor.kafka.topics import charts_topic, layouts, roles
 
 
 def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Finding:
@@ -26,9 +26,10 @@ def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> 
     if settings.state.store != "kafka":
         return
     existing = set(admin.list_topics())
-    for topic, layout in layouts(group, shards).items():
+    trimmed = {topic: layout.trimmed for topic, layout in layouts(group, shards).items()}
+    for topic, is_trimmed in (trimmed | {charts_topic(group): False}).items():
         yield from (Right("Read", "topic", topic), Right("Write", "topic", topic))
-        if layout.trimmed:
+        if is_trimmed:
             yield Right("Delete", "topic", topic)
         if topic not in existing:
             yield Right("Create", "topic", topic)

@@ -6,6 +6,7 @@ from kafka import TopicPartition
 
 from monitor.config.settings import Settings
 from monitor.kafka.broadcast import Broadcast, make_expiring
+from monitor.kafka.topics import charts_topic
 from monitor.metrics.live import LiveState
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
@@ -20,7 +21,7 @@ def open_recorder(settings: Settings, store: Store, live: LiveState, stack: Exit
         recorder = Recorder(live, Archive(store.directory / "charts.db", megabytes))
     else:
         recorder = Recorder(live, Archive(None, megabytes))
-        partition = TopicPartition(f"{settings.kafka.group}-charts", 0)
+        partition = TopicPartition(charts_topic(settings.kafka.group), 0)
         make_expiring(settings.kafka, partition.topic, RETENTION, megabytes * MEGABYTE)
         broadcast = Broadcast(settings.kafka, partition, recorder.receive)
         recorder.share = stack.enter_context(closing(broadcast)).send

@@ -53,6 +53,11 @@ def layouts(group: str, shards: int) -> dict[str, Layout]:
     }
 
 
+def charts_topic(group: str) -> str:
+    """It is not among the `layouts`: it expires by itself, and stays when the state is replaced."""
+    return f"{group}-charts"
+
+
 def roles(shards: int) -> list[str]:
     """The writers, each of which has the transactional id `GROUP-ROLE`."""
     return ["leader", *(f"shard-{number}" for number in range(shards))]
