@@ -7,11 +7,11 @@ from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.ledger import START
 from monitor.daemon.feed import CHECKPOINT, CURSOR
 from monitor.daemon.input_reader import Frontier, InputReader
-from monitor.daemon.kafka_feed import KafkaFeed, Place, release_period
+from monitor.daemon.kafka_feed import KafkaFeed, Place
 from monitor.daemon.meters import Meters
 from monitor.daemon.shards import Router
 from monitor.daemon.shared_feed import frontier_of
-from monitor.kafka.end_offsets import PROBE_SECONDS, Ends
+from monitor.kafka.end_offsets import Ends, probe_period
 from monitor.kafka.reader import Share
 from monitor.store.contract import SharedShard
 from monitor.store.replicated import ReplicatedStore
@@ -36,7 +36,7 @@ class InputShares:
         self._readers: dict[int, InputReader] = {}
         self._frontier: Frontier | None = None
         self._shown_at = NEVER
-        self._ends = Ends(settings.kafka, max(PROBE_SECONDS, release_period(settings) / 2 / SECOND))
+        self._ends = Ends(settings.kafka, probe_period(settings.pipeline.lateness))
         self.reconfigure(settings)
 
     @property

@@ -69,7 +69,9 @@ class KafkaFeed:
         self._redo = msgspec.msgpack.decode(cursor, type=Place) if cursor else None
         if self._redo == msgspec.structs.replace(start, held=None):
             self._redo = None
-        self._reader = KafkaReader(kafka, start.by_partition(), start.topic_ids, share)
+        self._reader = KafkaReader(
+            kafka, start.by_partition(), start.topic_ids, settings.pipeline.lateness, share
+        )
         self._dead_letters = DeadLetters(kafka, kafka.dead_letter_topic) if kafka.dead_letter_topic else None
         self._group = Membership(kafka, kafka.topic_names, identity) if identity else None
         if self._group:

@@ -14,7 +14,8 @@ from monitor.engine.engine import Engine
 from monitor.shape import Shaper
 from monitor.store.records import Columns, Entry
 
-_POINTS_AN_ENTRY = 5000
+_POINTS_AN_ENTRY = 40_000
+"""In a backlog, the more points of one series come together, the longer its model stays in the cache."""
 
 
 def shard_of(unit: str, shards: int) -> int:

@@ -9,7 +9,8 @@ from monitor.store.records import Snapshot
 
 _WORK_A_UNIT = 300
 """Points a unit between snapshots, at most. It bounds recovery while a backlog races by."""
-_LEAST_WORK = 200_000
+_LEAST_WORK = 2_000_000
+"""Some seconds of scoring. A small fleet would otherwise spend a tenth of a backlog on snapshots."""
 
 
 class SnapshotRound:

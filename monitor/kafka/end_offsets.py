@@ -22,7 +22,7 @@ from monitor.kafka.connect import connect
 
 log = logging.getLogger(__name__)
 
-PROBE_SECONDS = 0.1
+_PROBE_SECONDS = 0.1, 0.5
 _RETRY_SECONDS = 0.5
 _METADATA_AGE = 5 * SECOND
 _NO_LEADER = -1
@@ -30,6 +30,11 @@ _KEPT_SAMPLES = 100
 
 Sample = tuple[int, dict[TopicPartition, int]]
 """The steady time of asking, and the ends of the partitions that have a leader."""
+
+
+def probe_period(lateness: int) -> float:
+    """Seconds. Each probe costs a millisecond or so, and delays no point by much of its wait."""
+    return min(max(_PROBE_SECONDS[0], lateness / 30 / SECOND), _PROBE_SECONDS[1])
 
 
 def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPartition, bool], dict[str, str]]:
@@ -52,7 +57,7 @@ def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPart
 class Ends:
     """Raises MonitorError if the broker or a topic is wrong at the start; later it sets `fault`."""
 
-    def __init__(self, kafka: Kafka, period: float = PROBE_SECONDS) -> None:
+    def __init__(self, kafka: Kafka, period: float = _PROBE_SECONDS[0]) -> None:
         self._samples: deque[Sample] = deque(maxlen=_KEPT_SAMPLES)
         self.fault: str | None = None
         self._kafka, self._period = kafka, period

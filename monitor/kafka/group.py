@@ -16,7 +16,7 @@ from monitor.kafka.connect import Unreachable, connect
 
 log = logging.getLogger(__name__)
 
-_POLL = 200
+_POLL = 500
 _HEARTBEATS_A_SESSION = 6
 _COMMIT_PERIOD = 2 * SECOND
 _PATIENCE = 3

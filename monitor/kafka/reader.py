@@ -14,7 +14,7 @@ from monitor.config.kafka import Kafka
 from monitor.config.limits import Limits
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.kafka.connect import Unreachable, connect
-from monitor.kafka.end_offsets import Ends
+from monitor.kafka.end_offsets import Ends, probe_period
 from monitor.kafka.internals import Message, messages_in, unpack_in_bulk
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,12 @@ class KafkaReader:
     """Reads every partition, unless it is given a share."""
 
     def __init__(
-        self, kafka: Kafka, offsets: Mapping[TopicPartition, int], ids: Mapping[str, str], share: Share | None
+        self,
+        kafka: Kafka,
+        offsets: Mapping[TopicPartition, int],
+        ids: Mapping[str, str],
+        lateness: int,
+        share: Share | None,
     ) -> None:
         """`ids` are those that the topics had when the offsets were taken."""
         self.lost = 0
@@ -66,7 +71,7 @@ class KafkaReader:
         self.largest = Limits().message_bytes
         """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
-        self._share, self._ends = share, share.ends if share else Ends(kafka)
+        self._share, self._ends = share, share.ends if share else Ends(kafka, probe_period(lateness))
         self._listed = self._ends.partitions
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
         self.topic_ids = dict(ids)

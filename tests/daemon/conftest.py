@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import uuid
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from kafka import KafkaProducer
 
 from tests.support.daemon import merged, receiver
 from tests.support.forked import ForkedMonitor
+from tests.support.replay import command
 from tests.support.traffic import DETECTION, comparable, fleet
 
 
@@ -21,6 +20,7 @@ class Story:
 
     messages: list
     events: set
+    settings: dict
 
     def told(self, monitor, webhook):
         """Wait for every event, and check that no other came."""
@@ -36,15 +36,34 @@ class Story:
 
 @pytest.fixture(scope="session")
 def story(tmp_path_factory):
-    folder, messages = tmp_path_factory.mktemp("story"), fleet()
+    return replayed(tmp_path_factory.mktemp("story"), {})
+
+
+@pytest.fixture(scope="session")
+def shaped_story(tmp_path_factory):
+    """Five hosts are also summed, so their points pass through the leader, and the others' do not."""
+    total = {
+        "match": 'load{host=~"web-[2-6]"}',
+        "name": "total",
+        "aggregate": "sum",
+        "by": [],
+        "every": "10m",
+    }
+    story = replayed(tmp_path_factory.mktemp("story"), {"shape": [total | {"keep_source": True}]})
+    assert any('"name": "total"' in event for event in story.events)
+    return story
+
+
+def replayed(folder, changes):
+    messages = fleet()
     (folder / "points.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
-    (folder / "monitor.yaml").write_text(yaml.safe_dump(DETECTION))
+    (folder / "monitor.yaml").write_text(yaml.safe_dump(DETECTION | changes))
     flags = ["--config", folder / "monitor.yaml", "--alerts", folder / "alerts.jsonl"]
-    subprocess.run([sys.executable, "-m", "monitor", "replay", folder / "points.jsonl", *flags], check=True)
+    command("replay", folder / "points.jsonl", *flags)
     events = [json.loads(line) for line in (folder / "alerts.jsonl").read_text().splitlines()]
     assert len(events) > 40 and {event["kind"] for event in events} == {"anomaly", "no_data"}
     assert any(event["name"] != "load" for event in events), "the fleet should page too"
-    return Story(messages, comparable(events))
+    return Story(messages, comparable(events), changes)
 
 
 @pytest.fixture

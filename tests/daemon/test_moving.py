@@ -1,12 +1,17 @@
 """`monitor state`: growing costs no learning, no point and no alert."""
 
+from functools import partial
+
 import yaml
 
 from tests.support.replay import command
 from tests.support.traffic import duplicates, pieces
 
 
-def test_from_a_directory_to_kafka_to_more_shards_and_back(kafka, deploy, send, webhook, story, tmp_path):
+def test_from_a_directory_to_kafka_to_more_shards_and_back(
+    kafka, deploy, send, webhook, shaped_story, tmp_path
+):
+    story, deploy = shaped_story, partial(deploy, **shaped_story.settings)
     topic, parts = kafka.create_topic(partitions=4), iter(pieces(story.messages, 7))
     config, copy = tmp_path / "state.yaml", tmp_path / "copy"
 
@@ -28,11 +33,11 @@ def test_from_a_directory_to_kafka_to_more_shards_and_back(kafka, deploy, send, 
     assert "holds no state" in state("export", copy, status=1)
     webhook.reply = 503  # undelivered alerts move too
     work(first, lambda monitor: monitor.kill())
-    assert "Models: 14." in state("import", first.state, "--shards", "2")
+    assert "Models: 15." in state("import", first.state, "--shards", "2")
 
     webhook.reply = 200
     work(deploy(topic, state={"store": "kafka", "shards": 2}), lambda monitor: monitor.kill())
-    assert "Models: 14." in state("export", copy)
+    assert "Models: 15." in state("export", copy)
     assert "--replace" in state("import", copy, status=1)
     state("import", copy, "--shards", "3", "--replace")
 

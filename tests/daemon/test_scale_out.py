@@ -37,11 +37,12 @@ def follower_of(replicas):
 
 
 @pytest.mark.parametrize("keyed", [True, False], ids=["keyed", "unkeyed"])
-def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, keyed):
+def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, shaped_story, keyed):
+    story = shaped_story if keyed else story
     topic = kafka.create_topic(partitions=6)
     parts = iter(pieces(story.messages, 6))
     first, second, third = replicas = [
-        deploy(topic, state=SHARED, pipeline={"lateness": "1s"}) for _ in range(3)
+        deploy(topic, state=SHARED, pipeline={"lateness": "1s"}, **story.settings) for _ in range(3)
     ]
 
     send(topic, next(parts), keyed)
@@ -52,9 +53,11 @@ def test_one_three_and_two_replicas(kafka, deploy, send, webhook, story, keyed):
     third.start()
     settle(replicas)
     scored = [replica.metric("monitor_points_total") for replica in replicas]
+    read = [replica.metric("monitor_messages_total") for replica in replicas]
     send(topic, next(parts), keyed)
-    for replica, before in zip(replicas, scored, strict=True):
-        replica.wait_for("monitor_points_total", before + 1)
+    for replica, points, messages in zip(replicas, scored, read, strict=True):
+        replica.wait_for("monitor_points_total", points + 1)
+        replica.wait_for("monitor_messages_total", messages + 1)
     doomed = leader_of(replicas) if keyed else follower_of(replicas)
     send(topic, next(parts), keyed)
     doomed.kill()

@@ -23,12 +23,12 @@ def narrow_the_window():
     kafka_feed.WINDOW = 1500
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_stops_in_skewed_backlogs(kafka, deploy, webhook, story, seed):
+@pytest.mark.parametrize(("seed", "store"), [(0, "embedded"), (1, "embedded"), (2, "kafka")])
+def test_random_stops_in_skewed_backlogs(kafka, deploy, webhook, story, seed, store):
     random = np.random.default_rng(seed)
     count = int(random.integers(2, 25))
     topic, shares = kafka.create_topic(partitions=count), random.dirichlet(np.full(count, 0.3))
-    monitor = deploy(topic, state={"snapshot_interval": "1s", "store": "kafka" if seed == 2 else "embedded"})
+    monitor = deploy(topic, state={"snapshot_interval": "1s", "store": store, "shards": 3})
     lanes = random.choice(count, len(story.messages), p=shares)
     for rows in np.split(np.arange(len(lanes)), np.sort(random.integers(len(lanes) // 2, len(lanes), 3))):
         kafka.produce(topic, [story.messages[row] for row in rows], partition=lanes[rows].tolist())
