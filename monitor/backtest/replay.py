@@ -17,6 +17,7 @@ from monitor.core.series import series_key, split_key
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.files.recording import Recording
 from monitor.pipeline import Pipeline
+from monitor.store.shelf import Shelf
 
 BATCH_POINTS = 1 << 18
 _PROBE_POINTS = 1 << 14
@@ -51,7 +52,7 @@ class Replay:
         self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)
         for stream in earlier:
             for unit, state in stream.units.items():
-                pipeline.load_unit(unit, state)
+                pipeline.load_unit(unit, bytes(state))
             pipeline.load_shaper(stream.shaper)
 
         paging = self._paging(earlier)
@@ -72,7 +73,8 @@ class Replay:
             yield 0, rest
         self._played |= dict.fromkeys(keys, clock)
         keys = keys.union(*(stream.keys for stream in earlier))
-        units = {unit: engine.dump(unit) for unit in [GUIDANCE] * bool(engine.guidance) + engine.units()}
+        shelf, names = Shelf(), [GUIDANCE] * bool(engine.guidance) + engine.units()
+        units = {unit: shelf.put(engine.dump(unit)) for unit in names}
         self.streams.append(
             Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump(), paging.blobs)
         )

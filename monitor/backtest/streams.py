@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, SupportsBytes
 
 import msgspec
 
@@ -23,7 +23,8 @@ class Stream(msgspec.Struct):
     keys: set[str] = set()
     """The series that came in, before any shaping."""
     clock: int = NEVER
-    units: dict[str, bytes] = {}
+    units: dict[str, Any] = {}
+    """What `bytes` turns into each unit's state."""
     shaper: bytes | None = None
     problems: dict[str, bytes] = {}
 
@@ -54,12 +55,12 @@ class SavedStreams:
         return self._saved.silences()
 
     def save(self, streams: list[Stream], events: Iterable[Event]) -> None:
-        units: dict[str, bytes | None] = dict.fromkeys(self._known)
+        units: dict[str, SupportsBytes | None] = dict.fromkeys(self._known)
         guidance = Guidance()
         for stream in streams:
             units |= stream.units
             if GUIDANCE in stream.units:
-                guidance.load(stream.units[GUIDANCE])
+                guidance.load(bytes(stream.units[GUIDANCE]))
                 units[GUIDANCE] = guidance.dump()
         outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
         notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}

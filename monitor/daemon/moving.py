@@ -35,7 +35,7 @@ from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.reader import Share
-from monitor.notify.cursor import cursor_in, with_cursor
+from monitor.notify.state import cursor_in, with_cursor
 from monitor.pipeline import Pipeline
 from monitor.store.contract import Journal, Shard, SharedShard, Store
 from monitor.store.records import Columns, Entry, Progress, Snapshot

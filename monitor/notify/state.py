@@ -170,3 +170,14 @@ class State:
 
 def _encoded(record: object) -> bytes | None:
     return record if record is None or isinstance(record, bytes) else msgspec.msgpack.encode(record)
+
+
+def cursor_in(blobs: dict[str, bytes]) -> int:
+    return msgspec.msgpack.decode(blobs[_HEAD], type=Head).cursor if _HEAD in blobs else START
+
+
+def with_cursor(blobs: dict[str, bytes], cursor: int) -> dict[str, bytes]:
+    """For moving the state to an event log with other offsets."""
+    if _HEAD not in blobs:
+        return blobs
+    return blobs | {_HEAD: msgspec.msgpack.encode(msgspec.msgpack.decode(blobs[_HEAD]) | {"cursor": cursor})}

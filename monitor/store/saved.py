@@ -12,7 +12,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import Progress, Snapshot, unseal
-from monitor.store.shelf import Shelf, Shelved
+from monitor.store.shelf import Shelf
 
 
 def peek_at_silences(directory: Path) -> list[Silence]:
@@ -54,7 +54,7 @@ class SavedState:
                 "start `monitor run` on it and stop it with SIGTERM first"
             )
 
-    def units(self) -> dict[str, Shelved]:
+    def units(self) -> dict[str, SupportsBytes]:
         """What `Engine.load` takes, by unit. Damaged records are logged and left out."""
         shelf = Shelf()
         return {s.unit: shelf.put(s.state) for s in self._store.snapshots() if s.state is not None}

@@ -3,24 +3,35 @@
 import os
 import tempfile
 import weakref
-from typing import NamedTuple
+from functools import cached_property
+from typing import BinaryIO, NamedTuple, SupportsBytes
+
+_FEW_BYTES = 8 << 20
 
 
 class Shelf:
-    """Its file goes when nothing that was put on it is referred to."""
+    """The first few stay in memory, so that a run on many small files keeps none of them open."""
 
     def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self.file.close)
+        self._size = 0
 
-    def put(self, state: bytes) -> "Shelved":
+    @cached_property
+    def file(self) -> BinaryIO:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def put(self, state: bytes) -> SupportsBytes:
+        self._size += len(state)
+        if self._size <= _FEW_BYTES:
+            return state
         start = self.file.tell()
         self.file.write(state)
         self.file.flush()
-        return Shelved(self, start, len(state))
+        return _Shelved(self, start, len(state))
 
 
-class Shelved(NamedTuple):
+class _Shelved(NamedTuple):
     shelf: Shelf
     start: int
     size: int

@@ -18,7 +18,11 @@ def settle(replicas):
         even = sum(shares) == SHARED["shards"] and max(shares) - min(shares) <= 1
         return even and all(replica.metric("monitor_ready") for replica in replicas)
 
-    replicas[0].until(settled, "the shards to be shared out")
+    try:
+        replicas[0].until(settled, "the shards to be shared out")
+    except TimeoutError as error:
+        error.add_note(str([replica.request("/readyz") for replica in replicas]))
+        raise
 
 
 def leader_of(replicas):
