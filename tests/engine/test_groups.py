@@ -159,6 +159,7 @@ def test_clean_groups_stay_quiet_for_three_weeks():
     tables = {
         "noise": noise,
         "shared": 100 + 40 * daily(rows) + 5 * wander(chance, rows) + noise,
+        "shared noise": 100 + 3 * noise[:, :1] + 0.3 * noise,
         "counts": chance.poisson((1.2 + daily(rows)) * [0.1, 1, 10, 100]),
         "counters": chance.poisson((1.2 + daily(rows)) * [10, 20, 50, 100]).cumsum(axis=0),
         "constant": np.ones((rows, 4)),

@@ -12,6 +12,8 @@ from monitor.engine.groups.unrest import CLIP, GRID
 
 LEAST_FRAMES = 24
 SCALE_QUANTILE = 0.96
+LEAST_UNREST = 0.7
+"""The least scale of unrest, as a share of its usual size. Else noise that all channels share would page."""
 CONSTANT_SCALE = 0.01
 """A channel that has never changed is taken to move by this share of its level."""
 LEAST_VARIANCE = 0.05
@@ -46,7 +48,8 @@ def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
     centre = _quantile(memory, 0.5)
     memory -= centre[..., None]
     grain = _grain(memory[:, LEVEL], channels["anchor"][slots] + centre[:, LEVEL])
-    scale = np.maximum(_quantile(np.abs(memory), SCALE_QUANTILE), np.c_[grain, 2 * UNREST_RATE * grain])
+    least = np.c_[grain, np.maximum(2 * UNREST_RATE * grain, LEAST_UNREST * centre[:, UNREST])]
+    scale = np.maximum(_quantile(np.abs(memory), SCALE_QUANTILE), least)
     channels["centre"][slots], channels["scale"][slots] = centre, scale
     channels["usual_move"][slots] = centre[:, UNREST] + scale[:, UNREST]
     channels["bursty"][slots] = scale[:, UNREST] > centre[:, UNREST]

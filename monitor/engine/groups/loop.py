@@ -125,8 +125,8 @@ def _judge(head: Any, channels: NDArray, precision: NDArray, columns: NDArray, r
         local = time + head.rule.offset
         findings[BY_BREADTH], unaccepted = judge_breadth(head, channels)
         relations = judge_relations(head, channels, precision)
-        findings[BY_RELATIONS] = beyond_habit(head.relation_habits, local, relations)
-        unrest = beyond_habit(head.unrest_habits, local, judge_unrest(head, channels, columns, row))
+        findings[BY_RELATIONS] = min(relations, beyond_habit(head.relation_habits, local, relations))
+        unrest = judge_unrest(head, channels, columns, row, local)
         findings[BY_UNREST] = unrest if time - head.intake.first_time >= UNREST_AGE else 0.0
         row.value = max(findings[BY_BREADTH], findings[BY_RELATIONS], findings[BY_UNREST])
         head.incident.outage = unaccepted and not head.incident.changed  # no new normal before the channels'

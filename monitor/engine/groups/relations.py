@@ -16,8 +16,8 @@ from monitor.engine.groups.state import BY_RELATIONS, LASTING, LEVEL
 
 LEAST_DEVIATIONS = 6.5
 """No gap counts below so many standard deviations of the regression's error."""
-LONE_FRAME = 4.0
-"""In a channel that is not bursty, a gap need not last if it is so many times its limit and largest blip."""
+LONE_FRAME = 2.0
+"""A gap need not last if it is so many times the limit and any blip, and the channel's own model agrees."""
 
 
 @kernel
@@ -41,12 +41,13 @@ def judge_relations(head: Any, channels: NDArray, precision: NDArray) -> float:
             doubt = np.sqrt((1 + others / head.sample) / weight)  # far out, a regression is less sure
             scale = channel.scale[LEVEL]
             limit = max(channel.gap_limit, LEAST_DEVIATIONS * doubt * scale)
-            largest = max(largest, _judge_gap(channel, pull[slot] / weight * scale, limit))
+            strain = _judge_gap(channel, pull[slot] / weight * scale, limit, head.incident.firing)
+            largest = max(largest, strain)
     return largest
 
 
 @kernel
-def _judge_gap(channel: Any, gap: float, limit: float) -> float:
+def _judge_gap(channel: Any, gap: float, limit: float, firing: bool) -> float:
     """A channel that blips is held to a limit between the plain one and its largest blip."""
     gaps, lasting, recent = channel.gaps, abs(gap), 0.0
     channel.predicted, calm_before = channel.value - gap, abs(gaps[LASTING - 1]) <= limit
@@ -54,10 +55,12 @@ def _judge_gap(channel: Any, gap: float, limit: float) -> float:
         gaps[age] = gaps[age - 1]
         lasting, recent = min(lasting, gaps[age] * np.sign(gap)), max(recent, abs(gaps[age]))
     gaps[0] = gap
-    if calm_before and abs(gap) <= limit:
+    if calm_before and abs(gap) <= limit and (channel.bursty or not firing):
         channel.blip = max(channel.blip, recent)
     blip = max(channel.blip, limit)
-    strain = max(lasting / np.sqrt(limit * blip), 0.0 if channel.bursty else abs(gap) / (LONE_FRAME * blip))
+    strain = lasting / np.sqrt(limit * blip)
+    if not channel.bursty:
+        strain = max(strain, min(abs(gap) / (LONE_FRAME * blip), channel.own_score))
     if not channel.related:  # it has no relation to break, so its own model must agree
         strain = min(strain, channel.own_score)
     if channel.excused:

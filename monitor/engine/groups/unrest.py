@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel
 from monitor.detectors.forest import forest_score
 from monitor.detectors.lof import NOT_A_MEMBER, window_lof
+from monitor.engine.groups.habits import beyond_habit
 from monitor.engine.groups.state import BY_UNREST, UNREST
 
 GRID, CLIP = 40, 3.0
@@ -27,7 +28,7 @@ YOUTH = 8.0
 
 
 @kernel
-def judge_unrest(head: Any, channels: NDArray, columns: NDArray, row: Any) -> float:
+def judge_unrest(head: Any, channels: NDArray, columns: NDArray, row: Any, local_time: int) -> float:
     if head.core_size == 0:
         return 0.0
     point, squares = np.zeros(head.core_size, np.float32), 0.0
@@ -43,4 +44,7 @@ def judge_unrest(head: Any, channels: NDArray, columns: NDArray, row: Any) -> fl
     row.lof = window_lof(columns, head.k_distances, count, point, NEIGHBOURS, floor, NOT_A_MEMBER)
     row.iforest = forest_score(head.features, head.splits, head.sizes, point, True)
     limit = LIMIT * (1 + YOUTH / np.sqrt(count)) * (1 + 1 / width)  # few channels stray further
-    return np.sqrt(squares / width * row.lof * row.iforest) / limit
+    size = np.sqrt(squares / width)
+    return min(
+        size * np.sqrt(row.lof * row.iforest) / limit, beyond_habit(head.unrest_habits, local_time, size)
+    )
