@@ -45,6 +45,7 @@ FILLS = {
     "in four hours": (60 + climb(10), 2 * HOUR),
     "in an hour": (60 + climb(40), 10 * MINUTE),
     "from the first point": (50 + 2 * HOURS, 5 * HOUR),
+    "on its first day": (50 + np.maximum(HOURS - 4, 0) * 6, 3.5 * HOUR),
     "in steps": (50 + 2 * np.floor(climb(1)), 4 * HOUR),
     "ever faster": (50 + climb(0.3) ** 2, 4 * HOUR),
     "under a rotation": (20 + saw(6 * HOUR, 10) + 0.25 * HOURS, 2 * HOUR),

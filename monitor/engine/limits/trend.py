@@ -26,6 +26,8 @@ EXTRAPOLATION = 3
 """A smooth climb is trusted to go on for this many times as long as it has lasted."""
 YOUNG_EXTRAPOLATION, YOUTH = 0.4, DAY + 6 * HOUR
 """Less until a whole day's habits are known."""
+FROM_REST_EXTRAPOLATION, REST = 1.2, 0.01
+"""More again for a climb that follows a flat stretch, which varied by at most this share of the rise."""
 SLOWING = 0.9
 """Until then, a climb that slows to this share of its speed may be the top of a daily wave."""
 BEND = 1.4
@@ -84,8 +86,11 @@ def _climb(peaks: NDArray, window: int, height: float, elapsed: float, trust: fl
     late = _line(peaks, first + 2 * third, _LAST + 1)[0]
     if not (0 < middle < BEND * early and 0 < late < BEND * early):
         return np.inf, 0.0
-    if trust < EXTRAPOLATION and late < SLOWING * middle:
-        return np.inf, 0.0
+    if trust < EXTRAPOLATION:
+        if late < SLOWING * middle:
+            return np.inf, 0.0
+        if (peaks[:first] <= np.nanmin(peaks) + REST * slope * window).sum() >= third:
+            trust = FROM_REST_EXTRAPOLATION
     slope = min(slope, late)
     room = -max(np.fmin(level, peaks[_LAST]) + slope * elapsed, height)
     # A climb that keeps slowing as it has, third after third, adds up to only so much.
