@@ -262,6 +262,8 @@
 #   snapshot_interval: 1h
 ##  The most replicas that can share the work. Once the state topics exist, `monitor state` changes it.
 #   shards: 6
+##  The room for past incidents and their charts, which are kept for 30 days if they fit.
+#   chart_megabytes: 256
 
 # pipeline:
 ##  How long a point waits for earlier ones. Every alert is delayed by as much.

@@ -50,6 +50,46 @@ def fleet() -> dashboard.Dashboard:
     )
 
 
+def problems() -> dashboard.Dashboard:
+    """Apart from the fleet's, whose label filters would empty every `monitor_*` metric."""
+    open_now = f"monitor_problems_open{JOB}"
+    left = f"{merged('anomaly_limit_reached_timestamp_seconds')} - time()"
+    verdicts = f"max by (verdict) (monitor_verdicts{JOB})"
+
+    def counts(title: str, queries: dict[str, str]) -> timeseries.Panel:
+        return graph(title, queries).line_interpolation(kinds.LineInterpolation.STEP_AFTER).decimals(0)
+
+    def hourly(selector: str, by: str = "") -> str:
+        return f"sum by ({by}) (increase({selector}[1h]))"
+
+    sent = hourly('monitor_deliveries_total{job="$job",outcome="sent"}', "receiver")
+    held_back = (
+        'sum by (state) (monitor_series{job="$job",state=~"feedback|muted|too_small|wrong_direction"})'
+    )
+    return assemble(
+        "anomaly-problems",
+        "Anomalies: problems, limits and feedback",
+        [label_variable("job", "monitor_series_exported")],
+        figure("Open problems", f"sum({open_now})", alarm=1),
+        figure("Critical problems", 'sum(monitor_problems_open{job="$job",severity="critical"})', alarm=1),
+        figure("Limit alerts", 'sum(monitor_incidents_open{job="$job",kind="limit"})', alarm=1),
+        figure("Receivers that fail", f"sum(1 - monitor_receiver_up{JOB})", alarm=1),
+        counts("Open problems, by severity", {"{{severity}}": f"sum by (severity) ({open_now})"}),
+        counts("New problems in the last hour", {"problems": hourly(f"monitor_problems_total{JOB}")}),
+        counts("Notifications in the last hour", {"{{receiver}}": sent}),
+        listing("Time left before a limit", left, "Time left", order="sort")
+        .description(
+            "Series with an open limit alert. A negative time says how long ago the limit was reached."
+        )
+        .no_value("No series is near its limit")
+        .thresholds(thresholds(None))
+        .override_by_name("Time left", styled({"unit": "dtdurations", "decimals": 1})),
+        counts("Verdicts in force", {"{{verdict}}": verdicts}),
+        counts("Unusual series that are held back", {"{{state}}": held_back}),
+        counts("Silences in force", {"silences": f"sum(monitor_silences{JOB})"}),
+    )
+
+
 def one_series() -> dashboard.Dashboard:
     chosen = f"topk(1, {peak(ONE_METRIC)})"
 
@@ -228,7 +268,7 @@ def scores(title: str, queries: dict[str, str]) -> timeseries.Panel:
     return graph(title, queries).thresholds(thresholds(1)).thresholds_style(line).axis_soft_max(1.5)
 
 
-def listing(title: str, expression: str, heading: str) -> table.Panel:
+def listing(title: str, expression: str, heading: str, order: str = "sort_desc") -> table.Panel:
     columns = {
         "excludeByName": {"Time": True},
         "indexByName": {"metric": 0},
@@ -239,7 +279,7 @@ def listing(title: str, expression: str, heading: str) -> table.Panel:
     return (
         table.Panel()
         .title(title)
-        .with_target(query(f"sort_desc({expression})").instant().format(PromQueryFormat.TABLE))
+        .with_target(query(f"{order}({expression})").instant().format(PromQueryFormat.TABLE))
         .with_transformation(models.DataTransformerConfig(id_val="organize", options=columns))
         .show_header(True)
         .thresholds(thresholds(1))
@@ -267,6 +307,6 @@ def styled(properties: dict[str, Any]) -> list[models.DynamicConfigValue]:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("dashboards")
-    for built in (fleet().build(), one_series().build(), health().build()):
+    for built in (fleet().build(), problems().build(), one_series().build(), health().build()):
         text = JSONEncoder(sort_keys=True, indent=2).encode(built)
         (folder / f"{built.uid}.json").write_text(f"{text}\n", encoding="utf-8")

@@ -11,16 +11,18 @@ from monitor.metrics.live import LiveState
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
 from monitor.web.archive import MEGABYTE, RETENTION, Archive
-from monitor.web.recorder import Recorder
+from monitor.web.recorder import Describe, Recorder
 
 
-def open_recorder(settings: Settings, store: Store, live: LiveState, stack: ExitStack) -> Recorder:
+def open_recorder(
+    settings: Settings, store: Store, live: LiveState, describe: Describe, stack: ExitStack
+) -> Recorder:
     """With the Kafka store they are in a topic, which each replica copies into a temporary file."""
     megabytes = settings.state.chart_megabytes
     if isinstance(store, EmbeddedStore):
-        recorder = Recorder(live, Archive(store.directory / "charts.db", megabytes))
+        recorder = Recorder(live, Archive(store.directory / "charts.db", megabytes), describe)
     else:
-        recorder = Recorder(live, Archive(None, megabytes))
+        recorder = Recorder(live, Archive(None, megabytes), describe)
         partition = TopicPartition(charts_topic(settings.kafka.group), 0)
         make_expiring(settings.kafka, partition.topic, RETENTION, megabytes * MEGABYTE)
         broadcast = Broadcast(settings.kafka, partition, recorder.receive)

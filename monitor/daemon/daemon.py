@@ -78,7 +78,7 @@ class Daemon:
             self._shares: InputShares | None = None
             if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
                 self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
-            self._recorder = open_recorder(settings, self.store, self._live, stack)
+            self._recorder = open_recorder(settings, self.store, self._live, self._describe, stack)
             control = Control(self, self._recorder.archive)
             self._feedback = control.feedback
             hooks = Hooks(
@@ -181,7 +181,13 @@ class Daemon:
 
     def _score(self) -> bool:
         self._pulse()
-        return any(self._each_scorer(Scorer.step))
+        return any(self._each_scorer(self._step))
+
+    def _step(self, scorer: Scorer) -> bool:
+        was_recovering, busy = scorer.recovering, scorer.step()
+        if was_recovering and not scorer.recovering:
+            self._live.list_restored(scorer.units())
+        return busy
 
     def _each_scorer(self, work: Callable[[Scorer], Outcome]) -> list[Outcome]:
         return self._each_shard(lambda number: work(self.scorers[number]))

@@ -65,7 +65,7 @@ class Scorer:
         self._pipeline = Pipeline(self._settings, self.owns, warn=log.warning)
         self._engine = self._pipeline.engine
         self._engine.process(Batch.tick(shard.progress().covered_clock))
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         """Guards the engine against the HTTP server's threads."""
         self._committed = self._progress = shard.progress()
         self._committed_at = self._began = steady_clock()

@@ -106,8 +106,9 @@ class LiveState:
             for event in events:
                 self._note(event)
 
-    def list_restored(self, keys: Iterable[str]) -> None:
+    def list_restored(self, units: Iterable[str]) -> None:
         """Let series be found that have a model, but have had no point since the start."""
+        keys = [unit.removeprefix("series:") for unit in units if unit.startswith("series:")]
         with self._lock:
             self._list_inactive([key for key in keys if key not in self._slots], ignored=False)
 

@@ -24,8 +24,9 @@ from monitor.metrics.exposition import Exposition
 from monitor.metrics.live import LiveState
 from monitor.web.feedback import FeedbackRoutes
 from monitor.web.hooks import Hooks
-from monitor.web.messages import arguments, body, json_response
+from monitor.web.messages import Paging, SearchText, arguments, body, json_response
 from monitor.web.page import render_page
+from monitor.web.problems import ProblemRoutes
 from monitor.web.queries import FILTERS, Queries
 from monitor.web.recorder import Recorder
 from monitor.web.replica import Replica
@@ -40,18 +41,11 @@ _ASKING_PROMETHEUS = 3
 """So many threads may wait for it. The others stay free for probes and scrapes."""
 _COMPRESS_ABOVE = 1024
 _PRIVATE_SUFFIXES = (".localhost", ".internal")
-_Text = Annotated[str, msgspec.Meta(max_length=4000)]
 _Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
 
 
-class _Paging(Section, frozen=True, kw_only=True):
-    q: _Text = ""
-    offset: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
-    limit: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 50
-
-
-class _Search(_Paging, frozen=True, kw_only=True):
-    match: _Text = ""
+class _Search(Paging, frozen=True, kw_only=True):
+    match: SearchText = ""
     state: str | None = None
     sort: Literal["score", "name", "value"] = "score"
 
@@ -60,7 +54,7 @@ class _Search(_Paging, frozen=True, kw_only=True):
             raise ValueError(f"state is one of {', '.join(FILTERS)}")
 
 
-class _IncidentSearch(_Paging, frozen=True, kw_only=True):
+class _IncidentSearch(Paging, frozen=True, kw_only=True):
     status: Literal["firing", "resolved"] = "firing"
     sort: Literal["gravity", "newest", "peak"] | None = None
 
@@ -130,6 +124,7 @@ class App:
             ("POST", "/api/v1/silences", self._silence),
             ("DELETE", "/api/v1/silences/<silence_id>", self._unsilence),
             ("POST", "/api/v1/relearn", self._relearn),
+            *ProblemRoutes(hooks.alerting).routes(),
             *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
         )
         for method, path, view in routes:

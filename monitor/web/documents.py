@@ -10,6 +10,7 @@ from monitor.config.rules import MinDeviation
 from monitor.config.settings import Settings
 from monitor.config.types import Duration
 from monitor.core.clock import NEVER, format_duration, to_datetime
+from monitor.core.delivery import Notice
 from monitor.core.problems import Problem
 from monitor.core.scores import Description, State
 from monitor.core.series import split_key
@@ -70,6 +71,11 @@ def incident(incident: Incident, peak: float = 0.0) -> Document:
 def gravity(problem: Problem) -> tuple:
     """Sorts the gravest first."""
     return SEVERITY_ORDER[problem.severity], -problem.size, -(problem.peak_score or 0), problem.starts_at
+
+
+def brief(notice: Notice) -> Document:
+    """A storm's notice holds thousands of ids, of which readers need only the count."""
+    return msgspec.structs.asdict(notice) | {"incidents": len(notice.incidents)}
 
 
 def model(description: Description | None) -> Document | None:

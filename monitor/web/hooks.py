@@ -1,6 +1,6 @@
 """What the HTTP server asks of the daemon. Every call comes from one of the server's threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
@@ -9,6 +9,7 @@ from monitor.core.delivery import Notice, Silence
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, Verdict
 from monitor.core.matcher import Matcher
+from monitor.core.problems import Problem
 from monitor.core.scores import Description
 
 
@@ -35,6 +36,15 @@ class Alerting(Protocol):
 
     def notices(self) -> Sequence[Notice]:
         """The latest notifications, newest first."""
+
+    def failing(self) -> dict[str, str]:
+        """The receivers whose last attempt failed, and why."""
+
+    def problems(self) -> Sequence[Problem]:
+        """The open ones and the recent ones."""
+
+    def problems_of(self, alerts: Iterable[str], /) -> dict[str, str]:
+        """The id of each alert's problem."""
 
 
 class Feedback(Protocol):

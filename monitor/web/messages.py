@@ -1,13 +1,22 @@
 """Reading a request, and writing its answer."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from flask import Response, abort, request
 
-from monitor.config.types import read_value
+from monitor.config.types import Section, read_value
 
 _Parsed = TypeVar("_Parsed")
+SearchText = Annotated[str, msgspec.Meta(max_length=4000)]
+
+
+class Paging(Section, frozen=True, kw_only=True):
+    """The arguments that every long list takes."""
+
+    q: SearchText = ""
+    offset: Annotated[int, msgspec.Meta(ge=0, le=10**9)] = 0
+    limit: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 50
 
 
 def arguments(kind: type[_Parsed]) -> _Parsed:

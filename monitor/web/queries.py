@@ -24,7 +24,7 @@ from monitor.web.downsampling import downsample
 from monitor.web.hooks import Hooks
 from monitor.web.recorder import Recorder
 from monitor.web.replica import Ranked, Replica
-from monitor.web.search import Search
+from monitor.web.search import BadSearch, Search
 
 FILTERS = ("firing", *STATES)
 INCIDENTS_PER_SERIES = 100
@@ -51,6 +51,7 @@ class Queries:
             not health.ready
             and f"The monitor is not scoring current points: {health.detail or 'not ready'}.",
             *faults,
+            *(f"Alerts are not reaching {name}: {cause}" for name, cause in alerting.failing().items()),
             not complete and "Some replicas do not answer, so their series are missing here.",
             *(answer["archive"] for answer in answers),
         ]
@@ -63,16 +64,16 @@ class Queries:
             "latest_point": None if latest == NEVER else to_datetime(latest),
             "series": sum(states[state] for state in STATES[:STOPPED]),
             "firing": firing + len(faults),
+            "problems": sum(problem.status == "firing" for problem in alerting.problems()),
             "firing_series": firing,
             "states": states,
         }
 
     def incidents(self, resolved: bool, text: str, sort: str, offset: int, limit: int) -> Document:
-        search = Search(text)
         if resolved:
             archive = self._archive()
             ended = archive.ended(ENDED_INCIDENTS)
-            found = [ended[i] for i in search.find([incident.series for incident in ended])]
+            found = [ended[i] for i in Search(text).find([incident.series for incident in ended])]
             if sort != "newest":
                 found.sort(key=lambda i: (sort == "gravity" and SEVERITY_ORDER[i.severity], -i.peak))
             incidents = archive.incidents(incident.id for incident in found[offset : offset + limit])
@@ -86,7 +87,6 @@ class Queries:
     def search(
         self, text: str, strict: bool, state: str | None, sort: str, offset: int, limit: int
     ) -> Document:
-        Search(text, strict)  # so that a bad one is refused here, and not by each replica
         total, keys = _merged(self._ask("rank", text, strict, state, sort, offset + limit), offset, limit)
         lines = {line["series"]: line for part in self._ask("lines", keys) for line in part} if keys else {}
         return {"total": total, "series": [lines[key] for key in keys if key in lines]}
@@ -112,7 +112,7 @@ class Queries:
             "why": list(self._why(detail["state"], ongoing, silences, notices)),
             "incidents": incidents,
             "silences": silences,
-            "notifications": list(map(_brief, notices)),
+            "notifications": list(map(documents.brief, notices)),
         }
 
     def chart(self, key: str, start: int, end: int) -> Document:
@@ -140,12 +140,15 @@ class Queries:
         return documents.stored(span(self.settings, key, start, end, STORED_POINTS, model["counter"], step))
 
     def notifications(self) -> Document:
-        return {"notifications": [_brief(notice) for notice in self._hooks.alerting.notices()]}
+        return {"notifications": [documents.brief(notice) for notice in self._hooks.alerting.notices()]}
 
     def _gather(self, name: str, *arguments: object) -> tuple[list[Any], bool]:
         question, gather = msgspec.msgpack.encode([name, arguments]), self._hooks.gather
         answers, complete = gather(question) if gather else ([self._replica.answer(question)], True)
-        return [answer for answer in map(msgspec.msgpack.decode, answers) if answer is not None], complete
+        given = [answer for answer in map(msgspec.msgpack.decode, answers) if answer is not None]
+        if refusals := [answer for answer in given if isinstance(answer, str)]:
+            raise BadSearch(refusals[0])
+        return given, complete
 
     def _ask(self, name: str, *arguments: object) -> list[Any]:
         return self._gather(name, *arguments)[0]
@@ -199,8 +202,3 @@ def _unheld(key: str) -> Document:
 
 def _covering(silences: list[tuple[Matcher, Silence]], key: str) -> list[Silence]:
     return [silence for matcher, silence in silences if matcher.matches_key(key)]
-
-
-def _brief(notice: Notice) -> Document:
-    """A storm's notice holds thousands of ids, of which readers need only the count."""
-    return msgspec.structs.asdict(notice) | {"incidents": len(notice.incidents)}

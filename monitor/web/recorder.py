@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, MINUTE, NEVER, from_datetime, wall_clock
 from monitor.core.events import Event
-from monitor.core.scores import Result, State
+from monitor.core.scores import Description, Result, State
 from monitor.core.threads import supervise
 from monitor.metrics import trace
 from monitor.metrics.live import LiveState
 from monitor.web.archive import Archive, Chunk, Update
+
+Describe = Callable[[str], Description | None]
 
 AFTERMATH = 30 * MINUTE
 LONGEST = DAY
@@ -23,6 +25,7 @@ LONGEST = DAY
 
 _FLUSH_SECONDS = 10
 """An event is written at once. Points wait this long, so that each write holds several."""
+_OTHER_CHANNELS = 12
 _SAMPLES_A_CHUNK = 128
 _RECORDS_AN_UPDATE = 100
 """With the size of a chunk, this keeps an update well within what a Kafka broker takes."""
@@ -31,11 +34,13 @@ _RECORDS_AN_UPDATE = 100
 class Recorder:
     """The scoring thread only sets points aside; another writes them."""
 
-    def __init__(self, live: LiveState, archive: Archive) -> None:
+    def __init__(self, live: LiveState, archive: Archive, describe: Describe) -> None:
         self.archive = archive
         self.share: Callable[[bytes], None] | None = None
         """Hands an update to every replica's `receive`."""
-        self._live = live
+        self._live, self._describe = live, describe
+        self._channels: dict[str, tuple[str, ...]] = {}
+        """For each open incident of a group, the channels that are recorded with it."""
         self._until: dict[str, int] = {}
         """For each series that is being recorded, the event time at which that stops."""
         self._clock = NEVER
@@ -106,14 +111,19 @@ class Recorder:
                 self.share(msgspec.msgpack.encode(Update(now, events[part], chunks[part])))
 
     def _follow(self, event: Event) -> None:
-        """A group is recorded with the channels that it blames."""
+        """A group is recorded with the channels that it blames, and the first few others."""
         at, ongoing = from_datetime(event.at), self._live.open_incidents(event.series)
         others_open = any(other.id != event.id for other in ongoing)
         # An incident ends after a run of calm points, so the wait for its end grows with the series' step.
         calm = at - from_datetime(event.ends_at or event.at)
         end = at + (LONGEST if event.status == "firing" or others_open else max(AFTERMATH, calm))
         self._extend(event.series, at, end)
-        for key in {key for alert in (event, *ongoing) for key in alert.contributors}:
+        channels = self._channels.pop(event.id, ())
+        if event.status == "firing" and event.contributors:
+            description = self._describe(event.series)
+            others = description.channels[:_OTHER_CHANNELS] if description else ()
+            channels = self._channels[event.id] = (*event.contributors, *others)
+        for key in channels:
             self._extend(key, at, at + LONGEST if self._live.open_incidents(key) else end)
 
     def _extend(self, key: str, now: int, end: int) -> None:

@@ -19,7 +19,7 @@ from monitor.metrics.live import STATES, STOPPED, LiveState, SeriesTable
 from monitor.web import documents
 from monitor.web.archive import Archive, Incident
 from monitor.web.documents import SEVERITY_ORDER, Document
-from monitor.web.search import Search
+from monitor.web.search import BadSearch, Search
 
 SPARK_POINTS = 48
 
@@ -34,10 +34,14 @@ class Replica:
         self._live, self._archive, self._describe = live, archive, describe
 
     def answer(self, question: bytes) -> bytes:
-        """A question is a method's name and its arguments."""
+        """A question is a method's name and its arguments. An answer that is text says why it is refused."""
         name, arguments = msgspec.msgpack.decode(question)
         methods = (self.counts, self.rank, self.lines, self.firing, self.describe, self.chart)
-        return msgspec.msgpack.encode(next((m(*arguments) for m in methods if m.__name__ == name), None))
+        try:
+            answer: Any = next((method(*arguments) for method in methods if method.__name__ == name), None)
+        except BadSearch as error:
+            answer = str(error)
+        return msgspec.msgpack.encode(answer)
 
     def counts(self) -> Document:
         table, firing = self._live.table(), self._live.open_incidents()

@@ -43,7 +43,7 @@ class Server:
         self.address = format_address(host, port)
         disable_created_metrics()
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
-        recorder = recorder or Recorder(live, Archive(None, settings.state.chart_megabytes))
+        recorder = recorder or Recorder(live, Archive(None, settings.state.chart_megabytes), hooks.describe)
         self._app = App(settings, live, registry, hooks, recorder, ipaddress.ip_address(host).is_loopback)
         self.answer = self._app.replica.answer
         self._channels: dict[int, Any] = {}

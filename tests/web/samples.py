@@ -88,8 +88,9 @@ class Alerting:
     trial: bool = True
     active: list = field(default_factory=list)
     record: list = field(default_factory=list)
+    known: list = field(default_factory=list)
 
-    def silence(self, matcher, duration, comment, starts_at):
+    def silence(self, matcher, duration, comment, starts_at=None):
         times = {"starts_at": to_datetime(0), "ends_at": to_datetime(NOW + duration)}
         self.active.append(Silence(id=str(len(self.active)), matcher=str(matcher), comment=comment, **times))
         return self.active[-1]
@@ -104,6 +105,15 @@ class Alerting:
     def notices(self):
         return self.record
 
+    def failing(self):
+        return {}
+
+    def problems(self):
+        return self.known
+
+    def problems_of(self, alerts):
+        return {m.id: problem.id for problem in self.known for m in problem.members if m.id in alerts}
+
 
 class Site:
     """The live state on a clock that the test moves, with all that a server needs."""
@@ -113,12 +123,13 @@ class Site:
         self.settings = parse_settings(settings)
         self.now = NOW
         self.live = LiveState(self.settings, lambda: self.now / SECOND)
-        self.recorder = Recorder(self.live, Archive(archive, self.settings.state.chart_megabytes))
         self.registry = CollectorRegistry()
         self.exposition = Exposition(self.settings, self.live, self.registry)
         self.health = Health(live=True, ready=True)
         self.alerting = Alerting()
         self.models = {}
+        room = self.settings.state.chart_megabytes
+        self.recorder = Recorder(self.live, Archive(archive, room), self.models.get)
         self.relearned = []
         self.hooks = Hooks(lambda: self.health, self.models.get, self._relearn, self.alerting)
 

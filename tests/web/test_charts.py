@@ -68,10 +68,13 @@ def test_a_long_wait_before_firing_does_not_lose_the_lead_up():
     assert set(TIMES[(TIMES > NOW - HOUR) & (TIMES < NOW + 3 * HOUR)]) <= set(chart(site)["points"]["time"])
 
 
-def test_a_group_is_recorded_with_the_channels_that_it_blames():
+@pytest.mark.parametrize("blamed", ["a", "b"])
+def test_a_group_is_recorded_with_its_channels(blamed):
     site = Site()
-    play(site, incident("group", contributors={"a": 1.0}))
-    assert max(chart(site)["points"]["value"]) == 500
+    site.models["group"] = Description(MINUTE, (), False, 9000, channels=("a", "b"))
+    play(site, incident("group", contributors={blamed: 1.0}))
+    points = chart(site)["points"]
+    assert max(points["value"]) == 500 and NOW + 2 * HOUR not in points["time"]
 
 
 def chunk(number):

@@ -7,9 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+from monitor.core.clock import to_datetime
+from monitor.core.scores import Result
 from tests.support.demo import Demo
 from tests.support.prometheus import promtool
 from tests.support.wait import wait_until
+from tests.web.samples import NOW, Site, event
 
 GRAFANA = Path(__file__).parents[2] / "deploy" / "grafana"
 RANGE = 300
@@ -24,7 +27,7 @@ DASHBOARDS = [json.loads(text) for text in files_in(GRAFANA / "dashboards").valu
 
 def test_the_committed_dashboards_are_what_the_generator_writes(tmp_path):
     subprocess.run([sys.executable, GRAFANA / "generate.py", tmp_path], check=True, capture_output=True)
-    assert len(files_in(tmp_path)) == 3
+    assert len(files_in(tmp_path)) == 4
     assert files_in(tmp_path) == files_in(GRAFANA / "dashboards"), "run python deploy/grafana/generate.py"
 
 
@@ -40,8 +43,10 @@ def run(prometheus, target, variables):
 
 def test_every_query_returns_data_from_prometheus_scraping_the_demo(tmp_path, kafka, start_prometheus):
     demo = Demo(tmp_path, "--brokers", kafka.address)
-    prometheus = start_prometheus([demo.address])
-    with demo:
+    filling = Site()  # the demo may have no disk that is filling just now
+    filling.update(Result(events=[event("disk", kind="limit", reaches_at=to_datetime(NOW))]))
+    with demo, filling.serving():
+        prometheus = start_prometheus([demo.address, filling.server.address])
         firing = wait_until(lambda: prometheus.query("anomaly_firing == 1 and anomaly_score"))
         assert promtool("check", "metrics", stdin=demo.get("/metrics").text) == ""
         variables = {"__range": f"{RANGE}s", "__rate_interval": "60s"}

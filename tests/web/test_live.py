@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.core.clock import MINUTE, SECOND
 from tests.support.daemon import Monitor
+from tests.support.forked import ForkedMonitor
 from tests.support.signals import MONDAY
 from tests.support.traffic import in_order, points
 
@@ -46,6 +47,9 @@ def test_history_is_no_spike_and_what_fires_is_right_after_a_crash(tmp_path, kaf
         assert (incidents("firing"), incidents("resolved")) == before
         detail = json.loads(monitor.request("/api/v1/series/detail?series=ongoing")[1])
         assert detail["model"]["step"] == "30s"
+        monitor.until(
+            lambda: json.loads(monitor.request("/api/v1/series?q=over")[1])["total"], "it to be found"
+        )
         assert 900 in json.loads(monitor.request(f"/api/v1/series/chart?{span}")[1])["points"]["value"]
 
 
@@ -65,7 +69,8 @@ def test_any_replica_shows_the_whole_fleet_and_charts_outlive_the_one_that_drew_
         charts = (get(replica, "series/chart", series=key, start=times[190], end=times[210]) for key in keys)
         return [max(chart["points"]["value"], default=0) > 800 for chart in charts]
 
-    with Monitor(tmp_path / "a", settings, flags) as a, Monitor(tmp_path / "b", settings, flags) as b:
+    a, b = (ForkedMonitor(tmp_path / name, settings, flags) for name in "ab")
+    with a, b:
         a.until(lambda: a.metric("monitor_shards") == b.metric("monitor_shards") == 1, "a shard each")
         kafka.produce(topic, in_order(*(points("cpu", {"host": h}, times, hosts[h]) for h in hosts)))
         for replica in (a, b):

@@ -269,7 +269,12 @@ def test_a_tap_reads_a_value(world, new_tab):
 def test_every_view_is_accessible_and_fits(world, new_tab, options):
     tab, flaws = new_tab(world.url, **options), []
     views = [{"view": name} for name in ("incidents", "series", "silences", "activity")]
-    views += [{"series": CPU}, {"series": LATENCY, "what_if": 1, "for": "10m", "week": 1}]
+    views += [
+        {},
+        {"problem": world.incident_of(CPU, 0)["id"]},
+        {"series": CPU},
+        {"series": LATENCY, "what_if": 1, "for": "10m", "week": 1},
+    ]
     for view in views:
         tab.open(**view)
         flaws += tab.flaws()

@@ -93,6 +93,7 @@ class World:
         self.daemon = Daemon(parse_settings(self.settings), BatchFeed(self._waiting()), self._note)
         self._thread = threading.Thread(target=self.daemon.run)
         self._thread.start()
+        wait_until(lambda: self.daemon.leader)
         return self
 
     def stop(self):

@@ -40,7 +40,7 @@ async function submit(event) {
     const answer = await request(path, { method, headers, body: body && JSON.stringify(body) });
     remembered("sessionStorage", TOKEN_KEY, (token = tried));
     say(sent.done(answer));
-    generation++;
+    askAgain();
     if (form === sent) dialog.close();
   } catch (error) {
     Object.assign(sent, { error: capital(error.message), sending: false, needsToken: sent.needsToken || error.status === 401 });
@@ -94,7 +94,7 @@ const silence = (matcher) => openForm({
     input("Comment", "comment", { maxlength: 1000 }),
   ],
   send: ({ matcher, for: duration, comment, from }) => ["POST", "silences", { matcher, for: duration, comment, starts_at: enteredTime(from) }],
-  done: (made) => `Silenced until ${timeText(made.ends_at)}.`,
+  done: (made) => `Silenced until ${timeText(made.ends_at)}. ${made.warning ? capital(made.warning) : ""}`,
 });
 
 const relearn = (matcher) => openForm({
@@ -112,7 +112,7 @@ const MEANINGS = {
 /** `id` is an incident's or a problem's. */
 const judge = (id, verdict) => openForm({
   title: `Mark as ${verdict}`, verb: `Mark as ${verdict}`,
-  content: () => [note(MEANINGS[verdict]), input("Comment", "comment", { maxlength: 1000 })],
+  content: () => [note(MEANINGS[verdict]), input("Comment", "comment", { maxlength: 200 })],
   send: ({ comment }) => ["POST", "feedback", { incident: id, verdict, comment }],
   done: () => `Marked as ${verdict}.`,
 });
@@ -123,7 +123,7 @@ const missed = (matcher, time) => openForm({
   title: "Report a missed incident", verb: "Report", values: { matcher, at: zoned(time).toISOString().slice(0, 19) },
   content: (values) => [
     note("Something went wrong at this time, and no alert came. The time is where you last pointed at the chart."),
-    timeInput("When", "at", true), matcherInput(values), input("Comment", "comment", { maxlength: 1000 }),
+    timeInput("When", "at", true), matcherInput(values), input("Comment", "comment", { maxlength: 200 }),
   ],
   send: ({ matcher, at, comment }) => ["POST", "feedback", { matcher, verdict: "missed", at: enteredTime(at), comment }],
   done: () => "Reported as missed.",

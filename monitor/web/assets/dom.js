@@ -53,8 +53,14 @@ function update(node, wanted) {
   node.given = wanted.attributes;
 }
 
+function grouped(items, nameOf) {
+  const groups = new Map();
+  for (const item of items) groups.get(nameOf(item))?.push(item) ?? groups.set(nameOf(item), [item]);
+  return groups;
+}
+
 function patch(parent, children) {
-  const spare = Map.groupBy(parent.childNodes, (node) => node.identity);
+  const spare = grouped(parent.childNodes, (node) => node.identity);
   const nodes = flattened(children).map((wanted) => {
     const node = spare.get(identityOf(wanted))?.shift() ?? created(wanted);
     update(node, wanted);

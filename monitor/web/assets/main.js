@@ -3,7 +3,7 @@
 const REFRESH_INTERVAL = 5 * SECOND;
 const TITLE = document.title;
 const VIEWS = new Map(Object.entries(live
-  ? { incidents: incidentsView, series: seriesListView, silences: silencesView, activity: activityView }
+  ? { problems: problemsView, incidents: incidentsView, series: seriesListView, silences: silencesView, activity: activityView }
   : { summary: summaryView, incidents: incidentsView, series: seriesListView }));
 
 const viewName = () => ("problem" in route ? HOME : "series" in route ? "series" : VIEWS.has(route.view) ? route.view : HOME);
@@ -68,7 +68,7 @@ function renderSoon() {
 /** A hidden tab asks only for what its title shows. */
 function refresh() {
   if (document.hidden) queries.get("status").generation = null;
-  else generation++;
+  else askAgain();
   render();
 }
 

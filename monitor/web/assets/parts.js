@@ -26,7 +26,8 @@ function select(value, options, onchange) {
 }
 
 /** Long names break after their separators, and not in the middle of a word. */
-const breakable = (text) => text.split(/(?<=[_./:,])/).map((part, i) => [i > 0 && h("wbr"), part]);
+const breakable = (text) =>
+  text.split(/(\S{22,})/).map((run, long) => (long % 2 ? run.split(/(?<=[_./:,{])/).map((part, i) => [i > 0 && h("wbr"), part]) : run));
 
 const chip = ([label, value]) =>
   [" ", h("span", { class: "label" }, h("bdi", {}, breakable(label)), "=", h("bdi", {}, breakable(value)))];

@@ -5,7 +5,7 @@ const NO_POINTS = { time: [], value: [], joined: [] };
 
 /** A scale from values to 0..1, with round ticks. uPlot's own would fail on the largest and smallest numbers. */
 function linearScale(low, high, ticksWanted) {
-  if (!(low <= high)) [low, high] = [0, 1];
+  if (!(low <= high)) return { place: (value) => (value == null ? value : -1), ticks: [] };
   const size = Math.max(Math.abs(low), Math.abs(high));
   const half = high / 2 - low / 2 > size * 1e-13 ? high / 2 - low / 2 : size / 20 || 0.5;
   const [middle, rough] = [low / 2 + high / 2, (half / ticksWanted) * 2];
@@ -131,7 +131,7 @@ class TimeChart extends HTMLElement {
         }
       }
     }
-    this.#scale = scores ? scoreScale(high) : linearScale(Math.min(low, ...limits), Math.max(high, ...limits), height / 55);
+    this.#scale = scores ? scoreScale(high) : linearScale(Math.min(low, ...limits), Math.max(high, ...limits), Math.max(4.5, height / 55));
     const columns = (layer, ...names) => withGaps((!scores && layer) || NO_POINTS, names, this.#scale.place);
     const data = uPlot.join([
       columns(week?.points, "value"), columns(stored, "value"), columns(points, "upper", "lower", "expected"),

@@ -4,18 +4,30 @@ const CHARTED_AT_FIRST = 4;
 const CHANGE_LEAD = 2 * HOUR;
 const PROBLEM_ORDERS = [["gravity", "Gravest"], ["newest", "Newest"], ["size", "Most series"]];
 
+/** A replay with no receivers has nothing to say of them. */
+const TELLS = live || report.problems.some(({ notified }) => Object.keys(notified).length);
+const TOLD = live ? "Told" : "Would tell";
+
 function told({ notified }) {
   const each = ([receiver, how]) => h("span", { class: "told" }, how !== "trial" && receiver && `${receiver} `, outcomePill(how));
   return Object.keys(notified).length ? Object.entries(notified).map(each) : pill("quiet", "nobody");
 }
 
+/** A lone anomaly's title is its first reading, which would pass for the present one. */
+function headline({ title, size, members: [first] }) {
+  if (size > 1 || first?.kind !== "anomaly") return breakable(title);
+  const shape = title.startsWith(first.series) ? null : title.match(/^[A-Z][a-z]+(?=:| in )/);
+  return [`${shape ?? "Anomaly"}: `, seriesName(first)];
+}
+
 const PROBLEM_COLUMNS = [
   ["Severity", (p) => pill(p.severity), "tight"],
-  ["Problem", (p) => h("a", { class: "title", href: address({ problem: p.id }) }, breakable(p.title)), "main"],
+  ["Problem", (p) => h("a", { class: "title", href: address({ problem: p.id }) }, headline(p)), "main"],
   ["Series", (p) => count(p.size), "number labelled"],
+  ["Peak score", (p) => scoreText(p.peak_score), "number wide"],
   ["Began", (p) => moment(p.starts_at), "tight"],
   ["Outcome", outcome, "tight"],
-  ["Told", told, "tight labelled"],
+  TELLS && [TOLD, told, "tight labelled"],
 ];
 
 const problemList = (slot, parameters, limit, none) => pagedList({
@@ -62,7 +74,7 @@ function story(problem, members, changes) {
       ? [leader.starts_at, "alert", seriesLink(leader, { incident: leader.id }), ` moved first${lead > 0 ? `, ${durationText(lead)} before the next` : ""}.`]
       : first && (problem.size > 1
         ? [first.starts_at, "alert", `${plural(problem.size, "series")} moved ${later > 0 ? `within ${durationText(later)}` : "together"}.`]
-        : [first.starts_at, "alert", breakable(first.summary)]),
+        : [first.starts_at, "alert", "The alert said: ", h("q", {}, sentence(first.summary, first.series))]),
     leader && second && problem.size > 1 && [second.starts_at, "alert", `${count(problem.size - 1)} more followed.`],
     ...notices.map((notice) => [notice.at, "notice", notice.receiver && `${notice.receiver} `, outcomePill(notice.outcome), " ", breakable(notice.title)]),
     problem.ends_at && [problem.ends_at, "end", `${capital(outcome(problem))}.`],
@@ -105,18 +117,18 @@ function problemView() {
   const changes = (use("changes", "changes").data?.changes ?? []).filter(near);
   const verdicts = (use("verdicts", "feedback").data?.verdicts ?? []).filter((v) => members.some(({ id }) => id === v.incident));
   const marks = changes.map((change) => ms(change.at));
-  const charted = [...Map.groupBy(problem.members.filter(({ kind }) => kind !== "pipeline"), (member) => member.series).values()]
+  const charted = [...grouped(problem.members.filter(({ kind }) => kind !== "pipeline"), (member) => member.series).values()]
     .map((own) => ({ ...own[0], shades: own.map(spanOf), remark: own[0].series === problem.first && problem.size > 1 && "moved first" }));
   const step = charted.length ? use("step", "series/detail", { series: charted[0].series }).data?.model?.step : null;
   const span = chosenSpan(spanAround(problem, parseDuration(step ?? "1m")));
   return [
-    heading(breakable(problem.title), live && h("div", { class: "buttons" }, verdictButtons(problem.id), button("Silence", () => silence(scopeMatcher(problem))))),
+    heading(headline(problem), live && h("div", { class: "buttons" }, members.some(({ kind }) => kind === "anomaly") && verdictButtons(problem.id), button("Silence", () => silence(scopeMatcher(problem))))),
     panel("Summary", facts([
       ["Severity", pill(problem.severity)], ["Outcome", outcome(problem)], ["Began", moment(problem.starts_at, true)],
-      ["Series", `${count(problem.size)}${problem.ends_at ? "" : `, ${plural(problem.firing, "alert")} open`}`],
-      problem.peak_score != null && ["Peak score", scoreText(problem.peak_score)], ["Told", told(problem)],
+      ["Series", count(problem.size)], !problem.ends_at && ["Open alerts", count(problem.firing)],
+      problem.peak_score != null && ["Peak score", scoreText(problem.peak_score)], TELLS && [TOLD, told(problem)],
       verdicts.length > 0 && ["Marked as", verdicts.at(-1).verdict],
-    ], "figures")),
+    ], "figures"), problem.slice && note(`${problem.slice}.`)),
     card("What happened", story(problem, members, changes)),
     charted.length > 0 && card("Its series", timeBar(span, "Problem"), chartStack("charted", charted, span, ({ shades }) => ({ shades, marks }))),
     problem.related.length > 0 && card(

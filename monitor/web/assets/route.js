@@ -11,7 +11,7 @@ function address(parameters) {
   return `#${new URLSearchParams(given.length ? given : { view: HOME })}`;
 }
 
-const HOME = live ? "incidents" : "summary";
+const HOME = live ? "problems" : "summary";
 const subjectOf = ({ view, problem, series, source }) => JSON.stringify([view ?? HOME, problem, series, source]);
 
 /** Change the present view. With `replace`, Back skips the change. */

@@ -30,15 +30,15 @@ function incidentPanel(incident, detail, verdicts) {
   const standing = !incident.ends_at && live && detail.why.filter((text) => !detail.incidents.some(({ summary }) => summary === text));
   return h(
     "section", { class: `card incident${incident.ends_at ? "" : " alarmed"}`, key: incident.id, "aria-label": `Incident: ${whatHappened(incident)}` },
-    h("div", { class: "heading" }, h("h2", {}, whatHappened(incident)), live && incident.kind !== "pipeline" && h("div", { class: "buttons" }, verdictButtons(incident.id))),
+    h("div", { class: "heading" }, h("h2", {}, whatHappened(incident)), live && incident.kind === "anomaly" && h("div", { class: "buttons" }, verdictButtons(incident.id))),
     facts([
       ["Severity", pill(incident.severity)], ["Outcome", outcome(incident)], ["Began", moment(incident.starts_at, true)],
       incident.peak_score != null && ["Peak score", scoreText(incident.peak_score)],
       incident.reaches_at && ["Reaches the limit", moment(incident.reaches_at)],
       !incident.ends_at && live && detail.value != null && detail.state !== "no_data" && ["Latest value", valueText(detail)],
       verdict && ["Marked as", verdict.verdict],
-      problem && ["Told", told(problem)],
-      problem && ["Part of", link({ problem: problem.id }, `A problem of ${plural(problem.size, "series")}`)],
+      problem && TELLS && [TOLD, told(problem)],
+      problem && ["Part of", link({ problem: problem.id }, `A ${problem.severity === "critical" ? "critical " : ""}problem of ${plural(problem.size, "series")}`)],
       runbook && ["Help", runbook],
     ], "figures"),
     h("p", { class: "said" }, `At ${clockText(incident.at, true)} the alert said: `, h("q", {}, sentence(incident.summary, incident.series))),
@@ -77,6 +77,15 @@ function ownSpan(detail, incident) {
   return recentSpan(Math.min(Math.max(USUAL_SPAN, 100 * step), age), detail.at ? ms(detail.at) : latestTime());
 }
 
+/** When a whole host stops, its alerts are raised for the problem, and only that knows them. */
+function alertOfProblem(id, series) {
+  const problem = useProblem(id).data;
+  if (!problem) return null;
+  const { starts_at, ends_at, severity, title } = problem;
+  const alert = { id, series, kind: "no_data", summary: title, starts_at, ends_at, ...problem.members.find((member) => member.id === id) };
+  return { ...alert, severity, at: alert.starts_at, detectors: {}, contributors: {} };
+}
+
 function seriesView() {
   const asked = { series: route.series, source: route.source };
   const query = use("detail", "series/detail", { ...asked, incident: route.incident });
@@ -84,16 +93,16 @@ function seriesView() {
     return [heading(seriesName(asked)), panel("State", placeholder(query), query.error && empty(link({ view: "series", q: splitKey(route.series)[0] }, "Search for its name")))];
   }
   const detail = query.data;
-  const linked = detail.incidents.find(({ id }) => id === route.incident);
+  const linked = route.incident && (detail.incidents.find(({ id }) => id === route.incident) ?? alertOfProblem(route.incident, detail.series));
   const ongoing = live ? detail.incidents.filter((incident) => !incident.ends_at) : [];
-  const incident = linked ?? ongoing[0];
+  const incident = linked || ongoing[0];
   const verdicts = use("verdicts", "feedback", { series: detail.series }).data?.verdicts ?? [];
   const changes = use("changes", "changes", { series: detail.series }).data?.changes ?? [];
   const span = chosenSpan(ownSpan(detail, incident));
   const trial = route.what_if && whatIf(detail);
   const chart = seriesChart(detail, span, {
     height: innerWidth < 640 ? 230 : 300, limits: detail.limits, bars: trial?.bars,
-    shades: detail.incidents.map(spanOf), marks: changes.map((change) => ms(change.at)),
+    shades: [...new Set([...detail.incidents, linked])].filter(Boolean).map(spanOf), marks: changes.map((change) => ms(change.at)),
   });
   const matcher = matcherFor(...splitKey(detail.series));
   const ownAlert = incident?.kind === "pipeline";
@@ -111,7 +120,7 @@ function seriesView() {
         button("Relearn", () => relearn(matcher)),
       ],
     )),
-    route.incident && !linked && !query.waiting && note("The incident in this link is no longer kept."),
+    route.incident && !linked && useProblem(route.incident).error && note("The incident in this link is no longer kept."),
     incident ? incidentPanel(incident, detail, verdicts) : standingPanel(detail),
     !ownAlert && panel(
       "Chart", timeBar(span, incident ? "Incident" : live ? "Recent" : "All"), legend([chart.config]), chart,

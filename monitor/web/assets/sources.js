@@ -24,6 +24,12 @@ async function request(path, options = {}) {
 let queries = new Map();
 let earlierQueries = new Map();
 let generation = 0;
+let refreshedAt = Date.now();
+
+function askAgain() {
+  generation++;
+  refreshedAt = Date.now();
+}
 
 /**
  * `{data, error}` for a path, either of which may be missing. `slot` names the place that shows it, where the
@@ -64,4 +70,5 @@ const isOutage = (error) => error && !(error.status < 500);
 const waiting = () => [...queries.values()].some((query) => query.waiting);
 const outage = () => [...queries.values()].find((query) => isOutage(query.error));
 const status = () => (live ? use("", "status").data : null);
-const now = () => (live ? Date.now() : report.summary.last);
+/** It moves only with a refresh, or each answer would change the next question. */
+const now = () => (live ? refreshedAt : report.summary.last);
