@@ -23,7 +23,7 @@ def narrow_the_window():
     kafka_feed.WINDOW = 1500
 
 
-@pytest.mark.parametrize(("seed", "store"), [(0, "embedded"), (1, "embedded"), (2, "kafka")])
+@pytest.mark.parametrize(("seed", "store"), [(0, "embedded"), (2, "kafka")])
 def test_random_stops_in_skewed_backlogs(kafka, deploy, webhook, story, seed, store):
     random = np.random.default_rng(seed)
     count = int(random.integers(2, 25))

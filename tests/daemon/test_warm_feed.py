@@ -11,7 +11,8 @@ from monitor.core.errors import MonitorError
 from monitor.daemon.feed import BatchFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
 from monitor.prometheus import client as prometheus
-from tests.support.daemon import Monitor, receiver
+from tests.support.daemon import receiver
+from tests.support.forked import ForkedMonitor
 from tests.support.messages import message
 from tests.support.ports import free_address
 from tests.support.prometheus import Prometheus, openmetrics
@@ -41,8 +42,10 @@ def settings(shared_kafka, tmp_path_factory):
         }
 
 
-def test_a_series_is_judged_by_its_season_in_its_first_minutes(settings, webhook, tmp_path):
-    with Monitor(tmp_path, settings | {"alerts": {"receivers": [receiver(webhook)]}}) as monitor:
+@pytest.mark.parametrize("store", ["embedded", "kafka"])
+def test_a_series_is_judged_by_its_season_in_its_first_minutes(settings, webhook, tmp_path, store):
+    more = {"alerts": {"receivers": [receiver(webhook)]}, "state": {"store": store, "shards": 3}}
+    with ForkedMonitor(tmp_path, settings | more) as monitor:
         monitor.wait_for("monitor_points_total", len(SIGNAL.time))
         monitor.until(lambda: webhook.alerts(status="firing"))
         assert monitor.metric("monitor_points_total") == len(SIGNAL.time) > 11_000
