@@ -125,9 +125,7 @@ class Assigner:
             scope = problem.header.scope.intersection(*(cluster.scope for cluster in found))
             self._add(problem, [cluster.items[0] for cluster in found], scope, vanished, update)
         if clusters or (joining and len(recent) > 1):
-            clusters += [
-                Cluster(p, p.header.scope, p.symptoms, p.first, p.last, p in joining) for p in recent
-            ]
+            clusters += [_cluster_of(problem, problem in joining) for problem in recent]
             ids = register.new_ids(now, self._taken)
             for cluster in sorted(grouping.group(clusters), key=lambda cluster: -cluster.size):
                 self._place(cluster, ids, vanished, update)
@@ -252,6 +250,17 @@ class Assigner:
                 if near and (key in header.related or len(header.related) < _MOST_RELATED):
                     header.related[key] = max(move.peak, header.related.get(key, 0.0))
                     self._register.headers.dirty.add(problem.id)
+
+
+def _cluster_of(problem: OpenProblem, fresh: bool) -> Cluster:
+    """Stragglers do not keep a problem young, or it would take in a later cause that overlaps its scope."""
+    scope = problem.header.scope
+    last = (
+        problem.last
+        if host_of(scope) or problem.header.vanished
+        else min(problem.last, problem.first + 2 * WINDOW)
+    )
+    return Cluster(problem, scope, problem.symptoms, problem.first, last, fresh)
 
 
 def _takes_more(problem: OpenProblem, now: int, step: int) -> bool:

@@ -113,10 +113,10 @@ class Grouping:
                 left -= len(found) - 1
 
     def _merge_by_scope(self, clusters: list[Cluster]) -> None:
-        """Several metrics that each move all over one scope, such as a zone's latency and its errors."""
+        """Several metrics that each move across one scope, such as a zone's latency and its errors."""
         scopes: dict[tuple[frozenset[Label], bool], list[Cluster]] = defaultdict(list)
         for cluster in clusters:
-            if self.filled(cluster.scope, cluster.symptoms):
+            if cluster.size >= 3:
                 scopes[cluster.scope, STOPPED in cluster.symptoms].append(cluster)
         for (scope, _), found in scopes.items():
             wide = self._is_wide(self.census.narrowest(scope))
