@@ -209,10 +209,14 @@
 #       exclude: ['{env="staging"}']
 #       group_wait: 5s
 #       group_max_wait: 1m
-#       storm_window: 5m
 #       storm_interval: 1m
 #       hourly_cap: 30
 #       timeout: 10s
+#     - type: teams
+#       url: {env: TEAMS_URL}
+##       Only the gravest problems are posted, about five a week. The rest come in a digest at this hour, in UTC.
+#       weekly_budget: 5
+#       digest_hour: 9
 ##     List each replica of Alertmanager as a receiver, with its own name.
 #     - type: alertmanager
 #       url: http://alertmanager:9093

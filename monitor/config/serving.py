@@ -1,16 +1,19 @@
 """The HTTP server, and what `/metrics` exports."""
 
+import re
 import socket
+from functools import cached_property
 from urllib.parse import quote, urlsplit
 
 from monitor.config.limits import Count
 from monitor.config.types import Duration, Secret, Section
 from monitor.core.clock import MINUTE, SECOND
 
+_ORDINARY_KEY = re.compile(r'[\w.~{}=",:/-]*', re.ASCII)
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
-class Http(Section, frozen=True, kw_only=True):
+class Http(Section, frozen=True, kw_only=True, dict=True):
     listen: str = "127.0.0.1:9750"
     url: str | None = None
     """Where people reach the page, if not at `listen`."""
@@ -30,7 +33,7 @@ class Http(Section, frozen=True, kw_only=True):
     def address(self) -> tuple[str, int]:
         return _host_and_port(self.listen)
 
-    @property
+    @cached_property
     def base_url(self) -> str:
         """For links, so without the login that a proxy in front may want."""
         if self.url:
@@ -40,7 +43,7 @@ class Http(Section, frozen=True, kw_only=True):
         return f"http://{format_address(socket.gethostname() if host in _EVERY_INTERFACE else host, port)}"
 
     def series_url(self, key: str) -> str:
-        return f"{self.base_url}/#series={quote(key, safe='')}"
+        return f"{self.base_url}/#series={_quoted(key)}"
 
     def incident_url(self, key: str, incident: str) -> str:
         return f"{self.series_url(key)}&incident={incident}"
@@ -57,6 +60,14 @@ class Metrics(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not SECOND <= self.spike_hold <= 30 * MINUTE:
             raise ValueError("spike_hold is from 1s to 30m")
+
+
+def _quoted(key: str) -> str:
+    """Every alert needs this, and for an ordinary key `quote` takes five times as long."""
+    if not _ORDINARY_KEY.fullmatch(key):
+        return quote(key, safe="")
+    key = key.replace("{", "%7B").replace("}", "%7D").replace("=", "%3D").replace('"', "%22")
+    return key.replace(",", "%2C").replace(":", "%3A").replace("/", "%2F")
 
 
 def format_address(host: str, port: int) -> str:

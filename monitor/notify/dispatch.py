@@ -104,7 +104,7 @@ class Dispatcher:
             self._take(event, now)
         for incident in filter(None, map(self._incidents.get, update.escalated)):
             incident.escalated = True
-            self._changed(incident)
+            self.incident_changed(incident)
             self._offer_open(self.outboxes.values(), now, [incident])
         for outbox in (*self.outboxes.values(), *self.retired):
             outbox.review([problem.id for problem in update.changed], bool(update.escalated), now)
@@ -170,9 +170,6 @@ class Dispatcher:
     def is_silenced(self, event: Event) -> bool:
         return self.silences.cover(event)
 
-    def incident_changed(self, incident: Incident) -> None:
-        self._changed(incident)
-
     def receiver_changed(self, queue: Queue) -> None:
         self._state.put(_RECEIVER, queue.key, queue.limiter.state, last=True)
 
@@ -231,7 +228,7 @@ class Dispatcher:
             return
         if event.status == "firing":
             self._backlog.hold(incident, now)
-        self._changed(incident)
+        self.incident_changed(incident)
 
     def _end(self, incident: Incident, event: Event, now: int) -> None:
         incident.resolved, incident.ended = event, next(self._order)
@@ -243,7 +240,7 @@ class Dispatcher:
                 self._log.withheld("too_old", incident.firing, now)
             else:
                 self._route(incident, now)
-        self._changed(incident)
+        self.incident_changed(incident)
 
     def _route(self, incident: Incident, now: int, told: bool = False) -> None:
         outboxes = [outbox for outbox in self.outboxes.values() if _is_wanted(incident, outbox.receiver)]
@@ -257,7 +254,7 @@ class Dispatcher:
             for outbox in outboxes:
                 if not self._queue(incident, outbox, now, told):
                     self._log.refused(outbox.receiver.label, incident.firing, now)
-        self._changed(incident)
+        self.incident_changed(incident)
 
     def _offer(self, incident: Incident, outbox: Outbox, now: int) -> None:
         if incident.id in outbox.incidents or _is_wanted(incident, outbox.receiver):
@@ -297,7 +294,7 @@ class Dispatcher:
         for event in muted.values():
             self._log.withheld("silenced", event, now)
 
-    def _changed(self, incident: Incident) -> None:
+    def incident_changed(self, incident: Incident) -> None:
         if finished := incident.resolved and not incident.deliveries:
             self._incidents.pop(incident.id, None)
         self._state.put(_INCIDENT, incident.record, None if finished else incident)

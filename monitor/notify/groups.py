@@ -65,7 +65,10 @@ class Group:
             resolutions = set({event.series: ends[id] for id, event in self.starts.items()}.values())
         severity = SEVERITIES[self.state(escalated).severity]
         quiet = escalated and not self._ranks[len(SEVERITIES) - 1]
-        return Report(self.id, self.starts.copy(), events, firing, severity, resolutions, problem, quiet)
+        starts = {id: self.starts[id] for id in (next(iter(self.starts)), *(event.id for event in events))}
+        return Report(
+            self.id, len(self.starts), starts, events, firing, severity, resolutions, problem, quiet
+        )
 
     def _count(self, firing: Event, by: int) -> None:
         self._ranks[rank(firing)] += by

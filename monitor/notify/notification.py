@@ -37,8 +37,9 @@ class Report:
 
     id: str
     """The id of the first alert, by which the receiver knows them all."""
-    members: dict[str, Event]
-    """Each incident's firing event."""
+    size: int
+    starts: dict[str, Event]
+    """By id, the firing events of the first alert and of those in `events`."""
     events: list[Event]
     """The part of the notification that is about this problem."""
     firing: int
@@ -58,7 +59,7 @@ class Report:
 
     @property
     def is_single(self) -> bool:
-        return len(self.members) == 1 and (self.problem is None or self.problem.size == 1)
+        return self.size == 1 and (self.problem is None or self.problem.size == 1)
 
     @property
     def url(self) -> str | None:
@@ -72,7 +73,7 @@ class Report:
     @cached_property
     def title(self) -> str:
         latest, starts = self.ranked[0], [event for event in self.events if event.status == "firing"]
-        subject = self.problem.title if self.problem else f"{len(self.members)} alerts"
+        subject = self.problem.title if self.problem else f"{self.size} alerts"
         late = (
             ", reported late"
             if (starts[0] if starts else self.events[-1]).late and not self.is_update
@@ -86,7 +87,7 @@ class Report:
             title = self.line(latest)
         elif not self.over:
             title = f"Firing{late}: {subject}"
-        elif len(starts) == len(self.members):
+        elif len(starts) == self.size:
             title = f"Fired and resolved{late}: {subject}"
         else:
             ended = next((words for how, words in _ENDED.items() if how in self.resolutions), "Resolved")
@@ -118,7 +119,7 @@ class Report:
         if self.is_single:
             return self.story
         lines = [clip(self.line(event), TITLE_LENGTH) for event in self.ranked[:most]]
-        rest = (len(self.members) if self.is_update else len(self.ranked)) - len(lines)
+        rest = (self.size if self.is_update else len(self.ranked)) - len(lines)
         return self.story + lines + [f"…and {rest:,} more."] * (rest > 0)
 
     @cached_property
@@ -140,14 +141,14 @@ class Notification:
     def of(cls, firing: Event, *events: Event) -> "Notification":
         """Of a lone incident that belongs to no problem."""
         ends = {event.resolution for event in events if event.status == "resolved"}
-        report = Report(firing.id, {firing.id: firing}, list(events), int(not ends), firing.severity, ends)
+        report = Report(firing.id, 1, {firing.id: firing}, list(events), int(not ends), firing.severity, ends)
         return cls(list(events), [report])
 
     @cached_property
     def id(self) -> str:
         """The same for the same news, so that a receiver can tell a retry."""
         parts = [f"{event.id}/{event.status}" for event in self.events]
-        parts += [f"{len(each.members)} {each.severity}" for each in self.reports if each.is_update]
+        parts += [f"{each.size} {each.severity}" for each in self.reports if each.is_update]
         parts += [entry.id for entry in self.digest.problems] if self.digest else []
         return "msg_" + hashlib.blake2b(" ".join(parts).encode(), digest_size=12).hexdigest()
 
@@ -162,7 +163,7 @@ class Notification:
     @cached_property
     def ranked(self) -> list[Report]:
         """The most pressing first."""
-        return sorted(self.reports, key=lambda r: (r.over, -SEVERITIES.index(r.severity), -len(r.members)))
+        return sorted(self.reports, key=lambda r: (r.over, -SEVERITIES.index(r.severity), -r.size))
 
     @property
     def problems(self) -> list[dict[str, Any]]:

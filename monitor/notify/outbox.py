@@ -30,6 +30,8 @@ class Outbox(Queue):
         super().__init__(key, receiver, state, owner)
         self._most, self._note, self._digest_at = ALL, "", 0.0
         self._last: Notification | None = None
+        self.unstored = False
+        """Starts have been released, which must be stored before any may arrive."""
         self._telling: dict[str, Announced] = {}
         """What the notification under way says of each of its groups."""
 
@@ -146,6 +148,7 @@ class Outbox(Queue):
             for incident in incidents:
                 self._enter(incident, groups.get(problem, incidents[0].id))
         if starts:
+            self.unstored = True
             self._note = self.limiter.announced(now, max(map(_urgency, starts.values())))
             self._saved(self)
         if starts or ends:

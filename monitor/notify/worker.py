@@ -106,7 +106,9 @@ class Worker(threading.Thread):
 
     def _deliver(self, sender: Sender, notification: Notification) -> None:
         with self._lock:
-            self._state.flush(_STORE_PATIENCE)
+            if self._outbox.unstored:
+                self._outbox.unstored = False
+                self._state.flush(_STORE_PATIENCE)
         error = sender.attempt(sender.send, notification)
         with self._lock:
             now, label = wall_clock(), self._outbox.receiver.label

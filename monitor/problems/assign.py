@@ -11,6 +11,8 @@ from monitor.config.policies import chosen_presets, read_preset
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, HOUR, NEVER, SECOND, from_datetime
 from monitor.core.events import Event
+from monitor.core.matcher import Matcher
+from monitor.core.memo import Memo
 from monitor.core.series import split_key
 from monitor.problems.census import Census
 from monitor.problems.grouping import LONG_WINDOW, STOPPED, WINDOW, Cluster, Grouping, Symptom
@@ -22,6 +24,7 @@ from monitor.problems.tables import Table
 _MEMORY = HOUR
 """Of the rate at which problems occur."""
 _RUN_GAP = 90 * SECOND
+_MEMO_BYTES = 1 << 20
 _MOST_RELATED = 200
 
 
@@ -60,7 +63,7 @@ class Assigner:
         taken: Set[str],
     ) -> None:
         self._register, self._census, self._taken = register, census, taken
-        self.moves = Table("moves", _Move, blobs, 16)
+        self.moves = Table("moves", _Move, blobs)
         self.rates = Table("counts", _Counts, blobs, 1)
         self._counts = self.rates.setdefault("", _Counts())
         self.reconfigure(settings)
@@ -69,7 +72,10 @@ class Assigner:
         self._policies = settings.policies
         presets = map(read_preset, chosen_presets(settings.presets))
         rules = [*settings.rules, *(rule for preset in presets for rule in preset.rules)]
-        self._rules_set_warning = any(rule.severity == "warning" for rule in rules)
+        matchers = [each for rule in rules if rule.severity == "warning" for each in rule.match.alternatives]
+        self._may_set_warning = Memo[str, bool](
+            lambda name: any(_allows(each, name) for each in matchers), _MEMO_BYTES
+        )
 
     def moved(self, key: str, time: int, score: float, step: int) -> None:
         move = self.moves.get(key)
@@ -137,7 +143,7 @@ class Assigner:
         self._counts.alerts += 1
         move = self.moves.drop(event.series)
         ruled = event.severity != "warning"
-        if self._rules_set_warning and not ruled:
+        if not ruled and self._may_set_warning[event.name]:
             ruled = self._policies.of(event.name, event.labels).severity is not None
         alert = Alert(
             event.id,
@@ -250,6 +256,12 @@ class Assigner:
                 if near and (key in header.related or len(header.related) < _MOST_RELATED):
                     header.related[key] = max(move.peak, header.related.get(key, 0.0))
                     self._register.headers.dirty.add(problem.id)
+
+
+def _allows(matcher: Matcher, name: str) -> bool:
+    return all(
+        bool(test.fullmatch(name)) == wanted for label, test, wanted in matcher.tests if label == "__name__"
+    )
 
 
 def _cluster_of(problem: OpenProblem, fresh: bool) -> Cluster:

@@ -34,7 +34,7 @@ _ONE_SERVICE = log(5)
 _LARGEST_HOST = 5000
 """With more series, an `instance` is a gateway for many things."""
 _FILLED = 0.15
-_MANY = 20
+_SPREAD, _MANY = 6, 20
 
 
 class Cluster:
@@ -116,12 +116,17 @@ class Grouping:
         """Several metrics that each move across one scope, such as a zone's latency and its errors."""
         scopes: dict[tuple[frozenset[Label], bool], list[Cluster]] = defaultdict(list)
         for cluster in clusters:
-            if cluster.size >= 3:
+            if cluster.size >= 3 and self._has_spread(cluster):
                 scopes[cluster.scope, STOPPED in cluster.symptoms].append(cluster)
         for (scope, _), found in scopes.items():
             wide = self._is_wide(self.census.narrowest(scope))
             if fresh := next((cluster for cluster in found if cluster.fresh), None):
                 _merge([each for each in found if each.gap(fresh) <= (_AT_ONCE if wide else WINDOW)])
+
+    def _has_spread(self, cluster: Cluster) -> bool:
+        """A few alerts that are scattered over the whole fleet do not show that it is their scope."""
+        narrow = not self._is_wide(self.census.narrowest(cluster.scope))
+        return narrow or cluster.size >= _SPREAD or bool(self.filled(cluster.scope, cluster.symptoms))
 
     def _candidates(self, label: Label, symptom: Symptom, listed: list[Cluster]) -> list[Cluster]:
         roots = dict.fromkeys([cluster.root() if cluster.parent else cluster for cluster in listed])
@@ -151,7 +156,7 @@ class Grouping:
         return alerted * (alerted / max(alerted, self.census.count(label, symptom[0]))) ** 2
 
     def _have_one_cause(self, label: Label, symptom: Symptom, found: list[Cluster]) -> bool:
-        if all(self._is_host(label, cluster) for cluster in found):
+        if all(self._is_host(label, cluster) for cluster in found) and not _is_gateway(label, found):
             return True
         census, count, alerted = self.census, len(found), _alerted(symptom, found)
         fleet, possible = max(len(census), 1), census.count(label, symptom[0])
@@ -174,6 +179,12 @@ class Grouping:
         gap = max(cluster.first for cluster in found) - min(cluster.last for cluster in found)
         unrelated = max(1.0, self.background) * (0.5 + min(max(gap, 0), WINDOW) / (2 * MINUTE))
         return evidence + _surprise(count - 1, unrelated * share) >= _EVIDENCE
+
+
+def _is_gateway(host: Label, clusters: list[Cluster]) -> bool:
+    """Whether an `instance` is only the exporter that tells of several services."""
+    services = {label for cluster in clusters for label in cluster.scope if label[0] in SERVICES}
+    return host[0] == "instance" and len(services) > len({name for name, _ in services})
 
 
 def _alike(clusters: list[Cluster]) -> list[Cluster]:

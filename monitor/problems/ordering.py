@@ -22,7 +22,7 @@ class Waiting:
     """Holds what the slowest shard has not reached. All up to `done` has been taken already."""
 
     def __init__(self, blobs: Mapping[str, bytes], done: int) -> None:
-        self.stored = Table("waiting", Tick, blobs, 1 << 20)
+        self.stored = Table("waiting", Tick, blobs, 1)
         """As it arrived, so that each piece is written once."""
         self.alerts = 0
         self._ticks: dict[int, Tick] = {}

@@ -34,8 +34,8 @@ class Register:
         self._census = census
         self.alerts = Table("alerts", Alert, blobs)
         """Those of the open problems, ended or not."""
-        self.headers = Table("open", Header, blobs, 16)
-        self.resolved = Table("resolved", _Resolved, blobs)
+        self.headers = Table("open", Header, blobs, 8)
+        self.resolved = Table("resolved", _Resolved, blobs, 4)
         self.open = {h.id: OpenProblem(h) for h in sorted(self.headers.values(), key=lambda h: h.order)}
         self._known_as = {id: p for p in self.open.values() for id in (p.id, *p.header.merged)}
         self.firing: dict[str, Alert] = {}

@@ -50,7 +50,7 @@ class Stops:
     """Keeps the census, since it knows when a series no longer counts."""
 
     def __init__(self, settings: Settings, blobs: Mapping[str, bytes]) -> None:
-        self.lives = Table("series", Life, blobs, 1024)
+        self.lives = Table("series", Life, blobs)
         self.recent = Table("stops", Stop, blobs)
         self.newcomers = Table("newcomers", int, blobs)
         """Series that began lately and have replaced none, with their first times."""

@@ -1,5 +1,6 @@
 """Following the event log in event time, and keeping its alerts in problems."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 
 import msgspec
@@ -21,6 +22,8 @@ from monitor.problems.tables import Table
 
 _TIDY = 5 * MINUTE
 _NOT_DUE = -NEVER
+
+log = logging.getLogger(__name__)
 
 
 class _Clocks(msgspec.Struct):
@@ -94,7 +97,13 @@ class Tracker:
             clocks.time = max(clocks.time, time)
             if before:
                 before(clocks.time)
-            update = self._step(waiting.take() if waiting.earliest == time else Tick(), clocks.time)
+            tick = waiting.take() if waiting.earliest == time else Tick()
+            try:
+                update = self._step(tick, clocks.time)
+            except Exception:  # the alerts matter more than their grouping
+                log.exception("alerts could not be grouped, and are sent apart; please report this")
+                update = Update(clocks.time, tick.events)
+                clocks.judge_at = clocks.tidy_at = _NOT_DUE
             if update.events or update.changed or update.resolved:
                 yield update
         if until > clocks.time:
@@ -166,9 +175,7 @@ class Tracker:
             elif kind == JOINED:
                 is_new = stops.joined(key, int(number), now)
                 if alert := register.silent.get(key):
-                    events += [no_data_ended(alert, time, "recovered", stops)] * (
-                        not stops.policy(key).no_data
-                    )
+                    events.append(no_data_ended(alert, time, "recovered", stops))
                 elif is_new and register.silent and (alert := stops.predecessor(key)):
                     events.append(no_data_ended(alert, time, "recovered", stops, successor=key))
                 self._stop_awaiting(key, update)
@@ -176,7 +183,7 @@ class Tracker:
                 stops.stopped(key, int(number), now)
                 clocks.judge_at = min(clocks.judge_at, now + GATHER)
             elif kind == LEFT:
-                if (alert := register.silent.get(key)) and not stops.policy(key).no_data:
+                if alert := register.silent.get(key):
                     events.append(
                         no_data_ended(alert, time, "new_normal" if number else "data_stopped", stops)
                     )

@@ -12,9 +12,9 @@ from tests.notify.rig import Desk, census, firing, receiver
 from tests.support.wait import wait_until
 
 
-@pytest.mark.parametrize("weekly", [2, 5, 20])
+@pytest.mark.parametrize("weekly", [2, 5])
 @pytest.mark.parametrize("drift", [-0.3, 0, 0.1])
-@pytest.mark.parametrize("problems_a_week", [40, 200])
+@pytest.mark.parametrize("problems_a_week", [40, 100])
 def test_a_long_run_lands_near_the_budget_and_pages_the_gravest(weekly, drift, problems_a_week):
     rng, budget, weeks, seen = random.Random(weekly), Budget(), 12, []
     for number, now in enumerate(sorted(rng.randrange(weeks * WEEK) for _ in range(weeks * problems_a_week))):

@@ -84,7 +84,7 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         alerts = {}
         for event in notification.events:
             report = reports[event.id]
-            firing = report.members[event.id]
+            firing = report.starts[event.id]
             if event.status == "firing":
                 ends_at = lapses_at
             elif event.id in starting:
@@ -110,12 +110,12 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
 
 def _escalation(report: Report, now: datetime, ends_at: datetime) -> dict[frozenset, _Alert]:
     """A label cannot change, so a problem that becomes critical gets one alert of its own."""
-    first = next(iter(report.members.values()))
-    shared = set(first.labels.items()).intersection(
-        *(each.labels.items() for each in report.members.values())
-    )
+    first = next(iter(report.starts.values()))
+    scope = report.problem.scope if report.problem else first.labels
+    shared = {label: value for label, value in scope.items() if label != "__name__"}
     ours = {"alertname": "MetricProblem", "severity": "critical", "problem": first.problem or first.id}
-    labels = prometheus_labels(dict(sorted(shared)), ours) | ours
+    ours |= {"metric": scope["__name__"]} if "__name__" in scope else {}
+    labels = prometheus_labels(shared, ours) | ours
     annotations = {"summary": report.problem.title if report.problem else report.title}
     annotations |= {"runbook_url": first.runbook} if first.runbook else {}
     times = {"startsAt": min(first.starts_at, now), "endsAt": ends_at, "generatorURL": report.url}

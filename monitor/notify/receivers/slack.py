@@ -10,8 +10,8 @@ from monitor.notify.notification import Notification, Report
 from monitor.notify.receivers.http import HttpSender, safe_link
 
 _LISTED = 10
-_IN_A_DIGEST = 24
-"""A message holds at most 50 blocks."""
+_IN_A_DIGEST, _LINES, _BRIEF = 150, 14, 200
+"""Past the first few, a digest's problems are brief lines, several to a section."""
 _SECTION_LENGTH = 3000
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _ICONS = {"critical": "🔴", "warning": "🟠", "info": "🔵"}
@@ -33,10 +33,12 @@ class SlackSender(HttpSender[Slack]):
             blocks.append(_context([first.severity, f"since {starts_at:%Y-%m-%d %H:%M} UTC"], links))
             blocks += map(_section, notification.text(_LISTED))
         else:
-            most = _IN_A_DIGEST if notification.digest else _LISTED
-            for line, url in notification.headlines(most):
+            headlines = notification.headlines(_IN_A_DIGEST if notification.digest else _LISTED)
+            for line, url in headlines[:_LISTED]:
                 blocks += [_section(line), _context(["details:"], [("chart", url)])]
-            blocks += map(_section, notification.footer(most))
+            lines = [_escaped(line, _BRIEF) for line, _ in headlines[_LISTED:]]
+            blocks += [_block("\n".join(lines[at : at + _LINES])) for at in range(0, len(lines), _LINES)]
+            blocks += map(_section, notification.footer(len(headlines)))
         message = {"text": _escaped(title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
         self.post(msgspec.json.encode(message))
 
@@ -45,16 +47,22 @@ def _icon(report: Report | None) -> str:
     return "📋" if report is None else "✅" if report.over else _ICONS[report.severity]
 
 
-def _escaped(text: str) -> str:
-    escaped = clip(text, _SECTION_LENGTH).translate(_ESCAPES)
-    if len(escaped) <= _SECTION_LENGTH:
+def _escaped(text: str, length: int = _SECTION_LENGTH) -> str:
+    escaped = clip(text, length).translate(_ESCAPES)
+    if len(escaped) <= length:
         return escaped
-    head, _, tail = escaped[: _SECTION_LENGTH - 1].rpartition("&")
-    return (f"{head}&{tail}" if ";" in tail else head) + "…"  # never half an escape
+    head, ampersand, tail = escaped[: length - 1].rpartition("&")
+    return (
+        f"{head}{ampersand}{tail}" if ";" in tail or not ampersand else head
+    ) + "…"  # never half an escape
 
 
 def _section(text: str) -> dict[str, Any]:
-    return {"type": "section", "text": {"type": "plain_text", "text": _escaped(text), "emoji": False}}
+    return _block(_escaped(text))
+
+
+def _block(escaped: str) -> dict[str, Any]:
+    return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
 
 
 def _context(parts: list[str], links: list[tuple[str, str | None]]) -> dict[str, Any]:

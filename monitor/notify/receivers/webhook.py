@@ -49,9 +49,9 @@ class WebhookSender(HttpSender[Webhook]):
 def _body(notification: Notification) -> dict[str, object]:
     body = {"version": BODY_VERSION, "alerts": notification.events, "title": notification.title}
     storms = [
-        {"id": r.id, "size": len(r.members), "firing": r.firing, "slice": r.problem and r.problem.slice}
+        {"id": r.id, "size": r.size, "firing": r.firing, "slice": r.problem and r.problem.slice}
         for r in notification.reports
-        if len(r.members) >= STORM_SIZE
+        if r.size >= STORM_SIZE
     ]
     extras = {"problems": notification.problems, "storms": storms, "note": notification.note}
     return body | {key: value for key, value in (extras | {"digest": notification.digest}).items() if value}
