@@ -77,7 +77,7 @@ class KafkaReader:
         self.topic_ids = dict(ids)
         self._consumer: KafkaConsumer | None = None
         self._fault: str | None = None
-        self._sampled = steady_clock()
+        self._sampled = self._polled_at = steady_clock()
         self._fruitless_for = 0
         self._follow_topics()
 
@@ -182,7 +182,6 @@ class KafkaReader:
         if paused != (before := consumer.paused()):
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)
-        began = steady_clock()
         records = {
             name: messages_in(polled, self._partitions[name].offset or 0)
             for name, polled in consumer.poll(wait).items()
@@ -204,7 +203,8 @@ class KafkaReader:
             moved |= offset != known.offset
             known.offset = offset
         stuck = owed and not moved and not self._ends.fault
-        self._fruitless_for = self._fruitless_for + min(steady_clock() - began, SECOND) if stuck else 0
+        last, self._polled_at = self._polled_at, steady_clock()
+        self._fruitless_for = self._fruitless_for + min(self._polled_at - last, SECOND) if stuck else 0
         if self._fruitless_for > _PATIENCE * self._kafka.timeout:
             log.warning("the consumer gets none of the messages that wait; connecting afresh")
             self.disconnect()
