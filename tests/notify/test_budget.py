@@ -3,12 +3,18 @@
 import json
 import math
 import random
+from collections import deque
 
+import numpy as np
 import pytest
 
+from monitor.backtest.replay import Replay
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, wall_clock
 from monitor.notify.budget import Budget
-from tests.notify.rig import Desk, census, firing, receiver
+from tests.notify.rig import Desk, census, firing, receiver, settings_of
+from tests.problems.fleet import got
+from tests.support.replay import recording_of
+from tests.support.signals import wave
 from tests.support.wait import wait_until
 
 
@@ -91,3 +97,19 @@ def test_each_kind_of_receiver_is_sent_a_digest_that_pages_nobody(kind, start, w
     assert b"lesser" in request.body and b"trigger" not in request.body
     assert kind != "pagerduty" or request.path.endswith("/v2/change/enqueue")
     assert kind != "webhook" or json.loads(request.body)["alerts"] == []
+
+
+def test_a_replay_of_nine_weeks_lands_near_each_budget_and_drops_nothing():
+    rng, step, signals = np.random.default_rng(1), 30 * MINUTE, {}
+    for number in range(12):
+        signal = wave(9 * WEEK, step).noisy(2, number)
+        for at in rng.integers(DAY // step, 61 * DAY // step, 25).tolist():
+            size, points = 60 + 40 * rng.pareto(1), int(rng.integers(1, 4))
+            signal = signal.changed(at * step, points * step, lambda value, size=size: value + size)
+        signals[f"metric{number}"] = signal
+    replay = Replay(settings_of(*(receiver("slack", str(each), weekly_budget=each) for each in (2, 5, 10))))
+    replay.silences = []
+    deque(replay.play(recording_of(signals)), 0)
+    for weekly in (2, 5, 10):
+        assert 0.7 <= got(replay, str(weekly))["problems"] / (9 * weekly) <= 1.3
+        assert {problem.notified[str(weekly)] for problem in replay.problems()} == {"sent", "digest"}
