@@ -11,6 +11,8 @@ import numba
 import platformdirs
 from numba.core.caching import UserWideCacheLocator
 
+from monitor.core.linking import Entry
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NUMBA: Any = numba.config  # its settings are made at run time
@@ -32,7 +34,9 @@ def _compile(function: Function, **options: Any) -> Function:
     others = _NUMBA.CACHE_LOCATOR_CLASSES
     _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+        compiled = Entry(function, nogil=True, error_model="numpy", **options)
+        compiled.enable_caching()
+        return cast(Function, compiled)
     finally:
         _NUMBA.CACHE_LOCATOR_CLASSES = others
 
