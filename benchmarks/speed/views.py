@@ -1,10 +1,17 @@
 """each view of the page at 100,000 series, when calm and in a storm."""
 
+import time
+from dataclasses import replace
+
 import numpy as np
 
 from benchmarks.harness import Row, cpu_time
-from monitor.core.clock import DAY, SECOND
+from monitor.core.clock import DAY, HOUR, SECOND, from_datetime
 from monitor.core.scores import Result
+from monitor.core.sightings import Sightings
+from monitor.notify import Notifier
+from tests.notify.rig import MemoryLedger, census
+from tests.support.wait import wait_until
 from tests.web.samples import NOW, Site, event, scored
 
 STEP = 15 * SECOND
@@ -15,19 +22,40 @@ def measure(quick):
     """A view costs the CPU time of all its requests, at both ends of the connection."""
     count = 2000 if quick else 100_000
     keys = [f'http_requests{{host="web-{n}",service="api-{n % 50}",zone="z{n % 3}"}}' for n in range(count)]
-    site = _fleet(keys)
+    site, ledger = _fleet(keys), MemoryLedger()
+    notifier = Notifier(site.settings, ledger, site.registry)
+    site.hooks = replace(site.hooks, alerting=notifier)
+    notifier.trial = True  # as the daemon would say
+    notifier.start()
+
+    def fire(events):
+        site.update(Result(events=events))
+        site.recorder.flush()
+        ledger.events += [*events, Sightings([], clock=from_datetime(events[-1].at) + HOUR)]
+        wait_until(lambda: notifier.problems_of([events[-1].id]) and _is_idle(), 600)
+
     with site.serving() as client:
 
         def ask(requests):
             for path, parameters in [("status", {}), *requests]:
                 client.get(f"/api/v1/{path}", params=parameters).raise_for_status()
 
-        for note in (f"{count:,} series", f"{count:,} series, half of them firing"):
-            for name, requests in _views(keys):
+        ledger.events.append(census(keys, NOW))
+        scattered = [event(key, start=NOW + DAY + n * HOUR) for n, key in enumerate(keys[1::100])]
+        storm = [event(key, start=NOW + 99 * DAY, score=2.0) for key in keys[::2]]
+        for events in (scattered, storm):
+            fire(events)
+            problems = notifier.problems()
+            note = f"{count:,} series, {len(site.live.open_incidents()):,} firing, {len(problems):,} problems"
+            for name, requests in _views(keys, max(problems, key=lambda problem: problem.size)):
                 seconds = cpu_time(lambda requests=requests: ask(requests), 3)
                 yield Row(name, seconds * 1e3, "ms", note, at_most=TARGET)
-            site.update(Result(events=[event(key, start=NOW + DAY, score=2.0) for key in keys[::2]]))
-            site.recorder.flush()
+    notifier.stop()
+
+
+def _is_idle():
+    """Whether the notifier's threads have finished, so that their work is not put down to a view."""
+    return cpu_time(lambda: time.sleep(1)) < 0.05
 
 
 def _fleet(keys):
@@ -44,13 +72,18 @@ def _fleet(keys):
     return site
 
 
-def _views(keys):
+def _views(keys, problem):
     def listed(path, **parameters):
         return [(path, {"limit": 25, **parameters})]
 
     def chart(key):
         return "series/chart", {"series": key, "start": NOW - DAY, "end": NOW + DAY}
 
+    yield "Problems", listed("problems", status="firing") + listed("problems", status="resolved")
+    yield (
+        "The largest problem",
+        [(f"problems/{problem.id}", {}), *(chart(m.series) for m in problem.members[:4])],
+    )
     yield "Open incidents", listed("incidents")
     yield "Open incidents, searched", listed("incidents", q="zone=z1")
     yield "Ended incidents, by peak", listed("incidents", status="resolved", sort="peak")

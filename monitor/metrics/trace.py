@@ -204,7 +204,7 @@ def ends_run(samples: NDArray[np.void]) -> NDArray[np.bool_]:
 
 def in_order(ring: NDArray[np.void], cursor: int) -> NDArray[np.void]:
     """A ring's samples, oldest first. The oldest ends no run, since that run's start is overwritten."""
-    samples = np.roll(ring, -cursor)
+    samples = ring[np.arange(cursor - len(ring), cursor)]
     samples = samples[samples["second"] > 0]
     samples["millisecond_and_state"][:1] &= ~np.uint16(_ENDS_RUN)
     return samples

@@ -23,6 +23,9 @@ AFTERMATH = 30 * MINUTE
 LONGEST = DAY
 """Of an incident that lasts longer, only the first day and the end are recorded."""
 
+MOST_BEGUN, BEGUN_WITHIN = 2000, 10 * MINUTE
+"""A larger storm would slow scoring, and push every earlier incident's chart out of the archive."""
+
 _FLUSH_SECONDS = 10
 """An event is written at once. Points wait this long, so that each write holds several."""
 _OTHER_CHANNELS = 12
@@ -44,6 +47,7 @@ class Recorder:
         self._until: dict[str, int] = {}
         """For each series that is being recorded, the event time at which that stops."""
         self._clock = NEVER
+        self._period, self._begun = NEVER, 0
         self._events: list[Event] = []
         self._lead_ups: list[tuple[str, NDArray[np.void]]] = []
         self._rows: list[tuple[list[str], NDArray[np.void]]] = []
@@ -128,7 +132,13 @@ class Recorder:
 
     def _extend(self, key: str, now: int, end: int) -> None:
         if self._until.get(key, NEVER) < now:
-            self._lead_ups.append((key, self._live.samples(key)))
+            if now // BEGUN_WITHIN != self._period:
+                self._period, self._begun = now // BEGUN_WITHIN, 0
+            if self._begun >= MOST_BEGUN:
+                return
+            self._begun += 1
+            if len(lead_up := self._live.samples(key)):
+                self._lead_ups.append((key, lead_up))
         self._until[key] = end
 
     def _flush_often(self) -> None:
@@ -142,8 +152,8 @@ def _chunks(
     lead_ups: list[tuple[str, NDArray[np.void]]], batches: list[tuple[list[str], NDArray[np.void]]]
 ) -> Iterator[Chunk]:
     for key, samples in lead_ups:
-        if len(times := trace.times(samples)):
-            yield Chunk(key, int(times.min()), int(times.max()), samples.tobytes())
+        times = trace.times(samples)
+        yield Chunk(key, int(times[0]), int(times[-1]), samples.tobytes())
     if not batches:
         return
     numbers: dict[str, int] = {}

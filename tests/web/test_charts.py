@@ -6,6 +6,7 @@ import pytest
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.scores import Description, Result, State
 from monitor.metrics import trace
+from monitor.web import recorder
 from monitor.web.archive import Archive, Chunk, Update
 from tests.web.samples import NOW, Site, event, scored
 
@@ -75,6 +76,17 @@ def test_a_group_is_recorded_with_its_channels(blamed):
     play(site, incident("group", contributors={blamed: 1.0}))
     points = chart(site)["points"]
     assert max(points["value"]) == 500 and NOW + 2 * HOUR not in points["time"]
+
+
+def test_a_storm_records_only_so_many_series_but_keeps_every_incident(monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_BEGUN", 3)
+    site, keys = Site(), list("abcde")
+    site.update(scored([*keys, "later"], NOW - MINUTE))
+    site.update(Result(events=[*map(event, keys), event("later", start=NOW + HOUR)]))
+    site.recorder.flush()
+    archive = site.recorder.archive
+    assert [key for key in [*keys, "later"] if len(archive.samples(key, 0, NOW))] == ["a", "b", "c", "later"]
+    assert all(archive.incidents_of(key, 1) for key in keys)
 
 
 def chunk(number):

@@ -106,6 +106,28 @@ def test_a_report_keeps_text_as_text_and_searches_as_the_daemon_does(show):
         assert sorted(found) == sorted(filter(Matcher(text).matches_key, SEARCHED)), text
 
 
+def test_nothing_is_drawn_between_points_that_are_far_apart(show):
+    report, hours = Report("gaps", Settings()), np.array([-170, -169, -160, -20, 0, 1, 9, 30])
+    times = (NOW + HOUR * hours[:, None] + MINUTE * np.arange(5)).ravel()
+    report.add(scored("a", times, value=10 + np.arange(40) % 7))
+    tab = show(report)
+
+    def painted(hour):
+        """Coloured pixels at a time, in a chart of the hours from -2 to 12."""
+        count = """(canvas, share) => {
+            const over = canvas.parentNode.querySelector(".u-over");
+            const x = over.offsetLeft + share * over.offsetWidth;
+            const {data} = canvas.getContext("2d").getImageData(x, 0, 1, over.offsetHeight);
+            return data.filter((alpha, i) => i % 4 == 3 && alpha > 100).length;
+        }"""
+        return tab.page.locator("canvas").first.evaluate(count, (hour + 2) / 14)
+
+    tab.open(series="a", week=1, **{"from": NOW - 2 * HOUR, "to": NOW + 12 * HOUR})
+    tab.page.wait_for_function("document.querySelector('canvas')?.labels?.length")
+    assert painted(0.03) and painted(8.03)  # today, and last week
+    assert [painted(hour) for hour in (-1.5, -0.5, 0.5, 4.5, 8.5, 10.5)] == [0] * 6
+
+
 def test_degenerate_series_and_addresses_draw_without_fault(show):
     report, times = Report("odd", Settings()), NOW + MINUTE * np.arange(50)
     unknown = dict.fromkeys(("expected", "lower", "upper", "score"), np.nan)

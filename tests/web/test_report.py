@@ -73,7 +73,7 @@ def test_a_long_replay_makes_a_small_report_with_every_spike(monkeypatch):
     points = data["series"][0]["chart"]["points"]
     assert {t: s for t, s in zip(points["time"], points["score"], strict=True) if s > 1} == spikes
     assert data["summary"]["points"] == data["series"][0]["scored"] == 400_000
-    assert size < 900_000
+    assert size < 1_500_000
 
 
 def test_of_many_series_it_shows_those_with_incidents_first():

@@ -25,7 +25,10 @@ function openForm(action) {
 function input(label, name, more = {}) {
   const { values } = form;
   const oninput = (event) => ((values[name] = event.target.value), render());
-  return field(label, h("input", { value: values[name] ?? "", oninput, spellcheck: "false", autocapitalize: "off", ...more }));
+  return field(
+    label,
+    h("input", { value: values[name] ?? "", oninput, spellcheck: "false", autocapitalize: "off", ...more }),
+  );
 }
 
 async function submit(event) {
@@ -33,7 +36,10 @@ async function submit(event) {
   const sent = form;
   if (sent.sending) return;
   const tried = sent.needsToken ? sent.values.token : token;
-  const headers = { "X-Monitor-Token": String.fromCharCode(...new TextEncoder().encode(tried)), "Content-Type": "application/json" };
+  const headers = {
+    "X-Monitor-Token": String.fromCharCode(...new TextEncoder().encode(tried)),
+    "Content-Type": "application/json",
+  };
   try {
     sent.sending = true;
     const [method, path, body] = sent.send(sent.values);
@@ -43,7 +49,11 @@ async function submit(event) {
     askAgain();
     if (form === sent) dialog.close();
   } catch (error) {
-    Object.assign(sent, { error: capital(error.message), sending: false, needsToken: sent.needsToken || error.status === 401 });
+    Object.assign(sent, {
+      error: capital(error.message),
+      sending: false,
+      needsToken: sent.needsToken || error.status === 401,
+    });
   }
   render();
 }
@@ -55,54 +65,107 @@ function say(text) {
 
 function formView() {
   const writable = status()?.writable !== false;
-  return form && h(
-    "form", { onsubmit: submit },
-    h("h2", { id: "dialog-title" }, form.title),
-    form.content(form.values),
-    writable && form.needsToken && input("Token", "token", { type: "password", required: true, autocomplete: "current-password" }),
-    !writable && h("p", { class: "error" }, "The monitor takes no changes until it has a token. Set http.token or MONITOR_TOKEN."),
-    form.error && h("p", { class: "error", role: "alert", key: "error" }, form.error),
-    h("div", { class: "buttons", key: "buttons" }, button("Cancel", () => dialog.close()), h("button", { class: "primary", disabled: !writable }, form.verb)),
+  return (
+    form &&
+    h(
+      "form",
+      { onsubmit: submit },
+      h("h2", { id: "dialog-title" }, form.title),
+      form.content(form.values),
+      writable &&
+        form.needsToken &&
+        input("Token", "token", { type: "password", required: true, autocomplete: "current-password" }),
+      !writable &&
+        h(
+          "p",
+          { class: "error" },
+          "The monitor takes no changes until it has a token. Set http.token or MONITOR_TOKEN.",
+        ),
+      form.error && h("p", { class: "error", role: "alert", key: "error" }, form.error),
+      h(
+        "div",
+        { class: "buttons", key: "buttons" },
+        button("Cancel", () => dialog.close()),
+        h("button", { class: "primary", disabled: !writable }, form.verb),
+      ),
+    )
   );
 }
 
 function preview(match) {
   if (!match?.trim()) return note("Write a matcher to see what it selects.");
   const query = use("preview", "series", { match, limit: PREVIEWED });
-  const firing = use("preview firing", "series", { match, state: "firing", limit: 0 }).data;
-  const { total, series } = query.data ?? {};
+  const { total, series = [] } = query.data ?? {};
+  const shownFiring = series.filter((line) => line.firing).length; // they come first
+  const firing =
+    shownFiring < PREVIEWED
+      ? { total: shownFiring }
+      : use("preview firing", "series", { match, state: "firing", limit: 0 }).data;
   return h(
-    "div", { class: "preview", key: "preview", "aria-live": "polite" },
+    "div",
+    { class: "preview", key: "preview", "aria-live": "polite" },
     placeholder(query) ?? [
-      h("p", { class: !total && "error" }, total ? `It matches ${plural(total, "series")}${firing ? `, ${count(firing.total)} firing` : ""}.` : "It matches no series."),
-      h("ul", {}, series.map((line) => h("li", { key: line.series }, seriesName(line), line.firing && [" ", pill("firing")]))),
+      h(
+        "p",
+        { class: !total && "error" },
+        total
+          ? `It matches ${plural(total, "series")}${firing ? `, ${count(firing.total)} firing` : ""}.`
+          : "It matches no series.",
+      ),
+      h(
+        "ul",
+        {},
+        series.map((line) => h("li", { key: line.series }, seriesName(line), line.firing && [" ", pill("firing")])),
+      ),
       total > series.length && note(`And ${count(total - series.length)} more.`),
     ],
   );
 }
 
-const matcherInput = (values) => [input("Matcher", "matcher", { required: true, class: "code" }), preview(values.matcher)];
-const timeInput = (label, name, required) => input(`${label} (${utc ? "UTC" : "local time"})`, name, { type: "datetime-local", step: 1, required });
+const matcherInput = (values) => [
+  input("Matcher", "matcher", { required: true, class: "code" }),
+  preview(values.matcher),
+];
+const timeInput = (label, name, required) =>
+  input(`${label} (${utc ? "UTC" : "local time"})`, name, { type: "datetime-local", step: 1, required });
 const enteredTime = (text) => (text ? new Date(utc ? `${text}Z` : text).toISOString() : undefined);
 const idPath = (path, id) => `${path}/${encodeURIComponent(id)}`;
 
-const silence = (matcher) => openForm({
-  title: "Silence", verb: "Silence", values: { matcher, for: "2h" },
-  content: (values) => [
-    matcherInput(values),
-    h("div", { class: "pair" }, input("For", "for", { required: true, pattern: DURATION, title: "Such as 30m, 2h or 7d" }), timeInput("From, if not now", "from")),
-    input("Comment", "comment", { maxlength: 1000 }),
-  ],
-  send: ({ matcher, for: duration, comment, from }) => ["POST", "silences", { matcher, for: duration, comment, starts_at: enteredTime(from) }],
-  done: (made) => `Silenced until ${timeText(made.ends_at)}. ${made.warning ? capital(made.warning) : ""}`,
-});
+const silence = (matcher) =>
+  openForm({
+    title: "Silence",
+    verb: "Silence",
+    values: { matcher, for: "2h" },
+    content: (values) => [
+      matcherInput(values),
+      h(
+        "div",
+        { class: "pair" },
+        input("For", "for", { required: true, pattern: DURATION, title: "Such as 30m, 2h or 7d" }),
+        timeInput("From, if not now", "from"),
+      ),
+      input("Comment", "comment", { maxlength: 1000 }),
+    ],
+    send: ({ matcher, for: duration, comment, from }) => [
+      "POST",
+      "silences",
+      { matcher, for: duration, comment, starts_at: enteredTime(from) },
+    ],
+    done: (made) => `Silenced until ${timeText(made.ends_at)}. ${made.warning ? capital(made.warning) : ""}`,
+  });
 
-const relearn = (matcher) => openForm({
-  title: "Relearn", verb: "Forget and relearn", values: { matcher },
-  content: (values) => [note("What these series have learned is forgotten, and their open incidents end. This cannot be undone."), matcherInput(values)],
-  send: ({ matcher }) => ["POST", "relearn", { matcher }],
-  done: ({ relearned }) => `Relearning ${plural(relearned, "series")}.`,
-});
+const relearn = (matcher) =>
+  openForm({
+    title: "Relearn",
+    verb: "Forget and relearn",
+    values: { matcher },
+    content: (values) => [
+      note("What these series have learned is forgotten, and their open incidents end. This cannot be undone."),
+      matcherInput(values),
+    ],
+    send: ({ matcher }) => ["POST", "relearn", { matcher }],
+    done: ({ relearned }) => `Relearning ${plural(relearned, "series")}.`,
+  });
 
 const MEANINGS = {
   wrong: "Nobody needed to hear of this. Alerts like it will be held back, and worse ones still sent.",
@@ -110,36 +173,57 @@ const MEANINGS = {
 };
 
 /** `id` is an incident's or a problem's. */
-const judge = (id, verdict) => openForm({
-  title: `Mark as ${verdict}`, verb: `Mark as ${verdict}`,
-  content: () => [note(MEANINGS[verdict]), input("Comment", "comment", { maxlength: 200 })],
-  send: ({ comment }) => ["POST", "feedback", { incident: id, verdict, comment }],
-  done: () => `Marked as ${verdict}.`,
-});
+const judge = (id, verdict) =>
+  openForm({
+    title: `Mark as ${verdict}`,
+    verb: `Mark as ${verdict}`,
+    content: () => [note(MEANINGS[verdict]), input("Comment", "comment", { maxlength: 200 })],
+    send: ({ comment }) => ["POST", "feedback", { incident: id, verdict, comment }],
+    done: () => `Marked as ${verdict}.`,
+  });
 
-const verdictButtons = (id) => Object.keys(MEANINGS).reverse().map((verdict) => button(capital(verdict), () => judge(id, verdict)));
+const verdictButtons = (id) =>
+  Object.keys(MEANINGS)
+    .reverse()
+    .map((verdict) => button(capital(verdict), () => judge(id, verdict)));
 
-const missed = (matcher, time) => openForm({
-  title: "Report a missed incident", verb: "Report", values: { matcher, at: zoned(time).toISOString().slice(0, 19) },
-  content: (values) => [
-    note("Something went wrong at this time, and no alert came. The time is where you last pointed at the chart."),
-    timeInput("When", "at", true), matcherInput(values), input("Comment", "comment", { maxlength: 200 }),
-  ],
-  send: ({ matcher, at, comment }) => ["POST", "feedback", { matcher, verdict: "missed", at: enteredTime(at), comment }],
-  done: () => "Reported as missed.",
-});
+const missed = (matcher, time) =>
+  openForm({
+    title: "Report a missed incident",
+    verb: "Report",
+    values: { matcher, at: zoned(time).toISOString().slice(0, 19) },
+    content: (values) => [
+      note("Something went wrong at this time, and no alert came. The time is where you last pointed at the chart."),
+      timeInput("When", "at", true),
+      matcherInput(values),
+      input("Comment", "comment", { maxlength: 200 }),
+    ],
+    send: ({ matcher, at, comment }) => [
+      "POST",
+      "feedback",
+      { matcher, verdict: "missed", at: enteredTime(at), comment },
+    ],
+    done: () => "Reported as missed.",
+  });
 
-const markChange = (matcher) => openForm({
-  title: "Mark a change", verb: "Mark", values: { matcher },
-  content: (values) => [input("What changed", "note", { required: true, maxlength: 200 }), matcherInput(values)],
-  send: ({ matcher, note }) => ["POST", "changes", { matcher, note }],
-  done: () => "The change is marked.",
-});
+const markChange = (matcher) =>
+  openForm({
+    title: "Mark a change",
+    verb: "Mark",
+    values: { matcher },
+    content: (values) => [input("What changed", "note", { required: true, maxlength: 200 }), matcherInput(values)],
+    send: ({ matcher, note }) => ["POST", "changes", { matcher, note }],
+    done: () => "The change is marked.",
+  });
 
 /** A button that ends a silence, or withdraws a verdict or a change. */
-const removal = (verb, what, path, item, description) => button(verb, () => openForm({
-  title: `${verb} this ${what}`, verb: `${verb} ${what}`,
-  content: () => h("p", {}, h("code", {}, description)),
-  send: () => ["DELETE", idPath(path, item.id)],
-  done: () => `The ${what} is gone.`,
-}));
+const removal = (verb, what, path, item, description) =>
+  button(verb, () =>
+    openForm({
+      title: `${verb} this ${what}`,
+      verb: `${verb} ${what}`,
+      content: () => h("p", {}, h("code", {}, description)),
+      send: () => ["DELETE", idPath(path, item.id)],
+      done: () => `The ${what} is gone.`,
+    }),
+  );

@@ -20,7 +20,11 @@ const identityOf = ({ tag, attributes }) => (tag ? `${tag} ${attributes.key ?? "
 
 function created(wanted) {
   const { tag } = wanted;
-  const node = !tag ? new Text() : SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = !tag
+    ? new Text()
+    : SVG_TAGS.has(tag)
+      ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+      : document.createElement(tag);
   return Object.assign(node, { identity: identityOf(wanted), given: {} });
 }
 
@@ -33,7 +37,10 @@ for (const type of ["pointermove", "keydown"]) {
 const isAttended = () => performance.now() - lastInput < 20_000;
 
 const isBeingSelected = (node) =>
-  isAttended() && !document.activeElement.matches("input, select") && !getSelection().isCollapsed && getSelection().containsNode(node, true);
+  isAttended() &&
+  !document.activeElement.matches("input, select") &&
+  !getSelection().isCollapsed &&
+  getSelection().containsNode(node, true);
 
 function update(node, wanted) {
   if (!wanted.tag) {

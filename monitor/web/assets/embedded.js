@@ -29,10 +29,22 @@ const REPORT_STATES = {
 };
 
 const REPORT_ANSWERS = {
-  problems: (asked) => reportPage("problems", report.problems, (p) => [p.title, ...p.members.map((m) => m.series)], asked),
-  problem: ({ id }) => report.problems.find((problem) => problem.id === id || problem.merged.includes(id) || problem.members.some((member) => member.id === id)),
-  incidents: (asked) => reportPage("incidents", report.incidents.filter((i) => !asked.status || i.status === asked.status), keysOfItem, asked),
-  series: (asked) => reportPage("series", report.series.filter(REPORT_STATES[asked.state] ?? (() => true)), keysOfItem, asked),
+  problems: (asked) =>
+    reportPage("problems", report.problems, (p) => [p.title, ...p.members.map((m) => m.series)], asked),
+  problem: ({ id }) =>
+    report.problems.find(
+      (problem) =>
+        problem.id === id || problem.merged.includes(id) || problem.members.some((member) => member.id === id),
+    ),
+  incidents: (asked) =>
+    reportPage(
+      "incidents",
+      report.incidents.filter((i) => !asked.status || i.status === asked.status),
+      keysOfItem,
+      asked,
+    ),
+  series: (asked) =>
+    reportPage("series", report.series.filter(REPORT_STATES[asked.state] ?? (() => true)), keysOfItem, asked),
   "series/chart": (asked) => report.series.find(isOf(asked))?.chart,
   "series/detail"(asked) {
     const line = report.series.find(isOf(asked));

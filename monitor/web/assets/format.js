@@ -8,7 +8,11 @@ const WEEK = 7 * DAY;
 const UNITS = { w: WEEK, d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 };
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const WEEKDAYS = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
-const MAGNITUDES = [[1e12, "T"], [1e9, "G"], [1e6, "M"]];
+const MAGNITUDES = [
+  [1e12, "T"],
+  [1e9, "G"],
+  [1e6, "M"],
+];
 const SEASON_NAMES = { "1h": "hourly", "1d": "daily", "1w": "weekly" };
 
 const count = (n) => n.toLocaleString("en");
@@ -47,7 +51,10 @@ const ms = (time) => new Date(time).getTime();
 const zoneOffset = (time) => (utc ? 0 : -new Date(time).getTimezoneOffset() * MINUTE);
 /** A date whose UTC fields are the wall clock of the chosen zone. */
 const zoned = (time) => new Date(ms(time) + zoneOffset(time));
-const clockText = (time, seconds = false) => zoned(time).toISOString().slice(11, seconds ? 19 : 16);
+const clockText = (time, seconds = false) =>
+  zoned(time)
+    .toISOString()
+    .slice(11, seconds ? 19 : 16);
 
 function dayText(time) {
   const date = zoned(time);
@@ -63,7 +70,12 @@ function spanText(from, to) {
 }
 
 function durationText(duration) {
-  const units = [[DAY, "d"], [HOUR, "h"], [MINUTE, "m"], [SECOND, "s"]];
+  const units = [
+    [DAY, "d"],
+    [HOUR, "h"],
+    [MINUTE, "m"],
+    [SECOND, "s"],
+  ];
   const first = units.findIndex(([size]) => duration >= size);
   if (first < 0) return "0s";
   const [[size, name], [finer, finerName] = [Infinity]] = units.slice(first);

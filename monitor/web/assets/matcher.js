@@ -32,8 +32,11 @@ function matcherTest(text) {
     throw new Error(`${text} is not a matcher; write it like cpu{host="a"}`);
   }
   const whole = (pattern) => new RegExp(`^(?:${pattern})$`, "s");
-  const tests = terms.map(([, label, operator, value]) =>
-    [unquoted(label), whole(operator.includes("~") ? unquoted(value) : literal(unquoted(value))), operator[0] === "="]);
+  const tests = terms.map(([, label, operator, value]) => [
+    unquoted(label),
+    whole(operator.includes("~") ? unquoted(value) : literal(unquoted(value))),
+    operator[0] === "=",
+  ]);
   if (head.trim()) tests.push(["__name__", whole(head.trim().split("*").map(literal).join(".*")), true]);
   return (key) => {
     const [name, labels] = splitKey(key);

@@ -5,7 +5,8 @@ const OUTCOMES = { trial: "would have been sent", digest: "in the digest" };
 const pill = (kind, text = words(kind)) => h("span", { class: `pill ${kind}` }, text);
 const empty = (...text) => h("p", { class: "empty" }, text);
 const note = (...text) => h("p", { class: "note" }, text);
-const moment = (time, seconds = false) => h("time", { datetime: new Date(time).toISOString() }, timeText(time, seconds));
+const moment = (time, seconds = false) =>
+  h("time", { datetime: new Date(time).toISOString() }, timeText(time, seconds));
 const button = (text, onclick, more = {}) => h("button", { type: "button", key: text, onclick, ...more }, text);
 const toggle = (text, on, onclick) => button(text, onclick, { "aria-pressed": String(Boolean(on)) });
 const link = (parameters, ...content) => h("a", { href: address(parameters) }, content);
@@ -27,10 +28,14 @@ function select(value, options, onchange) {
 
 /** Long names break after their separators, and not in the middle of a word. */
 const breakable = (text) =>
-  text.split(/(\S{22,})/).map((run, long) => (long % 2 ? run.split(/(?<=[_./:,{])/).map((part, i) => [i > 0 && h("wbr"), part]) : run));
+  text
+    .split(/(\S{22,})/)
+    .map((run, long) => (long % 2 ? run.split(/(?<=[_./:,{])/).map((part, i) => [i > 0 && h("wbr"), part]) : run));
 
-const chip = ([label, value]) =>
-  [" ", h("span", { class: "label" }, h("bdi", {}, breakable(label)), "=", h("bdi", {}, breakable(value)))];
+const chip = ([label, value]) => [
+  " ",
+  h("span", { class: "label" }, h("bdi", {}, breakable(label)), "=", h("bdi", {}, breakable(value))),
+];
 
 function seriesName({ series, source }) {
   const [name, labels] = splitKey(series);
@@ -46,8 +51,11 @@ function sentence(text, key) {
 }
 
 const whatHappened = ({ kind, shape }) =>
-  kind === "limit" ? { forecast: "Nearing its limit", crossed: "Past its limit" }[shape] ?? "Limit"
-    : kind === "pipeline" ? "Trouble in the monitor" : capital(words(kind === "anomaly" ? (shape ?? kind) : kind));
+  kind === "limit"
+    ? ({ forecast: "Nearing its limit", crossed: "Past its limit" }[shape] ?? "Limit")
+    : kind === "pipeline"
+      ? "Trouble in the monitor"
+      : capital(words(kind === "anomaly" ? (shape ?? kind) : kind));
 
 const lasted = (item) => durationText((item.ends_at ? ms(item.ends_at) : now()) - ms(item.starts_at));
 
@@ -62,19 +70,42 @@ const outcomePill = (name) =>
 function sparkline({ spark = [], firing }) {
   const values = spark.filter((value) => value != null).map((value) => value / 2); // so that differences stay finite
   const [low, high] = [Math.min(...values), Math.max(...values)];
-  const at = (value, i) => `${((i / (values.length - 1)) * 120).toFixed(1)} ${(high > low ? 26 - 24 * ((value - low) / (high - low)) : 14).toFixed(1)}`;
-  return values.length > 1 &&
-    h("svg", { class: `spark${firing ? " alarmed" : ""}`, viewBox: "0 0 120 28", "aria-hidden": "true" }, h("path", { d: `M${values.map(at).join("L")}` }));
+  const at = (value, i) =>
+    `${((i / (values.length - 1)) * 120).toFixed(1)} ${(high > low ? 26 - 24 * ((value - low) / (high - low)) : 14).toFixed(1)}`;
+  return (
+    values.length > 1 &&
+    h(
+      "svg",
+      { class: `spark${firing ? " alarmed" : ""}`, viewBox: "0 0 120 28", "aria-hidden": "true" },
+      h("path", { d: `M${values.map(at).join("L")}` }),
+    )
+  );
 }
 
 /** Each column is [heading, function from an item to its cell, class]. On a phone a row becomes a block. */
 function table(columns, items) {
   columns = columns.filter(Boolean);
-  const cell = (item) => ([heading, content, kind]) => h("td", { class: kind, "data-heading": heading }, content(item));
+  const cell =
+    (item) =>
+    ([heading, content, kind]) =>
+      h("td", { class: kind, "data-heading": heading }, content(item));
   return h(
-    "table", {},
-    h("thead", {}, h("tr", {}, columns.map(([heading, , kind]) => h("th", { class: kind, scope: "col" }, heading)))),
-    h("tbody", {}, items.map((item) => h("tr", { key: keyOf(item) }, columns.map(cell(item))))),
+    "table",
+    {},
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map(([heading, , kind]) => h("th", { class: kind, scope: "col" }, heading)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      items.map((item) => h("tr", { key: keyOf(item) }, columns.map(cell(item)))),
+    ),
   );
 }
 
@@ -83,12 +114,21 @@ const keyOf = (item) => `${item.id ?? item.series ?? item.at} ${item.source ?? "
 /** `name` is the parameter of the address that holds the offset. */
 function pager(name, limit, total) {
   const offset = offsetIn(name);
-  const turn = (text, to, off) => button(text, () => off || go({ [name]: to || null }), { "aria-disabled": String(off) });
-  return (total > limit || offset > 0) && h(
-    "div", { class: "pager", key: "pager" },
-    h("span", {}, offset < total && `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`),
-    turn("Previous", Math.max(0, Math.min(offset, total) - limit), offset === 0),
-    turn("Next", offset + limit, offset + limit >= total),
+  const turn = (text, to, off) =>
+    button(text, () => off || go({ [name]: to || null }), { "aria-disabled": String(off) });
+  return (
+    (total > limit || offset > 0) &&
+    h(
+      "div",
+      { class: "pager", key: "pager" },
+      h(
+        "span",
+        {},
+        offset < total && `${count(offset + 1)}–${count(Math.min(total, offset + limit))} of ${count(total)}`,
+      ),
+      turn("Previous", Math.max(0, Math.min(offset, total) - limit), offset === 0),
+      turn("Next", offset + limit, offset + limit >= total),
+    )
   );
 }
 
@@ -100,7 +140,8 @@ function pagedTable(name, limit, columns, items) {
 
 /** What stands in for data that has not come, or null if it has. */
 function placeholder({ data, error }) {
-  if (error && !(data && isOutage(error))) return h("p", { class: "empty error", role: "status" }, capital(error.message));
+  if (error && !(data && isOutage(error)))
+    return h("p", { class: "empty error", role: "status" }, capital(error.message));
   return data ? null : empty("Loading…");
 }
 
@@ -113,7 +154,8 @@ function pagedList({ slot, path, parameters, limit, draw, none }) {
   const pointedAt = document.querySelector(`[data-list="${slot}"]:is(:hover, :has(:focus-visible))`);
   const held = pointedAt && isAttended() && query.shown?.url === query.answered;
   const fresh = new Map(latest.map((item) => [keyOf(item), item]));
-  const items = held && query.shown?.items.length ? query.shown.items.map((item) => fresh.get(keyOf(item)) ?? item) : latest;
+  const items =
+    held && query.shown?.items.length ? query.shown.items.map((item) => fresh.get(keyOf(item)) ?? item) : latest;
   query.shown = { url: query.answered, items };
   const behind = items.map(keyOf).join() !== latest.map(keyOf).join();
   return [
@@ -125,10 +167,26 @@ function pagedList({ slot, path, parameters, limit, draw, none }) {
 
 /** A search box and a choice of orders, which are kept in the address. `lists` start again from their first page. */
 function listTools(label, orders, lists, ...more) {
-  const change = (changes, replace) => go({ ...Object.fromEntries(lists.map((list) => [list, null])), ...changes }, replace);
+  const change = (changes, replace) =>
+    go({ ...Object.fromEntries(lists.map((list) => [list, null])), ...changes }, replace);
   const search = h("input", {
-    type: "search", value: route.q ?? "", maxlength: 1000, spellcheck: "false", autocapitalize: "off",
-    placeholder: 'Words, or cpu{host="a"}', "aria-label": label, oninput: (event) => change({ q: event.target.value }, true),
+    type: "search",
+    value: route.q ?? "",
+    maxlength: 1000,
+    spellcheck: "false",
+    autocapitalize: "off",
+    placeholder: 'Words, or cpu{host="a"}',
+    "aria-label": label,
+    oninput: (event) => change({ q: event.target.value }, true),
   });
-  return h("div", { class: "tools", key: "tools" }, search, more, field("Sort", select(route.sort ?? orders[0][0], orders, (sort) => change({ sort }))));
+  return h(
+    "div",
+    { class: "tools", key: "tools" },
+    search,
+    more,
+    field(
+      "Sort",
+      select(route.sort ?? orders[0][0], orders, (sort) => change({ sort })),
+    ),
+  );
 }

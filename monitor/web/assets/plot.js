@@ -1,6 +1,9 @@
 // <time-chart>: one chart, drawn by uPlot. Only points that are `joined` are joined, and ranges are drawn as ranges.
 
 const NEAR_PIXELS = 10;
+/** uPlot's mode for a null that also covers the times that other tables bring in around it. */
+const WHOLE_GAPS = 2;
+const BAND_CLIPPED = 0.05;
 const NO_POINTS = { time: [], value: [], joined: [] };
 
 /** A scale from values to 0..1, with round ticks. uPlot's own would fail on the largest and smallest numbers. */
@@ -13,7 +16,11 @@ function linearScale(low, high, ticksWanted) {
   const step = power * ([1, 2, 5].find((n) => n * power >= rough) ?? 10);
   const place = (value) => (value == null ? value : 0.5 + (value / 2 - middle / 2) / half / 1.12);
   const ticks = Array.from({ length: 21 }, (_, i) => (Math.round(middle / step) + i - 10) * step);
-  return { place, ticks: ticks.filter((tick) => place(tick) >= 0 && place(tick) <= 1), label: (tick) => number(tick, step) };
+  return {
+    place,
+    ticks: ticks.filter((tick) => place(tick) >= 0 && place(tick) <= 1),
+    label: (tick) => number(tick, step),
+  };
 }
 
 /** Scores are mostly below 1 and sometimes in the thousands. */
@@ -21,7 +28,11 @@ function scoreScale(high) {
   const top = Math.asinh(2 * Math.max(high, 1.5)) * 1.08;
   const place = (value) => (value == null ? value : Math.asinh(2 * value) / top);
   const decade = 10 ** Math.floor(Math.log10(Math.max(high, 1)));
-  return { place, ticks: [...new Set([0, 1, decade])].filter((tick) => tick !== 1 || decade === 1 || place(1) > 0.2), label: number };
+  return {
+    place,
+    ticks: [...new Set([0, 1, decade])].filter((tick) => tick !== 1 || decade === 1 || place(1) > 0.2),
+    label: number,
+  };
 }
 
 /** Columns for uPlot, with a null wherever two points must not be joined. */
@@ -36,7 +47,28 @@ function withGaps(points, names, place) {
 }
 
 const rowOf = (columns, i) => Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, column[i]]));
-const indexesWithin = ({ time, width = 0 }, from, to) => [...time.keys()].filter((i) => time[i] + width >= from && time[i] <= to);
+const indexesWithin = ({ time, width = 0 }, from, to) =>
+  [...time.keys()].filter((i) => time[i] + width >= from && time[i] <= to);
+
+/** The lowest and highest of what is shown. The band's widest moments, as while learning, may be cut off. */
+function extent(layers, names, from, to) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const layer of layers) {
+    const shown = indexesWithin(layer, from, to);
+    const entering = layer.time.findLastIndex((time) => time < from);
+    if (layer.joined?.[entering + 1]) shown.push(entering);
+    const sorted = (name) =>
+      Float64Array.from(shown.map((i) => layer[name]?.[i]).filter((value) => value != null)).sort();
+    for (const values of names.map(sorted).filter(({ length }) => length)) {
+      [low, high] = [Math.min(low, values[0]), Math.max(high, values.at(-1))];
+    }
+    if (names.includes("score")) continue;
+    const [lower, upper] = ["lower", "upper"].map(sorted);
+    low = Math.min(low, lower[Math.floor(lower.length * BAND_CLIPPED)] ?? low);
+    high = Math.max(high, upper.at(-1 - Math.floor(upper.length * BAND_CLIPPED)) ?? high);
+  }
+  return [low, high];
+}
 
 function timeLabels(plot, ticks, axis, space, step) {
   return ticks.map((tick, i) => {
@@ -87,30 +119,63 @@ class TimeChart extends HTMLElement {
     const colour = this.#colour;
     const line = (name, width, more) => ({ stroke: colour(name), width, points: { show: false }, ...more });
     const band = [line("clear", 0), line("clear", 0), line("muted", 1, { dash: [3, 4] })];
-    const axis = { stroke: colour("muted"), font: "12px system-ui, sans-serif", ticks: { show: false }, grid: { stroke: colour("grid"), width: 1 } };
+    const axis = {
+      stroke: colour("muted"),
+      font: "12px system-ui, sans-serif",
+      ticks: { show: false },
+      grid: { stroke: colour("grid"), width: 1 },
+    };
     const { scores, timeless } = this.#config;
     const own = scores ? line("violet", 1.2, { fill: colour("violet-wash") }) : line("accent", 1.6);
-    const plot = new uPlot({
-      ...size, ms: 1, legend: { show: false }, padding: [6, 14, timeless ? 6 : 0, 0],
-      tzDate: (time) => (utc ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
-      scales: { x: { range: () => [this.#config.from, this.#config.to] }, y: { range: () => [0, 1] } },
-      series: [{}, line("week", 1.2), line("accent", 1.2), ...band, ...band.map((series) => ({ ...series })), own],
-      bands: [{ series: [3, 4], fill: colour("band") }, { series: [6, 7], fill: colour("ahead") }],
-      axes: [
-        { ...axis, size: timeless ? 0 : 38, gap: 3, space: 64, values: timeless ? (_, ticks) => ticks.map(() => "") : timeLabels },
-        {
-          ...axis, gap: 4, splits: () => this.#scale.ticks.map(this.#scale.place), values: () => this.#scale.ticks.map((tick) => this.#scale.label(tick)),
-          size: (_, labels) => Math.max(54, 8 + 6.6 * Math.max(...(labels ?? []).map((label) => label.length))),
+    const plot = new uPlot(
+      {
+        ...size,
+        ms: 1,
+        legend: { show: false },
+        padding: [6, 14, timeless ? 6 : 0, 0],
+        tzDate: (time) => (utc ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
+        scales: { x: { range: () => [this.#config.from, this.#config.to] }, y: { range: () => [0, 1] } },
+        series: [{}, line("week", 1.2), line("accent", 1.2), ...band, ...band.map((series) => ({ ...series })), own],
+        bands: [
+          { series: [3, 4], fill: colour("band") },
+          { series: [6, 7], fill: colour("ahead") },
+        ],
+        axes: [
+          {
+            ...axis,
+            size: timeless ? 0 : 38,
+            gap: 3,
+            space: 64,
+            values: timeless ? (_, ticks) => ticks.map(() => "") : timeLabels,
+          },
+          {
+            ...axis,
+            gap: 4,
+            splits: () => this.#scale.ticks.map(this.#scale.place),
+            values: () => this.#scale.ticks.map((tick) => this.#scale.label(tick)),
+            size: (_, labels) => Math.max(54, 8 + 6.6 * Math.max(...(labels ?? []).map((label) => label.length))),
+          },
+        ],
+        cursor: {
+          y: false,
+          points: { show: false },
+          drag: { setScale: false, dist: 8 },
+          sync: { key: "time", filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } },
+          bind: { dblclick: () => () => zoom(this.#config, 2) },
         },
-      ],
-      cursor: {
-        y: false, points: { show: false }, drag: { setScale: false, dist: 8 }, sync: { key: "time", filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } },
-        bind: { dblclick: () => () => zoom(this.#config, 2) },
+        hooks: {
+          drawAxes: [() => this.#paintBehind()],
+          draw: [() => this.#paintOver()],
+          setCursor: [() => this.#read()],
+          setSelect: [() => this.#zoomIn()],
+        },
       },
-      hooks: { drawAxes: [() => this.#paintBehind()], draw: [() => this.#paintOver()], setCursor: [() => this.#read()], setSelect: [() => this.#zoomIn()] },
-    }, [[]], this.#frame);
+      [[]],
+      this.#frame,
+    );
     plot.over.onpointerdown = plot.over.onpointermove = (event) => {
-      if (event.pointerType !== "mouse") plot.setCursor({ left: event.clientX - plot.over.getBoundingClientRect().left, top: 1 }, true, true);
+      if (event.pointerType !== "mouse")
+        plot.setCursor({ left: event.clientX - plot.over.getBoundingClientRect().left, top: 1 }, true, true);
     };
     return plot;
   }
@@ -119,24 +184,24 @@ class TimeChart extends HTMLElement {
     const { from, to, height, points, ranges, scores, limits = [], stored = NO_POINTS, ahead, week } = this.#config;
     const size = { width: this.clientWidth, height };
     if (!size.width) return;
-    let [low, high] = [Infinity, -Infinity];
     const layers = scores ? [points] : [points, stored, ahead, week?.points, ...ranges, ...(week?.ranges ?? [])];
-    for (const layer of layers.filter(Boolean)) {
-      const shown = indexesWithin(layer, from, to);
-      if (layer.joined?.[shown[0]] || (!shown.length && layer.joined)) shown.push(layer.time.findLastIndex((time, i) => time < from && layer.joined[i + 1]));
-      for (const name of scores ? ["score"] : ["value", "lower", "upper", "low", "high"]) {
-        for (const i of layer[name] ? shown : []) {
-          const value = layer[name][i];
-          if (value != null) [low, high] = [Math.min(low, value), Math.max(high, value)];
-        }
-      }
-    }
-    this.#scale = scores ? scoreScale(high) : linearScale(Math.min(low, ...limits), Math.max(high, ...limits), Math.max(4.5, height / 55));
+    const [low, high] = extent(layers.filter(Boolean), scores ? ["score"] : ["value", "low", "high"], from, to);
+    this.#scale = scores
+      ? scoreScale(high)
+      : linearScale(Math.min(low, ...limits), Math.max(high, ...limits), Math.max(4.5, height / 55));
     const columns = (layer, ...names) => withGaps((!scores && layer) || NO_POINTS, names, this.#scale.place);
-    const data = uPlot.join([
-      columns(week?.points, "value"), columns(stored, "value"), columns(points, "upper", "lower", "expected"),
-      columns(ahead, "upper", "lower", "expected"), withGaps(points, [scores ? "score" : "value"], this.#scale.place), [[from, to]],
-    ]);
+    const tables = [
+      columns(week?.points, "value"),
+      columns(stored, "value"),
+      columns(points, "upper", "lower", "expected"),
+      columns(ahead, "upper", "lower", "expected"),
+      withGaps(points, [scores ? "score" : "value"], this.#scale.place),
+      [[from, to]],
+    ];
+    const data = uPlot.join(
+      tables,
+      tables.map((table) => table.map(() => WHOLE_GAPS)),
+    );
     this.#plot ??= this.#create(size);
     if (this.#plot.width !== size.width || this.#plot.height !== height) this.#plot.setSize(size);
     this.#plot.setData(data);
@@ -155,7 +220,12 @@ class TimeChart extends HTMLElement {
       ctx.beginPath();
       for (const [left, right, top, bottom] of rectangles) {
         const least = devicePixelRatio;
-        ctx.rect(Math.round(left), top - least / 2, Math.max(least, Math.round(right) - Math.round(left)), bottom - top + least);
+        ctx.rect(
+          Math.round(left),
+          top - least / 2,
+          Math.max(least, Math.round(right) - Math.round(left)),
+          bottom - top + least,
+        );
       }
       ctx.fillStyle = this.#colour(colour)();
       ctx.fill();
@@ -172,9 +242,12 @@ class TimeChart extends HTMLElement {
   #paintBehind() {
     const { from, to, ranges, week, scores, shades = [], bars = [] } = this.#config;
     this.#paint(({ x, y, fill, top, bottom, pixel }) => {
-      const boxes = (layers, low, high) => layers.flatMap((layer) => indexesWithin(layer, from, to)
-        .filter((i) => layer[low]?.[i] != null && layer[high][i] != null)
-        .map((i) => [x(layer.time[i]), x(layer.time[i] + layer.width), y(layer[high][i]), y(layer[low][i])]));
+      const boxes = (layers, low, high) =>
+        layers.flatMap((layer) =>
+          indexesWithin(layer, from, to)
+            .filter((i) => layer[low]?.[i] != null && layer[high][i] != null)
+            .map((i) => [x(layer.time[i]), x(layer.time[i] + layer.width), y(layer[high][i]), y(layer[low][i])]),
+        );
       const across = (spans, y0, y1) => spans.map(([start, end]) => [x(start) - pixel, x(end) + pixel, y0, y1]);
       fill("red-wash", across(shades, top, bottom));
       if (scores) return;
@@ -189,14 +262,32 @@ class TimeChart extends HTMLElement {
   #paintOver() {
     const { from, to, points, ranges, scores, limits = [], marks = [] } = this.#config;
     this.#paint(({ ctx, x, y, fill, top, bottom, pixel }) => {
-      const dashes = (start, end) => Array.from({ length: Math.ceil((end - start) / (8 * pixel)) }, (_, i) => start + i * 8 * pixel);
-      for (const level of scores ? [1] : limits) fill("red", dashes(x(from), x(to)).map((at) => [at, at + 4 * pixel, y(level), y(level)]));
-      for (const time of marks) fill("amber", dashes(top, bottom).map((at) => [x(time) - pixel, x(time) + pixel, at, at + 3 * pixel]));
+      const dashes = (start, end) =>
+        Array.from({ length: Math.ceil((end - start) / (8 * pixel)) }, (_, i) => start + i * 8 * pixel);
+      for (const level of scores ? [1] : limits)
+        fill(
+          "red",
+          dashes(x(from), x(to)).map((at) => [at, at + 4 * pixel, y(level), y(level)]),
+        );
+      for (const time of marks)
+        fill(
+          "amber",
+          dashes(top, bottom).map((at) => [x(time) - pixel, x(time) + pixel, at, at + 3 * pixel]),
+        );
       const shown = indexesWithin(points, from, to);
       const alone = (i) => !points.joined[i] && !points.joined[i + 1];
-      if (scores) return fill("violet", shown.filter((i) => alone(i) && points.score[i] != null).map((i) => [x(points.time[i]), x(points.time[i]), y(points.score[i]), bottom]));
+      if (scores)
+        return fill(
+          "violet",
+          shown
+            .filter((i) => alone(i) && points.score[i] != null)
+            .map((i) => [x(points.time[i]), x(points.time[i]), y(points.score[i]), bottom]),
+        );
       const crowded = ranges.some((layer) => layer.lower) && shown.length > 100; // the ranges say it all
-      for (const [colour, radius, wanted] of [["accent", 1.8, (i) => !crowded && alone(i)], ["red", 2.6, (i) => points.score?.[i] > 1]]) {
+      for (const [colour, radius, wanted] of [
+        ["accent", 1.8, (i) => !crowded && alone(i)],
+        ["red", 2.6, (i) => points.score?.[i] > 1],
+      ]) {
         ctx.beginPath();
         for (const i of shown.filter(wanted)) {
           ctx.moveTo(x(points.time[i]), y(points.value[i]));
@@ -223,7 +314,10 @@ class TimeChart extends HTMLElement {
     const exact = plot.cursor.left === this.#stepped?.left;
     if (time != null) pointedTime = time;
     const near = exact ? 0 : plot.posToVal(NEAR_PIXELS, "x") - plot.posToVal(0, "x");
-    patch(this.#readout, time == null ? extremesText(this.#config) : readingAt(this.#config, exact ? this.#stepped.time : time, near));
+    patch(
+      this.#readout,
+      time == null ? extremesText(this.#config) : readingAt(this.#config, exact ? this.#stepped.time : time, near),
+    );
   }
 
   #stepped;
@@ -243,7 +337,9 @@ class TimeChart extends HTMLElement {
   #step(side) {
     const { from, to, points, ranges, stored = NO_POINTS } = this.#config;
     const middles = ranges.flatMap(({ time, width }) => time.map((start) => start + width / 2));
-    const times = [...points.time, ...stored.time, ...middles].filter((time) => time >= from && time <= to).sort((a, b) => side * (a - b));
+    const times = [...points.time, ...stored.time, ...middles]
+      .filter((time) => time >= from && time <= to)
+      .sort((a, b) => side * (a - b));
     const time = times.find((other) => side * (other - this.#stepped?.time) > 0) ?? times[0];
     if (time == null) return;
     this.#readout.setAttribute("aria-live", "polite");

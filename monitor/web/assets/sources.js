@@ -18,7 +18,9 @@ async function request(path, options = {}) {
   });
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw answer?.error ? new Refusal(answer.error, response.status) : new Error(`the server in between says ${response.status}`);
+  throw answer?.error
+    ? new Refusal(answer.error, response.status)
+    : new Error(`the server in between says ${response.status}`);
 }
 
 let queries = new Map();
@@ -52,7 +54,12 @@ async function load(query, url, costly) {
   Object.assign(query, { url, generation, waiting: true });
   try {
     const ask = () => request(url);
-    Object.assign(query, { data: await (costly ? (lastCostly = lastCostly.then(ask, ask)) : ask()), error: null, answered: url, at: Date.now() });
+    Object.assign(query, {
+      data: await (costly ? (lastCostly = lastCostly.then(ask, ask)) : ask()),
+      error: null,
+      answered: url,
+      at: Date.now(),
+    });
   } catch (error) {
     query.error = error;
   }
