@@ -336,7 +336,10 @@ class TimeChart extends HTMLElement {
   /** Move the cursor to the next point or range. */
   #step(side) {
     const { from, to, points, ranges, stored = NO_POINTS } = this.#config;
-    const middles = ranges.flatMap(({ time, width }) => time.map((start) => start + width / 2));
+    const isBare = (start, width) => !points.time.some((time) => time >= start && time < start + width);
+    const middles = ranges.flatMap(({ time, width }) =>
+      time.filter((start) => isBare(start, width)).map((start) => start + width / 2),
+    );
     const times = [...points.time, ...stored.time, ...middles]
       .filter((time) => time >= from && time <= to)
       .sort((a, b) => side * (a - b));
