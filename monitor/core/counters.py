@@ -1,15 +1,20 @@
 """Telling counters from gauges.
 
-An `intake` is any record with the fields kind, rises, falls, received and last_raw.
+An `intake` is any record with the fields kind, rises, falls, step, received and last_raw.
 """
 
 from enum import IntEnum
 from typing import Any
 
+from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 
-PLAINLY_RISING = 24
+PLAINLY_RISING = 100
 """A series that rises this often and never falls, resets aside, is a counter."""
+SLOWLY_RISING = 24
+"""Fewer rises will do if they took a day."""
+FIRST_RESET, LATER_RESET = 0.1, 0.5
+"""A fall is a reset if it leaves less than this share. A heap or a disk falls less far."""
 PLAINLY_FALLING = 8
 """A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
 
@@ -41,14 +46,17 @@ def reconsider_kind(intake: Any, raw: float) -> bool:
     intake.rises = min(intake.rises + (raw > intake.last_raw), 1 << 30)
     fell = raw < intake.last_raw
     intake.falls += fell
-    plain_fall = raw < 0 or (fell and raw > intake.last_raw / 2)
+    left = FIRST_RESET if intake.falls == 1 else LATER_RESET
+    enough = min(max(DAY // max(intake.step, 1), SLOWLY_RISING), PLAINLY_RISING)
+    plain_fall = raw < 0 or (fell and raw > left * intake.last_raw)
+    sawtooth = intake.falls >= 3 and intake.rises < 2 * enough * intake.falls  # as the age of a queue is
     if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:
         intake.kind = Kind.GAUGE
     elif intake.kind == Kind.UNDECIDED:
         if plain_fall:
             intake.kind = Kind.GAUGE
-        elif intake.rises >= PLAINLY_RISING * (1 + intake.falls):
+        elif intake.rises >= enough * (1 + intake.falls) and not sawtooth:
             intake.kind = Kind.RISING_COUNTER
-    elif intake.kind == Kind.RISING_COUNTER and plain_fall:
+    elif intake.kind == Kind.RISING_COUNTER and (plain_fall or sawtooth):
         intake.kind = Kind.GAUGE
     return is_counter(intake) != was_counter

@@ -143,5 +143,5 @@ def test_wild_series_give_finite_scores_and_paired_events(seed):
     assert statuses == (["firing", "resolved"] * len(statuses))[: len(statuses)]
 
 
-def test_a_model_leaves_room_in_the_budget_of_64_kb():
-    assert SERIES.record.itemsize <= 56 * 1024
+def test_a_model_leaves_room_in_the_budget_of_32_kb():
+    assert SERIES.record.itemsize <= 29 * 1024

@@ -116,7 +116,7 @@ def test_the_same_divergence_pages_each_time():
 def test_an_outage_of_all_channels_is_one_incident_and_pages_again_another_day():
     chance = random()
     table = 100 + 40 * daily(ROWS) + 2 * wander(chance, ROWS) + chance.normal(size=(ROWS, 6))
-    starts = [900, 1150, 1400]
+    starts = [900, 1400]
     for start in starts:
         table[start : start + 36] *= 0.2
     outcome = together(table)
@@ -197,7 +197,7 @@ def shaken(starts, rows=ROWS):
     chance = random()
     table = 100 + 2 * wander(chance, rows) + chance.normal(size=(rows, 10))
     for start in starts:
-        table[start : start + 12] += 3.0 * (-1) ** np.arange(12)[:, None]
+        table[start : start + 12] += 2.0 * (-1) ** np.arange(12)[:, None]
     return table
 
 

@@ -3,14 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import ndimage
 
 from monitor.core.clock import DAY, MINUTE
 from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
-from monitor.engine.series import tails
-from monitor.engine.series.cycles import consensus, finite_median, running_median, smoothed
-from monitor.engine.series.features import FEATURES, NOISE, UP
-from monitor.engine.series.history import HISTORY, Grid, grid_of, lay_grid, remember
-from monitor.engine.series.seasons import Folded, likely_period
+from monitor.engine.series.forecast import arrays
+from monitor.engine.series.forecast.cycles import folded, likely_period
+from monitor.engine.series.forecast.days import day_types, remove_trend
+from monitor.engine.series.forecast.history import HISTORY, Grid, coarse_grid, lay_grid, move_anchor, remember
+from monitor.engine.series.signals import tails
+from monitor.engine.series.signals.measure import NOISE, SIGNALS
 from tests.support.signals import MONDAY, random
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -21,79 +23,87 @@ def holed(rng, shape):
 
 
 @SEEDS
-def test_medians_skip_gaps(seed):
-    values = holed(random(seed), 200)
+def test_the_arithmetic_skips_gaps(seed):
+    rows = holed(random(seed), (9, 50))
 
-    for count in range(4, 200, 7):
-        assert finite_median(values[:count]) == np.nanmedian(values[:count])
-    rolled = pd.Series(values).rolling(9, center=True, min_periods=1).median()
-    np.testing.assert_array_equal(running_median(values, 4), rolled)
-
-
-@SEEDS
-def test_consensus_is_the_median_with_ties_broken_towards_zero(seed):
-    matrix = holed(random(seed), (6, 50))
-
-    def twin(column):
-        votes = [vote for cycle, vote in enumerate(column) if cycle != 2 and np.isfinite(vote)]
-        return np.median(votes if len(votes) % 2 else [*votes, 0])
-
-    assert consensus(matrix, 2).tolist() == [twin(column) for column in matrix.T]
+    np.testing.assert_array_equal(arrays.median(rows), np.nanmedian(rows, axis=0))
+    assert arrays.quantile(rows, 0.7) == np.nanquantile(rows, 0.7, method="lower")
+    around = pd.Series(np.tile(rows[0], 3)).rolling(7, center=True, min_periods=1).max()[50:100]
+    np.testing.assert_array_equal(arrays.widened(rows, 3)[0], around)
 
 
-def test_smoothing_wraps_around_the_cycle():
-    assert smoothed(np.array([4.0, 0, 0, 0, 0]), 1).tolist() == [2, 1, 0, 0, 1]
+@pytest.mark.parametrize("length", [4, 7])
+def test_a_moving_average_repeats_the_ends(length):
+    values = random(length).normal(size=30)
+
+    twin = ndimage.uniform_filter1d(values, length, mode="nearest")
+    np.testing.assert_allclose(arrays.moving_average(values, length, "edge"), twin)
 
 
 @SEEDS
-def test_a_ring_holds_the_means_of_the_latest_bins(seed):
+def test_the_history_holds_each_bins_mean_and_extremes(seed):
     rng, history = random(seed), np.zeros(1, HISTORY)[0]
-    lay_grid(history, 20_000, MONDAY, 1e9)
-    moments = MONDAY - history["origin"] + np.cumsum(rng.choice([20_000, 600_000], 4000, p=[0.98, 0.02]))
-    values = 1e9 + rng.normal(size=len(moments))
-    for moment, value in zip(moments, values, strict=True):
-        remember(history, moment, value, 0.0)
+    history["anchor"] = 1e9
+    lay_grid(history, 20_000, MONDAY)
+    moments = MONDAY - history["origin"] + np.cumsum(rng.choice([20_000, 3_000_000], 4000, p=[0.98, 0.02]))
+    values, jumps = rng.normal(size=len(moments)), rng.random(len(moments))
+    for count, (moment, value, jump) in enumerate(zip(moments, values, jumps, strict=True)):
+        remember(history, moment, 1e9 + value, jump, 0.0)
+        if count == 1234:
+            move_anchor(history, 0.5)
 
-    grid = grid_of(history["fine"])
+    grid = coarse_grid(history)
 
-    means = pd.Series(values - 1e9).groupby(moments // MINUTE).mean()
-    assert grid.end == moments[-1] // MINUTE
-    np.testing.assert_allclose(grid.values, means.reindex(range(grid.first, grid.end)), atol=1e-5)
+    bins = pd.DataFrame({"value": values - 0.5, "jump": jumps}).groupby(moments // (15 * MINUTE))
+    twin = pd.concat([bins.value.mean(), bins.value.min(), bins.value.max(), bins.jump.max()], axis=1)
+    assert (grid.first, grid.end - 1) == (twin.index[0], twin.index[-1])
+    np.testing.assert_allclose(grid.bins.T, twin.reindex(range(grid.first, grid.end)), rtol=3e-3, atol=2e-3)
 
 
 @pytest.mark.parametrize("points", [30, 700, 5000])
-def test_the_reach_is_read_from_the_ranks_of_block_peaks(points):
-    sizes, state = random(points).exponential(1, points), np.zeros(1, tails.TAILS)[0]
-    tails.clear_tails(state)
+def test_the_usual_peak_is_read_from_the_ranks_of_block_peaks(points):
+    sizes, state = 1 + random(points).exponential(1, points), np.zeros(1, tails.TAILS)[0]
     for size in sizes:
-        tails.observe(state, np.full(FEATURES, size))
-        tails.close_full_block(state, DAY)
-    tails.read_reach(state, np.full(FEATURES, 1e-9), DAY)
+        tails.observe(state, np.full(SIGNALS, size), DAY)
+    tails.read_peaks(state, DAY, 1.0)
 
     length = state["block_points"]
     peaks = np.sort(sizes[: points // length * length].reshape(-1, length).max(axis=1)[-tails.BLOCKS :])[::-1]
-    middle = peaks[int(tails.REACH_FROM * len(peaks)) : int(tails.REACH_TO * len(peaks))]
-    widening = (tails.FULL_BLOCK / length) ** tails.SHORT_BLOCK_POWER
-    assert state["reach"][NOISE, UP] == pytest.approx(widening * middle.mean(), 1e-5)
+    middle = peaks[int(tails.USUAL_FROM * len(peaks)) : int(tails.USUAL_TO * len(peaks))]
+    assert state["usual"][NOISE, 1] == pytest.approx(middle.mean(), 1e-5)
+
+
+@SEEDS
+def test_weekends_are_told_from_working_days_under_a_trend(seed):
+    rng, count = random(seed), 22 + seed
+    working = np.arange(count) % 7 < 5
+    means = 100 + np.outer(np.where(working, 50, 10), np.sin(np.arange(96) * np.pi / 96))
+    means += 2 * np.arange(count * 96).reshape(-1, 96) / 96 + rng.normal(size=means.shape)
+    days = np.array([means, means, means, np.ones_like(means)])
+
+    trend = remove_trend(days, 0.0)
+
+    assert trend.slope == pytest.approx(2, rel=0.1)
+    assert day_types(days[0])[0].tolist() == (working == working[-1]).tolist()
 
 
 @pytest.mark.parametrize("minutes", [7, 45, 60, 97.5, 200])
-def test_a_period_is_found_and_its_profile_fitted(minutes):
-    grid = Grid(12345, MINUTE, np.zeros(719))
+def test_a_period_is_found_and_its_curve_fitted(minutes):
+    grid = Grid(12345, MINUTE, np.zeros((1, 719)))
     clean = 10 * np.sin(2 * np.pi * grid.moments / (minutes * MINUTE))
-    grid = grid.less(-clean - 0.01 * np.arange(719) - random(1).normal(0, 0.5, 719))
+    grid.bins[0] = clean + 0.01 * np.arange(719) + random(1).normal(0, 0.5, 719)
 
     period = likely_period(grid, 1, 240 * MINUTE)
 
     assert period == pytest.approx(minutes * MINUTE, rel=0.01)
-    profile = Folded(grid, int(minutes * MINUTE), 240).fit()
-    phases = (np.arange(len(profile)) + 0.5) / len(profile)
-    np.testing.assert_allclose(profile, 10 * np.sin(2 * np.pi * phases), atol=1)
+    curve = folded(grid, int(minutes * MINUTE)).curve()
+    phases = (np.arange(len(curve)) + 0.5) / len(curve)
+    np.testing.assert_allclose(curve - curve.mean(), 10 * np.sin(2 * np.pi * phases), atol=1)
 
 
 @SEEDS
 def test_noise_has_no_period(seed):
-    assert likely_period(Grid(0, MINUTE, random(seed).normal(size=719)), 1, 240 * MINUTE) is None
+    assert likely_period(Grid(0, MINUTE, random(seed).normal(size=(1, 719))), 1, 240 * MINUTE) is None
 
 
 @SEEDS

@@ -41,16 +41,16 @@ def test_an_alert_names_its_shape_and_what_each_detector_saw(shape, change):
 
     assert page.shape == shape
     assert page.summary.startswith(f"{shape.capitalize()}: {KEY} is ")
-    assert {"lof", "iforest", "residual", "loud", "rare"} <= page.detectors.keys()
+    assert {"lof", "iforest", "loud"} <= page.detectors.keys()
     assert ("inside the range, but" in page.summary) == (page.lower <= page.value <= page.upper)
 
 
-def test_a_value_outside_the_band_always_scores_above_one():
+def test_a_value_scores_above_one_exactly_when_it_is_outside_the_band():
     rows = replay(USUAL.mapped(lambda value: value + random(2).standard_t(2, len(value)))).rows()
 
     outside = (rows["value"] < rows["lower"]) | (rows["value"] > rows["upper"])
     assert outside.any()
-    assert (rows["score"][outside] > 1).all()
+    assert np.array_equal(rows["score"] > 1, outside)
 
 
 def test_the_score_keeps_growing_with_the_size_of_the_anomaly():
@@ -152,11 +152,11 @@ def test_a_weekly_maintenance_window_mutes_both_anomalies_and_silence():
     assert outcome.states(BEGIN - DAY, STEP) == ["normal"]
 
 
-def test_drift_brings_a_refit_forward():
-    steady = wave(2 * WEEK - DAY, STEP).noisy(2)
-    creeping = steady.changed(day(10), WEEK, lambda value: value + np.linspace(0, 12, len(value)))
+def test_a_plan_is_made_each_day_and_forests_are_counted():
+    refits = replay(wave(2 * WEEK, STEP).noisy(2).changed(day(10), STEP, 500)).result.refits
 
-    assert replay(creeping).result.refits["stl_drift"] > replay(steady).result.refits["stl_drift"]
+    assert 14 <= refits["stl"] <= 24
+    assert refits["forest"] >= 1
 
 
 class TestWhileFiring:

@@ -26,7 +26,7 @@ from monitor.engine.fleets.baseline import (
     noise_at,
 )
 from monitor.engine.runtime.incidents import Change
-from monitor.engine.runtime.intake import small_median
+from monitor.engine.runtime.intake import ranked
 from monitor.engine.runtime.lifecycle import layout
 from monitor.engine.runtime.policy import excuse_for
 from monitor.engine.runtime.tail import TAIL, observe, update_limit
@@ -131,7 +131,7 @@ def _judge_peer(
         peer.departures[:] = 0.0
     latest = peer.departures[peer.judged % RECENT] = (peer.value - expected) / unit
     peer.judged += 1
-    departure = small_median(peer.departures)
+    departure = ranked(peer.departures, len(peer.departures) // 2)
     _open_row(row, peer, slot, expected, limit * unit / peer.rule.sensitivity)
     excuse = excuse_for(peer.rule, latest * unit, expected) if head.tail.limit else State.LEARNING
     # A point inside the band cannot page. One outside it is pending until most recent ones agree.

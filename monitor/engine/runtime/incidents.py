@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.clock import HOUR, MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.feedback.lessons import NEAR, SMALLER, holding, note_near_miss, wanting
@@ -14,10 +14,13 @@ CALM = 0.6
 """An open incident goes on while the score is above this."""
 QUIET_POINTS = 20
 QUIET_TIME = 5 * MINUTE
-"""An incident has recovered after both this many calm points and this long."""
+"""An incident has recovered after both this many calm points and this long, or after a calm day."""
 NEW_NORMAL_POINTS = 30
 NEW_NORMAL_TIME = 8 * HOUR
-"""What has lasted both this many points and this long is the new normal."""
+"""What has lasted both this many points and this long is the new normal.
+
+At a coarse step, four points over three days are enough.
+"""
 CHANGED_POINTS, CHANGED_TIME = 8, HOUR
 """The same after a marked change."""
 
@@ -120,18 +123,24 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
             return Change.FIRED
         if score <= CALM:
             close_incident(incident)
-    elif incident.calm_points >= QUIET_POINTS and time - incident.calm_since >= QUIET_TIME:
+    elif _is_over(incident, time):
         close_incident(incident)
         return Change.RECOVERED
     elif (
         incident.calm_points == 0
         and not incident.outage
-        and incident.points >= points
+        and (incident.points >= points or (incident.points > 3 and time - incident.starts_at >= 3 * DAY))
         and time - incident.starts_at >= lasted + hold
     ):
         close_incident(incident)
         return Change.NEW_NORMAL
     return Change.NONE
+
+
+@kernel
+def _is_over(incident: Any, time: int) -> bool:
+    calm_for = time - incident.calm_since if incident.calm_points else 0
+    return (incident.calm_points >= QUIET_POINTS and calm_for >= QUIET_TIME) or calm_for >= DAY
 
 
 @kernel

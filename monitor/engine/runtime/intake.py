@@ -12,6 +12,10 @@ from monitor.core.jit import kernel
 LARGEST_VALUE = 1e30
 STEP_SAMPLE = 7
 """The step is the median of this many intervals."""
+PAIRED = 2.2
+"""If the next longer interval is this many times the median, points come in pairs, and it is the step."""
+MOST_DECIMALS = 3
+"""A counter with no more decimals than this moves in ticks, such as hundredths of a second."""
 STEP_CHANGE = 1.8
 STEP_CHANGE_POINTS = 24
 """The step has changed when so many intervals in a row are off by that factor, in one direction."""
@@ -21,6 +25,8 @@ INTAKE = np.dtype(
         ("last_time", np.int64),
         ("last_raw", np.float64),
         ("received", np.int64),
+        ("unrated_time", np.int64),  # how long a counter has gone without a rate, and its rise meanwhile
+        ("unrated_rise", np.float64),
         ("intervals", np.int64, (STEP_SAMPLE,)),
         ("step", np.int64),
         ("usual_gap", np.int64),  # the longest recent interval
@@ -28,6 +34,7 @@ INTAKE = np.dtype(
         ("rises", np.int32),
         ("falls", np.int32),
         ("kind", np.uint8),
+        ("decimals", np.uint8),  # the most that a value has had
         ("fractional", np.bool_),
         ("negative", np.bool_),
     ],
@@ -63,29 +70,42 @@ def refusal(series: Any, row: Any) -> int:
 
 @kernel
 def reading(intake: Any, time: int, raw: float) -> float:
-    """The value to judge: a gauge's own, or a counter's rate a second. NaN at a counter's start or reset."""
+    """The value to judge: a gauge's own, or a counter's rate a second.
+
+    A counter gives NaN at its start, at a reset, and until half a step has passed: a second scraper may
+    come moments after the first, and a rate over moments is noise.
+    """
     if not is_counter(intake):
         return raw
-    if intake.received == 0 or raw < intake.last_raw:
+    interval = time - intake.last_time + intake.unrated_time
+    if intake.received == 0 or raw < intake.last_raw or 2 * interval < intake.step:
         return np.nan
-    return (raw - intake.last_raw) * SECOND / (time - intake.last_time)
+    return (raw - intake.last_raw + intake.unrated_rise) * SECOND / interval
 
 
 @kernel
 def one_count(intake: Any) -> float:
-    """What a single event adds to the reading of a series of whole numbers; otherwise 0."""
-    if intake.fractional:
-        return 0.0
-    return SECOND / max(intake.step, 1) if is_counter(intake) else 1.0
+    """What a single event adds to the reading of a counter, or of a gauge of whole numbers; otherwise 0."""
+    if is_counter(intake) and intake.decimals <= MOST_DECIMALS:
+        return SECOND / max(intake.step, 1) / 10.0**intake.decimals
+    return 0.0 if intake.fractional else 1.0
 
 
 @kernel
 def take_in(intake: Any, time: int, raw: float) -> bool:
     """Record a point's arrival. True if the step has just been found, or found to have changed."""
     interval, seen = time - intake.last_time, intake.received
+    waits = seen > 0 and raw >= intake.last_raw and np.isnan(reading(intake, time, raw))
+    intake.unrated_time = intake.unrated_time + interval if waits else 0
+    intake.unrated_rise = intake.unrated_rise + raw - intake.last_raw if waits else 0.0
     intake.last_time, intake.last_raw = time, raw
     intake.received += 1
     intake.fractional |= raw != np.floor(raw)
+    while intake.fractional and intake.decimals <= MOST_DECIMALS:
+        ticks = raw * 10.0**intake.decimals
+        if abs(ticks - np.rint(ticks)) < 1e-3:
+            break
+        intake.decimals += 1
     intake.negative |= raw < 0
     if seen == 0:
         intake.first_time = time
@@ -100,17 +120,20 @@ def take_in(intake: Any, time: int, raw: float) -> bool:
         intake.off_step = 0
     if seen > STEP_SAMPLE and abs(intake.off_step) < STEP_CHANGE_POINTS:
         return False
-    intake.step, intake.off_step = small_median(intake.intervals[: min(seen, STEP_SAMPLE)]), 0
+    sample = intake.intervals[: min(seen, STEP_SAMPLE)]
+    middle, longer = ranked(sample, len(sample) // 2), ranked(sample, len(sample) * 2 // 3)
+    intake.step, intake.off_step = longer if longer > PAIRED * middle else middle, 0
     return seen >= STEP_SAMPLE
 
 
 @kernel
-def small_median(values: np.ndarray) -> int:
+def ranked(values: np.ndarray, rank: int) -> Any:
+    """The value that sorting a few would put in this place."""
     for candidate in values:
         below = within = 0
         for value in values:
             below += value < candidate
             within += value <= candidate
-        if below <= len(values) // 2 < within:
+        if below <= rank < within:
             return candidate
-    return 0
+    return values[0]

@@ -18,7 +18,11 @@ SILENCE_STEPS = 10
 SILENCE_TIME = 5 * MINUTE
 """Unless a rule says otherwise, a series is silent once it has missed both."""
 KEEP_AT_LEAST, KEEP_AT_MOST = 6 * HOUR, 15 * DAY
-"""A silent series' model is kept as long as the series lived, within these bounds."""
+KEEP_LIVES = 3
+"""A silent series' model is kept for this many times its age, within those bounds.
+
+So a series that exists only in working hours outlasts its first night.
+"""
 KEEP_STRAY = 26 * HOUR
 """A lone point waits this long for a second. One dated on the hour, as weekly ones are, waits longer."""
 
@@ -80,7 +84,7 @@ def hear(record: Any, pace: Any, heard: int) -> None:
 def kept_for(record: np.void, at_least: int) -> int:
     """How long a series is remembered once it has fallen silent."""
     intake = record["intake"]
-    lived = min(intake["last_time"] - intake["first_time"], KEEP_AT_MOST)
+    lived = min(KEEP_LIVES * (intake["last_time"] - intake["first_time"]), KEEP_AT_MOST)
     if intake["received"] < 2:
         lived = KEEP_STRAY if intake["last_time"] % HOUR else KEEP_AT_MOST
     if record["silence"]["firing"]:

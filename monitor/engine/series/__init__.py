@@ -1,10 +1,5 @@
-"""Judging one series at a time.
+"""The model of a single series.
 
-Compiled, for every point (`loop` puts them together):
-
-    intake -> forecast -> features -> spread, tails, neighbours (LOF and forest) -> score -> judge -> learn
-
-In Python, when `refit` says so: `fitting` reads the `history`, fits `seasons` with STL and finds `routines`.
-`pool` handles what the loop stops for, and `explain` words the alerts.
-Each module declares the state that it keeps, and `state` joins them in one record.
+`forecast` says what to expect: a daily plan, made in numpy from the history, and read by compiled code.
+`signals` says how unusual a point is beside that. `judge` joins the two for each point, and learns from it.
 """

@@ -7,58 +7,55 @@ import numpy as np
 
 from monitor.core.counters import is_counter
 from monitor.engine.runtime.alerts import figures
-from monitor.engine.series.features import JUMP, NOISE, VALUE
-from monitor.engine.series.score import EVIDENCE, departure
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, JUMP, LASTING, NOISE, POINT, RUN
+from monitor.engine.series.signals.score import MISSED, PLUGIN
+from monitor.engine.series.signals.spread import RARELY
 
-_FEATURES = ("residual", "jump", "brief", "sustained", "range")
-_MANNERS = ("noisy", "frozen", "missed", "vanished", "plugin")
-_SUDDEN = 0.7
-"""A departure is sudden if its jump is this share of its strongest feature."""
+_NAMES = (
+    "residual",
+    "jump",
+    "brief",
+    "lasting",
+    "stuck",
+    "noisy",
+    "frozen",
+    "missed",
+    "vanished",
+    "plugin",
+    "loud",
+)
+_SHAPES = {BRIEF: "shift", LASTING: "drift", RUN: "shift", NOISE: "noisy", FROZEN: "frozen", MISSED: "dip"}
+_REASONS = {
+    NOISE: "it varies much more than usual",
+    FROZEN: "it has not changed for {} points",
+    MISSED: "the job that runs at about this time every day has not run",
+    PLUGIN: "a plug-in detector finds it anomalous",
+}
+"""For the signals that judge how a series behaves, and not where it is."""
 
 
 def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     """The summary, shape and detector readings of a firing event."""
-    evidence = dict(zip(EVIDENCE.names or (), series["evidence"].item(), strict=True))
-    ratios, leader = evidence.pop("ratios").tolist(), evidence.pop("leader")
-    shape, reason = _diagnosis(series, evidence, ratios, leader)
-    numbers = float(row["value"]), float(row["lower"]), float(row["upper"])
-    value, lower, upper = figures(*numbers)
-    unit = "/s" if is_counter(series["intake"]) else ""
-    summary = f"{shape.capitalize()}: {key} is {value}{unit}, expected {lower} to {upper}{unit}."
-    if numbers[1] <= numbers[0] <= numbers[2]:
-        summary += f" That is inside the range, but {reason}."
-    seen = {"lof": float(row["lof"]), "iforest": float(row["iforest"])} | dict(
-        zip(_FEATURES, ratios, strict=True)
-    )
-    seen |= {name: verdict for name, verdict in evidence.items() if verdict}
-    detectors = {name: round(number, 3) for name, number in seen.items() if math.isfinite(number)}
+    scores, leader = series["evidence"]["scores"].tolist(), int(series["evidence"]["leader"])
+    value, expected, lower, upper = (float(row[name]) for name in ("value", "expected", "lower", "upper"))
+    shape = _SHAPES.get(leader, "spike" if value > expected else "dip")
+    if leader in (POINT, BRIEF, RUN) and scores[JUMP] < scores[leader] / 2:
+        signals = series["trackers"]["signals"]
+        shape = "drift" if abs(signals[LASTING]) > abs(signals[BRIEF]) / 3 and signals[BRIEF] else "shift"
+    unit, inside = "/s" if is_counter(series["intake"]) else "", lower <= value <= upper
+    usual, spread = series["expected"]["usual"], series["spread"]
+    if spread["changing"] < RARELY and usual[1] - usual[0] < spread["grain"] and not inside:
+        grain = 10.0 ** math.floor(math.log10(spread["grain"]))
+        shown, wanted = figures(value, round(expected / grain) * grain)
+    else:
+        shown, *edges = figures(value, lower, upper)
+        wanted = " to ".join(edges)
+    summary = f"{shape.capitalize()}: {key} is {shown}{unit}, expected {wanted}{unit}."
+    if inside and leader in _REASONS:
+        summary += f" That is inside the range, but {_REASONS[leader].format(series['trackers']['repeats'])}."
+    elif leader == RUN:
+        summary += f" It has stayed on this side for {abs(series['trackers']['signals'][RUN]):.0f} points."
+    seen = {"lof": float(row["lof"]), "iforest": float(row["iforest"])}
+    seen |= {name: score for name, score in zip(_NAMES, scores, strict=True) if score}
+    detectors = {name: round(min(number, 1e6), 3) for name, number in seen.items() if math.isfinite(number)}
     return {"summary": summary, "shape": shape, "detectors": detectors}
-
-
-def _diagnosis(
-    series: np.void, verdicts: dict[str, float], ratios: list[float], leader: int
-) -> tuple[str, str]:
-    """The shape, and what is wrong even if the value is not."""
-    sudden, side = ("spike", "above") if ratios[leader] > 0 else ("dip", "below")
-    manner = max(_MANNERS, key=verdicts.__getitem__)
-    match manner if verdicts[manner] > departure(series["evidence"]) else None:
-        case "noisy":
-            return (
-                "noisy",
-                f"it varies {1 + series['trackers']['features'][NOISE]:.1f} times as much as usual",
-            )
-        case "frozen":
-            return "frozen", f"it has not changed for {series['trackers']['repeats']} points"
-        case "missed":
-            return "dip", "the burst that comes at this time every day did not come"
-        case "vanished":
-            return "dip", "exactly 0 is too unlikely at this level"
-        case "plugin":
-            return sudden, "a plug-in detector finds it anomalous"
-    if abs(ratios[JUMP]) > _SUDDEN * abs(ratios[leader]):
-        return sudden, f"it jumped far {side} the points just before it"
-    gradual = verdicts["lasting"] > verdicts["loud"]
-    shape = "drift" if gradual else "shift"
-    if leader == VALUE:
-        return shape, f"it is far {side} the values seen lately"
-    return shape, f"it has stayed {side} its expected value for unusually long"

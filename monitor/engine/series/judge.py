@@ -1,141 +1,141 @@
-"""Judging one point: the score, the band, and the rule's say."""
+"""Judging one point, and learning from it."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.runtime.incidents import CALM, Change, track
-from monitor.engine.runtime.intake import one_count
-from monitor.engine.series.features import DOWN, JUMP, RESIDUAL, SUSTAINED, UP, measure
-from monitor.engine.series.forecast import missed_burst, noise_at, slack_at
-from monitor.engine.series.history import remember
-from monitor.engine.series.learn import RARELY, is_warm, learn
-from monitor.engine.series.neighbours import DIMENSIONS, UNIT, isolation, local_outlier_factor
-from monitor.engine.series.score import (
-    MISSED,
-    VANISHED,
-    VANISHED_SPREADS,
-    consult,
-    departure,
-    loud_size,
-    manner,
-    rare_size,
-    weigh,
+from monitor.engine.runtime.incidents import (
+    Change,
+    advance_incident,
+    close_incident,
+    is_disturbed,
+    track,
 )
+from monitor.engine.runtime.intake import ranked
+from monitor.engine.runtime.policy import excuse_for
+from monitor.engine.series.forecast.expect import follow_anomaly, follow_level, move_level
+from monitor.engine.series.forecast.history import remember
+from monitor.engine.series.signals.absence import follow_death, follow_zeros, missed_job
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, LASTING, NOISE, RUN, measure, move_on
+from monitor.engine.series.signals.score import MISSED, weigh
+from monitor.engine.series.signals.spread import LEAST_SPREAD, follow_grain, follow_spread
+from monitor.engine.series.signals.tails import observe, read_peaks
 
-SETTLED_POINTS = 200
-SETTLED_TIME = 2 * DAY
-"""Records mean little until the present normal has lasted both."""
+WARM_UP = 24
+ONSET_POINTS = 16
+"""The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
+LONGEST_CLIMB = 5 * DAY
+"""An anomaly that keeps growing is no new normal until it has lasted this long."""
+LONGEST_DEATH = 3 * DAY
+"""After this long, a dead series is left out of the history, where it would soon be the majority."""
+CREEP = 0.3
+"""While the long average scores above this, the yardsticks are not read, or a leak would outrun its own."""
+LEVEL_CLIP = 3.0
+"""The level takes in at most this many spreads."""
 
 
 @kernel
-def judge(series: Any, row: Any, moment: int, point: NDArray) -> Change:
-    """Score a row that holds its time, value and forecast; move the incident on; learn.
-
-    `moment` is the row's time on the seasons' clock, and `point` is scratch space.
-    """
-    below, above = slack_at(series.model, moment)
-    residual = row.value - row.expected
-    excused = min(max(residual, -below), above)
-    residual -= excused
-    noise = noise_at(series.model, moment)
+def judge(series: Any, row: Any, moment: int, forest: Any) -> Change:
+    """`series.expected` has been filled in."""
     series.points += 1
-    jump = measure(series.trackers, series.tails.reach, row.value, residual, noise, series.points)
-    if series.history.coarse.width:
-        remember(series.history, moment, row.value, jump)
+    if series.warm_points < WARM_UP:
+        return _warm_up(series, row, moment)
+    expected, value, episode, tails = series.expected, row.value, series.episode, series.tails
+    creeping = series.evidence.scores[LASTING] > CREEP
+    if tails.read < 0 or (tails.read != tails.edition and not is_disturbed(episode) and not creeping):
+        read_peaks(tails, series.intake.step, max(np.sqrt(series.spread.square[0]), LEAST_SPREAD))
+    measure(series, row.time, value)
+    if not series.dead_below or row.time - episode.starts_at < LONGEST_DEATH:
+        remember(series.history, moment, value, series.trackers.plain_jump, value - expected.planned)
+        if series.history.means.count == 1:
+            series.evidence.scores[MISSED] = missed_job(series, row.time) * series.rule.use_features
+    score = weigh(series, row, forest)
 
-    warm = is_warm(series)
-    if not warm:
-        row.lof, row.iforest, row.lower, row.upper = 1.0, 0.5, np.nan, np.nan
-        score = side = 0.0
+    dead = follow_death(series, row.time, value, score > 1)
+    score = max(score, 1.0) if dead or _is_displaced(series, value) else score
+    growing = episode.points > 0 and follow_anomaly(series, value)
+    episode.outage = series.incident.outage = dead or (
+        growing and row.time - episode.starts_at < LONGEST_CLIMB
+    )
+    change = track(series, row, score, excuse_for(series.rule, value - expected.value, expected.value))
+    ending = advance_incident(episode, row.time, score, series.rule.hold)
+    if ending == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
+        if series.incident.firing:
+            change = Change.NONE if change == Change.FIRED else Change.NEW_NORMAL
+        _accept_new_normal(series, row)
     else:
-        score, side = _score(series, row, point)
-        _draw_band(series, row, noise, below, above, score)
-    change = _decide(series, row, score, side)
-    if not warm and row.state == State.NORMAL:
-        row.state = State.LEARNING
-    change = learn(series, row, score, point, change, excused != 0)
-    row.firing = series.incident.firing
+        _learn(series, row.time, value)
     return change
 
 
 @kernel
-def _score(series: Any, row: Any, point: NDArray) -> tuple[float, float]:
-    """The score, and whether the trouble is upward (1), downward (-1) or neither."""
-    rule, evidence, trackers = series.rule, series.evidence, series.trackers
-    weigh(evidence, trackers.features, series.spread, series.tails, rule.use_features)
-    if row.time - series.normal_since < max(SETTLED_TIME, SETTLED_POINTS * series.intake.step):
-        evidence.lasting = 0.0
-
-    for dimension in range(DIMENSIONS):
-        point[dimension] = UNIT * min(max(evidence.ratios[dimension], -1e6), 1e6)
-    row.lof = local_outlier_factor(series.memory, point) if rule.use_lof else np.nan
-    decisive = evidence.loud * rule.sensitivity > CALM
-    row.iforest = isolation(series.memory, point, decisive) if rule.use_forest else np.nan
-    evidence.rare = consult(evidence.rare, row.lof, row.iforest) / _caution(series, row.time)
-
-    evidence.missed = evidence.vanished = 0.0
-    if rule.use_features:
-        if series.history.coarse.count == 1:
-            evidence.missed = missed_burst(series.model, series.history.coarse) / MISSED
-        if row.value == 0 and not series.intake.negative:
-            evidence.vanished = row.expected / max(_least_missed(series), 2 * trackers.zero_at)
-
-    score = max(departure(evidence), manner(evidence))
-    if score == departure(evidence):
-        side = np.sign(evidence.ratios[SUSTAINED if score == evidence.lasting else evidence.leader])
-    elif score == evidence.plugin:
-        side = np.sign(row.value - row.expected)
-    else:
-        side = -1.0 if score == max(evidence.missed, evidence.vanished) else 0.0
-    return min(score * rule.sensitivity, 1e30), side
+def _is_displaced(series: Any, value: float) -> bool:
+    """Whether an anomaly goes on in plain sight, although the plan leaves leeway for such a value."""
+    expected, residual = series.expected, value - series.expected.value
+    away = abs(residual - series.trackers.before)
+    excused = expected.leeway[0] <= value <= expected.leeway[1] and is_disturbed(series.episode)
+    return excused and away > max(series.departures.peak[int(residual > 0)], series.spread.swing) / 2 > 0
 
 
 @kernel
-def _least_missed(series: Any) -> float:
-    """The expected value above which exactly 0 is no chance."""
-    count = one_count(series.intake)
-    if not count:
-        return VANISHED_SPREADS * series.spread.size[JUMP]
-    steady = series.trackers.changing < RARELY  # such as `up`, or a number of replicas: it counts no events
-    return count * (0.5 if steady else VANISHED)
+def _warm_up(series: Any, row: Any, moment: int) -> Change:
+    """Collect the first residuals. They are learned together, so an absurd one can be told from the rest."""
+    first, expected, trackers = series.first_residuals, series.expected, series.trackers
+    first[series.warm_points] = row.value - expected.value
+    series.warm_points += 1
+    centre = ranked(first[: series.warm_points], series.warm_points // 2)
+    if series.history.means.width:
+        remember(series.history, moment, row.value, abs(row.value - trackers.last_value), 0.0)
+    trackers.last_value, trackers.last_time = row.value, row.time
+    if series.warm_points == WARM_UP:
+        series.level.offset += centre / expected.weight
+        low, high, last = ranked(first[:WARM_UP], 2), ranked(first[:WARM_UP], WARM_UP - 3), centre
+        for count in range(WARM_UP):
+            residual = min(max(first[count], low), high)
+            follow_grain(
+                series.spread, series.intake, expected.value + residual, abs(residual - last), count + 1
+            )
+            last = residual
+        trackers.fast = trackers.before = last - centre
+        for slot in series.plan.bins:
+            slot.noise[0], slot.noise[1] = max(slot.noise[0], high - low), max(slot.noise[1], high - low)
+            slot.jump = max(slot.jump, high - low)
+        series.plan.noise[0] = series.plan.noise[1] = max(series.plan.noise[1], high - low)
+    row.expected += centre
+    row.lof, row.iforest, row.lower, row.upper = 1.0, 0.5, np.nan, np.nan
+    return track(series, row, 0.0, State.LEARNING)
 
 
 @kernel
-def _caution(series: Any, time: int) -> float:
-    """Until a whole day has been seen twice only what is this much rarer pages, the more so if skewed."""
-    youth, reach = 1 - (time - series.intake.first_time) / SETTLED_TIME, series.tails.reach
-    return 1 + youth * max(reach[RESIDUAL, UP] / reach[RESIDUAL, DOWN], 1.0) if youth > 0 else 1.0
+def _learn(series: Any, time: int, value: float) -> None:
+    """The level never learns an anomaly, and the yardsticks only its start."""
+    trackers, expected, spread = series.trackers, series.expected, series.spread
+    disturbed, residual = is_disturbed(series.episode), value - expected.value
+    series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
+    follow_zeros(series, value)
+    if not disturbed:
+        follow_level(series, value, LEVEL_CLIP * spread.size[0] * expected.doubt)
+        follow_grain(spread, series.intake, value, abs(value - trackers.last_value), series.points)
+    if series.disturbed_points <= ONSET_POINTS:
+        follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, disturbed)
+        observe(series.tails, trackers.signals, series.intake.step)
+    move_on(trackers, time, value, residual, disturbed)
 
 
 @kernel
-def _draw_band(series: Any, row: Any, noise: float, below: float, above: float, score: float) -> None:
-    """The values that a lone point could take without being anomalous."""
-    spread, tails, unit = series.spread, series.tails, noise / series.rule.sensitivity
-    caution = _caution(series, row.time)
-    down = max(loud_size(spread, tails, RESIDUAL, DOWN), caution * rare_size(tails, DOWN))
-    up = max(loud_size(spread, tails, RESIDUAL, UP), caution * rare_size(tails, UP))
-    row.lower, row.upper = row.expected - below - unit * down, row.expected + above + unit * up
-    if not series.intake.negative:
-        row.lower = max(row.lower, 0.0)
-    if score <= 1:  # LOF or the forest has seen the like before
-        row.lower, row.upper = min(row.lower, row.value), max(row.upper, row.value)
-
-
-@kernel
-def _decide(series: Any, row: Any, score: float, side: float) -> Change:
-    """Apply the rule's filters, which hold the score at 1 or less, and move the incident on."""
-    rule = series.rule
-    least = max(rule.min_absolute, rule.min_relative * abs(row.expected))
-    row.lower = max(min(row.lower, row.expected - least), rule.lowest)
-    row.upper = min(max(row.upper, row.expected + least), rule.highest)
-    excuse = State.NORMAL
-    if side * rule.direction < 0:
-        excuse = State.WRONG_DIRECTION
-    elif abs(row.value - row.expected) < least:
-        excuse = State.TOO_SMALL
-    return track(series, row, score, excuse)
+def _accept_new_normal(series: Any, row: Any) -> None:
+    trackers = series.trackers
+    close_incident(series.episode)
+    close_incident(series.incident)
+    row.firing = False
+    shift = move_level(series, row.time)
+    trackers.fast -= shift
+    series.spread.mean += shift
+    move_on(trackers, row.time, row.value, row.value - series.expected.value - shift, False)
+    for signal in (BRIEF, LASTING, RUN, NOISE):
+        trackers.signals[signal] = 0.0
+    if series.evidence.scores[FROZEN] > 1:
+        trackers.repeats = -1

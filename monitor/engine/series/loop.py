@@ -11,10 +11,9 @@ from monitor.core.scores import State
 from monitor.engine.runtime.incidents import Change, advance_incident, track
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
 from monitor.engine.runtime.lifecycle import Need, hear, need_before
-from monitor.engine.series.forecast import expected_at
-from monitor.engine.series.judge import judge
-from monitor.engine.series.learn import begin
-from monitor.engine.series.neighbours import DIMENSIONS
+from monitor.engine.series.forecast.expect import expect
+from monitor.engine.series.judge import WARM_UP, judge
+from monitor.engine.series.signals.isolation import FOREST
 
 NEW_STEP, REFIT, PLUGIN = range(Need.OWN, Need.OWN + 3)
 
@@ -24,7 +23,7 @@ def run(
     records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
 ) -> tuple[int, int]:
     """See `SinglePool.run`."""
-    point = np.empty(DIMENSIONS, np.float32)
+    scratch, last_series = np.empty(1, FOREST), -1
     for position in range(start, len(order)):
         at = order[position]
         row = rows[at]
@@ -36,6 +35,8 @@ def run(
         if need:
             return position, need
 
+        if row.series != last_series:
+            scratch[0].edition, last_series = -1, row.series
         raw = row.value
         row.value = reading(series.intake, row.time, raw)
         moment = row.time + series.rule.offset - series.history.origin
@@ -43,16 +44,16 @@ def run(
             fates[at] = Fate.UNRATED
         else:
             if series.points == 0:
-                begin(series, row.time, row.value)
-            lowest = series.rule.lowest if series.intake.negative else max(series.rule.lowest, min(raw, 0.0))
-            row.expected = min(max(expected_at(series.model, row.time, moment), lowest), series.rule.highest)
+                series.history.anchor = series.plan.level = series.trackers.last_value = row.value
+            expect(series, row.time, moment)
+            row.expected = series.expected.value
             if series.rule.plugged and not series.rule.muted and series.asked_at != row.time:
                 series.asked_at, row.score, row.value = row.time, row.value - row.expected, raw
                 return position, PLUGIN
         series.new_step |= take_in(series.intake, row.time, raw)
         change = Change.NONE
         if fates[at] == Fate.SCORED:
-            change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, point)
+            change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, scratch[0])
         hear(series, series.intake, max(row.time, clock))
         if change != Change.NONE:
             return position, change.value
@@ -61,11 +62,13 @@ def run(
 
 @kernel
 def _own_need(series: Any, row: Any) -> int:
-    if series.episode.points == 0 and series.incident.points == 0:  # the model stands still in an anomaly
-        if series.new_step:
-            return NEW_STEP
-        if series.check_at <= row.time:
-            return REFIT
+    if series.new_step and series.episode.points == 0 and series.incident.points == 0:
+        return NEW_STEP
+    if (
+        series.warm_points == WARM_UP
+        and series.plan.due <= row.time + series.rule.offset - series.history.origin
+    ):
+        return REFIT
     if series.asked_at != row.time and reconsider_kind(series.intake, row.value):
         return Need.NEW_KIND.value
     return Need.NOTHING.value

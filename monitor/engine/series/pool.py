@@ -8,24 +8,27 @@ import numpy as np
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
-from monitor.core.clock import NEVER
+from monitor.core.clock import DAY, NEVER
 from monitor.core.scores import Description, Result
-from monitor.detectors.lof import UNKNOWN
 from monitor.engine.plugins import Plugins
-from monitor.engine.runtime.schedule import FOREVER, period_at
+from monitor.engine.runtime.saving import Saved
+from monitor.engine.runtime.schedule import period_at
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
-from monitor.engine.series import refit
+from monitor.engine.series import planning
+from monitor.engine.series.describe import past_and_future
 from monitor.engine.series.explain import explain
-from monitor.engine.series.fitting import periods
-from monitor.engine.series.history import grid_of, lay_grid
+from monitor.engine.series.forecast.history import lay_grid
+from monitor.engine.series.forecast.seasons import Seasons
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
+from monitor.engine.series.migration import from_version_1
+from monitor.engine.series.signals import score
+from monitor.engine.series.signals.units import reset_yardsticks
 from monitor.engine.series.state import SERIES
-from monitor.engine.series.tails import clear_tails
 
 
 class SeriesPool(SinglePool):
-    kind, layout = "series", SERIES
+    kind, layout, version = "series", SERIES, 2
     run = staticmethod(run)
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
@@ -37,8 +40,9 @@ class SeriesPool(SinglePool):
 
     def begin(self, slot: int) -> None:
         series = self.records[slot]
-        series["seed"], series["check_at"], series["asked_at"] = seed_of(self.keys[slot]), FOREVER, NEVER
-        series["memory"]["k_distances"] = UNKNOWN
+        series["seed"], series["asked_at"] = seed_of(self.keys[slot]), NEVER
+        series["level"]["moved_at"] = NEVER
+        reset_yardsticks(series)
 
     def clear(self, slot: int) -> None:
         super().clear(slot)
@@ -51,7 +55,8 @@ class SeriesPool(SinglePool):
         rule["use_lof"], rule["use_forest"] = "lof" in detectors, "iforest" in detectors
         rule["use_features"] = "features" in detectors
         rule["plugged"] = self._plugins.configure(slot, self.keys[slot], policy.plugins)
-        series["evidence"] = 0  # or a detector that is now off would keep its last verdict
+        if not rule["plugged"]:
+            series["evidence"]["scores"][score.PLUGIN] = 0
         if series["intake"]["received"]:  # a new time zone must not shift the seasons already learned
             offset = period_at(policy, int(series["intake"]["last_time"])).offset
             series["history"]["origin"] += offset - rule["offset"]
@@ -60,27 +65,32 @@ class SeriesPool(SinglePool):
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
         series = self.records[slot]
         if need == PLUGIN:
-            series["evidence"]["plugin"] = self._plugins.vote(slot, float(row["score"]), result.refits)
+            series["evidence"]["scores"][score.PLUGIN] = self._plugins.vote(
+                slot, float(row["score"]), result.refits
+            )
         elif need == NEW_STEP:
-            _adopt_step(series)
+            self._adopt_step(slot)
         else:
-            seasons = self.policy(slot).seasons if "season" in self.settings.detectors else ()
-            if cause := refit.check(series, int(row["time"]), seasons):
-                result.refits[f"stl_{cause}"] += 1
+            result.refits.update(
+                stl=int(self._plan(slot, int(row["time"]))), forest=int(series["new_forests"])
+            )
+            series["new_forests"] = 0
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         return explain(self.keys[slot], self.records[slot], row)
 
     def description(self, slot: int) -> Description:
-        series = self.records[slot]
-        history = series["history"]
-        grid = grid_of(history["coarse"])
-        return replace(
-            super().description(slot),
-            seasons=periods(series["model"]),
-            history_time=grid.moments + history["origin"] - series["rule"]["offset"],
-            history_value=grid.values + history["anchor"],
-        )
+        return replace(super().description(slot), **past_and_future(self.records[slot], self._seasons(slot)))
+
+    def migrate(self, slot: int, saved: Saved) -> None:
+        series, old = self.records[slot], saved.arrays["records"].array()[0]
+        from_version_1(series, old)
+        if series["warm_points"]:
+            for _ in range(3):  # a cycle is trusted once its fits agree, and the release had trusted this one
+                series["plan"]["end"] = series["plan"]["made"] = 0
+                self._plan(slot, int(series["intake"]["last_time"]))
+                if not (old["model"]["short"]["period"] or old["model"]["long"]["period"] % DAY):
+                    break
 
     def extra(self, slot: int) -> Any:
         return self._plugins.dump(slot)
@@ -88,16 +98,30 @@ class SeriesPool(SinglePool):
     def restore(self, slot: int, extra: Any) -> None:
         self._plugins.load(slot, extra)
 
+    def _seasons(self, slot: int) -> Seasons:
+        return self.policy(slot).seasons if "season" in self.settings.detectors else ()
 
-def _adopt_step(series: np.void) -> None:
-    """The step has been found, or has changed. What was learned of the noise holds for one step only."""
-    intake = series["intake"]
-    time, changed = int(intake["last_time"]), bool(series["history"]["coarse"]["width"])
-    local = time + int(series["rule"]["offset"])
-    lay_grid(series["history"], int(intake["step"]), local, float(series["trackers"]["last_value"]))
-    series["new_step"] = False
-    if changed:
-        clear_tails(series["tails"])
-        refit.start_over(series)
-    else:
-        refit.plan(series, time)
+    def _plan(self, slot: int, time: int) -> bool:
+        series = self.records[slot]
+        moment = time + int(series["rule"]["offset"] - series["history"]["origin"])
+        return planning.make_plan(series, moment, self._seasons(slot))
+
+    def _adopt_step(self, slot: int) -> None:
+        """The step has been found, or has changed. What was learned of the noise holds for one step only."""
+        series = self.records[slot]
+        history, plan, time = series["history"], series["plan"], int(series["intake"]["last_time"])
+        if history["means"]["width"]:
+            series["warm_points"] = 0
+            reset_yardsticks(series)
+        elif len(first := series["first_residuals"][: series["warm_points"]]):  # the very first may be absurd
+            centre = np.median(first)
+            history["anchor"], plan["level"], first[:] = (
+                history["anchor"] + centre,
+                plan["level"] + centre,
+                first - centre,
+            )
+        lay_grid(history, int(series["intake"]["step"]), time + int(series["rule"]["offset"]))
+        series["new_step"], plan["due"] = False, time + series["rule"]["offset"] + planning.YOUNG_EVERY
+        if plan["made"]:
+            plan["end"] = plan["made"] = 0
+            self._plan(slot, time)

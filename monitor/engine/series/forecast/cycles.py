@@ -1,0 +1,104 @@
+"""A cycle other than the day: finding its period, fitting it, and deciding whether to trust it."""
+
+import numpy as np
+
+from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
+from monitor.engine.series.forecast.arrays import Values, filled, moving_average, quantile
+from monitor.engine.series.forecast.history import MEAN, Grid, grid_of
+from monitor.engine.series.forecast.plan import CYCLE_BINS
+from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, Season, Seasons
+
+LONGEST_SHORT = 4 * HOUR
+"""Periods up to this are looked for in the minutes, and longer ones in the quarter hours."""
+LEAST_CORRELATION = 0.3
+"""A period is tried if the history resembles itself this much at that distance."""
+KEPT_TIME = 0.15
+"""A fit has kept time with the one before if they differ by this share of its variance.
+
+A heap that is collected at uneven intervals looks periodic for some hours, but does not keep time.
+"""
+_ROUND_PERIODS = (DAY, HOUR, 30 * MINUTE, 15 * MINUTE, 5 * MINUTE, MINUTE)
+
+
+def fit_cycle(cycle: np.void, history: np.void, seasons: Seasons) -> None:
+    before, cycle["period"], cycle["trusted"] = cycle.copy(), 0, False
+    for ring, above, up_to in (("minutes", 0, LONGEST_SHORT), ("means", LONGEST_SHORT, WEEK // 2)):
+        grid, short = grid_of(history[ring]), ring == "minutes"
+        fixed = [season for season in seasons or () if above < season <= up_to and season != DAY]
+        period = max(fixed, default=None) if seasons is not None else likely_period(grid, above + 1, up_to)
+        if not period or not 2 * grid.width <= period <= grid.span // 2 or (period % DAY == 0 and not fixed):
+            continue
+        season = folded(grid, period)
+        if season.helps and not short and grid.span >= 2 * DAY >= 4 * grid.width:
+            # The day's curve could hold a period that divides it, but the cycle is then the plainer account.
+            season.helps = season.error < folded(grid, DAY).error * WORTH_IT ** (2 if DAY % period else -1)
+        if fixed or season.helps:
+            curve = season.curve()
+            cycle["period"], cycle["bins"], cycle["values"][: len(curve)] = (
+                period,
+                len(curve),
+                curve - curve.mean(),
+            )
+            cycle["proofs"] = before["proofs"] + 1 if _kept_time(before, cycle, grid) else 0
+            cycle["trusted"] = bool(fixed) or cycle["proofs"] > short
+            return
+
+
+def cycle_over(cycle: np.void, first: int, end: int, width: int) -> Values:
+    """The cycle's mean over each of these bins."""
+    period, values = int(cycle["period"]), cycle["values"][: cycle["bins"]]
+    area = np.append(0, np.cumsum(values, dtype=float)) * period / len(values)
+    edges = np.arange(first, end + 1) * width % period
+    return np.diff(np.interp(edges, np.linspace(0, period, len(area)), area)) / width
+
+
+def _kept_time(before: np.void, cycle: np.void, grid: Grid) -> bool:
+    if not before["period"]:
+        return False
+    first = grid.end - 2 * int(cycle["period"]) // grid.width
+    then, now = (cycle_over(each, first, grid.end, grid.width) for each in (before, cycle))
+    return bool(((then - now) ** 2).sum() < KEPT_TIME * (now**2).sum())
+
+
+def folded(grid: Grid, period: int) -> Season:
+    """The latest whole cycles, from phase 0, less their moving average."""
+    bins, values = min(round(period / grid.width), CYCLE_BINS), filled(grid.bins[MEAN])
+    calm = np.clip(values, quantile(values, 0.01), quantile(values, 0.99))
+    values = grid.bins[MEAN] - moving_average(calm, round(period / grid.width), "symmetric")
+    end, count = grid.end * grid.width * bins // period, min(grid.span // period, MAX_CYCLES) * bins
+    cycles = np.interp((np.arange(end - count, end) + 0.5) * period / bins, grid.moments, values)
+    return Season(np.roll(cycles.reshape(-1, bins), end % bins, axis=1))
+
+
+def likely_period(grid: Grid, shortest: int, longest: int) -> int | None:
+    """The shortest period at which the grid clearly resembles itself, rounded if it is nearly round."""
+    values, count = filled(grid.bins[MEAN]), grid.bins.shape[1]
+    first, last = max(shortest // grid.width, 2), min(longest // grid.width, count // 3)
+    if last < first or count < 24:
+        return None
+    values = values - moving_average(values, last | 1, "edge")  # leaves out what is slower
+    size = np.abs(values)
+    limit = np.partition(size, -count // 100 - 1)[-count // 100 - 1]
+    if limit <= 0:
+        return None
+    length = 1 << (2 * count - 1).bit_length()
+    correlation = np.fft.irfft(np.abs(np.fft.rfft(np.clip(values / limit, -1, 1), length)) ** 2, length)[
+        :count
+    ]
+    correlation /= correlation[0] * (1 - np.arange(count) / count)
+    lags = np.arange(first, last + 1)
+    rise = correlation - np.maximum(np.minimum.accumulate(correlation), 0)
+    peaks = lags[(correlation[lags] > correlation[lags - 1]) & (correlation[lags] >= correlation[lags + 1])]
+    if len(peaks) == 0 or rise[peaks].max() < LEAST_CORRELATION:
+        return None
+    lag = float(peaks[(rise[peaks] >= 0.8 * rise[peaks].max()).argmax()])
+    multiple = 1
+    while multiple * lag * 1.1 < count * 0.7:  # each later peak pins the period down further
+        reach = max(round(lag / 8), 1)
+        near = np.arange(max(round(multiple * lag) - reach, 1), round(multiple * lag) + reach + 1)
+        hill = np.maximum(correlation[near] - correlation[near].min(), 1e-9) ** 2
+        lag = float(near @ hill / hill.sum()) / multiple
+        multiple *= 2
+    period, doubt = lag * grid.width, max(lag / 40, 0.7) * grid.width / max(multiple // 2, 1)
+    rounded = (round(period / unit) * unit for unit in (*_ROUND_PERIODS, grid.width))
+    return next((near for near in rounded if abs(near - period) <= doubt), round(period))

@@ -1,0 +1,82 @@
+"""When a series' plan is made, and how one plan hands over to the next.
+
+The moments depend on the series alone, so they are the same in every run.
+"""
+
+import numpy as np
+
+from monitor.core.clock import DAY, HOUR
+from monitor.engine.series.forecast.arrays import quantile
+from monitor.engine.series.forecast.cycles import fit_cycle
+from monitor.engine.series.forecast.expect import LEAST_WEIGHT
+from monitor.engine.series.forecast.fitting import Fit, fit_day
+from monitor.engine.series.forecast.history import MEAN, grid_of, move_anchor
+from monitor.engine.series.forecast.plan import PLAN_BINS
+from monitor.engine.series.forecast.seasons import Seasons
+from monitor.engine.series.signals.units import follow_plan, reset_yardsticks
+
+LEAD = HOUR
+"""Tomorrow's plans are made during this last stretch of today, so that a fleet's work is spread out."""
+YOUNG, YOUNG_EVERY = 2 * DAY, 6 * HOUR
+"""A series younger than the first has its plan made again as often as the second."""
+CYCLE_EVERY = 4
+"""A grown series is searched for a new cycle at one plan in this many."""
+
+
+def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
+    """Plan the day of `moment`, or the next one if that is about to begin. False if nothing is known yet."""
+    plan, history, intake = series["plan"], series["history"], series["intake"]
+    width, age = int(history["means"]["width"]), int(intake["last_time"] - intake["first_time"])
+    length = max(width, DAY)
+    bins, day = length // width, moment // length + int(moment < plan["end"] <= moment + LEAD)
+    if not _follow_with_anchor(series):
+        plan["due"] = moment + width
+        return False
+    before = bool(plan["cycle"]["trusted"]), bool(plan["daily"])
+    with np.errstate(all="ignore"):
+        if age < YOUNG or plan["cycle"]["period"] or plan["made"] % CYCLE_EVERY == 0:
+            fit_cycle(plan["cycle"], history, seasons)
+        fit = fit_day(history, plan["cycle"], day, seasons, float(series["spread"]["grain"]))
+    days_on = ((day + 1) * length - int(plan["end"])) / length if plan["made"] else 0
+    new_season = fit.daily and age < 2 * YOUNG and before != (plan["cycle"]["trusted"], fit.daily)
+    if new_season:  # what departed from no season says nothing of the series' ways
+        series["departures"] = 0
+        reset_yardsticks(series)
+    _hand_over(
+        series,
+        fit,
+        float(series["level"]["offset"]) if new_season else fit.level - fit.slope * days_on - plan["level"],
+    )
+    plan["bins"][np.arange(day * bins, (day + 1) * bins) % PLAN_BINS] = fit.bins
+    plan["level"], plan["daily"], plan["weekly"], plan["proportional"] = (
+        fit.level,
+        fit.daily,
+        fit.weekly,
+        fit.proportional,
+    )
+    plan["end"], plan["made"] = (day + 1) * length, plan["made"] + 1
+    plan["shaped"] = np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins and fit.daily
+    follow_plan(series, fit.bins)
+    due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
+    plan["due"] = min(due, moment + YOUNG_EVERY) if age < YOUNG else due
+    return True
+
+
+def _follow_with_anchor(series: np.void) -> bool:
+    """Move the anchor if the series has gone far from it. False if the history is empty."""
+    means = grid_of(series["history"]["means"]).bins[MEAN, -2 * PLAN_BINS :]
+    centre = quantile(means, 0.5)
+    if abs(centre) > 4 * quantile(np.abs(means - centre), 0.9):
+        move_anchor(series["history"], centre)
+        series["plan"]["bins"]["curve"] -= centre
+        series["departures"]["values"] -= centre
+    return bool(centre == centre)
+
+
+def _hand_over(series: np.void, fit: Fit, rise: float) -> None:
+    """Where the plan's level has risen the way that the offset points, it takes over that much of it."""
+    level, bins = series["level"], series["plan"]["bins"]
+    taken = min(max(rise, min(level["offset"], 0)), max(level["offset"], 0))
+    level["offset"] -= taken
+    weight = (bins["curve"] + series["history"]["anchor"]) / fit.level if fit.proportional else 1.0
+    bins["curve"] += taken * np.maximum(weight, LEAST_WEIGHT)  # the old plan has some bins still to run

@@ -1,0 +1,49 @@
+"""Is this stretch unlike the series' earlier ones? The isolation forest answers from all signals at once.
+
+Its data are the peaks of past blocks, so it changes whenever a block closes. It is grown when it is asked
+and not kept, which saves each series a tenth of its memory.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from monitor.core.jit import kernel
+from monitor.detectors.forest import forest_fields, forest_score, grow_forest
+from monitor.engine.runtime.intake import LARGEST_VALUE
+from monitor.engine.series.signals.measure import SIGNALS
+from monitor.engine.series.signals.tails import BLOCKS
+
+TREES, HEIGHT, SAMPLE = 32, 5, 32
+
+FOREST = np.dtype(
+    [
+        ("edition", np.int64),  # of the tails that it was grown from, doubled, plus the side; -1 for none
+        ("point", np.float32, (SIGNALS,)),
+        ("ordinary", np.float32, (SIGNALS,)),
+        *forest_fields(TREES, HEIGHT, np.float32, np.int8),
+    ],
+    align=True,
+)
+
+
+@kernel
+def isolation(series: Any, forest: Any, side: int) -> float:
+    """`forest` is scratch space, which must be marked as stale before it serves another series."""
+    peaks, count = series.tails.peaks[side], min(series.tails.blocks, BLOCKS)
+    edition = 2 * series.tails.edition + side
+    if forest.edition != edition:
+        forest.edition = edition
+        grow_forest(forest.features, forest.splits, forest.sizes, peaks, count, SAMPLE, 1)
+        for signal in range(SIGNALS):
+            total = 0.0
+            for block in range(count):
+                total += np.sqrt(peaks[signal, block])
+            forest.ordinary[signal] = (total / max(count, 1)) ** 2
+    if series.forest_editions[side] != edition:
+        series.forest_editions[side], series.new_forests = edition, series.new_forests + 1
+    for signal in range(SIGNALS):  # being calmer than usual is no anomaly
+        forest.point[signal] = max(
+            min(series.trackers.signals[signal] * (2 * side - 1), LARGEST_VALUE), forest.ordinary[signal]
+        )
+    return forest_score(forest.features, forest.splits, forest.sizes, forest.point, True)
