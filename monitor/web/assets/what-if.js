@@ -25,7 +25,8 @@ function rescored(point, present, wanted) {
 
 /** The spans that would have alerted. `real` has those that did: a gap in the points does not end one of them. */
 function simulate({ points, step }, real, present, wanted) {
-  const quiet = Math.max(constants.quiet_time, (constants.quiet_points - 1) * step);
+  const calmDay = Math.max(86_400_000, step);
+  const quiet = Math.min(Math.max(constants.quiet_time, (constants.quiet_points - 1) * step), calmDay);
   const alerts = [];
   let open = null;
   points.time.forEach((time, i) => {
