@@ -137,6 +137,12 @@ def test_missed_makes_its_like_page():
     assert page.summary.endswith("It is like an incident that was marked as missed.") and page.score > 1
 
 
+def test_missed_does_not_page_for_what_the_series_often_does():
+    often = [(day(n, 3 * n % 24), 34) for n in (6, 7, 8, 13)]
+    signal = spiked((FIRST, 30), *often)
+    assert not told(signal, (FIRST, "missed"), sensitivity=0.8 * faint(signal)).pages(FIRST)
+
+
 def test_missed_overrules_the_verdict_that_held_it_back():
     signal = spiked((FIRST, 100), (SECOND, 100), (THIRD, 100))
     outcome = told(signal, (FIRST, "wrong"), (SECOND, "missed"))

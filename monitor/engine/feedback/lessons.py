@@ -17,8 +17,10 @@ LONGER, LONGER_STEPS = 2.0, 5
 """An anomaly is like a wrong alert until it is that many times larger, or this much longer."""
 SMALLER = 0.85
 """An anomaly is like a wanted one from this share of its size."""
-FAINTER = 0.7
+FAINTER = 0.85
 """And from this share of a missed one's score, which is lower the second time."""
+OVERRULED = 3.0
+"""A wrong alert overrules an older `missed` verdict for departures up to this many times its size."""
 HALF_LIFE, HALF_LIFE_STEPS = 3 * DAY, 500
 """A near miss gives way to one of half its score after both."""
 
@@ -84,7 +86,7 @@ def wanting(feedback: Any, score: float, deviation: float) -> int:
         if lesson.kind == Kind.NONE:
             break
         share = deviation / lesson.deviation
-        if lesson.kind == Kind.WRONG and 0 < share <= LARGER:
+        if lesson.kind == Kind.WRONG and 0 < share <= OVERRULED:
             break
         if lesson.kind == Kind.MISSED and share >= SMALLER and score >= FAINTER * lesson.score:
             return place

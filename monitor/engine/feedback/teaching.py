@@ -31,7 +31,7 @@ def teach(record: np.void, verdict: Verdict) -> None:
     if verdict.verdict != "missed":
         figures = _figures(verdict)
     elif (miss := near_miss(record, from_datetime(verdict.at))) is not None:
-        figures = miss["score"], miss["deviation"], 0
+        figures = miss["score"], _above_the_usual(record["feedback"]["near_misses"], miss), 0
     else:
         return
     unteach(record, verdict.id)
@@ -39,6 +39,14 @@ def teach(record: np.void, verdict: Verdict) -> None:
     is_open = verdict.is_open and incident["firing"] and incident["starts_at"] <= from_datetime(verdict.at)
     lessons[1:] = lessons[:-1].copy()
     lessons[0] = int(verdict.id, 16), *figures, Kind[verdict.verdict.upper()], is_open
+
+
+def _above_the_usual(misses: NDArray[np.void], miss: np.void) -> float:
+    """A missed incident's size, raised so that at most one of the other near misses would have paged."""
+    side = np.sign(miss["deviation"])
+    others = misses[(misses["first"] != miss["first"]) & (misses["score"] < 1)]
+    second_largest = np.sort(side * others["deviation"])[-2:-1].tolist()
+    return float(side * max([abs(miss["deviation"]), *(size / SMALLER for size in second_largest)]))
 
 
 def revise(record: np.void, verdict: Verdict) -> None:
