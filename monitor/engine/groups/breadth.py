@@ -10,6 +10,8 @@ from monitor.engine.groups.state import BY_BREADTH
 
 MANY = 1 / 3
 """Of the correlated channels, and at least two."""
+LIMIT = 1.4
+"""Of their own scores. Channels that move together also stray together, so that agreement proves little."""
 
 
 @kernel
@@ -32,4 +34,4 @@ def judge_breadth(head: Any, channels: NDArray) -> tuple[float, bool]:
     for channel in channels:
         if channel.present and channel.fitted and channel.own_score >= min(reached, 1.0):
             channel.blame[BY_BREADTH] = ((channel.value - channel.expected) / channel.usual_move) ** 2
-    return reached, firing >= many
+    return reached / LIMIT, firing >= many

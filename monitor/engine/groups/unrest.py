@@ -22,7 +22,7 @@ NEIGHBOURS = 24
 """More than a brief incident leaves in the memory, so that one does not excuse the next."""
 FLOOR = 0.5
 """LOF's least distance, in scales for each coordinate."""
-LIMIT = 1.5
+LIMIT = 1.4
 YOUTH = 8.0
 """The limit is widened by this over the root of the frames remembered."""
 
