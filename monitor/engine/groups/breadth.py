@@ -12,6 +12,8 @@ MANY = 1 / 3
 """Of the correlated channels, and at least two."""
 LIMIT = 1.4
 """Of their own scores. Channels that move together also stray together, so that agreement proves little."""
+SUDDEN = 4.0
+"""In usual moves."""
 
 
 @kernel
@@ -22,6 +24,9 @@ def judge_breadth(head: Any, channels: NDArray) -> tuple[float, bool]:
         channel = channels[head.core[place]]
         if channel.present and channel.fitted:
             scores[place], seen = channel.own_score, seen + 1
+            if head.incident.firing and channel.onset:
+                left = (channel.value - channel.expected) / channel.onset
+                scores[place] = max(scores[place], LIMIT * min(2 * left, 1.0))
             firing += channel.firing_alone and channel.own_score > 1
     many = max(np.ceil(MANY * seen), 2)
     reached = 0.0
@@ -35,3 +40,15 @@ def judge_breadth(head: Any, channels: NDArray) -> tuple[float, bool]:
         if channel.present and channel.fitted and channel.own_score >= min(reached, 1.0):
             channel.blame[BY_BREADTH] = ((channel.value - channel.expected) / channel.usual_move) ** 2
     return reached / LIMIT, firing >= many
+
+
+@kernel
+def note_onset(channels: NDArray) -> None:
+    """Channels that jump as an incident opens keep it open until they are most of the way back.
+
+    Otherwise it could end while they are still away, and their return would page again.
+    """
+    for channel in channels:
+        departure = channel.value - channel.expected
+        jumped = min(abs(departure), channel.move * np.sign(departure)) > SUDDEN * channel.usual_move
+        channel.onset = departure if channel.present and channel.fitted and jumped else 0.0

@@ -10,7 +10,7 @@ from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.composite.frames import close_frame, gather
 from monitor.engine.composite.members import Stop, conclude, show_distance
-from monitor.engine.groups.breadth import judge_breadth
+from monitor.engine.groups.breadth import judge_breadth, note_onset
 from monitor.engine.groups.habits import beyond_habit
 from monitor.engine.groups.relations import judge_relations
 from monitor.engine.groups.state import (
@@ -132,6 +132,7 @@ def _judge(head: Any, channels: NDArray, precision: NDArray, columns: NDArray, r
         head.incident.outage = unaccepted and not head.incident.changed  # no new normal before the channels'
     changed = conclude(head, head, rows, time, row.value, excuse)
     if head.change == Change.FIRED:
+        note_onset(channels)
         head.covered = _is_covered(head, channels)
     row.firing &= not head.covered
     return changed

@@ -52,6 +52,7 @@ CHANNEL = layout(
     ("usual_move", np.float64),  # from one frame to the next
     ("move", np.float64),
     ("departed", np.bool_),  # from its own forecast, and has not come back yet
+    ("onset", np.float64),  # how far it jumped from its forecast as the incident opened
     ("gap_limit", np.float64),  # of its distance from what the other channels suggest
     ("blip", np.float64),  # the largest gap of late that did not last
     ("gaps", np.float64, (LASTING,)),  # the latest first
