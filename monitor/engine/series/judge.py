@@ -32,7 +32,7 @@ LONGEST_CLIMB = 5 * DAY
 LONGEST_DEATH = 3 * DAY
 """After this long, a dead series is left out of the history, where it would soon be the majority."""
 CREEP = 0.3
-"""While the long average scores above this, the yardsticks are not read, or a leak would outrun its own."""
+"""While a slow signal scores above this, the yardsticks are not read, or a leak would outrun its own."""
 LEVEL_CLIP = 3.0
 """The level takes in at most this many spreads."""
 
@@ -44,7 +44,7 @@ def judge(series: Any, row: Any, moment: int, forest: Any) -> Change:
     if series.warm_points < WARM_UP:
         return _warm_up(series, row, moment)
     expected, value, episode, tails = series.expected, row.value, series.episode, series.tails
-    creeping = series.evidence.scores[LASTING] > CREEP
+    creeping = max(series.evidence.scores[LASTING], series.evidence.scores[RUN]) > CREEP
     if tails.read < 0 or (tails.read != tails.edition and not is_disturbed(episode) and not creeping):
         read_peaks(tails, series.intake.step, max(np.sqrt(series.spread.square[0]), LEAST_SPREAD))
     measure(series, row.time, value)

@@ -60,11 +60,11 @@ def remove_trend(days: Values, zero: float) -> Trend:
 def _slope(rest: Values, levels: Values) -> float:
     parts = mean(rest.reshape(len(rest), 4, -1)) if rest.shape[1] % 4 == 0 else levels[:, None]
     daily, weekly = (parts[1:] - parts[:-1]).ravel(), (levels[7:] - levels[:-7]) / 7
-    for changes, count in ((daily, STEADY_DAYS * parts.shape[1]), (weekly, LEVEL_DAYS + 2)):
+    for changes, count in ((daily, max(STEADY_DAYS * parts.shape[1], LEVEL_DAYS)), (weekly, LEVEL_DAYS + 2)):
         changes = changes[changes == changes][-count:]
         middle = quantile(changes, 0.5)
         enough = len(changes) == count or (len(changes) >= 3 and len(rest) <= STEADY_DAYS + 2)
-        if enough and middle and (changes / middle).min() > 1 / 3:
+        if enough and middle and np.abs(np.log(changes / middle)).max() < np.log(3):
             return middle
     return 0.0
 

@@ -15,6 +15,8 @@ FIRST_LEVEL_TIME = 1.0
 """On the first day, when nothing is known of the day's shape, it follows over this many hours."""
 SETTLING = 9 * DAY // 2
 """After a new normal the plan takes this long to catch up, since its trend is the median of a week."""
+HABITS_UNKNOWN = 5 * DAY
+"""Until this age, a series has not shown all its habits."""
 LEAST_WEIGHT = 0.25
 """Where the season scales with the level, a quiet hour still moves by this share of the level's change."""
 LEAST_NOISE = 5.5
@@ -85,9 +87,11 @@ def expect(series: Any, time: int, moment: int) -> None:
         out.leeway[side] = sign * max(sign * centre + slot.leeway[side], sign * out.planned, sign * out.value)
         out.noise[side] = max(gain * slot.noise[side], least)
     out.jump_noise = max(gain * slot.jump, least)
-    if time - series.intake.first_time < DAY and out.planned > 0 and not series.intake.negative:
-        # Until a whole day is known, noise is taken to grow with the value, as in a morning's traffic.
-        out.jump_noise *= max((out.value + series.trackers.before) / out.planned, 1.0)
+    young = time - series.intake.first_time < HABITS_UNKNOWN
+    if (young or plan.proportional) and out.planned > 0 and not series.intake.negative:
+        # Noise is taken to grow with the value, as in a morning's traffic, until the plan knows better.
+        lately = (out.value + series.trackers.before) / out.planned
+        out.jump_noise = max(out.jump_noise, slot.jump * min(lately, 30.0))
     out.doubt = max(out.noise[DOWN], out.noise[UP]) + DOUBT * max(slot.leeway[DOWN], slot.leeway[UP])
     out.lively = slot.jump > LEAST_NOISE * grain and series.spread.changing > 0.5
 
@@ -105,7 +109,11 @@ def follow_level(series: Any, value: float, most: float) -> None:
     error = min(max(value - expected.planned - level.offset * expected.weight, -most), most)
     duration = LEVEL_TIME if series.plan.made > 4 or series.plan.daily else FIRST_LEVEL_TIME * HOUR
     span = min(series.points, max(LEVEL_POINTS, duration / series.intake.step))
-    trust = max(expected.noise[DOWN], expected.noise[UP]) / expected.doubt
+    noise, room = (
+        max(expected.noise[DOWN], expected.noise[UP]),
+        expected.leeway[int(error > 0)] - expected.value,
+    )
+    trust = noise / (noise + DOUBT * abs(room))
     level.offset += error * trust / max(expected.weight, 1.0) / span
 
 

@@ -61,7 +61,15 @@ def fit_day(history: np.void, cycle: np.void, day: int, seasons: Seasons, grain:
     weekly = not like.all()
 
     timing, leeway, broad = _slack_in_time(curve)
-    _fill_ranges(out, own, every, curve, timing, widened(curve - broad, bins // 72), grain)
+    recent = np.isfinite(own[JUMP]).any(axis=1)
+    own = own[:, recent] if recent.any() else every
+    if bins < 12 and own.shape[1] > 3:  # the step from one bin to the next is mostly season
+        own[JUMP] = np.abs(own[MEAN] - np.roll(own[MEAN], 1, axis=0))
+    levels = (
+        np.maximum(curve - zero, np.ptp(curve) / 50) if daily and trend.proportional and bins > 24 else None
+    )
+    noise = noise_profile(own[JUMP], (every if own.shape[1] < 4 else own)[JUMP], levels, grain)
+    _fill_ranges(out, own, noise, curve, timing, widened(curve - broad, bins // 72), grain)
     seen = _precedents(days, usual if weekly else np.broadcast_to(curve, usual.shape), curve - broad)
     if grid.width <= DAY:
         seen = np.fmax(seen, monthly(grid_of(history["months"]), day, bins))
@@ -100,12 +108,8 @@ def _slack_in_time(curve: Values) -> tuple[Values, Values, Values]:
 
 
 def _fill_ranges(
-    out: NDArray, own: Values, every: Values, curve: Values, timing: Values, jobs: Values, grain: float
+    out: NDArray, own: Values, noise: Values, curve: Values, timing: Values, jobs: Values, grain: float
 ) -> None:
-    """From the like days, `own`. Where those are few, `every` recent day tells how noisy each hour is."""
-    recent = np.isfinite(own[JUMP]).any(axis=1)
-    own = own[:, recent] if recent.any() else every
-    noise = noise_profile(own[JUMP], (every if own.shape[1] < 4 else own)[JUMP], grain)
     out["jump"], slack = usual_jumps(own[JUMP], noise, grain)
     if slack < len(curve) // 12 or (jobs > JOB_HEIGHT * noise).any():
         out["owed"] = owed_jobs(own[HIGH], own[MEAN], grain)
@@ -116,7 +120,7 @@ def _fill_ranges(
         )
         out["habit"][:, side] = timing[side] + habit
         if len(curve) < 12:  # so few points that the curve has fitted some of their noise
-            out["noise"][:, side] = np.maximum(out["noise"][:, side], out["jump"])
+            out["noise"][:, side] = np.maximum(out["noise"][:, side], 0.8 * out["jump"])
     out["noise"] = np.maximum(out["noise"], LEAST_LOOSE / 2 * jobs[:, None])
 
 

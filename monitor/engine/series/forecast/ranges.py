@@ -34,15 +34,19 @@ JOB_HOURS = 3
 """It is looked for over this long, and expected only if it ran on each of a week of like days."""
 
 
-def noise_profile(jumps: Values, more_jumps: Values, grain: float) -> Values:
-    """The noise through the day: by the hour as `more_jumps` have it, the same at all hours, or halfway."""
+def noise_profile(jumps: Values, more_jumps: Values, levels: Values | None, grain: float) -> Values:
+    """The noise through the day: by the hour as `more_jumps` have it, the same at all hours, or halfway.
+
+    Noise that grows with the curve's `levels` follows them through a ramp, which an average would blur.
+    """
     bins = jumps.shape[1]
-    by_hour = np.maximum(median(shifts(median(more_jumps), max(bins // 12, 1), max(bins // 12, 1))), grain)
+    scale, hours = np.ones(bins) if levels is None else levels, max(bins // 12, 1)
+    by_hour = np.maximum(scale * median(shifts(median(more_jumps) / scale, hours, hours)), grain)
     known = by_hour == by_hour
     flat = np.full(bins, by_hour[known].mean() if known.any() else grain)
     if bins < 12 or np.isfinite(jumps).any(axis=1).sum() < 2:
         return flat
-    by_hour = widened(np.where(known, by_hour, flat), bins // 48)
+    by_hour = widened(np.where(known, by_hour, flat), bins // (48 if levels is None else 96))
     return min((flat, np.sqrt(flat * by_hour), by_hour), key=lambda profile: _width(jumps, profile))
 
 

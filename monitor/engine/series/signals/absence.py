@@ -18,7 +18,7 @@ VANISHED_COUNT = 14.0
 """A count of 0 is anomalous where more than this is expected: for Poisson counts, one in a million."""
 VANISHED_SPREADS = 3.5
 """Any other 0 is, where the usual range lies this many spreads above it."""
-ABSENCE_MARGIN = 2.5
+ABSENCE_MARGIN = 3.0
 """Either must be this many times the absences that the series has had lately."""
 DEAD = 0.05
 """A series that pages below this share of its usual range is dead, until it reaches twice that."""
@@ -44,14 +44,14 @@ def missed_job(series: Any, time: int) -> float:
 def vanishing(series: Any) -> float:
     """The score if this value is exactly 0: above 1 where that cannot be chance, and is no habit.
 
-    A run of zeros adds up what was expected in it, so that a thin stream of orders can be seen to stop.
+    For a count, a run of zeros adds up what was expected in it, so that a thin stream is seen to stop.
     """
     if series.intake.negative or series.spread.zeros > 0.8:
         return 0.0
     expected, steady = series.expected, series.spread.changing < RARELY
     count = one_count(series.intake) * (0.5 if steady else VANISHED_COUNT)
     noise = 0.0 if steady and count else VANISHED_SPREADS * series.spread.size[0] * expected.noise[DOWN]
-    return (series.absent + max(expected.usual[DOWN], 0.0)) / max(
+    return (series.absent * (count > 0) + max(expected.usual[DOWN], 0.0)) / max(
         count, noise, ABSENCE_MARGIN * series.usual_absence
     )
 
@@ -59,7 +59,7 @@ def vanishing(series: Any) -> float:
 @kernel
 def follow_zeros(series: Any, value: float) -> None:
     """An absence becomes usual at once if it did not page, and otherwise slowly."""
-    if value == 0 and (not series.disturbed_points or not series.absent):
+    if value == 0 and (not series.absent or (one_count(series.intake) and not series.disturbed_points)):
         series.absent += max(series.expected.usual[DOWN], 0.0)
     elif value != 0 and series.absent:
         share = 1 / 7 if series.episode.points else 1.0

@@ -8,28 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.clock import DAY, HOUR, WEEK
+from monitor.core.clock import MINUTE, WEEK
 from monitor.core.jit import kernel
 from monitor.detectors.lof import NOT_A_MEMBER, UNKNOWN, window_lof
 from monitor.engine.runtime.incidents import QUIET_POINTS
+from monitor.engine.series.forecast.expect import HABITS_UNKNOWN
 
 WINDOW, KEPT = 64, 4 * WEEK
 NEIGHBOURS = 3
 """So many earlier departures make a habit: the same incident on three days pages three times."""
-RADIUS = 0.07
+RADIUS = 0.05
 """Departures are the same if they differ by this share of their size. LOF takes no distance to be less."""
-RECENT = 3.0
-"""Those of the last day count as so many times nearer, and by size alone, so that a new job is soon known."""
+PUNCTUAL = 4.0
+"""Departures that came at even intervals are a new job. They count by size alone, and so much nearer."""
 YOUNG_RADIUS = 0.7
-HABITS_UNKNOWN = 5 * DAY
-"""Until this age a series has not shown all its habits. Two departures then make one, within that radius,
-and a larger one stands for a smaller."""
+"""While its habits are unknown, two departures within this make one, and a larger stands for a smaller."""
 
 DEPARTURES = np.dtype(
     [
         ("admitted", np.int64),
         ("own", np.int32),  # how many of the latest entries belong to the present departure
         ("points", np.int32),  # that it has lasted
+        ("start", np.int32),  # the series' age in minutes when it began
         ("calm", np.int32),  # points since it was last seen
         # For each side: the present departure's peak, and of the earlier ones the largest and a typical one.
         ("peak", np.float32, (2,)),
@@ -38,7 +38,7 @@ DEPARTURES = np.dtype(
         ("count", np.int32, (2,)),
         # A departure is entered at its 1st, 2nd, 4th, 8th... point.
         ("doublings", np.int8, (WINDOW,)),
-        ("hours", np.int32, (WINDOW,)),  # the series' age
+        ("starts", np.int32, (WINDOW,)),
         ("values", np.float32, (WINDOW,)),  # less the history's anchor
         ("sizes", np.float32, (WINDOW,)),
     ],
@@ -55,13 +55,16 @@ def local_outlier_factor(window: Any, value: float, size: float, age: int) -> tu
     count, doublings = NEIGHBOURS + 1, max(int(np.log2(window.points + 1)) - 1 - young, 0)
     for slot in range(count):
         columns[0, slot], columns[1, slot] = -1.0, -0.5
-    for entry in range(max(window.admitted - WINDOW, 0), window.admitted - window.own):
+    end, start = window.admitted - window.own, window.start if window.own else age // MINUTE
+    punctual, interval = 0, max(start - window.starts[(end - 1) % WINDOW], 1)
+    for entry in range(end - 1, max(window.admitted - WINDOW, 0) - 1, -1):
         slot, most = entry % WINDOW, 0.0 if young else np.inf
-        if window.doublings[slot] == doublings and age - window.hours[slot] * HOUR <= KEPT:
+        if window.doublings[slot] == doublings and age - window.starts[slot] * MINUTE <= KEPT:
             columns[0, count] = min((window.values[slot] - value) / size, most)
             columns[1, count] = min(window.sizes[slot] / size - 1, most) / 2
-            if not young and age // HOUR - window.hours[slot] <= 24:
-                columns[0, count], columns[1, count] = 0.0, columns[1, count] / RECENT
+            if not young and abs((start - window.starts[slot]) / interval - punctual - 1) < 0.1:
+                punctual += 1
+                columns[0, count], columns[1, count] = 0.0, columns[1, count] / PUNCTUAL
             count += 1
     k_distances, point = np.full(count, UNKNOWN, np.float32), np.zeros(2, np.float32)
     factor = window_lof(columns, k_distances, count, point, neighbours, radius, NOT_A_MEMBER)
@@ -79,7 +82,7 @@ def follow_departure(window: Any, value: float, size: float, departs: bool, age:
                 value,
                 size,
             )
-            window.hours[slot] = age // HOUR
+            window.starts[slot] = window.start = window.start if window.own else age // MINUTE
             window.admitted, window.own = window.admitted + 1, window.own + 1
         first = (window.admitted - window.own) % WINDOW
         if window.own <= WINDOW and window.points <= 4 and size / window.sizes[first] > 1:

@@ -61,7 +61,7 @@ def measure(series: Any, time: int, value: float) -> None:
     signals[BRIEF] += (twice - signals[BRIEF]) / BRIEF_POINTS
     signals[LASTING] += (clipped - signals[LASTING]) / max(LASTING_POINTS, LASTING_TIME / series.intake.step)
 
-    way = np.sign(_beyond(value + expected.cycle, expected.leeway[DOWN], expected.leeway[UP]))
+    way = np.sign(value + expected.cycle - expected.value)
     signals[RUN] = way + (signals[RUN] if signals[RUN] * way > 0 else 0.0)
     change = value - trackers.last_value
     zigzag = min(abs(change), abs(trackers.last_change)) if change * trackers.last_change < 0 else 0.0

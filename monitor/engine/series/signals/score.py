@@ -11,10 +11,10 @@ import numpy as np
 from monitor.core.clock import DAY, HOUR, SECOND
 from monitor.core.jit import kernel
 from monitor.engine.runtime.incidents import CALM
-from monitor.engine.series.forecast.expect import lowest_of
+from monitor.engine.series.forecast.expect import HABITS_UNKNOWN, lowest_of
 from monitor.engine.series.forecast.history import DOWN, UP
 from monitor.engine.series.signals.absence import vanishing
-from monitor.engine.series.signals.familiar import HABITS_UNKNOWN, follow_departure, local_outlier_factor
+from monitor.engine.series.signals.familiar import follow_departure, local_outlier_factor
 from monitor.engine.series.signals.isolation import isolation
 from monitor.engine.series.signals.measure import (
     BRIEF,
@@ -29,17 +29,17 @@ from monitor.engine.series.signals.measure import (
 )
 
 POINT_PEAKS = 1.85
-JUMP_PEAKS = 1.4
+JUMP_PEAKS = 1.5
 BRIEF_PEAKS = 2.4
 LASTING_PEAKS = 5.3
-RUN_PEAKS = 2.0
+RUN_PEAKS = 1.75
 NOISE_PEAKS = 1.3
 FROZEN_PEAKS = 6.0
 """For each signal, how many of its usual peaks are anomalous."""
 LOUD_RESIDUAL = 2.6
 LOUD_JUMP = 10.0
 """How many spreads are loud."""
-VISIBLE = 1.4
+VISIBLE = 1.5
 """A departure that is no jump must be this many of the series' usual swings, or half that if it lasts.
 Anything less cannot be seen on a chart of the day."""
 DWARFED = 0.06
@@ -52,9 +52,11 @@ finer steps the power shrinks, since a sharp change is then plain wherever it li
 YOUTH_POWER = 0.14
 """While a series' habits are unknown, a jump must be larger by this power of how much history is missing,
 and a departure that comes gradually by more."""
+LASTING_YOUTH = 0.3
+"""The long average must be larger for twice as long, by this power."""
 SAME_AGAIN = 0.2
 """What is left of the score of a departure that LOF finds to be a habit."""
-ISOLATED = 0.88
+ISOLATED = 0.92
 FOREST_POWER = 0.5
 FOREST_SLOW_POWER = 1.5
 """An isolation below the first lowers the score by these powers: if it is sudden, and if it is slow."""
@@ -87,7 +89,10 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
         if series.rule.use_forest:
             row.iforest = isolation(series, forest, int(residual > 0))
             share = min(row.iforest / ISOLATED, 1.0)
-            sudden, slow = sudden * share**FOREST_POWER, slow * share**FOREST_SLOW_POWER
+            sudden, slow = (
+                sudden * share**FOREST_POWER,
+                slow * share**FOREST_SLOW_POWER,
+            )
             scores[NOISE] *= share**FOREST_POWER
     departs = plain > (CALM if series.departures.points else 1.0)
     follow_departure(series.departures, value, residual, departs, age, series.intake.step)
@@ -98,6 +103,7 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
     leader, score = first, departure
     for signal in range(first, last + 1):
         leader = signal if scores[signal] > scores[leader] else leader
+    leader = VANISHED if scores[VANISHED] >= departure > 0 else leader
     for signal in (NOISE, FROZEN, MISSED, PLUGIN):
         if scores[signal] > score:
             leader, score = signal, scores[signal]
@@ -164,13 +170,15 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
     if age > HABITS_UNKNOWN and expected.lively and abs(trackers.fast) < expected.jump_noise:
         scores[NOISE] = signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])
     excess = abs(signals[POINT])
+    unexplained = not expected.leeway[DOWN] <= value + expected.cycle <= expected.leeway[UP]
+    caution = max(2 * HABITS_UNKNOWN / age, 1.0) ** LASTING_YOUTH
     if excess > 0:
         lasting = min((2 * side - 1) * signals[LASTING], 3 * excess) / (
             caution * LASTING_PEAKS * usual[LASTING, side]
         )
         scores[LASTING] = max(min(lasting, abs(value - expected.planned) / visible), 0.0)
     if (
-        age > HABITS_UNKNOWN and signals[RUN] and not series.plan.shaped
+        age > HABITS_UNKNOWN and unexplained and not series.plan.shaped
     ):  # beside a daily curve, days on one side of it are ordinary
         run = abs(signals[RUN]) / (RUN_PEAKS * usual[RUN, UP if signals[RUN] > 0 else DOWN])
         scores[RUN] = min(
