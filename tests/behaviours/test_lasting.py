@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, WEEK
 from tests.support.replay import replay
 from tests.support.signals import day, flat, random, wave
 
@@ -72,6 +72,20 @@ def test_a_gauge_that_mostly_rises_stays_a_gauge_with_its_model(period):
 
     assert np.array_equal(outcome.rows()["value"], signal.value)
     assert "learning" not in outcome.states(6 * HOUR)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_daily_series_accepts_a_new_level_within_a_week_and_pages_again(factor):
+    moved, incident = day(41), day(66)
+    signal = flat(80 * DAY, DAY, 1000).changed(moved, 40 * DAY, 1000 * factor)
+    signal = signal.changed(incident, DAY, lambda value: value * 0.4).skewed(0.02)
+
+    outcome = replay(signal)
+
+    assert outcome.paged_at(day(22)) == [moved, incident]
+    end = outcome.end_of(outcome.pages(moved)[0])
+    assert end.resolution == "new_normal"
+    assert outcome.offset(end.at) <= moved + WEEK
 
 
 @pytest.mark.parametrize(("step", "still"), [(5 * SECOND, 54), (15 * SECOND, 500), (MINUTE, 3000)])

@@ -58,8 +58,12 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
     plan["shaped"] = np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins and fit.daily
     follow_plan(series, fit.bins)
     due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
-    plan["due"] = min(due, moment + YOUNG_EVERY) if age < YOUNG else due
+    plan["due"] = min(due, young_due(series, moment)) if age < YOUNG else due
     return True
+
+
+def young_due(series: np.void, moment: int) -> int:
+    return moment + YOUNG_EVERY - int(series["seed"]) % LEAD
 
 
 def _follow_with_anchor(series: np.void) -> bool:

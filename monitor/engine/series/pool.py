@@ -121,7 +121,10 @@ class SeriesPool(SinglePool):
                 first - centre,
             )
         lay_grid(history, int(series["intake"]["step"]), time + int(series["rule"]["offset"]))
-        series["new_step"], plan["due"] = False, time + series["rule"]["offset"] + planning.YOUNG_EVERY
+        series["new_step"], plan["due"] = (
+            False,
+            planning.young_due(series, time + int(series["rule"]["offset"])),
+        )
         if plan["made"]:
             plan["end"] = plan["made"] = 0
             self._plan(slot, time)

@@ -19,21 +19,21 @@ def recurring(extremes: Values, means: Values) -> Values:
     """
     bins = extremes.shape[-1]
     reach, hour = round(bins / 47), bins // 24  # each may come half an hour early or late
-    rows = np.array([[1, 7], [2, 14]])
-    past = np.where(
-        (rows < extremes.shape[1])[..., None], extremes.take(-1 - rows, axis=1, mode="wrap"), np.nan
-    )
-    latest, before = np.moveaxis(widened(past, reach), 1, 0)
-    weeks = np.where(
-        (rows[:, 1] < means.shape[1])[..., None], means.take(-1 - rows[:, 1], axis=1, mode="wrap"), np.nan
-    )
+    yesterday, two_days, week, two_weeks = widened(_days_ago(extremes, [1, 2, 7, 14]), reach)
+    weeks = _days_ago(means, [7, 14])
     held, held_for_hours = (
-        widened(np.minimum.reduce(shifts(weeks, n, n)), n + reach + 1) for n in (hour // 4, hour)
+        widened(np.minimum.reduce(shifts(weeks, half, half)), half + reach + 1) for half in (hour // 4, hour)
     )
     weekly = np.where(
-        before[:, 1] == before[:, 1], np.minimum(before[:, 1], 2 * held.min(axis=1)), 2 * held_for_hours[:, 0]
+        two_weeks == two_weeks, np.minimum(two_weeks, 2 * held.min(axis=0)), 2 * held_for_hours[0]
     )
-    return np.fmax(np.fmax(np.minimum(latest[:, 0], before[:, 0]), np.minimum(latest[:, 1], weekly)), 0)
+    daily = np.minimum(yesterday, two_days) if hour else 0  # at a coarse step, two such days are one anomaly
+    return np.fmax(np.fmax(daily, np.minimum(week, weekly)), 0)
+
+
+def _days_ago(days: Values, counts: list[int]) -> Values:
+    unknown = np.full_like(days[:, 0], np.nan)
+    return np.array([days[:, -1 - count] if count < days.shape[1] else unknown for count in counts])
 
 
 def monthly(departures: Grid, day: int, bins: int) -> Values:
