@@ -30,9 +30,9 @@ from monitor.engine.series.signals.measure import (
 
 POINT_PEAKS = 1.85
 JUMP_PEAKS = 1.5
-BRIEF_PEAKS = 2.4
+BRIEF_PEAKS = 2.5
 LASTING_PEAKS = 5.3
-RUN_PEAKS = 1.75
+RUN_PEAKS = 1.6
 NOISE_PEAKS = 1.3
 FROZEN_PEAKS = 6.0
 """For each signal, how many of its usual peaks are anomalous."""
@@ -56,7 +56,7 @@ LASTING_YOUTH = 0.3
 """The long average must be larger for twice as long, by this power."""
 SAME_AGAIN = 0.2
 """What is left of the score of a departure that LOF finds to be a habit."""
-ISOLATED = 0.92
+ISOLATED = 0.94
 FOREST_POWER = 0.5
 FOREST_SLOW_POWER = 1.5
 """An isolation below the first lowers the score by these powers: if it is sudden, and if it is slow."""

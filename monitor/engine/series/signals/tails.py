@@ -23,13 +23,13 @@ BLOCK_POINTS, BLOCK_TIME = 12, 6 * HOUR
 USUAL_FROM, USUAL_TO = 0.2, 0.55
 """The usual peak is the mean of those that rank between these shares, counting from the top."""
 SHORT_BLOCK_POWER = 0.12
-COARSE_POWER = 0.27
+COARSE_POWER = 0.25
 """A block of fewer points has a lower peak. These powers of its length make up for that: the first while
 it still grows, and the second for a step above half a minute."""
 FINE_STEP_POWER = 0.06
 """A finer step gives more chances a day to page wrongly, which this power of it offsets."""
-LEAST_PEAK = 0.72
-LEAST_AVERAGE = 0.5
+LEAST_PEAK = 0.78
+LEAST_AVERAGE = 0.68
 LEAST_RUN = 4.5
 LEAST_ZIGZAG = 0.25
 """The least usual peaks: of a point or a jump; of an average, in spreads; of a run; and of the zigzag."""
@@ -39,7 +39,7 @@ SKEW_POWER = 0.6
 """A tail that reaches that many times further up than down, and whose peaks lie far apart, goes on further
 still. Its usual peak is raised by the last power of the skew, or of the spacing if that is less."""
 HEAVY_LASTING = 0.6
-HEAVY_RUN = 2.2
+HEAVY_RUN = 2.6
 """Slow signals have few independent peaks, so a record far above the usual raises it by these powers."""
 
 TAILS = np.dtype(
