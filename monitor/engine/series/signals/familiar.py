@@ -12,7 +12,6 @@ from monitor.core.clock import MINUTE, WEEK
 from monitor.core.jit import kernel
 from monitor.detectors.lof import NOT_A_MEMBER, UNKNOWN, window_lof
 from monitor.engine.runtime.incidents import QUIET_POINTS
-from monitor.engine.series.forecast.expect import HABITS_UNKNOWN
 
 WINDOW, KEPT = 64, 4 * WEEK
 NEIGHBOURS = 3
@@ -47,9 +46,8 @@ DEPARTURES = np.dtype(
 
 
 @kernel
-def local_outlier_factor(window: Any, value: float, size: float, age: int) -> tuple[float, bool]:
+def local_outlier_factor(window: Any, value: float, size: float, age: int, young: bool) -> tuple[float, bool]:
     """Among ordinary points and earlier departures of about this length; and whether they make a habit."""
-    young = age < HABITS_UNKNOWN
     neighbours, radius = (NEIGHBOURS - 1, YOUNG_RADIUS) if young else (NEIGHBOURS, RADIUS)
     columns = np.empty((2, WINDOW + NEIGHBOURS + 1), np.float32)
     count, doublings = NEIGHBOURS + 1, max(int(np.log2(window.points + 1)) - 1 - young, 0)

@@ -58,7 +58,7 @@ SAME_AGAIN = 0.2
 """What is left of the score of a departure that LOF finds to be a habit."""
 ISOLATED = 0.94
 FOREST_POWER = 0.5
-FOREST_SLOW_POWER = 1.5
+FOREST_SLOW_POWER = 1.25
 """An isolation below the first lowers the score by these powers: if it is sudden, and if it is slow."""
 LARGE = 10.0
 """Beyond this, a score grows only with the logarithm of the departure."""
@@ -84,7 +84,8 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
     plain = max(sudden, slow) if residual != 0 else 0.0
     if max(plain, scores[NOISE]) * series.rule.sensitivity > CALM:
         if series.rule.use_lof and plain > 0:
-            row.lof, habit = local_outlier_factor(series.departures, value, residual, age)
+            young = age < HABITS_UNKNOWN and not series.plan.shaped  # a daily curve says more
+            row.lof, habit = local_outlier_factor(series.departures, value, residual, age, young)
             kept = SAME_AGAIN / max(SAME_AGAIN * plain / CALM, 1.0) if habit else 1.0
         if series.rule.use_forest:
             row.iforest = isolation(series, forest, int(residual > 0))
