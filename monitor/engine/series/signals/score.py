@@ -33,7 +33,7 @@ JUMP_PEAKS = 1.5
 BRIEF_PEAKS = 2.5
 LASTING_PEAKS = 5.3
 RUN_PEAKS = 1.6
-NOISE_PEAKS = 1.3
+NOISE_PEAKS = 1.6
 FROZEN_PEAKS = 6.0
 """For each signal, how many of its usual peaks are anomalous."""
 LOUD_RESIDUAL = 2.6
@@ -82,8 +82,8 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
 
     row.lof, row.iforest, kept = 1.0, 0.5, 1.0
     plain = max(sudden, slow) if residual != 0 else 0.0
-    if max(plain, scores[NOISE]) * series.rule.sensitivity > CALM:
-        if series.rule.use_lof and plain > 0:
+    if plain * series.rule.sensitivity > CALM:
+        if series.rule.use_lof:
             young = age < HABITS_UNKNOWN and not series.plan.shaped  # a daily curve says more
             row.lof, habit = local_outlier_factor(series.departures, value, residual, age, young)
             kept = SAME_AGAIN / max(SAME_AGAIN * plain / CALM, 1.0) if habit else 1.0
@@ -94,7 +94,6 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
                 sudden * share**FOREST_POWER,
                 slow * share**FOREST_SLOW_POWER,
             )
-            scores[NOISE] *= share**FOREST_POWER
     departs = plain > (CALM if series.departures.points else 1.0)
     follow_departure(series.departures, value, residual, departs, age, series.intake.step)
 
