@@ -120,7 +120,10 @@ def _learn(series: Any, time: int, value: float) -> None:
         follow_level(series, value, LEVEL_CLIP * spread.size[0] * expected.doubt)
         follow_grain(spread, series.intake, value, abs(value - trackers.last_value), series.points)
     if series.disturbed_points <= ONSET_POINTS:
-        follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, disturbed)
+        # A young series' habits excuse much. What outlasts them must still be loud by then.
+        excused = series.departures.calm == 0 and 0 < series.departures.points <= ONSET_POINTS
+        away = disturbed or (excused and time - series.intake.first_time < DAY)
+        follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, away)
         observe(series.tails, trackers.signals, series.intake.step)
     move_on(trackers, time, value, residual, disturbed)
 

@@ -115,6 +115,13 @@ class SeriesPool(SinglePool):
             reset_yardsticks(series)
         elif len(first := series["first_residuals"][: series["warm_points"]]):  # the very first may be absurd
             centre = np.median(first)
+            for ring in (
+                "minutes",
+                "means",
+                "extremes",
+                "months",
+            ):  # so that rounding does not depend on the unit
+                history[ring]["unit"] = np.median(np.abs(first - centre))
             history["anchor"], plan["level"], first[:] = (
                 history["anchor"] + centre,
                 plan["level"] + centre,

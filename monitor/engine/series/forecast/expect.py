@@ -51,6 +51,7 @@ EXPECTATION = np.dtype(
         ("noise", np.float64, (2,)),
         ("jump_noise", np.float64),
         ("doubt", np.float64),
+        ("settling", np.bool_),  # whether the plan has yet to catch up with a new normal
         ("lively", np.bool_),  # whether the value usually changes at this time
     ],
     align=True,
@@ -74,7 +75,7 @@ def expect(series: Any, time: int, moment: int) -> None:
     shift = level.offset * out.weight
     out.value = min(max(out.planned + shift, lowest_of(series)), series.rule.highest)
 
-    settling = time - level.moved_at < SETTLING
+    out.settling = settling = time - level.moved_at < SETTLING
     gain = max(1 + level.offset / plan.level, 1.0) if plan.proportional and settling else 1.0
     least = max(LEAST_NOISE * grain, level.new_noise * out.weight if settling else 0.0)
     for side in range(2):

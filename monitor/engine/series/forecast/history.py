@@ -22,10 +22,16 @@ _BLANK = -32768
 
 
 def _ring(columns: int, bins: int) -> np.dtype:
-    """The newest bin is `filling`. The others are kept as 16-bit logarithms, which are right to 0.14%."""
+    """The newest bin is `filling`. The others are 16-bit logarithms in a `unit`, right to 0.14%."""
     fields = [(name, np.int64) for name in ("width", "newest", "count")]
     return np.dtype(
-        [*fields, ("filling", np.float64, (columns,)), ("codes", np.int16, (columns, bins))], align=True
+        [
+            *fields,
+            ("unit", np.float64),
+            ("filling", np.float64, (columns,)),
+            ("codes", np.int16, (columns, bins)),
+        ],
+        align=True,
     )
 
 
@@ -93,6 +99,7 @@ def grid_of(ring: np.void) -> Grid:
     codes, end = ring["codes"], int(ring["newest"]) + 1
     split = end % codes.shape[1]
     bins = _VALUES.take(np.concatenate([codes[:, split:], codes[:, :split]], axis=1).view(np.uint16))
+    bins *= ring["unit"]
     bins[:, -1] = ring["filling"] if ring["count"] else np.nan
     known = bins[0] == bins[0]
     bins = bins[:, known.argmax() if ring["width"] and known.any() else len(known) :]
@@ -108,10 +115,12 @@ def coarse_grid(history: np.void) -> Grid:
 
 def store_grid(ring: np.void, grid: Grid) -> None:
     """The inverse of `grid_of`."""
-    size = ring["codes"].shape[1]
+    size, ring["unit"] = ring["codes"].shape[1], ring["unit"] or 1.0
     bins = grid.between(grid.end - size, grid.end)
     with np.errstate(all="ignore"):
-        ring["codes"] = np.roll(np.where(bins == bins, _encoded(bins), _BLANK), grid.end % size, axis=1)
+        ring["codes"] = np.roll(
+            np.where(bins == bins, _encoded(bins / ring["unit"]), _BLANK), grid.end % size, axis=1
+        )
     ring["width"], ring["newest"] = grid.width, grid.end - 1
     ring["filling"], ring["count"] = bins[:, -1], np.isfinite(bins[0, -1])
 
@@ -179,25 +188,25 @@ def remember(history: Any, moment: int, value: float, jump: float, departure: fl
 def bin_at(ring: Any, column: int, number: int) -> float:
     """Of a finished bin."""
     code = ring.codes[column, number % ring.codes.shape[1]]
-    return np.nan if code == _BLANK else _decode(float(code))
+    return np.nan if code == _BLANK else _decode(float(code)) * ring.unit
 
 
 @kernel
 def _enter(ring: Any, moment: int) -> bool:
     """Count a point into its bin. True if it is the first there, and `filling` is at zero."""
     if not 0 <= moment - ring.newest * ring.width < ring.width or ring.count == 0:
-        _move_on(ring.codes, ring.filling, ring.newest, ring.count, moment // ring.width)
+        _move_on(ring.codes, ring.filling, ring.unit, ring.newest, ring.count, moment // ring.width)
         ring.newest, ring.count = moment // ring.width, 0
     ring.count += 1
     return ring.count == 1
 
 
 @kernel
-def _move_on(codes: NDArray, filling: NDArray, newest: int, count: int, number: int) -> None:
+def _move_on(codes: NDArray, filling: NDArray, unit: float, newest: int, count: int, number: int) -> None:
     """Finish the newest bin, and blank those that are passed over."""
     size = codes.shape[1]
     for column in range(len(codes)):
-        codes[column, newest % size] = _encode(filling[column]) if count else _BLANK
+        codes[column, newest % size] = _encode(filling[column] / unit) if count else _BLANK
         filling[column] = 0.0
         for passed in range(max(newest + 1, number - size), number):
             codes[column, passed % size] = _BLANK

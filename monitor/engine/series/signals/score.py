@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.clock import DAY, HOUR, SECOND
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from monitor.core.jit import kernel
 from monitor.engine.runtime.incidents import CALM
 from monitor.engine.series.forecast.expect import HABITS_UNKNOWN, lowest_of
@@ -49,6 +49,8 @@ IN_RANGE_PEAKS = 1.5
 IN_RANGE_POWER = 0.7
 """At a step of an hour, a value within this many usual peaks of the mean counts less, by this power. At
 finer steps the power shrinks, since a sharp change is then plain wherever it lies."""
+ROUGH = 0.12
+"""It also shrinks for a smooth series, whose noise is less than this share of its swing."""
 YOUTH_POWER = 0.14
 """While a series' habits are unknown, a jump must be larger by this power of how much history is missing,
 and a departure that comes gradually by more."""
@@ -147,7 +149,9 @@ def _sudden(series: Any, row: Any, caution: float) -> float:
     score = min(max(scores[POINT], scores[JUMP], scores[BRIEF]), scores[LOUD])
     if score * series.rule.sensitivity > CALM and series.intake.step < DAY / 2:
         out_of_range = abs(signals[VALUE]) / (IN_RANGE_PEAKS * usual[VALUE, int(signals[VALUE] > 0)])
-        score *= min(max(out_of_range, 0.4), 1.0) ** (IN_RANGE_POWER * min(series.intake.step / HOUR, 1.0))
+        rough = min(series.plan.noise[0] / (ROUGH * spread.swing + 1e-30), 1.0)
+        power = IN_RANGE_POWER * min(series.intake.step / HOUR, 1.0) * rough
+        score *= min(max(out_of_range, 0.4), 1.0) ** power
     return score
 
 
@@ -170,15 +174,15 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
     if age > HABITS_UNKNOWN and expected.lively and abs(trackers.fast) < expected.jump_noise:
         scores[NOISE] = signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])
     excess = abs(signals[POINT])
-    unexplained = not expected.leeway[DOWN] <= value + expected.cycle <= expected.leeway[UP]
-    caution = max(2 * HABITS_UNKNOWN / age, 1.0) ** LASTING_YOUTH
+    explained = expected.settling or expected.leeway[DOWN] <= value + expected.cycle <= expected.leeway[UP]
+    caution = max(2 * HABITS_UNKNOWN / age * min(series.intake.step / MINUTE, 1.0), 1.0) ** LASTING_YOUTH
     if excess > 0:
         lasting = min((2 * side - 1) * signals[LASTING], 3 * excess) / (
             caution * LASTING_PEAKS * usual[LASTING, side]
         )
         scores[LASTING] = max(min(lasting, abs(value - expected.planned) / visible), 0.0)
     if (
-        age > HABITS_UNKNOWN and unexplained and not series.plan.shaped
+        age > HABITS_UNKNOWN and not explained and not series.plan.shaped
     ):  # beside a daily curve, days on one side of it are ordinary
         run = abs(signals[RUN]) / (RUN_PEAKS * usual[RUN, UP if signals[RUN] > 0 else DOWN])
         scores[RUN] = min(
