@@ -38,8 +38,11 @@ def is_counter(intake: Any) -> bool:
 
 
 @kernel
-def reconsider_kind(intake: Any, raw: float) -> bool:
-    """Weigh one more point as evidence. True if the series turns from gauge to counter or back."""
+def reconsider_kind(intake: Any, raw: float, most: int = PLAINLY_RISING) -> bool:
+    """Weigh one more point as evidence. True if the series turns from gauge to counter or back.
+
+    `most` is the number of rises that makes a counter at any step.
+    """
     if intake.received == 0 or intake.kind in (Kind.GAUGE, Kind.COUNTER):
         return False
     was_counter = is_counter(intake)
@@ -47,7 +50,7 @@ def reconsider_kind(intake: Any, raw: float) -> bool:
     fell = raw < intake.last_raw
     intake.falls += fell
     left = FIRST_RESET if intake.falls == 1 else LATER_RESET
-    enough = min(max(DAY // max(intake.step, 1), SLOWLY_RISING), PLAINLY_RISING)
+    enough = min(max(DAY // max(intake.step, 1), SLOWLY_RISING), most)
     plain_fall = raw < 0 or (fell and raw > left * intake.last_raw)
     sawtooth = intake.falls >= 3 and intake.rises < 2 * enough * intake.falls  # as the age of a queue is
     if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:

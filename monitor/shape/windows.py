@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE, NEVER, SECOND
-from monitor.core.counters import Kind, is_counter, reconsider_kind
+from monitor.core.counters import SLOWLY_RISING, Kind, is_counter, reconsider_kind
 from monitor.core.jit import kernel
 from monitor.shape.handover import MEMORY, start_afresh, steady_sum
 
@@ -162,7 +162,7 @@ def _observe(plan: Plan, member: Record, pools: NDArray, now: int, time: int, va
             member.elapsed += gap
             member.rate = (earlier + (value - member.last_raw) * SECOND) / member.elapsed
     kind = member.kind
-    reconsider_kind(member, value)
+    reconsider_kind(member, value, SLOWLY_RISING)  # soon, since a sum of raw counters falls at each reset
     member.received += 1
     member.seen, member.time, member.last_raw = now, time, value
 

@@ -26,7 +26,7 @@ def messages():
         signal = wave(END, STEP).noisy(2, seed=host)
         for at in times:
             signal = signal.changed(
-                at, 3 * STEP, lambda value, host=host: value + (2000 if host == 4 else 100)
+                at, 3 * STEP, lambda value, host=host: value + {3: 50, 4: 2000}.get(host, 100)
             )
         streams.append(points("cpu", {"host": str(host)}, signal.time, signal.value))
     latency = wave(END, STEP).noisy(2, seed=9).changed(day(9, 12), END, lambda value: value + 200)

@@ -75,7 +75,7 @@ def judge(series: Any, row: Any, moment: int, forest: Any) -> Change:
 def _is_displaced(series: Any, value: float) -> bool:
     """Whether an anomaly goes on in plain sight, although the plan leaves leeway for such a value."""
     expected, residual = series.expected, value - series.expected.value
-    away = abs(residual - series.trackers.before)
+    away = min(abs(residual - series.trackers.before), abs(residual))
     excused = expected.leeway[0] <= value <= expected.leeway[1] and is_disturbed(series.episode)
     return excused and away > max(series.departures.peak[int(residual > 0)], series.spread.swing) / 2 > 0
 

@@ -11,7 +11,7 @@ from monitor.engine.series.signals.units import reset_yardsticks
 def from_version_1(series: np.void, old: np.void) -> None:
     history, trackers, spread = series["history"], old["trackers"], series["spread"]
     reset_yardsticks(series)
-    series["trackers"]["fast"] = series["trackers"]["before"] = trackers["fast"]
+    series["trackers"]["fast"], series["trackers"]["before"] = trackers["fast"], trackers["before"]
     series["trackers"]["last_time"], series["usual_absence"] = (
         old["intake"]["last_time"],
         trackers["zero_at"] / 3,
