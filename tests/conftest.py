@@ -1,5 +1,6 @@
 """Fixtures for the real servers. Each is started only by the tests that ask for it."""
 
+import logging
 import os
 from contextlib import ExitStack, closing
 
@@ -75,3 +76,10 @@ def pytest_sessionfinish(session):
     if session.config.getoption("--no-skips") and (skipped := reporter.stats.get("skipped")):
         reporter.write_line(f"\n{len(skipped)} skipped, and --no-skips allows none", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _default_log_level():
+    """A command that runs inside the tests' process sets the level, which would hide later tests' logs."""
+    yield
+    logging.getLogger("monitor").setLevel(logging.NOTSET)

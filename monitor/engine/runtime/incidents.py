@@ -105,7 +105,7 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
         if score <= 1:
             return Change.NONE
         incident.starts_at, incident.peak, incident.changed = time, score, False
-    incident.points += 1
+    incident.points, was_calm = incident.points + 1, incident.calm_points > 3
     incident.peak = max(incident.peak, score)
     if score > CALM:
         incident.calm_points = 0
@@ -128,6 +128,7 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
         return Change.RECOVERED
     elif (
         incident.calm_points == 0
+        and not was_calm  # one stray point during a recovery is no new normal
         and not incident.outage
         and (incident.points >= points or (incident.points > 3 and time - incident.starts_at >= 3 * DAY))
         and time - incident.starts_at >= lasted + hold

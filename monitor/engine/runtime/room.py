@@ -8,8 +8,8 @@ import numpy as np
 from monitor.core.batch import Batch
 from monitor.engine.runtime.table import Table
 
-UNPROVEN_SHARE = 0.1
-"""While live series of one point hold this share of the places, only another such series makes room."""
+UNPROVEN_SHARE, FEW_POINTS = 0.1, 12
+"""While live series of one point hold this share of the places, only a series of so few points makes room."""
 
 
 class Room:
@@ -25,7 +25,7 @@ class Room:
         if not self._idle:
             return None
         crowded = self._unproven_before + self.unproven >= self._most_unproven
-        return None if crowded and self._idle[-1][0] > 1 else self._idle.pop()[2]
+        return None if crowded and self._idle[-1][0] > FEW_POINTS else self._idle.pop()[2]
 
     @cached_property
     def _idle(self) -> list[tuple[int, int, str]]:

@@ -64,7 +64,7 @@ def _slope(rest: Values, levels: Values) -> float:
         changes = changes[changes == changes][-count:]
         middle = quantile(changes, 0.5)
         enough = len(changes) == count or (len(changes) >= 3 and len(rest) <= STEADY_DAYS + 2)
-        if enough and middle and np.abs(np.log(changes / middle)).max() < np.log(3):
+        if enough and middle and 1 / 3 < (changes / middle).min() <= (changes / middle).max() < 3:
             return middle
     return 0.0
 

@@ -172,7 +172,8 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
     if age < (2 * DAY if series.intake.step > 10 * SECOND else 2 * HOUR):  # or the day's own rise would page
         return 0.0
     if age > HABITS_UNKNOWN and expected.lively and abs(trackers.fast) < expected.jump_noise:
-        scores[NOISE] = signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])
+        # Squared, or ordinary noise would score enough to hold incidents open.
+        scores[NOISE] = (signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])) ** 2
     excess = abs(signals[POINT])
     explained = expected.settling or expected.leeway[DOWN] <= value + expected.cycle <= expected.leeway[UP]
     caution = max(2 * HABITS_UNKNOWN / age * min(series.intake.step / MINUTE, 1.0), 1.0) ** LASTING_YOUTH
