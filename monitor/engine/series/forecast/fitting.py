@@ -6,10 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, WEEK
-from monitor.engine.series.forecast.arrays import SIGNS, Values, days_known, median, quantile, shifts, widened
+from monitor.engine.series.forecast.arrays import (
+    SIGNS,
+    Values,
+    days_known,
+    highest,
+    median,
+    quantile,
+    shifts,
+    widened,
+)
 from monitor.engine.series.forecast.cycles import cycle_over
 from monitor.engine.series.forecast.days import Trend, day_types, remove_trend
-from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, coarse_grid, grid_of
+from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP, coarse_grid, grid_of
 from monitor.engine.series.forecast.plan import BIN
 from monitor.engine.series.forecast.precedents import monthly, recurring
 from monitor.engine.series.forecast.ranges import (
@@ -121,6 +130,11 @@ def _fill_ranges(
         out["habit"][:, side] = timing[side] + habit
         if len(curve) < 12:  # so few points that the curve has fitted some of their noise
             out["noise"][:, side] = np.maximum(out["noise"][:, side], 0.8 * out["jump"])
+    tall = out["habit"][:, UP] - timing[UP]
+    if (
+        job := tall > JOB_HEIGHT * quantile(tall + out["noise"][:, UP], 0.5)
+    ).any():  # it may begin anywhere there
+        out["jump"][job] = np.fmax(out["jump"], np.minimum(tall, quantile(highest(own[JUMP]), 0.5)))[job]
     out["noise"] = np.maximum(out["noise"], LEAST_LOOSE / 2 * jobs[:, None])
 
 

@@ -55,7 +55,7 @@ def measure(series: Any, time: int, value: float) -> None:
     _measure_jump(series, time, value)
 
     most, before = CLIP * series.tails.usual[POINT, side], signals[POINT]
-    signals[POINT] = _beyond(value, expected.usual[DOWN], expected.usual[UP]) / expected.noise[side]
+    signals[POINT] = beyond(value, expected.usual[DOWN], expected.usual[UP]) / expected.noise[side]
     clipped = min(max(signals[POINT], -most), most)
     twice = min(max(clipped, min(before, 0.0)), max(before, 0.0))  # a lone spike does not count
     signals[BRIEF] += (twice - signals[BRIEF]) / BRIEF_POINTS
@@ -105,9 +105,9 @@ def _measure_jump(series: Any, time: int, value: float) -> None:
         max(expected.value + high, trackers.last_value),
     )
     trackers.jump_from[DOWN], trackers.jump_from[UP] = low, high
-    trackers.signals[JUMP] = _beyond(value, low, high) / expected.jump_noise
+    trackers.signals[JUMP] = beyond(value, low, high) / expected.jump_noise
 
 
 @kernel
-def _beyond(value: float, low: float, high: float) -> float:
+def beyond(value: float, low: float, high: float) -> float:
     return value - min(max(value, low), high)

@@ -25,6 +25,7 @@ from monitor.engine.series.signals.measure import (
     POINT,
     RUN,
     VALUE,
+    beyond,
     side_of,
 )
 
@@ -39,6 +40,9 @@ FROZEN_PEAKS = 6.0
 LOUD_RESIDUAL = 2.6
 LOUD_JUMP = 10.0
 """How many spreads are loud."""
+PLAIN_FALL = 2.0
+FALL_MOST = 1.5
+"""Values seldom stray far downward, so a fall louder than the first counts more, by up to the second."""
 VISIBLE = 1.5
 """A departure that is no jump must be this many of the series' usual swings, or half that if it lasts.
 Anything less cannot be seen on a chart of the day."""
@@ -147,6 +151,8 @@ def _sudden(series: Any, row: Any, caution: float) -> float:
         else:
             row.lower = max(edge, lowest_of(series))
     score = min(max(scores[POINT], scores[JUMP], scores[BRIEF]), scores[LOUD])
+    if value < expected.value:
+        score *= min(max(scores[LOUD] / PLAIN_FALL, 1.0), FALL_MOST)
     if score * series.rule.sensitivity > CALM and series.intake.step < DAY / 2:
         out_of_range = abs(signals[VALUE]) / (IN_RANGE_PEAKS * usual[VALUE, int(signals[VALUE] > 0)])
         rough = min(series.plan.noise[0] / (ROUGH * spread.swing + 1e-30), 1.0)
@@ -175,7 +181,7 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
         # Squared, or ordinary noise would score enough to hold incidents open.
         scores[NOISE] = (signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])) ** 2
     excess = abs(signals[POINT])
-    explained = expected.settling or expected.leeway[DOWN] <= value + expected.cycle <= expected.leeway[UP]
+    away = abs(beyond(value + expected.cycle, expected.leeway[DOWN], expected.leeway[UP]))
     caution = max(2 * HABITS_UNKNOWN / age * min(series.intake.step / MINUTE, 1.0), 1.0) ** LASTING_YOUTH
     if excess > 0:
         lasting = min((2 * side - 1) * signals[LASTING], 3 * excess) / (
@@ -183,12 +189,10 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
         )
         scores[LASTING] = max(min(lasting, abs(value - expected.planned) / visible), 0.0)
     if (
-        age > HABITS_UNKNOWN and not explained and not series.plan.shaped
+        age > HABITS_UNKNOWN and away > 0 and not expected.settling and not series.plan.shaped
     ):  # beside a daily curve, days on one side of it are ordinary
         run = abs(signals[RUN]) / (RUN_PEAKS * usual[RUN, UP if signals[RUN] > 0 else DOWN])
-        scores[RUN] = min(
-            run, abs(value + expected.cycle - expected.value) / max(visible, 2 * series.spread.grain)
-        )
+        scores[RUN] = min(run, away / max(visible, 2 * series.spread.grain))
     return max(scores[LASTING], scores[RUN])
 
 
