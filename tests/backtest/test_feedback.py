@@ -130,9 +130,10 @@ def faint(signal):
 
 
 def test_missed_makes_its_like_page():
-    signal = spiked((FIRST, 30), (SECOND, -30), (THIRD, 31), (FOURTH, 15))
-    assert not told(signal, sensitivity=faint(signal)).pages(FIRST)
-    [page] = told(signal, (FIRST - 20 * MINUTE, "missed"), sensitivity=faint(signal)).pages(FIRST)
+    signal = spiked((FIRST, 30), (SECOND, -27), (THIRD, 31), (FOURTH, 15))
+    sensitivity = 0.8 * faint(signal)  # a fall scores more than a rise of its size
+    assert not told(signal, sensitivity=sensitivity).pages(FIRST)
+    [page] = told(signal, (FIRST - 20 * MINUTE, "missed"), sensitivity=sensitivity).pages(FIRST)
     assert THIRD <= page.at.timestamp() * 1000 - MONDAY < THIRD + 3 * STEP
     assert page.summary.endswith("It is like an incident that was marked as missed.") and page.score > 1
 
