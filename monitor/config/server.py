@@ -1,12 +1,14 @@
 """An HTTP server that the monitor asks for something, and how to log in to it."""
 
 import ssl
+from functools import partial
 from pathlib import Path
 
 import httpx
 import msgspec
 
 from monitor.config.alerts import check_headers, check_url
+from monitor.config.oauth import OAuth, Tokens
 from monitor.config.types import Duration, Secret, Section
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
@@ -17,6 +19,7 @@ class Server(Section, frozen=True, kw_only=True):
     token: Secret | None = None
     username: str | None = None
     password: Secret | None = None
+    oauth: OAuth | None = None
     headers: dict[str, Secret] = msgspec.field(default_factory=dict)
     ca: Path | None = None
     certificate: Path | None = None
@@ -26,8 +29,9 @@ class Server(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_url(self.url, "url")
         check_headers(self.headers | ({"Authorization": self.token} if self.token else {}))
-        if (self.username is None) != (self.password is None) or (self.token and self.username):
-            raise ValueError("give `token`, or `username` and `password`")
+        logins = sum(map(bool, (self.token, self.username, self.oauth)))
+        if (self.username is None) != (self.password is None) or logins > 1:
+            raise ValueError("give `token`, or `username` and `password`, or `oauth`")
         if self.timeout < SECOND:
             raise ValueError("the timeout is at least 1s")
 
@@ -48,11 +52,12 @@ def http_client(server: Server, what: str) -> httpx.Client:
     except OSError as error:
         files = " or ".join(str(file) for file in (server.ca, server.certificate, server.key) if file)
         raise MonitorError(f"cannot use the certificate {files}: {error.strerror}") from None
+    tokens = server.oauth and Tokens(partial(server.oauth.ask, trust, server.timeout / SECOND, "oauth"))
     return httpx.Client(
         base_url=url.copy_with(userinfo=b"", query=None),
         params=url.params,
         headers=headers,
-        auth=login or ((url.username, url.password) if url.userinfo else None),
+        auth=tokens.sign if tokens else login or ((url.username, url.password) if url.userinfo else None),
         verify=trust,
         timeout=server.timeout / SECOND,
     )

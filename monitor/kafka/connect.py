@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
+from kafka.errors import KafkaConnectionError, KafkaError
 
 from monitor.config.kafka import Kafka, Tls
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 from monitor.kafka.internals import new_network
-from monitor.kafka.tokens import NoToken, token_provider
+from monitor.kafka.tokens import token_provider
 
 Client = TypeVar("Client")
 
@@ -62,7 +62,7 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
     if tokens := options.get("sasl_oauth_token_provider"):
         try:
             tokens.token()
-        except NoToken as error:
+        except KafkaConnectionError as error:
             raise Unreachable(error.args[0]) from None
     # The client reports every failure to connect as a time-out, and only logs the cause.
     causes, logger = _Causes(), logging.getLogger("kafka.net")

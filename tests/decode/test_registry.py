@@ -15,6 +15,7 @@ from monitor.decode import Decoder, Malformed, Unavailable
 from tests.support.messages import varint
 from tests.support.registry import ORDER_AVRO, Registry, proto_classes
 from tests.support.shaping import rows_of
+from tests.support.webhook import Reply
 
 T = 1_700_000_000_000
 AT = datetime.fromtimestamp(T / 1000, UTC)
@@ -157,6 +158,22 @@ def test_logins(registry):
         read(decoder_for("avro", with_login), message)
     settings = parse_settings({"format": {"type": "avro", "registry": with_login}})
     assert "hush" not in f"{caught.value} {settings}"
+
+
+def test_an_oauth_token_is_renewed(registry, webhook, clock, monkeypatch):
+    monkeypatch.setattr("monitor.config.oauth.steady_clock", lambda: int(clock[0] * 1000))
+    first, second = (registry.order_writer("avro", in_header)(ORDER) for in_header in (False, True))
+    oauth = {"token_url": webhook.url, "client_id": "me", "client_secret": "hush"}
+    decoder = decoder_for("avro", {"url": registry.url, "oauth": oauth})
+    for token, message in [("one", first), ("two", second)]:
+        webhook.reply = 503
+        with pytest.raises(Unavailable, match=r"token endpoint .* answered 503"):
+            read(decoder, message)
+        clock[0] += 5
+        webhook.reply = Reply(body=json.dumps({"access_token": token, "expires_in": 60}).encode())
+        registry.authorization = f"Bearer {token}"
+        assert read(decoder, message) == [POINT]
+        clock[0] += 61
 
 
 def test_messages_that_waiting_cannot_help_are_refused_by_cause(registry):
