@@ -47,7 +47,7 @@ class Statistic(NamedTuple):
     """The path of the value; or a filter, for a value that is 1 where it passes and otherwise 0."""
     quantile: float
     least: float
-    """A window with fewer values has no mean or quantile."""
+    """A window with fewer values gives no mean or quantile, and hands them to the next."""
 
 
 class Events(Section, frozen=True, kw_only=True):
@@ -63,7 +63,7 @@ class Events(Section, frozen=True, kw_only=True):
     quantiles: tuple[str, ...] = ()
     ratios: dict[str, Filter] = msgspec.field(default_factory=dict)
     min_traffic: Annotated[float, msgspec.Meta(ge=1)] = 20
-    """The events that a window needs for a ratio."""
+    """The fewest events that a ratio is taken from."""
     every: Duration = Duration(MINUTE)
 
     def __post_init__(self) -> None:

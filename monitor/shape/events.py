@@ -142,7 +142,7 @@ class EventWindows:
             value[ranked] = _quantiles(values, count[ranked], series["quantile"][ranked])
         index = np.flatnonzero(count >= series["least"]).astype(np.int32)
         series["active"][count > 0] = self._end
-        series["count"] = series["sum"] = 0
+        series["count"][index] = series["sum"][index] = 0  # a ratio with too few events keeps them
         self._values = [np.zeros(0, _VALUE)]
         return Batch(list(self._slots), index, np.full(len(index), self._end), value[index]).take(slice(None))
 

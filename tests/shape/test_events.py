@@ -70,13 +70,17 @@ def test_every_statistic_equals_pandas_through_any_batches_and_restarts():
     for country, own in pd.DataFrame(events).groupby("country"):
         windows = own.groupby(own["at"] // 1 + 1)
         amounts, count = windows["amount"], windows.size()
+        ratios, pooled = {}, []
+        for minute, ok in windows["ok"]:
+            if len(pooled := [*pooled, *ok]) >= 45:
+                ratios[minute], pooled = 1 - np.mean(pooled), []
         columns = {
             "count": count.reindex(range(1, 9), fill_value=0),
             "amount_sum": amounts.sum().reindex(range(1, 9), fill_value=0),
             "amount_mean": amounts.mean(),
             "amount_p50": amounts.median(),
             "amount_p99": amounts.quantile(0.99),
-            "failed_ratio": (1 - windows["ok"].mean())[count >= 45],
+            "failed_ratio": ratios,
         }
         for name, column in columns.items():
             key = f'orders_{name}{{country="{country}"}}'
