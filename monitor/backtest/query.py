@@ -17,7 +17,7 @@ from monitor.files.recording import Recording, in_order
 from monitor.prometheus.client import Client
 from monitor.prometheus.queries import Queries
 
-_POINT_BYTES = 20
+POINT_BYTES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Query:
             client.on_incomplete = lambda fault: notes.setdefault(f"{fault}; some points may be missing")
             for batch in Queries(client, queries).chunks(start, end, step):
                 batches.append(batch)
-                size += len(batch) * _POINT_BYTES
+                size += len(batch) * POINT_BYTES
                 if size > self.settings.limits.file_bytes:
                     raise MonitorError(
                         "the query gives more than limits.file_bytes; use a longer --step or less time"
@@ -75,11 +75,16 @@ class Query:
         step = parse_duration(self.step) if self.step else source.step if source else MINUTE
         if step < SECOND:
             raise ValueError("--step is at least 1s")
-        end = _time(self.until, "--until", wall_clock()) if self.until else wall_clock()
-        start = _time(self.since, "--since", end)
-        if start >= end:
-            raise ValueError("--since must come before --until")
+        start, end = time_span(self.since, self.until)
         return -(-start // step) * step, end, step
+
+
+def time_span(since: str, until: str | None) -> tuple[int, int]:
+    end = _time(until, "--until", wall_clock()) if until else wall_clock()
+    start = _time(since, "--since", end)
+    if start >= end:
+        raise MonitorError("--since must come before --until")
+    return start, end
 
 
 def _time(written: str, option: str, reference: int) -> int:
@@ -88,4 +93,4 @@ def _time(written: str, option: str, reference: int) -> int:
     try:
         return from_rfc3339(written)
     except ValueError:
-        raise ValueError(f"{option} is a duration like 3w or a time like 2024-03-14T09:00:00Z") from None
+        raise MonitorError(f"{option} is a duration like 3w or a time like 2024-03-14T09:00:00Z") from None

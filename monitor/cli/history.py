@@ -38,8 +38,16 @@ _OPTIONS = (
         help="Read this query's history from Prometheus; may be repeated.",
     ),
     click.option("--prometheus", metavar="URL", help="The server to ask; by default the configured one."),
-    click.option("--since", default="3w", show_default=True, metavar="TIME", help="Where the query starts."),
-    click.option("--until", metavar="TIME", help="Where the query ends.  [default: now]"),
+    click.option(
+        "--topic", multiple=True, metavar="NAME", help="Read what this topic holds; may be repeated."
+    ),
+    click.option(
+        "--brokers", metavar="HOST:PORT", help="The topic's brokers; by default the configured ones."
+    ),
+    click.option(
+        "--since", default="3w", show_default=True, metavar="TIME", help="Where a query or topic starts."
+    ),
+    click.option("--until", metavar="TIME", help="Where it ends.  [default: now]"),
     click.option(
         "--step", metavar="TIME", help="Between the query's points.  [default: prometheus.step, or 1m]"
     ),
@@ -59,6 +67,8 @@ def sources(
     time_format: str | None,
     query: Sequence[str],
     prometheus: str | None,
+    topic: Sequence[str],
+    brokers: str | None,
     truth: bool = True,
     **span: Any,
 ) -> list["Source"]:
@@ -69,8 +79,13 @@ def sources(
     from monitor.files.columns import Reading
     from monitor.files.times import TimeStyle
 
-    if (query or prometheus) if files else not (query or settings.prometheus):
-        raise click.UsageError("Give either FILE... (- for standard input) or --query.")
+    asked = sum(map(bool, (files, query or prometheus, topic or brokers)))
+    if asked > 1 or not (files or query or topic or settings.prometheus or settings.kafka.topic_names):
+        raise click.UsageError(
+            "Give either FILE... (- for standard input), --query, --topic, or a --config that has an input."
+        )
+    if topic or brokers or not (asked or settings.prometheus):
+        return [_topics(settings, topic, brokers, format, span["since"], span["until"])]
     if not files:
         from monitor.backtest.query import Query
 
@@ -83,12 +98,39 @@ def sources(
     return [partial(reader.read, path) for path in dict.fromkeys(files)]
 
 
+def _topics(
+    settings: "Settings",
+    topics: Sequence[str],
+    brokers: str | None,
+    format: Any,
+    since: str,
+    until: str | None,
+) -> "Source":
+    from msgspec.structs import replace
+
+    from monitor.backtest.topics import read_topics
+    from monitor.config.kafka import Kafka
+
+    kafka = settings.kafka
+    try:
+        if brokers and Kafka(brokers=brokers).addresses != kafka.addresses:
+            kafka = Kafka(brokers=brokers, topics=kafka.topics)  # a login is for the configured brokers alone
+        kafka = replace(kafka, topics=tuple(topics) or kafka.topics, dead_letter_topic=None)
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
+    if not (kafka.addresses and kafka.topic_names) or format == "csv":
+        raise click.UsageError("Reading from Kafka needs --brokers, --topic and a format of messages.")
+    return partial(
+        read_topics, replace(settings, kafka=kafka, format=format or settings.format), since, until
+    )
+
+
 def title(source: Mapping[str, Any]) -> str:
     """What was read, in a few words."""
     from monitor.files.opening import name_of
 
     if not source["files"]:
-        return ", ".join(source["query"]) or "the configured queries"
+        return ", ".join(source["query"] or source["topic"]) or "the configured input"
     first, *others = source["files"]
     return name_of(Path(first.name)) + (f" and {len(others)} more" if others else "")
 

@@ -43,6 +43,7 @@ def replay(
     """Run the monitor over history, and show what would have paged.
 
     Each FILE is CSV or messages, one a line, and may be gzipped; - is standard input or output.
+    With no FILE, it reads the past of the topics or queries in --config.
     """
     from monitor.backtest.replay import Replay
     from monitor.backtest.run import STANDARD_OUTPUT, Outputs, closing_lines, run_replay

@@ -29,23 +29,40 @@ _VALUE_START = re.compile(r"\S")
 def read_messages(
     file: BinaryIO, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
 ) -> Recording:
-    """A bad message is counted and skipped. The first of each kind is described in a note."""
-    decoder, recording, count = Decoder(format, limits, text_fields), Recording(source, stem, Spool()), 0
-    refused, undated = recording.refused, Counter[str]()
+    decoder, messages, count = Decoder(format, limits, text_fields), Messages(source, stem), 0
     place, blocks = _split(file, source, format, limits)
-    for messages in blocks:
-        numbered = compress(zip(range(count + 1, sys.maxsize), repeat(NEVER), messages), messages)
-        for number, _, fault in decoder.add_all(numbered):
-            if fault.reason not in refused:
+    for block in blocks:
+        messages.add(
+            decoder, place, compress(zip(range(count + 1, sys.maxsize), repeat(NEVER), block), block)
+        )
+        count += len(block)
+    return messages.finish()
+
+
+class Messages:
+    """A bad message is counted and skipped. The first of each kind is described in a note."""
+
+    def __init__(self, source: str, stem: str) -> None:
+        self.recording = Recording(source, stem, Spool())
+        self._undated = Counter[str]()
+
+    def add(self, decoder: Decoder, place: str, messages: Iterable[tuple[int, int, bytes]]) -> None:
+        """Each message comes after its number and the time for points that have none."""
+        recording = self.recording
+        for number, _, fault in decoder.add_all(messages):
+            if fault.reason not in recording.refused:
                 recording.notes.append(f"{place} {number}: {fault}")
-            refused[fault.reason] += 1
-        points, count = decoder.flush(), count + len(messages)
-        recording.spool.add(points.rows(dated_rows(points.time, undated)))
-    if refused and not (len(recording.spool) or undated):
-        raise MonitorError(f"{source}, {recording.notes[0]}")
-    refused += undated
-    recording.drop_impossible_dates()
-    return recording
+            recording.refused[fault.reason] += 1
+        points = decoder.flush()
+        recording.spool.add(points.rows(dated_rows(points.time, self._undated)))
+
+    def finish(self) -> Recording:
+        recording = self.recording
+        if recording.refused and not (len(recording.spool) or self._undated):
+            raise MonitorError(f"{recording.source}, {recording.notes[0]}")
+        recording.refused += self._undated
+        recording.drop_impossible_dates()
+        return recording
 
 
 def _split(file: BinaryIO, source: str, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:

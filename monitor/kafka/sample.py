@@ -1,8 +1,8 @@
-"""A look at the newest messages of the input topics. It joins no group and commits nothing."""
+"""Reading what the input topics hold, for `check` and `replay`. It joins no group and commits nothing."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -11,6 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError
 
+from monitor.config.kafka import Kafka
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, steady_clock, wall_clock
@@ -58,27 +59,68 @@ class Sample:
 
 
 def sample_topics(settings: Settings, most_messages: int, span: int = SPAN) -> Sample:
+    with browsing(settings.kafka) as browser:
+        return _Sampler(settings, browser, most_messages).sample(span)
+
+
+@contextmanager
+def browsing(kafka: Kafka) -> Iterator["Browser"]:
     options = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 10_000}
     try:
-        with closing(connect(KafkaAdminClient, settings.kafka)) as admin:
-            partitions = list(describe(admin, settings.kafka.topic_names)[0])
-        consumer = connect(KafkaConsumer, settings.kafka, isolation_level="read_committed", **options)
-        with closing(consumer):
-            return _Sampler(settings, consumer, most_messages).sample(partitions, span)
+        with closing(connect(KafkaAdminClient, kafka)) as admin:
+            partitions = list(describe(admin, kafka.topic_names)[0])
+        with closing(connect(KafkaConsumer, kafka, isolation_level="read_committed", **options)) as consumer:
+            yield Browser(consumer, partitions, int(kafka.timeout))
     except KafkaError as error:
         raise MonitorError(f"cannot read from Kafka: {error}") from None
 
 
+class Browser:
+    def __init__(self, consumer: KafkaConsumer, partitions: list[TopicPartition], timeout: int) -> None:
+        self._consumer, self._timeout = consumer, timeout
+        firsts = consumer.beginning_offsets(partitions, timeout)
+        ends = consumer.end_offsets(partitions, timeout)
+        self.held = {
+            name: range(firsts[name], ends[name]) for name in partitions if firsts[name] < ends[name]
+        }
+
+    def offsets_at(self, times: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
+        """Of each partition's first record that is no older than its time, or else of its end."""
+        found = self._consumer.offsets_for_times(times, self._timeout) if times else {}
+        return {name: found[name].offset if found.get(name) else self.held[name].stop for name in times}
+
+    def blocks(self, ranges: _Ranges) -> Iterator[list[ConsumerRecord]]:
+        """Each is of one partition, and not empty."""
+        consumer, left = self._consumer, {name: offsets for name, offsets in ranges.items() if offsets}
+        if not left:
+            return
+        consumer.assign(list(left))
+        consumer.resume(*left)
+        for name, offsets in left.items():
+            consumer.seek(name, offsets.start)
+        deadline = steady_clock() + self._timeout
+        while left:
+            polled = consumer.poll(_POLL_WAIT)
+            for name, records in polled.items():
+                wanted = ranges[name]
+                if block := [record for record in records if record.offset in wanted]:
+                    yield block
+            for name in [name for name in left if (consumer.position(name, 0) or 0) >= left[name].stop]:
+                consumer.pause(name)
+                del left[name]
+            if polled:
+                deadline = steady_clock() + self._timeout
+            elif left and steady_clock() > deadline:
+                raise MonitorError(f"Kafka sends none of the messages in {next(iter(left)).topic}")
+
+
 class _Sampler:
-    def __init__(self, settings: Settings, consumer: KafkaConsumer, most_messages: int) -> None:
-        self._settings, self._consumer, self._most_messages = settings, consumer, most_messages
-        self._timeout = int(settings.kafka.timeout)
+    def __init__(self, settings: Settings, browser: Browser, most_messages: int) -> None:
+        self._settings, self._browser, self._most_messages = settings, browser, most_messages
         self._whole = True
 
-    def sample(self, partitions: list[TopicPartition], span: int) -> Sample:
-        firsts = self._consumer.beginning_offsets(partitions, self._timeout)
-        ends = self._consumer.end_offsets(partitions, self._timeout)
-        held = {name: range(firsts[name], ends[name]) for name in partitions if firsts[name] < ends[name]}
+    def sample(self, span: int) -> Sample:
+        held = self._browser.held
         topics = {topic: TopicSample() for topic in self._settings.kafka.topic_names}
         first = self._points({name: offsets[:_FIRST_MESSAGES] for name, offsets in held.items()}, {})
         self._whole = True
@@ -90,11 +132,10 @@ class _Sampler:
         """The messages of the last `span` before each partition's own last one, within the budget."""
         lasts = self._records({name: offsets[-1:] for name, offsets in held.items()})
         since = {TopicPartition(last.topic, last.partition): max(last.timestamp - span, 0) for last in lasts}
-        found = self._consumer.offsets_for_times(since, self._timeout) if since else {}
-        newest = {}
-        for name, offsets in held.items():
-            start = found[name].offset if found.get(name) else offsets.start
-            newest[name] = range(start, offsets.stop)
+        starts = self._browser.offsets_at(since)
+        newest = {
+            name: range(starts.get(name, offsets.start), offsets.stop) for name, offsets in held.items()
+        }
         share = self._most_messages / max(sum(map(len, newest.values())), 1)
         self._whole = share >= 1
         return {name: offsets[-max(int(share * len(offsets)), 1) :] for name, offsets in newest.items()}
@@ -130,24 +171,4 @@ class _Sampler:
         return points.take(np.argsort(points.time, kind="stable"))
 
     def _records(self, ranges: _Ranges) -> Iterator[ConsumerRecord]:
-        consumer, left = self._consumer, dict(ranges)
-        if not left:
-            return
-        consumer.assign(list(left))
-        consumer.resume(*left)
-        for name, offsets in left.items():
-            consumer.seek(name, offsets.start)
-        deadline = steady_clock() + self._timeout
-        while left:
-            polled = consumer.poll(_POLL_WAIT)
-            yield from chain.from_iterable(
-                (record for record in records if record.offset in ranges[name])
-                for name, records in polled.items()
-            )
-            for name in [name for name in left if (consumer.position(name, 0) or 0) >= left[name].stop]:
-                consumer.pause(name)
-                del left[name]
-            if polled:
-                deadline = steady_clock() + self._timeout
-            elif left and steady_clock() > deadline:
-                raise MonitorError(f"Kafka sends none of the messages in {next(iter(left)).topic}")
+        return chain.from_iterable(self._browser.blocks(ranges))

@@ -1,0 +1,33 @@
+"""What the input topics hold, as history to replay."""
+
+from monitor.backtest.query import POINT_BYTES, time_span
+from monitor.backtest.text import minute
+from monitor.config.settings import Settings
+from monitor.core.errors import MonitorError
+from monitor.decode import Decoder, Unavailable
+from monitor.files.messages import Messages
+from monitor.files.recording import Recording
+from monitor.kafka.headers import with_schema_id
+from monitor.kafka.sample import browsing
+
+
+def read_topics(settings: Settings, since: str, until: str | None) -> Recording:
+    """The span is that of the records' own timestamps."""
+    (start, end), topics = time_span(since, until), settings.kafka.topic_names
+    decoders = {t: Decoder(settings.format_of(t), settings.limits, settings.text_fields) for t in topics}
+    messages = Messages(", ".join(topics), topics[0])
+    with browsing(settings.kafka) as browser:
+        firsts, lasts = (browser.offsets_at(dict.fromkeys(browser.held, time)) for time in (start, end + 1))
+        for block in browser.blocks({name: range(firsts[name], lasts[name]) for name in browser.held}):
+            topic, partition = block[0].topic, block[0].partition
+            records = [(record.offset, record.timestamp, with_schema_id(record)) for record in block]
+            try:
+                messages.add(decoders[topic], f"partition {partition} of {topic}, offset", records)
+            except Unavailable as error:
+                raise MonitorError(str(error)) from None
+            if len(messages.recording.spool) * POINT_BYTES > settings.limits.file_bytes:
+                raise MonitorError("the topics give more than limits.file_bytes; use a shorter --since")
+    recording = messages.finish()
+    if not len(recording.spool):
+        raise MonitorError(f"{recording.source} has no points from {minute(start)} to {minute(end)} UTC")
+    return recording
