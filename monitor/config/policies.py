@@ -61,8 +61,11 @@ class Policies:
         self._rules: list[Policy] = []
         self._presets: list[str | None] = []
         """For each of the rules, its preset."""
-        self._by_start: dict[str, list[tuple[int, Matcher]]] = {}
-        """Matchers and their rules' numbers, by what their name has before any wildcard."""
+        self._by_start: dict[str, list[tuple[int, Matcher, str | None]]] = {}
+        """Matchers and their rules' numbers, by what their name has before any wildcard.
+
+        With each is a label that it needs, if any, which rules out most series at once.
+        """
         for preset in presets:
             for rule in read_preset(preset).rules:
                 self._add(rule, rule.match.alternatives, preset)
@@ -86,16 +89,22 @@ class Policies:
 
     def _add(self, rule: Policy, matchers: Sequence[Matcher], preset: str | None = None) -> None:
         for matcher in matchers:
-            self._by_start.setdefault(matcher.name.partition("*")[0], []).append((len(self._rules), matcher))
+            entry = len(self._rules), matcher, min(matcher.needed_labels, default=None)
+            self._by_start.setdefault(matcher.name.partition("*")[0], []).append(entry)
         self._rules.append(rule)
         self._presets.append(preset)
 
-    def _fitting(self, name: str) -> list[tuple[int, Matcher]]:
+    def _fitting(self, name: str) -> list[tuple[int, Matcher, str | None]]:
         starts = self._by_start.keys() & {name[:length] for length in self._lengths}
         return [entry for start in starts for entry in self._by_start[start]] + self._for_any_name
 
     def _matching(self, name: str, labels: Mapping[str, str]) -> tuple[int, ...]:
-        return tuple(sorted({number for number, m in self._candidates[name] if m.matches(name, labels)}))
+        numbers = {
+            number
+            for number, matcher, needed in self._candidates[name]
+            if (needed is None or needed in labels) and matcher.matches(name, labels)
+        }
+        return tuple(sorted(numbers))
 
     def _combine(self, numbers: tuple[int, ...]) -> Policy:
         rules = [self._rules[number] for number in numbers]

@@ -13,6 +13,7 @@ NEVER = -(2**62)
 """Earlier than every real time, yet safe to subtract from one."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 _TERM = re.compile(r"(\d+(?:\.\d+)?)(ms|[wdhms])")
 
@@ -27,11 +28,11 @@ def steady_clock() -> int:
 
 
 def to_datetime(time: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=int(time))
+    return _EPOCH + _MILLISECOND * int(time)
 
 
 def from_datetime(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(milliseconds=1)
+    return (moment - _EPOCH) // _MILLISECOND
 
 
 def parse_duration(text: str) -> int:

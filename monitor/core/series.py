@@ -12,6 +12,7 @@ _IN_LABEL = re.compile(r"[\\=]")
 _IN_VALUE = re.compile(r'[\\"]')
 _NAME = re.compile(r"(?:[^\\{]|\\.)*+", re.DOTALL)
 _PAIR = re.compile(r'[{,]((?:[^\\=]|\\.)*+)="((?:[^\\"]|\\.)*+)"', re.DOTALL)
+_PLAIN_PAIR = re.compile(r'[{,]([^=]*+)="([^"]*+)"')
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
 
@@ -35,6 +36,9 @@ def series_key(name: str, labels: Mapping[str, str] | None = None) -> str:
 
 def split_key(key: str) -> tuple[str, dict[str, str]]:
     """The name and labels that `series_key` was given."""
+    if "\\" not in key:
+        plain = key.partition("{")[0]
+        return plain, dict(_PLAIN_PAIR.findall(key, len(plain)))
     name = _NAME.match(key)
     assert name is not None  # the pattern also matches nothing
     return _plain(name[0]), {_plain(label): _plain(value) for label, value in _PAIR.findall(key, name.end())}

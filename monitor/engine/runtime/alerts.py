@@ -1,21 +1,36 @@
 """Alert events for any kind of unit."""
 
+from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from monitor.config.rules import Policy
 from monitor.core.clock import format_duration, to_datetime
-from monitor.core.events import ENDINGS, SEVERITIES, Event, Kind, Resolution, incident_id
+from monitor.core.events import ENDINGS, SEVERITIES, Event, Kind, Resolution, Status, incident_id
+from monitor.core.scores import SCORE
 from monitor.core.series import split_key
+from monitor.engine.runtime.incidents import INCIDENT
+
+
+def reader(dtype: np.dtype, *fields: str) -> Callable[[np.void], tuple]:
+    """Gives these fields of a record as Python's own numbers, for a third of what it costs one by one."""
+    pick = itemgetter(*map(list(dtype.names or ()).index, fields))
+    return lambda record: pick(record.item())
+
 
 _PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
+_READINGS = ("value", "expected", "lower", "upper", "score")
+_read_row = reader(SCORE, *_READINGS)
+_read_incident = reader(INCIDENT, "starts_at", "peak", "deviation", "severity")
 
 
 def firing(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **evidence: Any) -> Event:
     """The event that opens an `INCIDENT`. `evidence` is the summary and any other fields of `Event`."""
     incident["severity"] = SEVERITIES.index(policy.severity or "warning")
-    return _event(kind, key, policy, incident, at, status="firing", **evidence)
+    return _event(kind, key, policy, incident, at, "firing", evidence)
 
 
 def resolved(
@@ -25,45 +40,50 @@ def resolved(
     ends_at = int(incident["calm_since"]) if resolution == "recovered" else at
     lasted = format_duration(round(ends_at - int(incident["starts_at"]), -3))
     evidence.setdefault("summary", f"{key} {ENDINGS[resolution].format(lasted)}.")
-    ending = {"status": "resolved", "resolution": resolution, "ends_at": to_datetime(ends_at)}
-    return _event(kind, key, policy, incident, at, **ending, **evidence)
+    ending = {"resolution": resolution, "ends_at": to_datetime(ends_at)}
+    return _event(kind, key, policy, incident, at, "resolved", ending | evidence)
 
 
 def readings(row: np.void) -> dict[str, float]:
     """The numbers of a `SCORE` row that an event repeats."""
-    return {field: float(row[field]) for field in ("value", "expected", "lower", "upper", "score")}
+    return dict(zip(_READINGS, _read_row(row), strict=True))
 
 
 def figures(*numbers: float) -> list[str]:
     """With three digits, or as many more as it takes to tell the numbers apart."""
     for digits in range(3, 17):
-        texts = [_figure(float(f"{number:.{digits}g}"), max(digits, 12)) for number in numbers]
+        texts = [_figure(f"{number:.{digits}g}", digits) for number in numbers]
         if len(set(texts)) == len(set(numbers)):
             break
     return texts
 
 
-def _figure(number: float, digits: int) -> str:
+@lru_cache(maxsize=8192)
+def _figure(rounded: str, digits: int) -> str:
+    number, digits = float(rounded), max(digits, 12)
     for prefix, size in _PREFIXES.items():
         if size <= abs(number) < 1000 * size:
             return f"{number / size:.{digits}g}{prefix}"
     return f"{number:,.{digits}g}"
 
 
-def _event(kind: Kind, key: str, policy: Policy, incident: np.void, at: int, **fields: Any) -> Event:
+def _event(
+    kind: Kind, key: str, policy: Policy, incident: np.void, at: int, status: Status, fields: dict[str, Any]
+) -> Event:
     name, labels = split_key(key)
-    starts_at = int(incident["starts_at"])
+    starts_at, peak, deviation, severity = _read_incident(incident)
     return Event(
         id=incident_id(kind, key, starts_at),
+        status=status,
         kind=kind,
         series=key,
         name=name,
         labels=labels,
         at=to_datetime(at),
         starts_at=to_datetime(starts_at),
-        severity=SEVERITIES[incident["severity"]],
-        peak_score=float(incident["peak"]) or None,
-        peak_deviation=float(incident["deviation"]) or None,
+        severity=SEVERITIES[severity],
+        peak_score=peak or None,
+        peak_deviation=deviation or None,
         runbook=policy.runbook,
         **fields,
     )
