@@ -83,11 +83,12 @@ class Assigner:
             move = _Move(time, time, score)
         move.last, move.peak = time, max(move.peak, score)
         self.moves.put(key, move)
-        if self._register.open and move.is_real:
-            young = [
-                p for p in self._register.open.values() if time - p.header.joined_at <= max(WINDOW, step)
-            ]
-            self._relate(young, {key: move})
+
+    def relate(self, keys: list[str], now: int, step: int) -> None:
+        """Name series that have moved, and still have no alert, in the young problems near them."""
+        if moves := {key: move for key in keys if (move := self.moves.get(key)) and move.is_real}:
+            young = [p for p in self._register.open.values() if now - p.header.joined_at <= max(WINDOW, step)]
+            self._relate(young, moves)
 
     def ended(self, now: int) -> None:
         """Problems are counted when they end, since the parts of a large one open apart and then merge."""
@@ -234,6 +235,8 @@ class Assigner:
         self._register.add(problem, alerts)
         header.scope, header.joined_at = header.scope & scope, update.time
         header.peak = max(header.peak, *(alert.peak for alert in alerts))
+        for alert in alerts if header.related else ():  # or members would crowd out those that only moved
+            header.related.pop(alert.series, None)
         header.vanished |= bool(vanished) and any(alert.series in vanished for alert in alerts)
         self._register.headers.dirty.add(problem.id)
         update.changed[problem] = None

@@ -144,6 +144,9 @@ class Tracker:
             update.changed |= {p: None for p in self.register.open.values() if severity.is_near_limit(p, now)}
         if events or update.changed:
             self._settle(events, vanished, update)
+        if self._assigner.moves and self.register.open:
+            moved = [key for _, kind, key, _ in tick.sightings if kind in (MOVED, ABNORMAL)]
+            self._assigner.relate(moved, now, clocks.step)
         if clocks.tidy_at == _NOT_DUE and self._is_untidy():
             clocks.tidy_at = now - now % _TIDY + _TIDY
         return update

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.problems import measure, plant
 from monitor.core.clock import SECOND
+from monitor.problems import assign
 from monitor.problems.grouping import Grouping
 from tests.problems.fleet import Fleet
 
@@ -52,6 +53,15 @@ def test_a_cause_that_spreads_is_one_problem_that_says_what_moved_first_and_what
     assert problem.first == problem.members[0].series and 'host="h2"' in problem.first
     assert 'cpu{env="prod",host="h3",service="payments",zone="d"}' in problem.related
     assert not [key for key in problem.related if "payments" not in key]
+
+
+def test_members_that_waited_to_fire_leave_room_for_related_series(monkeypatch):
+    monkeypatch.setattr(assign, "_MOST_RELATED", 5)
+    fleet = Fleet().hosts().set('{__name__!="memory",service="payments"}', 900, 5, 20)
+    rules = [{"match": "cpu", "for": "2m"}, {"match": "memory", "for": "1h"}]
+    fleet.set('memory{host="h5"}', 900, 9, 3)
+    (problem,) = fleet.replay(rules=rules).problems()
+    assert problem.related == ['memory{env="prod",host="h5",service="payments",zone="b"}']
 
 
 def test_a_whole_fleet_is_one_problem():
