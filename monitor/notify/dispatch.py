@@ -25,7 +25,7 @@ from monitor.notify.state import State
 from monitor.problems import Tracker, Update
 from monitor.problems.severity import gravity
 
-_INCIDENT, _RECEIVER = "incident", "pace"
+_RECEIVER = "pace"
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Dispatcher:
         self.retired: list[Outbox] = []
         """Receivers that were removed, while they are still owed an end."""
 
-        self._incidents = _restored(state)
+        self._incidents = state.incidents
         stored = list(self._incidents.values())
         self._order = count(max((max(each.fired, each.ended) for each in stored), default=0) + 1)
         self._adopt(stored)
@@ -171,7 +171,7 @@ class Dispatcher:
         return self.silences.cover(event)
 
     def receiver_changed(self, queue: Queue) -> None:
-        self._state.put(_RECEIVER, queue.key, queue.limiter.state, last=True)
+        self._state.put(_RECEIVER, queue.key, queue.limiter.state)
 
     # Routing
 
@@ -295,9 +295,11 @@ class Dispatcher:
             self._log.withheld("silenced", event, now)
 
     def incident_changed(self, incident: Incident) -> None:
-        if finished := incident.resolved and not incident.deliveries:
-            self._incidents.pop(incident.id, None)
-        self._state.put(_INCIDENT, incident.record, None if finished else incident)
+        if incident.resolved and not incident.deliveries:
+            self._incidents.drop(incident.id)
+        else:
+            self._incidents.put(incident.id, incident)
+        self._state.changed()
 
     # The weekly budget
 
@@ -335,14 +337,3 @@ class Dispatcher:
 
 def _is_wanted(incident: Incident, receiver: Receiver) -> bool:
     return receiver.wants(incident.firing) or (incident.escalated and receiver.wants(incident.current))
-
-
-def _restored(state: State) -> dict[str, Incident]:
-    """By id, in the order of firing. One that came again before a crash may have left two records."""
-    records = state.restore(_INCIDENT, Incident)
-    incidents = {each.id: each for each in sorted(records.values(), key=lambda each: each.fired)}
-    for name, stored in records.items():
-        if name != (incident := incidents[stored.id]).record:
-            state.put(_INCIDENT, incident.record, incident)
-            state.put(_INCIDENT, name, None)
-    return incidents

@@ -47,11 +47,6 @@ class Incident(msgspec.Struct, omit_defaults=True, gc=False):
         """The firing event with the severity that it has now."""
         return replace(self.firing, severity="critical") if self.escalated else self.firing
 
-    @property
-    def record(self) -> str:
-        """Its name in the store. One problem's names are neighbours, so writing them touches few pages."""
-        return f"{self.fired}-{self.firing.id}"
-
 
 def withdrawal(firing: Event, now: int) -> Event:
     at = max(to_datetime(now), firing.at)

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -11,13 +10,17 @@ from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START, Ledger
 from monitor.core.threads import supervise
+from monitor.notify.incidents import Incident
 from monitor.problems import Tracker
+from monitor.problems.tables import Table
 
 VERSION = 2
 _PREFIX = "notify/"
 _HEAD = _PREFIX + "head"
 _PROBLEMS = _PREFIX + "problems/"
-_BLOBS_PER_WRITE = 1000
+_INCIDENTS_A_BLOB = 64
+_GATHER_SECONDS = 0.1
+"""How long a change that nobody waits for may wait for others."""
 _RETRY_SECONDS = 2.0
 
 Record = TypeVar("Record")
@@ -35,17 +38,18 @@ class Head(_Versioned):
 
 
 class State:
-    """Records are mutable, and are encoded when they are written. `lock` guards them and this."""
+    """Records are mutable, and are encoded when they are written. `lock` guards them and this.
+
+    All changes are written at once or not at all, so the records always agree with the cursor.
+    """
 
     def __init__(self, ledger: Ledger, lock: threading.Condition, now: int) -> None:
         self._ledger = ledger
         self._lock = lock
         self._stored = dict(ledger.blobs())
         self._dirty: dict[str, object] = {}
-        self._last = {_HEAD}
-        """Records that must agree with the cursor, and so are written with it."""
         self._tracker: Tracker | None = None
-        self._changes = self._saved = 0
+        self._changes = self._saved = self._awaited = 0
         self._failing = self._closing = False
         versioned = self._decoded(_HEAD, _Versioned)
         if versioned and versioned.version > VERSION:
@@ -56,10 +60,25 @@ class State:
         if not head or head.version < VERSION:
             self.head.version = VERSION
             self._mark(_HEAD, self.head)
+        self.incidents = self._open_incidents()
+        """By id, in the order of firing. Whoever changes it calls `changed`."""
 
     @property
     def cursor(self) -> int:
         return self.head.cursor
+
+    def _open_incidents(self) -> Table[Incident]:
+        """Version 1 had a record for each, and two if a crash had made an event come again."""
+        table = Table(_PREFIX + "incidents", Incident, self._stored, _INCIDENTS_A_BLOB)
+        for name, incident in sorted(self.restore("incident", Incident).items(), key=lambda i: i[1].fired):
+            table.put(incident.id, incident)
+            self.put("incident", name, None)
+        for incident in sorted(table.values(), key=lambda each: each.fired):
+            table[incident.id] = table.pop(incident.id)
+        self._stored = {
+            n: blob for n, blob in self._stored.items() if not n.startswith(_PREFIX + "incidents")
+        }
+        return table
 
     def open_tracker(self, settings: Settings) -> Tracker:
         """The stored problems. From now on their changes are saved too."""
@@ -78,14 +97,18 @@ class State:
             del self._stored[name]
         return records
 
-    def put(self, kind: str, name: str, record: msgspec.Struct | None, last: bool = False) -> None:
-        self._mark(name := f"{_PREFIX}{kind}/{name}", record)
-        if last:
-            self._last.add(name)
+    def put(self, kind: str, name: str, record: msgspec.Struct | None) -> None:
+        self._mark(f"{_PREFIX}{kind}/{name}", record)
+
+    def changed(self) -> None:
+        if self._changes == self._saved:
+            self._lock.notify_all()
+        self._changes += 1
 
     def discard(self) -> None:
         """Forget the changes, for a state that is never saved."""
         self._dirty.clear()
+        self.incidents.dirty.clear()
 
     def advance(self, cursor: int) -> None:
         self.head.cursor = cursor
@@ -93,7 +116,8 @@ class State:
 
     def flush(self, timeout: float) -> bool:
         """With the lock held: wait for all changes so far, and say whether they are durable."""
-        wanted = self._changes
+        wanted = self._awaited = self._changes
+        self._lock.notify_all()
         self._lock.wait_for(lambda: self._saved >= wanted or self._failing, timeout)
         return self._saved >= wanted
 
@@ -113,18 +137,11 @@ class State:
             changes, cursor = self._changes, self.cursor
             if self._tracker:
                 dirty |= {_PROBLEMS + name: blob for name, blob in self._tracker.changes().items()}
-            # A crash may keep only the first writes. So records are written before others are deleted,
-            # and the cursor passes an event only after all that follows from it is stored.
+            dirty |= self.incidents.changes()
             blobs = {name: _encoded(record) for name, record in dirty.items()}
-            final = {
-                name: blobs.pop(name) for name in dirty if name in self._last or name.startswith(_PROBLEMS)
-            }
         try:
-            earlier = iter(sorted(blobs.items(), key=lambda item: item[1] is None))
-            for _ in range((len(blobs) - 1) // _BLOBS_PER_WRITE):
-                self._ledger.put_blobs(dict(islice(earlier, _BLOBS_PER_WRITE)))
-            if final := dict(earlier) | final:
-                self._ledger.put_blobs(final)
+            if blobs:
+                self._ledger.put_blobs(blobs)
         except Exception:
             with self._lock:
                 self._dirty = dirty | self._dirty
@@ -134,10 +151,8 @@ class State:
             self._lock.notify_all()
 
     def _mark(self, name: str, record: object) -> None:
-        if not self._dirty:
-            self._lock.notify_all()
         self._dirty[name] = record
-        self._changes += 1
+        self.changed()
 
     def _decoded(self, name: str, record_type: type[Record]) -> Record | None:
         if name not in self._stored:
@@ -155,7 +170,8 @@ class State:
             with self._lock:
                 if self._failing:
                     self._lock.wait_for(lambda: self._closing, _RETRY_SECONDS)
-                self._lock.wait_for(lambda: self._dirty or self._closing)
+                self._lock.wait_for(lambda: self._changes > self._saved or self._closing)
+                self._lock.wait_for(lambda: self._awaited > self._saved or self._closing, _GATHER_SECONDS)
                 closing = self._closing
             try:
                 self.save()

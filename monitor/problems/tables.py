@@ -1,8 +1,8 @@
 """Dictionaries that are stored as a few blobs, of which only the changed ones are written."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,15 +15,17 @@ log = logging.getLogger(__name__)
 class Table(dict[str, Value]):
     """Whoever adds, changes or removes a value puts its key in `dirty`, as `put` and `drop` do.
 
-    Keys that are added together share a blob, up to `size` of them, so a burst rewrites little else.
+    Keys that are added between two calls of `changes` share a blob, up to `size` of them. So a burst makes
+    few blobs, and rewrites no others.
     """
 
     def __init__(self, name: str, kind: type[Value], blobs: Mapping[str, bytes], size: int = 128) -> None:
         self.dirty: set[str] = set()
         self._prefix, self._size = f"{name}/", size
-        self._parts: dict[int, dict[str, Value]] = defaultdict(dict)
+        self._parts: dict[int, dict[str, Value]] = {}
         self._part_of: dict[str, int] = {}
         self._newest = 0
+        self._touched: set[int] = set()
         stored_as: Any = dict[str, kind]  # type: ignore[valid-type]
         for blob in (blob for blob in blobs if blob.startswith(self._prefix)):
             number = int(blob.removeprefix(self._prefix))
@@ -31,7 +33,9 @@ class Table(dict[str, Value]):
             try:
                 self._parts[number] = msgspec.msgpack.decode(blobs[blob], type=stored_as)
             except (msgspec.DecodeError, UnicodeDecodeError):
-                log.warning("a damaged record of problems is left out", extra={"record": blob})
+                log.warning("a damaged record of alerts is left out", extra={"record": blob})
+                self._parts[number] = {}
+                self._touched.add(number)
             self._part_of |= dict.fromkeys(self._parts[number], number)
             self.update(self._parts[number])
 
@@ -46,19 +50,24 @@ class Table(dict[str, Value]):
 
     def changes(self) -> dict[str, bytes | None]:
         """The blobs to write, or to delete, since the last call."""
-        parts, part_of, touched = self._parts, self._part_of, set()
+        parts, part_of, new = self._parts, self._part_of, 0
+        touched, self._touched = self._touched, set()
         for key in self.dirty:
-            if key in self:
-                if (number := part_of.get(key)) is None:
-                    self._newest += len(parts[self._newest]) >= self._size
-                    number = part_of[key] = self._newest
-                parts[number][key] = self[key]
-            elif (number := part_of.pop(key, None)) is None:
+            if (number := part_of.get(key)) is None:
+                new += key in self
                 continue
-            else:
-                del parts[number][key]
             touched.add(number)
+            if key in self:
+                parts[number][key] = self[key]
+            else:
+                del parts[number][key], part_of[key]
         self.dirty.clear()
+        latest = islice((item for item in reversed(self.items()) if item[0] not in part_of), new)
+        while part := dict(islice(latest, self._size)):
+            self._newest += 1
+            parts[self._newest] = part
+            part_of |= dict.fromkeys(part, self._newest)
+            touched.add(self._newest)
         emptied = {number for number in touched if not parts[number]}
         for number in emptied:
             del parts[number]

@@ -160,7 +160,7 @@ class Desk:
         return self.registry.get_sample_value(name, labels)
 
     def remembered(self):
-        return [name for name in self.ledger.stored if "/incident/" in name]
+        return [name for name in self.ledger.stored if "/incident" in name]
 
 
 class _Unlocked(threading.Condition):

@@ -203,12 +203,12 @@ def test_a_silenced_storm_is_one_notice():
     ]
 
 
-def test_two_records_of_one_incident_are_sent_once_and_both_removed():
+def test_two_version_1_records_of_one_incident_are_sent_once_and_both_removed():
     desk = Desk(receiver())
-    event = desk.fire("a")
-    desk.state.save()
-    [name] = desk.remembered()
-    desk.ledger.stored[f"notify/incident/0-{event.id}"] = desk.ledger.stored[name]
+    event = firing("a", desk.now)
+    for n in range(2):
+        record = {"firing": event, "fired": n}
+        desk.ledger.stored[f"notify/incident/{n}-{event.id}"] = msgspec.msgpack.encode(record)
     desk.restart()
     desk.run()
     desk.resolve(event)
@@ -220,16 +220,17 @@ def test_two_records_of_one_incident_are_sent_once_and_both_removed():
 def test_a_damaged_record_costs_only_its_own_alert(caplog):
     desk = Desk(receiver())
     desk.down.add("webhook")
-    damaged = desk.fire("a")
+    desk.fire("a")
+    desk.run()
+    [name] = desk.remembered()
     desk.fire("b")
     desk.run()
-    [name] = [name for name in desk.remembered() if name.endswith(damaged.id)]
     desk.ledger.stored[name] = b"\x84\xa6firing\xff"
     desk.down.clear()
     desk.restart()
     desk.run()
     assert desk.heard() == ["+b"]
-    assert "damaged" in caplog.text
+    assert "damaged" in caplog.text and name not in desk.remembered()
 
 
 def test_state_from_a_newer_version_is_refused_and_kept():

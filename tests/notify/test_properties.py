@@ -7,16 +7,9 @@ from contextlib import suppress
 import pytest
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
-from monitor.notify import state
 from tests.notify.rig import Desk, receiver
 
 HOSTS = range(8)
-
-
-@pytest.fixture(autouse=True)
-def small_writes(monkeypatch):
-    """So that a crash can fall between any two records."""
-    monkeypatch.setattr(state, "_BLOBS_PER_WRITE", 1)
 
 
 def receivers(rng, rerouted):
@@ -52,7 +45,7 @@ def simulate(seed, disturbances):
         elif trouble == "reload":
             desk.reload(*receivers(rng, True))
         elif trouble == "crash":
-            desk.ledger.room = rng.randrange(4)
+            desk.ledger.room = rng.randrange(2)
             with suppress(OSError):
                 desk.state.save()
             desk.ledger.room = None
