@@ -49,7 +49,7 @@ class _Reply(msgspec.Struct):
 
 
 class Control:
-    def __init__(self, replica: Replica, archive: Archive) -> None:
+    def __init__(self, replica: Replica, archive: Callable[[], Archive]) -> None:
         self._replica = replica
         self._views: dict[str, tuple[float, Any]] = {}
         self.feedback = Feedback(replica, archive, self.problems)

@@ -79,7 +79,7 @@ class Daemon:
             if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
                 self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
             self._recorder = open_recorder(settings, self.store, self._live, self._describe, stack)
-            control = Control(self, self._recorder.archive)
+            control = Control(self, self._recorder.current)
             self._feedback = control.feedback
             hooks = Hooks(
                 self.health,

@@ -63,7 +63,9 @@ class _Found(msgspec.Struct):
 
 
 class Feedback:
-    def __init__(self, replica: Replica, archive: Archive, problems: Callable[[], Sequence[Problem]]) -> None:
+    def __init__(
+        self, replica: Replica, archive: Callable[[], Archive], problems: Callable[[], Sequence[Problem]]
+    ) -> None:
         self._replica, self._archive, self._problems = replica, archive, problems
 
     def verdicts(self, key: str | None = None) -> list[Verdict]:
@@ -163,7 +165,7 @@ class Feedback:
         return zlib.compress(msgspec.msgpack.encode(answer))
 
     def _latest(self, ids: Collection[str]) -> list[Event]:
-        return [resolved or firing for firing, resolved in self._archive.incidents(ids)] if ids else []
+        return [resolved or firing for firing, resolved in self._archive().incidents(ids)] if ids else []
 
     def _guidance(self) -> Guidance:
         """A copy. It is empty while nobody can tell, so that the page still loads."""

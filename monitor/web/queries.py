@@ -18,7 +18,6 @@ from monitor.metrics import trace
 from monitor.metrics.live import STATES, STOPPED
 from monitor.prometheus.span import span
 from monitor.web import documents
-from monitor.web.archive import Archive
 from monitor.web.documents import SEVERITY_ORDER, Document
 from monitor.web.downsampling import downsample
 from monitor.web.hooks import Hooks
@@ -71,7 +70,7 @@ class Queries:
 
     def incidents(self, resolved: bool, text: str, sort: str, offset: int, limit: int) -> Document:
         if resolved:
-            archive = self._archive()
+            archive = self._recorder.current()
             ended = archive.ended(ENDED_INCIDENTS)
             found = [ended[i] for i in Search(text).find([incident.series for incident in ended])]
             if sort != "newest":
@@ -93,7 +92,7 @@ class Queries:
 
     def detail(self, key: str, incident_id: str | None) -> Document | None:
         """`incident_id` is listed even if it is not among the series' latest."""
-        archive, rules = self._archive(), documents.rules(self.settings, key)
+        archive, rules = self._recorder.current(), documents.rules(self.settings, key)
         held = max(self._ask("describe", key), key=lambda answer: answer["at"] is not None, default=None)
         kept = [*archive.incidents_of(key, INCIDENTS_PER_SERIES), *archive.incidents([incident_id or ""])]
         ignored = rules["rule"].get("ignore") == "true"
@@ -121,7 +120,7 @@ class Queries:
             self._ask("chart", key, start, end), key=lambda part: len(part["samples"]), default={}
         )
         latest = np.frombuffer(held.get("samples", b""), trace.SAMPLE)
-        samples = np.concatenate([self._archive().samples(key, start, end), latest])
+        samples = np.concatenate([self._recorder.current().samples(key, start, end), latest])
         rows, run_ends = trace.unpack(samples), trace.times(samples)[trace.ends_run(samples)]
         step = held.get("step") or (int(np.median(np.diff(rows["time"]))) if len(rows) > 1 else 0)
         first, last = np.searchsorted(rows["time"], (start, end + 1))
@@ -152,10 +151,6 @@ class Queries:
 
     def _ask(self, name: str, *arguments: object) -> list[Any]:
         return self._gather(name, *arguments)[0]
-
-    def _archive(self) -> Archive:
-        self._recorder.flush(only_for_events=True)
-        return self._recorder.archive
 
     def _notices(self, ids: set[str]) -> list[Notice]:
         return [notice for notice in self._hooks.alerting.notices() if not ids.isdisjoint(notice.incidents)]

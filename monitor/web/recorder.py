@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import DAY, MINUTE, NEVER, from_datetime, wall_clock
+from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, from_datetime, steady_clock, wall_clock
 from monitor.core.events import Event
 from monitor.core.scores import Description, Result, State
 from monitor.core.threads import supervise
@@ -49,6 +49,10 @@ class Recorder:
         self._clock = NEVER
         self._period, self._begun = NEVER, 0
         self._events: list[Event] = []
+        self._put_off: dict[str, Event] = {}
+        """By id, the starts that get no chart. They wait for their storm to be sent, unless they end or are
+        asked for, or other replicas need them. After a crash, `restore` is given them again."""
+        self._put_off_at = NEVER
         self._lead_ups: list[tuple[str, NDArray[np.void]]] = []
         self._rows: list[tuple[list[str], NDArray[np.void]]] = []
         self._lock, self._flushing = threading.Lock(), threading.Lock()
@@ -69,18 +73,22 @@ class Recorder:
         pending = np.flatnonzero(rows["state"] == State.PENDING)  # a long `for` would outlast the lead-up
         if not (result.events or self._until or len(pending)):
             return
+        now = steady_clock()
         with self._lock:
             for series, time in rows[["series", "time"]][pending].tolist():
                 self._extend(keys[series], time, max(time + AFTERMATH, self._until.get(keys[series], NEVER)))
-            self._events += result.events
             for event in result.events:
                 self._follow(event)
+                if event.status == "firing" and event.series not in self._until and not self.share:
+                    self._put_off[event.id], self._put_off_at = event, now
+                else:
+                    self._events += filter(None, [self._put_off.pop(event.id, None), event])
             if self._until and len(rows):
                 until = np.fromiter(map(self._until.get, keys, repeat(NEVER)), np.int64, len(keys))
                 self._clock = max(self._clock, int(rows["time"].max()))
                 if len(wanted := rows[rows["time"] <= until[rows["series"]]]):
                     self._rows.append((keys, wanted))
-        if result.events:
+        if self._events:
             self._woken.set()
 
     def restore(self, events: Iterable[Event]) -> None:
@@ -97,11 +105,19 @@ class Recorder:
         with suppress(msgspec.DecodeError):
             self.archive.add(msgspec.msgpack.decode(update, type=Update))
 
-    def flush(self, only_for_events: bool = False) -> None:
+    def current(self) -> Archive:
+        """The archive, once it has every event so far."""
+        self.flush(only_for_events=True)
+        return self.archive
+
+    def flush(self, only_for_events: bool = False, in_storm: bool = False) -> None:
         with self._flushing:
-            if only_for_events and not self._events:
+            if only_for_events and not (self._events or self._put_off):
                 return
             with self._lock:
+                if not in_storm:
+                    self._events += self._put_off.values()
+                    self._put_off = {}
                 events, lead_ups, rows = self._events, self._lead_ups, self._rows
                 self._events, self._lead_ups, self._rows = [], [], []
                 if rows:
@@ -116,11 +132,11 @@ class Recorder:
 
     def _follow(self, event: Event) -> None:
         """A group is recorded with the channels that it blames, and the first few others."""
-        at, ongoing = from_datetime(event.at), self._live.open_incidents(event.series)
-        others_open = any(other.id != event.id for other in ongoing)
-        # An incident ends after a run of calm points, so the wait for its end grows with the series' step.
-        calm = at - from_datetime(event.ends_at or event.at)
-        end = at + (LONGEST if event.status == "firing" or others_open else max(AFTERMATH, calm))
+        at = from_datetime(event.at)
+        if event.status == "firing" or any(e.id != event.id for e in self._live.open_incidents(event.series)):
+            end = at + LONGEST
+        else:  # it ends after a run of calm points, so the wait for its end grows with the series' step
+            end = at + max(AFTERMATH, at - from_datetime(event.ends_at or event.at))
         self._extend(event.series, at, end)
         channels = self._channels.pop(event.id, ())
         if event.status == "firing" and event.contributors:
@@ -145,7 +161,7 @@ class Recorder:
         while not self._stopping.is_set():
             self._woken.wait(_FLUSH_SECONDS)
             self._woken.clear()
-            self.flush()
+            self.flush(in_storm=steady_clock() - self._put_off_at < SECOND)
 
 
 def _chunks(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.scores import Description, Result, State
@@ -87,6 +88,16 @@ def test_a_storm_records_only_so_many_series_but_keeps_every_incident(monkeypatc
     archive = site.recorder.archive
     assert [key for key in [*keys, "later"] if len(archive.samples(key, 0, NOW))] == ["a", "b", "c", "later"]
     assert all(archive.incidents_of(key, 1) for key in keys)
+
+
+def test_starts_without_a_chart_wait_out_their_storm_unless_they_end_or_are_asked_for(monkeypatch):
+    monkeypatch.setattr(recorder, "MOST_BEGUN", 1)
+    site, starts = Site(), list(map(event, "abc"))
+    site.update(Result(events=[*starts, replace(starts[1], status="resolved")]))
+    site.recorder.flush(in_storm=True)
+    ids = [start.id for start in starts]
+    assert [incident.firing for incident in site.recorder.archive.incidents(ids)] == starts[:2]
+    assert [incident.firing for incident in site.recorder.current().incidents(ids)] == starts
 
 
 def chunk(number):
