@@ -18,7 +18,7 @@ from monitor.sequence.sequencer import Now
 from monitor.store.contract import SharedShard
 from monitor.store.records import Columns
 
-HEARTBEAT = SECOND
+HEARTBEAT = 2 * SECOND
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -92,4 +92,4 @@ class InputReader:
 
 
 def _state(flow: Flow) -> tuple:
-    return flow.watermark, flow.newest, flow.level, flow.caught_up
+    return flow.watermark, flow.newest, flow.level, flow.caught_up, flow.fault, flow.dropped

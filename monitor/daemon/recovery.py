@@ -18,7 +18,7 @@ from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
 
 _NOT_AT_ALL = 2**62
-_ALWAYS_LOADED = 1000
+_ALWAYS_LOADED, _UNITS_A_LOOK = 1000, 50
 
 
 class Recovery:
@@ -55,7 +55,8 @@ class Recovery:
             return False
         self._engine.release(snapshot.unit)
         if snapshot.state is not None and self._owns(snapshot.unit):
-            if self._loaded >= _ALWAYS_LOADED and self._full():
+            looking = self._loaded >= _ALWAYS_LOADED and self._loaded % _UNITS_A_LOOK == 0
+            if looking and (self.left_out or self._full()):
                 self.left_out.append(snapshot.unit)
             else:
                 self._pipeline.load_unit(snapshot.unit, snapshot.state)

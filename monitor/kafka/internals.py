@@ -23,7 +23,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from numpy.typing import NDArray
 
-from monitor.core.clock import steady_clock
+from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.jit import kernel
 from monitor.kafka.headers import SCHEMA_HEADER, with_schema_id
 
@@ -47,6 +47,23 @@ _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
         file, read_across_frames=True
     ),
 }
+
+
+class Consumer(KafkaConsumer):
+    """Its `poll(0)` is free while it only waits for answers. The client's takes two thread switches."""
+
+    _polled_at = NEVER
+
+    def poll(self, timeout_ms: int = 0) -> dict[Any, list[ConsumerRecord]]:
+        fetcher, now = self._fetcher, steady_clock()
+        fetches = list(fetcher._fetch_futures)
+        awaited = fetches and not any(fetch.is_done for fetch in fetches)
+        in_hand = fetcher._completed_fetches or fetcher._next_partition_records
+        parked = fetcher._paused_completed_fetches or fetcher._paused_partition_records
+        if awaited and not (timeout_ms or in_hand or parked) and now - self._polled_at < SECOND:
+            return {}
+        self._polled_at = now
+        return super().poll(timeout_ms)
 
 
 def new_network(**settings: Any) -> KafkaNetClient:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from kafka.errors import AuthorizationError, KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import Lost, MonitorError
 from monitor.kafka.connect import connect
-from monitor.kafka.internals import close_producer, commit_within
+from monitor.kafka.internals import Consumer, close_producer, commit_within
 
 _PART_BYTES = 900_000
 """Under a broker's default limit."""
@@ -125,22 +125,25 @@ class Writer:
 
 
 class Tail:
-    """Reads what was committed to one partition. Not thread-safe."""
+    """Reads what was committed to one partition. Not thread-safe.
 
-    def __init__(self, kafka: Kafka, partition: TopicPartition, most: int = 1000) -> None:
+    With nothing new, the broker holds a fetch for `idle`, and `end` or `seek` may wait behind it.
+    """
+
+    def __init__(self, kafka: Kafka, partition: TopicPartition, most: int = 1000, idle: int = SECOND) -> None:
         self.partition, self._timeout = partition, int(kafka.timeout)
         self._doing = f"read {partition.topic}"
         self.parts: dict[str, int] = {}
         """The most extra parts that each key has been seen with."""
         self._pending: dict[str, bytes] = {}
         self._consumer = connect(
-            KafkaConsumer,
+            Consumer,
             kafka,
             isolation_level="read_committed",
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             max_poll_records=most,
-            fetch_max_wait_ms=100,
+            fetch_max_wait_ms=idle,
         )
         self._consumer.assign([partition])
 

@@ -15,7 +15,7 @@ from monitor.config.limits import Limits
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.end_offsets import Ends, probe_period
-from monitor.kafka.internals import Message, messages_in, unpack_in_bulk
+from monitor.kafka.internals import Consumer, Message, messages_in, unpack_in_bulk
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +24,7 @@ _CONSUMER = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "max_poll_records": 10_000,
-    # The broker gathers messages for a moment, which keeps the cost of each poll small.
     "fetch_min_bytes": 1 << 18,
-    "fetch_max_wait_ms": 50,
     "fetch_max_bytes": 4 << 20,
 }
 _PATIENCE = 3
@@ -71,6 +69,8 @@ class KafkaReader:
         self.largest = Limits().message_bytes
         """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
+        self._gathering = min(max(50, lateness // 40), 250)
+        """How long the broker gathers messages, which keeps the cost of each poll small."""
         self._share, self._ends = share, share.ends if share else Ends(kafka, probe_period(lateness))
         self._listed = self._ends.partitions
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
@@ -211,7 +211,9 @@ class KafkaReader:
         return records
 
     def _connect(self) -> KafkaConsumer:
-        self._consumer = consumer = connect(KafkaConsumer, self._kafka, **_CONSUMER)
+        self._consumer = consumer = connect(
+            Consumer, self._kafka, fetch_max_wait_ms=self._gathering, **_CONSUMER
+        )
         self._fruitless_for = 0
         unpack_in_bulk(consumer, self.largest)
         consumer.assign(self.partitions)

@@ -30,7 +30,7 @@ _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob
 _CATALOGUED = struct.Struct("<q?")
 _ENTRIES_A_READ = 16
 _REPORTS_A_READ = _REPORTS_A_TRIM = 1000
-_REDO_WAIT = 20
+_REDO_WAIT, _EVENTS_IDLE = 20, 100
 _PROBE_SECONDS = 1.0
 
 
@@ -223,7 +223,7 @@ class _Journal:
         with ExitStack() as stack:
             stack.callback(writer.close)
             self._state = stack.enter_context(closing(Tail(kafka, topics.state)))
-            self._events = stack.enter_context(closing(Tail(kafka, topics.events)))
+            self._events = stack.enter_context(closing(Tail(kafka, topics.events, idle=_EVENTS_IDLE)))
             self._stored = writer.open_table(self._state, topics.end(topics.state))
             self._progresses = _named(self._stored, _PROGRESS, Progress)
             self.release = stack.pop_all().close

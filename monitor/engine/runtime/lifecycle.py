@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
@@ -79,6 +80,13 @@ def hear(record: Any, pace: Any, heard: int) -> None:
     """Put off a series' silence, by a patience that suits the intake `pace`."""
     patience = record.rule.no_data or max(SILENCE_TIME, SILENCE_STEPS * pace.step, 3 * pace.usual_gap)
     record.live, record.heard, record.due = True, heard, heard + patience
+
+
+@kernel
+def hear_again(records: NDArray, slot: int) -> None:
+    """For a rule that may have changed the patience. Python passes an array far faster than a record."""
+    record = records[slot]
+    hear(record, record.intake, record.heard)
 
 
 def kept_for(record: np.void, at_least: int) -> int:

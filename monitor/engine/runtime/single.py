@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.config.rules import Policy
@@ -17,7 +18,7 @@ from monitor.core.scores import SCORE, Description, Result
 from monitor.core.series import split_key
 from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
 from monitor.engine.runtime.intake import Fate
-from monitor.engine.runtime.lifecycle import Need, hear
+from monitor.engine.runtime.lifecycle import Need, hear, hear_again
 from monitor.engine.runtime.room import Room
 from monitor.engine.runtime.saving import Saved, opened
 from monitor.engine.runtime.schedule import FOREVER, period_at
@@ -51,6 +52,8 @@ class SinglePool(Table):
         super().__init__(settings)
         self._owns = owns
         self._passed_over: set[str] = set()
+        self._unwanted = False
+        """Whether a unit has been loaded that the rules no longer make."""
         self._clock, self._due = NEVER, FOREVER
         """No record is due before `_due`."""
 
@@ -115,6 +118,7 @@ class SinglePool(Table):
     def load(self, unit: str, state: bytes) -> None:
         self.drop(unit, None)
         slot = self.add(_key(unit))
+        self._unwanted |= not self.units_of(_key(unit))
         try:
             with opened(state, self.kind, self.version) as saved:
                 self.begin(slot)
@@ -143,9 +147,10 @@ class SinglePool(Table):
         return result
 
     def reconfigure(self, settings: Settings) -> Result:
-        self.settings, result = settings, Result()
+        changed = self._unwanted or replace(settings, limits=self.settings.limits) != self.settings
+        self.settings, self._unwanted, result = settings, False, Result()
         self._passed_over.clear()
-        for key, slot in list(self.slot_of.items()):
+        for key, slot in list(self.slot_of.items()) if changed else ():
             if self.units_of(key):
                 self.configure(slot)
             else:
@@ -336,7 +341,7 @@ class SinglePool(Table):
             self.declare_kind(slot, policy)
             return
         live = record["live"]
-        hear(record, record["intake"], record["heard"])  # the rule may have changed its patience
+        hear_again(self.records, slot)
         if not live:
             super().fall_silent(slot, record["due"], Result())
         self._due = min(self._due, int(record["due"]))
