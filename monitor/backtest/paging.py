@@ -92,15 +92,15 @@ def problem_lines(problems: Sequence[Problem]) -> list[str]:
     split = ", ".join(f"{severities[each]:,} {each}" for each in reversed(SEVERITIES) if severities[each])
     lines = ["", f"By cause, that is {counted(len(problems), 'problem')}: {split}."]
     shared = [problem for problem in problems if problem.size > 1]
-    gravest = sorted(shared, key=lambda each: (-SEVERITIES.index(each.severity), -each.size))[:_SHOWN]
+    worst = sorted(shared, key=lambda each: (-SEVERITIES.index(each.severity), -each.size))[:_SHOWN]
     rows = [("Began (UTC)", "Lasted", "Severity", "Problem")]
-    for problem in sorted(gravest, key=lambda each: each.starts_at):
+    for problem in sorted(worst, key=lambda each: each.starts_at):
         start = from_datetime(problem.starts_at)
         lasted = rough_duration(from_datetime(problem.ends_at) - start) if problem.ends_at else "open"
         rows.append((minute(start), lasted, problem.severity, problem.title))
     lines += columns(rows, "<><<") if shared else []
     if len(shared) > _SHOWN:
-        lines.append(f"These are the {_SHOWN} gravest of several series; --problems writes every problem.")
+        lines.append(f"These are the {_SHOWN} most severe of several series; --problems writes all.")
     return lines
 
 

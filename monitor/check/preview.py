@@ -9,6 +9,7 @@ from msgspec import structs
 
 from monitor.backtest.text import columns, counted, rough_duration
 from monitor.check.finding import Finding
+from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
@@ -52,9 +53,10 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
         text = ", ".join(f"{preset} on {count:,} series" for preset, count in applied.most_common())
         muted = sum(bool(policy.mute) for policy in judged)
         limited = sum(bool(policy.limit) for policy in judged)
-        details = [f"{muted:,} series are muted: charted, but their anomalies do not page."] * bool(muted)
-        yield Finding("ok", "presets", text, details + [f"{limited:,} series have a limit."] * bool(limited))
+        details = [f"Muted (charted, but anomalies do not page): {muted:,} series."] * bool(muted)
+        yield Finding("ok", "presets", text, details + [f"With a limit: {limited:,} series."] * bool(limited))
     yield from _losses(settings, shaper, batch)
+    yield from _empty_ratios(settings, batch)
 
     eligible = sum(policy.export is not False for policy in judged)
     exported = min(eligible, max(settings.metrics.max_series, sum(bool(policy.export) for policy in judged)))
@@ -82,6 +84,16 @@ def _table(metrics: list[LiveMetric]) -> list[str]:
         rows.append((metric.name, f"{len(metric.series):,}", step, example))
     more = len(metrics) - _MOST_ROWS
     return columns(rows, "<>><") + ([f"and {counted(more, 'more name')}"] if more > 0 else [])
+
+
+def _empty_ratios(settings: Settings, batch: Batch) -> Iterator[Finding]:
+    """A filter with a misspelt value gives a ratio that never moves."""
+    moved = {name for name, _ in _series(batch.take(batch.value != 0))}
+    formats = (as_format(settings.format_of(topic)) for topic in settings.kafka.topic_names)
+    for events in (events for format in formats for events in format.streams):
+        for ratio in events.ratios:
+            if (name := f"{events.name}_{ratio.replace('.', '_')}_ratio") not in moved:
+                yield Finding("note", name, "no event in the sample passes its filter; letter case counts")
 
 
 def _losses(settings: Settings, shaper: Shaper, batch: Batch) -> Iterator[Finding]:

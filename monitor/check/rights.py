@@ -11,10 +11,10 @@ from monitor.kafka.topics import charts_topic, layouts, roles
 
 
 def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Finding:
-    needed = list(_needed(admin, settings, written))
+    needed = _needed(admin, settings, written)
     if missing := [str(right) for right in needed if not has_right(admin, right)]:
         return Finding("FAIL", "rights", "Kafka denies this user what `monitor run` needs:", missing)
-    return Finding("ok", "rights", f"Kafka grants all {len(needed)} that `monitor run` needs")
+    return Finding("ok", "rights", "Kafka allows all that `monitor run` does")
 
 
 def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Iterator[Right]:

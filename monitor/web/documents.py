@@ -1,5 +1,6 @@
 """The JSON that the page draws. The API serves it and the report embeds it."""
 
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -182,7 +183,19 @@ def learned_ranges(description: Description, start: int, end: int) -> list[Docum
     return [ranges(time[shown], width, description.history_low[shown], description.history_high[shown])]
 
 
-def forecast(description: Description) -> Document:
+def beside_line(layer: Document, points: Document) -> Document:
+    """Those of the ranges that no line between the points passes through."""
+    time, starts = np.array(points["time"], np.int64), np.array(layer["time"], np.int64)
+    joined = np.flatnonzero(points["joined"])
+    following = np.searchsorted(time[joined], starts)
+    bare = np.append(time[joined - 1], -NEVER)[following] >= starts + layer["width"]
+    return layer | {name: list(compress(layer[name], bare)) for name in ("time", "low", "high")}
+
+
+def forecast(description: Description, latest: NDArray[np.void]) -> Document | None:
+    """None while the latest row is outside its band, as the forecast would then mislead."""
+    if ((latest["value"] < latest["lower"]) | (latest["value"] > latest["upper"])).any():
+        return None
     band = {name: getattr(description, f"ahead_{name}") for name in _LEVELS[1:]}
     return {"time": description.ahead_time.tolist(), **levels(**band)}
 

@@ -127,7 +127,8 @@ class Queries:
         widths = np.zeros(1, np.int64)
         rows = downsample(rows[max(0, first - 1) : last + 1], CHART_POINTS, widths)
         chart = documents.chart(rows, step, int(widths[0]), run_ends)
-        return chart | {"ranges": chart["ranges"] + held.get("ranges", []), "ahead": held.get("ahead")}
+        learned = [documents.beside_line(layer, chart["points"]) for layer in held.get("ranges", [])]
+        return chart | {"ranges": chart["ranges"] + learned, "ahead": held.get("ahead")}
 
     def stored(self, key: str, start: int, end: int) -> Document:
         """Only for the monitor's own series: its login to Prometheus must not open the others to anyone."""

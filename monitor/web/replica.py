@@ -120,7 +120,7 @@ class Replica:
             "samples": samples.tobytes(),
             "step": max(0, description.step) if description else 0,
             "ranges": documents.learned_ranges(description, start, end) if description else [],
-            "ahead": description and documents.forecast(description),
+            "ahead": description and documents.forecast(description, trace.unpack(samples)[-1:]),
         }
 
     def _peaks(self, events: list[Event]) -> NDArray[np.float64]:

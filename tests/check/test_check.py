@@ -95,3 +95,11 @@ def test_an_alert_is_sent_only_on_request(check, webhook):
     assert len(webhook.alerts(status="firing")) == len(webhook.alerts(status="resolved")) == 1
     webhook.script(403)
     assert "403" in check("--webhook", webhook.url, "--test-alert", status=1)
+
+
+def test_a_ratio_that_no_event_passes_is_pointed_out(check, kafka):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b'{"status": "FAILED"}'] * 30)
+    events = {"name": "orders", "ratios": {"typo": {"status": "failed"}, "bad": {"status": "FAILED"}}}
+    text = check("--brokers", kafka.address, "--topic", topic, format={"events": events})
+    assert "note orders_typo_ratio: no event" in text and "note orders_bad_ratio" not in text

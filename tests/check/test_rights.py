@@ -50,7 +50,7 @@ def test_check_names_each_missing_right_and_run_needs_no_other(kafka, tmp_path):
     assert [right for right in grants if right not in report] == []
     for grant in grants.values():
         allow(kafka, USER, *grant)
-    assert "grants all" in command("check", "--config", tmp_path / "check.yaml").output
+    assert "allows all" in command("check", "--config", tmp_path / "check.yaml").output
     with kafka.admin() as admin:
         assert f"{name}-points" not in admin.list_topics()
     with ForkedMonitor(tmp_path / "run", settings) as monitor:

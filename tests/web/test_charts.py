@@ -54,7 +54,8 @@ def test_points_that_are_far_apart_are_not_joined_and_older_history_is_ranges():
     drawn = chart(site, end=NOW + DAY)
     times, joined = (np.array(drawn["points"][name]) for name in ("time", "joined"))
     assert (joined[1:] == (np.diff(times) == MINUTE)).all() and joined.tolist().count(0) == 2
-    assert drawn["ranges"][0]["time"] == bins[14:].tolist()
+    drawn_as_line = {time - time % HOUR for time in times[joined == 1].tolist()}
+    assert drawn["ranges"][0]["time"] == [time for time in bins[14:].tolist() if time not in drawn_as_line]
 
 
 def test_a_constant_series_is_one_line_in_any_span():
@@ -132,3 +133,15 @@ def test_a_damaged_file_is_reported_and_begun_again(tmp_path):
         play(site, incident())
         assert client.get("/api/v1/status").json()["troubles"] == []
     assert max(chart(site)["points"]["value"]) == 500
+
+
+def test_no_forecast_is_drawn_from_a_point_outside_its_band():
+    site, ahead = Site(), {f"ahead_{name}": np.array([10.0]) for name in ("expected", "lower", "upper")}
+    site.models["a"] = Description(
+        MINUTE, (), False, 9000, np.zeros(0), np.zeros(0), ahead_time=TIMES[-1:], **ahead
+    )
+    for time, value, drawn in [(NOW, 10, True), (NOW + MINUTE, 1e6, False)]:
+        result = scored("a", np.array([time]), 0, value)
+        result.rows["lower"], result.rows["upper"] = 9, 11
+        site.update(result)
+        assert bool(chart(site)["ahead"]) == drawn

@@ -160,7 +160,7 @@ def test_replay_writes_a_report_that_needs_nothing_else(replayed, tmp_path):
     tab = replayed(write_csv(tmp_path / "load.csv", values), **PHONE)
     expect(tab.section("What was judged")).to_contain_text("1 incident")
     flaws = tab.flaws()
-    tab.section("Gravest incidents").get_by_role("link", name="load").click()
+    tab.section("Most severe incidents").get_by_role("link", name="load").click()
     expect(tab.page.locator("section.incident")).to_contain_text("15 Nov 2023, 23:13")
     expect(tab.section("What it has learned")).to_contain_text("Step1m")
     assert tab.chart()["to"] - tab.chart()["from"] < 2 * HOUR

@@ -18,7 +18,7 @@ def past_and_future(series: np.void, seasons: Seasons) -> dict[str, Any]:
     """Fields of a `Description`."""
     plan, history = series["plan"], series["history"]
     grid, shift = coarse_grid(history), int(history["origin"] - series["rule"]["offset"])
-    values = grid.bins + history["anchor"]
+    values = np.maximum(grid.bins + history["anchor"], _lowest(series))  # history is stored rounded
     found = {int(plan["cycle"]["period"]): plan["cycle"]["trusted"], DAY: plan["daily"], WEEK: plan["weekly"]}
     fields = {
         "seasons": tuple(sorted(period for period, used in found.items() if used)),
@@ -29,6 +29,10 @@ def past_and_future(series: np.void, seasons: Seasons) -> dict[str, Any]:
         "history_high": values[HIGH],
     }
     return fields | _day_ahead(series, seasons, grid.end, grid.width, shift) if plan["made"] else fields
+
+
+def _lowest(series: np.void) -> float:
+    return -np.inf if series["intake"]["negative"] else 0.0
 
 
 def _day_ahead(series: np.void, seasons: Seasons, first: int, width: int, shift: int) -> dict[str, Any]:
@@ -48,7 +52,7 @@ def _day_ahead(series: np.void, seasons: Seasons, first: int, width: int, shift:
     noise = np.maximum(bins["noise"], LEAST_NOISE * spread["grain"])
     margin = np.maximum(POINT_PEAKS * series["tails"]["usual"][POINT] * noise, VISIBLE * spread["swing"])
     below, above = (np.maximum(bins["leeway"], bins["habit"]) + margin / series["rule"]["sensitivity"]).T
-    lowest = -np.inf if series["intake"]["negative"] else 0.0
+    lowest = _lowest(series)
     return {
         "ahead_time": (first + np.arange(count)) * width + width // 2 + shift,
         "ahead_expected": np.maximum(expected, lowest),

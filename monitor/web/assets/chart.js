@@ -204,7 +204,7 @@ function readingAt({ points, ranges, ahead, week, stored = NO_POINTS }, time, ne
     return [
       reading("", timeText(forecast.time)),
       reading("Forecast", number(forecast.expected)),
-      reading("Expected", bandText(forecast)),
+      forecast.lower != null && reading("Expected", bandText(forecast)),
       compared,
     ];
   return [reading("", timeText(time, true)), "Nothing is kept here. ", compared];

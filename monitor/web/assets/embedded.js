@@ -3,7 +3,7 @@
 const isOf = (asked) => (item) => item.series === asked.series && (!asked.source || item.source === asked.source);
 const descending = (measure) => (a, b) => (measure(b) ?? -Infinity) - (measure(a) ?? -Infinity) || 0;
 
-/** The data comes with the gravest first. */
+/** The data comes with the most severe first. */
 const REPORT_ORDERS = {
   newest: descending((item) => ms(item.starts_at)),
   peak: descending((item) => item.peak_score),

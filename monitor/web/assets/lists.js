@@ -26,7 +26,7 @@ const INCIDENT_COLUMNS = [
 function incidentsView() {
   const shown = route.status ?? (live ? "firing" : null);
   const orders = [
-    ["gravity", "Gravest"],
+    ["gravity", "Most severe"],
     ["newest", "Newest"],
     ["peak", "Highest score"],
   ];
@@ -38,7 +38,7 @@ function incidentsView() {
     heading("Incidents"),
     !live &&
       report.incidents.length < report.summary.incidents &&
-      leftOut(report.incidents.length, report.summary.incidents, "incident", "the gravest"),
+      leftOut(report.incidents.length, report.summary.incidents, "incident", "the most severe"),
     listTools(
       "Search incidents",
       orders,
@@ -89,7 +89,7 @@ function seriesListView() {
         ["value", "Value"],
       ]
     : [
-        ["gravity", "Gravest"],
+        ["gravity", "Most severe"],
         ["noise", "Noisiest"],
         ["score", "Highest score"],
         ["name", "Name"],
@@ -108,7 +108,7 @@ function seriesListView() {
         report.series.length,
         report.summary.series,
         "series",
-        "the gravest, the noisiest, then the highest-scoring",
+        "the most severe, the noisiest, then the highest-scoring",
       ),
     listTools(
       "Search series",

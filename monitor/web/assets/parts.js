@@ -1,6 +1,6 @@
 // Pieces that the views are made of.
 
-const OUTCOMES = { trial: "would have been sent", digest: "in the digest" };
+const OUTCOMES = { trial: "would have been sent", digest: "in the digest", too_old: "too old to send" };
 
 const pill = (kind, text = words(kind)) => h("span", { class: `pill ${kind}` }, text);
 const empty = (...text) => h("p", { class: "empty" }, text);

@@ -1,4 +1,4 @@
-// <time-chart>: one chart, drawn by uPlot. Only points that are `joined` are joined, and ranges are drawn as ranges.
+// <time-chart>: one chart, drawn by uPlot. Only points that are `joined` are joined, and ranges are blocks along a thin line.
 
 const NEAR_PIXELS = 10;
 /** uPlot's mode for a null that also covers the times that other tables bring in around it. */
@@ -241,7 +241,14 @@ class TimeChart extends HTMLElement {
 
   #paintBehind() {
     const { from, to, ranges, week, scores, shades = [], bars = [] } = this.#config;
-    this.#paint(({ x, y, fill, top, bottom, pixel }) => {
+    this.#paint(({ ctx, x, y, fill, top, bottom, pixel }) => {
+      const trace = (colour, layers) => {
+        ctx.beginPath();
+        for (const { time, width, low, high } of layers.filter((layer) => !layer.lower))
+          for (const i of indexesWithin({ time, width }, from - width, to + width))
+            ctx[time[i] - time[i - 1] === width ? "lineTo" : "moveTo"](x(time[i] + width / 2), y(low[i] / 2 + high[i] / 2));
+        Object.assign(ctx, { strokeStyle: this.#colour(colour)(), lineWidth: pixel }).stroke();
+      };
       const boxes = (layers, low, high) =>
         layers.flatMap((layer) =>
           indexesWithin(layer, from, to)
@@ -256,6 +263,8 @@ class TimeChart extends HTMLElement {
       fill("week-wash", boxes(week?.ranges ?? [], "low", "high"));
       fill("band", boxes(ranges, "lower", "upper"));
       fill("range", boxes(ranges, "low", "high"));
+      trace("week", week?.ranges ?? []);
+      trace("accent", ranges);
     });
   }
 

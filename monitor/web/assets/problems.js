@@ -3,7 +3,7 @@
 const CHARTED_AT_FIRST = 4;
 const CHANGE_LEAD = 2 * HOUR;
 const PROBLEM_ORDERS = [
-  ["gravity", "Gravest"],
+  ["gravity", "Most severe"],
   ["newest", "Newest"],
   ["size", "Most series"],
 ];
@@ -71,7 +71,7 @@ function problemsView() {
     ),
     listTools("Search problems", PROBLEM_ORDERS, ["open", "ended"]),
     card("Open", problemList("open", { status: "firing" }, 20, calm)),
-    card("Recent", problemList("ended", { status: "resolved" }, 10, "No problem has ended lately.")),
+    card("Recent", problemList("ended", { status: "resolved", sort: route.sort ?? "newest" }, 10, "No problem has ended lately.")),
   ];
 }
 
@@ -112,7 +112,7 @@ function story(problem, members, changes) {
       notice.receiver && `${notice.receiver} `,
       outcomePill(notice.outcome),
       " ",
-      breakable(notice.title),
+      notice.receiver && breakable(notice.title),
     ]),
     problem.ends_at && [problem.ends_at, "end", `${capital(outcome(problem))}.`],
   ];
@@ -241,7 +241,7 @@ function problemView() {
       ),
     card(
       "Alerts",
-      members.length < problem.size && note(`The earliest and the gravest, of ${plural(problem.size, "series")}.`),
+      members.length < problem.size && note(`The earliest and the most severe, of ${plural(problem.size, "series")}.`),
       pagedTable("alerts", 10, MEMBER_COLUMNS, members),
     ),
   ];

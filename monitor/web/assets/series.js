@@ -148,13 +148,23 @@ function channelsCard(detail, incident, span) {
 
 function ownSpan(detail, incident) {
   const step = parseDuration(detail.model?.step ?? "1m");
-  if (incident) return spanAround(incident, step);
+  if (incident) {
+    const [from, to] = spanAround(incident, step);
+    return [from, live && incident.reaches_at && !incident.ends_at ? Math.max(to, ms(incident.reaches_at)) : to];
+  }
   if (!live)
     return detail.chart.points.time.length
       ? [detail.chart.points.time[0], detail.chart.points.time.at(-1)]
       : [report.summary.first, now()];
   const age = detail.model?.step ? Math.max(detail.model.points * step, 5 * MINUTE) : Infinity;
   return recentSpan(Math.min(Math.max(USUAL_SPAN, 100 * step), age), detail.at ? ms(detail.at) : latestTime());
+}
+
+/** While a limit is warned of, the forecast is the line that the alert foresaw. */
+function towardsLimit({ at, value }, ongoing) {
+  const warning = ongoing.find(({ reaches_at }) => reaches_at && at && ms(reaches_at) > ms(at));
+  const limit = warning?.upper ?? warning?.lower;
+  return limit == null ? {} : { ahead: { time: [ms(at), ms(warning.reaches_at)], expected: [value, limit] } };
 }
 
 /** When a whole host stops, its alerts are raised for the problem, and only that knows them. */
@@ -200,6 +210,7 @@ function seriesView() {
   const chart = seriesChart(detail, span, {
     height: innerWidth < 640 ? 230 : 300,
     limits: detail.limits,
+    ...towardsLimit(detail, ongoing),
     bars: trial?.bars,
     shades: [...new Set([...detail.incidents, linked])].filter(Boolean).map(spanOf),
     marks: changes.map((change) => ms(change.at)),

@@ -90,7 +90,7 @@ function summaryView() {
       card(
         "Problems",
         report.problems.length < summary.problems &&
-          leftOut(report.problems.length, summary.problems, "problem", "the gravest"),
+          leftOut(report.problems.length, summary.problems, "problem", "the most severe"),
         problemList("offset", {}, FEW, ""),
       ),
     span &&
@@ -105,7 +105,7 @@ function summaryView() {
       ),
     summary.incidents > 0 &&
       card(
-        "Gravest incidents",
+        "Most severe incidents",
         table(INCIDENT_COLUMNS, report.incidents.slice(0, FEW)),
         all({ view: "incidents" }, "All incidents"),
       ),
