@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from monitor.core.jit import kernel
 
-LEAF = -1
+LEAF, UNGROWN = -1, -2
 LOW, CUT, HIGH = range(3)
 MAX_SAMPLE = 256
 _BLOCK = 256
@@ -49,21 +49,62 @@ def grow_forest(
     slots = np.arange(count)
     starts = np.empty(sizes.shape[1], np.int64)
     for tree in range(len(features)):
-        for i in range(sample):
-            other = i + int(_uniform(random) * (count - i))
-            slots[i], slots[other] = slots[other], slots[i]
+        _draw(slots, sample, random)
         sizes[tree, :] = 0
         sizes[tree, 1], starts[1] = sample, 0
         for node in range(1, features.shape[1]):
-            features[tree, node] = LEAF
-            if sizes[tree, node] > 1:
-                members = slots[starts[node] : starts[node] + sizes[tree, node]]
-                feature = _choose_cut(columns, members, splits[tree, node], random)
-                features[tree, node] = feature
-                if feature != LEAF:
-                    left = _partition(columns[feature], members, splits[tree, node, CUT])
-                    sizes[tree, 2 * node], sizes[tree, 2 * node + 1] = left, len(members) - left
-                    starts[2 * node], starts[2 * node + 1] = starts[node], starts[node] + left
+            _grow_node(features[tree], splits[tree], sizes[tree], starts, slots, columns, node, random)
+
+
+@kernel
+def plant_forest(features: NDArray, sizes: NDArray, starts: NDArray, samples: NDArray, count: int) -> None:
+    """Draw each tree's sample from the first `count` points, and leave the rest to `grow_towards`.
+
+    `samples[tree, sample]` and `starts`, shaped like `sizes`, are integers that it needs for that.
+    """
+    sample, random, slots = min(samples.shape[1], count), np.full(1, 1, np.uint64), np.arange(count)
+    for tree in range(len(features)):
+        _draw(slots, sample, random)
+        for i in range(sample):
+            samples[tree, i] = slots[i]
+        for node in range(features.shape[1]):
+            features[tree, node] = UNGROWN
+        sizes[tree, 1], starts[tree, 1] = sample, 0
+
+
+@kernel
+def grow_towards(
+    features: NDArray,
+    splits: NDArray,
+    sizes: NDArray,
+    starts: NDArray,
+    samples: NDArray,
+    columns: NDArray,
+    point: NDArray,
+) -> None:
+    """Grow only the nodes that `forest_score` needs for this point.
+
+    Each has random numbers of its own, so it comes out the same whichever points were asked about before.
+    """
+    random = np.full(1, 0, np.uint64)
+    for tree in range(len(features)):
+        node = 1
+        while node < features.shape[1]:
+            if features[tree, node] == UNGROWN:
+                random[0] = (tree * features.shape[1] + node) << 32
+                _grow_node(
+                    features[tree],
+                    splits[tree],
+                    sizes[tree],
+                    starts[tree],
+                    samples[tree],
+                    columns,
+                    node,
+                    random,
+                )
+            if features[tree, node] == LEAF:
+                break
+            node = 2 * node + (point[features[tree, node]] > splits[tree, node, CUT])
 
 
 @kernel
@@ -140,6 +181,36 @@ def _completed(features: NDArray, splits: NDArray, sizes: NDArray) -> tuple[NDAr
 @kernel
 def _score(total_path: float, sizes: NDArray) -> float:
     return 2.0 ** (-total_path / len(sizes) / _AVERAGE_PATH[sizes[0, 1]])
+
+
+@kernel
+def _draw(slots: NDArray, sample: int, random: NDArray) -> None:
+    """Move a random sample to the front."""
+    for i in range(sample):
+        other = i + int(_uniform(random) * (len(slots) - i))
+        slots[i], slots[other] = slots[other], slots[i]
+
+
+@kernel
+def _grow_node(
+    features: NDArray,
+    splits: NDArray,
+    sizes: NDArray,
+    starts: NDArray,
+    slots: NDArray,
+    columns: NDArray,
+    node: int,
+    random: NDArray,
+) -> None:
+    """The arrays are one tree's. A node's members lie together in `slots`, from its entry in `starts`."""
+    features[node] = LEAF
+    if sizes[node] > 1:
+        members = slots[starts[node] : starts[node] + sizes[node]]
+        features[node] = feature = _choose_cut(columns, members, splits[node], random)
+        if feature != LEAF:
+            left = _partition(columns[feature], members, splits[node, CUT])
+            sizes[2 * node], sizes[2 * node + 1] = left, len(members) - left
+            starts[2 * node], starts[2 * node + 1] = starts[node], starts[node] + left
 
 
 @kernel

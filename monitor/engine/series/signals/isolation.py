@@ -1,7 +1,7 @@
 """Is this stretch unlike the series' earlier ones? The isolation forest answers from all signals at once.
 
-Its data are the peaks of past blocks, so it changes whenever a block closes. It is grown when it is asked
-and not kept, which saves each series a tenth of its memory.
+Its data are the peaks of past blocks, so it changes whenever a block closes. It is grown only as far
+as it is asked, and not kept, which saves each series a tenth of its memory.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from monitor.core.jit import kernel
-from monitor.detectors.forest import forest_fields, forest_score, grow_forest
+from monitor.detectors.forest import forest_fields, forest_score, grow_towards, plant_forest
 from monitor.engine.runtime.intake import LARGEST_VALUE
 from monitor.engine.series.signals.measure import SIGNALS
 from monitor.engine.series.signals.tails import BLOCKS
@@ -22,6 +22,8 @@ FOREST = np.dtype(
         ("point", np.float32, (SIGNALS,)),
         ("ordinary", np.float32, (SIGNALS,)),
         *forest_fields(TREES, HEIGHT, np.float32, np.int8),
+        ("starts", np.int8, (TREES, 2 ** (HEIGHT + 1))),
+        ("samples", np.uint8, (TREES, SAMPLE)),
     ],
     align=True,
 )
@@ -34,7 +36,7 @@ def isolation(series: Any, forest: Any, side: int) -> float:
     edition = 2 * series.tails.edition + side
     if forest.edition != edition:
         forest.edition = edition
-        grow_forest(forest.features, forest.splits, forest.sizes, peaks, count, SAMPLE, 1)
+        plant_forest(forest.features, forest.sizes, forest.starts, forest.samples, count)
         for signal in range(SIGNALS):
             total = 0.0
             for block in range(count):
@@ -46,4 +48,7 @@ def isolation(series: Any, forest: Any, side: int) -> float:
         forest.point[signal] = max(
             min(series.trackers.signals[signal] * (2 * side - 1), LARGEST_VALUE), forest.ordinary[signal]
         )
+    grow_towards(
+        forest.features, forest.splits, forest.sizes, forest.starts, forest.samples, peaks, forest.point
+    )
     return forest_score(forest.features, forest.splits, forest.sizes, forest.point, True)
