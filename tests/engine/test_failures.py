@@ -18,18 +18,19 @@ FLEETS = {"fleets": [{"name": "peers", "by": ["zone"]}], "rules": [{"ignore": Tr
 
 
 @pytest.mark.parametrize(
-    ("kind", "method", "settings", "loses_points"),
+    ("kind", "method", "settings", "loses_points", "start"),
     [
-        (SeriesPool, "explain", {}, True),
-        (SeriesPool, "fall_silent", {}, False),
-        (DormantPool, "extra", {}, True),
-        (FleetUnit, "explain", FLEETS, True),
-        (FleetUnit, "fall_silent", FLEETS, False),
+        (SeriesPool, "explain", {}, True, 250),
+        (SeriesPool, "explain", {}, True, ROWS - 1),  # the event of a last point is made after the loop
+        (SeriesPool, "fall_silent", {}, False, 250),
+        (DormantPool, "extra", {}, True, 250),
+        (FleetUnit, "explain", FLEETS, True, 250),
+        (FleetUnit, "fall_silent", FLEETS, False, 250),
     ],
 )
-def test_the_other_units_carry_on(kind, method, settings, loses_points, monkeypatch, caplog):
+def test_the_other_units_carry_on(kind, method, settings, loses_points, start, monkeypatch, caplog):
     table = random().normal(100, 1, (ROWS, len(KEYS)))
-    table[250:260, ::4] += 500
+    table[start : start + 10, ::4] += 500
     times = MONDAY + MINUTE * np.arange(ROWS).repeat(len(KEYS))
     batch = Batch.of(KEYS * ROWS, times, table.ravel(), int(times[-1]) + HOUR)
     sound, working = Engine(parse_settings(settings)).process(batch), getattr(kind, method)

@@ -53,6 +53,7 @@ class Fate(IntEnum):
     DUPLICATE = 5
     LATE = 6
     INTERNAL_ERROR = 7
+    UNREPORTED = 8  # plus the `Change` that it caused, whose event is still to be made
 
 
 @kernel

@@ -72,6 +72,9 @@ class SinglePool(Table):
 
         For each point it stores the `refusal` as its fate, and stops if `need_before` says so. Then it
         calls `take_in`, `track` and `hear`. It gives the position at which it stopped, and the `Need`.
+
+        It need not stop for a change at a series' last point, if it marks that point as `UNREPORTED`. In a
+        storm that saves giving up the GIL, and waiting for it, once for each alert.
         """
 
     @abstractmethod
@@ -222,8 +225,24 @@ class SinglePool(Table):
                 end = int(np.searchsorted(series, series[position], "right"))
                 self.fail(int(slots[series[position]]), result)
                 fates[order[position:end]], position = Fate.INTERNAL_ERROR, end
+        self._report_rest(run, result)
         self._due = min(self._due, int(self.records["due"][slots[slots >= 0]].min(initial=FOREVER)))
         return order[fates[order] == Fate.UNSEEN]
+
+    def _report_rest(self, run: Run, result: Result) -> None:
+        slots, rows, fates, order = run
+        if not len(rest := order[fates[order] > Fate.UNREPORTED]):
+            return
+        changes, fates[rest] = fates[rest] - Fate.UNREPORTED, Fate.SCORED
+        owners = slots[rows["series"][rest]]
+        for at, slot, change in zip(rest.tolist(), owners.tolist(), changes.tolist(), strict=True):
+            try:
+                self.report(slot, change, rows[at], result)
+            except MemoryError:
+                raise
+            except Exception:
+                self.fail(slot, result)
+                fates[at] = Fate.INTERNAL_ERROR
 
     def advance(self, run: Run, position: int, clock: int, result: Result) -> int:
         """Run the compiled loop until it needs something, and meet that. Gives the position to go on from."""

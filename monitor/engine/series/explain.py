@@ -1,12 +1,14 @@
 """Saying why a series paged."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from monitor.core.counters import is_counter
-from monitor.engine.runtime.alerts import figures
+from monitor.core.scores import SCORE
+from monitor.engine.runtime.alerts import figures, reader
 from monitor.engine.series.signals.measure import BRIEF, FROZEN, JUMP, LASTING, NOISE, POINT, RUN
 from monitor.engine.series.signals.score import MISSED, PLUGIN
 from monitor.engine.series.signals.spread import RARELY
@@ -32,19 +34,24 @@ _REASONS = {
     PLUGIN: "a plug-in detector finds it anomalous",
 }
 """For the signals that judge how a series behaves, and not where it is."""
+_read_row = reader(SCORE, "value", "expected", "lower", "upper", "lof", "iforest")
 
 
 def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     """The summary, shape and detector readings of a firing event."""
-    scores, leader = series["evidence"]["scores"].tolist(), int(series["evidence"]["leader"])
-    value, expected, lower, upper = (float(row[name]) for name in ("value", "expected", "lower", "upper"))
+    evidence, spread = series["evidence"], series["spread"]
+    scores, leader = evidence["scores"].tolist(), int(evidence["leader"])
+    value, expected, lower, upper, lof, iforest = _read_row(row)
     shape = _SHAPES.get(leader, "spike" if value > expected else "dip")
     if leader in (POINT, BRIEF, RUN) and scores[JUMP] < scores[leader] / 2:
         signals = series["trackers"]["signals"]
         shape = "drift" if abs(signals[LASTING]) > abs(signals[BRIEF]) / 3 and signals[BRIEF] else "shift"
     unit, inside = "/s" if is_counter(series["intake"]) else "", lower <= value <= upper
-    usual, spread = series["expected"]["usual"], series["spread"]
-    if spread["changing"] < RARELY and usual[1] - usual[0] < spread["grain"] and not inside:
+    if (
+        spread["changing"] < RARELY
+        and np.diff(series["expected"]["usual"])[0] < spread["grain"]
+        and not inside
+    ):
         grain = 10.0 ** math.floor(math.log10(spread["grain"]))
         shown, wanted = figures(value, round(expected / grain) * grain)
     else:
@@ -55,7 +62,9 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
         summary += f" That is inside the range, but {_REASONS[leader].format(series['trackers']['repeats'])}."
     elif leader == RUN:
         summary += f" It has stayed on this side for {abs(series['trackers']['signals'][RUN]):.0f} points."
-    seen = {"lof": float(row["lof"]), "iforest": float(row["iforest"])}
-    seen |= {name: score for name, score in zip(_NAMES, scores, strict=True) if score}
-    detectors = {name: round(min(number, 1e6), 3) for name, number in seen.items() if math.isfinite(number)}
+    seen = [("lof", lof), ("iforest", iforest), *compress(zip(_NAMES, scores, strict=True), scores)]
+    # Three decimals, without the trip through text that `round(number, 3)` makes.
+    detectors = {
+        name: (min(number, 1e6) * 1000 + 0.5) // 1 / 1000 for name, number in seen if math.isfinite(number)
+    }
     return {"summary": summary, "shape": shape, "detectors": detectors}

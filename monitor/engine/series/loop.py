@@ -56,7 +56,9 @@ def run(
             change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, scratch[0])
         hear(series, series.intake, max(row.time, clock))
         if change != Change.NONE:
-            return position, change.value
+            if position + 1 == len(order) or rows[order[position + 1]].series == row.series:
+                return position, change.value
+            fates[at] = Fate.UNREPORTED.value + change.value
     return len(order), Need.NOTHING.value
 
 
