@@ -34,11 +34,13 @@ class _Move(msgspec.Struct, array_like=True, gc=False):
     first: int
     last: int
     peak: float
+    again: bool = False
+    """It follows another run closely. At a step of minutes, each point is a run of its own."""
 
     @property
     def is_real(self) -> bool:
-        """One point a little under the threshold is only noise."""
-        return self.peak > 1 or self.last > self.first
+        """One point a little under the threshold is only noise. One that a rule holds back scores 1."""
+        return self.peak >= 1 or self.again or self.last > self.first
 
 
 class _Counts(msgspec.Struct):
@@ -80,7 +82,7 @@ class Assigner:
     def moved(self, key: str, time: int, score: float, step: int) -> None:
         move = self.moves.get(key)
         if move is None or time - move.last > max(_RUN_GAP, step):
-            move = _Move(time, time, score)
+            move = _Move(time, time, score, move is not None and time - move.last <= WINDOW)
         move.last, move.peak = time, max(move.peak, score)
         self.moves.put(key, move)
 

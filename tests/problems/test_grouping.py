@@ -64,6 +64,12 @@ def test_members_that_waited_to_fire_leave_room_for_related_series(monkeypatch):
     assert problem.related == ['memory{env="prod",host="h5",service="payments",zone="b"}']
 
 
+def test_a_muted_series_is_related_by_a_single_point():
+    fleet = Fleet().hosts(4).set('latency{host="h2"}', 900, 5, 20).set('cpu{host="h2"}', 900, 5, 1)
+    (problem,) = fleet.replay(rules=[{"match": "cpu", "mute": True}]).problems()
+    assert problem.related == ['cpu{env="prod",host="h2",service="payments",zone="c"}']
+
+
 def test_a_whole_fleet_is_one_problem():
     assert Fleet().hosts().set("*", 900, 5, 5).set("cpu", 1, 5, 5).replay().problems()[0].size == 164
 
