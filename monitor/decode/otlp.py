@@ -44,6 +44,7 @@ class OtlpReader(Reader):
         self._keys = self.memo(self._key)
         self._shared_labels = self.memo(self._resource_labels)
         self._default_time = 0
+        self._bounds: list[float] = []
         self._origin = Origin(0, "")
         self._kinds = {
             "gauge": self._gauge,
@@ -103,12 +104,12 @@ class OtlpReader(Reader):
             self.counters.add(key)
 
     def _histogram(self, point: Any, context: tuple[Source, Any]) -> None:
-        self._reading(point, context, list(point.explicit_bounds), list(point.bucket_counts))
+        self._reading(point, context, point.explicit_bounds[:], point.bucket_counts[:])
 
     def _exponential_histogram(self, point: Any, context: tuple[Source, Any]) -> None:
         if point.scale not in _SCALES:
             raise Malformed("malformed", f"a histogram has the scale {point.scale}")
-        below, above = list(point.negative.bucket_counts), list(point.positive.bucket_counts)
+        below, above = point.negative.bucket_counts[:], point.positive.bucket_counts[:]
         lower = [-edge for edge in reversed(_edges(point.negative.offset, len(below), point.scale))]
         upper = _edges(point.positive.offset, len(above), point.scale)
         # Empty buckets span the gaps around zero, and the two ends.
@@ -129,8 +130,11 @@ class OtlpReader(Reader):
             raise Malformed("malformed", "a histogram needs one more bucket than it has bounds")
         if bounds and bounds[-1] == math.inf:
             bounds, counts = bounds[:-1], [*counts[:-2], sum(counts[-2:])] if counts else []
-        if not all(map(math.isfinite, bounds)) or not all(map(operator.le, bounds, bounds[1:])):
-            raise Malformed("malformed", "a histogram's bounds must be finite and rising")
+        if bounds != self._bounds:  # a metric's points mostly have the same ones, and then share the list
+            if not all(map(math.isfinite, bounds)) or not all(map(operator.le, bounds, bounds[1:])):
+                raise Malformed("malformed", "a histogram's bounds must be finite and rising")
+            self._bounds = bounds
+        bounds = self._bounds
         cumulative = context[1].aggregation_temporality != DELTA
         self._add_reading(point, context[0], cumulative, self.total(point), bounds if counts else [], counts)
 

@@ -42,13 +42,13 @@ class _CountedPoint(_Point, frozen=True):
 
 
 class _HistogramPoint(_CountedPoint, frozen=True):
-    bucket_counts: tuple[int, ...] = ()
-    explicit_bounds: tuple[float, ...] = ()
+    bucket_counts: list[int] = []
+    explicit_bounds: list[float] = []
 
 
 class _Buckets(_Message, frozen=True):
     offset: int = 0
-    bucket_counts: tuple[int, ...] = ()
+    bucket_counts: list[int] = []
 
 
 class _ExponentialPoint(_CountedPoint, frozen=True):
