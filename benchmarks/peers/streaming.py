@@ -1,6 +1,7 @@
 """The Python peers. Each returns points per CPU-second, with its warm-up left out."""
 
 from collections import deque
+from functools import partial
 
 import numpy as np
 from river import anomaly
@@ -16,21 +17,25 @@ _CYCLES = 4
 
 
 def half_space_trees(rows):
-    """river's HalfSpaceTrees at its defaults, one a series, on the last four values scaled to 0..1."""
+    """river's HalfSpaceTrees at its defaults, on the last four values scaled to 0..1.
+
+    It takes one series at a time, which is its fastest way, since the trees stay in the processor's cache.
+    """
     scaled = (rows - rows.min(axis=0)) / np.ptp(rows, axis=0)
-    models = [(anomaly.HalfSpaceTrees(seed=0), deque([0.0] * _LAGS, _LAGS)) for _ in rows.T]
+    spent = 0.0
+    for values in scaled.T.tolist():
+        model, recent = anomaly.HalfSpaceTrees(seed=0), deque([0.0] * _LAGS, _LAGS)
+        _feed(model, recent, values[:TREES_WARM_UP])
+        spent += cpu_time(partial(_feed, model, recent, values[TREES_WARM_UP:]))
+    return scaled[TREES_WARM_UP:].size / spent
 
-    def feed(part):
-        for row in part:
-            for value, (model, recent) in zip(row, models, strict=True):
-                recent.append(value)
-                features = dict(enumerate(recent))
-                model.score_one(features)
-                model.learn_one(features)
 
-    feed(scaled[:TREES_WARM_UP].tolist())
-    timed = scaled[TREES_WARM_UP:].tolist()
-    return len(timed) * len(models) / cpu_time(lambda: feed(timed))
+def _feed(model, recent, values):
+    for value in values:
+        recent.append(value)
+        features = dict(enumerate(recent))
+        model.score_one(features)
+        model.learn_one(features)
 
 
 def obvious_stack(series, period, points):

@@ -28,4 +28,4 @@ def measure(quick):
         yield best(f"`replay` of {_ROWS:,} rows, once compiled", 5, "replay", file)
         if not quick:
             usage = run_monitor("replay", file, NUMBA_CACHE_DIR=folder)
-            yield Row("The same, compilation included", usage.wall, "s", f"{usage.cpu:.1f} CPU-s")
+            yield Row("The same, compilation included", usage.wall, "s", f"{usage.cpu:.1f} CPU-s", at_most=10)

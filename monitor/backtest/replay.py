@@ -20,6 +20,8 @@ from monitor.pipeline import Pipeline
 from monitor.store.shelf import Shelf
 
 BATCH_POINTS = 1 << 18
+_POINTS_A_SERIES = 256
+"""Enough to repay bringing a series into the processor's cache. Fewer points stay there themselves."""
 _PROBE_POINTS = 1 << 14
 
 
@@ -57,7 +59,8 @@ class Replay:
 
         paging = self._paging(earlier)
         alarm = LimitAlarm(self.settings)
-        for batch in recording.batches(self._batch_points, self._cuts(recording, len(keys))):
+        size = min(self._batch_points, _POINTS_A_SERIES * max(len(keys), 128))
+        for batch in recording.batches(size, self._cuts(recording, len(keys))):
             parts = operator.play(pipeline, batch) if operator else [(len(batch), pipeline.process(batch))]
             for count, result in parts:
                 if not self.settings.shape:  # shaped points come as their windows close, and keep that order

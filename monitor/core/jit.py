@@ -30,6 +30,10 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "nsz"})
 
 
+def is_cached(compiled: Any) -> bool:
+    return any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
+
+
 def _compile(function: Function, **options: Any) -> Function:
     others = _NUMBA.CACHE_LOCATOR_CLASSES
     _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"

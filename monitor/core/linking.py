@@ -14,6 +14,10 @@ from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
+
+_NEEDLESS = (InlineClosureLikes, NopythonRewrites)
 
 
 class Entry(CPUDispatcher):
@@ -32,28 +36,42 @@ class Entry(CPUDispatcher):
 class _Callee(CPUDispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """One version serves all constant arguments of a type."""
-        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+        named = {name: types.unliteral(kind) for name, kind in kws.items()}
+        return super().get_call_template(tuple(map(types.unliteral, args)), named)
 
     def add_overload(self, compiled: Any) -> None:
         self.overloads[tuple(compiled.signature.args)] = compiled
 
 
 class _CalleeCompiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        """Kernels have no closures or array expressions, and the search for them takes a while."""
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         state = self.state
         state.flags.no_compile = True
         state.library = _Unoptimised(state.targetctx.codegen(), function.__qualname__)
+        # Work on arrays outlasts a call, and each inlined copy would be optimised again.
+        state.library.inlined = not any(isinstance(kind, types.Array) for kind in state.args)
         compiled = super().compile_extra(function)._replace(entry_point=object())
         state.targetctx.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
         return compiled
 
 
 class _Unoptimised(JITCodeLibrary):
+    inlined = True
+
     def _optimize_functions(self, module: Any) -> None:
         """numba's own would set up a pass manager for every function that the module merely declares."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
+                if not self.inlined:
+                    function.add_function_attribute("noinline")
                 manager, builder = self._codegen._function_pass_manager()
                 manager.run(function, builder)
 

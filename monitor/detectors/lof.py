@@ -25,14 +25,13 @@ def mean_reach(
 
     With `copies`, each neighbour stands for that many equal points.
     """
-    if distances.max() <= floor:
-        return floor
-    total, count = 0.0, 0
+    total, count, dense = 0.0, 0, True
     for i in range(len(distances)):
         weight = 1 if copies is None else copies[i]
         total += max(distances[i], k_distances[i], floor) * weight
         count += weight
-    return total / count
+        dense &= distances[i] <= floor
+    return floor if dense else total / count
 
 
 @kernel
@@ -72,8 +71,9 @@ def window_lof(
     _measure(columns, point, member, squares)
     neighbours, distances = _neighbourhood(squares, k)
     reach = _reach(columns, k_distances, neighbours, distances, k, floor, squares)
-    reaches = np.full(len(neighbours), floor)
+    reaches = np.empty(len(neighbours))
     for i, slot in enumerate(neighbours):
+        reaches[i] = floor
         if k_distances[slot] > floor:
             _measure(columns, columns[:, slot], slot, squares)
             theirs, their_distances = _neighbourhood(squares, k)
@@ -89,7 +89,8 @@ def _is_dense(columns: NDArray, count: int, point: NDArray, k: int, floor: float
         for slot in range(first, min(first + _STRETCH, count)):
             square = 0.0
             for dimension in range(len(point)):
-                square += (float(columns[dimension, slot]) - point[dimension]) ** 2
+                gap = float(columns[dimension, slot]) - point[dimension]
+                square += gap * gap
             near += square <= floor * floor and slot != member
         if near >= k:
             return True
@@ -107,7 +108,7 @@ def _reach(
     squares: NDArray,
 ) -> float:
     """A neighbourhood's mean reach. Fills the cache for the neighbours on the way."""
-    known = np.empty_like(distances)
+    known = np.empty(len(distances), distances.dtype)
     for i, slot in enumerate(neighbours):
         if k_distances[slot] < 0:
             _measure(columns, columns[:, slot], slot, squares)
@@ -131,7 +132,9 @@ def _neighbourhood(squares: NDArray, k: int) -> tuple[NDArray, NDArray]:
 
 @kernel
 def _kth_smallest(squares: NDArray, k: int) -> float:
-    best = np.full(k, np.inf, squares.dtype)
+    best = np.empty(k, squares.dtype)
+    for place in range(k):
+        best[place] = np.inf
     limit = best[k - 1]
     for square in squares:
         if square < limit:

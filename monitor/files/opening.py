@@ -71,7 +71,7 @@ def line_blocks(file: BinaryIO, size: Callable[[], int], quoted: bool = False) -
         if ready:
             yield ready
         lines = [block, file.readline()]
-        inside = quoted and (block.count(b'"') + lines[1].count(b'"')) % 2
+        inside = quoted and sum(part.count(b'"') for part in lines if b'"' in part) % 2  # `in` is faster
         while inside and (line := file.readline()):
             lines.append(line)
             inside ^= line.count(b'"') % 2

@@ -1,5 +1,9 @@
 """The single-series kernels against slow and obvious twins."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +12,7 @@ from scipy import ndimage
 from monitor.core.clock import DAY, MINUTE
 from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
 from monitor.engine.series.forecast import arrays
-from monitor.engine.series.forecast.cycles import folded, likely_period
+from monitor.engine.series.forecast.cycles import folded, likely_period, moving_average
 from monitor.engine.series.forecast.days import day_types, remove_trend
 from monitor.engine.series.forecast.history import HISTORY, Grid, coarse_grid, lay_grid, move_anchor, remember
 from monitor.engine.series.signals import tails
@@ -26,18 +30,25 @@ def holed(rng, shape):
 def test_the_arithmetic_skips_gaps(seed):
     rows = holed(random(seed), (9, 50))
 
-    np.testing.assert_array_equal(arrays.median(rows), np.nanmedian(rows, axis=0))
-    assert arrays.quantile(rows, 0.7) == np.nanquantile(rows, 0.7, method="lower")
+    np.testing.assert_array_equal(arrays.median(rows, False), np.nanmedian(rows, axis=0))
+    np.testing.assert_array_equal(arrays.median(rows, True), np.nanquantile(rows, 0.5, 0, method="lower"))
+    for values in (rows.ravel(), rows[0] + random(seed).random(50), rows[0, :1] * 0 + 1, np.ones(7)):
+        for share in (0.0, 0.03, 0.5, 0.7, 1.0):
+            twin = pd.Series(values).quantile(share, "lower")
+            np.testing.assert_equal(arrays.quantile(values, share), twin)
     around = pd.Series(np.tile(rows[0], 3)).rolling(7, center=True, min_periods=1).max()[50:100]
-    np.testing.assert_array_equal(arrays.widened(rows, 3)[0], around)
+    np.testing.assert_array_equal(arrays.widened(rows[0], 3), around)
+    joined = pd.Series(rows[0]).interpolate(limit_direction="both")
+    np.testing.assert_allclose(arrays.filled(rows[0], 0.0), joined, atol=1e-12)
 
 
 @pytest.mark.parametrize("length", [4, 7])
-def test_a_moving_average_repeats_the_ends(length):
+@pytest.mark.parametrize("mode", ["nearest", "reflect"])
+def test_a_moving_average_repeats_or_mirrors_the_ends(length, mode):
     values = random(length).normal(size=30)
 
-    twin = ndimage.uniform_filter1d(values, length, mode="nearest")
-    np.testing.assert_allclose(arrays.moving_average(values, length, "edge"), twin)
+    twin = ndimage.uniform_filter1d(values, length, mode=mode)
+    np.testing.assert_allclose(moving_average(values, length, mirror=mode == "reflect"), twin)
 
 
 @SEEDS
@@ -81,10 +92,10 @@ def test_weekends_are_told_from_working_days_under_a_trend(seed):
     means += 2 * np.arange(count * 96).reshape(-1, 96) / 96 + rng.normal(size=means.shape)
     days = np.array([means, means, means, np.ones_like(means)])
 
-    trend = remove_trend(days, 0.0)
+    _, slope, _ = remove_trend(days, 0.0)
 
-    assert trend.slope == pytest.approx(2, rel=0.1)
-    assert day_types(days[0])[0].tolist() == (working == working[-1]).tolist()
+    assert slope == pytest.approx(2, rel=0.1)
+    assert day_types(days[0])[0].tolist() == (working == working[-1])[-7:].tolist()
 
 
 @pytest.mark.parametrize("minutes", [7, 45, 60, 97.5, 200])
@@ -121,3 +132,12 @@ def test_an_incident_starts_above_one_and_ends_after_a_calm(seed):
         firing = (firing or score > 1) and not recovered
 
     assert [advance_incident(incident, i * MINUTE, score, 0) for i, score in enumerate(scores)] == expected
+
+
+def test_the_rehearsal_compiles_the_plan_and_not_the_loop(tmp_path):
+    command = [sys.executable, "-m", "monitor.engine.series.rehearsal"]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+
+    compiled = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
+    assert {"fitting.fill_ranges", "seasons._compare", "seasons._smoothed", "arrays.filled"} <= compiled
+    assert "loop.run" not in compiled

@@ -10,7 +10,7 @@ from monitor.engine.series.forecast.arrays import quantile
 from monitor.engine.series.forecast.cycles import fit_cycle
 from monitor.engine.series.forecast.expect import LEAST_WEIGHT
 from monitor.engine.series.forecast.fitting import Fit, fit_day
-from monitor.engine.series.forecast.history import MEAN, grid_of, move_anchor
+from monitor.engine.series.forecast.history import MEAN, bins_of, move_anchor
 from monitor.engine.series.forecast.plan import PLAN_BINS
 from monitor.engine.series.forecast.seasons import Seasons
 from monitor.engine.series.signals.units import follow_plan, reset_yardsticks
@@ -68,7 +68,9 @@ def young_due(series: np.void, moment: int) -> int:
 
 def _follow_with_anchor(series: np.void) -> bool:
     """Move the anchor if the series has gone far from it. False if the history is empty."""
-    means = grid_of(series["history"]["means"]).bins[MEAN, -2 * PLAN_BINS :]
+    ring = series["history"]["means"]
+    end = int(ring["newest"]) + 1
+    means = bins_of(ring, end - 2 * PLAN_BINS, end)[MEAN]
     centre = quantile(means, 0.5)
     if abs(centre) > 4 * quantile(np.abs(means - centre), 0.9):
         move_anchor(series["history"], centre)

@@ -15,7 +15,7 @@ from monitor.engine.runtime.saving import Saved
 from monitor.engine.runtime.schedule import period_at
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
-from monitor.engine.series import planning
+from monitor.engine.series import planning, rehearsal
 from monitor.engine.series.describe import past_and_future
 from monitor.engine.series.explain import explain
 from monitor.engine.series.forecast.history import lay_grid
@@ -34,6 +34,7 @@ class SeriesPool(SinglePool):
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
         super().__init__(settings, owns)
         self._plugins = Plugins()
+        rehearsal.begin()
 
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         return not policy.ignore and not policy.is_categorical(labels)
@@ -104,6 +105,7 @@ class SeriesPool(SinglePool):
     def _plan(self, slot: int, time: int) -> bool:
         series = self.records[slot]
         moment = time + int(series["rule"]["offset"] - series["history"]["origin"])
+        rehearsal.finish()
         return planning.make_plan(series, moment, self._seasons(slot))
 
     def _adopt_step(self, slot: int) -> None:

@@ -1,72 +1,196 @@
-"""Robust arithmetic on histories, which hold NaN where nothing is known."""
+"""Robust arithmetic on histories, which hold NaN where nothing is known.
 
-from typing import Literal
+`Values` are one for each bin of a cycle, and `Rows` are such values for several cycles. The functions are
+plain loops, because numba takes several times as long to compile numpy's expressions.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.jit import kernel
+
 Values = NDArray[np.float64]
-SIGNS = np.array([[-1.0], [1.0]])
-"""Turns a row into two, in which further below and further above both mean higher."""
+Rows = NDArray[np.float64]
 
 
+@kernel
+def row(length: int, value: float) -> Values:
+    values = np.empty(length)
+    for i in range(length):
+        values[i] = value
+    return values
+
+
+@kernel
+def table(count: int, bins: int) -> Rows:
+    """With nothing known."""
+    return row(count * bins, np.nan).reshape(count, bins)
+
+
+@kernel
+def fmax(one: float, other: float) -> float:
+    """The higher of those that are known."""
+    return one if one > other or other != other else other
+
+
+@kernel
+def known(values: Values) -> Values:
+    kept, count = np.empty(len(values)), 0
+    for i in range(len(values)):
+        kept[count] = values[i]
+        count += values[i] == values[i]
+    return kept[:count]
+
+
+@kernel
+def mean(values: Values) -> float:
+    total, count = 0.0, 0
+    for i in range(len(values)):
+        if values[i] == values[i]:
+            total, count = total + values[i], count + 1
+    return total / count
+
+
+@kernel
+def highest(values: Values) -> float:
+    top = -np.inf
+    for i in range(len(values)):
+        top = values[i] if values[i] > top else top
+    return top if top > -np.inf else np.nan
+
+
+@kernel
 def quantile(values: Values, share: float) -> float:
-    """Of all known values, rounding the rank down; NaN if there are none."""
-    known = values[values == values]
-    rank = int(share * (len(known) - 1))
-    return float(np.partition(known, rank)[rank]) if len(known) else np.nan
+    """Of the known values, rounding the rank down; NaN if there are none."""
+    kept = known(values)
+    rank, low, high = int(share * (len(kept) - 1)), 0, len(kept)
+    pivot, ties = np.nan, False
+    while low < high:
+        pivot, split = pivot if ties else kept[(low + high) // 2], low
+        for i in range(low, high):
+            value = kept[i]
+            kept[i], kept[split] = kept[split], value
+            split += (value < pivot) | (ties & (value == pivot))
+        if ties and rank < split:
+            break
+        ties = split == low  # nothing is lower, so the next round sets apart what is equal
+        low, high = (low, split) if rank < split else (split, high)
+    return pivot
 
 
-def median(rows: Values, lower: bool = False) -> Values:
+@kernel
+def median(rows: Rows, lower: bool) -> Values:
     """Down each column. The `lower` median of two rows is what both of them reach."""
-    ordered, known = np.sort(rows, axis=0), (rows == rows).sum(axis=0)
-    columns = np.arange(rows.shape[1])
-    low = ordered[np.maximum(known - 1, 0) // 2, columns]
-    return low if lower else (low + ordered[known // 2, columns]) / 2
+    bins, half = rows.shape[1], len(rows) // 2 + 1
+    least, counts, passing = row(half * bins, np.inf).reshape(half, bins), row(bins, 0.0), row(bins, 0.0)
+    for count in range(len(rows)):  # an insertion sort of all columns at once, which vectorises
+        for i in range(bins):
+            value = rows[count, i]
+            passing[i] = value if value == value else np.inf
+            counts[i] += value == value
+        for rank in range(min(count + 1, half)):
+            for i in range(bins):
+                held, value = least[rank, i], passing[i]
+                least[rank, i], passing[i] = held if held < value else value, value if held < value else held
+    for i in range(bins):
+        count = int(counts[i])
+        passing[i] = (least[(count - 1) // 2, i] + least[(count - lower) // 2, i]) / 2 if count else np.nan
+    return passing
 
 
-def mean(rows: Values) -> Values:
-    """Along the last axis."""
-    known = rows == rows
-    return np.where(known, rows, 0).sum(axis=-1) / known.sum(axis=-1)
+@kernel
+def shifts(values: Values, before: int, after: int) -> Rows:
+    """Copies of a cycle, in which each bin holds one of its neighbours."""
+    bins = len(values)
+    rows = np.empty((before + after + 1) * bins).reshape(before + after + 1, bins)
+    for shift in range(len(rows)):
+        start = (shift - before) % bins
+        copy(values[start:], rows[shift])
+        copy(values[:start], rows[shift][bins - start :])
+    return rows
 
 
-def shifts(rows: Values, before: int, after: int) -> Values:
-    """Copies of circular rows along a new first axis, in which each bin holds one of its neighbours."""
-    bins = rows.shape[-1]
-    padded = rows.take(np.arange(-before, bins + after), axis=-1, mode="wrap")
-    strides = (padded.strides[-1], *padded.strides)
-    return np.ndarray((before + after + 1, *rows.shape), padded.dtype, padded, 0, strides)
+@kernel
+def copy(values: Values, into: Values) -> None:
+    for i in range(len(values)):
+        into[i] = values[i]
 
 
-def widened(rows: Values, reach: int) -> Values:
+@kernel
+def envelope(rows: Rows) -> Values:
+    """The highest known value of each column."""
+    top = row(rows.shape[1], np.nan)
+    for count in range(len(rows)):
+        lift(top, rows[count])
+    return top
+
+
+@kernel
+def lift(values: Values, floor: Values) -> Values:
+    """Raise the values to the floor, in place. It also fills their gaps."""
+    for i in range(len(values)):
+        values[i] = fmax(values[i], floor[i])
+    return values
+
+
+@kernel
+def widened(values: Values, reach: int) -> Values:
     """The highest known value within `reach` bins of each."""
-    return np.fmax.reduce(shifts(rows, reach, reach))
+    return envelope(shifts(values, reach, reach))
 
 
-def filled(values: Values, otherwise: float = 0.0) -> Values:
+@kernel
+def peaks(rows: Rows) -> Values:
+    """The highest known value of each row."""
+    tops = row(len(rows), 0.0)
+    for count in range(len(rows)):
+        tops[count] = highest(rows[count])
+    return tops
+
+
+@kernel
+def scaled(values: Values, factor: float) -> Values:
+    result = row(len(values), factor)
+    for i in range(len(values)):
+        result[i] *= values[i]
+    return result
+
+
+@kernel
+def less(values: Values, line: Values) -> Values:
+    result = scaled(values, 1.0)
+    for i in range(len(values)):
+        result[i] -= line[i]
+    return result
+
+
+@kernel
+def above(rows: Rows, line: Values, unit: Values) -> Rows:
+    """How many units each row lies above the line."""
+    result = table(len(rows), len(line))
+    for count in range(len(rows)):
+        for i in range(len(line)):
+            result[count, i] = (rows[count, i] - line[i]) / unit[i]
+    return result
+
+
+@kernel
+def filled(values: Values, otherwise: float) -> Values:
     """With straight lines across the gaps."""
-    known = np.flatnonzero(values == values)
-    if len(known) == len(values):
-        return values
-    return (
-        np.interp(np.arange(len(values)), known, values[known])
-        if len(known)
-        else np.full(len(values), otherwise)
-    )
+    result, last = row(len(values), otherwise), -1
+    for i in range(len(values)):
+        if values[i] == values[i]:
+            result[i] = values[i]
+            for gap in range(last + 1, i):
+                rise = (values[i] - values[last]) / (i - last) if last >= 0 else 0.0
+                result[gap] = values[i] - rise * (i - gap)
+            last = i
+    if last >= 0:
+        copy(row(len(values) - last, values[last]), result[last:])
+    return result
 
 
-def moving_average(values: Values, length: int, ends: Literal["edge", "symmetric"]) -> Values:
-    sums = np.cumsum(np.pad(values, (length // 2 + 1, (length - 1) // 2), ends))
-    return (sums[length:] - sums[:-length]) / length
-
-
-def highest(rows: Values) -> Values:
-    """The highest known value along the last axis."""
-    return np.fmax.reduce(rows, axis=-1)
-
-
-def days_known(rows: Values) -> float:
+@kernel
+def days_known(rows: Rows) -> float:
     """How many rows know the average column that any row knows."""
-    known = rows == rows
-    return float(known.sum() / max(known.any(axis=0).sum(), 1))
+    return len(known(rows.ravel())) / max(len(known(envelope(rows))), 1)

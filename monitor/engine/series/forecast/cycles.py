@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
-from monitor.engine.series.forecast.arrays import Values, filled, moving_average, quantile
+from monitor.engine.series.forecast.arrays import Values, filled, quantile
 from monitor.engine.series.forecast.history import MEAN, Grid, grid_of
 from monitor.engine.series.forecast.plan import CYCLE_BINS
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, Season, Seasons
@@ -60,11 +60,20 @@ def _kept_time(before: np.void, cycle: np.void, grid: Grid) -> bool:
     return bool(((then - now) ** 2).sum() < KEPT_TIME * (now**2).sum())
 
 
+def moving_average(values: Values, length: int, mirror: bool) -> Values:
+    """Beyond their ends the values are mirrored, or else the end is repeated."""
+    before, after = length // 2 + 1, (length - 1) // 2
+    head = values[:before][::-1] if mirror else values[:1].repeat(before)
+    tail = values[::-1][:after] if mirror else values[-1:].repeat(after)
+    sums = np.concatenate([head, values, tail]).cumsum()
+    return (sums[length:] - sums[:-length]) / length
+
+
 def folded(grid: Grid, period: int) -> Season:
     """The latest whole cycles, from phase 0, less their moving average."""
-    bins, values = min(round(period / grid.width), CYCLE_BINS), filled(grid.bins[MEAN])
+    bins, values = min(round(period / grid.width), CYCLE_BINS), filled(grid.bins[MEAN], 0.0)
     calm = np.clip(values, quantile(values, 0.01), quantile(values, 0.99))
-    values = grid.bins[MEAN] - moving_average(calm, round(period / grid.width), "symmetric")
+    values = grid.bins[MEAN] - moving_average(calm, round(period / grid.width), mirror=True)
     end, count = grid.end * grid.width * bins // period, min(grid.span // period, MAX_CYCLES) * bins
     cycles = np.interp((np.arange(end - count, end) + 0.5) * period / bins, grid.moments, values)
     return Season(np.roll(cycles.reshape(-1, bins), end % bins, axis=1))
@@ -72,11 +81,11 @@ def folded(grid: Grid, period: int) -> Season:
 
 def likely_period(grid: Grid, shortest: int, longest: int) -> int | None:
     """The shortest period at which the grid clearly resembles itself, rounded if it is nearly round."""
-    values, count = filled(grid.bins[MEAN]), grid.bins.shape[1]
+    values, count = filled(grid.bins[MEAN], 0.0), grid.bins.shape[1]
     first, last = max(shortest // grid.width, 2), min(longest // grid.width, count // 3)
     if last < first or count < 24:
         return None
-    values = values - moving_average(values, last | 1, "edge")  # leaves out what is slower
+    values = values - moving_average(values, last | 1, mirror=False)  # leaves out what is slower
     size = np.abs(values)
     limit = np.partition(size, -count // 100 - 1)[-count // 100 - 1]
     if limit <= 0:

@@ -1,12 +1,29 @@
 """The history as a table of days: without its trend, and sorted into types such as weekday and weekend."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.series.forecast.arrays import Values, filled, mean, median, quantile
+from monitor.core.jit import kernel
+from monitor.engine.series.forecast.arrays import (
+    Rows,
+    Values,
+    above,
+    copy,
+    filled,
+    highest,
+    known,
+    less,
+    mean,
+    median,
+    quantile,
+    row,
+    scaled,
+    table,
+)
 from monitor.engine.series.forecast.history import JUMP, LOW, MEAN
+
+Days = NDArray[np.float64]
+"""By column of the history, day and bin. The last day is the one that is forecast."""
 
 LEVEL_DAYS = 7
 """The trend is the median of this many days, so that neither a weekend nor an outage moves it."""
@@ -18,77 +35,141 @@ LIKENESS = 1.5
 """Two weekdays are of one type if they differ by at most this many times what weeks differ by."""
 
 
-@dataclass(frozen=True)
-class Trend:
-    level: float
-    """The mean of the last day."""
-    slope: float
-    """A day."""
-    proportional: bool
+@kernel
+def remove_trend(days: Days, zero: float) -> tuple[float, float, bool]:
+    """Bring all days to the level of the last. `zero` is where the value 0 lies.
 
-
-def remove_trend(days: Values, zero: float) -> Trend:
-    """Bring `days[column, day, bin]` to the level of the last day. `zero` is where the value 0 lies."""
-    count, bins = days.shape[1:]
-    usual = filled(median(days[MEAN]))
-    rest = days[MEAN] - usual
-    rest = np.clip(rest, quantile(rest, 0.03), quantile(rest, 0.97))
-    levels = mean(rest) + usual.mean()
-    slope = _slope(rest, levels)
-    line = slope * np.arange(1 - count, 1)
-    known = np.flatnonzero(levels == levels)
-    starts = np.clip(np.arange(len(known)) - LEVEL_DAYS // 2, 0, max(len(known) - LEVEL_DAYS, 0))
-    window = starts + np.arange(min(LEVEL_DAYS, len(known)))[:, None]
-    around = (levels - line)[known][window]
-    trend = np.interp(np.arange(count), known, median(around)) + line
+    Gives that level, the slope a day, and whether the series scales with its level.
+    """
+    count, bins = days.shape[1], days.shape[2]
+    usual = filled(median(days[MEAN], lower=False), 0.0)
+    rest = above(days[MEAN], usual, row(bins, 1.0)).ravel()
+    low, high = quantile(rest, 0.03), quantile(rest, 0.97)
+    for i in range(len(rest)):
+        rest[i] = low if rest[i] < low else high if rest[i] > high else rest[i]
+    levels = less(_means(rest, count), row(count, -mean(usual)))
+    slope = _slope(_means(rest, count if bins % 4 else 4 * count), levels)
+    trend = _trend(levels, slope)
     if count > 2 * 7 + 1:  # without what is usual for each weekday, one odd day cannot tip the median
-        weeks = np.r_[np.full(-count % 7, np.nan), levels - trend].reshape(-1, 7)
-        levels = levels - np.tile(median(np.vstack([weeks, np.zeros(7)])), len(weeks))[-count:]
-        trend = np.interp(np.arange(count), known, median((levels - line)[known][window])) + line
-    level = float(trend[-1])
-    proportional = trend.min() - zero > (trend.max() - zero) / 8 and _noise_grows(days, zero)
-    trend = trend[:, None] + slope * ((np.arange(bins) + 0.5) / bins - 0.5)
-    if proportional:
-        days[:JUMP] -= zero
-        days *= (level - zero) / np.maximum(trend - zero, (level - zero) / 16)
-        days[:JUMP] += zero
-    else:
-        days[:JUMP] += level - trend
-    return Trend(level, slope, proportional)
+        by_weekday = _by_weekday(less(levels, trend), row(1, 0.0), always=True)
+        for day in range(count):
+            levels[day] -= by_weekday[(day - count) % 7, 0]
+        trend = _trend(levels, slope)
+    level = trend[-1]
+    proportional = quantile(trend, 0.0) - zero > (highest(trend) - zero) / 8 and _noise_grows(days, zero)
+    for day in range(count):
+        for i in range(bins):
+            then = trend[day] + slope * ((i + 0.5) / bins - 0.5)
+            gain = (level - zero) / max(then - zero, (level - zero) / 16) if proportional else 1.0
+            shift = zero * (1 - gain) if proportional else level - then
+            days[JUMP, day, i] *= gain
+            for column in range(JUMP):
+                days[column, day, i] = days[column, day, i] * gain + shift
+    return level, slope, proportional
 
 
-def _slope(rest: Values, levels: Values) -> float:
-    parts = mean(rest.reshape(len(rest), 4, -1)) if rest.shape[1] % 4 == 0 else levels[:, None]
-    daily, weekly = (parts[1:] - parts[:-1]).ravel(), (levels[7:] - levels[:-7]) / 7
-    for changes, count in ((daily, max(STEADY_DAYS * parts.shape[1], LEVEL_DAYS)), (weekly, LEVEL_DAYS + 2)):
-        changes = changes[changes == changes][-count:]
-        middle = quantile(changes, 0.5)
-        enough = len(changes) == count or (len(changes) >= 3 and len(rest) <= STEADY_DAYS + 2)
-        if enough and middle and 1 / 3 < (changes / middle).min() <= (changes / middle).max() < 3:
+@kernel
+def _means(values: Values, parts: int) -> Values:
+    means, length = row(parts, 0.0), len(values) // parts
+    for part in range(parts):
+        means[part] = mean(values[part * length : (part + 1) * length])
+    return means
+
+
+@kernel
+def _trend(levels: Values, slope: float) -> Values:
+    """For each day, the median of the nearest days that are known."""
+    line = row(len(levels), 0.0)
+    for day in range(len(line)):
+        line[day] = slope * (day + 1 - len(line))
+    trend = less(levels, line)
+    flat, place = known(trend), 0
+    for day in range(len(trend)):
+        if trend[day] == trend[day]:
+            around = flat[max(min(place - LEVEL_DAYS // 2, len(flat) - LEVEL_DAYS), 0) :][:LEVEL_DAYS]
+            trend[day], place = median(around.reshape(len(around), 1), lower=False)[0], place + 1
+    return less(filled(trend, 0.0), scaled(line, -1.0))
+
+
+@kernel
+def _slope(parts: Values, levels: Values) -> float:
+    """`parts` are the levels of each day's quarters, or again of whole days."""
+    each = len(parts) // len(levels)
+    for changes, count in (
+        (less(parts[each:], parts), max(STEADY_DAYS * each, LEVEL_DAYS)),
+        (scaled(less(levels[7:], levels), 1 / 7), LEVEL_DAYS + 2),
+    ):
+        latest = known(changes)[-count:]
+        middle = quantile(latest, 0.5)
+        enough = len(latest) == count or (len(latest) >= 3 and len(levels) <= STEADY_DAYS + 2)
+        paces = scaled(latest, 1 / middle)
+        if enough and middle and quantile(paces, 0.0) > 1 / 3 and highest(paces) < 3:
             return middle
     return 0.0
 
 
-def _noise_grows(days: Values, zero: float) -> bool:
-    low, high = quantile(days[MEAN], 0.2), quantile(days[MEAN], 0.8)
-    quiet, loud = (quantile(days[JUMP][part], 0.5) for part in (days[MEAN] <= low, days[MEAN] >= high))
-    return loud > PROPORTIONAL_NOISE * quiet and not quantile(days[LOW], 0) < zero - 1e-6 * abs(zero)
+@kernel
+def _noise_grows(days: Days, zero: float) -> bool:
+    if highest(scaled(days[LOW].ravel(), -1.0)) > 1e-6 * abs(zero) - zero:
+        return False
+    means, quiet, loud = days[MEAN].ravel(), scaled(days[JUMP].ravel(), 1.0), scaled(days[JUMP].ravel(), 1.0)
+    low, high = quantile(means, 0.2), quantile(means, 0.8)
+    for i in range(len(means)):
+        quiet[i], loud[i] = quiet[i] if means[i] <= low else np.nan, loud[i] if means[i] >= high else np.nan
+    return quantile(loud, 0.5) > PROPORTIONAL_NOISE * quantile(quiet, 0.5)
 
 
-def day_types(means: Values) -> tuple[NDArray[np.bool_], Values]:
-    """Which of `means[day, bin]` are of the last day's type, and each day's usual curve."""
+@kernel
+def day_types(means: Rows) -> tuple[Values, Rows]:
+    """For each weekday, ending with the last day's: 1 if it is of that day's type; and its usual curve."""
     count, bins = means.shape
-    usual = median(means)
-    if count <= 2 * 7:
-        return np.ones(count, bool), np.broadcast_to(usual, means.shape)
-    weeks = np.full((-(-count // 7) * 7, bins), np.nan)
-    weeks[-count:] = means
-    weeks = weeks.reshape(-1, 7 * bins)
-    # With an even number of weeks, the usual day has the casting vote.
-    vote = np.where((weeks == weeks).sum(axis=0) % 2, np.nan, np.tile(usual, 7))
-    weekdays = median(np.vstack([weeks, vote])).reshape(7, bins)
-    weekly_change = quantile(mean((means[7:] - means[:-7]) ** 2), 0.5) * (1 + 2 / bins)
-    alike = ~(mean((weekdays[:, None] - weekdays) ** 2) > LIKENESS**2 * weekly_change / 2)
-    curves = alike @ np.where(weekdays == weekdays, weekdays, usual) / alike.sum(axis=1, keepdims=True)
-    weekday = np.arange(-count, 0) % 7
-    return alike[-1, weekday], curves[weekday]
+    usual = median(means, lower=False)
+    weekdays = _by_weekday(means.ravel(), usual, always=False)
+    changes = row(count - 7, 0.0)
+    for day in range(count - 7):
+        changes[day] = _distance(means[day], means[day + 7])
+    most = LIKENESS**2 * quantile(changes, 0.5) * (1 + 2 / bins) / 2
+    alike, curves = row(7, 0.0), table(7, bins)
+    for one in range(7):
+        total = row(bins, 0.0)
+        for other in range(7):
+            alike[other] = not _distance(weekdays[one], weekdays[other]) > most
+            for i in range(bins if alike[other] else 0):
+                total[i] += weekdays[other, i] if weekdays[other, i] == weekdays[other, i] else usual[i]
+        copy(scaled(total, 1 / (7 * mean(alike))), curves[one])
+    return alike, curves
+
+
+@kernel
+def _by_weekday(values: Values, usual: Values, always: bool) -> Rows:
+    """Each weekday's median. The usual day votes `always`, or only to break a tie."""
+    bins = len(usual)
+    weeks = table((len(values) - 1) // (7 * bins) + 2, 7 * bins)
+    copy(values, weeks.ravel()[weeks.size - len(values) :])
+    for i in range(7 * bins):
+        odd = False
+        for week in range(len(weeks)):
+            odd ^= weeks[week, i] == weeks[week, i]
+        weeks[0, i] = usual[i % bins] if always or not odd else np.nan
+    return median(weeks, lower=False).reshape(7, bins)
+
+
+@kernel
+def _distance(one: Values, other: Values) -> float:
+    gaps = less(one, other)
+    for i in range(len(gaps)):
+        gaps[i] *= gaps[i]
+    return mean(gaps)
+
+
+@kernel
+def latest_days(days: Days, wanted: Values, most: int) -> Days:
+    """Of those for which `wanted` is a number."""
+    count = min(len(known(wanted)), most)
+    chosen = row(4 * count * days.shape[2], 0.0).reshape(4, count, days.shape[2])
+    for day in range(len(wanted) - 1, -1, -1):
+        if count and wanted[day] == wanted[day]:
+            count -= 1
+            for column in range(4):
+                copy(days[column, day], chosen[column, count])
+    return chosen

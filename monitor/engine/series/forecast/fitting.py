@@ -6,21 +6,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, WEEK
+from monitor.core.jit import kernel
 from monitor.engine.series.forecast.arrays import (
-    SIGNS,
+    Rows,
     Values,
+    copy,
     days_known,
+    fmax,
     highest,
+    known,
+    less,
+    lift,
+    mean,
     median,
+    peaks,
     quantile,
+    row,
+    scaled,
     shifts,
+    table,
     widened,
 )
 from monitor.engine.series.forecast.cycles import cycle_over
-from monitor.engine.series.forecast.days import Trend, day_types, remove_trend
-from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP, coarse_grid, grid_of
+from monitor.engine.series.forecast.days import Days, day_types, latest_days, remove_trend
+from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP, bins_of, grid_of
 from monitor.engine.series.forecast.plan import BIN
-from monitor.engine.series.forecast.precedents import monthly, recurring
+from monitor.engine.series.forecast.precedents import JUMPS, monthly, recurring
 from monitor.engine.series.forecast.ranges import (
     JOB_HEIGHT,
     LEAST_LOOSE,
@@ -48,110 +59,137 @@ class Fit(NamedTuple):
 
 def fit_day(history: np.void, cycle: np.void, day: int, seasons: Seasons, grain: float) -> Fit:
     """Days are numbered in local time."""
-    grid, zero = coarse_grid(history), -float(history["anchor"])
+    grid, zero = grid_of(history["means"]), -float(history["anchor"])
     bins = max(DAY // grid.width, 1)
-    out, first = np.zeros(bins, BIN), max(grid.first // bins, day - MOST_DAYS) * bins
-    timeline = grid.between(first, (day + 1) * bins)
+    out, first, end = np.zeros(bins, BIN), max(grid.first // bins, day - MOST_DAYS) * bins, (day + 1) * bins
+    timeline = np.concatenate([grid.between(first, end), bins_of(history["extremes"], first, end)])
     if not np.fmin.reduce(timeline[:JUMP], None) < np.fmax.reduce(timeline[:JUMP], None):  # a constant
         out["curve"] = constant = quantile(grid.bins[MEAN], 0.5)
         return Fit(out, constant - zero, 0.0)
     if cycle["trusted"]:
-        timeline[:JUMP] -= cycle_over(cycle, first, (day + 1) * bins, grid.width)
-    days = timeline.reshape(4, -1, bins)
-    trend = remove_trend(days, zero)
-
-    by_weekday = (seasons is None or WEEK in seasons) and grid.width <= DAY
-    like, usual = day_types(days[MEAN]) if by_weekday else (np.ones(days.shape[1], bool), days[MEAN])
-    known = np.isfinite(days[MEAN]).any(axis=1)
-    most = MAX_CYCLES if bins >= 12 else MOST_DAYS
-    every = days[:, np.flatnonzero(known)[-most:]]
-    own = days[:, np.flatnonzero(like & known)[-most:]] if (like & known).sum() > 1 else every
-    curve, daily = _curve(own[MEAN], seasons)
-    weekly = not like.all()
-
-    timing, leeway, broad = _slack_in_time(curve)
-    recent = np.isfinite(own[JUMP]).any(axis=1)
-    own = own[:, recent] if recent.any() else every
-    if bins < 12 and own.shape[1] > 3:  # the step from one bin to the next is mostly season
-        own[JUMP] = np.abs(own[MEAN] - np.roll(own[MEAN], 1, axis=0))
-    levels = (
-        np.maximum(curve - zero, np.ptp(curve) / 50) if daily and trend.proportional and bins > 24 else None
+        timeline[:JUMP] -= cycle_over(cycle, first, end, grid.width)
+    days, by_weekday = (
+        timeline.reshape(4, -1, bins),
+        (seasons is None or WEEK in seasons) and grid.width <= DAY,
     )
-    noise = noise_profile(own[JUMP], (every if own.shape[1] < 4 else own)[JUMP], levels, grain)
-    _fill_ranges(out, own, noise, curve, timing, widened(curve - broad, bins // 72), grain)
-    seen = _precedents(days, usual if weekly else np.broadcast_to(curve, usual.shape), curve - broad)
-    if grid.width <= DAY:
-        seen = np.fmax(seen, monthly(grid_of(history["months"]), day, bins))
-    seen[~(seen > PRECEDENT_SIZE * np.vstack([(out["habit"] + out["noise"]).T - timing, out["jump"]]))] = 0
-    leeway = np.maximum(leeway, timing + seen[:2])
-    weekdays = (day + 3 - np.arange(len(known))[::-1]) % 7  # from Monday
-    if by_weekday and weekdays[-1] >= 4 and not known[:-1][weekdays[:-1] == weekdays[-1]].any():
-        leeway[DOWN] = np.maximum(
-            leeway[DOWN], curve - curve.min()
-        )  # a first weekend may be as quiet as the night
-    out["leeway"], out["jump"] = leeway.T, np.maximum(out["jump"], seen[2])
-    out["noise"] = np.maximum(out["noise"], LEAST_LOOSE * seen[:2].T)
-    _fill_curve(out, curve, trend, zero)
-    level = trend.level if daily or weekly or trend.slope else curve[0]
-    return Fit(out, level - zero, trend.slope, daily, weekly, trend.proportional and (daily or weekly))
+    (level, slope, proportional), own, every, weekdays, enough = _sort_days(days, zero, by_weekday)
+
+    wanted = enough and bins > 1 and (seasons is None or DAY in seasons or WEEK in seasons)
+    season = Season(own[MEAN]) if wanted else None
+    daily, weekly = bool(season and (season.helps or seasons)), len(weekdays) > 0
+    curve = season.curve() if season and daily else np.full(bins, quantile(own[MEAN].ravel(), 0.5))
+
+    grows = daily and proportional and bins > 24
+    levels = np.maximum(curve - zero, (curve.max() - curve.min()) / 50) if grows else curve[:0]
+    months = monthly(history["months"], day, bins) if grid.width <= DAY else np.zeros((3, bins))
+    first_weekend = by_weekday and (day + 3) % 7 >= 4 and np.isnan(days[MEAN, -8::-7]).all()  # from Friday
+    fill_ranges(out, (days, own, every), curve, weekdays, levels, months, bool(first_weekend), grain)
+    _fill_curve(out, curve, slope, zero if proportional else np.nan, level)
+    level = level if daily or weekly or slope else curve[0]
+    return Fit(out, level - zero, slope, daily, weekly, proportional and (daily or weekly))
 
 
-def _curve(means: Values, seasons: Seasons) -> tuple[Values, bool]:
-    """The usual day, and whether it is anything but flat."""
-    if means.shape[1] > 1 and days_known(means) > 1.9 and (seasons is None or {DAY, WEEK} & {*seasons}):
-        season = Season(means)
-        if season.helps or seasons:
-            return season.curve(), True
-    return np.full(means.shape[1], quantile(means, 0.5)), False
+@kernel
+def _sort_days(days: Days, zero: float, by_weekday: bool) -> tuple[tuple, Days, Days, Rows, bool]:
+    """Remove the trend, and give it. Then the latest days of the last day's type, and of any type.
 
-
-def _slack_in_time(curve: Values) -> tuple[Values, Values, Values]:
-    """For each side: the room to come a quarter hour early or late, and an hour, as after a clock change.
-
-    The hour applies only to the curve without its short jobs, which is the third result.
+    Then the weekdays' usual curves, if they are not all alike; and whether a curve can be fitted.
     """
-    hour, quarter = len(curve) // 24, len(curve) // 72
-    broad = median(shifts(curve, max(2 * hour, 1), max(2 * hour, 1)))
-    timing = widened(SIGNS * curve, quarter) - SIGNS * curve
-    return timing, np.maximum(timing, widened(SIGNS * broad, hour + quarter) - SIGNS * broad), broad
+    count, bins = days.shape[1], days.shape[2]
+    trend, most = remove_trend(days, zero), MAX_CYCLES if bins >= 12 else MOST_DAYS
+    wanted, weekdays = peaks(days[MEAN]), table(0, bins)
+    own = every = latest_days(days, wanted, most)
+    if by_weekday and count > 2 * 7:
+        alike, curves = day_types(days[MEAN])
+        for day in range(count):
+            wanted[day] = wanted[day] if alike[(day - count) % 7] else np.nan
+        if mean(alike) < 1:
+            own, weekdays = latest_days(days, wanted, most) if len(known(wanted)) > 1 else every, curves
+    return trend, own, every, weekdays, days_known(own[MEAN]) > 1.9
 
 
-def _fill_ranges(
-    out: NDArray, own: Values, noise: Values, curve: Values, timing: Values, jobs: Values, grain: float
+@kernel
+def fill_ranges(
+    out: NDArray,
+    history: tuple[Days, Days, Days],
+    curve: Values,
+    weekdays: Rows,
+    levels: Values,
+    months: Rows,
+    first_weekend: bool,
+    grain: float,
 ) -> None:
-    out["jump"], slack = usual_jumps(own[JUMP], noise, grain)
-    if slack < len(curve) // 12 or (jobs > JOB_HEIGHT * noise).any():
-        out["owed"] = owed_jobs(own[HIGH], own[MEAN], grain)
-    sharp = timing.max(axis=0) > 2 * quantile(noise, 0.5)
-    for side, (sign,) in enumerate(SIGNS):
-        habit, out["noise"][:, side] = habit_and_noise(
-            sign * own[LOW + side], sign * own[MEAN], sign * curve, timing[side], sharp, noise
-        )
-        out["habit"][:, side] = timing[side] + habit
-        if len(curve) < 12:  # so few points that the curve has fitted some of their noise
-            out["noise"][:, side] = np.maximum(out["noise"][:, side], 0.8 * out["jump"])
-    tall = out["habit"][:, UP] - timing[UP]
-    if (
-        job := tall > JOB_HEIGHT * quantile(tall + out["noise"][:, UP], 0.5)
-    ).any():  # it may begin anywhere there
-        out["jump"][job] = np.fmax(out["jump"], np.minimum(tall, quantile(highest(own[JUMP]), 0.5)))[job]
-    out["noise"] = np.maximum(out["noise"], LEAST_LOOSE / 2 * jobs[:, None])
+    """`history` holds all days, and the two selections of `_sort_days`."""
+    (days, own, every), bins = history, len(curve)
+    recent = peaks(own[JUMP])
+    own = latest_days(own, recent, len(recent)) if len(known(recent)) else every
+    for day in range(own.shape[1] if bins < 12 and own.shape[1] > 3 else 0):
+        for i in range(bins):  # the step from one bin to the next is mostly season
+            own[JUMP, day, i] = abs(own[MEAN, day, i] - own[MEAN, day - 1, i])
+    noise = noise_profile(own[JUMP], (every if own.shape[1] < 4 else own)[JUMP], levels, grain)
+
+    # A quarter hour early or late is always allowed. An hour, as after a clock change, is allowed to the
+    # broad curve, which leaves out short jobs.
+    hour, quarter = bins // 24, bins // 72
+    broad = median(shifts(curve, max(2 * hour, 1), max(2 * hour, 1)), lower=False)
+    timing = (_room(curve, -1.0, quarter), _room(curve, 1.0, quarter))
+    jobs = widened(less(curve, broad), quarter)
+    jump, slack = usual_jumps(own[JUMP], noise, grain)
+    has_jobs = slack < bins // 12 or highest(less(jobs, scaled(noise, JOB_HEIGHT))) > 0
+    owed = owed_jobs(own[HIGH], own[MEAN], grain) if has_jobs else row(bins, 0.0)
+    sharp = less(lift(scaled(timing[DOWN], 1.0), timing[UP]), row(bins, 2 * quantile(noise, 0.5)))
+
+    usual = table(7, bins)
+    for weekday in range(7):
+        copy(weekdays[weekday] if len(weekdays) else curve, usual[weekday])
+    seen, night = recurring(days, usual, less(curve, broad)), quantile(curve, 0.0)
+    lift(seen.ravel(), months.ravel())
+    for side in range(2):
+        sign = 2.0 * side - 1
+        line = less(curve, scaled(timing[side], -sign))
+        habit, scatter = habit_and_noise(own[LOW + side], own[MEAN], sign, line, sharp, noise)
+        if bins < 12:  # so few points that the curve has fitted some of their noise
+            lift(scatter, scaled(jump, 0.8))
+        if side == UP:
+            _allow_jobs(jump, habit, scatter, own[JUMP])
+        leeway = _room(broad, sign, hour + quarter)
+        for i in range(bins):
+            slot, least = out[i], max(scatter[i], LEAST_LOOSE / 2 * jobs[i])
+            precedent = seen[side, i] if seen[side, i] > PRECEDENT_SIZE * (habit[i] + least) else 0.0
+            weekend = curve[i] - night if first_weekend and side == DOWN else 0.0  # as quiet as the night
+            slot.leeway[side] = max(max(leeway[i], weekend), timing[side][i] + precedent)
+            slot.habit[side], slot.noise[side] = (
+                timing[side][i] + habit[i],
+                max(least, LEAST_LOOSE * precedent),
+            )
+    for i in range(bins):
+        out[i].jump = seen[JUMPS, i] if seen[JUMPS, i] > PRECEDENT_SIZE * jump[i] else jump[i]
+        out[i].owed = owed[i]
 
 
-def _precedents(days: Values, usual: Values, jobs: Values) -> Values:
-    """How far below and above their `usual` curves, and by what jumps, earlier days went at this time."""
-    days, usual = days[:, -15:], usual[-15:]
-    edges = widened(SIGNS[:, None] * usual, days.shape[2] // 72)
-    extremes, means = SIGNS[:, None] * days[LOW : HIGH + 1] - edges, SIGNS[:, None] * days[MEAN] - edges
-    seen = recurring(np.concatenate([extremes, days[JUMP:]]), np.concatenate([means, np.fmax(*means)[None]]))
-    if len(usual) > 1:  # a job that did not run yesterday has been paged for, and may have moved
-        seen[DOWN] = np.fmax(seen[DOWN], np.minimum(widened(usual[-2] - days[LOW, -2], 1), jobs))
-    return seen
+@kernel
+def _room(curve: Values, sign: float, reach: int) -> Values:
+    """How much further to one side the curve lies within so many bins."""
+    return less(widened(scaled(curve, sign), reach), scaled(curve, sign))
 
 
-def _fill_curve(out: NDArray, curve: Values, trend: Trend, zero: float) -> None:
-    rise = trend.slope * ((np.arange(-1, len(curve) + 1) + 0.5) / len(curve) - 0.5)
+@kernel
+def _allow_jobs(jump: Values, habit: Values, scatter: Values, jumps: Rows) -> None:
+    """A job may begin anywhere in its range."""
+    tall, largest = (
+        JOB_HEIGHT * quantile(less(habit, scaled(scatter, -1.0)), 0.5),
+        quantile(peaks(jumps), 0.5),
+    )
+    for i in range(len(jump)):
+        if habit[i] > tall:
+            jump[i] = fmax(jump[i], largest if not habit[i] < largest else habit[i])
+
+
+def _fill_curve(out: NDArray, curve: Values, slope: float, zero: float, level: float) -> None:
+    """`zero` is NaN unless the curve scales with the level."""
     around = np.concatenate([curve[:1], curve, curve[-1:]])
-    around += rise * ((around - zero) / (trend.level - zero) if trend.proportional else 1)
-    out["curve"], steps = around[1:-1], np.diff(around) / 2
-    out["slope"][:, 0], out["slope"][:, 1] = -steps[:-1], steps[1:]
+    if slope:
+        rise = slope * ((np.arange(-1, len(curve) + 1) + 0.5) / len(curve) - 0.5)
+        around += rise * ((around - zero) / (level - zero) if zero == zero else 1)
+    out["curve"], steps, slopes = around[1:-1], (around[1:] - around[:-1]) / 2, out["slope"]
+    slopes[:, 0], slopes[:, 1] = -steps[:-1], steps[1:]

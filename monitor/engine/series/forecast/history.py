@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, MINUTE
 from monitor.core.jit import kernel
-from monitor.engine.series.forecast.arrays import Values
+from monitor.engine.series.forecast.arrays import Values, table
 
 MEAN, LOW, HIGH, JUMP = range(4)
 """What is known of a coarse bin: its mean, its lowest and highest value, and its largest jump."""
@@ -90,26 +90,45 @@ def _decoded(code: Any) -> Any:
 
 
 _encode, _decode = kernel(_encoded), kernel(_decoded)
-_VALUES = _decoded(np.arange(1 << 16).astype(np.int16).astype(float))
-_VALUES[_BLANK] = np.nan
+_VALUES = _decoded(np.arange(_BLANK, -_BLANK, dtype=float))
+_VALUES[0] = np.nan
+
+
+def bins_of(ring: np.void, first: int, end: int) -> Values:
+    """A ring's bins with these numbers, known or not. The newest may still be filling."""
+    codes, newest = ring["codes"], int(ring["newest"])
+    bins = _read(codes, _VALUES, ring["unit"], newest, first, end)
+    if first <= newest < end and ring["count"]:
+        bins[:, newest - first] = ring["filling"]
+    return bins
+
+
+@kernel
+def _read(codes: NDArray, values: Values, unit: float, newest: int, first: int, end: int) -> Values:
+    bins, size = table(len(codes), end - first), codes.shape[1]
+    start = max(first, newest + 1 - size)
+    for column in range(len(codes)):
+        slot = start % size
+        for number in range(start, min(end, newest)):
+            bins[column, number - first] = values[codes[column, slot] - _BLANK] * unit
+            slot = slot + 1 if slot + 1 < size else 0
+    return bins
 
 
 def grid_of(ring: np.void) -> Grid:
-    """A ring's bins from the first that is known. The newest may still be filling."""
-    codes, end = ring["codes"], int(ring["newest"]) + 1
-    split = end % codes.shape[1]
-    bins = _VALUES.take(np.concatenate([codes[:, split:], codes[:, :split]], axis=1).view(np.uint16))
-    bins *= ring["unit"]
-    bins[:, -1] = ring["filling"] if ring["count"] else np.nan
+    """A ring's bins from the first that is known."""
+    end, width = int(ring["newest"]) + 1, int(ring["width"])
+    bins = bins_of(ring, end - ring["codes"].shape[1], end)
     known = bins[0] == bins[0]
-    bins = bins[:, known.argmax() if ring["width"] and known.any() else len(known) :]
-    return Grid(end - bins.shape[1], int(ring["width"]), bins)
+    start = int(known.argmax())
+    bins = bins[:, start if width and known[start] else len(known) :]
+    return Grid(end - bins.shape[1], width, bins)
 
 
 def coarse_grid(history: np.void) -> Grid:
     """With the columns from MEAN to JUMP."""
     means = grid_of(history["means"])
-    extremes = grid_of(history["extremes"]).between(means.first, means.end)
+    extremes = bins_of(history["extremes"], means.first, means.end)
     return Grid(means.first, means.width, np.concatenate([means.bins, extremes]))
 
 
@@ -195,7 +214,7 @@ def bin_at(ring: Any, column: int, number: int) -> float:
 def _enter(ring: Any, moment: int) -> bool:
     """Count a point into its bin. True if it is the first there, and `filling` is at zero."""
     if not 0 <= moment - ring.newest * ring.width < ring.width or ring.count == 0:
-        _move_on(ring.codes, ring.filling, ring.unit, ring.newest, ring.count, moment // ring.width)
+        _move_on(ring.codes[:], ring.filling[:], ring.unit, ring.newest, ring.count, moment // ring.width)
         ring.newest, ring.count = moment // ring.width, 0
     ring.count += 1
     return ring.count == 1

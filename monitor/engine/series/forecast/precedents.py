@@ -4,54 +4,105 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.engine.series.forecast.arrays import Values, shifts, widened
-from monitor.engine.series.forecast.history import MONTH_SLOTS, Grid
+from monitor.core.jit import kernel
+from monitor.engine.series.forecast.arrays import (
+    Rows,
+    Values,
+    copy,
+    envelope,
+    fmax,
+    less,
+    lift,
+    row,
+    scaled,
+    shifts,
+    table,
+    widened,
+)
+from monitor.engine.series.forecast.days import Days
+from monitor.engine.series.forecast.history import DOWN, JUMP, LOW, MEAN, MONTH_SLOTS, UP, bins_of
 
+JUMPS = UP + 1
+"""Precedents have three rows: below the curve, above it, and the jumps."""
 _EPOCH = date(1970, 1, 1)
 
 
-def recurring(extremes: Values, means: Values) -> Values:
+@kernel
+def recurring(days: Days, usual: Rows, jobs: Values) -> Rows:
     """What both of the last two days reached, or for most of an hour both of the last two weeks.
 
-    In the second week one precedent is enough, if it lasted for hours. The arrays are by side, day and
-    bin, and end with the day that is forecast.
+    In the second week one precedent is enough, if it lasted for hours. `usual` are the weekdays' curves.
     """
-    bins = extremes.shape[-1]
-    reach, hour = round(bins / 47), bins // 24  # each may come half an hour early or late
-    yesterday, two_days, week, two_weeks = widened(_days_ago(extremes, [1, 2, 7, 14]), reach)
-    weeks = _days_ago(means, [7, 14])
-    held, held_for_hours = (
-        widened(np.minimum.reduce(shifts(weeks, half, half)), half + reach + 1) for half in (hour // 4, hour)
-    )
-    weekly = np.where(
-        two_weeks == two_weeks, np.minimum(two_weeks, 2 * held.min(axis=0)), 2 * held_for_hours[0]
-    )
-    daily = np.minimum(yesterday, two_days) if hour else 0  # at a coarse step, two such days are one anomaly
-    return np.fmax(np.fmax(daily, np.minimum(week, weekly)), 0)
+    bins = len(jobs)
+    reach, hour = (2 * bins + 47) // 94, bins // 24  # each may come half an hour early or late
+    seen, reached = table(3, bins), table(4, bins)
+    for kind in range(3):
+        for place, ago in enumerate((1, 2, 7, 14)):
+            copy(widened(_departure(days, usual, ago, kind, LOW + kind), reach), reached[place])
+        week, two_weeks = _departure(days, usual, 7, kind, MEAN), _departure(days, usual, 14, kind, MEAN)
+        held, held_before = _held(week, hour // 4, reach), _held(two_weeks, hour // 4, reach)
+        held_for_hours = _held(week, hour, reach)
+        for i in range(bins):
+            # At a coarse step, two such days are one anomaly.
+            daily = min(fmax(reached[0, i], 0.0), fmax(reached[1, i], 0.0)) if hour else 0.0
+            weekly = 2 * held_for_hours[i]
+            if reached[3, i] == reached[3, i]:
+                weekly = min(reached[3, i], 2 * min(held[i], held_before[i]))
+            seen[kind, i] = max(daily, min(fmax(reached[2, i], 0.0), weekly))
+    if days.shape[1] > 1:  # a job that did not run yesterday has been paged for, and may have moved
+        missing = widened(less(usual[-2], days[LOW, -2]), 1)
+        for i in range(bins):
+            seen[DOWN, i] = max(seen[DOWN, i], min(fmax(missing[i], 0.0), jobs[i]))
+    return seen
 
 
-def _days_ago(days: Values, counts: list[int]) -> Values:
-    unknown = np.full_like(days[:, 0], np.nan)
-    return np.array([days[:, -1 - count] if count < days.shape[1] else unknown for count in counts])
+@kernel
+def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Values:
+    """How far a column of the history went beyond the usual curve, so many days before the last."""
+    bins = days.shape[2]
+    found = row(bins, np.nan)
+    if ago >= days.shape[1]:
+        return found
+    if column == JUMP:
+        return days[JUMP, -1 - ago]
+    for side in range(2):
+        if kind == side or kind == JUMPS:  # noqa: SIM109, as `in` is slow to compile
+            edge = widened(scaled(usual[6 - ago % 7], 2.0 * side - 1), bins // 72)
+            lift(found, less(scaled(days[column, -1 - ago], 2.0 * side - 1), edge))
+    return found
 
 
-def monthly(departures: Grid, day: int, bins: int) -> Values:
-    """For each side, and as a jump: the departure that came on the corresponding day of both last months."""
-    if departures.first > (day - 55) * MONTH_SLOTS:
+@kernel
+def _held(departure: Values, half: int, reach: int) -> Values:
+    """What it stayed above for `half` bins on either side, at about each time."""
+    least = envelope(shifts(scaled(lift(row(len(departure), 0.0), departure), -1.0), half, half))
+    return widened(scaled(least, -1.0), half + reach + 1)
+
+
+def monthly(departures: np.void, day: int, bins: int) -> Rows:
+    """The departures that came on the corresponding day of both last months."""
+    first = (day - 66) * MONTH_SLOTS
+    past = bins_of(departures, first, day * MONTH_SLOTS)
+    if np.isnan(past[DOWN, : 11 * MONTH_SLOTS + 1]).all():
         return np.zeros((3, bins))
-    today, found = _EPOCH + timedelta(day), np.zeros((2, MONTH_SLOTS))
-    for earlier in zip(_counterparts(today, 1), _counterparts(today, 2), strict=True):
-        if all(earlier):
-            starts = [(then - _EPOCH).days * MONTH_SLOTS for then in earlier if then]
-            seen = [departures.between(start, start + MONTH_SLOTS) for start in starts]
-            found = np.fmax(found, np.minimum(*seen))
+    pairs = past.reshape(2, -1, MONTH_SLOTS)[:, _days_back(day)]
+    found = np.fmax.reduce(pairs.min(axis=2), axis=1, initial=0.0)
     if bins < MONTH_SLOTS:
         found[:] = found.max(axis=1, keepdims=True)
-    return np.vstack([found, found.max(axis=0)])[:, np.arange(bins) * MONTH_SLOTS // bins]
+    return np.vstack([found, found.max(axis=0)]).take(np.arange(bins) * MONTH_SLOTS // bins, axis=1)
 
 
-@lru_cache(16)
+@lru_cache(128)
+def _days_back(day: int) -> NDArray[np.int64]:
+    """Pairs of corresponding days in the last two months, counted from this one."""
+    today = _EPOCH + timedelta(day)
+    pairs = zip(_counterparts(today, 1), _counterparts(today, 2), strict=True)
+    back = [[(one - today).days, (two - today).days] for one, two in pairs if one and two]
+    return np.array(back, np.int64).reshape(-1, 2)
+
+
 def _counterparts(today: date, back: int) -> list[date | None]:
     """An earlier month's day in the same place: by date, weekday or working day, from either end."""
     year, month = divmod(today.year * 12 + today.month - 1 - back, 12)

@@ -1,20 +1,33 @@
 """How far a series usually strays from its curve, and how much that depends on the time of day.
 
-Arrays are by day and bin. Each choice between a plain and a detailed account goes to the one that holds
+Rows are days. Each choice between a plain and a detailed account goes to the one that holds
 the series' own days in the narrower range.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from monitor.core.jit import kernel
 from monitor.engine.series.forecast.arrays import (
+    Rows,
     Values,
+    above,
+    copy,
     days_known,
+    envelope,
     filled,
+    fmax,
     highest,
+    known,
+    less,
+    lift,
+    mean,
     median,
+    peaks,
     quantile,
+    row,
+    scaled,
     shifts,
+    table,
     widened,
 )
 
@@ -34,98 +47,136 @@ JOB_HOURS = 3
 """It is looked for over this long, and expected only if it ran on each of a week of like days."""
 
 
-def noise_profile(jumps: Values, more_jumps: Values, levels: Values | None, grain: float) -> Values:
+@kernel
+def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -> Values:
     """The noise through the day: by the hour as `more_jumps` have it, the same at all hours, or halfway.
 
     Noise that grows with the curve's `levels` follows them through a ramp, which an average would blur.
+    There are none if it does not.
     """
     bins = jumps.shape[1]
-    scale, hours = np.ones(bins) if levels is None else levels, max(bins // 12, 1)
-    by_hour = np.maximum(scale * median(shifts(median(more_jumps) / scale, hours, hours)), grain)
-    known = by_hour == by_hour
-    flat = np.full(bins, by_hour[known].mean() if known.any() else grain)
-    if bins < 12 or np.isfinite(jumps).any(axis=1).sum() < 2:
+    scale, hours = levels if len(levels) else row(bins, 1.0), max(bins // 12, 1)
+    by_hour = median(_ratios(more_jumps, scale), lower=False)
+    by_hour = median(shifts(by_hour, hours, hours), lower=False)
+    for i in range(bins):
+        by_hour[i] = grain if scale[i] * by_hour[i] < grain else scale[i] * by_hour[i]
+    flat = row(bins, fmax(mean(by_hour), grain))
+    if bins < 12 or len(known(peaks(jumps))) < 2:
         return flat
-    by_hour = widened(np.where(known, by_hour, flat), bins // (48 if levels is None else 96))
-    return min((flat, np.sqrt(flat * by_hour), by_hour), key=lambda profile: _width(jumps, profile))
+    for i in range(bins):
+        by_hour[i] = by_hour[i] if by_hour[i] == by_hour[i] else flat[i]
+    by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), row(bins, 0.0)
+    for i in range(bins):
+        halfway[i] = np.sqrt(flat[i] * by_hour[i])
+    plain, between, detailed = _width(jumps, flat), _width(jumps, halfway), _width(jumps, by_hour)
+    return flat if plain <= min(between, detailed) else halfway if between <= detailed else by_hour
 
 
-def usual_jumps(jumps: Values, noise: Values, grain: float) -> tuple[Values, int]:
+@kernel
+def usual_jumps(jumps: Rows, noise: Values, grain: float) -> tuple[Values, int]:
     """The largest jump of an ordinary six hours, through the day; and the slack in its timing."""
     profile, slack = _narrowest(jumps, noise, _width(jumps, noise))
-    return np.fmax(profile * _block_peak(jumps / profile), grain), slack
+    return lift(scaled(profile, _block_peak(_ratios(jumps, profile))), row(len(noise), grain)), slack
 
 
+@kernel
 def habit_and_noise(
-    extremes: Values, means: Values, curve: Values, timing: Values, sharp: NDArray[np.bool_], noise: Values
+    extremes: Rows, means: Rows, sign: float, line: Values, sharp: Values, noise: Values
 ) -> tuple[Values, Values]:
-    """How far above `curve + timing` the series often goes, and how far its points scatter beyond that."""
-    bins, line = len(curve), curve + timing
-    excess = extremes - line
-    at_any_time = np.fmax(_usual_peak(excess, bins), noise)
-    _, slack = _narrowest(excess, noise, min(_width(excess, noise), _width(excess, at_any_time)))
+    """How far past the `line` the series often goes on one side, and how far its points scatter beyond that.
+
+    The curve has an edge where `sharp` is positive.
+    """
+    bins = len(line)
+    side = row(bins, sign)
+    values, excess = _ratios(extremes, side), above(extremes, line, side)
+    at_any_time = lift(_usual_peak(excess, bins), noise)
+    slack = _narrowest(excess, noise, min(_width(excess, noise), _width(excess, at_any_time)))[1]
     # Lone spikes at no fixed time are noise. Only a level that is held makes a habit of them.
-    seen = excess if slack < bins else means - line
-    peak = np.maximum(
-        np.minimum(filled(_usual_peak(seen, slack)), filled(_usual_peak(extremes, slack)) - line), 0
-    )
-    habit = np.minimum(peak, 2 * np.maximum(peak - noise, 0))
-    if sharp.any():  # the curve's bins round off an edge
-        habit = np.where(sharp, np.maximum(habit, filled(_usual_peak(extremes, 1)) - line), habit)
-    varies = max(quantile(highest(seen / (habit + noise)), 0.75) - 1, 0)
-    loose = min(varies + LEAST_LOOSE + 1 / (2 * len(means)), 1.0)
-    return habit, np.fmax(noise * np.fmax(_block_peak((excess - habit) / noise), 1.0), loose * habit)
+    seen = excess if slack < bins else above(means, line, side)
+    habit, usual = filled(_usual_peak(seen, slack), 0.0), filled(_usual_peak(values, slack), 0.0)
+    nearby = filled(_usual_peak(values, 1), 0.0) if highest(sharp) > 0 else usual
+    for i in range(bins):
+        peak = min(habit[i], usual[i] - sign * line[i])
+        habit[i] = max(min(peak, 2 * (peak - noise[i])), 0.0)
+        if sharp[i] > 0:  # the curve's bins round off an edge
+            habit[i] = max(habit[i], nearby[i] - sign * line[i])
+    varies = quantile(peaks(_ratios(seen, less(habit, scaled(noise, -1.0)))), 0.75) - 1
+    loose = min(fmax(varies, 0.0) + LEAST_LOOSE + 1 / (2 * len(means)), 1.0)
+    scatter = scaled(noise, fmax(_block_peak(above(excess, habit, noise)), 1.0))
+    return habit, lift(scatter, scaled(habit, loose))
 
 
-def owed_jobs(high: Values, means: Values, grain: float) -> Values:
+@kernel
+def owed_jobs(high: Rows, means: Rows, grain: float) -> Values:
     """For each bin: the height of a job that came and went in the hours before it, on every recent day."""
     bins = high.shape[1]
-    whole = np.flatnonzero(np.isfinite(high).sum(axis=1) > 0.9 * bins)[-7:]
-    if len(whole) < 4:
-        return np.zeros(bins)
-    high, means, window, margin = high[whole], means[whole], JOB_HOURS * bins // 24 + 1, bins // 32
-    before = np.roll(means, 1, axis=1)
-    ground = np.fmax(np.roll(means, window, axis=1), before)
-    heights = np.fmax.reduce(shifts(high, window - margin, -1 - margin // 2 * 2)) - ground
-    least, step = np.fmin.reduce(heights), max(quantile(np.abs(high - before), 0.75), grain)
-    return np.where((least > JOB_HEIGHT * step) & (least > 0.7 * median(heights)), least, 0.0)
+    window, margin, owed = JOB_HOURS * bins // 24 + 1, bins // 32, row(bins, 0.0)
+    heights, steps, whole = table(7, bins), table(7, bins), 0
+    for day in range(len(high) - 1, -1, -1):
+        if whole < 7 and len(known(high[day])) > 0.9 * bins:
+            top = envelope(shifts(high[day], window - margin, -1 - margin // 2 * 2))
+            for i in range(bins):
+                heights[whole, i] = top[i] - fmax(means[day, (i - window) % bins], means[day, i - 1])
+                steps[whole, i] = abs(high[day, i] - means[day, i - 1])
+            whole += 1
+    if whole >= 4:
+        least = scaled(envelope(_ratios(heights, row(bins, -1.0))), -1.0)
+        step, usual = fmax(quantile(steps.ravel(), 0.75), grain), median(heights, lower=False)
+        for i in range(bins):
+            owed[i] = least[i] if least[i] > JOB_HEIGHT * step and least[i] > 0.7 * usual[i] else 0.0
+    return owed
 
 
-def _usual_peak(excess: Values, slack: int) -> Values:
+@kernel
+def _ratios(rows: Rows, unit: Values) -> Rows:
+    return above(rows, row(len(unit), 0.0), unit)
+
+
+@kernel
+def _usual_peak(excess: Rows, slack: int) -> Values:
     """For each bin: the highest value within `slack` bins, on the median day."""
-    bins = excess.shape[1]
+    days, bins = excess.shape
     if 2 * slack + 1 < bins:
-        return median(widened(excess, slack), lower=True)
-    if (
-        np.isfinite(excess).any(axis=1).sum() < 4 and bins % 4 == 0
-    ):  # too few days to vote, so their quarters do
-        return np.full(bins, quantile(highest(excess.reshape(-1, bins // 4)), 0.75))
-    return np.full(bins, quantile(highest(excess), 0.5))
+        wide = table(days, bins)
+        for day in range(days):
+            copy(widened(excess[day], slack), wide[day])
+        return median(wide, lower=True)
+    tops = known(peaks(excess))
+    if len(tops) < 4 and bins % 4 == 0:  # too few days to vote, so their quarters do
+        return row(bins, quantile(peaks(excess.ravel().reshape(4 * days, bins // 4)), 0.75))
+    return row(bins, quantile(tops, 0.5))
 
 
-def _block_peak(ratios: Values) -> float:
+@kernel
+def _block_peak(ratios: Rows) -> float:
     """The highest value in an ordinary six hours, or in twelve bins if that is longer."""
-    size, values = max(ratios.shape[1] // 4, 12), ratios[ratios == ratios]
+    size, values = max(ratios.shape[1] // 4, 12), known(ratios.ravel())
     if len(values) < 2 * size:
         return quantile(values, 0.9)
-    return quantile(values[len(values) % size :].reshape(-1, size).max(axis=1), ORDINARY_BLOCK)
+    return quantile(peaks(values[len(values) % size :].reshape(len(values) // size, size)), ORDINARY_BLOCK)
 
 
-def _width(excess: Values, profile: Values) -> float:
+@kernel
+def _width(excess: Rows, profile: Values) -> float:
     """The logarithm of how wide a range of this shape must be, on average, to hold a wild day."""
-    worst = quantile(highest(excess / profile), WILD_DAY)
-    return float(np.log(profile).sum() / len(profile) + np.log(worst if worst > 1 else 1.0))
+    total = 0.0
+    for i in range(len(profile)):
+        total += np.log(profile[i])
+    return total / len(profile) + np.log(fmax(quantile(peaks(_ratios(excess, profile)), WILD_DAY), 1.0))
 
 
-def _narrowest(excess: Values, floor: Values, width: float) -> tuple[Values, int]:
+@kernel
+def _narrowest(excess: Rows, floor: Values, width: float) -> tuple[Values, int]:
     """The `_usual_peak` that is narrower than `width`, with its slack; or else `floor` and a whole day."""
     days, bins = excess.shape
-    best, gain = (floor, bins), np.log(LOCAL_GAIN) * (1 + 6 / days)
-    if bins < 12 or days_known(excess) < 1.5 or width - gain < np.log(floor).sum() / bins:
-        return best
-    for slack in dict.fromkeys(max(round(quarters * bins / 96), 1) for quarters in SLACKS):
-        peak = np.maximum(filled(_usual_peak(excess, slack)), floor)
-        if (narrower := _width(excess, peak)) + gain < width:
-            # One bin more, since the days so far need not have shown the earliest and the latest.
-            width, best = narrower, (widened(peak, bins // 96), slack + bins // 96)
-    return best
+    best, best_slack, gain = floor, bins, np.log(LOCAL_GAIN) * (1 + 6 / days)
+    if bins >= 12 and width - gain >= _width(excess[:0], floor) and days_known(excess) >= 1.5:
+        for quarters in SLACKS:
+            slack = max(int(np.rint(quarters * bins / 96)), 1)
+            peak = lift(filled(_usual_peak(excess, slack), 0.0), floor)
+            narrower = _width(excess, peak)
+            if narrower + gain < width:
+                # One bin more, since the days so far need not have shown the earliest and the latest.
+                width, best, best_slack = narrower, widened(peak, bins // 96), slack + bins // 96
+    return best, best_slack

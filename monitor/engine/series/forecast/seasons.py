@@ -1,10 +1,21 @@
 """A season's curve from its past cycles, by STL."""
 
-from functools import cache
-
 import numpy as np
 
-from monitor.engine.series.forecast.arrays import Values, filled, median, quantile
+from monitor.core.jit import kernel
+from monitor.engine.series.forecast.arrays import (
+    Rows,
+    Values,
+    above,
+    copy,
+    filled,
+    mean,
+    median,
+    quantile,
+    row,
+    shifts,
+    table,
+)
 
 Seasons = tuple[int, ...] | None
 """The periods that a rule has fixed, or None to find them."""
@@ -20,49 +31,83 @@ OUTLIER = 4.0
 class Season:
     """`cycles[cycle, bin]` is a history without its trend, oldest first, with two cycles or more."""
 
-    def __init__(self, cycles: Values) -> None:
-        flat, smoothers = quantile(cycles, 0.5), _smoothers(cycles.shape[1])
-        tied = (cycles == cycles).sum(axis=0) == 2  # one of the two may be an incident
-        self.cycles, self.usual = cycles, median(np.vstack([cycles, np.where(tied, flat, np.nan)]))
-        halves = cycles[0::2], cycles[1::2]
-        errors = np.zeros(len(smoothers))
-        for seen, unseen in (halves, halves[::-1]):
-            errors += np.nansum(
-                np.abs(unseen - (smoothers @ filled(median(seen), flat))[:, None]), axis=(1, 2)
-            )
-        self._smoother = smoothers[errors.argmin()]
-        self.error = float(errors.min() / max(np.isfinite(cycles).sum(), 1))
-        """The mean error when each half of the cycles forecasts the other."""
-        self.plain_error = float(np.nansum(np.abs(cycles - flat)) / max(np.isfinite(cycles).sum(), 1))
-        self.helps = self.error < WORTH_IT * self.plain_error
+    def __init__(self, cycles: Rows) -> None:
+        self._clean, self._reach, self.error, plain_error = _compare(cycles)
+        self.helps = self.error < WORTH_IT * plain_error
 
     def curve(self) -> Values:
         """STL's latest cycle, smoothed as far as that helps on unseen cycles."""
-        from statsmodels.tsa.stl._stl import STL  # slow to import, and many commands never fit
+        from statsmodels.tsa.seasonal import STL  # slow to import, and many commands never fit
 
-        usual, bins = filled(self.usual), len(self.usual)
+        values, bins = self._clean.ravel(), self._clean.shape[1]
         if bins < 2:
-            return usual
-        deviation = np.abs(self.cycles - usual)
-        clean = np.where(deviation <= OUTLIER * quantile(deviation[deviation > 0], 0.5), self.cycles, usual)
+            return np.array([quantile(values, 0.5)])
         # Outliers and gaps are gone, so one plain pass does what several robust ones would.
-        jump = max(bins // 2, 1)
-        stl = STL(
-            clean.ravel(),
-            bins,
-            MAX_CYCLES + 1,
-            seasonal_deg=0,
-            trend_jump=jump,
-            low_pass_jump=jump,
-            seasonal_jump=7,
-        )
-        cycle = stl.fit(inner_iter=1, outer_iter=0).seasonal[-bins:]
-        return self._smoother @ (cycle - cycle.mean() + clean.mean())
+        # Only the last cycle is used, so its smoothers may jump from one end to the other.
+        jumps = dict.fromkeys(("seasonal_jump", "low_pass_jump", "trend_jump"), len(values))
+        fit = STL(values, bins, MAX_CYCLES + 1, seasonal_deg=0, **jumps).fit(inner_iter=1, outer_iter=0)
+        cycle = fit.seasonal[-bins:]
+        return _smoothed(cycle + (values.sum() / len(values) - cycle.sum() / bins), self._reach)
 
 
-@cache
-def _smoothers(bins: int) -> Values:
-    """Triangular moving averages around a cycle, as matrices, from none at all to a wide one."""
-    apart = np.abs((np.arange(bins)[:, None] - np.arange(bins) + bins // 2) % bins - bins // 2)
-    weights = np.array([np.maximum(reach + 1 - apart, 0) for reach in (0, 1, 2, 4) if reach <= bins // 8])
-    return weights / weights.sum(axis=2, keepdims=True)
+@kernel
+def _compare(cycles: Rows) -> tuple[Rows, int, float, float]:
+    """Gives the cycles without outliers or gaps, and the best reach to smooth over.
+
+    Then the mean error when each half of the cycles so forecasts the other, and that of a flat line.
+    """
+    count, bins = cycles.shape
+    flat, forecasts = quantile(cycles.ravel(), 0.5), table(2, bins)
+    for odd in range(2):
+        half = table(count // 2 + 1, bins)
+        for cycle in range(odd, count, 2):
+            copy(cycles[cycle], half[cycle // 2])
+        copy(filled(median(half, lower=False), flat), forecasts[1 - odd])
+    best, least = 0, np.inf
+    for reach in (0, 1, 2, 4):
+        if reach <= bins // 8:
+            error = _error(cycles, _smoothed(forecasts[0], reach), _smoothed(forecasts[1], reach))
+            best, least = (reach, error) if error < least else (best, least)
+    return _cleaned(cycles, flat), best, least, _error(cycles, row(bins, flat), row(bins, flat))
+
+
+@kernel
+def _error(cycles: Rows, even: Values, odd: Values) -> float:
+    errors = table(len(cycles), len(even))
+    for cycle in range(len(cycles)):
+        forecast = odd if cycle % 2 else even
+        for i in range(len(even)):
+            errors[cycle, i] = abs(cycles[cycle, i] - forecast[i])
+    return mean(errors.ravel())
+
+
+@kernel
+def _cleaned(cycles: Rows, flat: float) -> Rows:
+    count, bins = cycles.shape
+    clean = table(count + 1, bins)
+    copy(cycles.ravel(), clean.ravel())
+    for i in range(bins):
+        seen = 0
+        for cycle in range(count):
+            seen += cycles[cycle, i] == cycles[cycle, i]
+        clean[count, i] = flat if seen == 2 else np.nan  # one of the two may be an incident
+    usual = filled(median(clean, lower=False), 0.0)
+    deviations = above(cycles, usual, row(bins, 1.0)).ravel()
+    for i in range(len(deviations)):
+        deviations[i] = abs(deviations[i]) if deviations[i] else np.nan
+    most = OUTLIER * quantile(deviations, 0.5)
+    for cycle in range(count):
+        for i in range(bins):
+            clean[cycle, i] = cycles[cycle, i] if deviations[cycle * bins + i] <= most else usual[i]
+    return clean[:count]
+
+
+@kernel
+def _smoothed(cycle: Values, reach: int) -> Values:
+    """By a triangular moving average."""
+    around, result = shifts(cycle, reach, reach), row(len(cycle), 0.0)
+    for shift in range(len(around)):
+        weight = (reach + 1 - abs(shift - reach)) / (reach + 1) ** 2
+        for i in range(len(cycle)):
+            result[i] += weight * around[shift, i]
+    return result

@@ -64,7 +64,9 @@ def local_outlier_factor(window: Any, value: float, size: float, age: int, young
                 punctual += 1
                 columns[0, count], columns[1, count] = 0.0, columns[1, count] / PUNCTUAL
             count += 1
-    k_distances, point = np.full(count, UNKNOWN, np.float32), np.zeros(2, np.float32)
+    k_distances, point = np.empty(count, np.float32), np.empty(2, np.float32)
+    for slot in range(count):
+        k_distances[slot], point[slot % 2] = UNKNOWN, 0.0
     factor = window_lof(columns, k_distances, count, point, neighbours, radius, NOT_A_MEMBER)
     return factor, factor == 1  # which it is exactly when all its neighbours lie within the radius
 
