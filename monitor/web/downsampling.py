@@ -35,7 +35,7 @@ def downsample(rows: NDArray[np.void], quotas: int | NDArray, widths: NDArray[np
     keep = np.repeat(size <= quota, size)
     for positions in (first, last, peaks, _highest(value, start, length), _highest(-value, start, length)):
         keep[positions] = True
-    counts = (quota_of // _ROWS_PER_BUCKET - 2) // (2 * CONTEXT)
+    counts = (quota_of - np.bincount(series[keep], minlength=len(widths))) // (2 * CONTEXT)
     anchors = _best(peaks[score[peaks] > 1], series, score, counts)
     near = (anchors[:, None] + np.arange(-CONTEXT, CONTEXT + 1)).clip(0, len(keep) - 1)
     keep[near[series[near] == series[anchors, None]]] = True

@@ -52,11 +52,11 @@ def test_downsampling_keeps_within_its_quota_and_keeps_the_extremes(seed):
             assert ranges["high"] == pytest.approx(highs, abs=0.1)
 
 
-def test_the_points_around_a_spike_are_all_kept():
-    times = NOW + MINUTE * np.arange(100_000)
-    rows = scored("a", times, np.where(times == times[777], 5, 0.2)).rows
+def test_the_points_around_spikes_are_all_kept():
+    times, spikes = NOW + MINUTE * np.arange(100_000), np.arange(777, 80_000, 10_000)
+    rows = scored("a", times, np.where(np.isin(times, times[spikes]), 5, 0.2)).rows
     kept = downsample(rows, 1000, np.zeros(1, np.int64))
-    assert set(times[777 - CONTEXT : 778 + CONTEXT]) <= set(kept["time"])
+    assert all(set(times[at - CONTEXT : at + 1 + CONTEXT]) <= set(kept["time"]) for at in spikes)
 
 
 def test_a_long_replay_makes_a_small_report_with_every_spike(monkeypatch):
