@@ -82,7 +82,8 @@
 ## On the first start, load the live series' past, so that weekly seasons are known on day one.
 # warm_start:
 #   url: http://prometheus:9090
-##  A bearer token, or `username` and `password`. `ca` names a private authority.
+##  A bearer token, or `username` and `password`, or `oauth: {token_url, client_id, client_secret}`.
+##  `ca` names a private authority.
 #   token: {env: PROMETHEUS_TOKEN}
 #   headers: {X-Scope-OrgID: production}
 #   history: 4w
