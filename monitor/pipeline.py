@@ -67,8 +67,4 @@ class Pipeline:
             self._warn(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
 
     def load_shaper(self, state: bytes | None) -> None:
-        try:
-            if state:
-                self.shaper.load(state)
-        except Exception as error:
-            self._warn(f"the saved state of the shaping rules cannot be read, so they start afresh: {error}")
+        self.shaper.restore(state, self._warn)

@@ -10,6 +10,7 @@ from monitor.config.formats import FieldMapping, Format
 from monitor.config.types import Duration, Section, one_line
 from monitor.core.clock import DAY, MINUTE, SECOND, format_duration
 from monitor.core.matcher import Matcher
+from monitor.core.series import series_key
 
 Aggregate = Literal["sum", "avg", "min", "max", "count"]
 
@@ -59,6 +60,16 @@ class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
     def combines(self) -> bool:
         ways = (self.keep_labels, self.by, self.drop_labels, self.aggregate, self.ratio)
         return any(way is not None for way in ways)
+
+    @property
+    def keeps_source(self) -> bool:
+        return self.ratio is not None if self.keep_source is None else self.keep_source
+
+    def output(self, name: str, labels: Mapping[str, str]) -> str:
+        """The series that the rule makes of one that matches."""
+        return series_key(
+            self.name or name, self.remaining(labels) if self.combines else self.renamed(labels)
+        )
 
     def sides(self, name: str, labels: Mapping[str, str]) -> int:
         """0 if a series does not match. Otherwise 1, or for a ratio a bit for each side that it feeds."""

@@ -237,12 +237,13 @@ class Daemon:
         shard = self.store.shard(number)
         with ExitStack() as undo:
             undo.callback(shard.release)
+            if self._shares:
+                undo.callback(self._shares.release, number)
+                shard = self._shares.take(number, cast(SharedShard, shard))
             place, full = (number, self.store.shards), self._memory.nearly_full
             scorer = Scorer(self._fitted(), shard, place, self._meters, self._publish, full)
             undo.pop_all()
         self.scorers[number] = scorer
-        if self._shares:
-            self._shares.take(number, cast(SharedShard, shard))
         self._live.restore(scorer.incidents.values())
         self._recorder.restore(scorer.incidents.values())
 

@@ -9,6 +9,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.core.loss import Loss
+from monitor.store.records import Mark
 
 CHECKPOINT, CURSOR = "checkpoint", "cursor"
 
@@ -48,9 +49,19 @@ class Flow:
     """Where several read the input: the event time up to which this feed has given all its points."""
     newest: int = NEVER
     """The latest event time that it has seen."""
+    marks: dict[int, Mark] = field(default_factory=dict)
+    """Where the shards shape: how far each stage that is in use may go."""
 
 
-class Feed(Protocol):
+class Resumable(Protocol):
+    def cursor(self) -> bytes:
+        """How far the batches given so far reach. Small, as it is stored with each."""
+
+    def checkpoint(self) -> bytes:
+        """All that is needed to go on from here."""
+
+
+class Feed(Resumable, Protocol):
     flow: Flow
 
     @property
@@ -59,12 +70,6 @@ class Feed(Protocol):
 
     def poll(self, wait: int) -> Batch | None:
         """The next points in time order, with their clock."""
-
-    def cursor(self) -> bytes:
-        """How far the batches given so far reach. Small, as it is stored with each."""
-
-    def checkpoint(self) -> bytes:
-        """All that is needed to go on from here."""
 
     def reconfigure(self, settings: Settings) -> None: ...
 
@@ -81,7 +86,7 @@ class Checkpoints:
     def due(self) -> bool:
         return steady_clock() >= self._due_at
 
-    def notes(self, feed: Feed, checkpoint: bool, **more: Callable[[], bytes]) -> dict[str, bytes]:
+    def notes(self, feed: Resumable, checkpoint: bool, **more: Callable[[], bytes]) -> dict[str, bytes]:
         notes, began = {CURSOR: feed.cursor()}, steady_clock()
         if checkpoint:
             notes |= {CHECKPOINT: feed.checkpoint()} | {name: dump() for name, dump in more.items()}

@@ -1,7 +1,7 @@
 """One shard's share of the input: its partitions are read, decoded and sent on to the shards that need them.
 
 The points go straight to the shards' logs, where they wait for the leader's watermark. The leader gets
-only a report of how far this reader has come, and the points that must be shaped.
+only a report of how far this reader has come.
 """
 
 from collections import deque
@@ -13,10 +13,11 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.daemon.feed import Checkpoints, Flow
 from monitor.daemon.kafka_feed import KafkaFeed
-from monitor.daemon.shards import Router
+from monitor.daemon.shards import Router, stages_of
 from monitor.sequence.sequencer import Now
+from monitor.shape.shaper import STAGES
 from monitor.store.contract import SharedShard
-from monitor.store.records import Columns
+from monitor.store.records import Columns, Mark
 
 HEARTBEAT = 2 * SECOND
 
@@ -28,8 +29,12 @@ class Report(msgspec.Struct, frozen=True):
     clock: int
     news: bool
     """Whether points went to any shard with it."""
+    stages: frozenset[int] = frozenset()
+    """The stages of shaping that those wait for."""
+    shaped: dict[int, Mark] = {}
+    """Only in a report of the shard's shaping, and not of its reader: the marks that are done."""
     points: Columns | None = None
-    """To be shaped."""
+    """To be shaped: in format 2, the leader did that."""
 
 
 class Frontier(msgspec.Struct, frozen=True):
@@ -43,6 +48,10 @@ class Frontier(msgspec.Struct, frozen=True):
     """The latest event time that any reader has seen."""
     start: bytes | None = None
     """Where a reader begins that has no place of its own. It is kept until all have reported."""
+    stages: frozenset[int] = frozenset()
+    """The stages of shaping that have had points. The others are not waited for."""
+    marks: tuple[Mark, ...] = ((NEVER, NEVER),) * (len(STAGES) + 1)
+    """For each stage of shaping, and last for scoring."""
 
 
 class InputReader:
@@ -53,14 +62,14 @@ class InputReader:
         self._number, self._shard, self._router = number, shard, router
         self._checkpoints = Checkpoints()
         self._ahead: deque[tuple[int, int]] = deque()
-        """The watermark and size of each batch that still waits for a slower reader."""
+        """The watermark and size of each batch that still waits to be scored."""
         self._reported_at, self._reported = NEVER, Flow()
         self._clock = NEVER
 
     def step(self, frontier: Frontier) -> bool:
         """True if there was something to read."""
         feed = self.feed
-        while self._ahead and self._ahead[0][0] <= frontier.watermark:
+        while self._ahead and self._ahead[0][0] <= frontier.marks[-1][0]:
             self._ahead.popleft()
         feed.follow(frontier.newest, sum(size for _, size in self._ahead))
         repeating, messages = feed.repeating, feed.messages
@@ -78,16 +87,16 @@ class InputReader:
         self._shard.forward([], None, self._checkpoints.notes(self.feed, True))
 
     def _send(self, batch: Batch, checkpoint: bool) -> None:
-        direct, to_shape = self._router().divide(batch)
-        report = self._report(len(batch) > 0, Columns.of(to_shape) if len(to_shape) else None)
-        self._shard.forward(direct, report, self._checkpoints.notes(self.feed, checkpoint))
+        entries = self._router().divide(batch)
+        report = self._report(len(batch) > 0, stages_of(entries))
+        self._shard.forward(entries, report, self._checkpoints.notes(self.feed, checkpoint))
         if len(batch):
             self._ahead.append((self.feed.flow.watermark or NEVER, len(batch)))
 
-    def _report(self, news: bool, points: Columns | None = None) -> bytes:
+    def _report(self, news: bool, stages: frozenset[int] = frozenset()) -> bytes:
         self._reported_at, self._reported = steady_clock(), self.feed.flow
         return msgspec.msgpack.encode(
-            Report(self._number, Now.read(), self._reported, self._clock, news, points)
+            Report(self._number, Now.read(), self._reported, self._clock, news, stages)
         )
 
 

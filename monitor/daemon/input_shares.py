@@ -1,4 +1,6 @@
-"""The readers of one replica: one for each shard that the consumer group has given it."""
+"""The readers and shapers of one replica: one of each for each shard that the consumer group has given it."""
+
+from typing import cast
 
 import msgspec
 
@@ -9,11 +11,12 @@ from monitor.daemon.feed import CHECKPOINT, CURSOR
 from monitor.daemon.input_reader import Frontier, InputReader
 from monitor.daemon.kafka_feed import KafkaFeed, Place
 from monitor.daemon.meters import Meters
+from monitor.daemon.shaping import ShapingShard
 from monitor.daemon.shards import Router
 from monitor.daemon.shared_feed import frontier_of
 from monitor.kafka.end_offsets import Ends, probe_period
 from monitor.kafka.reader import Share
-from monitor.store.contract import SharedShard
+from monitor.store.contract import Shard, SharedShard
 from monitor.store.replicated import ReplicatedStore
 
 
@@ -32,7 +35,7 @@ def open_share(
 class InputShares:
     def __init__(self, settings: Settings, store: ReplicatedStore, meters: Meters) -> None:
         self._store, self._meters = store, meters
-        self._shards: dict[int, SharedShard] = {}
+        self._shards: dict[int, ShapingShard] = {}
         self._readers: dict[int, InputReader] = {}
         self._frontier: Frontier | None = None
         self._shown_at = NEVER
@@ -43,8 +46,11 @@ class InputShares:
     def fault(self) -> str | None:
         return next(filter(None, (reader.feed.flow.fault for reader in list(self._readers.values()))), None)
 
-    def take(self, number: int, shard: SharedShard) -> None:
-        self._shards[number] = shard
+    def take(self, number: int, shard: SharedShard) -> Shard:
+        """Gives the shard as its scorer must see it."""
+        place = number, self._store.shards
+        self._shards[number] = ShapingShard(self._settings, shard, place, lambda: self._router, self._meters)
+        return cast(Shard, self._shards[number])
 
     def release(self, number: int) -> None:
         self._shards.pop(number, None)
@@ -62,7 +68,10 @@ class InputShares:
     def step(self, number: int) -> bool:
         """True if there was something to read."""
         if number not in self._readers:
-            shard, share = self._shards[number], Share(number, self._store.shards, self._ends)
+            shard, share = (
+                cast(SharedShard, self._shards[number]),
+                Share(number, self._store.shards, self._ends),
+            )
             if not (feed := open_share(self._settings, self._meters, shard, share, self._frontier)):
                 return False
             self._readers[number] = InputReader(number, shard, feed, lambda: self._router)
@@ -76,6 +85,8 @@ class InputShares:
         self._settings, self._router = settings, Router(settings, self._store.shards)
         for reader in self._readers.values():
             reader.feed.reconfigure(settings)
+        for shard in self._shards.values():
+            shard.reconfigure(settings)
 
     def close(self) -> None:
         self._ends.close()

@@ -1,7 +1,7 @@
-"""What exactly one replica does: shape points, move the clock, and deliver the event log."""
+"""What exactly one replica does: move the clock and deliver the event log. A sole reader also shapes."""
 
 import logging
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,13 +13,13 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, steady_clock
 from monitor.core.commands import Command
 from monitor.core.errors import MonitorError
-from monitor.core.loss import Loss, losses
+from monitor.core.loss import Loss
 from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Feed
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import Outage
-from monitor.daemon.shards import Router
+from monitor.daemon.shaping import GuardedShaper
+from monitor.daemon.shards import Addressed, Router
 from monitor.notify import Notifier
-from monitor.pipeline import Pipeline
 from monitor.store.contract import Journal, Store
 from monitor.store.records import Entry
 
@@ -29,6 +29,7 @@ OpenFeed = Callable[[bytes | None, bytes | None], Feed]
 """From the stored checkpoint and cursor."""
 
 SHAPER = "shaper"
+"""The note of the leader's shaper. It is empty once the shards have been given that."""
 UNFINISHED = "unfinished"
 """The note that marks a store while state is being copied into it."""
 
@@ -48,7 +49,7 @@ class Leader:
         meters: Meters,
         registry: CollectorRegistry,
     ) -> None:
-        self._meters, self._shards = meters, store.shards
+        self._settings, self._meters, self._shards = settings, meters, store.shards
         with ExitStack() as stack:
             self._journal = journal = store.journal()
             stack.callback(journal.release)
@@ -56,8 +57,9 @@ class Leader:
             self.notifier = Notifier(settings, journal, registry)
             self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
             stack.callback(self.feed.close)
-            self._pipeline = Pipeline(settings, warn=log.warning)
-            self._pipeline.load_shaper(journal.note(SHAPER))
+            self._shaper, state = GuardedShaper(settings), journal.note(SHAPER)
+            self._shaper.restore(state, log.warning)
+            self._shared = state == b"" and not settings.prometheus
             self._router = Router(settings, self._shards)
             self.notifier.start()
             stack.callback(self.notifier.stop)
@@ -66,7 +68,6 @@ class Leader:
         """The clock up to which every shard is scored, and when any last refused a series."""
         self.lost: list[Loss] = []
         self.failed: list[Loss] = []
-        self._lost = self._failed = Loss()
         self._outage = outage
         self._clock = max(progress.clock for progress in journal.progresses())
         self._level_at: int | None = None
@@ -92,19 +93,21 @@ class Leader:
         """Move the feed's next points into the log."""
         repeating = self.feed.repeating
         batch, self._read_at = self.feed.poll(wait), steady_clock()
-        if batch is not None:
-            shaped, refused = self._shape(batch)
+        if batch is not None and self.feed.flow.watermark is not None and not repeating:
+            self._log(Batch.tick(batch.clock), self._hand_over(batch))
+        elif batch is not None:
+            shaped, refused = self._shaper.shape(batch)
             if not repeating:
                 count(self._meters.points_refused, refused)
-                self._log(shaped)
+                self._log(shaped, [])
 
     def report(self) -> None:
         """See how far the scorers are, and tell the notifier."""
         progresses = self._journal.progresses()
         self.scored = min(progress.clock for progress in progresses)
         self.limited_at = max(progress.limited_at for progress in progresses)
-        self.lost = [self._lost, *(progress.lost for progress in progresses)]
-        self.failed = [self._failed, *(progress.failed for progress in progresses)]
+        self.lost = [self._shaper.lost, *(progress.lost for progress in progresses)]
+        self.failed = [self._shaper.failed, *(progress.failed for progress in progresses)]
         while self._unscored and self._unscored[0][0] <= self.scored:
             self._unscored.popleft()
         self._unscored_since = self._unscored[0][1] if self._unscored else None
@@ -121,37 +124,34 @@ class Leader:
     def reconfigure(self, settings: Settings) -> None:
         self.notifier.reconfigure(settings)
         self.feed.reconfigure(settings)
-        self._pipeline.reconfigure(settings)
+        self._settings = settings
+        self._shaper.reconfigure(settings)
         self._router = Router(settings, self._shards)
         self._checkpoints = Checkpoints()
 
     def save(self) -> None:
         self._append([], checkpoint=True)
 
-    def _shape(self, batch: Batch) -> tuple[Batch, Counter[str]]:
-        try:
-            shaped, refused = self._pipeline.shape(batch)
-        except MemoryError:
-            raise
-        except Exception:
-            # The same points would be read again, so to stop here would be to stop here at every start.
-            log.exception("shaping failed on a batch, which is skipped; please report this")
-            self._failed = self._failed.plus(len(batch), dict.fromkeys(batch.keys, "shaping"))
-            return Batch.tick(batch.clock), Counter(internal_error=len(batch))
-        if lost := losses(refused):
-            behind = batch.take(batch.time <= self._clock).keys or ["shaped series"]
-            self._lost = self._lost.plus(lost.total(), dict.fromkeys(behind, ", ".join(lost)))
-        return shaped, refused
+    def _hand_over(self, unshaped: Batch) -> Addressed:
+        """Where the shards read the input, they also shape it."""
+        entries = self._router.divide(unshaped) if len(unshaped) else []
+        if not self._shared:
+            entry, self._shared = Entry(shaper=self._shaper.dump()), True
+            entries += [(shard, entry) for shard in range(self._shards)]
+            self._shaper = GuardedShaper(self._settings)
+        return entries
 
-    def _log(self, batch: Batch) -> None:
+    def _log(self, batch: Batch, handed_over: Addressed) -> None:
         caught_up, watermark = self.feed.flow.caught_up, self.feed.flow.watermark
         if resuming := self._outage.covers(batch, self._clock):
             batch = replace(batch, clock=self._clock)
         news = len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None)
         if news or watermark is not None:
-            flags = Entry(caught_up=caught_up, resuming=resuming, watermark=watermark)
+            flags = Entry(
+                caught_up=caught_up, resuming=resuming, watermark=watermark, marks=self.feed.flow.marks
+            )
             entries = self._router.entries(batch, self._clock, flags, self._caught_up_at is not None)
-            self._append(entries, self._checkpoints.due)
+            self._append(handed_over + entries, self._checkpoints.due or bool(handed_over))
             if batch.clock > self._clock:
                 self._clock = batch.clock
                 self._unscored.append((batch.clock, steady_clock()))
@@ -164,6 +164,8 @@ class Leader:
     def _has_scored(self, clock: int | None) -> bool:
         return clock is not None and self.scored >= clock
 
-    def _append(self, entries: list[tuple[int, Entry]], checkpoint: bool) -> None:
-        notes = self._checkpoints.notes(self.feed, checkpoint, shaper=self._pipeline.shaper.dump)
+    def _append(self, entries: Addressed, checkpoint: bool) -> None:
+        notes = self._checkpoints.notes(
+            self.feed, checkpoint, shaper=bytes if self._shared else self._shaper.dump
+        )
         self._journal.append(entries, notes)

@@ -2,14 +2,17 @@
 
 The source is only read. Each of its shards is restored and scored to the end of its log, as at a start,
 and the models go to the shards that own them in the target. Every point that was read but not yet scored
-becomes a held point of a single reader, from whose place either store can go on.
+becomes a held point of a single reader, from whose place either store can go on. Where the shards shape,
+that is first taken as far as the readers had come, so that no held point has been shaped.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any, cast
 
 import msgspec
@@ -29,19 +32,23 @@ from monitor.daemon.kafka_feed import Place
 from monitor.daemon.leader import SHAPER, UNFINISHED, check_finished
 from monitor.daemon.meters import Meters
 from monitor.daemon.scorer import Scorer
-from monitor.daemon.shards import shard_of
+from monitor.daemon.shaping import GuardedShaper, ShapingShard
+from monitor.daemon.shards import Addressed, Router, shard_of
 from monitor.daemon.shared_feed import SharedFeed, frontier_of
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.reader import Share
 from monitor.notify.state import cursor_in, with_cursor
-from monitor.pipeline import Pipeline
+from monitor.shape.shaper import STAGES
 from monitor.store.contract import Journal, Shard, SharedShard, Store
 from monitor.store.records import Columns, Entry, Progress, Snapshot
 
+log = logging.getLogger(__name__)
+
 _RECORDS_A_WRITE = 1000
 _WAIT = 50
+_PAST_ANY_LOG = 2**61
 
 
 @dataclass(slots=True)
@@ -73,16 +80,70 @@ def move(settings: Settings, source: Store, target: Store) -> Moved:
         new: Journal = held(target.journal())
         new.append([], {UNFINISHED: b"1"})
         meters, moved = Meters(CollectorRegistry()), Moved()
+        notes = {name: note for name in (CHECKPOINT, CURSOR, SHAPER) if (note := old.note(name)) is not None}
+        unshaped = _Unshaped(settings, source, notes, meters) if frontier_of(notes.get(CURSOR)) else None
         shards = [held(source.shard(number)) for number in range(source.shards)]
         copier = _Copier(settings, [held(target.shard(number)) for number in range(target.shards)], moved)
         for number, shard in enumerate(shards):
-            copier.copy(shard, (number, source.shards), meters)
+            copier.copy(shard, (number, source.shards), meters, unshaped.to_score[number] if unshaped else [])
         _copy_alerts(old, new, copier.events)
-        notes = {name: note for name in (CHECKPOINT, CURSOR, SHAPER) if (note := old.note(name))}
-        if frontier_of(notes.get(CURSOR)):
-            notes = _as_one_reader(settings, source, shards, notes, copier.waiting, meters, moved)
+        if unshaped:
+            notes = _as_one_reader(settings, shards, unshaped, copier.waiting, meters, moved)
         new.append([], notes | {UNFINISHED: b""})
     return moved
+
+
+class _Unshaped:
+    """Where replicas shared the input: their shapers as one, and the points that those have not taken."""
+
+    def __init__(self, settings: Settings, source: Store, notes: dict[str, bytes], meters: Meters) -> None:
+        self.shaper = GuardedShaper(settings)
+        self.shaper.restore(notes.get(SHAPER), log.warning)
+        with closing(open_feed(settings, source, meters, notes.get(CHECKPOINT), notes[CURSOR])) as feed:
+            for batch in _repeated(feed):
+                self.shaper.shape(batch)
+            self.frontier, self.held = cast(SharedFeed, feed).drain()
+        self.waiting: list[Batch] = []
+        self.to_score: list[list[Entry]] = [[] for _ in range(source.shards)]
+        """For each shard, what follows its log."""
+        self._sent: Addressed = []
+        router = Router(settings, source.shards)
+        shards = [self._caught_up(settings, source, n, router, meters) for n in range(source.shards)]
+        watermark, clock = mark = self.frontier.watermark, self.held.clock
+        for stage in STAGES:
+            self._deliver(shards)
+            for shard in shards if notes.get(SHAPER) == b"" else ():
+                self._sent += shard.take_in(Entry(marks={stage: mark}))
+        self._deliver(shards)
+        for shard, entries in zip(shards, self.to_score, strict=True):
+            self.shaper.load(shard.shaper.dump(), shard.mine)
+            self.waiting += [each.unreleased() for each in shard.waiting]
+            if notes.get(SHAPER) == b"":
+                entries.append(Entry(Columns.of(Batch.tick(clock)), watermark=watermark))
+
+    def _caught_up(
+        self, settings: Settings, source: Store, number: int, router: Router, meters: Meters
+    ) -> ShapingShard:
+        shard = cast(SharedShard, source.shard(number))
+        try:
+            unwritten = SimpleNamespace(
+                note=shard.note, read=shard.read, forward=lambda entries, *_: self._sent.extend(entries)
+            )
+            place = number, source.shards
+            shaping = ShapingShard(settings, cast(SharedShard, unwritten), place, lambda: router, meters)
+            while not shaping.read(START)[1]:
+                pass
+            return shaping
+        finally:
+            shard.release()
+
+    def _deliver(self, shards: list[ShapingShard]) -> None:
+        for number, entry in self._sent:
+            if entry.stage is None:
+                self.to_score[number].append(entry)
+            else:
+                shards[number].take_in(entry)
+        self._sent = []
 
 
 class _Copier:
@@ -94,8 +155,8 @@ class _Copier:
         self._settings, self._targets, self._moved = settings, targets, moved
         self._engine, self._clock = Engine(settings), NEVER
 
-    def copy(self, source: Shard, place: tuple[int, int], meters: Meters) -> None:
-        self._source, self._at_end, self._saving = source, False, False
+    def copy(self, source: Shard, place: tuple[int, int], meters: Meters, after_log: list[Entry]) -> None:
+        self._source, self._after_log, self._at_end, self._saving = source, after_log, False, False
         scorer = Scorer(self._settings, cast(Shard, self), place, meters, lambda *_: None)
         while scorer.step() or scorer.recovering or not self._at_end:
             pass
@@ -108,6 +169,8 @@ class _Copier:
 
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         entries, self._at_end = self._source.read(after)
+        if self._at_end:
+            entries, self._after_log = entries + list(enumerate(self._after_log, _PAST_ANY_LOG)), []
         return entries, self._at_end
 
     def trim(self, through: int) -> None:
@@ -162,20 +225,13 @@ def _copy_alerts(old: Journal, new: Journal, more: list[Logged]) -> None:
 
 def _as_one_reader(
     settings: Settings,
-    source: Store,
     shards: list[SharedShard],
-    notes: dict[str, bytes],
+    unshaped: _Unshaped,
     waiting: list[Batch],
     meters: Meters,
     moved: Moved,
 ) -> dict[str, bytes]:
-    pipeline = Pipeline(settings)
-    pipeline.load_shaper(notes.get(SHAPER))
-    with closing(open_feed(settings, source, meters, notes.get(CHECKPOINT), notes[CURSOR])) as feed:
-        for batch in _repeated(feed):
-            pipeline.shape(batch)
-        frontier, unshaped = cast(SharedFeed, feed).drain()
-    places = []
+    frontier, places = unshaped.frontier, []
     with closing(Ends(settings.kafka)) as ends:
         for number, shard in enumerate(shards):
             reader = open_share(settings, meters, shard, Share(number, len(shards), ends), frontier)
@@ -184,13 +240,14 @@ def _as_one_reader(
                 _repeated(reader)
                 places.append(msgspec.msgpack.decode(reader.checkpoint(), type=Place))
     unsent = [place.held.batch() for place in places if place.held]
-    held = replace(Batch.join([_distinct(Batch.join(waiting)), unshaped, *unsent]), clock=unshaped.clock)
+    sent = _distinct(Batch.join(waiting + unshaped.waiting))
+    held = replace(Batch.join([sent, unshaped.held, *unsent]), clock=unshaped.held.clock)
     moved.held_points = len(held)
     offsets = list(chain.from_iterable(place.offsets for place in places))
     cursor = Place(offsets, places[0].topic_ids, frontier.watermark)
     checkpoint = msgspec.structs.replace(cursor, held=Columns.of(held))
     encode = msgspec.msgpack.encode
-    return {CHECKPOINT: encode(checkpoint), CURSOR: encode(cursor), SHAPER: pipeline.shaper.dump()}
+    return {CHECKPOINT: encode(checkpoint), CURSOR: encode(cursor), SHAPER: unshaped.shaper.dump()}
 
 
 def _repeated(feed: Feed) -> list[Batch]:
@@ -205,6 +262,7 @@ def _repeated(feed: Feed) -> list[Batch]:
 
 
 def _distinct(batch: Batch) -> Batch:
-    """A point waits in every shard that has a unit for it."""
-    rows = np.column_stack([batch.index, batch.time, batch.value.view(np.int64)])
+    """A point waits in every shard that needs it. One with a detail waits in one, and events may be alike."""
+    serial = np.cumsum(detailed := batch.details().astype(np.bool_)) * detailed
+    rows = np.column_stack([batch.index, batch.time, batch.value.view(np.int64), serial])
     return batch.take(np.sort(np.unique(rows, axis=0, return_index=True)[1]))

@@ -191,6 +191,8 @@ class Scorer:
         )
 
     def _in_order(self, entry: Entry) -> Batch | Command | None:
+        if entry.stage is not None or entry.shaper:
+            return None
         step = entry.step()
         if not isinstance(step, Batch) or not (entry.waits or entry.watermark is not None):
             return step

@@ -1,8 +1,7 @@
-"""Which shard of the point log a unit belongs to."""
+"""Which shard of the point log a unit belongs to, and which shapes a point."""
 
 import hashlib
 from dataclasses import replace as replace_field
-from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,12 +9,17 @@ from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
+from monitor.core.details import Origin
+from monitor.core.memo import Memo
 from monitor.engine.engine import Engine
-from monitor.shape import Shaper
+from monitor.shape.shaper import FORMATS, RULES, Shaper
 from monitor.store.records import Columns, Entry
 
 _POINTS_AN_ENTRY = 40_000
 """In a backlog, the more points of one series come together, the longer its model stays in the cache."""
+_MEMO_BYTES_A_SERIES = 600
+
+Addressed = list[tuple[int, Entry]]
 
 
 def shard_of(unit: str, shards: int) -> int:
@@ -23,25 +27,38 @@ def shard_of(unit: str, shards: int) -> int:
     return int.from_bytes(hashlib.blake2b(unit.encode(), digest_size=8).digest(), "little") % shards
 
 
+def shapes(shard: int, shards: int, subject: str | int) -> bool:
+    """Whether a shard shapes a series or an OpenTelemetry resource. Old state has 0, which all keep."""
+    if isinstance(subject, int):
+        return not subject or subject % shards == shard
+    return _home(subject, shards) == shard
+
+
+def stages_of(entries: Addressed) -> frozenset[int]:
+    return frozenset(entry.stage for _, entry in entries if entry.stage is not None)
+
+
+def _home(key: str, shards: int) -> int:
+    return shard_of(f"series:{key}", shards)
+
+
 class Router:
     """Sends each point to the shards of the units that it feeds, and the clock to all."""
 
     def __init__(self, settings: Settings, shards: int) -> None:
         self._shards = shards
-        self._units_of = Engine(settings).units_of
-        self._shaped = Shaper(settings).touches
-        self._route = lru_cache(2 * settings.limits.series)(self._shards_of)
+        self._units_of, self._outcomes = Engine(settings).units_of, Shaper(settings).outcomes
+        budget = _MEMO_BYTES_A_SERIES * settings.limits.series
+        self._to_score, self._to_shape = Memo(self._scorers, budget), Memo(self._shapers, budget)
+        self._homes: Memo[str, int] = Memo(lambda key: _home(key, shards), budget)
+        self._rows: dict[bytes, bytes] = {}
 
-    def entries(
-        self, batch: Batch, before: int, flags: Entry, was_caught_up: bool
-    ) -> list[tuple[int, Entry]]:
+    def entries(self, batch: Batch, before: int, flags: Entry, was_caught_up: bool) -> Addressed:
         """A long batch makes several entries. Only the last moves the clock, or ends a backlog."""
         early = replace(flags, caught_up=flags.caught_up and was_caught_up)
-        if flags.watermark is not None:
-            early = Entry(waits=True)
         entries = []
-        parts = [batch] if self._shards == 1 else self._split(batch, self._wanted(batch)[:, :-1])
-        for shard, part in enumerate(parts):
+        wanted = self._wanted(self._to_score, batch).T if self._shards > 1 else None
+        for shard, part in enumerate([batch] if wanted is None else map(batch.take, wanted)):
             cuts = range(0, len(part), _POINTS_AN_ENTRY)
             for start in cuts[:-1]:
                 piece = part.take(slice(start, start + _POINTS_AN_ENTRY), before)
@@ -50,30 +67,53 @@ class Router:
             entries.append((shard, replace(flags, points=Columns.of(last))))
         return entries
 
-    def divide(self, batch: Batch) -> tuple[list[tuple[int, Entry]], Batch]:
-        """For one reader of several: entries that wait for the leader, and the points that it must shape."""
-        wanted = self._wanted(batch)
+    def divide(self, batch: Batch) -> Addressed:
+        """For one writer of several: entries that wait for a stage of shaping, or else for scoring."""
+        entries = []
         if batch.detail is not None:
-            wanted[:, -1] |= np.fromiter((detail is not None for detail in batch.detail), np.bool_)
-        wanted[wanted[:, -1], :-1] = False
-        *parts, to_shape = self._split(batch, wanted)
-        entries = [
-            (shard, Entry(Columns.of(replace_field(part, detail=None)), waits=True))
-            for shard, part in enumerate(parts)
-            if len(part)
+            homes = np.array(self._format_homes(batch), np.int64)
+            entries += _waiting(batch, homes[:, None] == np.arange(self._shards), FORMATS)
+            batch = replace_field(batch, detail=None).take(homes < 0)
+        wanted = self._wanted(self._to_shape, batch)
+        if (taken := np.asarray(wanted.any(axis=1))).any():
+            entries += _waiting(batch, wanted, RULES)
+            batch = batch.take(~taken)
+        return entries + self.for_scoring(batch)
+
+    def for_scoring(self, batch: Batch) -> Addressed:
+        return _waiting(batch, self._wanted(self._to_score, batch), None)
+
+    def made_in(self, shard: int, batch: Batch) -> Batch:
+        """Of what the rules gave a shard, the series for which it was sent every source."""
+        own = np.fromiter(map(self._homes.__getitem__, batch.keys), np.int64, len(batch.keys)) == shard
+        return batch if own.all() else batch.take(own[batch.index])
+
+    def _format_homes(self, batch: Batch) -> list[int]:
+        homes, keys, shards = self._homes, batch.keys, self._shards
+        return [
+            detail.resource % shards if isinstance(detail, Origin) else homes[keys[index]] if detail else -1
+            for detail, index in zip(batch.details().tolist(), batch.index.tolist(), strict=True)
         ]
-        return entries, to_shape
 
-    def _wanted(self, batch: Batch) -> NDArray[np.bool_]:
-        """A row for each point, with a column for each shard and a last one for the shaper."""
-        rows = np.frombuffer(b"".join(map(self._route, batch.keys)), np.bool_)
-        return rows.reshape(-1, self._shards + 1)[batch.index]
+    def _wanted(self, rows: Memo[str, bytes], batch: Batch) -> NDArray[np.bool_]:
+        """A row for each point, with a column for each shard."""
+        by_key = np.frombuffer(b"".join(map(rows.__getitem__, batch.keys)), np.bool_)
+        return by_key.reshape(-1, self._shards)[batch.index]
 
-    def _split(self, batch: Batch, wanted: NDArray[np.bool_]) -> list[Batch]:
-        return [batch.take(column) for column in wanted.T]
+    def _scorers(self, key: str) -> bytes:
+        return self._row({shard_of(unit, self._shards) for unit in self._units_of(key)})
 
-    def _shards_of(self, key: str) -> bytes:
-        wanted = bytearray(self._shards)
-        for unit in self._units_of(key):
-            wanted[shard_of(unit, self._shards)] = True
-        return bytes([*wanted, self._shaped(key)])
+    def _shapers(self, key: str) -> bytes:
+        return self._row({_home(made, self._shards) for made in self._outcomes(key)})
+
+    def _row(self, shards: set[int]) -> bytes:
+        row = bytes(shard in shards for shard in range(self._shards))
+        return self._rows.setdefault(row, row)
+
+
+def _waiting(batch: Batch, wanted: NDArray[np.bool_], stage: int | None) -> Addressed:
+    return [
+        (shard, Entry(Columns.of(batch.take(column)), waits=True, stage=stage))
+        for shard, column in enumerate(wanted.T)
+        if column.any()
+    ]

@@ -1,9 +1,11 @@
 """The leader's feed when replicas share the input: the readers' reports, merged.
 
-It gives the watermark of the slowest reader, and the points that must be shaped. Its checkpoint and
-cursor work as those of `KafkaFeed` do.
+It passes the slowest reader's watermark through the stages of shaping, and then on to scoring. Its only
+points are those that a single reader, or a leader of format 2, had not yet shaped. Its checkpoint and cursor
+work as those of `KafkaFeed` do.
 """
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,11 +21,14 @@ from monitor.core.loss import Loss
 from monitor.daemon.feed import Flow
 from monitor.daemon.input_reader import HEARTBEAT, Frontier, Report
 from monitor.daemon.kafka_feed import NO_PARTITIONS, KafkaFeed, Place, release_period
+from monitor.daemon.shards import Router, stages_of
 from monitor.sequence.sequencer import Now
 from monitor.sequence.waiting import Waiting
+from monitor.shape.shaper import FORMATS, STAGES
 from monitor.store.contract import Inbox
-from monitor.store.records import Columns
+from monitor.store.records import Columns, Mark
 
+_UNMARKED = (NEVER, NEVER)
 _IDLE_PERIOD = 10 * SECOND
 _BEHIND = MINUTE
 """A reader that has not reported for so long will have a backlog."""
@@ -34,6 +39,7 @@ class _Checkpoint(msgspec.Struct, frozen=True):
     watermarks: dict[int, int]
     clock: int
     held: Columns
+    shaped: dict[int, dict[int, Mark]] = {}
 
 
 def frontier_of(cursor: bytes | None) -> Frontier | None:
@@ -61,6 +67,11 @@ class SharedFeed:
         self._waiting = Waiting()
         self._reports: dict[int, Report] = {}
         self._watermarks: dict[int, int] = {}
+        self._shaped: dict[int, dict[int, Mark]] = {}
+        """By shard and stage."""
+        self._passing: deque[tuple[int, int, Flow]] = deque()
+        """The readers' watermarks that have not reached scoring, each with a steady time and their flow."""
+        self._passed = self._read = Flow()
         self._clock = self._released_at = NEVER
         self._began, self._news = steady_clock(), True
         self._redo = frontier_of(cursor)
@@ -70,6 +81,7 @@ class SharedFeed:
             stored = msgspec.msgpack.decode(checkpoint or b"", type=_Checkpoint)
             self._frontier, self._watermarks, self._clock = stored.frontier, stored.watermarks, stored.clock
             self._waiting.add(stored.held.batch())
+            self._shaped = stored.shaped
         if self._redo == self._frontier:
             self._redo = None
         self._checkpointed = self._frontier.position
@@ -80,7 +92,7 @@ class SharedFeed:
         return self._alone.repeating if self._alone else self._redo is not None
 
     def reconfigure(self, settings: Settings) -> None:
-        self._period = release_period(settings) // 2
+        self._settings, self._period = settings, release_period(settings) // 2
 
     def poll(self, wait: int) -> Batch | None:
         if self._alone:
@@ -95,19 +107,18 @@ class SharedFeed:
             if not at_end:
                 return None
             self._frontier, self._redo = self._redo, None
-            return self._release()
-        before, self.flow = self.flow, self._combined(Now.read())
-        self._news |= (before.level, before.caught_up) != (self.flow.level, self.flow.caught_up)
-        if steady_clock() - self._released_at < (self._period if self._news else _IDLE_PERIOD):
+            return self._waiting.release(self._frontier.watermark, self._release_clock())
+        now = Now.read()
+        before, self._read = self._read, self._combined(now)
+        self._news |= (before.level, before.caught_up) != (self._read.level, self._read.caught_up)
+        batch = None
+        if now.steady - self._released_at < (self._period if self._news else _IDLE_PERIOD):
             sleep(0 if reports else wait / SECOND)
-            return None
-        self._news, self._released_at = False, steady_clock()
-        if len(self._watermarks) == self._shards:
-            slowest = min(self._watermarks.values())
-            watermark = max(self._frontier.watermark, NEVER if slowest == NO_PARTITIONS else slowest)
-            self._frontier = msgspec.structs.replace(self._frontier, watermark=watermark, start=None)
-            self.flow = replace(self.flow, watermark=watermark)
-        return self._release()
+        else:
+            self._news, self._released_at, batch = False, now.steady, self._release()
+            self._passing.append((self._frontier.watermark, now.steady, self._read))
+        self.flow = self._as_scoring_sees_it(now)
+        return batch
 
     def cursor(self) -> bytes:
         return self._alone.cursor() if self._alone else msgspec.msgpack.encode(self._redo or self._frontier)
@@ -118,7 +129,8 @@ class SharedFeed:
         self._inbox.trim(self._checkpointed)  # the last one has been stored by now
         self._checkpointed = self._frontier.position
         held = Columns.of(self._waiting.unreleased())
-        return msgspec.msgpack.encode(_Checkpoint(self._frontier, self._watermarks, self._clock, held))
+        stored = _Checkpoint(self._frontier, self._watermarks, self._clock, held, self._shaped)
+        return msgspec.msgpack.encode(stored)
 
     def drain(self) -> tuple[Frontier, Batch]:
         """For moving the state: the frontier, and every point that has not been shaped."""
@@ -146,18 +158,52 @@ class SharedFeed:
         self._alone = None
 
     def _take_in(self, position: int, report: Report) -> None:
+        shard, frontier = report.shard, self._frontier
+        newest, stages = max(frontier.newest, report.flow.newest), frontier.stages | report.stages
+        self._frontier = msgspec.structs.replace(frontier, position=position, newest=newest, stages=stages)
+        self._news |= report.news or newest > frontier.newest or bool(report.shaped)
+        if report.shaped:
+            self._shaped.setdefault(shard, {}).update(report.shaped)
+            return
         if report.points:
             self._waiting.add(report.points.batch())
         watermark = NEVER if report.flow.watermark is None else report.flow.watermark
-        newest = max(self._frontier.newest, report.flow.newest)
-        self._news |= report.news or newest > self._frontier.newest
-        self._news |= self._watermarks.get(report.shard) != watermark
-        self._reports[report.shard] = msgspec.structs.replace(report, points=None)
-        self._watermarks[report.shard], self._clock = watermark, max(self._clock, report.clock)
-        self._frontier = msgspec.structs.replace(self._frontier, position=position, newest=newest)
+        self._news |= self._watermarks.get(shard) != watermark
+        self._reports[shard] = msgspec.structs.replace(report, points=None)
+        self._watermarks[shard], self._clock = watermark, max(self._clock, report.clock)
 
     def _release(self) -> Batch:
-        return self._waiting.release(self._frontier.watermark, self._release_clock())
+        """Move every mark as far as it may go."""
+        held, self._waiting = self._waiting.unreleased(), Waiting()
+        stages = self._frontier.stages
+        if len(held):
+            stages |= stages_of(Router(self._settings, self._shards).divide(held))
+        if any(format.events for format in self._settings.formats):  # totals go on as zeros, with no point
+            stages |= {FORMATS}
+        if len(self._watermarks) == self._shards:
+            slowest = min(self._watermarks.values())
+            watermark = max(self._frontier.watermark, NEVER if slowest == NO_PARTITIONS else slowest)
+            self._frontier = msgspec.structs.replace(self._frontier, watermark=watermark, start=None)
+        marks = [(self._frontier.watermark, self._release_clock())]
+        for stage in STAGES:
+            done = min(self._shaped.get(shard, {}).get(stage, _UNMARKED) for shard in range(self._shards))
+            marks.append(max(self._frontier.marks[stage + 1], done if stage in stages else marks[-1]))
+        self._frontier = msgspec.structs.replace(self._frontier, stages=stages, marks=tuple(marks))
+        return replace(held, clock=marks[-1][1])
+
+    def _as_scoring_sees_it(self, now: Now) -> Flow:
+        """A backlog is not over while its points are being shaped."""
+        marks, read = self._frontier.marks, self._read
+        while self._passing and self._passing[0][0] <= marks[-1][0]:
+            self._passed = self._passing.popleft()[2]
+        return replace(
+            read,
+            level=read.level and self._passed.level,
+            caught_up=read.caught_up and self._passed.caught_up,
+            lag=read.lag + (now.steady - self._passing[0][1] if self._passing else 0),
+            watermark=marks[-1][0],
+            marks={stage: marks[stage] for stage in sorted(self._frontier.stages)},
+        )
 
     def _release_clock(self) -> int:
         return min(self._clock, self._frontier.watermark)
@@ -178,7 +224,6 @@ class SharedFeed:
             lost=sum(flow.lost for flow in flows),
             lost_at=max(flow.lost_at for flow in flows),
             dropped=Loss.recent([flow.dropped for flow in flows], now.wall),
-            watermark=self._frontier.watermark,
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from itertools import compress, pairwise
 
 import msgspec
@@ -14,9 +15,9 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.counters import Kind, first_kind
 from monitor.core.memo import Memo
-from monitor.core.series import series_key, split_key
+from monitor.core.series import split_key
 from monitor.shape import windows
-from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice
+from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, patience, splice
 from monitor.shape.windows import MEMBER, POOL, REFUSALS, SIDES, Outputs, Plan, Points
 
 _OPERATIONS = {
@@ -47,7 +48,6 @@ class Combine:
         least = rule.ratio.min_traffic if rule.ratio else None
         operation = windows.RATIO if rule.ratio else _OPERATIONS[rule.aggregate]
         self._plan = Plan(operation, int(rule.every), math.nan if least is None else float(least))
-        self._keeps_source = rule.ratio is not None if rule.keep_source is None else rule.keep_source
         # A counter known only by its name stays open to doubt, unless the output has another name.
         kinds = [Kind.COUNTER, Kind.NAMED_COUNTER] if rule.name else [Kind.COUNTER]
         self._declared_kinds = [] if operation in (windows.COUNT, windows.RATIO) else kinds
@@ -78,7 +78,7 @@ class Combine:
             made.append(self._gather(batch, rows[start:stop], now))
         made.append(self._advance(max(batch.clock, int(now.max(initial=self._now)))))
         outputs = Batch.join([each for each in made if len(each)])
-        kept = np.ones_like(matched) if self._keeps_source else ~matched
+        kept = np.ones_like(matched) if self._rule.keeps_source else ~matched
         return splice(batch, kept, outputs, np.searchsorted(now, outputs.time, "right"))
 
     def dump(self) -> bytes:
@@ -87,14 +87,24 @@ class Combine:
         stored = _Stored(self._now, self._end, keys, members.tobytes(), self._output_keys, pools.tobytes())
         return msgspec.msgpack.encode(stored)
 
-    def load(self, state: bytes) -> None:
+    def load(self, state: bytes, mine: Mine) -> None:
         stored = msgspec.msgpack.decode(state, type=_Stored)
         members = np.frombuffer(stored.members, MEMBER).reshape(len(stored.member_keys)).copy()
         pools = np.frombuffer(stored.pools, POOL).reshape(len(stored.output_keys), SIDES).copy()
         if np.any((members["output"] < 0) | (members["output"] >= len(pools))):
             raise ValueError("a member belongs to no output")
-        self._now, self._end = stored.now, stored.end
-        self._hold(stored.member_keys, members, stored.output_keys, pools)
+        self._now, self._end = max(self._now, stored.now), max(self._end, stored.end)
+        own_members, own_pools = self._used()
+        new = np.array([mine(key) and key not in self._output_slots for key in stored.output_keys], np.bool_)
+        kept = np.append(np.ones(len(own_members), np.bool_), new[members["output"]])
+        members["output"] += len(own_pools)
+        self._hold(
+            [*self._member_slots, *stored.member_keys],
+            np.concatenate([own_members, members]),
+            self._output_keys + stored.output_keys,
+            np.concatenate([own_pools, pools]),
+            kept,
+        )
 
     def _advance(self, now: int) -> Batch:
         """Close the window that `now` is past, and forget silent members if a new hour has begun."""
@@ -140,7 +150,7 @@ class Combine:
         if slot >= self._settings.limits.shaped_series:
             return _NO_ROOM
         name, labels = split_key(key)
-        output_key = series_key(self._rule.name or name, self._rule.remaining(labels))
+        output_key = self._rule.output(name, labels)
         output = self._output_slots.setdefault(output_key, len(self._output_keys))
         if output == len(self._output_keys):
             self._output_keys.append(output_key)
@@ -162,17 +172,19 @@ class Combine:
         members, pools = self._used()
         step = np.where(members["step"], members["step"], pools["step"].max(axis=1)[members["output"]])
         alive = now - members["seen"] <= patience(step) + 2 * self._plan.every
-        if alive.all():
-            return
-        members = members[alive]
-        outputs, members["output"] = np.unique(members["output"], return_inverse=True)
-        output_keys = [self._output_keys[output] for output in outputs.tolist()]
-        self._hold(list(compress(self._member_slots, alive.tolist())), members, output_keys, pools[outputs])
+        if not alive.all():
+            self._hold(self._member_slots, members, self._output_keys, pools, alive)
 
-    def _hold(self, member_keys: list[str], members: NDArray, output_keys: list[str], pools: NDArray) -> None:
-        self._member_slots = {key: slot for slot, key in enumerate(member_keys)}
-        self._output_slots = {key: slot for slot, key in enumerate(output_keys)}
-        self._members, self._output_keys, self._pools = members, output_keys, pools
+    def _hold(
+        self, member_keys: Iterable[str], members: NDArray, keys: list[str], pools: NDArray, kept: NDArray
+    ) -> None:
+        """Go on with the members that are `kept`, and with their outputs."""
+        members = members[kept]
+        outputs, members["output"] = np.unique(members["output"], return_inverse=True)
+        self._members, self._pools = members, pools[outputs]
+        self._output_keys = [keys[output] for output in outputs.tolist()]
+        self._member_slots = {key: slot for slot, key in enumerate(compress(member_keys, kept.tolist()))}
+        self._output_slots = {key: slot for slot, key in enumerate(self._output_keys)}
 
     def _used(self) -> tuple[NDArray, NDArray]:
         return self._members[: len(self._member_slots)], self._pools[: len(self._output_keys)]

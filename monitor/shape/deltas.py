@@ -17,7 +17,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND
 from monitor.core.details import Delta, Histogram, Origin
 from monitor.core.memo import Memo
-from monitor.shape.step import LONGEST_IDLE, MEMO_BYTES, SWEEP, patience, splice, suffixed
+from monitor.shape.step import LONGEST_IDLE, MEMO_BYTES, SWEEP, Mine, patience, splice, suffixed
 
 _REPORT = 2 * SECOND
 """The points of one report are dated within this of its first."""
@@ -85,8 +85,14 @@ class Deltas:
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(self._state)
 
-    def load(self, state: bytes) -> None:
-        self._state = msgspec.msgpack.decode(state, type=_State)
+    def load(self, state: bytes, mine: Mine) -> None:
+        own, stored = self._state, msgspec.msgpack.decode(state, type=_State)
+        own.now, own.next_sweep = max(own.now, stored.now), max(own.next_sweep, stored.next_sweep)
+        own.resources |= {resource: each for resource, each in stored.resources.items() if mine(resource)}
+        reports = own.reports | {
+            resource: each for resource, each in stored.reports.items() if mine(resource)
+        }
+        own.reports = dict(sorted(reports.items(), key=lambda report: report[1][0]))
         self._held = sum(map(len, self._state.resources.values()))
 
     def _rate(self, key: str, delta: Delta | Histogram, time: int, count: float) -> float | None:

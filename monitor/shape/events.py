@@ -17,7 +17,7 @@ from monitor.config.events import Statistic
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.details import Share
-from monitor.shape.step import LATEST, LONGEST_IDLE, Stateless, splice
+from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, Stateless, splice
 
 _IDLE_WINDOWS = LONGEST_IDLE // MINUTE
 _MOST_ZEROS = 1 << 21
@@ -87,13 +87,19 @@ class EventWindows:
         )
         return msgspec.msgpack.encode(stored)
 
-    def load(self, state: bytes) -> None:
+    def load(self, state: bytes, mine: Mine) -> None:
         """Series that are no longer configured must not go on as zeros."""
-        stored = msgspec.msgpack.decode(state, type=_Stored)
-        self._end, self._slots = stored.end, {key: slot for slot, key in enumerate(stored.keys)}
-        self._series = np.frombuffer(stored.series, _SERIES).reshape(len(stored.keys)).copy()
-        self._values = [np.frombuffer(stored.values, _VALUE)]
-        self._keep(np.isin(self._series["statistic"], list(self._statistics)))
+        stored, first = msgspec.msgpack.decode(state, type=_Stored), len(self._slots)
+        series = np.frombuffer(stored.series, _SERIES).reshape(len(stored.keys))
+        kept = np.isin(series["statistic"], list(self._statistics))
+        kept &= np.array([mine(key) and key not in self._slots for key in stored.keys], np.bool_)
+        values = _renumbered(np.frombuffer(stored.values, _VALUE), kept, first)
+        self._end, self._values = (
+            max(self._end, stored.end),
+            [np.concatenate([self._sorted_values(), values])],
+        )
+        self._slots |= {key: slot for slot, key in enumerate(compress(stored.keys, kept.tolist()), first)}
+        self._series = np.concatenate([self._series, series[kept]])
         self._series["least"] = [self._statistics[id].least for id in self._series["statistic"].tolist()]
 
     def _end_after(self, time: _Time) -> _Time:
@@ -172,9 +178,7 @@ class EventWindows:
 
     def _keep(self, kept: NDArray[np.bool_]) -> None:
         if not kept.all():
-            values = self._sorted_values()
-            values = values[kept[values["slot"]]]
-            values["slot"] = (np.cumsum(kept) - 1)[values["slot"]]
+            values = _renumbered(self._sorted_values(), kept, 0)
             self._slots = {key: slot for slot, key in enumerate(compress(self._slots, kept.tolist()))}
             self._series, self._values = self._series[kept], [values]
 
@@ -188,6 +192,12 @@ class DropDetails(Stateless):
         stale = np.array([type(detail) is Share for detail in batch.detail], np.bool_)
         batch = replace(batch, detail=None)
         return batch.take(~stale) if stale.any() else batch
+
+
+def _renumbered(values: NDArray, kept: NDArray[np.bool_], first: int) -> NDArray:
+    values = values[kept[values["slot"]]]
+    values["slot"] = (first + np.cumsum(kept) - 1)[values["slot"]]
+    return values
 
 
 def _values(slot: NDArray, value: NDArray, count: NDArray) -> NDArray:

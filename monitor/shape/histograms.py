@@ -13,7 +13,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND
 from monitor.core.details import Histogram, format_1_histogram, quantile_suffix
 from monitor.core.memo import Memo
-from monitor.shape.step import MEMO_BYTES, SWEEP, patience, splice, suffixed
+from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, patience, splice, suffixed
 
 
 class _Seen(msgspec.Struct, array_like=True, gc=False):
@@ -59,7 +59,7 @@ class Histograms:
     def dump(self) -> bytes:
         return msgspec.msgpack.encode((self._next_sweep, self._seen))
 
-    def load(self, state: bytes) -> None:
+    def load(self, state: bytes, mine: Mine) -> None:
         if state.startswith(b"["):  # format 1
             self._next_sweep, old = msgspec.json.decode(
                 state, type=tuple[int, list[tuple[list, int, float, int]]]
@@ -68,7 +68,11 @@ class Histograms:
                 key, reading = format_1_histogram(fields)
                 self._seen[key] = _Seen(reading, time, count, step)
         else:
-            self._next_sweep, self._seen = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])
+            next_sweep, stored = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])
+            self._next_sweep = max(self._next_sweep, next_sweep)
+            for key, seen in stored.items():
+                if mine(seen.reading.resource) and seen.time >= self._seen.get(key, seen).time:
+                    self._seen[key] = seen
 
     def _points(self, key: str, reading: Histogram, time: int, count: float) -> Iterator[tuple[str, float]]:
         if time >= self._next_sweep:

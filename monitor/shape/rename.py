@@ -7,7 +7,7 @@ import numpy as np
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
 from monitor.core.memo import Memo
-from monitor.core.series import series_key, split_key
+from monitor.core.series import split_key
 from monitor.shape.step import MEMO_BYTES, Stateless
 
 
@@ -24,4 +24,4 @@ class Rename(Stateless):
 
     def _rename(self, key: str) -> str:
         name, labels = split_key(key)
-        return series_key(name, self._rule.renamed(labels)) if self._rule.match.matches(name, labels) else key
+        return self._rule.output(name, labels) if self._rule.match.matches(name, labels) else key

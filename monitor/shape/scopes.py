@@ -14,7 +14,7 @@ from monitor.core.clock import DAY, NEVER, SECOND
 from monitor.core.details import Origin
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
-from monitor.shape.step import MEMO_BYTES, SWEEP
+from monitor.shape.step import MEMO_BYTES, SWEEP, Mine
 
 _LABEL = "otel.scope.name"
 
@@ -23,6 +23,8 @@ class _Owner(msgspec.Struct, array_like=True, gc=False):
     scope: str
     time: int
     predecessor: str | None = None
+    resource: int = 0
+    """0 in the state of format 2."""
 
 
 class _State(msgspec.Struct):
@@ -52,8 +54,8 @@ class Scopes:
             key, scope = batch.keys[index], detail.scope
             owner = state.owners.get(key)
             if owner and owner.scope == scope and scope not in state.labelled:
-                owner.time = time
-            elif self._needs_label(key, scope, time, owner):
+                owner.time, owner.resource = time, detail.resource
+            elif self._needs_label(key, detail, time, owner):
                 moved[row] = self._labelled_keys[key, scope]
         if not moved:
             return batch
@@ -66,20 +68,26 @@ class Scopes:
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(self._state)
 
-    def load(self, state: bytes) -> None:
-        self._state = msgspec.msgpack.decode(state, type=_State)
+    def load(self, state: bytes, mine: Mine) -> None:
+        own, stored = self._state, msgspec.msgpack.decode(state, type=_State)
+        own.next_sweep = max(own.next_sweep, stored.next_sweep)
+        for key, owner in stored.owners.items():
+            if mine(owner.resource) and owner.time >= own.owners.get(key, owner).time:
+                own.owners[key] = owner
+        for scope, families in stored.labelled.items():
+            own.labelled.setdefault(scope, set()).update(families)
 
-    def _needs_label(self, key: str, scope: str, time: int, owner: _Owner | None) -> bool:
-        state = self._state
+    def _needs_label(self, key: str, origin: Origin, time: int, owner: _Owner | None) -> bool:
+        state, scope = self._state, origin.scope
         if scope in state.labelled and self._families[key] in state.labelled[scope]:
             return True
         if owner is None:
             if len(state.owners) < self._most_series:
-                state.owners[key] = _Owner(scope, time)
+                state.owners[key] = _Owner(scope, time, None, origin.resource)
         elif owner.scope == scope:
             owner.time = time
         elif time - owner.time > SECOND and scope != owner.predecessor:  # it may only have been renamed
-            state.owners[key] = _Owner(scope, time, owner.scope)
+            state.owners[key] = _Owner(scope, time, owner.scope, origin.resource)
         else:
             if len(state.labelled) + len(state.labelled.get(scope, ())) < self._most_series:
                 state.labelled.setdefault(scope, set()).add(self._families[key])

@@ -1,6 +1,8 @@
 """The shaper: first what the formats leave to it, then each rule on what the rules before it have left."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -14,8 +16,10 @@ from monitor.shape.events import DropDetails, EventWindows
 from monitor.shape.histograms import Histograms
 from monitor.shape.rename import Rename
 from monitor.shape.scopes import Scopes
-from monitor.shape.step import Step
+from monitor.shape.step import Mine, Step
 
+STAGES = FORMATS, RULES = range(2)
+"""Replicas share out the points anew for each: by resource or event total, then by what the rules make."""
 _VERSION = 2
 
 
@@ -33,15 +37,23 @@ class Shaper:
         self._steps: dict[str, Step] = {}
         self.reconfigure(settings)
 
-    def process(self, batch: Batch) -> Batch:
-        for step in self._steps.values():
+    def process(self, batch: Batch, stage: int | None = None) -> Batch:
+        steps = list(self._steps.values())
+        first_rule = len(steps) - len(self._rules)
+        for step in steps[first_rule if stage == RULES else 0 : first_rule if stage == FORMATS else None]:
             batch = step.process(batch)
         return batch
 
-    def touches(self, key: str) -> bool:
-        """If not, the series' points pass through unchanged and change nothing, unless they have a detail."""
-        name, labels = split_key(key)
-        return any(rule.match.matches(name, labels) for rule in self._rules)
+    def outcomes(self, key: str, first_rule: int = 0) -> set[str]:
+        """The series that a series' points end up in. Empty if no rule takes them, so that they pass by."""
+        series, taken = {key: split_key(key)}, False
+        for rule in self._rules[first_rule:]:
+            sources = {key: parts for key, parts in series.items() if rule.sides(*parts)}
+            if sources and not rule.keeps_source:
+                series = {key: parts for key, parts in series.items() if key not in sources}
+            for made in (rule.output(*parts) for parts in sources.values()):
+                series[made], taken = split_key(made), True
+        return set(series if taken else ())
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
@@ -61,25 +73,41 @@ class Shaper:
             while identity in self._steps:
                 identity += "+"
             self._steps[identity] = Combine(rule, settings, self.refused) if rule.combines else Rename(rule)
-        self._restore(states)
+        self._restore(states, _everything)
 
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(_Stored(_VERSION, self._states()))
 
-    def load(self, state: bytes) -> None:
-        """Restore what `dump` gave, for the rules that are unchanged. Raises ValueError if it is damaged."""
+    def load(self, state: bytes, mine: Mine | None = None) -> None:
+        """Add what `dump` gave, for the rules that are unchanged. Raises ValueError if it is damaged."""
         stored = msgspec.msgpack.decode(state, type=_Stored)
         if stored.version > _VERSION:
             raise ValueError(f"the shaper's state has version {stored.version}, which is newer than ours")
-        self._restore(stored.steps)
+        self._restore(stored.steps, mine or _everything)
+
+    def restore(self, state: bytes | None, warn: Callable[[str], object], mine: Mine | None = None) -> None:
+        """`load`, for state that would fail again at every start."""
+        try:
+            if state:
+                self.load(state, mine)
+        except Exception as error:
+            warn(f"the saved state of the shaping rules cannot be read, so they start afresh: {error}")
 
     def _states(self) -> dict[str, bytes]:
         return {identity: step.dump() for identity, step in self._steps.items()}
 
-    def _restore(self, states: dict[str, bytes]) -> None:
-        for identity, step in self._steps.items():
+    def _restore(self, states: dict[str, bytes], mine: Mine) -> None:
+        for rule, (identity, step) in enumerate(self._steps.items(), len(self._rules) - len(self._steps)):
             if identity in states:
-                step.load(states[identity])
+                direct = rule < 0 or mine is _everything
+                step.load(states[identity], mine if direct else partial(self._feeds, mine, rule + 1))
+
+    def _feeds(self, mine: Mine, first_rule: int, key: str | int) -> bool:
+        return any(map(mine, self.outcomes(str(key), first_rule) or [key]))
+
+
+def _everything(_: str | int) -> bool:
+    return True
 
 
 def _identity(rule: ShapeRule) -> str:

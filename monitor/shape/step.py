@@ -1,5 +1,6 @@
 """What the steps of shaping share."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -18,20 +19,24 @@ LATEST = 5 * MINUTE
 """How late a point may be and still join the open window."""
 MEMO_BYTES = 64 << 20
 
+Mine = Callable[[str | int], bool]
+"""Whether to keep what is known of a series that a step makes, or of an OpenTelemetry resource."""
+
 
 class Step(Protocol):
     def process(self, batch: Batch) -> Batch: ...
 
     def dump(self) -> bytes: ...
 
-    def load(self, state: bytes) -> None: ...
+    def load(self, state: bytes, mine: Mine) -> None:
+        """Add to what it holds. So shards can each take a part of a state, and parts can be joined."""
 
 
 class Stateless:
     def dump(self) -> bytes:
         return b""
 
-    def load(self, state: bytes) -> None:
+    def load(self, state: bytes, mine: Mine) -> None:
         """There is nothing to restore."""
 
 

@@ -20,7 +20,7 @@ from monitor.core.loss import Loss
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 """Raise it with any change to a record or to a unit's state that an earlier release could misread."""
 
 _CHECKSUM = struct.Struct("<I")
@@ -31,6 +31,8 @@ _FORMAT_1_HISTOGRAM = "{histogram}"
 """Format 1 held a histogram in its key, as JSON after this mark."""
 
 Record = TypeVar("Record")
+Mark = tuple[int, int]
+"""A watermark, and the clock that goes with it."""
 
 
 class Columns(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -83,6 +85,12 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether the points come from one reader of several, and so wait for a later entry's watermark."""
     watermark: int | None = None
     """The points that wait, and this entry's own, are scored up to this time."""
+    stage: int | None = None
+    """The stage of shaping that the points wait for, and not for scoring."""
+    marks: dict[int, Mark] = {}
+    """How far each stage of shaping may go."""
+    shaper: bytes | None = None
+    """The state of a single shaper, of which each shard takes its part."""
 
     def step(self) -> Batch | Command:
         return self.points.batch() if self.points else self.command or Relearn(self.relearn or "")

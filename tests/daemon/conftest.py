@@ -10,6 +10,7 @@ from kafka import KafkaProducer
 
 from tests.support.daemon import merged, receiver
 from tests.support.forked import ForkedMonitor
+from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.replay import command
 from tests.support.traffic import DETECTION, comparable, fleet
 
@@ -36,12 +37,12 @@ class Story:
 
 @pytest.fixture(scope="session")
 def story(tmp_path_factory):
-    return replayed(tmp_path_factory.mktemp("story"), {})
+    return replayed(tmp_path_factory.mktemp("story"), {}, fleet())
 
 
 @pytest.fixture(scope="session")
 def shaped_story(tmp_path_factory):
-    """Five hosts are also summed, so their points pass through the leader, and the others' do not."""
+    """The hosts send OpenTelemetry, so replicas shape every point. A second stage sums five of them."""
     total = {
         "match": 'load{host=~"web-[2-6]"}',
         "name": "total",
@@ -49,13 +50,20 @@ def shaped_story(tmp_path_factory):
         "by": [],
         "every": "10m",
     }
-    story = replayed(tmp_path_factory.mktemp("story"), {"shape": [total | {"keep_source": True}]})
+    changes = {"format": "otlp-json", "shape": [total | {"keep_source": True}]}
+    story = replayed(tmp_path_factory.mktemp("story"), changes, list(map(as_otlp, fleet())))
     assert any('"name": "total"' in event for event in story.events)
     return story
 
 
-def replayed(folder, changes):
-    messages = fleet()
+def as_otlp(message):
+    """The labels stay beside it, to key it by."""
+    point = otlp_point(message["timestamp"] * 1000, asDouble=message["value"])
+    request = otlp("otlp-json", otlp_metric(message["name"], "gauge", [point]), resource=message["labels"])
+    return json.loads(request) | {"labels": message["labels"]}
+
+
+def replayed(folder, changes, messages):
     (folder / "points.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
     (folder / "monitor.yaml").write_text(yaml.safe_dump(DETECTION | changes))
     flags = ["--config", folder / "monitor.yaml", "--alerts", folder / "alerts.jsonl"]

@@ -5,6 +5,7 @@ from contextlib import closing
 from kafka import KafkaProducer
 
 from monitor.core.clock import HOUR, SECOND
+from monitor.daemon import feed
 from tests.support.registry import Registry
 from tests.support.shaping import START
 from tests.support.webhook import Webhook
@@ -48,6 +49,23 @@ def test_totals_are_exact_on_unkeyed_partitions_through_a_kill_and_a_stop(kafka,
     send(topic, events[1210:])
     monitor.start()
     assert monitor.until(lambda: inexact(webhook)) == [(31, "2024-10-06T13:00:00Z")]
+
+
+def never_checkpoint_again():
+    feed._CHECKPOINT_PERIOD = HOUR
+
+
+def test_a_late_event_that_joined_the_next_window_outlives_a_kill(kafka, deploy, send, webhook):
+    topic, events = kafka.create_topic(), orders([30] * 10 + [29] + [31] * 5 + [30])
+    monitor = deploy(topic, format={"events": ORDERS}, rules=EXACT).start(prepare=never_checkpoint_again)
+    late, later = events[299] | {"at": START + 10 * HOUR - 1}, events[328] | {"at": START + 10 * HOUR + 50}
+    for part in (events[:328], [late, later]):
+        send(topic, part)
+        monitor.wait_for("monitor_clock_timestamp_seconds", part[-1]["at"] / SECOND)
+    monitor.kill()
+    send(topic, events[329:])
+    monitor.start()
+    assert monitor.until(lambda: inexact(webhook)) == [(31, "2024-10-04T12:00:00Z")]
 
 
 def test_a_topic_of_events_that_stops_pages(kafka, deploy, send, webhook):
