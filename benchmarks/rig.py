@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import confluent_kafka
@@ -59,11 +60,14 @@ class Producer:
             values = traffic.values(numbers % self._pattern_count, times, self._random)
             if self.shift_at is not None:
                 values[times >= self.shift_at] *= _SHIFT
-            for number, at, value in zip(numbers.tolist(), times.tolist(), values.tolist(), strict=True):
-                self._client.produce(self._topic, self._templates[number] % (at, value), self._keys[number])
+            self._produce(zip(numbers.tolist(), times.tolist(), values.tolist(), strict=True))
             self.sent += len(serials)
             if self._client.flush(PATIENCE):
                 raise TimeoutError("the broker did not take the messages")
+
+    def _produce(self, points):
+        for number, at, value in points:
+            self._client.produce(self._topic, self._templates[number] % (at, value), self._keys[number])
 
     def send_at_once(self, end):
         """In one transaction, so that a running daemon meets the points as a backlog."""
@@ -80,6 +84,14 @@ class Producer:
         """Meanwhile, send each point at its own time."""
         with repeating(lambda: self.send_until(wall_clock()), _PACE_SECONDS):
             yield
+
+
+class OtlpProducer(Producer):
+    """Sends whole steps of the same series as OpenTelemetry gauges, in one JSON message a host."""
+
+    def _produce(self, points):
+        for host, own in groupby(points, lambda point: point[0] // traffic.METRICS_A_HOST):
+            self._client.produce(self._topic, traffic.otlp_message(list(own)), self._keys[host])
 
 
 @dataclass(frozen=True)
@@ -173,7 +185,8 @@ def rig(count, backlog, quick, **settings):
         start = (wall_clock() - backlog) // STEP * STEP
         learned.at(start).save_clones(count, monitor.state)
         try:
-            yield Rig(broker, topic, Producer(broker.address, topic, count, learned.count, start), monitor)
+            kind = OtlpProducer if settings.get("format") == "otlp-json" else Producer
+            yield Rig(broker, topic, kind(broker.address, topic, count, learned.count, start), monitor)
         finally:
             monitor.kill()
 

@@ -7,13 +7,14 @@ from monitor.core.clock import DAY
 from monitor.core.series import series_key
 
 MONDAY = 1_704_067_200_000
+METRICS_A_HOST = 10
 _NOISE = 0.03
 _WEEKEND = 0.6
 
 
 def identity(number):
     """The name and labels of one series of a fleet that has ten metrics a host."""
-    host, metric = divmod(number, 10)
+    host, metric = divmod(number, METRICS_A_HOST)
     return f"metric_{metric}", {
         "host": f"host-{host:05}",
         "service": f"service-{host % 20}",
@@ -52,3 +53,13 @@ def message_template(number):
     name, labels = identity(number)
     pairs = ",".join(f'"{label}":"{value}"' for label, value in labels.items())
     return f'{{"name":"{name}","labels":{{{pairs}}},"timestamp":%d,"value":%.3f}}'.encode()
+
+
+def otlp_message(points):
+    """One host's points, each a series' number, a time and a value."""
+    labels = identity(points[0][0])[1].items()
+    attributes = ",".join(f'{{"key":"{key}","value":{{"stringValue":"{value}"}}}}' for key, value in labels)
+    gauge = '{"name":"metric_%d","gauge":{"dataPoints":[{"timeUnixNano":"%d000000","asDouble":%.3f}]}}'
+    metrics = ",".join(gauge % (number % METRICS_A_HOST, time, value) for number, time, value in points)
+    resource = f'"resource":{{"attributes":[{attributes}]}},"scopeMetrics":[{{"metrics":[{metrics}]}}]'
+    return f'{{"resourceMetrics":[{{{resource}}}]}}'.encode()

@@ -1,5 +1,6 @@
 """Replicas on the Kafka store: how evenly they share the work, and what the store costs."""
 
+import time
 from contextlib import nullcontext
 
 from benchmarks.harness import Row
@@ -8,6 +9,8 @@ from benchmarks.rig import PATIENCE, rig
 
 _SERIES = 6000
 _SHARES = {3: 40, 6: 22}
+_SUM = {"name": "total", "aggregate": "sum", "by": ["service"], "keep_source": True}
+_IDLE_SECONDS = 20
 
 
 def measure(quick):
@@ -19,21 +22,35 @@ def measure(quick):
     yield Row(
         "The Kafka store against it", _cost([alone]) / _cost([embedded]), "times", "6 shards", at_most=1.5
     )
+    yield Row("One idle replica with 6 shards", _idle(quick), "cores")
     for count, target in _SHARES.items():
-        work = _work(steps, quick, count)
-        share = 100 * max(each.cpu for each in work) / sum(each.cpu for each in work)
-        note = f"together {_cost(work):.1f} µs a point"
-        yield Row(f"Share of all CPU on the busiest of {count} replicas", share, "%", note, at_most=target)
+        yield _share(f"{count} replicas", _work(steps, quick, count), target)
+    shaped = _work(steps, quick, 6, format="otlp-json", shape=[_SUM])
+    yield _share("6 replicas, on OpenTelemetry points that are all summed too", shaped, _SHARES[6])
+
+
+def _share(whose, work, target):
+    share = 100 * max(each.cpu for each in work) / sum(each.cpu for each in work)
+    note = f"together {_cost(work):.1f} µs a point"
+    return Row(f"Share of all CPU on the busiest of {whose}", share, "%", note, at_most=target)
+
+
+def _idle(quick):
+    with rig(1, 0, quick) as bench, bench.replicas(1) as (replica,):
+        before = replica.sample()
+        time.sleep(_IDLE_SECONDS)
+        spent = replica.sample() - before
+    return spent.cpu / spent.wall
 
 
 def _cost(work):
     return 1e6 * sum(each.cpu for each in work) / sum(each.points for each in work)
 
 
-def _work(steps, quick, replicas):
+def _work(steps, quick, replicas, **settings):
     """What each process spends on a backlog, once it has scored a step and so has loaded all its code."""
     with (
-        rig(_SERIES, (steps + 1) * STEP, quick, pipeline={"lateness": "2s"}) as bench,
+        rig(_SERIES, (steps + 1) * STEP, quick, pipeline={"lateness": "2s"}, **settings) as bench,
         bench.replicas(replicas) if replicas else nullcontext([bench.monitor.start(PATIENCE)]) as monitors,
     ):
 
