@@ -151,7 +151,8 @@ class Leader:
                 caught_up=caught_up, resuming=resuming, watermark=watermark, marks=self.feed.flow.marks
             )
             entries = self._router.entries(batch, self._clock, flags, self._caught_up_at is not None)
-            self._append(handed_over + entries, self._checkpoints.due or bool(handed_over))
+            checkpoint = self._checkpoints.due or self._shaper.unrepeatable or bool(handed_over)
+            self._append(handed_over + entries, checkpoint)
             if batch.clock > self._clock:
                 self._clock = batch.clock
                 self._unscored.append((batch.clock, steady_clock()))

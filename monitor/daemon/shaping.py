@@ -39,12 +39,21 @@ class GuardedShaper(Shaper):
     """Counts what it loses, and outlives a fault: the same points would be read again at every start."""
 
     lost = failed = Loss()
-    _clock = NEVER
+    unrepeatable = False
+    """Whether a late point has missed a window that was open at the last dump, and on a repeat would not."""
+    _clock = _dumped = NEVER
+
+    def dump(self) -> bytes:
+        self._dumped, self.unrepeatable = self._clock, False
+        return super().dump()
 
     def shape(self, batch: Batch, stage: int | None = None) -> tuple[Batch, Counter[str]]:
         """The points to pass on, and how many were refused for each reason."""
         self.refused.clear()
         before, self._clock = self._clock, batch.clock
+        self.unrepeatable |= bool((batch.time <= before).any()) and self.may_close_windows(
+            self._dumped, before
+        )
         try:
             shaped = self.process(batch, stage)
         except MemoryError:

@@ -55,11 +55,16 @@ class Shaper:
                 series[made], taken = split_key(made), True
         return set(series if taken else ())
 
+    def may_close_windows(self, after: int, until: int) -> bool:
+        """Whether it could as its clock goes from one time to the other."""
+        return any((after - 1) // every != until // every for every in self._windows)
+
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
         states, self._rules = self._states(), settings.shaping
         room, refused = settings.limits.shaped_series, self.refused
         statistics = [each for format in settings.formats for each in format.statistics]
+        self._windows = {each.every for each in statistics} | {rule.every for rule in self._rules}
         self._steps = {
             f"events {every}": EventWindows(every, statistics, room, refused)
             for every in sorted({each.every for each in statistics})

@@ -58,6 +58,7 @@ def never_checkpoint_again():
 def test_a_late_event_that_joined_the_next_window_outlives_a_kill(kafka, deploy, send, webhook):
     topic, events = kafka.create_topic(), orders([30] * 10 + [29] + [31] * 5 + [30])
     monitor = deploy(topic, format={"events": ORDERS}, rules=EXACT).start(prepare=never_checkpoint_again)
+    monitor.wait_ready()
     late, later = events[299] | {"at": START + 10 * HOUR - 1}, events[328] | {"at": START + 10 * HOUR + 50}
     for part in (events[:328], [late, later]):
         send(topic, part)
