@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TypeVar, cast
 
@@ -77,7 +77,7 @@ class Daemon:
             stack.callback(self.store.close)
             self._shares: InputShares | None = None
             if isinstance(self.store, ReplicatedStore) and not (feed or settings.prometheus):
-                self._shares = stack.enter_context(closing(InputShares(settings, self.store, self._meters)))
+                self._shares = InputShares(settings, self.store, self._meters)
             self._recorder = open_recorder(settings, self.store, self._live, self._describe, stack)
             control = Control(self, self._recorder.current)
             self._feedback = control.feedback

@@ -15,6 +15,7 @@ from monitor.daemon.meters import Meters
 from monitor.daemon.prometheus_feed import PrometheusFeed
 from monitor.daemon.shared_feed import SharedFeed
 from monitor.daemon.warm_feed import WarmFeed, is_warming
+from monitor.kafka.end_offsets import probe_period
 from monitor.notify import check_receivers
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 
 def open_store(settings: Settings, persevere: Callable[[], bool]) -> Store:
     if settings.state.store == "kafka":
-        return ReplicatedStore(settings.kafka, settings.state.shards)
+        period = probe_period(settings.pipeline.lateness)
+        return ReplicatedStore(settings.kafka, settings.state.shards, probe_seconds=period)
     return EmbeddedStore(state_directory(settings), persevere)
 
 

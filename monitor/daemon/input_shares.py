@@ -14,7 +14,6 @@ from monitor.daemon.meters import Meters
 from monitor.daemon.shaping import ShapingShard
 from monitor.daemon.shards import Router
 from monitor.daemon.shared_feed import frontier_of
-from monitor.kafka.end_offsets import Ends, probe_period
 from monitor.kafka.reader import Share
 from monitor.store.contract import Shard, SharedShard
 from monitor.store.replicated import ReplicatedStore
@@ -39,7 +38,6 @@ class InputShares:
         self._readers: dict[int, InputReader] = {}
         self._frontier: Frontier | None = None
         self._shown_at = NEVER
-        self._ends = Ends(settings.kafka, probe_period(settings.pipeline.lateness))
         self.reconfigure(settings)
 
     @property
@@ -70,7 +68,7 @@ class InputShares:
         if number not in self._readers:
             shard, share = (
                 cast(SharedShard, self._shards[number]),
-                Share(number, self._store.shards, self._ends),
+                Share(number, self._store.shards, self._store.ends),
             )
             if not (feed := open_share(self._settings, self._meters, shard, share, self._frontier)):
                 return False
@@ -87,6 +85,3 @@ class InputShares:
             reader.feed.reconfigure(settings)
         for shard in self._shards.values():
             shard.reconfigure(settings)
-
-    def close(self) -> None:
-        self._ends.close()

@@ -43,6 +43,7 @@ from monitor.notify.state import cursor_in, with_cursor
 from monitor.shape.shaper import STAGES
 from monitor.store.contract import Journal, Shard, SharedShard, Store
 from monitor.store.records import Columns, Entry, Progress, Snapshot
+from monitor.store.replicated import ReplicatedStore
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +89,8 @@ def move(settings: Settings, source: Store, target: Store) -> Moved:
             copier.copy(shard, (number, source.shards), meters, unshaped.to_score[number] if unshaped else [])
         _copy_alerts(old, new, copier.events)
         if unshaped:
-            notes = _as_one_reader(settings, shards, unshaped, copier.waiting, meters, moved)
+            ends = cast(ReplicatedStore, source).ends
+            notes = _as_one_reader(settings, shards, ends, unshaped, copier.waiting, meters, moved)
         new.append([], notes | {UNFINISHED: b""})
     return moved
 
@@ -226,19 +228,19 @@ def _copy_alerts(old: Journal, new: Journal, more: list[Logged]) -> None:
 def _as_one_reader(
     settings: Settings,
     shards: list[SharedShard],
+    ends: Ends,
     unshaped: _Unshaped,
     waiting: list[Batch],
     meters: Meters,
     moved: Moved,
 ) -> dict[str, bytes]:
     frontier, places = unshaped.frontier, []
-    with closing(Ends(settings.kafka)) as ends:
-        for number, shard in enumerate(shards):
-            reader = open_share(settings, meters, shard, Share(number, len(shards), ends), frontier)
-            assert reader is not None
-            with closing(reader):
-                _repeated(reader)
-                places.append(msgspec.msgpack.decode(reader.checkpoint(), type=Place))
+    for number, shard in enumerate(shards):
+        reader = open_share(settings, meters, shard, Share(number, len(shards), ends), frontier)
+        assert reader is not None
+        with closing(reader):
+            _repeated(reader)
+            places.append(msgspec.msgpack.decode(reader.checkpoint(), type=Place))
     unsent = [place.held.batch() for place in places if place.held]
     sent = _distinct(Batch.join(waiting + unshaped.waiting))
     held = replace(Batch.join([sent, unshaped.held, *unsent]), clock=unshaped.held.clock)

@@ -10,11 +10,10 @@ from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import DAY, SECOND
-from monitor.core.errors import MonitorError
 from monitor.core.threads import supervise
 from monitor.kafka.connect import connect
 from monitor.kafka.internals import close_producer
-from monitor.kafka.partitions import Tail, kafka_errors
+from monitor.kafka.partitions import kafka_errors, listen
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,15 @@ class Broadcast:
     """Sending never waits for an answer, and a message that Kafka does not take is dropped."""
 
     def __init__(self, kafka: Kafka, partition: TopicPartition, receive: Callable[[bytes], None]) -> None:
-        self._kafka, self._partition, self._receive = kafka, partition, receive
-        self._stopping = threading.Event()
-        self._offset = self._sent = self._settled = 0
+        self._partition, self._stopping = partition, threading.Event()
+        self._sent = self._settled = 0
         # A repeated message does no harm, and an idempotent producer fails for good once one is refused.
         options = {"max_block_ms": SECOND, "compression_type": "zstd", "enable_idempotence": False}
         self._producer = connect(KafkaProducer, kafka, **options)
-        supervise("broadcast", self._listen)
+        supervise(
+            "broadcast",
+            lambda: listen(kafka, partition, 0, lambda r: receive(r.value or b""), self._stopping),
+        )
 
     def send(self, message: bytes) -> None:
         size = len(message)
@@ -66,16 +67,3 @@ class Broadcast:
         except KafkaError as error:
             log.warning("cannot reach the other replicas", extra={"cause": error})
         close_producer(self._producer)
-
-    def _listen(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                with closing(Tail(self._kafka, self._partition)) as tail:
-                    tail.seek(self._offset)
-                    while not self._stopping.is_set():
-                        for read in tail.poll(500):
-                            self._offset = read.offset + 1
-                            self._receive(read.value or b"")
-            except (MonitorError, ValueError) as error:
-                log.warning("cannot hear the other replicas", extra={"cause": error})
-                self._stopping.wait(1)

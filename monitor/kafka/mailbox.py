@@ -1,23 +1,19 @@
 """Requests between replicas, over a topic that they all read."""
 
-import logging
 import queue
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from kafka import KafkaProducer, TopicPartition
 
 from monitor.config.kafka import Kafka
-from monitor.core.errors import MonitorError
 from monitor.core.threads import supervise
 from monitor.kafka.connect import connect
 from monitor.kafka.internals import close_producer
-from monitor.kafka.partitions import Tail, kafka_errors
-
-log = logging.getLogger(__name__)
+from monitor.kafka.partitions import Read, kafka_errors, listen
 
 _WAIT_SECONDS = 6
 _ASK, _ANSWER = "ask", "answer"
@@ -27,13 +23,13 @@ class Mailbox:
     def __init__(
         self, kafka: Kafka, partition: TopicPartition, answer: Callable[[bytes], bytes | None]
     ) -> None:
-        self._kafka, self._partition, self._answer = kafka, partition, answer
+        self._partition, self._answer = partition, answer
         self._waiting: dict[str, queue.SimpleQueue[bytes]] = {}
         self._stopping = threading.Event()
         self._producer = connect(
             KafkaProducer, kafka, enable_idempotence=False, max_block_ms=_WAIT_SECONDS * 1000
         )
-        supervise("mailbox", self._listen)
+        supervise("mailbox", lambda: listen(kafka, partition, None, self._open, self._stopping))
 
     def ask(self, request: bytes) -> Iterator[bytes]:
         name, deadline = uuid.uuid4().hex, time.monotonic() + _WAIT_SECONDS
@@ -54,20 +50,8 @@ class Mailbox:
         with kafka_errors("reach the other replicas"):
             self._producer.send(self._partition.topic, letter, key.encode(), partition=0)
 
-    def _listen(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                with closing(Tail(self._kafka, self._partition)) as tail:
-                    tail.seek(tail.end())
-                    while not self._stopping.is_set():
-                        for read in tail.poll(500):
-                            self._open(read.key, read.value)
-            except (MonitorError, ValueError) as error:
-                log.warning("cannot hear the other replicas", extra={"cause": error})
-                self._stopping.wait(1)
-
-    def _open(self, key: str, letter: bytes | None) -> None:
-        kind, _, name = key.partition(" ")
+    def _open(self, read: Read) -> None:
+        (kind, _, name), letter = read.key.partition(" "), read.value
         if letter and kind == _ASK and (answer := self._answer(letter)):
             self._send(f"{_ANSWER} {name}", answer)
         elif letter and kind == _ANSWER and (answers := self._waiting.get(name)):

@@ -31,18 +31,18 @@ _CATALOGUED = struct.Struct("<q?")
 _ENTRIES_A_READ = 16
 _REPORTS_A_READ = _REPORTS_A_TRIM = 1000
 _REDO_WAIT, _EVENTS_IDLE = 20, 100
-_PROBE_SECONDS = 1.0
 
 
 class ReplicatedStore:
-    def __init__(self, kafka: Kafka, shards: int, join: bool = True) -> None:
+    def __init__(self, kafka: Kafka, shards: int, join: bool = True, probe_seconds: float = 1.0) -> None:
         self._notes: dict[str, Read] = {}
         self._following: Tail | None = None
         self._kafka = kafka
         self._writers: list[weakref.ref[Writer]] = []
         self._assigned: list[int] | None = None
         with ExitStack() as stack:
-            self._probe = stack.enter_context(closing(Ends(kafka, _PROBE_SECONDS)))
+            self.ends = stack.enter_context(closing(Ends(kafka, probe_seconds)))
+            """Of the input. Asking for them also shows whether the broker answers."""
             self._topics = Topics(kafka, shards)
             if join:
                 self._group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
@@ -53,8 +53,8 @@ class ReplicatedStore:
     def trouble(self) -> str | None:
         waiting = (writer.busy_since for reference in self._writers if (writer := reference()))
         if any(since and steady_clock() - since > self._kafka.timeout for since in waiting):
-            return self._probe.fault or "Kafka does not accept the monitor's state"
-        return self._probe.fault
+            return self.ends.fault or "Kafka does not accept the monitor's state"
+        return self.ends.fault
 
     @property
     def joined(self) -> bool:
