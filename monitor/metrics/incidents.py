@@ -36,6 +36,9 @@ class OpenIncidents:
         if kept := {event.id: event for event in self._open.pop(key, {}).values() if event.kind == but}:
             self._open[key] = kept
 
+    def count(self, key: str) -> int:
+        return len(self._open.get(key, ()))
+
     def of(self, key: str | None) -> list[Event]:
         """The firing events of one series, or of all."""
         chosen = self._open.values() if key is None else [self._open.get(key, {})]

@@ -1,6 +1,7 @@
 """A series' labels as Prometheus sees them: valid names, and no two series alike."""
 
 import hashlib
+import re
 from collections import Counter
 
 from monitor.core.label_names import prometheus_labels
@@ -9,10 +10,17 @@ from monitor.core.series import split_key
 HASH_LABEL = "series_hash"
 _OURS = frozenset({"metric", "detector", HASH_LABEL, "le", "quantile"})
 _SET_BY_SCRAPER = ("job", "instance")
+_ORDINARY = re.compile(
+    rf'([^{{"\\\n]*+)\{{((?:(?!__|exported_|(?:{"|".join(_OURS)})=)[a-zA-Z_]\w*+="[^"\\\n]*+",?)++)\}}',
+    re.ASCII,
+)
+"""A key whose labels Prometheus can take as they are written."""
 
 
 def render(key: str) -> bytes:
     """What stands between a sample's braces."""
+    if parts := _ORDINARY.fullmatch(key):
+        return f'metric="{parts[1]}",{parts[2]}'.encode()
     name, labels = split_key(key)
     exported = prometheus_labels(labels, _OURS)
     text = ",".join(

@@ -216,13 +216,14 @@ class LiveState:
     def _note(self, event: Event) -> None:
         if not self._incidents.add(event) or event.kind == "pipeline":
             return
-        (slot,) = self._admit([event.series])
-        head = self._heads[slot]
-        head["incidents"] = len(self._incidents.of(event.series))
-        if from_datetime(event.at) >= head["last"]["time"]:
-            if event.status == "resolved":
+        slot = self._slots.get(event.series)
+        head = self._heads[self._admit([event.series])[0] if slot is None else slot]
+        head["incidents"] = self._incidents.count(event.series)
+        ended = event.status == "resolved"
+        if (ended or event.kind == "no_data") and from_datetime(event.at) >= head["last"]["time"]:
+            if ended:
                 head["last"]["firing"] = False
-            elif event.kind == "no_data":
+            else:
                 head["present"] = False
         if not head["present"]:
             self._retire(event.series)
@@ -233,7 +234,7 @@ class LiveState:
             return
         head = self._heads[self._slots[key]]
         head["present"] = head["last"]["firing"] = False
-        head["incidents"] = len(self._incidents.of(key))
+        head["incidents"] = self._incidents.count(key)
         if not head["incidents"]:
             self._list_inactive([key], ignored=False)
 

@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from prometheus_client import Counter
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from monitor.core.scores import Result, State
 from monitor.core.series import series_key, split_key
+from monitor.metrics import labels
 from tests.support.prometheus import promtool
 from tests.support.wait import wait_until
 from tests.web.samples import HOSTILE_KEYS, NOW, Site, event, scored
@@ -30,8 +32,8 @@ AWKWARD_NAMES = [
 
 def awkward_keys(count):
     chance = random.Random(1)
-    labels = (chance.sample(AWKWARD_NAMES, chance.randrange(4)) for _ in range(count))
-    return sorted({series_key("cpu", dict.fromkeys(names, "x")) for names in labels})
+    chosen = (chance.sample(AWKWARD_NAMES, chance.randrange(4)) for _ in range(count))
+    return sorted({series_key("cpu", dict.fromkeys(names, "x")) for names in chosen})
 
 
 def test_a_series_has_each_metric_with_its_labels():
@@ -161,6 +163,14 @@ def test_the_limit_never_hides_a_firing_series():
     site = Site(metrics={"max_series": 2})
     site.live.update(scored(list("abcd"), firing=[True, True, False, True]))
     assert set(site.values("anomaly_firing")) == set("abd")
+
+
+def test_ordinary_keys_are_written_as_they_would_be_the_long_way(monkeypatch):
+    texts = ["a", "a,b", "a}", 'a",b="c', "a\nb", "a\\", "a{b", "é"]
+    keys = awkward_keys(500) + [series_key(name, {"x": v, "y": "1"}) for name in texts for v in texts]
+    quick = list(map(labels.render, keys))
+    monkeypatch.setattr(labels, "_ORDINARY", re.compile("(?!)"))
+    assert quick == list(map(labels.render, keys))
 
 
 def test_only_the_renamed_one_of_two_alike_series_is_marked():
