@@ -111,8 +111,9 @@ class Assigner:
         grouping = Grouping(self._census, counts.lately * WINDOW / _MEMORY, step)
         recent = [p for p in register.open.values() if _takes_more(p, now, step)]
         filled: dict[Symptom, list[OpenProblem]] = defaultdict(list)
-        for each in sorted(recent, key=lambda p: self._census.count(self._census.narrowest(p.header.scope))):
-            for symptom in grouping.filled(each.header.scope, each.symptoms):
+        for each in sorted(recent, key=self._width) if len(recent) > 1 else recent:
+            pouring = now - each.header.joined_at <= SECOND
+            for symptom in grouping.filled(each.header.scope, each.symptoms, pouring):
                 filled[symptom].append(each)
         joining: dict[OpenProblem, list[Cluster]] = defaultdict(list)
         clusters, starts = [], dict[datetime, int]()
@@ -141,6 +142,9 @@ class Assigner:
         for problem in [problem for problem in register.open.values() if problem.header.awaited]:
             self._follow_into_silence(problem, update)
         self.rates.dirty.add("")
+
+    def _width(self, problem: OpenProblem) -> int:
+        return min(map(self._census.count, problem.header.scope), default=len(self._census))
 
     def _alert(self, event: Event, metric: str, start: int) -> Alert:
         self._counts.alerts += 1

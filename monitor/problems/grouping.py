@@ -34,6 +34,8 @@ _ONE_SERVICE = log(5)
 _LARGEST_HOST = 5000
 """With more series, an `instance` is a gateway for many things."""
 _FILLED = 0.15
+_CROWD = 100
+"""While alerts pour in, this many of one symptom are as good as a filled scope, however large that is."""
 _SPREAD, _MANY = 6, 20
 
 
@@ -80,7 +82,9 @@ class Grouping:
             self._merge_by_scope([cluster for cluster in clusters if not cluster.parent])
         return [cluster for cluster in clusters if cluster.fresh and not cluster.parent]
 
-    def filled(self, scope: frozenset[Label], symptoms: dict[Symptom, int]) -> set[Symptom]:
+    def filled(
+        self, scope: frozenset[Label], symptoms: dict[Symptom, int], pouring: bool = False
+    ) -> set[Symptom]:
         """The symptoms that so much of a scope has that the next such alert there needs no more evidence."""
         if sum(symptoms.values()) < 3:
             return set()
@@ -88,7 +92,7 @@ class Grouping:
         return {
             each
             for each, count in symptoms.items()
-            if count >= max(2, _FILLED * self.census.count(label, each[0]))
+            if (pouring and count >= _CROWD) or count >= max(2, _FILLED * self.census.count(label, each[0]))
         }
 
     def _merge_by_label(self, clusters: list[Cluster]) -> None:

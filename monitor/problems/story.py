@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from operator import attrgetter
 
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.events import SEVERITIES, Resolution
@@ -20,13 +21,17 @@ _NAMED = 3
 _SMALL = 500
 _NAME_LENGTH = 120
 _WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
+_peak = attrgetter("peak")
 
 
 def whole(problem: OpenProblem, census: Census) -> Problem:
     """`first` and `members` take a walk over all its alerts, which a large problem gets only now and then."""
     changes = 2 * len(problem.alerts) - problem.firing
     if len(problem.alerts) <= _SMALL or not problem.firing or changes > 1.25 * problem.walked[0]:
-        problem.walked = changes, _first_to_move(problem), _members(problem)
+        since = min(map(attrgetter("moved_at"), problem.alerts))
+        level = [alert for alert in problem.alerts if alert.moved_at < since + _LEAD]
+        earliest = max((alert for alert in level if alert.moved_at == since), key=_peak)
+        problem.walked = changes, _first_to_move(problem, earliest, level), _members(problem, earliest)
     header, metrics = problem.header, {metric for metric, _ in problem.symptoms}
     scope = {name: value for name, value in sorted(header.scope) if name != PATH}
     if len(metrics) == 1 and (name := split_key(problem.alerts[0].series)[0]) in metrics:
@@ -54,11 +59,11 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
     )
 
 
-def _members(problem: OpenProblem) -> list[Member]:
-    earliest = min(problem.alerts, key=_earliness)
-    gravest = heapq.nsmallest(
-        MOST_LISTED, problem.alerts, key=lambda alert: (-SEVERITIES.index(alert.severity), -alert.peak)
-    )
+def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
+    gravest: list[Alert] = []
+    for severity in reversed(SEVERITIES):
+        if room := MOST_LISTED - len(gravest):
+            gravest += heapq.nlargest(room, [a for a in problem.alerts if a.severity == severity], key=_peak)
     return [
         Member(
             id=alert.id,
@@ -73,18 +78,15 @@ def _members(problem: OpenProblem) -> list[Member]:
     ]
 
 
-def _first_to_move(problem: OpenProblem) -> str | None:
-    """One series may stand for its metric, if that moved on several hosts before the other metrics did."""
-    earliest = min(problem.alerts, key=_earliness)
-    level = [alert for alert in problem.alerts if alert.moved_at < earliest.moved_at + _LEAD]
-    if earliest.symptom == STOPPED or len({alert.series for alert in level}) == len(problem.series):
-        return None
+def _first_to_move(problem: OpenProblem, earliest: Alert, level: list[Alert]) -> str | None:
+    """One series may stand for its metric, if that moved on several hosts before the other metrics did.
+
+    `level` are the alerts that the earliest was not clearly ahead of.
+    """
     one_metric = len(problem.symptoms) > 1 and all(alert.symptom == earliest.symptom for alert in level)
-    return earliest.series if len(level) == 1 or one_metric else None
-
-
-def _earliness(alert: Alert) -> tuple[int, float]:
-    return alert.moved_at, -alert.peak
+    if earliest.symptom == STOPPED or not (len(level) == 1 or one_metric):
+        return None
+    return earliest.series if len({alert.series for alert in level}) < len(problem.series) else None
 
 
 def _resolution(problem: OpenProblem) -> Resolution:
