@@ -19,7 +19,7 @@ ENDINGS: dict[Resolution, str] = {
 }
 
 
-class Event(msgspec.Struct, frozen=True, kw_only=True):
+class Event(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """One end of an incident. Both ends carry the same `id`."""
 
     id: str

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import islice
 from pathlib import Path
 
-from monitor.core.clock import wall_clock
+from monitor.core.clock import from_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
 from monitor.store.contract import KEPT_EVENTS, Journal, Shard
@@ -71,7 +71,7 @@ class EmbeddedStore:
 
     def incidents(self) -> list[Event]:
         """The kept events tell the same as the table, so damage to either leaves no alert open."""
-        known = self._named("incidents", Event)
+        known = {event.id: event for event in self._named("incidents", Event).values()}
         last = {event.id: event for event in self.history()}
         return list((known | {id: event for id, event in last.items() if event.status == "firing"}).values())
 
@@ -99,7 +99,7 @@ class EmbeddedStore:
         notes: Mapping[str, bytes] = {},
     ) -> None:
         alerts = [event for event in events if isinstance(event, Event)]
-        incidents = {e.id: seal(e, e.id) if e.status == "firing" else None for e in alerts}
+        incidents = _incident_rows(alerts)
 
         def write(db: sqlite3.Connection) -> None:
             positions = enumerate(events, _append(db, "events", events))
@@ -115,7 +115,7 @@ class EmbeddedStore:
         self._db.run(write)
 
     def put_incidents(self, firing: Sequence[Event]) -> None:
-        self._db.run(lambda db: _put(db, "incidents", {event.id: seal(event, event.id) for event in firing}))
+        self._db.run(lambda db: _put(db, "incidents", _incident_rows(firing)))
 
     def trim(self, through: int) -> None:
         """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
@@ -178,6 +178,18 @@ class EmbeddedStore:
                 else:
                     self._db.query(f"DELETE FROM {table} WHERE position = ?", after)
         return found
+
+
+def _incident_rows(events: Sequence[Event]) -> dict[str, bytes | None]:
+    """Named by time, so that a storm's rows share the index's pages. Format 1 named them by id alone."""
+    rows: dict[str, bytes | None] = {}
+    for event in events:
+        name = f"{from_datetime(event.starts_at)}-{event.id}"
+        if event.status == "firing":
+            rows[name] = seal(event, name)
+        else:
+            rows[name] = rows[event.id] = None
+    return rows
 
 
 def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.core.counters import is_counter
+from monitor.core.counters import Kind
 from monitor.core.scores import SCORE
 from monitor.engine.runtime.alerts import figures, reader
 from monitor.engine.series.signals.measure import BRIEF, FROZEN, JUMP, LASTING, NOISE, POINT, RUN
@@ -46,7 +46,7 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     if leader in (POINT, BRIEF, RUN) and scores[JUMP] < scores[leader] / 2:
         signals = series["trackers"]["signals"]
         shape = "drift" if abs(signals[LASTING]) > abs(signals[BRIEF]) / 3 and signals[BRIEF] else "shift"
-    unit, inside = "/s" if is_counter(series["intake"]) else "", lower <= value <= upper
+    unit, inside = "/s" if int(series["intake"]["kind"]) >= Kind.COUNTER else "", lower <= value <= upper
     if (
         spread["changing"] < RARELY
         and np.diff(series["expected"]["usual"])[0] < spread["grain"]
