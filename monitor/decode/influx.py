@@ -1,6 +1,7 @@
 """InfluxDB line protocol: `cpu,host=a idle=97.5,cores=8i 1700000000000000000`."""
 
 import re
+from collections.abc import Sequence
 
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.fields import Series, field_series
@@ -18,6 +19,9 @@ _POINT = rb"(%s) ++(%s(?:,%s)*+)(?: ++(\S++))?[ \t\r]*+(?=\n|\Z)" % (_SERIES, _A
 _LINES = re.compile(rb"\s*+(?:#[^\n]*+|%s|([^\n]++)|\Z)" % _POINT, re.DOTALL)
 """A comment; or series, fields and time; or else a bad line. A string may hold a line break."""
 _FIELDS = re.compile(_FIELD + rb",?", re.DOTALL)
+_PLAIN_FIELD = rb'[^\s\\,="]++=[-+.\deE]++[iu]?+'
+_PLAIN_LINES = re.compile(rb"(?:[^\s\\#]++ %s(?:,%s)*+ \d++\n++)++" % (_PLAIN_FIELD, _PLAIN_FIELD))
+"""Numbers and a time, with nothing escaped or quoted."""
 _MEASUREMENT = re.compile(rb"(?:[^\\,]++|%s)*+" % _BACKSLASH, re.DOTALL)
 _TAG = re.compile(rb",(%s)=((?:[^\\,]++|%s)*+)" % (_NAME, _BACKSLASH), re.DOTALL)
 _ESCAPE = re.compile(rb"\\([,= ]|\\\Z)")
@@ -38,6 +42,24 @@ class InfluxReader(Reader):
 
     def read(self, payload: bytes, default_time: int) -> None:
         self.each(map(re.Match.groups, _LINES.finditer(payload)), self._line, default_time)
+
+    def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
+        text = b"\n".join([*payloads, b""])
+        if self.text_fields or not all(payloads) or not _PLAIN_LINES.fullmatch(text):
+            return False
+        words, known, counters, self.spent = text.split(), self._series, set(), 0
+        self.spend(text.count(b"=") * max(map(len, words[::3])))
+        cells: list[str | float] = []
+        for series, fields, time in zip(words[::3], words[1::3], self.times(words[2::3]), strict=True):
+            for field in fields.split(b","):
+                name, _, written = field.partition(b"=")
+                key, counter = known[series, name, ()]
+                cells += (key, time, float(written.rstrip(b"iu")))
+                if counter:
+                    counters.add(key)
+        self.cells += cells
+        self.counters |= counters
+        return True
 
     def _line(self, line: tuple[bytes, bytes, bytes, bytes], default_time: int) -> None:
         series, field_set, written_time, bad = line

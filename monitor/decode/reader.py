@@ -63,9 +63,10 @@ class Reader(ABC):
 
     def times(self, written: list[Any]) -> list[int]:
         """As `time` does, but for a column."""
-        if set(map(type, written)) == {int} and (times := from_epochs(written, self.format.time_unit)):
+        kinds = set(map(type, written))
+        if kinds == {int} and (times := from_epochs(written, self.format.time_unit)):
             return times
-        return list(map(self.time, written))
+        return list(map(self._times.__getitem__ if kinds == {bytes} else self.time, written))
 
     def add_columns(self, *columns: Iterable[Any]) -> None:
         """Keys, times and values; or several such triples, whose points then alternate."""

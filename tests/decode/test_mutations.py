@@ -130,19 +130,25 @@ def test_many_messages_at_once_give_what_they_give_one_by_one():
     def point(chance, time):
         return {"name": "a", chance.choice(["labels", "tags"]): {"h": 1}, "timestamp": time, "value": 2}
 
+    def line(chance, time):
+        return f"m,h={chance.choice('ab')} counter={chance.random()},n=-2i {time or 1}" + chance.choice(
+            ["", "\n"]
+        )
+
     chance, stream = random.Random(2), STREAM | {"points": None, "where": {"site": "a"}}
     events = parse_settings({"format": {"events": stream}}).format
-    for format, make in (("json", point), (events, order)):
+    for format, make in (("json", point), (events, order), ("influx", line)):
         together, alone, faults = Decoder(format, Limits()), Decoder(format, Limits()), 0
         for _ in range(300):
             times = chance.choice([[T, T + 1], [T // 1000], [T * 1000, T], [T / 1000, None], ["2024-01-01"]])
-            payloads = [json.dumps(make(chance, chance.choice(times))).encode() for _ in range(20)]
+            payloads = [make(chance, chance.choice(times)) for _ in range(20)]
+            payloads = [(each if format == "influx" else json.dumps(each)).encode() for each in payloads]
             payloads[9] = mutated(payloads[9], chance) if chance.random() < 0.5 else payloads[9]
             messages = [(offset, T + offset, payload) for offset, payload in enumerate(payloads)]
             found = [(offset, str(fault)) for offset, _, fault in together.add_all(messages)]
             assert found == [(at, str(fault)) for one in messages for at, _, fault in alone.add_all([one])]
             many, single = together.flush(), alone.flush()
-            assert str(rows_of(many)) == str(rows_of(single))
+            assert str(rows_of(many)) == str(rows_of(single)) and many.counters == single.counters
             assert many.details().tolist() == single.details().tolist()
             faults += bool(found)
         assert 50 < faults < 250
