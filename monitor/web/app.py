@@ -183,7 +183,11 @@ class App:
         asked = arguments(_IncidentSearch)
         resolved = asked.status == "resolved"
         sort = asked.sort or ("newest" if resolved else "gravity")
-        return json_response(self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit))
+        found = self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit)
+        problems = self._hooks.alerting.problems_of([incident["id"] for incident in found["incidents"]])
+        for incident in found["incidents"]:
+            incident["problem"] = problems.get(incident["id"])
+        return json_response(found)
 
     def _search(self) -> Response:
         asked = arguments(_Search)

@@ -24,6 +24,9 @@ def test_from_the_front_page_to_a_problems_story(world, tab):
     world.post("changes", matcher='{host="db-3"}', note="release 1.42", at=at)
     world.post("changes", matcher='{host="elsewhere"}', note="unrelated", at=at)
     wait_until(lambda: world.pager.alerts(series=QUERIES) and len(world.get("changes")["changes"]) == 2)
+    (alert, *_) = world.pager.alerts(series=QUERIES)
+    listed = {incident["id"]: incident["problem"] for incident in world.get("incidents")["incidents"]}
+    assert listed[alert["id"]] == world.get(f"problems/{alert['id']}")["id"]
     page = tab.open()
     expect(page).to_have_title(re.compile(r"^\(\d+\) Problems"))
     gravest = tab.section("Open").locator("tbody tr").first
