@@ -90,11 +90,19 @@ class Dispatcher:
             else:
                 others.append(record)
         self.tracker.feed(others)
-        for update in self.tracker.advance(hurry):
-            self.apply(update, now)
+        self.apply(self.tracker.advance(hurry), now)
         self.close_digests(self.tracker.time)
 
-    def apply(self, update: Update, now: int) -> None:
+    def apply(self, updates: Iterable[Update], now: int) -> None:
+        changed, escalated, any_came = dict[str, None](), False, False
+        for update in updates:
+            self._apply(update, now)
+            changed |= {problem.id: None for problem in update.changed}
+            escalated, any_came = escalated or bool(update.escalated), True
+        for outbox in (*self.outboxes.values(), *self.retired) if any_came else ():
+            outbox.review(list(changed), escalated, now)
+
+    def _apply(self, update: Update, now: int) -> None:
         self.close_digests(update.time)
         self._log.opened(update.opened)
         budgeted = [outbox for outbox in self.outboxes.values() if outbox.receiver.weekly_budget]
@@ -106,8 +114,6 @@ class Dispatcher:
             incident.escalated = True
             self.incident_changed(incident)
             self._offer_open(self.outboxes.values(), now, [incident])
-        for outbox in (*self.outboxes.values(), *self.retired):
-            outbox.review([problem.id for problem in update.changed], bool(update.escalated), now)
 
     def close_digests(self, clock: int) -> None:
         for outbox in self.outboxes.values():

@@ -65,7 +65,7 @@ class Simulation:
 
     def apply(self, update: Update) -> None:
         with self._lock:
-            self._dispatcher.apply(update, update.time)
+            self._dispatcher.apply([update], update.time)
         if not all(outbox.is_idle for outbox in self._outboxes):
             self._look_at(update.time + 1)
 

@@ -15,7 +15,7 @@ from monitor.core.matcher import Matcher
 from monitor.core.memo import Memo
 from monitor.core.series import split_key
 from monitor.problems.census import Census
-from monitor.problems.grouping import LONG_WINDOW, STOPPED, WINDOW, Cluster, Grouping, Symptom
+from monitor.problems.grouping import FILLS, LONG_WINDOW, STOPPED, WINDOW, Cluster, Grouping, Symptom
 from monitor.problems.labels import Label, described, host_of
 from monitor.problems.records import Alert, Header, OpenProblem, Update, symptom_of
 from monitor.problems.register import Register
@@ -109,9 +109,9 @@ class Assigner:
         register, now, counts = self._register, update.time, self._counts
         counts.age(now)
         grouping = Grouping(self._census, counts.lately * WINDOW / _MEMORY, step)
-        recent = [p for p in register.open.values() if _takes_more(p, now, step)]
         filled: dict[Symptom, list[OpenProblem]] = defaultdict(list)
-        for each in sorted(recent, key=self._width) if len(recent) > 1 else recent:
+        broad = [p for p in register.open.values() if len(p.alerts) >= FILLS and _takes_more(p, now, step)]
+        for each in sorted(broad, key=self._width) if len(broad) > 1 else broad:
             pouring = now - each.header.joined_at <= SECOND
             for symptom in grouping.filled(each.header.scope, each.symptoms, pouring):
                 filled[symptom].append(each)
@@ -134,8 +134,10 @@ class Assigner:
         for problem, found in joining.items():
             scope = problem.header.scope.intersection(*(cluster.scope for cluster in found))
             self._add(problem, [cluster.items[0] for cluster in found], scope, vanished, update)
-        if clusters or (joining and len(recent) > 1):
-            clusters += [_cluster_of(problem, problem in joining) for problem in recent]
+        if clusters or any(_has_grown(len(problem.alerts), len(found)) for problem, found in joining.items()):
+            clusters += [
+                _cluster_of(p, p in joining) for p in register.open.values() if _takes_more(p, now, step)
+            ]
             ids = register.new_ids(now, self._taken)
             for cluster in sorted(grouping.group(clusters), key=lambda cluster: -cluster.size):
                 self._place(cluster, ids, vanished, update)
@@ -210,9 +212,8 @@ class Assigner:
     def _follow_into_silence(self, problem: OpenProblem, update: Update) -> None:
         """A problem whose series have stopped is not over, but part of the problem that this has opened."""
         silent = self._register.silent
-        heir = next((silent[key] for key in sorted(problem.header.awaited) if key in silent), None)
-        if heir and not problem.firing:
-            self._merge(self._register.of(heir), problem, update)
+        if not problem.firing and (stopped := silent.keys() & problem.header.awaited):
+            self._merge(self._register.of(silent[min(stopped)]), problem, update)
 
     def _merge(self, problem: OpenProblem, other: OpenProblem, update: Update) -> None:
         for lesser, graver in [(problem, other), (other, problem)]:
@@ -255,6 +256,8 @@ class Assigner:
     def _relate(self, problems: list[OpenProblem], moves: Mapping[str, _Move]) -> None:
         """A series is related if it is on the problem's host, or else in its scope, or else of its metric."""
         for key, move in sorted(moves.items()) if problems else ():
+            if not any(key in p.header.related or len(p.header.related) < _MOST_RELATED for p in problems):
+                continue
             metric, labels = described(*split_key(key))
             for problem in problems:
                 header = problem.header
@@ -282,6 +285,12 @@ def _cluster_of(problem: OpenProblem, fresh: bool) -> Cluster:
         else min(problem.last, problem.first + 2 * WINDOW)
     )
     return Cluster(problem, scope, problem.symptoms, problem.first, last, fresh)
+
+
+def _has_grown(size: int, added: int) -> bool:
+    """Whether to compare a problem with the others again. Past 128 alerts, it must grow by about 1%."""
+    ignored = max(0, size.bit_length() - 7)
+    return size >> ignored != (size - added) >> ignored
 
 
 def _takes_more(problem: OpenProblem, now: int, step: int) -> bool:

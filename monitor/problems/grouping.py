@@ -34,6 +34,8 @@ _ONE_SERVICE = log(5)
 _LARGEST_HOST = 5000
 """With more series, an `instance` is a gateway for many things."""
 _FILLED = 0.15
+FILLS = 3
+"""Fewer alerts than this fill no scope."""
 _CROWD = 100
 """While alerts pour in, this many of one symptom are as good as a filled scope, however large that is."""
 _SPREAD, _MANY = 6, 20
@@ -86,7 +88,7 @@ class Grouping:
         self, scope: frozenset[Label], symptoms: dict[Symptom, int], pouring: bool = False
     ) -> set[Symptom]:
         """The symptoms that so much of a scope has that the next such alert there needs no more evidence."""
-        if sum(symptoms.values()) < 3:
+        if sum(symptoms.values()) < FILLS:
             return set()
         label = self.census.narrowest(scope)
         return {
