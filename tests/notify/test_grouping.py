@@ -183,3 +183,21 @@ def test_a_storm_costs_few_writes_of_small_blobs():
     desk.resolve(*events)
     desk.run()
     assert desk.remembered() == []
+
+
+def test_a_kafka_topic_gets_a_backlog_in_pieces():
+    desk = Desk({"type": "kafka", "topic": "alerts"})
+    desk.log(*(firing(host, desk.now) for host in range(1200)))
+    desk.run(SECOND)
+    assert sizes(desk, "kafka") == [1000, 200]
+
+
+def test_a_flood_in_a_large_fleet_is_one_problem_and_does_not_take_in_a_later_host():
+    metrics = ("cpu", "disk", "load")
+    desk = Desk(
+        receiver(), live=[series_key(m, {"host": str(host)}) for m in metrics for host in range(3000)]
+    )
+    desk.log(*(firing(host, desk.now + host // 5) for host in range(300)))
+    desk.run(10 * MINUTE, MINUTE)
+    desk.log(*(firing(2999, desk.now, name=metric) for metric in metrics))
+    assert [len(problem.alerts) for problem in desk.dispatcher.problems.open.values()] == [300, 3]

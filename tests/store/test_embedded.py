@@ -28,6 +28,7 @@ def test_the_state_of_every_earlier_format_opens_and_its_incident_carries_on(tmp
         last = life.store.history()[-1]
         assert (last.id, last.resolution) == (firing.id, "recovered")
         assert life.store.blobs() == {"example": b"kept"}
+        assert life.store._db.query("SELECT name FROM incidents") == []
 
 
 def test_state_from_a_newer_release_is_refused_untouched(tmp_path):

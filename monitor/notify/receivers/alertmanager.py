@@ -1,6 +1,5 @@
 """Alertmanager's API v2. It knows an alert by its labels, and resolves one that is not repeated."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -36,6 +35,8 @@ _Alert = dict[str, Any]
 
 
 class AlertmanagerSender(HttpSender[Alertmanager]):
+    most = _ALERTS_PER_REQUEST
+
     def __init__(self, receiver: Alertmanager, settings: Settings) -> None:
         super().__init__(receiver, settings)
         self.reminder_interval = receiver.resend / SECOND
@@ -43,9 +44,6 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         self._url = address._replace(path=address.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
         self._ends: dict[frozenset, tuple[int, _Alert]] = {}
         """Recent ends by their labels. They are repeated in case Alertmanager restarts."""
-
-    def fit(self, events: Iterable[Event]) -> int:
-        return sum(1 for _ in islice(events, _ALERTS_PER_REQUEST))
 
     def brief(self, firing: Event, resolved: Event) -> list[Notification]:
         return [Notification.of(firing, firing, resolved)]

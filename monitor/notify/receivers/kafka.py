@@ -18,6 +18,9 @@ _CLOSING_TIMEOUTS = 3
 
 
 class KafkaSender(Sender[KafkaTopic]):
+    most = 1000
+    """A notification is sent again whole, so one too large for the time-out would never get through."""
+
     def __init__(self, receiver: KafkaTopic, settings: Settings) -> None:
         super().__init__(receiver, settings)
         if receiver.topic in settings.kafka.topic_names:

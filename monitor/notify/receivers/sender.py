@@ -1,6 +1,7 @@
 """What a worker needs from any kind of receiver."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Generic, TypeVar
 
 from monitor.config.alerts import Receiver
@@ -34,6 +35,8 @@ class Sender(Generic[Kind]):
     """The least time between two notifications."""
     burst = 1
     """After a quiet time, this many may go without it."""
+    most: int | None = None
+    """The most events in one notification."""
     divisible = True
     """Whether a rejected notification is worth trying in halves."""
     rejection_pause = 60.0
@@ -47,7 +50,7 @@ class Sender(Generic[Kind]):
 
     def fit(self, events: Iterable[Event]) -> int:
         """How many of these events, from the first, go in one notification."""
-        return sum(1 for _ in events)
+        return sum(1 for _ in islice(events, self.most))
 
     def send(self, notification: Notification) -> None:
         """Raises Undelivered."""
