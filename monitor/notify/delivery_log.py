@@ -3,6 +3,7 @@
 import logging
 from collections import Counter as Counts
 from collections.abc import Iterable
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -26,22 +27,20 @@ log = logging.getLogger(__name__)
 
 class _Metrics:
     def __init__(self, registry: CollectorRegistry) -> None:
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(f"monitor_{name}", text, labels, registry=registry)
-
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(f"monitor_{name}", text, labels, registry=registry)
-
-        self.deliveries = counter("deliveries", "Attempts to deliver a notification.", "receiver", "outcome")
-        self.refused = counter(
-            "alerts_refused", "Alerts that a receiver had no room for.", "receiver", "reason"
+        counter = partial(Counter, namespace="monitor", registry=registry)
+        gauge = partial(Gauge, namespace="monitor", registry=registry)
+        self.deliveries = counter(
+            "deliveries", "Attempts to deliver a notification.", ["receiver", "outcome"]
         )
-        self.withheld = counter("alerts_withheld", "Alerts that were kept from all receivers.", "reason")
-        self.undelivered = gauge("alerts_undelivered", "Alert events waiting for a receiver.", "receiver")
-        self.up = gauge("receiver_up", "Whether the last attempt at a receiver succeeded.", "receiver")
+        self.refused = counter(
+            "alerts_refused", "Alerts that a receiver had no room for.", ["receiver", "reason"]
+        )
+        self.withheld = counter("alerts_withheld", "Alerts that were kept from all receivers.", ["reason"])
+        self.undelivered = gauge("alerts_undelivered", "Alert events waiting for a receiver.", ["receiver"])
+        self.up = gauge("receiver_up", "Whether the last attempt at a receiver succeeded.", ["receiver"])
         self.silences = gauge("silences", "Silences in force.")
         self.problems = counter("problems", "Problems that have opened.")
-        self.problems_open = gauge("problems_open", "Problems that are open.", "severity")
+        self.problems_open = gauge("problems_open", "Problems that are open.", ["severity"])
 
 
 _METRICS: WeakKeyDictionary[CollectorRegistry, _Metrics] = WeakKeyDictionary()

@@ -304,7 +304,7 @@ class Dispatcher:
         if incident.resolved and not incident.deliveries:
             self._incidents.drop(incident.id)
         else:
-            self._incidents.put(incident.id, incident)
+            self._incidents.put(incident.firing.id, incident)
         self._state.changed()
 
     # The weekly budget

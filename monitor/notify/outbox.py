@@ -1,6 +1,7 @@
 """When a receiver's alerts leave its queue, and in which notifications."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import islice
 
 from monitor.config.alerts import Receiver
@@ -128,7 +129,7 @@ class Outbox(Queue):
     def _release(self, now: int, hurry: bool) -> None:
         if not self._starts and not self._ends:
             return
-        groups, problem_of = self._groups.by_problem(), self._problems.id_of
+        groups, problem_of = self._groups.by_problem(), cache(self._problems.id_of)
         if self.receiver.reaches_people and self._held_below is None:
             for incident in list(self._starts.values()):
                 if (id := groups.get(problem_of(incident.problem) or "")) in self._groups.announced:

@@ -22,8 +22,7 @@ def reader(dtype: np.dtype, *fields: str) -> Callable[[np.void], tuple]:
 
 
 _PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
-_READINGS = ("value", "expected", "lower", "upper", "score")
-_read_row = reader(SCORE, *_READINGS)
+_read_row = reader(SCORE, "value", "expected", "lower", "upper", "score")
 _read_incident = reader(INCIDENT, "starts_at", "peak", "deviation", "severity")
 
 
@@ -46,7 +45,8 @@ def resolved(
 
 def readings(row: np.void) -> dict[str, float]:
     """The numbers of a `SCORE` row that an event repeats."""
-    return dict(zip(_READINGS, _read_row(row), strict=True))
+    value, expected, lower, upper, score = _read_row(row)
+    return {"value": value, "expected": expected, "lower": lower, "upper": upper, "score": score}
 
 
 def figures(*numbers: float) -> list[str]:
