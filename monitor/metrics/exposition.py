@@ -27,6 +27,8 @@ INCUMBENT_SCORE = 0.8
 """Past the limit, a newcomer must beat this to displace a series, or each scrape would bring new ones."""
 
 _SCORE_DECIMALS = 4
+_LINES_A_JOIN = 1000
+"""A join takes 80 bytes of scratch for each part, and holds up other threads."""
 _DETECTORS = ("lof", "iforest")
 _LEVELS = {
     "value": "The latest value; for a counter, its rate per second.",
@@ -70,10 +72,11 @@ class Exposition:
             keys = [table.keys[i] for i in chosen.tolist()]
             self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
             rendered = list(self._labels.values())
-        totals = _Families(list(self._totals(table, len(chosen), over_limit)))
+        firing = self._live.open_incidents()
+        totals = _Families(list(self._totals(table, firing, len(chosen), over_limit)))
         distinct = labels.told_apart(keys, rendered)
         series = _per_series(table, chosen, np.array(distinct, object))
-        limits = _limit_times(self._live.open_incidents(), dict(zip(keys, distinct, strict=True)))
+        limits = _limit_times(firing, dict(zip(keys, distinct, strict=True)))
         return b"".join([generate_latest(self._registry), generate_latest(totals), *series, *limits])
 
     def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
@@ -101,14 +104,16 @@ class Exposition:
     def _preference(self, key: str) -> int:
         return {True: 1, None: 0, False: -1}[policy_for(self._rules, *split_key(key)).export]
 
-    def _totals(self, table: SeriesTable, exported: int, over_limit: int) -> Iterator[Metric]:
+    def _totals(
+        self, table: SeriesTable, firing: list[Event], exported: int, over_limit: int
+    ) -> Iterator[Metric]:
         by_state = GaugeMetricFamily("monitor_series", "Series, by their present state.", labels=["state"])
         by_name = table.state_counts()
         for state in STATES[:STOPPED]:
             by_state.add_metric([state], by_name[state])
         yield by_state
         by_kind = GaugeMetricFamily("monitor_incidents_open", "Open incidents, by kind.", labels=["kind"])
-        counts = Counter(event.kind for event in self._live.open_incidents())
+        counts = Counter(event.kind for event in firing)
         for kind in get_args(Kind):
             by_kind.add_metric([kind], counts[kind])
         yield by_kind
@@ -132,7 +137,7 @@ def _per_series(
     def family(name: str, text: str, columns: dict[str, NDArray]) -> Iterator[bytes]:
         yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
         for own_label, column in columns.items():
-            yield _lines(f"{name}{{{own_label}".encode(), rendered, column)
+            yield from _lines(f"{name}{{{own_label}".encode(), rendered, column)
 
     yield from family("anomaly_score", "The highest recent score; above 1 is anomalous.", {"": held("score")})
     for name, text in _LEVELS.items():
@@ -152,16 +157,16 @@ def _limit_times(firing: list[Event], rendered: dict[str, bytes]) -> Iterator[by
         rendered[e.series]: e.reaches_at.timestamp() for e in firing if e.reaches_at and e.series in rendered
     }
     yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
-    yield _lines(f"{name}{{".encode(), np.array(list(times), object), np.array(list(times.values())))
+    yield from _lines(f"{name}{{".encode(), np.array(list(times), object), np.array(list(times.values())))
 
 
-def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> bytes:
+def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> Iterator[bytes]:
     """One sample line for each finite number. JSON's numbers are also Prometheus's, and quick to write."""
     finite = np.isfinite(column)
-    count = int(finite.sum())
-    if not count:
-        return b""
-    parts = [opening, b"", b"} ", b"", b"\n"] * count
-    parts[1::5] = rendered[finite].tolist()
-    parts[3::5] = msgspec.json.encode(column[finite].tolist())[1:-1].split(b",")
-    return b"".join(parts)
+    rendered, column = rendered[finite], column[finite]
+    for start in range(0, len(column), _LINES_A_JOIN):
+        numbers = column[start : start + _LINES_A_JOIN].tolist()
+        parts = [b"\n" + opening, b"", b"} ", b""] * len(numbers) + [b"\n"]
+        parts[0], parts[1:-1:4] = opening, rendered[start : start + _LINES_A_JOIN].tolist()
+        parts[3::4] = msgspec.json.encode(numbers)[1:-1].split(b",")
+        yield b"".join(parts)
