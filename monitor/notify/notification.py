@@ -188,7 +188,7 @@ class Notification:
             )
         if len(self.reports) == 1:
             return self.reports[0].title
-        named = "; ".join(clip(report.title, 300) for report in self.ranked[:_NAMED_PROBLEMS])
+        named = "; ".join(clip(report.title.rstrip("."), 300) for report in self.ranked[:_NAMED_PROBLEMS])
         return clip(f"{len(self.reports):,} problems. {named}", TITLE_LENGTH)
 
     def text(self, most: int) -> list[str]:
