@@ -53,25 +53,38 @@ def test_twenty_kills(kafka, deploy, send, webhook, story):
     assert monitor.metric("monitor_points_refused_total") == 0
 
 
-def test_a_broker_restart(kafka, deploy, send, webhook, story):
+def test_a_dead_broker_pages_even_if_it_holds_the_state(kafka, deploy, send, webhook, story):
     topic = kafka.create_topic(partitions=3)
     before, after = pieces(story.messages, 2)
     send(topic, before)
-    monitor = deploy(topic, pipeline={"broker_down": "1s"}).start()
-    monitor.wait_ready()
+    with Webhook() as other:
+        alone = deploy(topic, pipeline={"broker_down": "1s"}).start()
+        replica = deploy(
+            topic,
+            kafka={"group": topic},
+            state={"store": "kafka", "shards": 3, "snapshot_interval": "4s"},
+            pipeline={"broker_down": "1s"},
+            alerts={"receivers": [receiver(other)]},
+        ).start()
+        both = ((alone, webhook), (replica, other))
+        for monitor, _ in both:
+            monitor.wait_ready()
 
-    kafka.stop()
-    (alert,) = monitor.until(lambda: webhook.alerts(kind="pipeline"))
-    assert alert["labels"]["cause"] == "broker" and kafka.address in alert["summary"]
-    assert [monitor.request(path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
-    assert monitor.metric("monitor_broker_up") == 0
-    kafka.start()
-    send(topic, after)
+        kafka.stop()
+        for monitor, told in both:
+            monitor.until(partial(told.alerts, kind="pipeline"))
+            assert [monitor.request(path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+            assert monitor.metric("monitor_broker_up") == 0
+        (alert,) = webhook.alerts(kind="pipeline")
+        assert alert["labels"]["cause"] == "broker" and kafka.address in alert["summary"]
+        kafka.start()
+        send(topic, after)
 
-    story.told(monitor, webhook)
-    monitor.wait_ready()
-    monitor.until(lambda: len(webhook.alerts(kind="pipeline")) == 2)
-    assert webhook.alerts(kind="pipeline", status="resolved")[0]["id"] == alert["id"]
+        for monitor, told in both:
+            story.told(monitor, told)
+            monitor.wait_ready()
+            monitor.until(partial(told.alerts, kind="pipeline", status="resolved"))
+            assert len({event["id"] for event in told.alerts(kind="pipeline")}) == 1
     assert duplicates(webhook.alerts()) == 0
 
 

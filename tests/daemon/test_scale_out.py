@@ -102,22 +102,3 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
     assert json.loads(silence)["id"] in follower.request("/api/v1/silences")[1]
     assert json.loads(follower.request("/api/v1/relearn", {"matcher": "*"})[1]) == {"relearned": 14}
     follower.until(lambda: not any(replica.metric("monitor_series") for replica in replicas))
-
-
-def test_a_dead_broker_pages_though_it_holds_the_state(kafka, deploy, send, webhook, story):
-    topic = kafka.create_topic(partitions=2)
-    before, after = pieces(story.messages, 2)
-    monitor = deploy(topic, state=SHARED, pipeline={"broker_down": "1s"}).start()
-    settle([monitor])
-    send(topic, before)
-    monitor.wait_for("monitor_points_total", 1)
-
-    kafka.stop()
-    monitor.until(lambda: webhook.alerts(kind="pipeline"))
-    assert monitor.request("/readyz")[0] == 503
-    kafka.start()
-    send(topic, after)
-
-    story.told(monitor, webhook)
-    monitor.until(lambda: webhook.alerts(kind="pipeline", status="resolved"))
-    assert len({event["id"] for event in webhook.alerts(kind="pipeline")}) == 1
