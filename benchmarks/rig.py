@@ -40,6 +40,7 @@ class Producer:
         self.sent = 0
         self.shift_at = None
         """From this time on, every series has three times its usual value."""
+        self.constant = False
         self._topic, self._count, self._pattern_count, self.start = topic, count, pattern_count, start
         self._templates = [traffic.message_template(number) for number in range(count)]
         self._keys = [b"%d" % number for number in range(count)]
@@ -58,6 +59,8 @@ class Producer:
             serials = np.arange(first, min(due, first + self._count))
             numbers, times = serials % self._count, self.start + serials * STEP // self._count
             values = traffic.values(numbers % self._pattern_count, times, self._random)
+            if self.constant:
+                values[:] = 1
             if self.shift_at is not None:
                 values[times >= self.shift_at] *= _SHIFT
             self._produce(zip(numbers.tolist(), times.tolist(), values.tolist(), strict=True))
@@ -174,7 +177,7 @@ class Rig:
 
 
 @contextmanager
-def rig(count, backlog, quick, **settings):
+def rig(count, backlog, quick, taught=True, **settings):
     """A daemon, not yet started, that has learned `count` series up to `backlog` ago, and their producer."""
     learned = patterns(quick)
     with tempfile.TemporaryDirectory() as folder, Kafka(Path(folder, "kafka"), jvm=_JVM) as broker:
@@ -183,7 +186,8 @@ def rig(count, backlog, quick, **settings):
             Path(folder, "monitor"), {"kafka": {"brokers": broker.address, "topics": topic}} | settings
         )
         start = (wall_clock() - backlog) // STEP * STEP
-        learned.at(start).save_clones(count, monitor.state)
+        if taught:
+            learned.at(start).save_clones(count, monitor.state)
         try:
             kind = OtlpProducer if settings.get("format") == "otlp-json" else Producer
             yield Rig(broker, topic, kind(broker.address, topic, count, learned.count, start), monitor)
