@@ -54,6 +54,7 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
     configure_logging(log_level, log_format)
 
     from monitor.daemon.daemon import Daemon
-    from monitor.daemon.process import serve
+    from monitor.daemon.process import serve, share_one_heap
 
+    share_one_heap()
     serve(Daemon(settings), load)

@@ -27,6 +27,7 @@ from monitor.daemon.memory import Memory
 from monitor.daemon.meters import Meters
 from monitor.daemon.outage import Outage
 from monitor.daemon.scorer import Scorer
+from monitor.engine.engine import Engine
 from monitor.kafka.connect import Unreachable
 from monitor.sequence.sequencer import Now
 from monitor.store.contract import SharedShard
@@ -186,7 +187,7 @@ class Daemon:
     def _step(self, scorer: Scorer) -> bool:
         was_recovering, busy = scorer.recovering, scorer.step()
         if was_recovering and not scorer.recovering:
-            self._live.list_restored(scorer.units())
+            self._live.list_restored(scorer.consult(Engine.series))
         return busy
 
     def _each_scorer(self, work: Callable[[Scorer], Outcome]) -> list[Outcome]:

@@ -1,5 +1,6 @@
 """The daemon as a process: its signals, and a bound on how long it takes to stop."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, steady_clock
@@ -22,6 +24,13 @@ _COLLECT_AFTER = 100_000
 """Allocations. Each message makes several objects, and none is part of a cycle."""
 _SWITCH_SECONDS = 0.0005
 """The loop gives up the GIL at every kernel call, and waits this long for it if another thread is busy."""
+_M_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Before any thread starts. With glibc, each would keep the memory of its largest scrape."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:

@@ -6,7 +6,6 @@ log has made of that unit so far. So a unit ends up with exactly the entries aft
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class Recovery:
         self._next = next(self._snapshots, None)
         # Room is kept for the units still to be loaded, or series refused before would take it.
         self._room = room - sum(alive for _, alive in self.catalogue.values())
-        self._needed_after = cache(self._position_of)
+        self._needed_after: dict[str, int] = {}
 
     def load_before(self, position: int) -> bool:
         """Load the next snapshot, if it was taken before `position`."""
@@ -66,7 +65,9 @@ class Recovery:
 
     def needed(self, batch: Batch, position: int) -> Batch:
         """Without the points that later snapshots make pointless."""
-        needed = np.fromiter(map(self._needed_after, batch.keys), np.int64, len(batch.keys)) < position
+        known = self._needed_after
+        known |= {key: self._position_of(key) for key in batch.keys if key not in known}
+        needed = np.fromiter(map(known.get, batch.keys), np.int64, len(batch.keys)) < position
         return batch if needed.all() else batch.take(needed[batch.index])
 
     def note(self, result: Result) -> None:

@@ -87,6 +87,10 @@ class Engine:
         """The ids of the incidents that are firing."""
         return {incident for pool in self._pools.values() for incident in pool.open_incidents()}
 
+    def series(self) -> list[str]:
+        """The keys of the single series."""
+        return [key for table in self._pools["series"].tables() for key in table.slot_of]
+
     def live_series(self) -> list[Sighting]:
         """A sighting of each series that reports, for state that was learned without them."""
         pool = self._pools.get("series")

@@ -96,7 +96,7 @@ class LiveState:
                 self._incidents.disown(key, but=None if key in dropped else "no_data")
                 self._retire(key)
             for key in dropped:
-                if key in self._inactive and not self._is_active(key):
+                if key in self._slots and not self._is_active(key):
                     self._remove(key)
             self._list_inactive(result.ignored, ignored=True)
 
@@ -106,11 +106,10 @@ class LiveState:
             for event in events:
                 self._note(event)
 
-    def list_restored(self, units: Iterable[str]) -> None:
+    def list_restored(self, keys: list[str]) -> None:
         """Let series be found that have a model, but have had no point since the start."""
-        keys = [unit.removeprefix("series:") for unit in units if unit.startswith("series:")]
         with self._lock:
-            self._list_inactive([key for key in keys if key not in self._slots], ignored=False)
+            self._admit(keys)
 
     def reconfigure(self, settings: Settings) -> None:
         self._hold = settings.metrics.spike_hold

@@ -2,8 +2,11 @@
 
 import logging
 import struct
+import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -25,8 +28,6 @@ FORMAT = 3
 
 _CHECKSUM = struct.Struct("<I")
 _WORTH_COMPRESSING = 4096
-_MODEL_LEVEL = -1
-"""A model comes out a tenth larger than at level 1, and is unpacked five times as fast."""
 _FORMAT_1_HISTOGRAM = "{histogram}"
 """Format 1 held a histogram in its key, as JSON after this mark."""
 
@@ -120,12 +121,24 @@ class Progress(msgspec.Struct, frozen=True):
     """The points that were lost to a fault in the monitor."""
 
 
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(1).compress
+        self.compress_model = zstandard.ZstdCompressor(-1).compress
+        """A model comes out a tenth larger, and is unpacked five times as fast."""
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_CODECS = _Codecs()
+_decoder: Callable[[Any], msgspec.msgpack.Decoder] = cache(msgspec.msgpack.Decoder)
+
+
 def seal(record: object, name: str = "") -> bytes:
     """Checksum, format, whether it is compressed, and MessagePack. The checksum also covers the name."""
     packed = msgspec.msgpack.encode(record)
     large = len(packed) >= _WORTH_COMPRESSING
-    level = _MODEL_LEVEL if isinstance(record, Snapshot) else 1
-    body = bytes([FORMAT, large]) + (zstandard.compress(packed, level) if large else packed)
+    compress = _CODECS.compress_model if isinstance(record, Snapshot) else _CODECS.compress
+    body = bytes([FORMAT, large]) + (compress(packed) if large else packed)
     return _CHECKSUM.pack(crc32c(body, crc32c(name.encode()))) + body
 
 
@@ -136,8 +149,8 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
         if _CHECKSUM.unpack_from(sealed)[0] == crc32c(body, crc32c(name.encode())):
             check_format(body[0], "the state")
             with suppress(msgspec.DecodeError, zstandard.ZstdError):
-                packed = zstandard.decompress(body[2:]) if body[1] else body[2:]
-                return msgspec.msgpack.decode(packed, type=kind)
+                packed = _CODECS.decompress(body[2:]) if body[1] else body[2:]
+                return _decoder(kind).decode(packed)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
     log.error(
         "the stored record %s is damaged; %s",

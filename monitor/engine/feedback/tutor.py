@@ -43,7 +43,7 @@ class Tutor:
         """One for each series that a `missed` verdict is about. The score is 0 where nothing was seen."""
         found = []
         for key, record in self._subjects(verdict):
-            miss = teaching.near_miss(record, from_datetime(verdict.at))
+            miss = teaching.near_miss(record, from_datetime(verdict.at)) if _learns(record) else None
             score, deviation, last = (
                 (0, 0, 0) if miss is None else miss[["score", "deviation", "last"]].item()
             )
@@ -61,12 +61,14 @@ class Tutor:
         before = teaching.shared_lessons(self._guidance.on_family(verdict.series))
         book()
         for _, record in self._subjects(verdict):
-            apply(record)
+            if _learns(record):
+                apply(record)
         shared = teaching.shared_lessons(self._guidance.on_family(verdict.series))
         if (shared != before).any():
             family, start = family_of(verdict.series), verdict.series.partition("{")[0]
             for _, record in self._records(lambda key: key.startswith(start) and family_of(key) == family):
-                record["feedback"]["shared"] = shared
+                if _learns(record):
+                    record["feedback"]["shared"] = shared
 
     def _subjects(self, verdict: Verdict) -> Iterator[tuple[str, np.void]]:
         return self._records(
@@ -84,3 +86,8 @@ class Tutor:
         for table in self._tables():
             for slot in table.firing_subjects():
                 table.look_for_change(slot, table.record(slot)["incident"])
+
+
+def _learns(record: np.void) -> bool:
+    """A dormant series is taught when it wakes."""
+    return "feedback" in (record.dtype.names or ())

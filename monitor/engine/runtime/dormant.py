@@ -21,6 +21,7 @@ from monitor.core.events import Resolution
 from monitor.core.jit import kernel
 from monitor.core.scores import SCORE, Description, Result, State
 from monitor.core.sightings import Sighting
+from monitor.engine.feedback.teaching import teach_newcomer
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
 from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, hear, layout, need_before
 from monitor.engine.runtime.saving import Saved
@@ -41,8 +42,9 @@ DORMANT = layout(
     ("times", np.int64, (NOTED,)),
     ("values", np.float64, (NOTED,)),
     ("shown", SCORE),  # the model's latest row, which a constant repeats
+    scored=False,
 )
-_HANDED_OVER = ("heard", "due", "live", "silence", "feedback")
+_HANDED_OVER = ("heard", "due", "live", "silence")
 """What happens to a series apart from its points, so that a replay cannot bring it back."""
 _MARK = b"dormant"
 
@@ -225,6 +227,9 @@ class DormantPool(SinglePool):
             position = models.advance(run, position, int(series["intake"]["last_time"]), result)
         for field in _HANDED_OVER:
             models.records[field][model] = series[field]
+        record = models.records[model]
+        record["feedback"] = np.zeros((), record.dtype["feedback"])
+        teach_newcomer(record, key, self.guidance)
         return model, rows[fates == Fate.SCORED]
 
     def _allow_lag(self, slot: int, most: int) -> None:

@@ -5,6 +5,7 @@ import heapq
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
+from math import isqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -99,7 +100,7 @@ class Table(ABC):
     def add(self, key: str) -> int:
         """The lowest free slot, with a blank record."""
         if not self._free:
-            self.grow(1 + len(self.keys) // 32)
+            self.grow(1 + isqrt(len(self.keys)) // 4)
         slot = self.slot_of[key] = heapq.heappop(self._free)
         self.keys[slot] = key
         return slot
