@@ -49,7 +49,7 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         resolution=_resolution(problem) if over else None,
         size=len(problem.series),
         firing=problem.firing,
-        peak_score=header.peak or None,
+        peak_score=max(header.peak, *(member.peak_score or 0.0 for member in problem.walked[2])) or None,
         first=problem.walked[1],
         members=problem.walked[2],
         related=[key for key, _ in related if key not in problem.series],

@@ -1,8 +1,10 @@
 """Group waits, what people hear of a problem, and the hourly cap."""
 
+from msgspec.structs import replace
+
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.series import series_key
-from tests.notify.rig import Desk, firing, receiver
+from tests.notify.rig import Desk, firing, receiver, resolved
 
 FLEET = [series_key("cpu", {"host": str(host)}) for host in range(100)]
 
@@ -201,3 +203,10 @@ def test_a_flood_in_a_large_fleet_is_one_problem_and_does_not_take_in_a_later_ho
     desk.run(10 * MINUTE, MINUTE)
     desk.log(*(firing(2999, desk.now, name=metric) for metric in metrics))
     assert [len(problem.alerts) for problem in desk.dispatcher.problems.open.values()] == [300, 3]
+
+
+def test_a_problem_has_the_peak_that_only_the_end_of_its_alert_told():
+    desk = Desk(receiver())
+    event = desk.fire(score=1.02)
+    desk.log(replace(resolved(event, desk.now + MINUTE), peak_score=1.1))
+    assert desk.dispatcher.problem(event.id).peak_score == 1.1
