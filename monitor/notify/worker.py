@@ -119,6 +119,8 @@ class Worker(threading.Thread):
                 self._failures, self._failing_since = 0, math.inf
                 self._spent_until = max(self._spent_until, time.monotonic()) + sender.spacing
                 self._allowed_at = self._spent_until - (sender.burst - 1) * sender.spacing
+                if self._outbox.is_idle:  # no next notification will have this one stored as sent
+                    self._state.flush(0)
                 return
             self._outbox.failed(error.perhaps_arrived)
             if isinstance(error, Rejected):
