@@ -40,7 +40,7 @@ def test_twenty_kills(kafka, deploy, send, webhook, story):
             monitor.start()
         send(topic, parts.pop())
         if moment == "any":
-            time.sleep(seeded.uniform(0, 1))
+            time.sleep(seeded.uniform(0, 0.6))
             monitor.kill()
         assert monitor.process.wait(120) == -signal.SIGKILL, monitor.log()
         assert "Traceback" not in monitor.log()

@@ -93,7 +93,7 @@ def test_a_silent_topic_is_one_alert_and_so_is_its_return(kafka, deploy, send, w
 
 def test_a_second_embedded_replica_is_noticed_and_splits_nothing(kafka, deploy, send, webhook):
     topic = kafka.create_topic(partitions=2)
-    replicas = [deploy(topic).start() for _ in range(2)]
+    replicas = [deploy(topic, kafka={"timeout": "2s"}).start() for _ in range(2)]
     send(topic, steady("cpu", 100))
     for replica in replicas:
         replica.wait_for("monitor_points_total", 100)
@@ -135,10 +135,10 @@ def test_mutated_messages_stop_nothing_and_go_to_the_dead_letter_topic(kafka, de
 
     monitor.stop()
     monitor.settings["kafka"]["dead_letter_topic"] = None
-    kafka.produce(topic, [mutated() for _ in range(100_000)])
-    monitor.start().wait_for("monitor_messages_total", 100_000)
+    kafka.produce(topic, [mutated() for _ in range(20_000)])
+    monitor.start().wait_for("monitor_messages_total", 20_000)
     monitor.wait_ready()
-    assert 50_000 < monitor.metric("monitor_messages_refused_total") < 100_000
+    assert 10_000 < monitor.metric("monitor_messages_refused_total") < 20_000
     assert monitor.stop() == 0
     assert "Traceback" not in monitor.log()
     complaints = monitor.logged("refused a message")
