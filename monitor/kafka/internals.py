@@ -54,6 +54,10 @@ class Consumer(KafkaConsumer):
 
     _polled_at = NEVER
 
+    def gather(self, size: int, wait: int) -> None:
+        """From the next fetch on, the broker answers when it has so many bytes, or after the wait."""
+        self._fetcher.config.update(fetch_min_bytes=size, fetch_max_wait_ms=wait)
+
     def poll(self, timeout_ms: int = 0) -> dict[Any, list[ConsumerRecord]]:
         fetcher, now = self._fetcher, steady_clock()
         fetches = list(fetcher._fetch_futures)

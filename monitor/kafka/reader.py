@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
@@ -24,7 +24,6 @@ _CONSUMER = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "max_poll_records": 10_000,
-    "fetch_min_bytes": 1 << 18,
     "fetch_max_bytes": 4 << 20,
 }
 _PATIENCE = 3
@@ -69,15 +68,15 @@ class KafkaReader:
         self.largest = Limits().message_bytes
         """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
-        self._gathering = min(max(50, lateness // 40), 250)
-        """How long the broker gathers messages, which keeps the cost of each poll small."""
+        self._gathering = 1 << 18, min(max(50, lateness // 40), 250)
+        """The broker gathers messages for a moment, which keeps the cost of each poll small."""
         self._share, self._ends = share, share.ends if share else Ends(kafka, probe_period(lateness))
         self._listed = self._ends.partitions
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
         self.topic_ids = dict(ids)
-        self._consumer: KafkaConsumer | None = None
+        self._consumer: Consumer | None = None
         self._fault: str | None = None
-        self._sampled = self._polled_at = steady_clock()
+        self._sampled = self._polled_at = self._busy_at = steady_clock()
         self._fruitless_for = 0
         self._follow_topics()
 
@@ -182,6 +181,8 @@ class KafkaReader:
         if paused != (before := consumer.paused()):
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)
+        idle = not paused and steady_clock() - self._busy_at > SECOND
+        consumer.gather(*(1, SECOND) if idle else self._gathering)
         records = {
             name: messages_in(polled, self._partitions[name].offset or 0)
             for name, polled in consumer.poll(wait).items()
@@ -202,6 +203,7 @@ class KafkaReader:
                 consumer.seek(name, offset)
             moved |= offset != known.offset
             known.offset = offset
+        self._busy_at = steady_clock() if moved or owed or paused else self._busy_at
         stuck = owed and not moved and not self._ends.fault
         last, self._polled_at = self._polled_at, steady_clock()
         self._fruitless_for = self._fruitless_for + min(self._polled_at - last, SECOND) if stuck else 0
@@ -210,10 +212,8 @@ class KafkaReader:
             self.disconnect()
         return records
 
-    def _connect(self) -> KafkaConsumer:
-        self._consumer = consumer = connect(
-            Consumer, self._kafka, fetch_max_wait_ms=self._gathering, **_CONSUMER
-        )
+    def _connect(self) -> Consumer:
+        self._consumer = consumer = connect(Consumer, self._kafka, **_CONSUMER)
         self._fruitless_for = 0
         unpack_in_bulk(consumer, self.largest)
         consumer.assign(self.partitions)
