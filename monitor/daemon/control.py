@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -11,11 +11,9 @@ from monitor.core.delivery import Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
-from monitor.daemon.feedback import FEEDBACK_PREFIX, Feedback
+from monitor.daemon.feedback import FEEDBACK_PREFIX, Feedback, Replica
 from monitor.daemon.gathering import PREFIX, Gathering
 from monitor.daemon.leader import Leader
-from monitor.daemon.scorer import Scorer
-from monitor.store.contract import Store
 from monitor.web.archive import Archive
 
 Value = TypeVar("Value")
@@ -24,15 +22,6 @@ _Shown = Literal["silences", "notices", "failing", "problems"]
 
 _VIEW_SECONDS = 5
 _REPLY_BYTES = 800_000
-
-
-class Replica(Protocol):
-    store: Store
-    leader: Leader | None
-    scorers: dict[int, Scorer]
-
-    @property
-    def trial(self) -> bool: ...
 
 
 class _Request(msgspec.Struct):

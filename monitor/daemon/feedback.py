@@ -44,6 +44,9 @@ class Replica(Protocol):
     leader: Leader | None
     scorers: dict[int, Scorer]
 
+    @property
+    def trial(self) -> bool: ...
+
 
 class _Request(msgspec.Struct):
     action: Literal["tell", "list", "clock", "search"]

@@ -78,6 +78,7 @@ class Scorer:
         self._recovery: Recovery | None = Recovery(
             self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
         )
+        self.recovering = True
         self._stored = set(self._recovery.catalogue)
         self.waiting = Waiting()
         """The points of the entries so far that no watermark has passed."""
@@ -85,10 +86,6 @@ class Scorer:
             self.waiting.add(msgpack.decode(note, type=Columns).batch())
         self._noted = bool(note)
         self._round = self._new_round()
-
-    @property
-    def recovering(self) -> bool:
-        return self._recovery is not None
 
     @property
     def swamped(self) -> bool:
@@ -189,6 +186,7 @@ class Scorer:
         log.info(
             "restored", extra={"shard": self._number, "units": len(self._round.units), "seconds": seconds}
         )
+        self.recovering = False
 
     def _in_order(self, entry: Entry) -> Batch | Command | None:
         if entry.stage is not None or entry.shaper:
