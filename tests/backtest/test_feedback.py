@@ -108,9 +108,11 @@ def test_several_wrong_alerts_quieten_the_siblings():
     assert told(hosts(), *WRONG_HOSTS, batch=333).result.events == outcome.result.events
 
 
-def test_a_sibling_that_begins_later_is_quietened_too():
+@pytest.mark.parametrize("constant_since", [day(12), day(8)], ids=["begins", "wakes"])
+def test_a_sibling_that_begins_or_wakes_later_is_quietened_too(constant_since):
     newcomer = wave(20 * DAY, STEP, level=1000).noisy(2, seed=5)
-    newcomer = spiked((day(19, 3), 50), base=newcomer.only(newcomer.offset > day(12)))
+    newcomer = newcomer.changed(0, day(12), 1000)
+    newcomer = spiked((day(19, 3), 50), base=newcomer.only(newcomer.offset > constant_since))
     signals = hosts() | {'cpu{host="new"}': newcomer}
     assert paged(told(signals), day(19, 3)) and not paged(told(signals, *WRONG_HOSTS), day(19, 3))
 
