@@ -76,7 +76,8 @@ class EmbeddedStore:
         return list((known | {id: event for id, event in last.items() if event.status == "firing"}).values())
 
     def catalogue(self) -> dict[str, tuple[int, bool]]:
-        rows = self._db.query(f"SELECT unit, position, alive FROM snapshots WHERE {_SOUND} ORDER BY position")
+        """Those of one position come as they were written, so that the disk can read ahead."""
+        rows = self._db.query(f"SELECT unit, position, alive FROM snapshots WHERE {_SOUND} ORDER BY 2, rowid")
         return {unit: (position, bool(alive)) for unit, position, alive in rows}
 
     def snapshot(self, unit: str) -> Snapshot | None:
