@@ -8,7 +8,7 @@ import psutil
 
 from monitor.config.limits import Limits
 
-SERIES_BYTES = 37_000
+SERIES_BYTES = 38_000
 """What one more learned series costs the whole daemon."""
 BASE_BYTES = 600_000_000
 _FEWEST_SERIES = 1000
