@@ -35,7 +35,7 @@ _SERIES = np.dtype(
         ("kind", "u1"),
         ("quantile", "<f8"),
         ("least", "<f8"),
-        ("active", "<i8"),  # the end of its last window with events
+        ("active", "<i8"),  # the end of its first window, or of its last with enough events
         ("count", "<f8"),
         ("sum", "<f8"),
     ]
@@ -147,7 +147,7 @@ class EventWindows:
             ranked = np.unique(values["slot"])
             value[ranked] = _quantiles(values, count[ranked], series["quantile"][ranked])
         index = np.flatnonzero(count >= series["least"]).astype(np.int32)
-        series["active"][count > 0] = self._end
+        series["active"][count >= np.maximum(series["least"], 1)] = self._end
         series["count"][index] = series["sum"][index] = 0  # a ratio with too few events keeps them
         self._values = [np.zeros(0, _VALUE)]
         return Batch(list(self._slots), index, np.full(len(index), self._end), value[index]).take(slice(None))

@@ -147,6 +147,15 @@ def test_zeros_go_on_for_eight_days_and_not_past_a_change_of_settings():
     assert series_of(step.process(Batch.tick(START + 2 * MINUTE))) == {"orders_count": {1: 2, 2: 0}}
 
 
+def test_a_ratio_that_never_has_enough_events_gives_up_its_room():
+    stream = ORDERS | {"sum": [], "every": "1h", "ratios": {"failed": {"ok": False}}, "min_traffic": 2}
+    day = DAY // MINUTE
+    sent = [(0, "DE"), (7 * day, "FR"), (10 * day, "FR"), (10 * day, "FR")]
+    events = [{"at": at, "country": country, "ok": False} for at, country in sent]
+    series = shaped(stream, events, 10 * day + 60, limits={"shaped_series": 2})
+    assert series['orders_failed_ratio{country="FR"}'] == {10 * day + 60: 1}
+
+
 def test_a_crowded_window_s_quantiles_are_close_and_its_series_are_limited():
     amounts = np.random.default_rng(0).lognormal(3, 1, 15_000).tolist()
     stream = ORDERS | {"sum": [], "quantiles": ["amount"]}
