@@ -13,6 +13,7 @@ from monitor.core.batch import Batch
 from monitor.core.events import Event
 from monitor.core.ledger import START
 from monitor.core.scores import Result
+from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
 from monitor.store.contract import Shard
 
@@ -55,7 +56,7 @@ class Recovery:
         self._engine.release(snapshot.unit)
         if snapshot.state is not None and self._owns(snapshot.unit):
             looking = self._loaded >= _ALWAYS_LOADED and self._loaded % _UNITS_A_LOOK == 0
-            if looking and (self.left_out or self._full()):
+            if snapshot.unit != GUIDANCE and (self.left_out or (looking and self._full())):
                 self.left_out.append(snapshot.unit)
             else:
                 self._pipeline.load_unit(snapshot.unit, snapshot.state)

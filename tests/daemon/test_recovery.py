@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from monitor.config.load import parse_settings
-from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
+from monitor.core.commands import Mark
+from monitor.core.feedback import ChangeMarker
 from monitor.core.matcher import Matcher
-from monitor.daemon import scorer, snapshots
+from monitor.daemon import recovery, scorer, snapshots
 from monitor.engine.engine import Engine
 from monitor.store.records import Entry
 from tests.support.scoring import Life
@@ -58,8 +60,6 @@ def test_crashes_at_any_stage_of_a_snapshot_round_change_nothing(tmp_path, monke
     with Life(tmp_path, SETTINGS) as life:
         assert life.store.history() == events
         assert life.store.read(-1)[0][0][1].points.clock > batches[60].clock, "the log is trimmed"
-        for engine in (life.scorer, undisturbed):
-            engine.reconfigure(SETTINGS)  # clears what is cached of the rules, as any start does
         life.save()
         saved = {snapshot.unit: snapshot.state for snapshot in life.store.snapshots()}
     assert saved == {unit: undisturbed.dump(unit) for unit in undisturbed.units()}
@@ -111,3 +111,15 @@ def test_series_refused_before_a_crash_do_not_take_the_place_of_stored_ones(tmp_
             life.score(batch_of([steady(name, 1, start=MONDAY + minute * MINUTE)[0] for name in names]))
     with Life(tmp_path, settings) as life:
         assert sorted(life.scorer.units()) == [f"series:{name}" for name in "abcd"]
+
+
+def test_a_restore_without_memory_for_every_model_keeps_the_feedback(tmp_path, monkeypatch):
+    monkeypatch.setattr(recovery, "_ALWAYS_LOADED", 0)
+    change = ChangeMarker.of("cpu", to_datetime(MONDAY), "deploy", to_datetime(MONDAY))
+    with Life(tmp_path) as life:
+        life.store.append([(0, Entry(command=Mark(change)))])
+        life.score(batch_of(steady("cpu", 3)))
+        life.save()
+    with Life(tmp_path, out_of_memory=lambda: True) as life:
+        assert life.scorer.units() == []
+        assert life.scorer.consult(lambda engine: engine.guidance.changes) == [change]

@@ -14,10 +14,12 @@ from monitor.store.records import Entry
 class Life:
     """One run of a scorer. Leaving the `with` block without `scorer.save` is a crash."""
 
-    def __init__(self, directory, settings=None):
+    def __init__(self, directory, settings=None, **more):
         self.store, settings = EmbeddedStore(directory), settings or Settings()
         self.router = Router(settings, 1)
-        self.scorer = Scorer(settings, self.store, (0, 1), Meters(CollectorRegistry()), lambda *_: None)
+        self.scorer = Scorer(
+            settings, self.store, (0, 1), Meters(CollectorRegistry()), lambda *_: None, **more
+        )
         self.work()
 
     def log(self, batch):
