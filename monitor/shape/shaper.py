@@ -57,7 +57,7 @@ class Shaper:
 
     def may_close_windows(self, after: int, until: int) -> bool:
         """Whether it could as its clock goes from one time to the other."""
-        return any((after - 1) // every != until // every for every in self._windows)
+        return after < until and any((after - 1) // every != until // every for every in self._windows)
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""

@@ -12,7 +12,7 @@ from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, SECOND
 from monitor.daemon.meters import Meters
-from monitor.daemon.shaping import ShapingShard
+from monitor.daemon.shaping import GuardedShaper, ShapingShard
 from monitor.daemon.shards import Router
 from monitor.decode import Decoder
 from monitor.shape.shaper import STAGES, Shaper
@@ -127,6 +127,17 @@ def test_one_shaper_then_three_that_crash_then_one(seed):
     assert {"top", "all_orders", 'latency_rate{zone="z1"}'} <= {key for key, _, _ in expected}
     assert any("otel.scope.name" in key for key, _, _ in expected)
     assert rounded(made) == rounded(expected)
+
+
+def test_late_points_call_for_a_checkpoint_only_once_the_clock_has_moved_on():
+    def late_point(clock):
+        shaper.shape(Batch.of(["load"], [START], [1.0], clock))
+        return shaper.unrepeatable
+
+    shaper = GuardedShaper(SETTINGS)
+    shaper.shape(Batch.tick(START))
+    shaper.dump()
+    assert [late_point(START + passed) for passed in (0, 0, SECOND, SECOND)] == [False, False, False, True]
 
 
 def rounded(rows):
