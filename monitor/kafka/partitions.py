@@ -17,7 +17,7 @@ from monitor.kafka.internals import Consumer, close_producer, commit_within
 
 log = logging.getLogger(__name__)
 
-_PART_BYTES = 900_000
+PART_BYTES = 900_000
 """Under a broker's default limit."""
 _PART, _PARTS, _TAG = "part", "parts", "tag"
 _PATIENCE = 6
@@ -114,16 +114,16 @@ class Writer:
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""
         (topic, partition), key, value = write.partition, write.key or self._role, write.value
-        starts = range(0, len(value or b""), _PART_BYTES)[:-1]
+        starts = range(0, len(value or b""), PART_BYTES)[:-1]
         for number, start in enumerate(starts):
-            part = (value or b"")[start : start + _PART_BYTES]
+            part = (value or b"")[start : start + PART_BYTES]
             self._producer.send(topic, part, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
         for number in range(len(starts), self.parts.pop((write.partition, key), 0)):
             self._producer.send(topic, None, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
         if starts and write.key:
             self.parts[write.partition, key] = len(starts)
         headers = [(_PARTS, b"%d" % len(starts)), (_TAG, write.tag)]
-        rest = value and value[len(starts) * _PART_BYTES :]
+        rest = value and value[len(starts) * PART_BYTES :]
         self._producer.send(topic, rest, key.encode(), headers, partition)
 
 

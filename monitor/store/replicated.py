@@ -11,7 +11,9 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 
+import numpy as np
 from kafka import TopicPartition
+from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import steady_clock
@@ -21,10 +23,10 @@ from monitor.core.ledger import START, Logged
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.mailbox import Mailbox
-from monitor.kafka.partitions import Read, Tail, Write, Writer
+from monitor.kafka.partitions import PART_BYTES, Read, Tail, Write, Writer
 from monitor.kafka.topics import Topics, roles
 from monitor.store.contract import KEPT_EVENTS, Inbox, Journal, SharedShard
-from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
+from monitor.store.records import Columns, Entry, Progress, Record, Snapshot, seal, unseal
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")
@@ -295,7 +297,24 @@ class _Inbox:
 
 
 def _appended(topics: Topics, entries: Sequence[tuple[int, Entry]]) -> list[Write]:
-    return [Write(TopicPartition(topics.points, shard), None, seal(entry)) for shard, entry in entries]
+    return [
+        Write(TopicPartition(topics.points, shard), None, sealed)
+        for shard, entry in entries
+        for sealed in _sealed_whole(entry)
+    ]
+
+
+def _sealed_whole(entry: Entry) -> list[bytes]:
+    """Readers write to a log at once. If one's entry went in parts, a shard could resume between them."""
+    sealed = seal(entry)
+    if len(sealed) <= PART_BYTES or not (entry.waits and entry.points):
+        return [sealed]
+    points = entry.points.batch()
+    if len(points) == 1:
+        return [sealed]
+    pieces = np.array_split(np.arange(len(points)), min(len(points), len(sealed) // PART_BYTES + 1))
+    smaller = (replace(entry, points=Columns.of(points.take(rows))) for rows in pieces)
+    return [each for piece in smaller for each in _sealed_whole(piece)]
 
 
 def _noted(table: TopicPartition, notes: Mapping[str, bytes]) -> list[Write]:

@@ -2,13 +2,15 @@ import random
 import uuid
 from contextlib import closing
 
+import numpy as np
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from monitor.config.kafka import Kafka
+from monitor.core.batch import Batch
 from monitor.core.errors import Lost
 from monitor.core.ledger import START
-from monitor.store.records import Entry, Progress, Snapshot
+from monitor.store.records import Columns, Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -62,6 +64,21 @@ def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
         while consumer.position(table) < end:
             compacted |= {record.key: record.value for record in consumer.poll(100).get(table, ())}
     assert sum(len(value or b"") for value in compacted.values()) < 1000
+
+
+def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
+    """That is where another reader's entry may be, which the snapshots cover."""
+    values, shard = np.random.default_rng(0).random(300_000), store.shard(0)
+    points = Columns.of(Batch.of(["cpu"] * len(values), np.arange(len(values)), values))
+    shard.forward([(0, Entry(points, waits=True)), (0, Entry(relearn="last"))], None, {})
+    shard.commit(Progress(covered=0))
+    shard.release()
+
+    shard, entries = store.shard(0), []
+    wait_until(lambda: entries.extend(shard.read(0)[0]) or (entries and entries[-1][1].relearn))
+    shard.release()
+    rest = Batch.join([entry.points.batch() for _, entry in entries[:-1]]).value
+    assert len(rest) >= len(values) / 2 and (rest == values[-len(rest) :]).all()
 
 
 def test_trimming_survives_a_broker_that_is_gone(store, caplog):
