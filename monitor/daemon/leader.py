@@ -59,7 +59,7 @@ class Leader:
             stack.callback(self.feed.close)
             self._shaper, state = GuardedShaper(settings), journal.note(SHAPER)
             self._shaper.restore(state, log.warning)
-            self._shared = state == b"" and not settings.prometheus
+            self._shared = state == b"" and self.feed.flow.watermark is not None
             self._router = Router(settings, self._shards)
             self.notifier.start()
             stack.callback(self.notifier.stop)
