@@ -2,7 +2,7 @@
 
     source → decode → order → shape → [point log] → engine → sinks
 
-A replay calls `process`. The daemon calls its two halves, `shape` and `apply`, with the log between them.
+A replay calls `process`. The daemon shapes before its log, and calls `apply` on what it reads there.
 """
 
 from collections import Counter
@@ -55,10 +55,6 @@ class Pipeline:
             case Withdraw(entry_id):
                 self.engine.tutor.withdraw(entry_id)
         return Result()
-
-    def reconfigure(self, settings: Settings) -> Result:
-        self.shaper.reconfigure(settings)
-        return self.engine.reconfigure(settings)
 
     def load_unit(self, unit: str, state: bytes) -> None:
         try:
