@@ -12,15 +12,19 @@ from monitor.kafka.sample import browsing
 
 
 def read_topics(settings: Settings, since: str, until: str | None) -> Recording:
-    """The span is that of the records' own timestamps."""
+    """The span is that of the records' own timestamps. They come in no order, so none ends the reading."""
     (start, end), topics = time_span(since, until), settings.kafka.topic_names
     decoders = {t: Decoder(settings.format_of(t), settings.limits, settings.text_fields) for t in topics}
     messages = Messages(", ".join(topics), topics[0])
     with browsing(settings.kafka) as browser:
-        firsts, lasts = (browser.offsets_at(dict.fromkeys(browser.held, time)) for time in (start, end + 1))
-        for block in browser.blocks({name: range(firsts[name], lasts[name]) for name in browser.held}):
+        firsts = browser.offsets_at(dict.fromkeys(browser.held, start))
+        ranges = {name: range(firsts[name], held.stop) for name, held in browser.held.items()}
+        for block in browser.blocks(ranges):
             topic, partition = block[0].topic, block[0].partition
-            records = [(record.offset, record.timestamp, with_schema_id(record)) for record in block]
+            wanted = (
+                each for each in block if start <= each.timestamp and not (until and each.timestamp > end)
+            )
+            records = [(record.offset, record.timestamp, with_schema_id(record)) for record in wanted]
             try:
                 messages.add(decoders[topic], f"partition {partition} of {topic}, offset", records)
             except Unavailable as error:

@@ -80,7 +80,8 @@ def sources(
     from monitor.files.times import TimeStyle
 
     asked = sum(map(bool, (files, query or prometheus, topic or brokers)))
-    if asked > 1 or not (files or query or topic or settings.prometheus or settings.kafka.topic_names):
+    configured = settings.prometheus or (settings.kafka.topic_names and not prometheus)
+    if asked > 1 or not (files or query or topic or configured):
         raise click.UsageError(
             "Give either FILE... (- for standard input), --query, --topic, or a --config that has an input."
         )
