@@ -56,7 +56,7 @@ class OAuth(Section, frozen=True, kw_only=True):
                 url, data={k: v for k, v in form.items() if v}, auth=login, verify=trust, timeout=seconds
             )
         except httpx.RequestError as error:
-            raise NoToken(f"cannot reach {endpoint}: {error or type(error).__name__}") from None
+            raise NoToken(f"cannot reach {endpoint}: {str(error) or type(error).__name__}") from None
         try:
             if response.is_success:
                 return msgspec.json.decode(response.content, type=Grant, strict=False)

@@ -44,15 +44,16 @@ def http_client(server: Server, what: str) -> httpx.Client:
     login = (server.username, server.password.reveal()) if server.username and server.password else None
     try:
         url = httpx.URL(server.url.reveal())
-        trust = ssl.create_default_context(cafile=server.ca)
-        if server.certificate:
-            trust.load_cert_chain(server.certificate, server.key)
+        trust, tokens = _trust(server), None
+        if server.oauth:
+            provider = _trust(server)
+            provider.load_default_certs()  # a server with a private authority often has a public provider
+            tokens = Tokens(partial(server.oauth.ask, provider, server.timeout / SECOND, "oauth"))
     except httpx.InvalidURL:
         raise MonitorError(f"the url of {what} is not valid") from None
     except OSError as error:
         files = " or ".join(str(file) for file in (server.ca, server.certificate, server.key) if file)
         raise MonitorError(f"cannot use the certificate {files}: {error.strerror}") from None
-    tokens = server.oauth and Tokens(partial(server.oauth.ask, trust, server.timeout / SECOND, "oauth"))
     return httpx.Client(
         base_url=url.copy_with(userinfo=b"", query=None),
         params=url.params,
@@ -61,3 +62,10 @@ def http_client(server: Server, what: str) -> httpx.Client:
         verify=trust,
         timeout=server.timeout / SECOND,
     )
+
+
+def _trust(server: Server) -> ssl.SSLContext:
+    trust = ssl.create_default_context(cafile=server.ca)
+    if server.certificate:
+        trust.load_cert_chain(server.certificate, server.key)
+    return trust

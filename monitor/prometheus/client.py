@@ -164,7 +164,7 @@ class Client:
             try:
                 response = self._http.get(f"api/v1/{path}", params=parameters)
             except httpx.RequestError as error:
-                fault = MonitorError(f"cannot reach {self.name}: {error or type(error).__name__}")
+                fault = MonitorError(f"cannot reach {self.name}: {str(error) or type(error).__name__}")
             else:
                 if response.is_success:
                     answer = self._answer(response, kind)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import ssl
 import sys
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -12,10 +13,11 @@ from confluent_kafka.schema_registry import SchemaReference
 from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder, Malformed, Unavailable
+from tests.support.kafka import self_sign
 from tests.support.messages import varint
 from tests.support.registry import ORDER_AVRO, Registry, proto_classes
 from tests.support.shaping import rows_of
-from tests.support.webhook import Reply
+from tests.support.webhook import Reply, Webhook
 
 T = 1_700_000_000_000
 AT = datetime.fromtimestamp(T / 1000, UTC)
@@ -174,6 +176,20 @@ def test_an_oauth_token_is_renewed(registry, webhook, clock, monkeypatch):
         registry.authorization = f"Bearer {token}"
         assert read(decoder, message) == [POINT]
         clock[0] += 61
+
+
+def test_a_private_authority_does_not_shut_out_a_public_oauth_provider(registry, tmp_path, monkeypatch):
+    key, private, public = (tmp_path / name for name in ("key", "private", "public"))
+    self_sign(key, private)
+    self_sign(key, public)
+    monkeypatch.setenv("SSL_CERT_FILE", str(public))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(public, key)
+    message, registry.authorization = registry.order_writer("avro")(ORDER), "Bearer one"
+    with Webhook(Reply(body=b'{"access_token": "one"}'), tls) as provider:
+        oauth = {"token_url": provider.url, "client_id": "me", "client_secret": "hush"}
+        server = {"url": registry.url, "oauth": oauth, "ca": str(private)}
+        assert read(decoder_for("avro", server), message) == [POINT]
 
 
 def test_messages_that_waiting_cannot_help_are_refused_by_cause(registry):

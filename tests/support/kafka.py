@@ -47,6 +47,13 @@ _SINGLE_NODE = {
 }
 
 
+def self_sign(key, certificate):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30"
+    identity = ["-subj", "/CN=localhost", "-addext", f"subjectAltName=IP:{HOST},DNS:localhost"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([program("openssl"), *request.split(), *identity, *files], check=True, capture_output=True)
+
+
 class Kafka(Server):
     """`address` is the plain listener; `properties` are laid over the broker's configuration.
 
@@ -127,12 +134,7 @@ class Kafka(Server):
         }
 
     def _security(self):
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30"
-        identity = ["-subj", "/CN=localhost", "-addext", f"subjectAltName=IP:{HOST},DNS:localhost"]
-        files = ["-keyout", self.key, "-out", self.certificate]
-        subprocess.run(
-            [program("openssl"), *request.split(), *identity, *files], check=True, capture_output=True
-        )
+        self_sign(self.key, self.certificate)
         keystore = self.directory / "keystore.pem"
         keystore.write_bytes(self.key.read_bytes() + self.certificate.read_bytes())
         package = "org.apache.kafka.common.security"

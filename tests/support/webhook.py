@@ -42,9 +42,10 @@ class Webhook:
     `start`, connections are refused. As a context manager it starts and stops.
     """
 
-    def __init__(self, reply=200):
+    def __init__(self, reply=200, tls=None):
         self.port = free_port()
-        self.url = f"http://{HOST}:{self.port}/hook"
+        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.port}/hook"
+        self._tls = tls
         self.reply = reply
         self.requests = []
         self._script = deque()
@@ -76,6 +77,8 @@ class Webhook:
     def start(self):
         self._server = ThreadingHTTPServer((HOST, self.port), _Handler)
         self._server.webhook = self
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
