@@ -9,7 +9,6 @@ from msgspec import structs
 
 from monitor.backtest.text import columns, counted, rough_duration
 from monitor.check.finding import Finding
-from monitor.config.formats import as_format
 from monitor.config.settings import Settings
 from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
@@ -88,12 +87,13 @@ def _table(metrics: list[LiveMetric]) -> list[str]:
 
 def _empty_ratios(settings: Settings, batch: Batch) -> Iterator[Finding]:
     """A filter with a misspelt value gives a ratio that never moves."""
-    moved = {name for name, _ in _series(batch.take(batch.value != 0))}
-    formats = (as_format(settings.format_of(topic)) for topic in settings.kafka.topic_names)
-    for events in (events for format in formats for events in format.streams):
-        for ratio in events.ratios:
-            if (name := f"{events.name}_{ratio.replace('.', '_')}_ratio") not in moved:
-                yield Finding("note", name, "no event in the sample passes its filter; letter case counts")
+    zero, moved = (
+        {name for name, _ in _series(batch.take(rows))} for rows in (batch.value == 0, batch.value > 0)
+    )
+    statistics = (each for format in settings.formats for each in format.statistics)
+    ratios = {each.name for each in statistics if each.kind == "mean" and not isinstance(each.source, str)}
+    for name in sorted((ratios & zero) - moved):
+        yield Finding("note", name, "no event in the sample passes its filter; letter case counts")
 
 
 def _losses(settings: Settings, shaper: Shaper, batch: Batch) -> Iterator[Finding]:

@@ -101,5 +101,7 @@ def test_a_ratio_that_no_event_passes_is_pointed_out(check, kafka):
     topic = kafka.create_topic()
     kafka.produce(topic, [b'{"status": "FAILED"}'] * 30)
     events = {"name": "orders", "ratios": {"typo": {"status": "failed"}, "bad": {"status": "FAILED"}}}
-    text = check("--brokers", kafka.address, "--topic", topic, format={"events": events})
+    flags = ["--brokers", kafka.address, "--topic", topic]
+    text = check(*flags, format={"events": events})
     assert "note orders_typo_ratio: no event" in text and "note orders_bad_ratio" not in text
+    assert "note orders_bad_ratio" not in check(*flags, format={"events": events | {"min_traffic": 100}})
