@@ -217,7 +217,7 @@ def test_two_version_1_records_of_one_incident_are_sent_once_and_both_removed():
     assert desk.remembered() == []
 
 
-def test_a_damaged_record_costs_only_its_own_alert(caplog):
+def test_a_damaged_record_costs_only_the_alerts_that_were_stored_in_it(caplog):
     desk = Desk(receiver())
     desk.down.add("webhook")
     desk.fire("a")
