@@ -6,7 +6,7 @@ An `intake` is any record with the fields kind, rises, falls, step, received and
 from enum import IntEnum
 from typing import Any
 
-from monitor.core.clock import DAY
+from monitor.core.clock import DAY, HOUR
 from monitor.core.jit import kernel
 
 PLAINLY_RISING = 100
@@ -17,6 +17,8 @@ FIRST_RESET, LATER_RESET = 0.1, 0.5
 """A fall is a reset if it leaves less than this share. A heap or a disk falls less far."""
 PLAINLY_FALLING = 8
 """A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
+LONGEST_TOOTH = 6 * HOUR
+"""What starts again from nothing more often than this may be a sawtooth, and no counter."""
 
 
 class Kind(IntEnum):
@@ -52,7 +54,8 @@ def reconsider_kind(intake: Any, raw: float, most: int = PLAINLY_RISING) -> bool
     left = FIRST_RESET if intake.falls == 1 else LATER_RESET
     enough = min(max(DAY // max(intake.step, 1), SLOWLY_RISING), most)
     plain_fall = raw < 0 or (fell and raw > left * intake.last_raw)
-    sawtooth = intake.falls >= 3 and intake.rises < 2 * enough * intake.falls  # as the age of a queue is
+    tooth = min(2 * enough, max(enough, LONGEST_TOOTH // max(intake.step, 1)))
+    sawtooth = intake.falls >= 3 and intake.rises < tooth * intake.falls  # as the age of a queue is
     if intake.falls >= PLAINLY_FALLING and 4 * intake.falls > intake.rises:
         intake.kind = Kind.GAUGE
     elif intake.kind == Kind.UNDECIDED:

@@ -9,6 +9,7 @@ DETECTORS = {
     "jump": "How far it is from the points just before. Above 1 counts.",
     "brief": "How far it has been outside its usual range over a few points. Above 1 counts.",
     "lasting": "How far it has been outside its usual range over many points. Above 1 counts.",
+    "held": "The least by which its last six points lay outside the usual range. Above 1 counts.",
     "stuck": "How long it has stayed on one side of the expected value. Above 1 counts.",
     "loud": "The size of the departure beside the recent noise. A sudden one needs this above 1 too.",
     "noisy": "How much more than usual the series varies. Above 1 counts.",

@@ -16,7 +16,7 @@ from monitor.engine.series.forecast.cycles import folded, likely_period, moving_
 from monitor.engine.series.forecast.days import day_types, remove_trend
 from monitor.engine.series.forecast.history import HISTORY, Grid, coarse_grid, lay_grid, move_anchor, remember
 from monitor.engine.series.signals import tails
-from monitor.engine.series.signals.measure import NOISE, SIGNALS
+from monitor.engine.series.signals.measure import NOISE, SIGNALS, VALUE
 from tests.support.signals import MONDAY, random
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -81,7 +81,10 @@ def test_the_usual_peak_is_read_from_the_ranks_of_block_peaks(points):
     length = state["block_points"]
     peaks = np.sort(sizes[: points // length * length].reshape(-1, length).max(axis=1)[-tails.BLOCKS :])[::-1]
     middle = peaks[int(tails.USUAL_FROM * len(peaks)) : int(tails.USUAL_TO * len(peaks))]
-    assert state["usual"][NOISE, 1] == pytest.approx(middle.mean(), 1e-5)
+    coarse = 60**tails.COARSE_POWER * (MINUTE / DAY) ** tails.FINE_STEP_POWER
+    short = max(tails.BLOCK_POINTS / length, 1) ** tails.SHORT_BLOCK_POWER
+    assert state["usual"][VALUE, 1] == pytest.approx(coarse * short * middle.mean(), 1e-5)
+    assert state["usual"][NOISE, 1] == pytest.approx(max(middle.mean(), tails.THRICE * peaks[2]), 1e-5)
 
 
 @SEEDS

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.core.counters import Kind
 from monitor.core.scores import SCORE
 from monitor.engine.runtime.alerts import figures, reader
-from monitor.engine.series.signals.measure import BRIEF, FROZEN, JUMP, LASTING, NOISE, POINT, RUN
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, HELD, JUMP, LASTING, NOISE, POINT, RUN
 from monitor.engine.series.signals.score import MISSED, PLUGIN
 from monitor.engine.series.signals.spread import RARELY
 
@@ -21,12 +21,21 @@ _NAMES = (
     "stuck",
     "noisy",
     "frozen",
+    "held",
     "missed",
     "vanished",
     "plugin",
     "loud",
 )
-_SHAPES = {BRIEF: "shift", LASTING: "drift", RUN: "shift", NOISE: "noisy", FROZEN: "frozen", MISSED: "dip"}
+_SHAPES = {
+    BRIEF: "shift",
+    LASTING: "drift",
+    RUN: "shift",
+    HELD: "shift",
+    NOISE: "noisy",
+    FROZEN: "frozen",
+    MISSED: "dip",
+}
 _REASONS = {
     NOISE: "it varies much more than usual",
     FROZEN: "it has not changed for {} points",
@@ -43,7 +52,7 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     scores, leader = evidence["scores"].tolist(), int(evidence["leader"])
     value, expected, lower, upper, lof, iforest = _read_row(row)
     shape = _SHAPES.get(leader, "spike" if value > expected else "dip")
-    if leader in (POINT, BRIEF, RUN) and scores[JUMP] < scores[leader] / 2:
+    if leader in (POINT, BRIEF, RUN, HELD) and scores[JUMP] < scores[leader] / 2:
         signals = series["trackers"]["signals"]
         shape = "drift" if abs(signals[LASTING]) > abs(signals[BRIEF]) / 3 and signals[BRIEF] else "shift"
     unit, inside = "/s" if int(series["intake"]["kind"]) >= Kind.COUNTER else "", lower <= value <= upper

@@ -8,6 +8,7 @@ from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.runtime.incidents import (
+    CALM,
     Change,
     advance_incident,
     close_incident,
@@ -19,7 +20,7 @@ from monitor.engine.runtime.policy import excuse_for
 from monitor.engine.series.forecast.expect import follow_anomaly, follow_level, move_level
 from monitor.engine.series.forecast.history import remember
 from monitor.engine.series.signals.absence import follow_death, follow_zeros, missed_job
-from monitor.engine.series.signals.measure import BRIEF, FROZEN, LASTING, NOISE, RUN, measure, move_on
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, LASTING, NOISE, POINT, RUN, measure, move_on
 from monitor.engine.series.signals.score import MISSED, weigh
 from monitor.engine.series.signals.spread import LEAST_SPREAD, follow_grain, follow_spread
 from monitor.engine.series.signals.tails import observe, read_peaks
@@ -120,9 +121,7 @@ def _learn(series: Any, time: int, value: float) -> None:
         follow_level(series, value, LEVEL_CLIP * spread.size[0] * expected.doubt)
         follow_grain(spread, series.intake, value, abs(value - trackers.last_value), series.points)
     if series.disturbed_points <= ONSET_POINTS:
-        # A young series' habits excuse much. What outlasts them must still be loud by then.
-        excused = series.departures.calm == 0 and 0 < series.departures.points <= ONSET_POINTS
-        away = disturbed or (excused and time - series.intake.first_time < DAY)
+        away = disturbed or series.evidence.scores[POINT] > CALM  # or a gradual departure would hide itself
         follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, away)
         observe(series.tails, trackers.signals, series.intake.step)
     move_on(trackers, time, value, residual, disturbed)

@@ -1,14 +1,24 @@
-"""Opening a series that the first release saved: history and incidents are kept, and the rest is refitted."""
+"""Opening a series that an earlier release saved."""
 
 import numpy as np
 
 from monitor.core.clock import DAY
 from monitor.engine.series.forecast.history import MONTH_SLOTS, Grid, store_grid
 from monitor.engine.series.judge import WARM_UP
+from monitor.engine.series.signals.measure import HELD
 from monitor.engine.series.signals.units import reset_yardsticks
 
 
+def from_version_2(series: np.void, old: np.void) -> None:
+    """It lacked HELD. That never exceeds the residual, whose peaks stand in until it has its own."""
+    for part, name, axis in (("tails", "peaks", 1), ("tails", "open_peaks", 1), ("tails", "usual", 0)):
+        series[part][name] = np.insert(old[part][name], HELD, old[part][name].take(HELD, axis), axis)
+    for part, name in (("trackers", "signals"), ("evidence", "scores")):
+        series[part][name] = np.insert(old[part][name], HELD, 0)
+
+
 def from_version_1(series: np.void, old: np.void) -> None:
+    """History and incidents are kept, and the rest is refitted."""
     history, trackers, spread = series["history"], old["trackers"], series["spread"]
     reset_yardsticks(series)
     series["trackers"]["fast"], series["trackers"]["before"] = trackers["fast"], trackers["before"]

@@ -56,6 +56,7 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
     )
     plan["end"], plan["made"] = (day + 1) * length, plan["made"] + 1
     plan["shaped"] = np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins and fit.daily
+    plan["restless"] = fit.bins["habit"].min(axis=0)
     follow_plan(series, fit.bins)
     due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
     plan["due"] = min(due, young_due(series, moment)) if age < YOUNG else due

@@ -21,14 +21,14 @@ from monitor.engine.series.explain import explain
 from monitor.engine.series.forecast.history import lay_grid
 from monitor.engine.series.forecast.seasons import Seasons
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
-from monitor.engine.series.migration import from_version_1
+from monitor.engine.series.migration import from_version_1, from_version_2
 from monitor.engine.series.signals import score
 from monitor.engine.series.signals.units import reset_yardsticks
 from monitor.engine.series.state import SERIES
 
 
 class SeriesPool(SinglePool):
-    kind, layout, version = "series", SERIES, 2
+    kind, layout, version = "series", SERIES, 3
     run = staticmethod(run)
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
@@ -85,6 +85,9 @@ class SeriesPool(SinglePool):
 
     def migrate(self, slot: int, saved: Saved) -> None:
         series, old = self.records[slot], saved.arrays["records"].array()[0]
+        if saved.version == 2:
+            from_version_2(series, old)
+            return
         from_version_1(series, old)
         if series["warm_points"]:
             for _ in range(3):  # a cycle is trusted once its fits agree, and the release had trusted this one

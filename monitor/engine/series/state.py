@@ -22,6 +22,7 @@ SERIES = layout(
     ("asked_at", np.int64),  # the point that plug-ins last answered for
     ("dead_below", np.float64),  # 0 unless the series has collapsed
     ("absent", np.float64),  # what was expected in the present run of zeros
+    ("absent_unpaged", np.float64),  # the part of that before it paged
     ("usual_absence", np.float64),
     ("forest_editions", np.int64, (2,)),  # by side, the latest that a forest was grown for
     ("new_forests", np.int64),  # since they were last counted

@@ -87,7 +87,7 @@ def expect(series: Any, time: int, moment: int) -> None:
         out.usual[side] = sign * max(edge, sign * out.value)
         out.leeway[side] = sign * max(sign * centre + slot.leeway[side], sign * out.planned, sign * out.value)
         out.noise[side] = max(gain * slot.noise[side], least)
-    out.jump_noise = max(gain * slot.jump, least)
+    out.jump_noise = max(gain * slot.jump, least, abs(late - early))  # a cycle's edge may come at once
     young = time - series.intake.first_time < HABITS_UNKNOWN
     if (young or plan.proportional) and out.planned > 0 and not series.intake.negative:
         # Noise is taken to grow with the value, as in a morning's traffic, until the plan knows better.

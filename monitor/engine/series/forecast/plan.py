@@ -42,6 +42,7 @@ PLAN = np.dtype(
         ("made", np.int64),  # how many have been
         ("level", np.float64),  # the series' mean over a day, as the trend has it
         ("noise", np.float64, (2,)),  # the bins' geometric means, of the upper noise and of the jump
+        ("restless", np.float64, (2,)),  # for each side, the part of the habits that holds all day
         ("proportional", np.bool_),  # whether season and noise grow with the level
         ("daily", np.bool_),
         ("shaped", np.bool_),  # whether the daily curve says more than the habits around it

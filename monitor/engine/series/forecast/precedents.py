@@ -68,7 +68,7 @@ def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Val
     if column == JUMP:
         return days[JUMP, -1 - ago]
     for side in range(2):
-        if kind == side or kind == JUMPS:  # noqa: SIM109, as `in` is slow to compile
+        if kind != 1 - side:  # a jump may go to either side
             edge = widened(scaled(usual[6 - ago % 7], 2.0 * side - 1), bins // 72)
             lift(found, less(scaled(days[column, -1 - ago], 2.0 * side - 1), edge))
     return found

@@ -41,6 +41,8 @@ ORDINARY_BLOCK = 0.6
 """The rank of the six hours whose peak is the unit of noise."""
 LEAST_LOOSE = 0.15
 """A habit may be exceeded by as much as it varies between days, and by this share at least."""
+QUIETEST = 0.2
+"""No hour's noise is less than this share of the day's, or a blip in a still hour would widen all others."""
 JOB_HEIGHT = 4.0
 """A job stands this many times higher than most of the day's steps."""
 JOB_HOURS = 3
@@ -64,7 +66,7 @@ def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -
     if bins < 12 or len(known(peaks(jumps))) < 2:
         return flat
     for i in range(bins):
-        by_hour[i] = by_hour[i] if by_hour[i] == by_hour[i] else flat[i]
+        by_hour[i] = max(by_hour[i], QUIETEST * flat[i]) if by_hour[i] == by_hour[i] else flat[i]
     by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), row(bins, 0.0)
     for i in range(bins):
         halfway[i] = np.sqrt(flat[i] * by_hour[i])

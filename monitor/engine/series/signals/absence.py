@@ -20,6 +20,8 @@ VANISHED_SPREADS = 3.5
 """Any other 0 is, where the usual range lies this many spreads above it."""
 ABSENCE_MARGIN = 3.0
 """Either must be this many times the absences that the series has had lately."""
+SURE = 0.04
+"""The forecast may be out by this many of the series' swings, so less than that is not expected for sure."""
 DEAD = 0.05
 """A series that pages below this share of its usual range is dead, until it reaches twice that."""
 
@@ -51,20 +53,27 @@ def vanishing(series: Any) -> float:
     expected, steady = series.expected, series.spread.changing < RARELY
     count = one_count(series.intake) * (0.5 if steady else VANISHED_COUNT)
     noise = 0.0 if steady and count else VANISHED_SPREADS * series.spread.size[0] * expected.noise[DOWN]
-    return (series.absent * (count > 0) + max(expected.usual[DOWN], 0.0)) / max(
+    return (series.absent * (count > 0) + _surely(series)) / max(
         count, noise, ABSENCE_MARGIN * series.usual_absence
     )
 
 
 @kernel
+def _surely(series: Any) -> float:
+    return max(series.expected.usual[DOWN] - SURE * series.spread.swing, 0.0)
+
+
+@kernel
 def follow_zeros(series: Any, value: float) -> None:
     """An absence becomes usual at once if it did not page, and otherwise slowly."""
-    if value == 0 and (not series.absent or (one_count(series.intake) and not series.disturbed_points)):
-        series.absent += max(series.expected.usual[DOWN], 0.0)
+    if value == 0 and (not series.absent or one_count(series.intake)):
+        if not series.absent or not series.disturbed_points:
+            series.absent_unpaged += _surely(series)
+        series.absent += _surely(series)
     elif value != 0 and series.absent:
         share = 1 / 7 if series.episode.points else 1.0
-        series.usual_absence += share * max(series.absent - series.usual_absence, 0.0)
-        series.absent = 0.0
+        series.usual_absence += share * max(series.absent_unpaged - series.usual_absence, 0.0)
+        series.absent = series.absent_unpaged = 0.0
     series.usual_absence *= 1 - min(series.intake.step / WEEK, 0.01)
 
 

@@ -18,8 +18,10 @@ NEIGHBOURS = 3
 """So many earlier departures make a habit: the same incident on three days pages three times."""
 RADIUS = 0.05
 """Departures are the same if they differ by this share of their size. LOF takes no distance to be less."""
-PUNCTUAL = 4.0
+PUNCTUAL = 8.0
 """Departures that came at even intervals are a new job. They count by size alone, and so much nearer."""
+GAP = 8
+"""So many calm points part two departures."""
 YOUNG_RADIUS = 0.7
 """While its habits are unknown, two departures within this make one, and a larger stands for a smaller."""
 
@@ -60,7 +62,8 @@ def local_outlier_factor(window: Any, value: float, size: float, age: int, young
         if window.doublings[slot] == doublings and age - window.starts[slot] * MINUTE <= KEPT:
             columns[0, count] = min((window.values[slot] - value) / size, most)
             columns[1, count] = min(window.sizes[slot] / size - 1, most) / 2
-            if not young and abs((start - window.starts[slot]) / interval - punctual - 1) < 0.1:
+            unbroken = not young and punctual == count - NEIGHBOURS - 1
+            if unbroken and abs((start - window.starts[slot]) / interval - punctual - 1) < 0.1:
                 punctual += 1
                 columns[0, count], columns[1, count] = 0.0, columns[1, count] / PUNCTUAL
             count += 1
@@ -90,11 +93,12 @@ def follow_departure(window: Any, value: float, size: float, departs: bool, age:
         window.peak[side] = max(window.peak[side], abs(size))
         return
     window.calm = min(window.calm + 1, QUIET_POINTS)
+    if window.calm >= GAP:
+        window.own = window.points = 0
     for side in range(2):
         window.largest[side] *= 1 - min(step / WEEK, 0.5)
         peak, typical = window.peak[side], window.typical[side]
         if window.calm == QUIET_POINTS and peak > 0:
-            window.own = window.points = 0
             window.count[side], window.peak[side] = window.count[side] + 1, 0
             window.largest[side] = max(window.largest[side], peak)
             window.typical[side] = (

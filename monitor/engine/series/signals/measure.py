@@ -15,15 +15,18 @@ before it; and the first of these averaged over a few points, and over many."""
 RUN, NOISE, FROZEN = range(4, 7)
 """For how many points it has stayed on one side of the forecast; how much it zigzags; and for how many
 points it has not changed."""
-RESIDUAL, VALUE = range(7, 9)
-"""In the series' own units: its distance from the forecast, and from its mean. These never page alone."""
-SIGNALS = 9
+HELD, RESIDUAL, VALUE = range(7, 10)
+"""In the series' own units: the least by which its last few points lay outside their usual range; and its
+distance from the forecast, and from its mean. Those two never page alone."""
+SIGNALS = 10
 
 FAST = 0.36
 """The weight of the newest point in the average that a jump is measured from."""
 BRIEF_POINTS = 3.0
 LASTING_POINTS = 24.0
 """The lengths of the two averages. The zigzag is averaged over the second."""
+HELD_POINTS = 6
+"""A lone spike or a short pause is over before so many points, however far it goes."""
 LASTING_TIME = 3 * MINUTE
 """At a fine step, the longer average spans this."""
 CLIP = 4.0
@@ -38,6 +41,7 @@ TRACKERS = np.dtype(
         ("plain_jump", np.float64),  # the jump's size with no allowances, in the series' own units
         ("fast", np.float64),  # an average of the residual
         ("before", np.float64),  # `fast` when the series was last undisturbed
+        ("outside", np.float32, (HELD_POINTS,)),  # a ring of how far each point lay outside its range
         ("last_change", np.float64),
         ("last_value", np.float64),
         ("last_time", np.int64),
@@ -56,9 +60,9 @@ def measure(series: Any, time: int, value: float) -> None:
 
     most, before = CLIP * series.tails.usual[POINT, side], signals[POINT]
     signals[POINT] = beyond(value, expected.usual[DOWN], expected.usual[UP]) / expected.noise[side]
+    _measure_held(series, value)
     clipped = min(max(signals[POINT], -most), most)
-    twice = min(max(clipped, min(before, 0.0)), max(before, 0.0))  # a lone spike does not count
-    signals[BRIEF] += (twice - signals[BRIEF]) / BRIEF_POINTS
+    signals[BRIEF] += (_common(clipped, before) - signals[BRIEF]) / BRIEF_POINTS  # so not a lone spike
     signals[LASTING] += (clipped - signals[LASTING]) / max(LASTING_POINTS, LASTING_TIME / series.intake.step)
 
     way = np.sign(value + expected.cycle - expected.value)
@@ -68,10 +72,28 @@ def measure(series: Any, time: int, value: float) -> None:
     signals[NOISE] += (min(zigzag / expected.jump_noise, 1.5) - signals[NOISE]) / LASTING_POINTS
     if change != 0:
         trackers.repeats = 0
-    elif trackers.repeats >= 0 and expected.lively:
+    elif trackers.repeats >= 0 and expected.lively and value != 0:  # zeros have a signal of their own
         trackers.repeats += 1
     signals[FROZEN] = max(trackers.repeats, 0)
     signals[RESIDUAL], signals[VALUE] = value - expected.value, value - series.spread.mean
+
+
+@kernel
+def _measure_held(series: Any, value: float) -> None:
+    """A habit that holds all day may come from short spikes, so here it is left to the signal's own peaks."""
+    expected, restless, outside = series.expected, series.plan.restless, series.trackers.outside
+    low = min(expected.usual[DOWN] + restless[DOWN], expected.leeway[DOWN])
+    held = beyond(value, low, max(expected.usual[UP] - restless[UP], expected.leeway[UP]))
+    outside[series.points % HELD_POINTS] = held
+    for point in range(HELD_POINTS):
+        held = _common(held, outside[point])
+    series.trackers.signals[HELD] = held
+
+
+@kernel
+def _common(one: float, other: float) -> float:
+    """How far both go in the same direction."""
+    return beyond(0.0, -max(one, other), -min(one, other))
 
 
 @kernel

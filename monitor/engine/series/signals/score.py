@@ -14,11 +14,12 @@ from monitor.engine.runtime.incidents import CALM
 from monitor.engine.series.forecast.expect import HABITS_UNKNOWN, lowest_of
 from monitor.engine.series.forecast.history import DOWN, UP
 from monitor.engine.series.signals.absence import vanishing
-from monitor.engine.series.signals.familiar import follow_departure, local_outlier_factor
+from monitor.engine.series.signals.familiar import NEIGHBOURS, follow_departure, local_outlier_factor
 from monitor.engine.series.signals.isolation import isolation
 from monitor.engine.series.signals.measure import (
     BRIEF,
     FROZEN,
+    HELD,
     JUMP,
     LASTING,
     NOISE,
@@ -28,6 +29,7 @@ from monitor.engine.series.signals.measure import (
     beyond,
     side_of,
 )
+from monitor.engine.series.signals.spread import RARELY
 
 POINT_PEAKS = 1.85
 JUMP_PEAKS = 1.5
@@ -36,6 +38,7 @@ LASTING_PEAKS = 5.3
 RUN_PEAKS = 1.6
 NOISE_PEAKS = 1.6
 FROZEN_PEAKS = 6.0
+HELD_PEAKS = 3.0
 """For each signal, how many of its usual peaks are anomalous."""
 LOUD_RESIDUAL = 2.6
 LOUD_JUMP = 10.0
@@ -46,9 +49,16 @@ FALL_MOST = 1.5
 VISIBLE = 1.5
 """A departure that is no jump must be this many of the series' usual swings, or half that if it lasts.
 Anything less cannot be seen on a chart of the day."""
+HELD_VISIBLE = 2.0
+HELD_HABIT = 0.7
+"""A held departure need not be loud. It must be so many swings, and this share of a job it exceeds."""
 DWARFED = 0.06
 DWARFED_PEAKS = 15.0
-"""What is below this share of a recent departure is not loud, unless it is this many usual peaks."""
+DWARFED_TYPICAL = 6.0
+"""What is below this share of a recent departure is not loud, unless it is so many usual peaks, and so
+many typical departures."""
+BLIPS = 3.0
+"""A series that hardly ever changes has no noise but its departures. So many typical ones are loud."""
 IN_RANGE_PEAKS = 1.5
 IN_RANGE_POWER = 0.7
 """At a step of an hour, a value within this many usual peaks of the mean counts less, by this power. At
@@ -58,6 +68,8 @@ ROUGH = 0.12
 YOUTH_POWER = 0.14
 """While a series' habits are unknown, a jump must be larger by this power of how much history is missing,
 and a departure that comes gradually by more."""
+RESTLESS_POWER = 0.2
+"""And by this power of how often it has departed so far."""
 LASTING_YOUTH = 0.3
 """The long average must be larger for twice as long, by this power."""
 SAME_AGAIN = 0.2
@@ -69,7 +81,7 @@ FOREST_SLOW_POWER = 1.25
 LARGE = 10.0
 """Beyond this, a score grows only with the logarithm of the departure."""
 
-MISSED, VANISHED, PLUGIN, LOUD = range(FROZEN + 1, FROZEN + 5)
+MISSED, VANISHED, PLUGIN, LOUD = range(HELD + 1, HELD + 5)
 EVIDENCE = np.dtype([("scores", np.float64, (LOUD + 1,)), ("leader", np.int64)], align=True)
 """By signal, each 1 at its threshold; and the one that decided."""
 
@@ -79,7 +91,7 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
     """Score the point just measured, and write its band and its detectors' readings into the row."""
     scores, residual = series.evidence.scores, row.value - series.expected.value
     age, value = row.time - series.intake.first_time, row.value - series.history.anchor
-    caution = (HABITS_UNKNOWN / max(age, 1)) ** YOUTH_POWER if age < HABITS_UNKNOWN else 1.0
+    caution = _caution(series, age)
     sudden, slow = _sudden(series, row, caution), _slow(series, row.value, age, caution)
     at_zero = vanishing(series)
     scores[VANISHED] = at_zero if row.value == 0 else 0.0
@@ -105,9 +117,8 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
 
     departure = max(kept * sudden, kept * slow, scores[VANISHED])
     _agree(row, series.expected.value, departure * series.rule.sensitivity)
-    first, last = (POINT, BRIEF) if sudden >= slow else (LASTING, RUN)
-    leader, score = first, departure
-    for signal in range(first, last + 1):
+    leader, score = POINT if sudden >= slow else LASTING, departure
+    for signal in (JUMP, BRIEF) if sudden >= slow else (RUN, HELD):
         leader = signal if scores[signal] > scores[leader] else leader
     leader = VANISHED if scores[VANISHED] >= departure > 0 else leader
     for signal in (NOISE, FROZEN, MISSED, PLUGIN):
@@ -115,6 +126,15 @@ def weigh(series: Any, row: Any, forest: Any) -> float:
             leader, score = signal, scores[signal]
     series.evidence.leader = leader
     return (LARGE * (1 + np.log(score / LARGE)) if score > LARGE else score) * series.rule.sensitivity
+
+
+@kernel
+def _caution(series: Any, age: int) -> float:
+    """How many times larger a departure must be, because the series is young."""
+    if age >= HABITS_UNKNOWN:
+        return 1.0
+    known, departures = max(age, 1) / HABITS_UNKNOWN, series.departures.count
+    return (1 + (departures[DOWN] + departures[UP]) * (1 - known)) ** RESTLESS_POWER / known**YOUTH_POWER
 
 
 @kernel
@@ -130,10 +150,10 @@ def _sudden(series: Any, row: Any, caution: float) -> float:
         visible = max(VISIBLE * spread.swing, (start - sign * spread.mean) / 3)
         point = caution**3 * max(POINT_PEAKS * usual[POINT, side] * noise, visible)
         jump = caution * JUMP_PEAKS * usual[JUMP, side] * jump_noise if features else np.inf
-        typical = 6 * window.typical[side] if window.count[side] > 3 else 0.0
-        dwarfed = min(
-            DWARFED * window.largest[side], max(DWARFED_PEAKS * usual[POINT, side] * noise, typical)
-        )
+        typical = window.typical[side] if window.count[side] > NEIGHBOURS else 0.0
+        never_dwarfed = max(DWARFED_PEAKS * usual[POINT, side] * noise, DWARFED_TYPICAL * typical)
+        blip = BLIPS * typical if spread.changing < RARELY else 0.0
+        dwarfed = max(min(DWARFED * window.largest[side], never_dwarfed), blip)
         loud = max(LOUD_RESIDUAL * spread.size[0] * expected.doubt, dwarfed)
         loud_jump = max(LOUD_JUMP * spread.size[1] * jump_noise, dwarfed)
 
@@ -171,7 +191,7 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
         series.evidence.scores,
     )
     signals, side, visible = trackers.signals, side_of(expected, value), VISIBLE / 2 * series.spread.swing
-    scores[LASTING] = scores[RUN] = scores[NOISE] = scores[FROZEN] = 0.0
+    scores[LASTING] = scores[RUN] = scores[NOISE] = scores[FROZEN] = scores[HELD] = 0.0
     if not series.rule.use_features:
         return 0.0
     scores[FROZEN] = signals[FROZEN] / (caution * FROZEN_PEAKS * usual[FROZEN, UP])
@@ -182,25 +202,38 @@ def _slow(series: Any, value: float, age: int, caution: float) -> float:
         scores[NOISE] = (signals[NOISE] / (NOISE_PEAKS * usual[NOISE, UP])) ** 2
     excess = abs(signals[POINT])
     away = abs(beyond(value + expected.cycle, expected.leeway[DOWN], expected.leeway[UP]))
-    caution = max(2 * HABITS_UNKNOWN / age * min(series.intake.step / MINUTE, 1.0), 1.0) ** LASTING_YOUTH
     if excess > 0:
+        youth = max(2 * HABITS_UNKNOWN / age * min(series.intake.step / MINUTE, 1.0), 1.0) ** LASTING_YOUTH
         lasting = min((2 * side - 1) * signals[LASTING], 3 * excess) / (
-            caution * LASTING_PEAKS * usual[LASTING, side]
+            youth * LASTING_PEAKS * usual[LASTING, side]
         )
         scores[LASTING] = max(min(lasting, abs(value - expected.planned) / visible), 0.0)
+    if signals[HELD] != 0:
+        scores[HELD] = _held(series, int(signals[HELD] > 0)) / (caution * caution)
     if (
         age > HABITS_UNKNOWN and away > 0 and not expected.settling and not series.plan.shaped
     ):  # beside a daily curve, days on one side of it are ordinary
         run = abs(signals[RUN]) / (RUN_PEAKS * usual[RUN, UP if signals[RUN] > 0 else DOWN])
         scores[RUN] = min(run, away / max(visible, 2 * series.spread.grain))
-    return max(scores[LASTING], scores[RUN])
+    return max(scores[LASTING], scores[RUN], scores[HELD])
+
+
+@kernel
+def _held(series: Any, side: int) -> float:
+    spread, expected = series.spread, series.expected
+    visible = max(
+        HELD_VISIBLE * max(spread.swing, 2 * spread.grain), DWARFED * series.departures.largest[side]
+    )
+    job = abs(expected.usual[side] - expected.value) - series.plan.restless[side]
+    rare = max(HELD_PEAKS * series.tails.usual[HELD, side], HELD_HABIT * job)
+    return abs(series.trackers.signals[HELD]) / max(visible, rare)
 
 
 @kernel
 def _agree(row: Any, expected: float, score: float) -> None:
-    """Where more than the point itself has decided, move the band's edge in proportion to the score."""
+    """Where more than the point itself has decided, move the band's edge towards the score."""
     if score > 0 and (score > 1) == (row.lower <= row.value <= row.upper):
-        edge = expected + (row.value - expected) / score
+        edge = expected + (row.value - expected) / max(score, CALM)
         if row.value > expected:
             row.upper = edge
         else:

@@ -14,7 +14,7 @@ from monitor.core.clock import HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.engine.runtime.intake import LARGEST_VALUE
 from monitor.engine.series.forecast.history import DOWN, UP
-from monitor.engine.series.signals.measure import BRIEF, LASTING, NOISE, RESIDUAL, RUN, SIGNALS
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, HELD, LASTING, NOISE, RESIDUAL, RUN, SIGNALS
 
 BLOCKS = 48
 FIRST_BLOCK_POINTS = 4
@@ -41,6 +41,8 @@ still. Its usual peak is raised by the last power of the skew, or of the spacing
 HEAVY_LASTING = 0.6
 HEAVY_RUN = 2.6
 """Slow signals have few independent peaks, so a record far above the usual raises it by these powers."""
+THRICE = 0.88
+"""The zigzag and a held departure may peak only at some hours. This share of their third highest is usual."""
 
 TAILS = np.dtype(
     [
@@ -90,17 +92,19 @@ def read_peaks(tails: Any, step: int, spread: float) -> None:
     widen = unit * max(grown / max(tails.block_points, FIRST_BLOCK_POINTS), 1.0) ** SHORT_BLOCK_POWER
     young = 1 + 2 / (count + 2)
     peak, average = LEAST_PEAK * unit * young, LEAST_AVERAGE * unit * young * spread
-    least = (peak, peak, average, average, LEAST_RUN, LEAST_ZIGZAG * young**2, LEAST_RUN, 1e-30, 1e-30)
+    least = (peak, peak, average, average, LEAST_RUN, LEAST_ZIGZAG * young**2, LEAST_RUN, 1e-30, 1e-30, 1e-30)
     top = np.empty(last, np.float32)
     for signal in range(SIGNALS):
-        slow = signal >= RUN and signal < RESIDUAL and signal != NOISE
-        heavy = HEAVY_LASTING if signal == LASTING else HEAVY_RUN if slow else 0.0
+        counted = signal in (RUN, FROZEN)
+        heavy = HEAVY_LASTING if signal == LASTING else HEAVY_RUN if counted else 0.0
         for side in range(2):
             _highest(tails.peaks[side, signal, :count], top)
             total = 0.0
             for rank in range(first, last):
                 total += top[rank]
             usual = max((1.0 if signal == NOISE else widen) * total / (last - first), least[signal])
+            if signal in (NOISE, HELD):
+                usual = max(usual, THRICE * top[2])
             tails.usual[signal, side] = usual * min(max(top[2] / usual, 1.0), 4.0) ** heavy
     # `top` now holds the upper peaks of the value itself.
     skew = tails.usual[RESIDUAL, UP] / tails.usual[RESIDUAL, DOWN] / SKEW_FROM
