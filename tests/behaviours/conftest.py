@@ -9,4 +9,4 @@ _DURATIONS = ("step", "later_step", "period", "duration")
 
 
 def pytest_make_parametrize_id(val, argname):
-    return format_duration(val) if argname in _DURATIONS else None
+    return format_duration(val) if argname in _DURATIONS and isinstance(val, int) else None

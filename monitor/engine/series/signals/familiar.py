@@ -16,6 +16,8 @@ from monitor.engine.runtime.incidents import QUIET_POINTS
 WINDOW, KEPT = 64, 4 * WEEK
 NEIGHBOURS = 3
 """So many earlier departures make a habit: the same incident on three days pages three times."""
+ORDINARY = NEIGHBOURS + 1
+"""So many points stand for the series at rest."""
 RADIUS = 0.05
 """Departures are the same if they differ by this share of their size. LOF takes no distance to be less."""
 PUNCTUAL = 8.0
@@ -51,8 +53,8 @@ DEPARTURES = np.dtype(
 def local_outlier_factor(window: Any, value: float, size: float, age: int, young: bool) -> tuple[float, bool]:
     """Among ordinary points and earlier departures of about this length; and whether they make a habit."""
     neighbours, radius = (NEIGHBOURS - 1, YOUNG_RADIUS) if young else (NEIGHBOURS, RADIUS)
-    columns = np.empty((2, WINDOW + NEIGHBOURS + 1), np.float32)
-    count, doublings = NEIGHBOURS + 1, max(int(np.log2(window.points + 1)) - 1 - young, 0)
+    columns = np.empty((2, WINDOW + ORDINARY), np.float32)
+    count, doublings = ORDINARY, max(int(np.log2(window.points + 1)) - 1 - young, 0)
     for slot in range(count):
         columns[0, slot], columns[1, slot] = -1.0, -0.5
     end, start = window.admitted - window.own, window.start if window.own else age // MINUTE
@@ -62,11 +64,11 @@ def local_outlier_factor(window: Any, value: float, size: float, age: int, young
         if window.doublings[slot] == doublings and age - window.starts[slot] * MINUTE <= KEPT:
             columns[0, count] = min((window.values[slot] - value) / size, most)
             columns[1, count] = min(window.sizes[slot] / size - 1, most) / 2
-            unbroken = not young and punctual == count - NEIGHBOURS - 1
-            if unbroken and abs((start - window.starts[slot]) / interval - punctual - 1) < 0.1:
-                punctual += 1
-                columns[0, count], columns[1, count] = 0.0, columns[1, count] / PUNCTUAL
+            unbroken = not young and punctual == count - ORDINARY
+            punctual += unbroken and abs((start - window.starts[slot]) / interval - punctual - 1) < 0.1
             count += 1
+    for slot in range(ORDINARY, ORDINARY + punctual if punctual >= NEIGHBOURS else 0):
+        columns[0, slot], columns[1, slot] = 0.0, columns[1, slot] / PUNCTUAL
     k_distances, point = np.empty(count, np.float32), np.empty(2, np.float32)
     for slot in range(count):
         k_distances[slot], point[slot % 2] = UNKNOWN, 0.0
