@@ -54,6 +54,17 @@ class Consumer(KafkaConsumer):
 
     _polled_at = NEVER
 
+    def __init__(self, **settings: Any) -> None:
+        """A poll that times out leaves its fetch in a reference cycle. The answer must not stay there too."""
+        super().__init__(**settings)
+        handle = self._fetcher._handle_fetch_response
+
+        def handle_and_empty(*arguments: Any) -> None:
+            handle(*arguments)
+            arguments[-1].responses = []
+
+        self._fetcher._handle_fetch_response = handle_and_empty
+
     def gather(self, size: int, wait: int) -> None:
         """From the next fetch on, the broker answers when it has so many bytes, or after the wait."""
         self._fetcher.config.update(fetch_min_bytes=size, fetch_max_wait_ms=wait)

@@ -1,16 +1,19 @@
 """The compiled pass gives what the client's own parser gives."""
 
+import gc
 import random
+import tracemalloc
+from contextlib import closing
 from functools import partial
 
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import CorruptRecordError
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
-from monitor.kafka.internals import _PartitionRecords, messages_in
+from monitor.kafka.internals import Consumer, _PartitionRecords, messages_in
 
 Unpacked = partial(_PartitionRecords, 1 << 20)
 
@@ -48,3 +51,24 @@ def test_a_batch_that_claims_more_records_than_it_has_is_corrupt():
     records = Unpacked(0, TopicPartition("t", 0), MemoryRecords(data), check_crcs=False)
     with pytest.raises(CorruptRecordError):
         records.take(100), records.take(100)
+
+
+def test_what_was_fetched_is_freed_without_the_garbage_collector(kafka, request):
+    partition, size = TopicPartition("freed-fetches", 0), 500_000
+    kafka.create_topic(partition.topic)
+    servers = {"bootstrap_servers": kafka.address}
+    with closing(Consumer(**servers)) as consumer, closing(KafkaProducer(**servers)) as producer:
+        consumer.assign([partition])
+        consumer.seek(partition, 0)
+        gc.disable()
+        tracemalloc.start()
+        request.addfinalizer(gc.enable)
+        request.addfinalizer(tracemalloc.stop)
+        for _ in range(20):
+            assert not consumer.poll(20)
+            producer.send(partition.topic, bytes(size)).get()
+            while not consumer.poll(20):
+                pass
+        fetched = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*fetch_response*")])
+
+    assert sum(trace.size for trace in fetched.traces) < 3 * size
