@@ -83,8 +83,8 @@ def test_the_usual_peak_is_read_from_the_ranks_of_block_peaks(points):
     middle = peaks[int(tails.USUAL_FROM * len(peaks)) : int(tails.USUAL_TO * len(peaks))]
     coarse = 60**tails.COARSE_POWER * (MINUTE / DAY) ** tails.FINE_STEP_POWER
     short = max(tails.BLOCK_POINTS / length, 1) ** tails.SHORT_BLOCK_POWER
-    assert state["usual"][VALUE, 1] == pytest.approx(coarse * short * middle.mean(), 1e-5)
-    assert state["usual"][NOISE, 1] == pytest.approx(max(middle.mean(), tails.THRICE * peaks[2]), 1e-5)
+    assert state["usual"][VALUE, 1] == pytest.approx(coarse * short * middle.mean(), 2e-3)
+    assert state["usual"][NOISE, 1] == pytest.approx(max(middle.mean(), tails.THRICE * peaks[2]), 2e-3)
 
 
 @SEEDS

@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitor.core.clock import DAY
+from monitor.engine.series.codes import encoded
 from monitor.engine.series.forecast.history import MONTH_SLOTS, Grid, store_grid
 from monitor.engine.series.judge import WARM_UP
 from monitor.engine.series.signals.measure import HELD
@@ -11,8 +12,12 @@ from monitor.engine.series.signals.units import reset_yardsticks
 
 def from_version_2(series: np.void, old: np.void) -> None:
     """It lacked HELD. That never exceeds the residual, whose peaks stand in until it has its own."""
-    for part, name, axis in (("tails", "peaks", 1), ("tails", "open_peaks", 1), ("tails", "usual", 0)):
-        series[part][name] = np.insert(old[part][name], HELD, old[part][name].take(HELD, axis), axis)
+    tails = series["tails"]
+    peaks, tails["open_peaks"], tails["usual"] = (
+        np.insert(old["tails"][name], HELD, old["tails"][name].take(HELD, axis), axis)
+        for name, axis in (("peaks", 1), ("open_peaks", 1), ("usual", 0))
+    )
+    tails["codes"] = encoded(peaks)
     for part, name in (("trackers", "signals"), ("evidence", "scores")):
         series[part][name] = np.insert(old[part][name], HELD, 0)
 

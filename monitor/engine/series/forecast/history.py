@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, MINUTE
 from monitor.core.jit import kernel
+from monitor.engine.series.codes import decode, decoded, encode, encoded
 from monitor.engine.series.forecast.arrays import Values, table
 
 MEAN, LOW, HIGH, JUMP = range(4)
@@ -22,7 +23,7 @@ _BLANK = -32768
 
 
 def _ring(columns: int, bins: int) -> np.dtype:
-    """The newest bin is `filling`. The others are 16-bit logarithms in a `unit`, right to 0.14%."""
+    """The newest bin is `filling`. The others are 16-bit codes, in a `unit`."""
     fields = [(name, np.int64) for name in ("width", "newest", "count")]
     return np.dtype(
         [
@@ -80,17 +81,7 @@ class Grid:
         return bins
 
 
-def _encoded(value: Any) -> Any:
-    size = np.minimum(np.maximum(np.rint(256 * (np.log2(np.abs(value)) + 60)), 0), 32767)
-    return np.sign(value) * size
-
-
-def _decoded(code: Any) -> Any:
-    return np.sign(code) * np.exp2(np.abs(code) / 256 - 60)
-
-
-_encode, _decode = kernel(_encoded), kernel(_decoded)
-_VALUES = _decoded(np.arange(_BLANK, -_BLANK, dtype=float))
+_VALUES = decoded(np.arange(_BLANK, -_BLANK, dtype=float))
 _VALUES[0] = np.nan
 
 
@@ -138,7 +129,7 @@ def store_grid(ring: np.void, grid: Grid) -> None:
     bins = grid.between(grid.end - size, grid.end)
     with np.errstate(all="ignore"):
         ring["codes"] = np.roll(
-            np.where(bins == bins, _encoded(bins / ring["unit"]), _BLANK), grid.end % size, axis=1
+            np.where(bins == bins, encoded(bins / ring["unit"]), _BLANK), grid.end % size, axis=1
         )
     ring["width"], ring["newest"] = grid.width, grid.end - 1
     ring["filling"], ring["count"] = bins[:, -1], np.isfinite(bins[0, -1])
@@ -207,7 +198,7 @@ def remember(history: Any, moment: int, value: float, jump: float, departure: fl
 def bin_at(ring: Any, column: int, number: int) -> float:
     """Of a finished bin."""
     code = ring.codes[column, number % ring.codes.shape[1]]
-    return np.nan if code == _BLANK else _decode(float(code)) * ring.unit
+    return np.nan if code == _BLANK else decode(float(code)) * ring.unit
 
 
 @kernel
@@ -225,7 +216,7 @@ def _move_on(codes: NDArray, filling: NDArray, unit: float, newest: int, count: 
     """Finish the newest bin, and blank those that are passed over."""
     size = codes.shape[1]
     for column in range(len(codes)):
-        codes[column, newest % size] = _encode(filling[column] / unit) if count else _BLANK
+        codes[column, newest % size] = encode(filling[column] / unit) if count else _BLANK
         filling[column] = 0.0
         for passed in range(max(newest + 1, number - size), number):
             codes[column, passed % size] = _BLANK

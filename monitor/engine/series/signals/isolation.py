@@ -11,6 +11,7 @@ import numpy as np
 from monitor.core.jit import kernel
 from monitor.detectors.forest import forest_fields, forest_score, grow_towards, plant_forest
 from monitor.engine.runtime.intake import LARGEST_VALUE
+from monitor.engine.series.codes import decode
 from monitor.engine.series.signals.measure import SIGNALS
 from monitor.engine.series.signals.tails import BLOCKS
 
@@ -19,6 +20,7 @@ TREES, HEIGHT, SAMPLE = 32, 5, 32
 FOREST = np.dtype(
     [
         ("edition", np.int64),  # of the tails that it was grown from, doubled, plus the side; -1 for none
+        ("peaks", np.float32, (SIGNALS, BLOCKS)),
         ("point", np.float32, (SIGNALS,)),
         ("ordinary", np.float32, (SIGNALS,)),
         *forest_fields(TREES, HEIGHT, np.float32, np.int8),
@@ -32,7 +34,7 @@ FOREST = np.dtype(
 @kernel
 def isolation(series: Any, forest: Any, side: int) -> float:
     """`forest` is scratch space, which must be marked as stale before it serves another series."""
-    peaks, count = series.tails.peaks[side], min(series.tails.blocks, BLOCKS)
+    peaks, count = forest.peaks, min(series.tails.blocks, BLOCKS)
     edition = 2 * series.tails.edition + side
     if forest.edition != edition:
         forest.edition = edition
@@ -40,6 +42,7 @@ def isolation(series: Any, forest: Any, side: int) -> float:
         for signal in range(SIGNALS):
             total = 0.0
             for block in range(count):
+                peaks[signal, block] = decode(np.float64(series.tails.codes[side, signal, block]))
                 total += np.sqrt(peaks[signal, block])
             forest.ordinary[signal] = (total / max(count, 1)) ** 2
     if series.forest_editions[side] != edition:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.engine.runtime.intake import LARGEST_VALUE
+from monitor.engine.series.codes import decode, encode
 from monitor.engine.series.forecast.history import DOWN, UP
 from monitor.engine.series.signals.measure import BRIEF, FROZEN, HELD, LASTING, NOISE, RESIDUAL, RUN, SIGNALS
 
@@ -46,11 +47,11 @@ THRICE = 0.88
 
 TAILS = np.dtype(
     [
-        ("peaks", np.float32, (2, SIGNALS, BLOCKS)),
+        ("codes", np.int16, (2, SIGNALS, BLOCKS)),  # the closed blocks' peaks
         ("open_peaks", np.float32, (2, SIGNALS)),
         ("usual", np.float32, (SIGNALS, 2)),
         ("blocks", np.int64),  # closed so far, counting merged ones once
-        ("edition", np.int64),  # rises whenever `peaks` change
+        ("edition", np.int64),  # rises whenever `codes` change
         ("read", np.int64),  # the edition that `usual` comes from
         ("block_points", np.int32),
         ("open_points", np.int32),
@@ -76,8 +77,11 @@ def observe(tails: Any, signals: NDArray, step: int) -> None:
     merge = tails.blocks == BLOCKS and not grown
     for side in range(2):
         for signal in range(SIGNALS):
-            peaks = tails.peaks[side, signal]
-            peaks[place], tails.open_peaks[side, signal] = tails.open_peaks[side, signal], 0
+            peaks = tails.codes[side, signal]
+            peaks[place], tails.open_peaks[side, signal] = (
+                encode(np.float64(tails.open_peaks[side, signal])),
+                0,
+            )
             for block in range(BLOCKS // 2 if merge else 0):
                 peaks[block] = max(peaks[2 * block], peaks[2 * block + 1])
     if merge:
@@ -98,7 +102,7 @@ def read_peaks(tails: Any, step: int, spread: float) -> None:
         counted = signal in (RUN, FROZEN)
         heavy = HEAVY_LASTING if signal == LASTING else HEAVY_RUN if counted else 0.0
         for side in range(2):
-            _highest(tails.peaks[side, signal, :count], top)
+            _highest(tails.codes[side, signal, :count], top)
             total = 0.0
             for rank in range(first, last):
                 total += top[rank]
@@ -115,14 +119,16 @@ def read_peaks(tails: Any, step: int, spread: float) -> None:
 
 
 @kernel
-def _highest(peaks: NDArray, top: NDArray) -> None:
-    """Fill `top` in falling order."""
+def _highest(codes: NDArray, top: NDArray) -> None:
+    """Fill `top` with peaks, in falling order."""
     for place in range(len(top)):
         top[place] = 0
-    for peak in peaks:
+    for peak in codes:
         place = len(top) - 1
         if peak > top[place]:
             while place > 0 and top[place - 1] < peak:
                 top[place] = top[place - 1]
                 place -= 1
             top[place] = peak
+    for place in range(len(top)):
+        top[place] = decode(np.float64(top[place]))

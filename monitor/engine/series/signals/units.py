@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from monitor.engine.series.codes import decoded, encoded
 from monitor.engine.series.forecast.expect import LEAST_NOISE
 from monitor.engine.series.forecast.history import UP
 from monitor.engine.series.signals.measure import BRIEF, JUMP, LASTING, NOISE, POINT
@@ -30,8 +31,8 @@ def follow_plan(series: np.void, bins: np.ndarray) -> None:
             continue
         tails["edition"], tails["read"] = tails["edition"] + 1, -1
         for signal, normal in _NORMAL_PEAKS[kind].items():
-            peaks = tails["peaks"][:, signal]
-            peaks[:] = np.minimum(peaks / growth, np.maximum(peaks, normal))
+            peaks = decoded(tails["codes"][:, signal])
+            tails["codes"][:, signal] = encoded(np.minimum(peaks / growth, np.maximum(peaks, normal)))
             tails["open_peaks"][:, signal] /= max(growth, 1)
         for name, power in (("size", 1), ("recent", 1), ("square", 2)):
             now = spread[name][kind]
