@@ -72,6 +72,7 @@ class Membership(ConsumerRebalanceListener):
                 self._consumer = connect(KafkaConsumer, self._kafka, **self._options)
                 try:
                     self._consumer.subscribe(self._topics, listener=self)
+                    self._partition_count()  # or the first round may share out nothing, as to a standby
                     self._poll()
                 finally:
                     self._consumer.close(autocommit=False, timeout_ms=SECOND)
@@ -93,13 +94,16 @@ class Membership(ConsumerRebalanceListener):
             if self._consumer.group_metadata().state != "<stable>":
                 self.shared = False
                 continue
-            known = sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
+            known = self._partition_count()
             self.shared = self.assigned is not None and len(self.assigned) < known
             if steady_clock() >= due:
                 due = steady_clock() + min(_COMMIT_PERIOD, self._kafka.timeout)
                 offsets = self.offsets or {TopicPartition(self._topics[0], 0): 0}
                 marks = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
                 self._consumer.commit_async(marks, self._note_commit)
+
+    def _partition_count(self) -> int:
+        return sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
 
     def _note_commit(self, offsets: object, outcome: object) -> None:
         if not isinstance(outcome, Exception):

@@ -5,11 +5,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 from kafka import KafkaConsumer, TopicPartition
+from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
 from monitor.core.errors import Lost
 from monitor.core.ledger import START
+from monitor.kafka.group import Membership
 from monitor.store.records import Columns, Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 from tests.support.ports import free_address
@@ -79,6 +81,15 @@ def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
     shard.release()
     rest = Batch.join([entry.points.batch() for _, entry in entries[:-1]]).value
     assert len(rest) >= len(values) / 2 and (rest == values[-len(rest) :]).all()
+
+
+def test_a_lone_replica_never_takes_itself_for_a_standby(store):
+    for _ in range(3):
+        with closing(
+            Membership(replace(store._kafka, group=uuid.uuid4().hex), [store._topics.points])
+        ) as group:
+            wait_until(lambda: group.assigned is not None, 30, 0.002)
+            assert group.assigned
 
 
 def test_trimming_survives_a_broker_that_is_gone(store, caplog):
