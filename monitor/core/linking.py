@@ -56,7 +56,7 @@ class _CalleeCompiler(Compiler):
         state.flags.no_compile = True
         state.library = _Unoptimised(state.targetctx.codegen(), function.__qualname__)
         # Work on arrays outlasts a call, and each inlined copy would be optimised again.
-        state.library.inlined = not any(isinstance(kind, types.Array) for kind in state.args)
+        state.library.inlined = not any(type(kind) is types.Array for kind in state.args)
         compiled = super().compile_extra(function)._replace(entry_point=object())
         state.targetctx.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
         return compiled

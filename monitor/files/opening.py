@@ -17,7 +17,7 @@ from monitor.core.errors import MonitorError
 
 STANDARD_INPUT = Path("-")
 _GZIP_MAGIC = b"\x1f\x8b"
-BLOCK = 4 << 20
+BLOCK = 2 << 20
 _BUFFER = 1 << 16
 
 

@@ -181,7 +181,7 @@ def _parse(
                 index_col=False,
                 low_memory=len(content) > _LARGE_BYTES,  # which is slower
                 keep_default_na=False,
-                skipinitialspace=True,
+                skipinitialspace=b" " in content,  # which is slower
                 **options,
             )
     except pd.errors.ParserWarning:

@@ -47,7 +47,7 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
         fit,
         float(series["level"]["offset"]) if new_season else fit.level - fit.slope * days_on - plan["level"],
     )
-    plan["bins"][np.arange(day * bins, (day + 1) * bins) % PLAN_BINS] = fit.bins
+    plan["bins"].put(np.arange(day * bins, (day + 1) * bins) % PLAN_BINS, fit.bins)
     plan["level"], plan["daily"], plan["weekly"], plan["proportional"] = (
         fit.level,
         fit.daily,
@@ -55,7 +55,7 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
         fit.proportional,
     )
     plan["end"], plan["made"] = (day + 1) * length, plan["made"] + 1
-    plan["shaped"] = np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins and fit.daily
+    plan["shaped"] = fit.daily and np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins
     plan["restless"] = fit.bins["habit"].min(axis=0)
     follow_plan(series, fit.bins)
     due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
@@ -85,5 +85,6 @@ def _hand_over(series: np.void, fit: Fit, rise: float) -> None:
     level, bins = series["level"], series["plan"]["bins"]
     taken = min(max(rise, min(level["offset"], 0)), max(level["offset"], 0))
     level["offset"] -= taken
-    weight = (bins["curve"] + series["history"]["anchor"]) / fit.level if fit.proportional else 1.0
-    bins["curve"] += taken * np.maximum(weight, LEAST_WEIGHT)  # the old plan has some bins still to run
+    if taken:  # the old plan has some bins still to run
+        weight = (bins["curve"] + series["history"]["anchor"]) / fit.level if fit.proportional else 1.0
+        bins["curve"] += taken * np.maximum(weight, LEAST_WEIGHT)

@@ -4,6 +4,7 @@ Each takes several seconds on first use, and numba compiles one thing at a time.
 """
 
 import atexit
+import gc
 import subprocess
 import sys
 from functools import cache
@@ -16,6 +17,9 @@ from monitor.engine.series.forecast.fitting import fill_ranges
 from monitor.engine.series.forecast.history import Grid, store_grid
 from monitor.engine.series.planning import make_plan
 from monitor.engine.series.state import SERIES
+
+_COLLECT_AFTER = 500_000
+"""Allocations. The compiler makes very many objects, and keeps most of them."""
 
 
 @cache
@@ -34,7 +38,9 @@ def finish() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(_COLLECT_AFTER)
     series, wave = np.zeros(1, SERIES.record)[0], np.sin(np.arange(4 * 24) * 2 * np.pi / 24)
+    series["spread"]["grain"] = 1
     for ring in ("minutes", "means"):
         store_grid(series["history"][ring], Grid(0, HOUR, wave[None]))
     make_plan(series, 4 * DAY, None)

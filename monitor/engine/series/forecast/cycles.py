@@ -81,23 +81,22 @@ def folded(grid: Grid, period: int) -> Season:
 
 def likely_period(grid: Grid, shortest: int, longest: int) -> int | None:
     """The shortest period at which the grid clearly resembles itself, rounded if it is nearly round."""
-    values, count = filled(grid.bins[MEAN], 0.0), grid.bins.shape[1]
+    count = grid.bins.shape[1]
     first, last = max(shortest // grid.width, 2), min(longest // grid.width, count // 3)
     if last < first or count < 24:
         return None
-    values = values - moving_average(values, last | 1, mirror=False)  # leaves out what is slower
-    size = np.abs(values)
-    limit = np.partition(size, -count // 100 - 1)[-count // 100 - 1]
+    values = filled(grid.bins[MEAN], 0.0)
+    values -= moving_average(values, last | 1, mirror=False)  # leaves out what is slower
+    limit = np.partition(np.abs(values), -count // 100 - 1)[-count // 100 - 1]
     if limit <= 0:
         return None
-    length = 1 << (2 * count - 1).bit_length()
-    correlation = np.fft.irfft(np.abs(np.fft.rfft(np.clip(values / limit, -1, 1), length)) ** 2, length)[
-        :count
-    ]
+    length = -(-2 * count // 512) * 512  # quick to transform, and long enough not to wrap around
+    spectrum = np.fft.rfft(np.maximum(np.minimum(values / limit, 1), -1), length)
+    correlation = np.fft.irfft(spectrum * spectrum.conj(), length)[:count]
     correlation /= correlation[0] * (1 - np.arange(count) / count)
-    lags = np.arange(first, last + 1)
+    before, at, after = (correlation[first + shift : last + 1 + shift] for shift in (-1, 0, 1))
+    peaks = first + np.flatnonzero((at > before) & (at >= after))
     rise = correlation - np.maximum(np.minimum.accumulate(correlation), 0)
-    peaks = lags[(correlation[lags] > correlation[lags - 1]) & (correlation[lags] >= correlation[lags + 1])]
     if len(peaks) == 0 or rise[peaks].max() < LEAST_CORRELATION:
         return None
     lag = float(peaks[(rise[peaks] >= 0.8 * rise[peaks].max()).argmax()])

@@ -68,10 +68,8 @@ def fit_day(history: np.void, cycle: np.void, day: int, seasons: Seasons, grain:
         return Fit(out, constant - zero, 0.0)
     if cycle["trusted"]:
         timeline[:JUMP] -= cycle_over(cycle, first, end, grid.width)
-    days, by_weekday = (
-        timeline.reshape(4, -1, bins),
-        (seasons is None or WEEK in seasons) and grid.width <= DAY,
-    )
+    days = timeline.reshape(4, -1, bins)
+    by_weekday = (seasons is None or WEEK in seasons) and grid.width <= DAY
     (level, slope, proportional), own, every, weekdays, enough = _sort_days(days, zero, by_weekday)
 
     wanted = enough and bins > 1 and (seasons is None or DAY in seasons or WEEK in seasons)

@@ -83,17 +83,17 @@ def _measure_held(series: Any, value: float) -> None:
     """A habit that holds all day may come from short spikes, so here it is left to the signal's own peaks."""
     expected, restless, outside = series.expected, series.plan.restless, series.trackers.outside
     low = min(expected.usual[DOWN] + restless[DOWN], expected.leeway[DOWN])
-    held = beyond(value, low, max(expected.usual[UP] - restless[UP], expected.leeway[UP]))
-    outside[series.points % HELD_POINTS] = held
+    least = most = beyond(value, low, max(expected.usual[UP] - restless[UP], expected.leeway[UP]))
+    outside[series.points % HELD_POINTS] = most
     for point in range(HELD_POINTS):
-        held = _common(held, outside[point])
-    series.trackers.signals[HELD] = held
+        least, most = min(least, outside[point]), max(most, outside[point])
+    series.trackers.signals[HELD] = _common(least, most)
 
 
 @kernel
 def _common(one: float, other: float) -> float:
     """How far both go in the same direction."""
-    return beyond(0.0, -max(one, other), -min(one, other))
+    return min(max(one, min(other, 0.0)), max(other, 0.0))
 
 
 @kernel

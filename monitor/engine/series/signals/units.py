@@ -36,5 +36,5 @@ def follow_plan(series: np.void, bins: np.ndarray) -> None:
             tails["open_peaks"][:, signal] /= max(growth, 1)
         for name, power in (("size", 1), ("recent", 1), ("square", 2)):
             now = spread[name][kind]
-            spread[name][kind] = np.median([FIRST_SPREAD**power, now, now / growth**power])
+            spread[name][kind] = sorted([FIRST_SPREAD**power, now, now / growth**power])[1]
     plan["noise"] = noise
