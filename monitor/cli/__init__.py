@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 from typing import Any
 
 import click
@@ -25,6 +26,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="anomaly-monitor")
 def main() -> None:
     """Find anomalies in metrics on Kafka, and page only for those that matter."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
     gc.set_threshold(_COLLECT_AFTER)
     atexit.register(gc.freeze)  # spares a last search of every object
 

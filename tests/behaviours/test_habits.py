@@ -1,6 +1,7 @@
 """A series' habits stop paging, and do not hide what is no habit."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
@@ -53,3 +54,14 @@ def test_a_thin_count_that_stays_at_zero_scores_ever_higher():
 
     assert np.all(np.diff(scores[10:]) > 0)
     assert scores[-1] > 5
+
+
+def test_an_unnamed_counter_that_restarts_twice_a_day_stays_a_counter():
+    rate = flat(8 * DAY, 5 * MINUTE, 3000).counted()
+    restarts = rate.offset // (13 * HOUR)
+    signal = rate.mapped(lambda value: pd.Series(value).groupby(restarts).cumsum().to_numpy())
+
+    outcome = replay(signal)
+
+    assert outcome.rows(day(3))["value"] == pytest.approx(10, rel=0.1)
+    assert not outcome.pages(day(3))

@@ -133,10 +133,8 @@ def _caution(series: Any, age: int) -> float:
     """How many times larger a departure must be, because the series is young."""
     if age >= HABITS_UNKNOWN:
         return 1.0
-    known, departures = (
-        max(age, 1) / HABITS_UNKNOWN,
-        series.departures.count[DOWN] + series.departures.count[UP],
-    )
+    known = max(age, 1) / HABITS_UNKNOWN
+    departures = series.departures.count[DOWN] + series.departures.count[UP]
     return ((1 + departures * (1 - known)) ** RESTLESS_POWER if departures else 1.0) / known**YOUTH_POWER
 
 

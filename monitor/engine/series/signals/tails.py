@@ -78,10 +78,8 @@ def observe(tails: Any, signals: NDArray, step: int) -> None:
     for side in range(2):
         for signal in range(SIGNALS):
             peaks = tails.codes[side, signal]
-            peaks[place], tails.open_peaks[side, signal] = (
-                encode(np.float64(tails.open_peaks[side, signal])),
-                0,
-            )
+            peaks[place] = encode(np.float64(tails.open_peaks[side, signal]))
+            tails.open_peaks[side, signal] = 0
             for block in range(BLOCKS // 2 if merge else 0):
                 peaks[block] = max(peaks[2 * block], peaks[2 * block + 1])
     if merge:
