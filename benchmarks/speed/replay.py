@@ -22,13 +22,15 @@ def measure(quick):
         write_long_csv(file, times, rows)
         write_long_csv(small, times, rows[:, :1])
         run_monitor("replay", small)  # compiles
-        ours = rows.size / run_monitor("replay", file).cpu
+        one, whole = run_monitor("replay", small).cpu, run_monitor("replay", file).cpu
+    ours, further = rows.size / whole, rows[:, 1:].size / (whole - one)
     size = f"{count} series over {span // DAY} days in a long CSV; the whole process, start-up included"
     yield Row("replay", ours, _RATE, size)
 
     each = f"{sample} points of each series"
     trees = streaming.half_space_trees(rows[: streaming.TREES_WARM_UP + sample])
     yield from _beside("HalfSpaceTrees", ours, trees, 10, each)
+    yield Row("The same without start-up", further / trees, "times", "less the time for one series")
     forest = random_cut_forest.random_cut_forest(rows[: random_cut_forest.WARM_UP + sample])
     yield from _beside("Random Cut Forest", ours, forest, 2, each)
     stack = streaming.obvious_stack(rows[:, 0], DAY // MINUTE, sample // 4)
