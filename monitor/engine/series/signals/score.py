@@ -50,14 +50,13 @@ VISIBLE = 1.5
 """A departure that is no jump must be this many of the series' usual swings, or half that if it lasts.
 Anything less cannot be seen on a chart of the day."""
 HELD_VISIBLE = 2.0
-HELD_HABIT = 0.7
-"""A held departure need not be loud. It must be so many swings, and this share of a job it exceeds."""
+"""A held departure need not be loud. It must be so many swings, and more than the habit at this time."""
 DWARFED = 0.06
 DWARFED_PEAKS = 15.0
 DWARFED_TYPICAL = 6.0
 """What is below this share of a recent departure is not loud, unless it is so many usual peaks, and so
 many typical departures."""
-BLIPS = 3.0
+BLIPS = 2.0
 """A series that hardly ever changes has no noise but its departures. So many typical ones are loud."""
 IN_RANGE_PEAKS = 1.5
 IN_RANGE_POWER = 0.7
@@ -225,8 +224,8 @@ def _held(series: Any, side: int) -> float:
     visible = max(
         HELD_VISIBLE * max(spread.swing, 2 * spread.grain), DWARFED * series.departures.largest[side]
     )
-    job = abs(expected.usual[side] - expected.value) - series.plan.restless[side]
-    rare = max(HELD_PEAKS * series.tails.usual[HELD, side], HELD_HABIT * job)
+    habit = abs(expected.usual[side] - expected.value)
+    rare = max(HELD_PEAKS * series.tails.usual[HELD, side], habit)
     return abs(series.trackers.signals[HELD]) / max(visible, rare)
 
 
