@@ -7,12 +7,17 @@ from monitor.core.linking import Entry
 
 
 @Entry
+def product(value, factor):
+    return value * factor
+
+
+@Entry
 def scaled(values, factor):
     if factor < 0:
         raise ValueError("a negative factor")
     result = np.empty(len(values))
     for place in range(len(values)):
-        result[place] = values[place] * factor
+        result[place] = product(values[place], factor)
     return result
 
 
@@ -31,7 +36,7 @@ def test_a_callee_is_compiled_once_and_gets_machine_code_only_when_python_calls_
     with pytest.raises(ValueError, match="a negative factor"):
         outer(np.ones(2), -1)
 
-    [compiled] = scaled._callee.overloads.values()
-    assert not scaled.signatures
+    assert len(scaled._callee.overloads) == 1 and not scaled.signatures
+    [compiled] = product._callee.overloads.values()
     assert not compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     assert middle(np.ones(2), 5) == 10
