@@ -65,13 +65,17 @@ class _CalleeCompiler(Compiler):
 class _Unoptimised(JITCodeLibrary):
     inlined = True
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in () if self.inlined else module.functions:
+            if not function.is_declaration and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """numba's own would set up a pass manager for every function that the module merely declares."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
-                if not self.inlined:
-                    function.add_function_attribute("noinline")
                 manager, builder = self._codegen._function_pass_manager()
                 manager.run(function, builder)
 
