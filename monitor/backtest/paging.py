@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from monitor.backtest.text import columns, counted, minute, rough_duration
+from monitor.config.alerts import Slack
 from monitor.config.settings import Settings
+from monitor.config.types import Secret
 from monitor.core.clock import DAY, NEVER, WEEK, from_datetime
 from monitor.core.delivery import Silence
 from monitor.core.events import SEVERITIES, Event
-from monitor.core.problems import Problem
+from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
 from monitor.core.sightings import Sighting, Sightings
 from monitor.problems import Tracker
@@ -75,6 +77,9 @@ class Paging:
     def told(self) -> Mapping[str, set[str]]:
         return self._simulation.told if self._simulation else {}
 
+    def tellings(self) -> list[Telling]:
+        return self._simulation.tellings if self._simulation else []
+
     def _advance(self, hurry: bool) -> list[Event]:
         events, simulation = [], self._simulation
         for update in self._tracker.advance(hurry, simulation.run_until if simulation else None):
@@ -83,6 +88,14 @@ class Paging:
             if simulation:
                 simulation.apply(update)
         return events
+
+
+def with_a_chat(settings: Settings) -> Settings:
+    """If there is no receiver, with a chat at its defaults but for the hourly cap. It is never called."""
+    if settings.alerts.all_receivers():
+        return settings
+    chat = Slack(name="chat", url=Secret("https://chat.invalid/"), hourly_cap=None)
+    return replace(settings, alerts=replace(settings.alerts, receivers=(chat,)))
 
 
 def problem_lines(problems: Sequence[Problem]) -> list[str]:

@@ -11,7 +11,7 @@ from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
 from monitor.core.delivery import Silence
-from monitor.core.problems import Problem
+from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.engine.feedback.guidance import GUIDANCE
@@ -92,6 +92,10 @@ class Replay:
     def problems(self) -> list[Problem]:
         problems = [problem for paging in self.pagings.values() for problem in paging.problems()]
         return sorted(problems, key=lambda problem: problem.starts_at)
+
+    def tellings(self) -> list[Telling]:
+        tellings = [each for paging in self.pagings.values() for each in paging.tellings()]
+        return sorted(tellings, key=lambda each: each.at)
 
     def _keys(self, recording: Recording) -> set[str]:
         return {series_key(recording.stem)} if self._joint else set(recording.spool.keys)

@@ -37,10 +37,11 @@ class Outputs:
     report: Path | None = None
     state: Path | None = None
     problems: Path | None = None
+    notifications: Path | None = None
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.scores, self.alerts, self.report, self.problems) if path]
+        return list(filter(None, (self.scores, self.alerts, self.report, self.problems, self.notifications)))
 
     def check_apart_from(self, inputs: Sequence[Path]) -> None:
         taken = {path.resolve() for path in inputs if path != STANDARD_OUTPUT}
@@ -126,8 +127,11 @@ def _play(
                 report.notes += [f"{recording.source}: {note}" for note in recording.notes]
                 report.changes |= {change.id: change for change in replay.engine.guidance.changes}
 
+        write = msgspec.json.Encoder().encode_lines
         if outputs.problems:
-            _create(outputs.problems, files).write(msgspec.json.Encoder().encode_lines(replay.problems()))
+            _create(outputs.problems, files).write(write(replay.problems()))
+        if outputs.notifications:
+            _create(outputs.notifications, files).write(write(replay.tellings()))
         for note in script.notes() if script else ():
             bar.say(note)
         if report:

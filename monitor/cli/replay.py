@@ -16,6 +16,9 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @click.option("--scores", type=_OUTPUT, metavar="OUT.csv", help="Write every point's band, score and state.")
 @click.option("--alerts", type=_OUTPUT, metavar="OUT.jsonl", help="Write every alert event.")
 @click.option("--problems", type=_OUTPUT, metavar="OUT.jsonl", help="Write every problem.")
+@click.option(
+    "--notifications", type=_OUTPUT, metavar="OUT.jsonl", help="Write what receivers would be told."
+)
 @click.option("--report", type=_OUTPUT, metavar="OUT.html", help="Write charts, as one self-contained page.")
 @click.option(
     "--state",
@@ -31,6 +34,7 @@ def replay(
     scores: Path | None,
     alerts: Path | None,
     problems: Path | None,
+    notifications: Path | None,
     report: Path | None,
     state: Path | None,
     feedback: Path | None,
@@ -45,16 +49,17 @@ def replay(
     Each FILE is CSV or messages, one a line, and may be gzipped; - is standard input or output.
     With no FILE, it reads the past of the topics or queries in --config.
     """
+    from monitor.backtest.paging import with_a_chat
     from monitor.backtest.replay import Replay
     from monitor.backtest.run import STANDARD_OUTPUT, Outputs, closing_lines, run_replay
     from monitor.backtest.scripts import read_script
     from monitor.config.load import load_settings
 
     settings = load_settings(config, {"sensitivity": sensitivity})
-    outputs = Outputs(scores, alerts, report, state, problems)
+    outputs = Outputs(scores, alerts, report, state, problems, notifications)
     outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
     script = read_script(feedback, changes) if feedback or changes else None
-    player = Replay(settings, joint)
+    player = Replay(with_a_chat(settings) if notifications else settings, joint)
     summary, faults = run_replay(
         player,
         history.sources(settings, truth=False, **source),

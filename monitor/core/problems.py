@@ -24,6 +24,14 @@ class Member(msgspec.Struct, frozen=True, kw_only=True):
     peak_score: float | None = None
 
 
+class Suspect(msgspec.Struct, frozen=True):
+    """Where to look for a problem's cause."""
+
+    labels: dict[str, str]
+    """`__name__` may be among them."""
+    why: str
+
+
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """A problem as it stands at one moment."""
 
@@ -36,6 +44,8 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """The highest that it has reached."""
     scope: dict[str, str]
     """The labels that all its series share. `__name__` is the metric's name."""
+    suspects: list[Suspect] = []
+    """The most likely first."""
     starts_at: datetime
     ends_at: datetime | None = None
     resolution: Resolution | None = None
@@ -57,3 +67,15 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     notified: dict[str, str] = {}
     """By receiver: `sent`, `queued`, `digest`, `silenced` or `trial`. A replay says what would happen."""
     url: str | None = None
+
+
+class Telling(msgspec.Struct, frozen=True, kw_only=True):
+    """One thing that a receiver would be told about a problem: a line of `replay --notifications`."""
+
+    at: datetime
+    receiver: str
+    problem: str
+    change: Literal["opened", "updated", "ended"]
+    severity: Severity
+    title: str
+    suspects: list[Suspect]

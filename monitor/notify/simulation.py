@@ -5,12 +5,14 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
-from monitor.core.clock import HOUR, SECOND, from_datetime
+from monitor.core.clock import HOUR, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.ledger import Logged
+from monitor.core.problems import Telling
 from monitor.notify.backlog import Progress
 from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
@@ -40,6 +42,7 @@ class Simulation:
         self._lock = threading.Condition()
         self.told: dict[str, set[str]] = defaultdict(set)
         """By receiver: the problems that it heard of."""
+        self.tellings: list[Telling] = []
         self._groups: dict[str, set[str]] = defaultdict(set)
         self._looks: list[int] = []
         """The times at which something may have become due."""
@@ -79,20 +82,31 @@ class Simulation:
 
     def _deliver(self, outbox: Outbox, now: int, hurry: bool) -> None:
         while notification := outbox.take(now, self._fits[outbox], hurry):
-            self._count(outbox.receiver.label, notification)
+            self._count(outbox.receiver.label, notification, now)
             outbox.delivered(notification, now)
         if not outbox.is_idle:
             limiter = outbox.limiter
             soon = limiter.gathering(now) or limiter.resting(now)
             self._look_at(now + SECOND if soon else max(now + SECOND, limiter.state.hour_start + HOUR))
 
-    def _count(self, receiver: str, notification: Notification) -> None:
+    def _count(self, receiver: str, notification: Notification, now: int) -> None:
         counts = self.counts[receiver]
         counts["notifications"] += 1
         counts["digested"] += len(notification.digest.problems) if notification.digest else 0
-        opening = (report for report in notification.reports if report.id not in self._groups[receiver])
-        self.told[receiver].update(report.problem.id if report.problem else report.id for report in opening)
-        self._groups[receiver].update(report.id for report in notification.reports)
+        for report in notification.reports:
+            problem, is_new = report.problem, report.id not in self._groups[receiver]
+            telling = Telling(
+                at=to_datetime(now),
+                receiver=receiver,
+                problem=problem.id if problem else report.id,
+                change="opened" if is_new else "ended" if report.over else "updated",
+                severity=report.severity,
+                title=report.title,
+                suspects=problem.suspects if problem else [],
+            )
+            self.tellings += [telling] + [replace(telling, change="ended")] * (is_new and report.over)
+            self._groups[receiver].add(report.id)
+            self.told[receiver].update([telling.problem] * is_new)
         counts["problems"] = len(self.told[receiver])
 
     def _look_at(self, *times: int) -> None:

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.events import SEVERITIES, Resolution
-from monitor.core.problems import MOST_LISTED, Member, Problem
+from monitor.core.problems import MOST_LISTED, Member, Problem, Suspect
 from monitor.core.series import split_key
 from monitor.core.text import clip
 from monitor.problems.census import Census
@@ -44,6 +44,7 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         status="resolved" if over else "firing",
         severity=severity_of(problem),
         scope=scope,
+        suspects=[Suspect(scope, "All the series that alerted have these labels.")] if scope else [],
         starts_at=to_datetime(problem.first),
         ends_at=to_datetime(max(alert.ends_at or 0 for alert in problem.alerts)) if over else None,
         resolution=_resolution(problem) if over else None,

@@ -89,3 +89,21 @@ def test_a_replay_that_is_resumed_gives_the_same_problems(tmp_path):
     assert len(problems(written(tmp_path / "a.jsonl", minutes[: QUIET + 4]), *state)) == 1
     resumed = problems(written(tmp_path / "b.jsonl", minutes[QUIET + 4 :]), *state)
     assert resumed == problems(written(tmp_path / "all.jsonl", minutes)) and len(resumed) == 2
+
+
+def test_notifications_say_what_each_receiver_would_be_told_and_when(tmp_path, config, webhook):
+    def told(*arguments):
+        history = written(tmp_path / "history.jsonl", messages())
+        lines = command("replay", history, "--notifications", "-", *arguments).stdout.splitlines()
+        return [line for line in map(json.loads, lines) if "errors" in line["title"]]
+
+    chat = told()
+    assert [line["change"] for line in (chat[0], chat[-1])] == ["opened", "ended"]
+    assert {line["change"] for line in chat[1:-1]} <= {"updated"}
+    assert len({(line["receiver"], line["problem"]) for line in chat}) == 1
+    assert "2024-01-01T02:32:05" <= chat[0]["at"] <= "2024-01-01T02:34:06"
+    assert chat[0]["suspects"][0]["labels"]["service"] == "payments"
+    assert list(chat[0]) == ["at", "receiver", "problem", "change", "severity", "title", "suspects"]
+    paged = [line for line in told("--config", config) if line["receiver"] == "pagerduty"]
+    assert (paged[0]["change"], paged[0]["severity"]) == ("opened", "critical")
+    assert webhook.requests == []
