@@ -11,6 +11,7 @@ from monitor.config.groups import Selection
 from monitor.config.rules import Policy, Rule, combined
 from monitor.config.shape import ShapeRule
 from monitor.config.types import Section, read_value
+from monitor.core.conventions import Meaning, Side, conventional
 from monitor.core.matcher import Except, Matcher
 from monitor.core.memo import Memo
 
@@ -18,6 +19,8 @@ _FILES = {file.stem: file for file in sorted(Path(__file__).with_name("presets")
 _MEMO_BYTES = 1 << 20
 _ABOUT_PAGING = ("sensitivity", "direction", "min_deviation", "hold", "severity", "runbook")
 _UNMUTED = Policy(mute=False)
+_BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
+_USUALLY_BAD: dict[str, Side] = {"health": "low", "errors": "high", "latency": "high", "traffic": "low"}
 
 
 def chosen_presets(setting: bool | Sequence[str]) -> list[str]:
@@ -81,6 +84,19 @@ class Policies:
 
     def of(self, name: str, labels: Mapping[str, str]) -> Policy:
         return self._combined[self._matching(name, labels)]
+
+    def meaning(self, name: str, labels: Mapping[str, str], declared: str = "") -> Meaning:
+        """By the conventions, unless a preset or a rule gives a role. `declared` is the source's unit."""
+        meaning, numbers = conventional(name, labels, declared), self._matching(name, labels)
+        policy = self._combined[numbers]
+        if policy.role is None:
+            return meaning
+        preset = self._presets[max(number for number in numbers if self._rules[number].role)]
+        why = f"the preset {preset} says so" if preset else "a rule says so"
+        bad = _BAD.get(policy.direction) or (meaning.bad if meaning.role == policy.role else None)
+        bad = bad or _USUALLY_BAD.get(policy.role)
+        down = policy.role == "health" and bad == "low" and (meaning.down or not preset)
+        return Meaning(policy.role, why, bad, down, meaning.unit)
 
     def presets_of(self, name: str, labels: Mapping[str, str]) -> list[str]:
         """The presets that have a rule for the series."""

@@ -10,7 +10,7 @@ from monitor.config.calendar import Window
 from monitor.config.plugins import Plugin
 from monitor.config.types import Duration, Section
 from monitor.core.clock import HOUR, WEEK
-from monitor.core.events import Severity
+from monitor.core.events import Role, Severity
 from monitor.core.matcher import Matcher
 
 MAX_CATEGORIES = 8
@@ -78,6 +78,7 @@ class Policy(Section, frozen=True, kw_only=True):
     categories: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_CATEGORIES)] | None = None
     plugins: tuple[Plugin, ...] | None = None
     ephemeral_labels: tuple[str, ...] | None = None
+    role: Role | None = None
 
     def __post_init__(self) -> None:
         if self.seasons and any(season <= 0 or season > WEEK for season in self.seasons):

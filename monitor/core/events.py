@@ -9,6 +9,7 @@ import msgspec
 Status = Literal["firing", "resolved"]
 Kind = Literal["anomaly", "no_data", "limit", "pipeline"]
 Severity = Literal["info", "warning", "critical"]
+Role = Literal["health", "errors", "latency", "traffic", "resource", "other"]
 Resolution = Literal["recovered", "new_normal", "data_stopped"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """From the least to the gravest."""
@@ -58,6 +59,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """For a `limit`: when the value is forecast to reach it, or when it did."""
     change: str | None = None
     """The note of a marked change that came shortly before the incident."""
+    role: Role = "other"
+    """What the series means for a service."""
 
 
 def incident_id(kind: Kind, series: str, starts_at: int) -> str:

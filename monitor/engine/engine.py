@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
@@ -33,7 +35,7 @@ class Engine:
             pools += [DormantPool(SeriesPool(settings), owns)]
             pools += [kind(settings, owns) for kind in (FleetPool, CategoryPool, LimitPool)]
         self._pools = {pool.kind: pool for pool in pools}
-        self.guidance = Guidance()
+        self._settings, self.guidance = settings, Guidance()
         for pool in pools:
             pool.guidance = self.guidance
         self.tutor = Tutor(self.guidance, lambda: (table for pool in pools for table in pool.tables()))
@@ -44,7 +46,7 @@ class Engine:
         for pool in self._pools.values():
             result.extend(pool.process(batch))
         result.sightings += sightings_in(result.keys, result.rows)
-        return _in_order(result)
+        return self._finished(result)
 
     def units_of(self, key: str) -> list[str]:
         """Every unit that a series feeds, whether or not this engine owns it."""
@@ -74,14 +76,14 @@ class Engine:
         for unit in self.units():
             if matcher.matches_key(unit.partition(":")[2]):
                 result.extend(self._pool_of(unit).drop(unit, "new_normal"))
-        return _in_order(result)
+        return self._finished(result)
 
     def reconfigure(self, settings: Settings) -> Result:
         """Adopt new rules. Models stay; units that the rules no longer make are resolved and dropped."""
-        result = Result()
+        self._settings, result = settings, Result()
         for pool in self._pools.values():
             result.extend(pool.reconfigure(settings))
-        return _in_order(result)
+        return self._finished(result)
 
     def open_incidents(self) -> set[str]:
         """The ids of the incidents that are firing."""
@@ -105,7 +107,9 @@ class Engine:
             raise ValueError(f"unknown kind of unit {kind!r}")
         return self._pools[kind]
 
-
-def _in_order(result: Result) -> Result:
-    result.events.sort(key=lambda event: (event.at, event.series))
-    return result
+    def _finished(self, result: Result) -> Result:
+        """With its events in order, and each with its role."""
+        meaning = self._settings.policies.meaning
+        events = (replace(event, role=meaning(event.name, event.labels).role) for event in result.events)
+        result.events = sorted(events, key=lambda event: (event.at, event.series))
+        return result

@@ -276,5 +276,6 @@ def _no_data(key: str, starts_at: int, at: int, stops: Stops, **fields: Any) -> 
         starts_at=to_datetime(starts_at),
         severity=policy.severity or "warning",
         runbook=policy.runbook,
+        role=stops.settings.policies.meaning(name, labels).role,
         **fields,
     )
