@@ -64,11 +64,10 @@ class Group:
             ends = self._ends | ending
             resolutions = set({event.series: ends[id] for id, event in self.starts.items()}.values())
         severity = SEVERITIES[self.state(escalated).severity]
-        quiet = escalated and not self._ranks[len(SEVERITIES) - 1]
-        starts = {id: self.starts[id] for id in (next(iter(self.starts)), *(event.id for event in events))}
-        return Report(
-            self.id, len(self.starts), starts, events, firing, severity, resolutions, problem, quiet
-        )
+        first = next(iter(self.starts.values()))
+        grew = escalated and first.severity != "critical"
+        starts = {id: self.starts[id] for id in (first.id, *(event.id for event in events))}
+        return Report(self.id, len(self.starts), starts, events, firing, severity, resolutions, problem, grew)
 
     def _count(self, firing: Event, by: int) -> None:
         self._ranks[rank(firing)] += by

@@ -49,7 +49,7 @@ class Report:
     problem: Problem | None = None
     """None for an alert about the monitor itself, or if the problem is long forgotten."""
     escalated: bool = False
-    """It is critical, although none of its alerts was sent as critical."""
+    """It is critical, although its first alert was not. That holds until it is over, whatever joins it."""
     is_update: bool = False
     """The receiver has had these events before."""
 

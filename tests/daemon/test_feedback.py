@@ -1,11 +1,12 @@
 """Limits, verdicts and change markers, from Kafka to Alertmanager and through a kill, against `replay`."""
 
 import json
+from datetime import datetime
 
 import numpy as np
 import pytest
 
-from monitor.core.clock import DAY, MINUTE, to_datetime
+from monitor.core.clock import DAY, MINUTE, to_datetime, wall_clock
 from tests.support.daemon import TOKEN, receiver
 from tests.support.replay import command
 from tests.support.signals import MONDAY, day, flat, wave
@@ -40,10 +41,17 @@ def rfc3339(offset):
     return to_datetime(MONDAY + offset).isoformat()
 
 
+def lasting(alertmanager):
+    """Its alerts by name, without those that were over when they were sent, and so fire for a minute."""
+    alerts, soon = alertmanager.alerts(), to_datetime(wall_clock() + MINUTE)
+    alerts = [alert for alert in alerts if datetime.fromisoformat(alert["endsAt"]) > soon]
+    return sorted(alerts, key=lambda alert: alert["labels"]["alertname"])
+
+
 @pytest.mark.parametrize("store", ["embedded", "kafka"])
 def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, alertmanager, tmp_path):
     topic, everything = kafka.create_topic(), messages()
-    manager = {"type": "alertmanager", "url": alertmanager.url, "group_wait": "0"}
+    manager = {"type": "alertmanager", "url": alertmanager.url, "group_wait": "0", "resend": "1h"}
     state = {"store": store, "snapshot_interval": "1s"} | ({"shards": 2} if store == "kafka" else {})
     monitor = deploy(topic, **PLAIN, state=state, alerts={"receivers": [receiver(webhook), manager]}).start()
 
@@ -117,8 +125,10 @@ def test_the_daemon_does_what_replay_does(store, kafka, deploy, send, webhook, a
         'cpu{host="0"}',
     ]
     assert late[0]["summary"].endswith("It began 10 minutes after: release 1.42.")
-    held = monitor.until(lambda: len(alerts := alertmanager.alerts()) == 2 and alerts)
-    assert {a["annotations"]["summary"] for a in held} == {event["summary"] for event in late[2:4]}
+    names = ["MetricLimit", "MetricLimit", "MetricProblem"]
+    monitor.until(lambda: [a["labels"]["alertname"] for a in lasting(alertmanager)] == names)
+    held = lasting(alertmanager)
+    assert {a["annotations"]["summary"] for a in held[:2]} == {event["summary"] for event in late[2:4]}
     assert "only anomalies take verdicts" in tell("feedback", late[2]["id"], "wrong", status=1).stderr
     assert monitor.metric("monitor_verdicts", verdict="wrong") == 3
     assert "Traceback" not in monitor.log()

@@ -2,9 +2,10 @@
 
 import time
 
+import pytest
 from msgspec.structs import replace
 
-from monitor.core.clock import HOUR, MINUTE, wall_clock
+from monitor.core.clock import HOUR, MINUTE, to_datetime, wall_clock
 from monitor.notify import send_test_alert
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.prometheus import Alertmanager
@@ -78,6 +79,33 @@ def test_a_repeated_end_does_not_resolve_the_next_incident(start, alertmanager):
     sent = running.outcomes("sent", "alertmanager")
     wait_until(lambda: running.outcomes("sent", "alertmanager") >= sent + 3)
     assert [alert["annotations"]["incident"] for alert in wait_until(alertmanager.alerts)] == [second.id]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_problem_that_became_critical_stays_so_until_it_is_over(start, alertmanager, together):
+    """Whether or not its first alert had been sent when a critical one joined it."""
+
+    def await_held(*expected):
+        def held():
+            return sorted((a["labels"]["alertname"], a["labels"]["severity"]) for a in alertmanager.alerts())
+
+        wait_until(lambda: held() == sorted(expected), 20)
+
+    running, now = start(manager(alertmanager, resend="1h")), wall_clock()
+    far = firing(at=now - 2 * MINUTE, kind="limit", id="far", reaches_at=to_datetime(now + 5 * HOUR))
+    reached = firing(at=now - MINUTE, kind="limit", id="reached", reaches_at=to_datetime(now - MINUTE))
+    warning, problem = ("MetricLimit", "warning"), ("MetricProblem", "critical")
+    if together:
+        running.log(far, reached)
+    else:
+        running.log(far)
+        await_held(warning)
+        running.log(reached)
+    await_held(warning, ("MetricLimit", "critical"), problem)
+    running.log(resolved(reached))
+    await_held(warning, problem)
+    running.log(resolved(far))
+    await_held()
 
 
 def test_an_incident_that_is_already_over_and_a_test_alert_are_passed_on(start, webhook, tmp_path):
