@@ -68,6 +68,12 @@ class Monitor(Server):
         with answer:
             return answer.status, answer.read().decode()
 
+    def api(self, path, body=None, method=None):
+        """The document that a path under /api/v1 answers with."""
+        status, text = self.request(f"/api/v1/{path}", body, method)
+        assert status in (200, 201), text
+        return json.loads(text)
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
         lines = [line for line in self.request("/metrics")[1].splitlines() if line.startswith(name)]

@@ -1,8 +1,9 @@
-"""Putting a fixture of format 1 back: in a state directory, or in the topics of a broker."""
+"""Putting a fixture back: in a state directory, or in the topics of a broker."""
 
 import hashlib
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -10,28 +11,34 @@ import zstandard
 from crc32c import crc32c
 from kafka import KafkaProducer, TopicPartition
 
-from monitor.core.clock import HOUR
+from monitor.core.clock import HOUR, wall_clock
 from tests.upgrade.story import END, STEP, messages
 
-FIXTURES = Path(__file__).parent / "fixtures"
-STORE_TOPICS = {"points": (2, False), "snapshots": (2, True), "events": (1, False), "state": (1, True)}
-"""Each one's partitions, and whether it is compacted."""
+
+def fixture_path(format, store):
+    return Path(__file__).parent / "fixtures" / f"format-{format}-{store}.msgpack.zst"
 
 
-def fixture_of(store):
-    return msgspec.msgpack.decode(
-        zstandard.decompress((FIXTURES / f"format-1-{store}.msgpack.zst").read_bytes())
-    )
+def fixture_of(format, store):
+    return msgspec.msgpack.decode(zstandard.decompress(fixture_path(format, store).read_bytes()))
 
 
-def send_released_input(kafka, tree):
+def store_topics(format):
+    """Each one's partitions, and whether it is compacted."""
+    topics = {"points": (2, False), "snapshots": (2, True), "events": (1, False), "state": (1, True)}
+    return topics | ({"reports": (1, False), "charts": (1, False)} if format >= 3 else {})
+
+
+def send_released_input(format, kafka, tree):
     """Make the input topics, and send what the release read. It pauses after each of four parts."""
     topics = [kafka.create_topic(name) for name in tree["kafka"]["topics"]]
+    pause = END - HOUR - STEP * (format >= 3)
+    before, last = messages(format, pause, END - STEP, lambda name: True), messages(format, END - STEP, END)
     for part in (
-        messages(0, END - HOUR, lambda name: True),
-        [*map(list.__add__, messages(END - HOUR, END - STEP, lambda name: True), messages(END - STEP, END))],
-        messages(END, END + STEP),
-        messages(END - STEP, END, "lagging".__eq__),
+        messages(format, 0, pause, lambda name: True),
+        [*map(list.__add__, before, last)],
+        messages(format, END, END + STEP),
+        messages(format, END - STEP, END, "lagging".__eq__),
     ):
         for topic, sent in zip(topics, part, strict=True):
             kafka.produce(topic, sent)
@@ -45,70 +52,99 @@ def topic_ids(kafka, tree):
         }
 
 
-def receiver_digest(url):
-    """How format 1 names a webhook without storing its address."""
-    return hashlib.blake2b(f"webhook {url}".encode(), digest_size=6).hexdigest()
+def receiver_digests(tree):
+    """How the releases name receivers without storing their addresses."""
+    receivers = tree["alerts"]["receivers"]
+    names = (" ".join(r[key] for key in ("type", "url", "routing_key") if key in r) for r in receivers)
+    return [hashlib.blake2b(name.encode(), digest_size=6).hexdigest() for name in names]
 
 
-def restore(fixture, kafka, tree, directory):
-    """The input topics get the same messages again. The state gets their ids and the new address."""
-    list(send_released_input(kafka, tree))
+def sent_to(others, name):
+    """The bodies that one of the story's receivers has accepted."""
+    return [request.json() for request in others.accepted() if request.path.split("/")[2] == name]
+
+
+def restore(format, fixture, kafka, tree, directory):
+    """The input topics get the same messages again. The state gets their ids and the new addresses.
+
+    Charts are dated today, since they are kept for only 30 days.
+    """
+    list(send_released_input(format, kafka, tree))
     ids = {fixture["topic_ids"][name]: new for name, new in topic_ids(kafka, tree).items()}
-    ids[fixture["receiver"]] = receiver_digest(tree["alerts"]["receivers"][0]["url"])
+    ids |= zip(fixture.get("receivers") or [fixture["receiver"]], receiver_digests(tree), strict=True)
     if "database" in fixture:
-        directory.mkdir()
-        (directory / "state.db").write_bytes(fixture["database"])
-        with closing(sqlite3.connect(directory / "state.db")) as db, db:
-            for table in ("notes", "blobs"):
-                for name, record in db.execute(f"SELECT name, record FROM {table}").fetchall():
-                    new_name, record = _with(ids, name.encode(), record)
-                    change = f"UPDATE {table} SET name = ?, record = ? WHERE name = ?"
-                    db.execute(change, (new_name.decode(), record, name))
-        return
-    group = tree["kafka"]["group"]
-    for name, (partitions, compacted) in STORE_TOPICS.items():
+        _restore_directory(fixture, ids, directory)
+    else:
+        _restore_topics(format, fixture, ids, kafka, tree["kafka"]["group"])
+
+
+def _restore_directory(fixture, ids, directory):
+    directory.mkdir()
+    (directory / "state.db").write_bytes(fixture["database"])
+    with closing(sqlite3.connect(directory / "state.db")) as db, db:
+        for table in ("notes", "blobs"):
+            for name, record in db.execute(f"SELECT name, record FROM {table}").fetchall():
+                new_name, record = _with(ids, name.encode(), record)
+                change = f"UPDATE {table} SET name = ?, record = ? WHERE name = ?"
+                db.execute(change, (new_name.decode(), record, name))
+    if "charts" in fixture:
+        (directory / "charts.db").write_bytes(fixture["charts"])
+        with closing(sqlite3.connect(directory / "charts.db")) as db, db:
+            for table in ("chunks", "events"):
+                db.execute(f"UPDATE {table} SET written = ?", (wall_clock(),))
+
+
+def _restore_topics(format, fixture, ids, kafka, group):
+    for name, (partitions, compacted) in store_topics(format).items():
         policy = {"cleanup.policy": "compact"} if compacted else {"retention.ms": "-1"}
         kafka.create_topic(f"{group}-{name}", partitions, policy)
-    with closing(
-        KafkaProducer(bootstrap_servers=kafka.address, transactional_id=f"{group}-restore")
-    ) as producer:
-        producer.init_transactions()
+    with (
+        closing(KafkaProducer(bootstrap_servers=kafka.address)) as producer,
+        closing(KafkaProducer(bootstrap_servers=kafka.address, transactional_id=f"{group}-gaps")) as aborting,
+    ):
+        aborting.init_transactions()
         for name, number, end, records in fixture["records"]:
             partition = TopicPartition(f"{group}-{name}", number)
-            if name == "state":
-                _commit(producer, partition, [(*_with(ids, k, v), h) for _, k, v, h in records if v])
-            elif name == "snapshots":
-                _commit(producer, partition, [record[1:] for record in records])
+            if name in ("state", "snapshots"):
+                _send(producer, partition, [_table_row(ids, *row[1:]) for row in records if row[2]])
+            elif name == "charts":
+                updates = (msgspec.msgpack.decode(row[2]) | {"written": wall_clock()} for row in records)
+                _send(producer, partition, [(None, msgspec.msgpack.encode(each), []) for each in updates])
             else:
-                _fill_log(kafka, producer, partition, end, records)
+                _fill_log(kafka, producer, aborting, partition, end, records)
 
 
-def _fill_log(kafka, producer, partition, end, records):
-    """Every record gets its old offset. A gap is the marker that ends a transaction."""
-    by_offset, first = {offset: record for offset, *record in records}, records[0][0] if records else end
-    if first:  # the part that had been trimmed
-        kafka.produce(partition.topic, [b""] * first, partition=partition.partition)
+def _fill_log(kafka, producer, aborting, partition, end, records):
+    """Every record gets its old offset. Aborted records fill the gaps that the ends of transactions left."""
+    by_offset = {offset: record for offset, *record in records}
+    aborting.begin_transaction()
+    for kept, run in groupby(range(end - (end - 1 not in by_offset)), by_offset.__contains__):
+        offsets = list(run)
+        sent = [by_offset.get(offset, (None, b"", [])) for offset in offsets]
+        assert _send(producer if kept else aborting, partition, sent) == offsets
+    aborting.abort_transaction()
+    if first := min(by_offset, default=end - 1):  # the part that had been trimmed
         with kafka.admin() as admin:
             admin.delete_records({partition: first})
-    for gap in sorted(set(range(first, end)) - by_offset.keys()):
-        assert _commit(producer, partition, [by_offset[offset] for offset in range(first, gap)]) == first
-        first = gap + 1
 
 
-def _commit(producer, partition, records):
-    producer.begin_transaction()
+def _send(producer, partition, records):
     sent = [
         producer.send(partition.topic, value, key, list(map(tuple, headers)), partition.partition)
         for key, value, headers in records
     ]
-    producer.commit_transaction()
-    return sent[0].get().offset
+    producer.flush()
+    return [future.get().offset for future in sent]
+
+
+def _table_row(ids, key, value, headers):
+    return (key, value, headers) if key.startswith(b"unit/") else (*_with(ids, key, value), headers)
 
 
 def _with(ids, name, sealed):
-    """A record of format 1 is a checksum, the format, whether it is compressed, and the content."""
+    """A record of these formats is a checksum, the format, whether it is compressed, and the content."""
     content = zstandard.decompress(sealed[6:]) if sealed[5] else sealed[6:]
     for old, new in ids.items():
         name, content = (text.replace(old.encode(), new.encode()) for text in (name, content))
-    body = b"\x01\x00" + content
+    body = bytes([sealed[4], False]) + content
     return name, crc32c(body, crc32c(name)).to_bytes(4, "little") + body
