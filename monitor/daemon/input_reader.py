@@ -17,7 +17,7 @@ from monitor.daemon.shards import Router, stages_of
 from monitor.sequence.sequencer import Now
 from monitor.shape.shaper import STAGES
 from monitor.store.contract import SharedShard
-from monitor.store.records import Columns, Mark
+from monitor.store.records import Mark
 
 HEARTBEAT = 2 * SECOND
 
@@ -33,8 +33,6 @@ class Report(msgspec.Struct, frozen=True):
     """The stages of shaping that those wait for."""
     shaped: dict[int, Mark] = {}
     """Only in a report of the shard's shaping, and not of its reader: the marks that are done."""
-    points: Columns | None = None
-    """To be shaped: in format 2, the leader did that."""
 
 
 class Frontier(msgspec.Struct, frozen=True):

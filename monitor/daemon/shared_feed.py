@@ -1,8 +1,8 @@
 """The leader's feed when replicas share the input: the readers' reports, merged.
 
 It passes the slowest reader's watermark through the stages of shaping, and then on to scoring. Its only
-points are those that a single reader, or a leader of format 2, had not yet shaped. Its checkpoint and cursor
-work as those of `KafkaFeed` do.
+points are those that a single reader had not yet shaped. Its checkpoint and cursor work as those of
+`KafkaFeed` do.
 """
 
 from collections import deque
@@ -39,7 +39,7 @@ class _Checkpoint(msgspec.Struct, frozen=True):
     watermarks: dict[int, int]
     clock: int
     held: Columns
-    shaped: dict[int, dict[int, Mark]] = {}
+    shaped: dict[int, dict[int, Mark]]
 
 
 def frontier_of(cursor: bytes | None) -> Frontier | None:
@@ -165,11 +165,9 @@ class SharedFeed:
         if report.shaped:
             self._shaped.setdefault(shard, {}).update(report.shaped)
             return
-        if report.points:
-            self._waiting.add(report.points.batch())
         watermark = NEVER if report.flow.watermark is None else report.flow.watermark
         self._news |= self._watermarks.get(shard) != watermark
-        self._reports[shard] = msgspec.structs.replace(report, points=None)
+        self._reports[shard] = report
         self._watermarks[shard], self._clock = watermark, max(self._clock, report.clock)
 
     def _release(self) -> Batch:

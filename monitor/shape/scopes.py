@@ -22,9 +22,8 @@ _LABEL = "otel.scope.name"
 class _Owner(msgspec.Struct, array_like=True, gc=False):
     scope: str
     time: int
-    predecessor: str | None = None
-    resource: int = 0
-    """0 in the state of format 2."""
+    predecessor: str | None
+    resource: int
 
 
 class _State(msgspec.Struct):

@@ -2,29 +2,32 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from monitor.core.clock import DAY
+from monitor.core.clock import DAY, MINUTE
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
 from monitor.store import records
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import FORMAT, Progress, Snapshot, seal, unseal
 from monitor.store.saved import SavedState
-from tests.store.make_fixture import FIXTURES, SPIKE, STEP, story
 from tests.support.scoring import Life
-from tests.support.traffic import batch_of, in_order, steady
+from tests.support.signals import wave
+from tests.support.traffic import batch_of, in_order, points, steady
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT))
-def test_the_state_of_every_earlier_format_opens_and_its_incident_carries_on(tmp_path, caplog, format):
-    shutil.copy(FIXTURES / f"format-{format}.db", tmp_path / "state.db")
+def test_a_file_of_format_1_opens_and_its_incident_carries_on(tmp_path, caplog):
+    """It was left half an hour into a spike, with a snapshot, and a log that runs on past it."""
+    shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path / "state.db")
+    signal = wave(8 * DAY, 10 * MINUTE).noisy(1).changed(6 * DAY, 40 * MINUTE, 900)
+    rest = signal.only(signal.during(6 * DAY + 30 * MINUTE, DAY - 30 * MINUTE))
     with Life(tmp_path) as life:
         assert not caplog.text
         (firing,) = life.scorer.incidents.values()
         assert life.scorer.describe('cpu{host="a"}').seasons == (DAY,)
-        life.score(story(SPIKE + 3 * STEP, 7 * DAY))
+        life.score(batch_of(points("cpu", {"host": "a"}, rest.time, rest.value)))
         last = life.store.history()[-1]
         assert (last.id, last.resolution) == (firing.id, "recovered")
         assert life.store.blobs() == {"example": b"kept"}
