@@ -1,11 +1,12 @@
-"""How the fixtures were made: `python -m tests.upgrade.make FORMAT CHECKOUT_OF_THE_RELEASE`.
+"""How the fixtures were made: `python -m tests.upgrade.make FORMAT CHECKOUT_OF_THE_RELEASE NAME`.
 
-Format 1 is that of b0f29c1, and format 3 that of 0474110. The release itself runs on a real broker. It is
-stopped during incidents while its receiver is down. Then it is started again, holds one step back, scores
-one late point that no snapshot covers, and is killed.
+Format 1 is that of b0f29c1, and format 3 that of 0474110. The name is a store's or, from format 3, `replay`
+or `prometheus`.
 """
 
+import json
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,11 +23,14 @@ from tests.support.kafka import Kafka
 from tests.support.webhook import Webhook
 from tests.upgrade.restore import (
     fixture_path,
+    querying,
     receiver_digests,
     send_released_input,
     sent_to,
+    serve_few,
     store_topics,
     topic_ids,
+    write_few,
 )
 from tests.upgrade.story import END, JUDGED, STEP, settings
 
@@ -53,7 +57,11 @@ class Release(Monitor):
         time.sleep(8)
 
 
-def make(format, checkout, store, kafka, webhook, others, scratch):
+def consumed(format, checkout, store, kafka, webhook, others, scratch):
+    """A daemon on a real broker is stopped during incidents, while its receiver is down.
+
+    Then it is started again, holds one step back, scores a late point that no snapshot covers, and is killed.
+    """
     tree = merged(settings(format, store, webhook, others.url), {"kafka": {"brokers": kafka.address}})
     parts, monitor = (
         send_released_input(format, kafka, tree),
@@ -92,7 +100,29 @@ def make(format, checkout, store, kafka, webhook, others, scratch):
         fixture |= {name: _database(monitor.state / file) for name, file in files.items()}
     else:
         fixture["records"] = _records(format, kafka, tree["kafka"]["group"])
-    fixture_path(format, store).write_bytes(zstandard.compress(msgspec.msgpack.encode(fixture), 19))
+    return fixture
+
+
+def queried(checkout, webhook, scratch):
+    """A daemon that reads Prometheus is stopped during an incident."""
+    with serve_few(scratch / "prometheus") as server:
+        tree = querying(server, webhook, END)
+        with Release(3, checkout, scratch, tree) as monitor:
+            monitor.work_until(END)
+            assert monitor.stop() == 0
+    (alert,) = webhook.alerts()
+    return {
+        "database": _database(monitor.state / "state.db"),
+        "receivers": receiver_digests(tree),
+        "alert": alert,
+    }
+
+
+def replayed(checkout, scratch):
+    """A file ends during an incident."""
+    flags = [*write_few(scratch / "few.jsonl", 0, END), "--state", scratch / "state", "--alerts", "-"]
+    printed = subprocess.check_output([sys.executable, "-m", "monitor", "replay", *flags], cwd=checkout)
+    return {"database": _database(scratch / "state" / "state.db"), "alert": json.loads(printed)}
 
 
 def _tell_before_snapshots(monitor, webhook):
@@ -162,8 +192,18 @@ def _records(format, kafka, group):
     return found
 
 
+def main(format, checkout, name, scratch):
+    if name == "replay":
+        return replayed(checkout, scratch)
+    with Webhook() as webhook, Webhook() as others:
+        if name == "prometheus":
+            return queried(checkout, webhook, scratch)
+        with Kafka(scratch / "broker") as kafka:
+            return consumed(format, checkout, name, kafka, webhook, others, scratch)
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch, "kafka")) as broker:
-        for store in ("embedded", "kafka"):
-            with Webhook() as receiver, Webhook() as rest:
-                make(int(sys.argv[1]), sys.argv[2], store, broker, receiver, rest, Path(scratch))
+    format, checkout, name = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as scratch:
+        packed = msgspec.msgpack.encode(main(int(format), checkout, name, Path(scratch)))
+    fixture_path(format, name).write_bytes(zstandard.compress(packed, 19))

@@ -1,18 +1,25 @@
 """Putting a fixture back: in a state directory, or in the topics of a broker."""
 
 import hashlib
+import json
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import msgspec
+import numpy as np
+import yaml
 import zstandard
 from crc32c import crc32c
 from kafka import KafkaProducer, TopicPartition
 
-from monitor.core.clock import HOUR, wall_clock
-from tests.upgrade.story import END, STEP, messages
+from monitor.core.clock import HOUR, SECOND, wall_clock
+from monitor.core.series import series_key
+from tests.support.daemon import receiver
+from tests.support.prometheus import Prometheus, openmetrics
+from tests.upgrade.story import END, FEW, LAST, ORDERS, STEP, messages
 
 
 def fixture_path(format, store):
@@ -27,6 +34,33 @@ def store_topics(format):
     """Each one's partitions, and whether it is compacted."""
     topics = {"points": (2, False), "snapshots": (2, True), "events": (1, False), "state": (1, True)}
     return topics | ({"reports": (1, False), "charts": (1, False)} if format >= 3 else {})
+
+
+def write_few(path, after, through):
+    """For `replay`: a part of the story, of only a few series."""
+    native = messages(3, after, through, FEW.__contains__)[0]
+    path.write_text("".join(json.dumps(point) + "\n" for message in native for point in message))
+    path.with_suffix(".yaml").write_text(yaml.safe_dump({"shape": [ORDERS]}))
+    return [path, "--config", path.with_suffix(".yaml")]
+
+
+def serve_few(directory):
+    """A Prometheus, not yet started, with the whole story of those series."""
+    series = defaultdict(list)
+    for point in chain.from_iterable(messages(3, 0, LAST, FEW.__contains__)[0]):
+        series[series_key(point["name"], point["labels"])].append((point["timestamp"] * 1000, point["value"]))
+    columns = {key: tuple(map(np.array, zip(*points, strict=True))) for key, points in series.items()}
+    return Prometheus(directory).backfill(openmetrics(columns))
+
+
+def querying(server, webhook, until):
+    """Settings for reading it. The delay makes `until` the present, for the next few minutes."""
+    source = {"url": server.url, "queries": list(FEW), "step": "5m", "history": "5d"}
+    return {
+        "prometheus": source | {"delay": f"{wall_clock() - until - SECOND}ms"},
+        "shape": [ORDERS],
+        "alerts": {"max_age": "5000w", "receivers": [receiver(webhook)]},
+    }
 
 
 def send_released_input(format, kafka, tree):
@@ -73,12 +107,12 @@ def restore(format, fixture, kafka, tree, directory):
     ids = {fixture["topic_ids"][name]: new for name, new in topic_ids(kafka, tree).items()}
     ids |= zip(fixture.get("receivers") or [fixture["receiver"]], receiver_digests(tree), strict=True)
     if "database" in fixture:
-        _restore_directory(fixture, ids, directory)
+        restore_directory(fixture, directory, ids)
     else:
         _restore_topics(format, fixture, ids, kafka, tree["kafka"]["group"])
 
 
-def _restore_directory(fixture, ids, directory):
+def restore_directory(fixture, directory, ids):
     directory.mkdir()
     (directory / "state.db").write_bytes(fixture["database"])
     with closing(sqlite3.connect(directory / "state.db")) as db, db:

@@ -24,6 +24,9 @@ CLEANED = END + 4 * HOUR
 SERIES = ["traffic", "jobs_total", "spiking", "held", "lagging", "silenced", "orders", "rpc_mean"]
 UNITS = ['box{host="a"}', 'latency:web{host="0"}', 'requests{status="*"}']
 DOWN = [f'{name}{{host="db3"}}' for name in ("db_reads", "db_writes")]
+ORDERS = {"match": "orders", "aggregate": "sum", "every": "15m"}
+FEW = ("spiking", "held", "orders")
+"""The series of the fixtures that `replay` and a reader of Prometheus left."""
 _SALES = {"name": "sales", "points": "rows", "timestamp": "at", "sum": ["amount"], "quantiles": ["amount"]}
 _PLUGIN = {"class": "river.anomaly.HalfSpaceTrees", "params": {"n_trees": 2}, "threshold": 0.999}
 _NOT_JSON = ("rpc", "sent", "sales")
@@ -37,7 +40,7 @@ def settings(format, store, webhook, others=None):
         "topic_formats": {f"{name}-otlp": "otlp-json"},
         "state": {"store": store, "shards": 2},
         "pipeline": {"lateness": "500ms"},
-        "shape": [{"match": "orders", "aggregate": "sum", "every": "15m"}],
+        "shape": [ORDERS],
         "groups": [{"name": "box", "match": "box_*", "by": ["host"]}],
         "fleets": [{"name": "web", "match": "latency"}],
         "rules": [
