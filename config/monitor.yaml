@@ -100,6 +100,9 @@
 ## Shaping
 ## -----------------------------------------------------------------------------
 
+## Error ratios, traffic and latency are derived for each service. To judge only the raw series:
+# signals: false
+
 ## Each rule works on what the rules before it have left.
 # shape:
 #   - rename_labels: {hostname: host}

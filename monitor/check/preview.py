@@ -28,7 +28,7 @@ _LONGEST_EXAMPLE = 80
 
 def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     batch = replace(sample.batch, clock=int(sample.batch.time[-1]) + DAY)  # closes every window
-    shaper = Shaper(structs.replace(settings, shape=(), presets=False))
+    shaper = Shaper(structs.replace(settings, shape=(), presets=False, signals=False))
     batch = shaper.process(batch)
     for number, rule in enumerate(settings.shaping, 1):
         if number <= len(settings.shape) and not any(rule.sides(*series) for series in _series(batch)):
@@ -91,7 +91,7 @@ def _empty_ratios(settings: Settings, batch: Batch) -> Iterator[Finding]:
         {name for name, _ in _series(batch.take(rows))} for rows in (batch.value == 0, batch.value > 0)
     )
     statistics = (each for format in settings.formats for each in format.statistics)
-    ratios = {each.name for each in statistics if each.kind == "mean" and not isinstance(each.source, str)}
+    ratios = {each.name for each in statistics if each.is_ratio}
     for name in sorted((ratios & zero) - moved):
         yield Finding("note", name, "no event in the sample passes its filter; letter case counts")
 

@@ -49,6 +49,10 @@ class Statistic(NamedTuple):
     least: float
     """A window with fewer values gives no mean or quantile, and hands them to the next."""
 
+    @property
+    def is_ratio(self) -> bool:
+        return self.kind == "mean" and not isinstance(self.source, str)
+
 
 class Events(Section, frozen=True, kw_only=True):
     """Each message, or each entry of its list at `points`, is one event."""

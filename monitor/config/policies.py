@@ -1,5 +1,6 @@
 """Which rules apply to a series: those of the presets, and over them the user's own."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -7,18 +8,30 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from monitor.config.events import Statistic
 from monitor.config.groups import Selection
-from monitor.config.rules import Policy, Rule, combined
+from monitor.config.rules import Limit, MinDeviation, Policy, Rule, ValidRange, combined
 from monitor.config.shape import ShapeRule
-from monitor.config.types import Section, read_value
-from monitor.core.conventions import Meaning, Side, conventional
-from monitor.core.matcher import Except, Matcher
+from monitor.config.signals import is_evidence, ruled_as
+from monitor.config.types import Duration, Section, read_value
+from monitor.core.conventions import (
+    AVERAGE,
+    ERROR_RATIO,
+    FAILURE_RATIO,
+    MEAN,
+    TAIL,
+    Meaning,
+    Side,
+    conventional,
+)
+from monitor.core.matcher import AnyOf, Except, Matcher
 from monitor.core.memo import Memo
 
 _FILES = {file.stem: file for file in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _MEMO_BYTES = 1 << 20
 _ABOUT_PAGING = ("sensitivity", "direction", "min_deviation", "hold", "severity", "runbook")
 _UNMUTED = Policy(mute=False)
+_SHARE = ValidRange(min=0, max=1)
 _BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
 _USUALLY_BAD: dict[str, Side] = {"health": "low", "errors": "high", "latency": "high", "traffic": "low"}
 
@@ -57,10 +70,35 @@ def preset_shaping(
         yield msgspec.structs.replace(rule, match=Except(rule.match, spared))
 
 
+def rules_for_shaped(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) -> list[Rule]:
+    """What is known of the series that shaping makes. A ratio has no points while it has few events."""
+
+    def named(name: str | None) -> Matcher:
+        return Matcher(f"{{__name__={json.dumps(name, ensure_ascii=False)}}}")
+
+    pooled, slower = Duration(0), MinDeviation(relative=0.25)
+    rules = [
+        Rule(
+            match=AnyOf([f"*{ERROR_RATIO}", f"*{FAILURE_RATIO}"]),
+            direction="up",
+            valid_range=_SHARE,
+            no_data=pooled,
+        ),
+        Rule(match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=slower, no_data=pooled),
+    ]
+    rules += [Rule(match=named(each.name), type="gauge") for each in statistics]
+    shares = [each.name for each in statistics if each.is_ratio]
+    shares += [rule.name or "" for rule in shape if rule.ratio and rule.ratio.is_share]
+    return rules + [Rule(match=named(name), valid_range=_SHARE, no_data=pooled) for name in shares]
+
+
 class Policies:
     """A look-up tries only the matchers that fit the name. Series that match alike share one policy."""
 
-    def __init__(self, presets: Sequence[str], rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, presets: Sequence[str], rules: Sequence[Rule], shaped: Sequence[Rule], signals: bool
+    ) -> None:
+        self._signals = signals
         self._rules: list[Policy] = []
         self._presets: list[str | None] = []
         """For each of the rules, its preset."""
@@ -69,6 +107,8 @@ class Policies:
 
         With each is a label that it needs, if any, which rules out most series at once.
         """
+        for rule in shaped:
+            self._add(rule, rule.match.alternatives)
         for preset in presets:
             for rule in read_preset(preset).rules:
                 self._add(rule, rule.match.alternatives, preset)
@@ -77,6 +117,7 @@ class Policies:
                 self._add(_UNMUTED, [m for m in rule.match.alternatives if m.name and "*" not in m.name])
         for rule in rules:
             self._add(rule, rule.match.alternatives)
+        self._add(Policy(limit=Limit()), [Matcher(f"*{AVERAGE}")])  # each pod reaches a limit by itself
         self._for_any_name = self._by_start.pop("", [])
         self._lengths = sorted(set(map(len, self._by_start)))
         self._candidates = Memo(self._fitting, _MEMO_BYTES)
@@ -89,6 +130,10 @@ class Policies:
         """By the conventions, unless a preset or a rule gives a role. `declared` is the source's unit."""
         meaning, numbers = conventional(name, labels, declared), self._matching(name, labels)
         policy = self._combined[numbers]
+        if self._signals and is_evidence(name, labels, self.of(ruled_as(name), labels)):
+            meaning = meaning._replace(evidence=True)
+        if policy.valid_range == _SHARE:
+            meaning = meaning._replace(unit="ratio")
         if policy.role is None:
             return meaning
         preset = self._presets[max(number for number in numbers if self._rules[number].role)]
@@ -96,7 +141,7 @@ class Policies:
         bad = _BAD.get(policy.direction) or (meaning.bad if meaning.role == policy.role else None)
         bad = bad or _USUALLY_BAD.get(policy.role)
         down = policy.role == "health" and bad == "low" and (meaning.down or not preset)
-        return Meaning(policy.role, why, bad, down, meaning.unit)
+        return Meaning(policy.role, why, bad, down, meaning.unit, meaning.evidence)
 
     def presets_of(self, name: str, labels: Mapping[str, str]) -> list[str]:
         """The presets that have a rule for the series."""
@@ -112,7 +157,8 @@ class Policies:
 
     def _fitting(self, name: str) -> list[tuple[int, Matcher, str | None]]:
         starts = self._by_start.keys() & {name[:length] for length in self._lengths}
-        return [entry for start in starts for entry in self._by_start[start]] + self._for_any_name
+        entries = [entry for start in starts for entry in self._by_start[start]] + self._for_any_name
+        return [entry for entry in entries if entry[1].allows_name(name)]
 
     def _matching(self, name: str, labels: Mapping[str, str]) -> tuple[int, ...]:
         numbers = {
@@ -120,6 +166,8 @@ class Policies:
             for number, matcher, needed in self._candidates[name]
             if (needed is None or needed in labels) and matcher.matches(name, labels)
         }
+        if name.endswith(AVERAGE):  # a roll-up has the rules of its source
+            numbers.update(self._matching(name.removesuffix(AVERAGE), labels))
         return tuple(sorted(numbers))
 
     def _combine(self, numbers: tuple[int, ...]) -> Policy:

@@ -13,6 +13,8 @@ from monitor.core.matcher import Matcher
 from monitor.core.series import series_key
 
 Aggregate = Literal["sum", "avg", "min", "max", "count"]
+LEAST_EVENTS = 20.0
+"""By default, a point of a ratio rests on at least so many."""
 
 
 class Ratio(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -20,6 +22,12 @@ class Ratio(Section, frozen=True, kw_only=True, omit_defaults=True):
     denominator: Matcher
     min_traffic: Annotated[float, msgspec.Meta(ge=0)] | None = None
     """The least denominator that gives a point; for a counter, its increase over a window."""
+
+    @property
+    def is_share(self) -> bool:
+        """Whether whatever feeds the numerator feeds the denominator too."""
+        wholes = [set(whole.tests) for whole in self.denominator.alternatives]
+        return all(any(whole <= set(part.tests) for whole in wholes) for part in self.numerator.alternatives)
 
 
 class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):

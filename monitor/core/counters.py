@@ -3,6 +3,7 @@
 An `intake` is any record with the fields kind, rises, falls, step, received and last_raw.
 """
 
+import re
 from enum import IntEnum
 from typing import Any
 
@@ -19,6 +20,7 @@ PLAINLY_FALLING = 8
 """A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
 LONGEST_TOOTH = 6 * HOUR
 """What starts again from nothing more often than this may be a sawtooth, and no counter."""
+_COUNTER_NAME = re.compile(r"_(?:total|(?:[a-z]*seconds|bytes|duration|latency)_(?:sum|count|bucket))$")
 
 
 class Kind(IntEnum):
@@ -31,7 +33,12 @@ class Kind(IntEnum):
 
 def first_kind(name: str, declared: bool) -> Kind:
     """What a series is taken for before its points are seen. `declared` is its format's word."""
-    return Kind.COUNTER if declared else Kind.NAMED_COUNTER if name.endswith("_total") else Kind.UNDECIDED
+    return Kind.COUNTER if declared else Kind.NAMED_COUNTER if named_counter(name) else Kind.UNDECIDED
+
+
+def named_counter(name: str) -> bool:
+    """A total, or a part of a histogram or a summary. Without a unit, `_count` is as often a gauge's."""
+    return _COUNTER_NAME.search(name) is not None
 
 
 @kernel

@@ -50,6 +50,11 @@ class Matcher:
                 return False
         return True
 
+    def allows_name(self, name: str) -> bool:
+        """For a matcher with no alternatives: whether it could match a series of this name."""
+        tests = (test for test in self.tests if test[0] == "__name__")
+        return all(bool(pattern.fullmatch(name)) == wanted for _, pattern, wanted in tests)
+
     @property
     def alternatives(self) -> Sequence["Matcher"]:
         return [self]

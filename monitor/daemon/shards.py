@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
+from monitor.config.signals import shaped_with
 from monitor.core.batch import Batch
 from monitor.core.details import Origin
 from monitor.core.memo import Memo
@@ -39,7 +40,7 @@ def stages_of(entries: Addressed) -> frozenset[int]:
 
 
 def _home(key: str, shards: int) -> int:
-    return shard_of(f"series:{key}", shards)
+    return shard_of(f"series:{shaped_with(key)}", shards)
 
 
 class Router:

@@ -17,6 +17,7 @@ from monitor.config.events import Statistic
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.details import Share
+from monitor.shape.shares import BACKLOG, settle_each
 from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, Stateless, splice
 
 _IDLE_WINDOWS = LONGEST_IDLE // MINUTE
@@ -48,6 +49,8 @@ class _Stored(msgspec.Struct):
     keys: list[str]
     series: bytes
     values: bytes
+    backlogs: bytes = b""
+    """Empty up to format 3."""
 
 
 class EventWindows:
@@ -59,7 +62,8 @@ class EventWindows:
         self._idle = max(min(LONGEST_IDLE, _IDLE_WINDOWS * every), every)
         self._end = NEVER
         self._slots: dict[str, int] = {}
-        self._series = np.zeros(0, _SERIES)
+        self._series, self._backlogs = np.zeros(0, _SERIES), np.zeros(0, BACKLOG)
+        self._ratios = [id for id, each in self._statistics.items() if each.is_ratio]
         self._values = [np.zeros(0, _VALUE)]
         """Of the open window, for quantiles. The first array is sorted and has no repeats."""
         self._loose = 0
@@ -83,7 +87,11 @@ class EventWindows:
 
     def dump(self) -> bytes:
         stored = _Stored(
-            self._end, list(self._slots), self._series.tobytes(), self._sorted_values().tobytes()
+            self._end,
+            list(self._slots),
+            self._series.tobytes(),
+            self._sorted_values().tobytes(),
+            self._backlogs.tobytes(),
         )
         return msgspec.msgpack.encode(stored)
 
@@ -100,6 +108,8 @@ class EventWindows:
         )
         self._slots |= {key: slot for slot, key in enumerate(compress(stored.keys, kept.tolist()), first)}
         self._series = np.concatenate([self._series, series[kept]])
+        backlogs = np.frombuffer(stored.backlogs or bytes(BACKLOG.itemsize * len(series)), BACKLOG)
+        self._backlogs = np.concatenate([self._backlogs, backlogs[kept]])
         self._series["least"] = [self._statistics[id].least for id in self._series["statistic"].tolist()]
 
     def _end_after(self, time: _Time) -> _Time:
@@ -116,6 +126,7 @@ class EventWindows:
                 each = self._statistics[batch.details()[rows[first[position]]].statistic]
                 new.append((each.id, _KINDS[each.kind], each.quantile, each.least, self._end, 0, 0))
             self._series = np.concatenate([self._series, np.array(new, _SERIES)])
+            self._backlogs = np.concatenate([self._backlogs, np.zeros(len(new), BACKLOG)])
         slot, value = slots[inverse], batch.value[rows]
         if (outside := slot < 0).any():
             self._refused["shape_limit"] += int(outside.sum())
@@ -146,9 +157,14 @@ class EventWindows:
         if len(values := self._sorted_values()):
             ranked = np.unique(values["slot"])
             value[ranked] = _quantiles(values, count[ranked], series["quantile"][ranked])
-        index = np.flatnonzero(count >= series["least"]).astype(np.int32)
-        series["active"][count >= np.maximum(series["least"], 1)] = self._end
-        series["count"][index] = series["sum"][index] = 0  # a ratio with too few events keeps them
+        due = count >= series["least"]
+        if len(ratios := np.flatnonzero(np.isin(series["statistic"], self._ratios))):
+            columns = (np.ascontiguousarray(series[name]) for name in ("sum", "count", "least"))
+            value[ratios] = settle_each(self._backlogs, ratios, *columns)
+            due[ratios] = np.isfinite(value[ratios])
+        index = np.flatnonzero(due).astype(np.int32)
+        series["active"][due & (count > 0)] = self._end
+        series["count"] = series["sum"] = 0
         self._values = [np.zeros(0, _VALUE)]
         return Batch(list(self._slots), index, np.full(len(index), self._end), value[index]).take(slice(None))
 
@@ -180,7 +196,7 @@ class EventWindows:
         if not kept.all():
             values = _renumbered(self._sorted_values(), kept, 0)
             self._slots = {key: slot for slot, key in enumerate(compress(self._slots, kept.tolist()))}
-            self._series, self._values = self._series[kept], [values]
+            self._series, self._backlogs, self._values = self._series[kept], self._backlogs[kept], [values]
 
 
 class DropDetails(Stateless):

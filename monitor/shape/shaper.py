@@ -16,6 +16,7 @@ from monitor.shape.events import DropDetails, EventWindows
 from monitor.shape.histograms import Histograms
 from monitor.shape.rename import Rename
 from monitor.shape.scopes import Scopes
+from monitor.shape.signals import EVERY, Signals
 from monitor.shape.step import Mine, Step
 
 STAGES = FORMATS, RULES = range(2)
@@ -48,6 +49,10 @@ class Shaper:
         """The series that a series' points end up in. Empty if no rule takes them, so that they pass by."""
         series, taken = {key: split_key(key)}, False
         for rule in self._rules[first_rule:]:
+            if isinstance(rule, Signals):
+                for made in set(filter(None, (rule.outcome(*parts) for parts in series.values()))):
+                    series[made], taken = split_key(made), True
+                continue
             sources = {key: parts for key, parts in series.items() if rule.sides(*parts)}
             if sources and not rule.keeps_source:
                 series = {key: parts for key, parts in series.items() if key not in sources}
@@ -61,10 +66,13 @@ class Shaper:
 
     def reconfigure(self, settings: Settings) -> None:
         """Adopt new rules. Those that have not changed keep their open windows."""
-        states, self._rules = self._states(), settings.shaping
+        states, shaping = self._states(), settings.shaping
+        self._rules: list[ShapeRule | Signals] = [*shaping]
+        if settings.signals:  # after the user's rules, and before the presets' average pods away
+            self._rules.insert(len(settings.shape), Signals(settings))
         room, refused = settings.limits.shaped_series, self.refused
         statistics = [each for format in settings.formats for each in format.statistics]
-        self._windows = {each.every for each in statistics} | {rule.every for rule in self._rules}
+        self._windows = {each.every for each in statistics} | {rule.every for rule in shaping} | {EVERY}
         self._steps = {
             f"events {every}": EventWindows(every, statistics, room, refused)
             for every in sorted({each.every for each in statistics})
@@ -73,7 +81,10 @@ class Shaper:
         self._steps["deltas"] = Deltas(room, refused)
         self._steps["histograms"] = Histograms(room, refused)
         self._steps["details"] = DropDetails()
-        for rule in settings.shaping:
+        for rule in self._rules:
+            if isinstance(rule, Signals):
+                self._steps["signals"] = rule
+                continue
             identity = _identity(rule)
             while identity in self._steps:
                 identity += "+"

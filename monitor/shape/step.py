@@ -59,3 +59,12 @@ def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, before: NDArray[n
         return batch
     order = np.argsort(np.concatenate([2 * rows + 1, 2 * before]), kind="stable")
     return Batch.join([batch, made]).rows(order)
+
+
+def with_room(table: NDArray, slot: int) -> NDArray:
+    return table if slot < len(table) else np.resize(table, (2 * slot + 1, *table.shape[1:]))
+
+
+def by_hour(rows: NDArray[np.intp], now: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+    """The rows, cut at each `SWEEP`."""
+    return np.split(rows, np.flatnonzero(np.diff(now[rows] // SWEEP)) + 1) if len(rows) else []

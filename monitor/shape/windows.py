@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.shape import LEAST_EVENTS
 from monitor.core.clock import MINUTE, NEVER, SECOND
 from monitor.core.counters import SLOWLY_RISING, Kind, is_counter, reconsider_kind
 from monitor.core.jit import kernel
 from monitor.shape.handover import MEMORY, start_afresh, steady_sum
+from monitor.shape.shares import BACKLOG, settle, settle_quantile
 
-AUTO, SUM, AVG, MIN, MAX, COUNT, RATIO = range(7)
+AUTO, SUM, AVG, MIN, MAX, COUNT, RATIO, RATES, AMOUNTS, PAIRED, QUANTILE = range(11)
+"""The last four make signals. `RATES` is a sum that is given as a rate. The others add up what each point
+counted: for a ratio, for one that waits until both of its sides exist, and for a histogram's buckets."""
+TAIL_LEVEL = 0.95
 REFUSALS = ("not_finite", "duplicate", "late")
 _NOT_FINITE, _DUPLICATE, _LATE = range(3)
 SIDES = 2
@@ -24,7 +29,6 @@ HANDOVER = 5 * MINUTE
 _JITTERS = 3
 """A member is overdue when it is so many times its usual jitter late."""
 _JITTER_POINTS = 8
-_LEAST_EVENTS = 20.0
 
 MEMBER = np.dtype(
     [
@@ -61,6 +65,17 @@ POOL = np.dtype(
         ("output", np.float64),
     ]
 )
+TERMS = np.dtype(
+    [
+        ("backlog", BACKLOG),
+        ("bound", np.float64),  # of a bucket
+        ("family", np.int64),  # a hash: of a bucket's histogram, or of the total that a signal follows
+        ("gauges", np.bool_),  # these three are the `Feed`'s
+        ("per_second", np.bool_),
+        ("successes", np.bool_),
+    ]
+)
+"""What each output has beside its pools."""
 _TALLY = np.dtype(
     [
         (field, np.float64)
@@ -86,6 +101,15 @@ class Plan(NamedTuple):
     every: int
     min_traffic: float
     """NaN for the default."""
+    share: bool
+
+
+class Tables(NamedTuple):
+    members: NDArray
+    pools: NDArray
+    terms: NDArray
+    order: NDArray[np.int64]
+    """For a quantile: the outputs, by histogram and then by bound."""
 
 
 class Points(NamedTuple):
@@ -104,8 +128,7 @@ class Outputs(NamedTuple):
 @kernel
 def combine(
     plan: Plan,
-    members: NDArray,
-    pools: NDArray,
+    tables: Tables,
     end: int,
     points: Points,
     now: int,
@@ -116,10 +139,10 @@ def combine(
 
     A window holds the times after its start up to its end, and closes once the stream is past that.
     """
-    rows = 0
+    rows, members, pools = 0, tables.members, tables.pools
     for i in range(len(points.time)):
         if end != NEVER and points.now[i] > end:
-            rows = _close(plan, members, pools, end, made, rows)
+            rows = _close(plan, tables, end, made, rows)
         end = -(-points.now[i] // plan.every) * plan.every
         member = members[points.member[i]]
         if not np.isfinite(points.value[i]):
@@ -131,10 +154,29 @@ def combine(
         else:
             if member.seen <= end - plan.every:
                 member.points = member.elapsed = 0
+            if plan.operation >= AMOUNTS:
+                pair, terms = pools[member.output], tables.terms[member.output]
+                _add_amount(member, pair, terms, points.time[i], points.value[i])
             _observe(plan, member, pools, points.now[i], points.time[i], points.value[i])
     if end != NEVER and now > end:
-        return NEVER, _close(plan, members, pools, end, made, rows)
+        return NEVER, _close(plan, tables, end, made, rows)
     return end, rows
+
+
+@kernel
+def _add_amount(member: Record, pair: NDArray, terms: Record, time: int, value: float) -> None:
+    """A counter that joins later than the others, as that of a first error does, has counted from 0."""
+    whole, gap = pair[1], time - member.time if member.received else pair[1].step
+    if is_counter(whole):
+        known = member.received or NEVER < whole.born < time - HANDOVER - whole.step
+        amount = (value - member.last_raw if value >= member.last_raw else value) if known else 0.0
+    elif whole.kind == Kind.GAUGE and terms.gauges:
+        terms.per_second |= value != np.floor(value)
+        amount = value * (min(gap, member.step or gap) / SECOND if terms.per_second else 1.0)
+    else:
+        return
+    for side in range(SIDES):
+        pair[side].output += max(amount, 0.0) * (member.sides >> side & 1)
 
 
 @kernel
@@ -199,25 +241,38 @@ def _rated(plan: Plan, pair: NDArray, side: int) -> bool:
 
 
 @kernel
-def _close(plan: Plan, members: NDArray, pools: NDArray, end: int, made: Outputs, rows: int) -> int:
-    tallies = np.zeros(pools.shape, _TALLY)
+def _close(plan: Plan, tables: Tables, end: int, made: Outputs, rows: int) -> int:
+    members, pools, terms, order = tables
+    tallies = np.zeros(pools.shape if plan.operation < AMOUNTS else (0, SIDES), _TALLY)
     for newcomers in (False, True):  # newcomers are measured against the others
-        for member in members:
+        for member in members[: len(members) * (plan.operation < AMOUNTS)]:
             for side in range(SIDES):
                 if member.sides >> side & 1 and member.time != NEVER:
                     pool = pools[member.output, side]
                     if _is_new(plan, member, pool, end) == newcomers:
                         rated = _rated(plan, pools[member.output], side)
                         _tally(plan, member, rated, pool, tallies[member.output, side], end)
-    for output in range(len(pools)):
-        pool, other = pools[output, 0], pools[output, 1]
-        if not (pool.fresh or other.fresh):
+    first = 0
+    for place in range(len(pools)):
+        output = order[place] if plan.operation == QUANTILE else place
+        pair, own = pools[output], terms[output]
+        fresh, pair[0].fresh, pair[1].fresh = pair[0].fresh or pair[1].fresh, False, False
+        if plan.operation == QUANTILE:
+            own.backlog.bottom, pair[1].output = own.backlog.bottom + pair[1].output, 0.0
+            if place + 1 < len(pools) and terms[order[place + 1]].family == own.family:
+                continue
+            buckets, first = order[first : place + 1], place + 1
+            value = settle_quantile(terms, buckets, TAIL_LEVEL, plan.min_traffic)
+        elif not fresh:
             continue
-        pool.fresh = other.fresh = False
-        if plan.operation == RATIO:
-            value = _ratio(plan, tallies[output, 0], tallies[output, 1], _rated(plan, pools[output], 1))
+        elif plan.operation >= AMOUNTS:
+            value = _of_amounts(plan, pair, own)
+        elif plan.operation == RATIO:
+            value = _ratio(plan, pair, own, tallies[output], end)
+        elif plan.operation == RATES and not (own.gauges or is_counter(pair[0])):
+            continue
         else:
-            value = _aggregate(plan, pool, tallies[output, 0], end, _rated(plan, pools[output], 0))
+            value = _aggregate(plan, pair[0], tallies[output, 0], end, _rated(plan, pair, 0))
         if np.isfinite(value):
             made.output[rows], made.time[rows], made.value[rows] = output, end, value
             rows += 1
@@ -281,7 +336,7 @@ def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) 
     """The output's next point, or NaN. Combined counters make a counter: their rate is added up again."""
     if not tally.present:
         return np.nan
-    if plan.operation in (SUM, COUNT) or (plan.operation == AUTO and pool.summed):
+    if plan.operation in (SUM, COUNT, RATES) or (plan.operation == AUTO and pool.summed):
         result = steady_sum(tally, pool.memory, end >= pool.born + 2 * (pool.step + plan.every))
     elif plan.operation in (MIN, MAX):
         result = tally.least if plan.operation == MIN else tally.most
@@ -290,16 +345,30 @@ def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) 
     if not np.isfinite(result):
         return np.nan
     span = plan.every if pool.time == NEVER else end - pool.time
-    pool.output = pool.output + result * span / SECOND if counts else result
+    pool.output = pool.output + result * span / SECOND if counts and plan.operation != RATES else result
     pool.time = end
     return pool.output
 
 
 @kernel
-def _ratio(plan: Plan, numerator: Record, denominator: Record, counts: bool) -> float:
+def _ratio(plan: Plan, pair: NDArray, terms: Record, tallies: NDArray, end: int) -> float:
     """A numerator with no series is 0: many programs export no error count before their first error."""
-    least = plan.min_traffic
-    if np.isnan(least):
-        least = _LEAST_EVENTS if counts else 0.0
-    traffic = denominator.events if counts else abs(denominator.sum)
-    return numerator.sum / denominator.sum if traffic >= least else np.nan
+    top, bottom, least = tallies[0].sum, tallies[1].sum, plan.min_traffic
+    if not _rated(plan, pair, 1):
+        return np.nan if abs(bottom) < least else top / bottom
+    seconds = tallies[1].events / bottom if bottom > 0 else 0.0
+    if pair[1].time != NEVER:  # members that report in turn must not be counted in every window
+        seconds = min(seconds, (end - pair[1].time) / SECOND)
+    pair[1].time = end
+    least = LEAST_EVENTS if np.isnan(least) else least
+    return settle(terms.backlog, top * seconds, bottom * seconds, least, plan.share)
+
+
+@kernel
+def _of_amounts(plan: Plan, pair: NDArray, terms: Record) -> float:
+    top, bottom = pair[0].output, pair[1].output
+    pair[0].output = pair[1].output = 0.0
+    if plan.operation == PAIRED and not (pair[0].has_members and pair[1].has_members):
+        return np.nan
+    bottom = bottom + top if terms.successes else max(bottom, top * plan.share)
+    return settle(terms.backlog, top, bottom, plan.min_traffic, plan.share)

@@ -93,7 +93,7 @@ def shaped(labels, **settings):
     ids = [str(uuid.UUID(int=random.Random(n).getrandbits(128), version=4)) for n in range(3)]
     keys = [series_key("queue", {"service.instance.id": ids[n // 60]} | labels) for n in range(180)]
     batch = Batch.of(keys, np.arange(180) * MINUTE, np.ones(180), 3 * HOUR)
-    return Shaper(parse_settings(settings)).process(batch).keys
+    return Shaper(parse_settings({"signals": False, **settings})).process(batch).keys
 
 
 def test_a_random_instance_id_is_dropped_unless_the_user_needs_it():

@@ -122,5 +122,8 @@ def test_an_app_that_restarts_daily_with_a_new_instance_id_learns_its_season(tmp
         resource = {"service.name": "shop", "service.instance.id": instance}
         messages.append(otlp(FORMAT, total(time, count), resource=resource))
     outcome, key = replayed(tmp_path, messages), 'requests{service.name="shop"}'
-    assert outcome.result.keys == [key] and DAY in outcome.engine.describe(key).seasons
+    assert (
+        set(outcome.result.keys) == {key, key.replace("{", ":rate{")}
+        and DAY in outcome.engine.describe(key).seasons
+    )
     assert outcome.pages(dip, HOUR)

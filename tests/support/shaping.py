@@ -11,7 +11,7 @@ START = 20_000 * DAY
 
 
 def shaper(*rules, **settings):
-    return Shaper(parse_settings({"shape": list(rules), **settings}))
+    return Shaper(parse_settings({"shape": list(rules), "signals": False, **settings}))
 
 
 def batch_of(points, counters=()):

@@ -1,0 +1,102 @@
+"""Watching series come and go, to learn which of their labels are short-lived."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.signals import SERVICE_LABELS, kin
+from monitor.core.churn import HANDOVER, short_lived
+from monitor.core.clock import NEVER
+from monitor.core.outcomes import status_labels
+from monitor.core.series import split_key
+from monitor.shape.step import LONGEST_IDLE, Mine, with_room
+
+_LIFE = np.dtype([("first", "<i8"), ("last", "<i8"), ("points", "<i8"), ("stopped", "?")])
+_MISSED_STEPS = 3
+_MEANINGFUL = SERVICE_LABELS | {"le", "quantile"}
+
+
+class _Stored(msgspec.Struct):
+    keys: list[str]
+    lives: bytes
+    passing: dict[str, list[str]]
+
+
+class Members:
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self._slots: dict[str, int] = {}
+        self._kin: list[str] = []
+        self._lives = np.zeros(0, _LIFE)
+        self.passing: dict[str, list[str]] = {}
+        """By `kin`, the labels that have proved short-lived."""
+
+    def see(self, keys: Sequence[str], index: NDArray, now: NDArray[np.int64]) -> None:
+        """Points in time order."""
+        points = np.bincount(index, minlength=len(keys))
+        used, find = np.flatnonzero(points), self._slots.get
+        slots = np.full(len(keys), -1)
+        slots[used] = [find(keys[each], -1) for each in used.tolist()]
+        if (slots[used] < 0).any():
+            for row in np.sort(np.unique(index, return_index=True)[1][slots[used] < 0]).tolist():
+                if len(self._slots) < self._room:
+                    slots[index[row]] = self._add(keys[index[row]], (now[row], NEVER, 0, False))
+        last = np.empty(len(keys), np.int64)
+        last[index] = now
+        used = used[slots[used] >= 0]
+        lives, slots = self._lives, slots[used]
+        lives["last"][slots], lives["stopped"][slots] = last[used], False
+        lives["points"][slots] += points[used]
+
+    def sweep(self, now: int) -> set[str]:
+        """Note which series have stopped. Gives the `kin` in which a label has just proved short-lived."""
+        lives = self._lives[: len(self._slots)]
+        silence, step = (
+            now - lives["last"],
+            (lives["last"] - lives["first"]) // np.maximum(lives["points"] - 1, 1),
+        )
+        ended = ~lives["stopped"] & (silence > np.maximum(HANDOVER, _MISSED_STEPS * step))
+        lives["stopped"] |= ended
+        changed = self._learn({self._kin[slot] for slot in np.flatnonzero(ended).tolist()})
+        if not (kept := silence <= LONGEST_IDLE).all() or changed:
+            kept &= ~(lives["stopped"] & np.array([each in changed for each in self._kin], np.bool_))
+            self._slots = {key: slot for slot, key in enumerate(compress(self._slots, kept.tolist()))}
+            self._kin, self._lives = list(compress(self._kin, kept.tolist())), lives[kept]
+            self.passing = {each: self.passing[each] for each in self.passing.keys() & set(self._kin)}
+        return changed
+
+    def dump(self) -> bytes:
+        lives = self._lives[: len(self._slots)].tobytes()
+        return msgspec.msgpack.encode(_Stored(list(self._slots), lives, self.passing), order="sorted")
+
+    def load(self, state: bytes, mine: Mine) -> None:
+        stored = msgspec.msgpack.decode(state, type=_Stored)
+        for key, life in zip(stored.keys, np.frombuffer(stored.lives, _LIFE).tolist(), strict=True):
+            if key not in self._slots and mine(kin(*split_key(key))):
+                self._add(key, life)
+        self.passing |= {each: labels for each, labels in stored.passing.items() if mine(each)}
+
+    def _add(self, key: str, life: tuple) -> int:
+        slot = self._slots[key] = len(self._slots)
+        self._kin.append(kin(*split_key(key)))
+        self._lives = with_room(self._lives, slot)
+        self._lives[slot] = life
+        return slot
+
+    def _learn(self, bereaved: set[str]) -> set[str]:
+        families: dict[str, list] = {each: [] for each in bereaved}
+        for (key, slot), each in zip(self._slots.items(), self._kin, strict=True) if bereaved else ():
+            if each in families:
+                labels, (first, last, _, stopped) = split_key(key)[1], self._lives[slot].item()
+                free = labels.keys() - _MEANINGFUL - status_labels(labels)
+                families[each].append(({label: labels[label] for label in free}, first, last, stopped))
+        changed = set()
+        for each, lives in families.items():
+            known = set(self.passing.get(each, ()))
+            if found := short_lived(lives, min(life[1] for life in lives)) - known:
+                self.passing[each] = sorted(known | found)
+                changed.add(each)
+        return changed

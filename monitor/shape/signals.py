@@ -1,0 +1,162 @@
+"""The step that derives each service's error ratio, traffic and latency, and rolls its pods up.
+
+Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chosen by convention.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from hashlib import blake2b
+
+import msgspec
+import numpy as np
+
+from monitor.config.settings import Settings
+from monitor.config.shape import LEAST_EVENTS
+from monitor.config.signals import Feed, feeds, is_source, kin, ruled_as
+from monitor.core.batch import Batch
+from monitor.core.clock import MINUTE, NEVER
+from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
+from monitor.core.memo import Memo
+from monitor.core.series import series_key, split_key
+from monitor.shape import windows
+from monitor.shape.combine import Combiner
+from monitor.shape.members import Members
+from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, splice
+from monitor.shape.windows import Plan
+
+EVERY = MINUTE
+_PLANS = {
+    ERROR_RATIO: Plan(windows.AMOUNTS, EVERY, LEAST_EVENTS, True),
+    FAILURE_RATIO: Plan(windows.PAIRED, EVERY, LEAST_EVENTS, True),
+    RATE: Plan(windows.RATES, EVERY, 0.0, False),
+    MEAN: Plan(windows.PAIRED, EVERY, LEAST_EVENTS / 2, False),
+    TAIL: Plan(windows.QUANTILE, EVERY, 5 * LEAST_EVENTS, False),
+    AVERAGE: Plan(windows.AVG, EVERY, 0.0, False),
+}
+_BITS = {signal: 1 << place for place, signal in enumerate(_PLANS)}
+_WATCHED = 1 << len(_PLANS)
+
+
+class Signals:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._later = settings, settings.shaping[len(settings.shape) :]
+        self._members = Members(settings.limits.shaped_series)
+        self._signals = {name: _Signal(name, self, settings) for name in _PLANS}
+        self._uses: Memo[str, int] = Memo(self._uses_of, MEMO_BYTES)
+        self._now, self._idle = NEVER, True
+
+    def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
+        """A key that stands for all signals that the series feeds, or may come to."""
+        return kin(name, labels) if self._uses[series_key(name, labels)] else None
+
+    def feeds(self, key: str) -> dict[str, Feed]:
+        name, labels = split_key(key)
+        passing = self._members.passing.get(kin(name, labels), ()) if self._members.passing else ()
+        made = feeds(name, labels, self._settings.policies.of(ruled_as(name), labels), passing)
+        if AVERAGE in made and any(rule.sides(name, labels) for rule in self._later):
+            del made[AVERAGE]  # a preset combines them
+        return made
+
+    def process(self, batch: Batch) -> Batch:
+        used = np.flatnonzero(self._lookup(batch)[batch.index])
+        if self._idle and not len(used):
+            self._now = max(self._now, batch.clock, int(batch.time.max(initial=NEVER)))
+            return batch
+        self._idle = False
+        now = np.maximum.accumulate(np.maximum(batch.time, self._now))
+        made = []
+        for rows in by_hour(used, now):
+            part, moments = batch.take(rows), now[rows]
+            made += self._advance(int(moments[0]))
+            uses = self._lookup(part)[part.index]
+            watched, present = (uses & _WATCHED) > 0, int(np.bitwise_or.reduce(uses))
+            self._members.see(part.keys, part.index[watched], moments[watched])
+            for name, signal in self._signals.items():
+                if present & _BITS[name]:
+                    made.append(signal.gather(part, np.flatnonzero(uses & _BITS[name]), moments))
+        made += self._advance(max(batch.clock, int(now.max(initial=self._now))))
+        outputs = Batch.join([each for each in made if len(each)])
+        if not len(outputs):
+            return batch
+        rank = np.argsort(np.argsort(outputs.keys))  # so that the order does not depend on the batches
+        outputs = outputs.rows(np.lexsort((rank[outputs.index], outputs.time)))
+        return splice(
+            batch, np.ones(len(batch), np.bool_), outputs, np.searchsorted(now, outputs.time, "right")
+        )
+
+    def dump(self) -> bytes:
+        states = {name: signal.dump() for name, signal in self._signals.items()}
+        return msgspec.msgpack.encode((self._now, self._idle, self._members.dump(), states))
+
+    def load(self, state: bytes, mine: Mine) -> None:
+        now, idle, members, states = msgspec.msgpack.decode(
+            state, type=tuple[int, bool, bytes, dict[str, bytes]]
+        )
+        self._now, self._idle = max(self._now, now), self._idle and idle
+        self._members.load(members, mine)
+        self._uses.clear()
+        for name, signal in self._signals.items():
+            signal.load(states[name], mine)
+            signal.regroup()  # the rules may have changed
+
+    def _lookup(self, batch: Batch) -> np.ndarray:
+        return np.frombuffer(bytes(map(self._uses.__getitem__, batch.keys)), np.uint8)
+
+    def _uses_of(self, key: str) -> int:
+        """A bit for each signal that a series feeds, and one for whether its coming and going is watched."""
+        name, labels = split_key(key)
+        if not labels and by_name(name).role == "other":
+            return 0
+        uses, policy = sum(map(_BITS.__getitem__, self.feeds(key))), self._settings.policies.of(name, labels)
+        meant = (policy.role or by_name(name).role) not in ("other", "health") and is_source(name, policy)
+        return uses | _WATCHED * bool(labels and (meant or uses) and "le" not in labels)
+
+    def _advance(self, now: int) -> list[Batch]:
+        """Labels are learned on the hour, so that the cuts between batches play no part."""
+        made = [signal.advance(now) for signal in self._signals.values()]
+        before, self._now = self._now, now
+        if now // SWEEP > before // SWEEP and self._members.sweep(now - now % SWEEP):
+            self._uses.clear()
+            for signal in self._signals.values():
+                signal.regroup()
+        return made
+
+
+class _Signal(Combiner):
+    """Its sources go on to the engine, which counts the points that cannot be used."""
+
+    def __init__(self, name: str, signals: Signals, settings: Settings) -> None:
+        super().__init__(_PLANS[name], settings, Counter(), renames=True)
+        self._name, self._signals = name, signals
+
+    def regroup(self) -> None:
+        """Let go of the members that now feed another series, or none."""
+        members, outputs = self._used()[0], self._output_keys
+        pairs = zip(self._member_slots, members["output"].tolist(), strict=True)
+        self._keep(np.array([self._place(key)[1] == outputs[output] for key, output in pairs], np.bool_))
+
+    def _place(self, key: str) -> tuple[int, str]:
+        feed = self._signals.feeds(key).get(self._name)
+        return (feed.sides, feed.output) if feed else (0, "")
+
+    def _enrol(self, key: str, output: int) -> bool:
+        feed, terms = self._signals.feeds(key)[self._name], self._terms[output]
+        if self._name == TAIL:
+            terms["family"], terms["bound"] = _hash(self._shown(feed.output)), float(split_key(key)[1]["le"])
+        elif feed.total:
+            if terms["family"] not in (0, _hash(feed.total)):
+                return False
+            terms["family"], terms["successes"] = _hash(feed.total), feed.successes
+        terms["gauges"] |= feed.gauges
+        terms["per_second"] |= feed.per_second
+        return True
+
+    def _shown(self, output: str) -> str:
+        if self._name != TAIL:
+            return output
+        name, labels = split_key(output)
+        return series_key(name, labels | {"le": ""})
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=7).digest())
