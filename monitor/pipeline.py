@@ -8,6 +8,8 @@ A replay calls `process`. The daemon shapes before its log, and calls `apply` on
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.commands import Command, Finish, Judge, Mark, Relearn, Withdraw
@@ -27,7 +29,8 @@ class Pipeline:
         joint: str | None = None,
         warn: Callable[[str], object] = lambda text: None,
     ) -> None:
-        self.shaper, self.engine = Shaper(settings), Engine(settings, owns, joint)
+        raw = replace(settings, signals=False) if joint else settings  # a channel is what the user gave
+        self.shaper, self.engine = Shaper(raw), Engine(settings, owns, joint)
         self._warn = warn
 
     def process(self, batch: Batch) -> Result:

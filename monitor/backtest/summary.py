@@ -32,7 +32,7 @@ class Summary:
         self.series.update(result.keys[i] for i in np.flatnonzero(np.bincount(result.rows["series"])))
         self.refused += result.refused
         for event in result.events:
-            (self.pages if event.status == "firing" else self.resolved)[event.id] = event
+            (self.pages if event.status == "firing" else self.resolved).setdefault(event.id, event)
 
     def add_recording(self, recording: Recording) -> None:
         self.refused += recording.refused

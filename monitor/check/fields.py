@@ -1,7 +1,7 @@
 """What the fields of a sample of records stand for: the time, labels, numbers; metrics or events."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -12,16 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, format_duration, wall_clock
+from monitor.core.conventions import words_of
+from monitor.core.outcomes import Outcome, outcome_of
 from monitor.core.times import from_moment, parse_time
 from monitor.sequence.dates import plausible
 
-_MOST_SERIES = 50
+_MOST_SERIES = 300
 _MOST_LABELS = 3
 _MOST_NUMBERS = 5
 _ENOUGH = 20
 """Records or gaps, to go by how values repeat and not only by the fields' names."""
 _WINDOWS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR)
-_EVENTS_A_WINDOW = 10
+_EVENTS_A_WINDOW, _EVENTS_A_SLICE = 10, 5
+"""A window should hold so many in all, and so many of its busiest series."""
 
 
 def _words(words: str) -> re.Pattern[str]:
@@ -83,7 +86,7 @@ class Fields:
         numbers = self._numbers[:_MOST_NUMBERS]
         durations = [path for path in numbers if _DURATION.search(path)]
         amounts = [path for path in numbers if _AMOUNT.search(path) and path not in durations]
-        statuses = [path for path in self._labels if _is_http_status(path, self._values(path))]
+        statuses = {path: test for path in self._columns if (test := self._failure(path))}
         by: list[str] = []
         for path in sorted(self._labels, key=lambda path: len(set(self._values(path)))):
             kinds = len(set(zip(*map(self._columns.get, [*by, path]), strict=True)))
@@ -91,7 +94,12 @@ class Fields:
             by += [path] * (useful and kinds <= _MOST_SERIES and len(by) < _MOST_LABELS)
         known = self._time[self._time != NEVER]
         gap = np.ptp(known) / len(known)
-        every = next((window for window in _WINDOWS if window >= _EVENTS_A_WINDOW * gap), _WINDOWS[-1])
+        busiest = max(
+            Counter(zip(*map(self._columns.get, by), strict=True)).values(), default=len(self._time)
+        )
+        needed = gap * max(_EVENTS_A_WINDOW, _EVENTS_A_SLICE * len(self._time) / busiest)
+        every = next((window for window in _WINDOWS if window >= needed), _WINDOWS[-1])
+        decisive = max(statuses, key=lambda path: len(self._values(path)), default="")
         return self._block(
             "events",
             name=name,
@@ -99,9 +107,21 @@ class Fields:
             sum=amounts,
             mean=[path for path in numbers if path not in durations + amounts],
             quantiles=durations,
-            ratios={"errors": {statuses[0]: {"min": 500}}} if statuses else None,
+            ratios={"errors": {decisive: statuses[decisive]}} if statuses else None,
             every=format_duration(every),
         )
+
+    def _failure(self, path: str) -> dict[str, Any] | None:
+        """For a field that says how an event ended, the test of a failure. The sample may have none."""
+        if _is_http_status(path, self._values(path)):
+            return {"min": 500}
+        label, values = words_of(path).replace(" ", "_")[1:], dict.fromkeys(self._columns[path])
+        said = {value: outcome_of({label: str(value)}) for value in values if value is not None}
+        outcomes = {value: status[1] for value, status in said.items() if status}
+        if len(outcomes) < len(said) or not any(outcomes.values()):
+            return None
+        sound = [value for value in values if outcomes.get(value) is not Outcome.FAILED]
+        return {"not": sorted(sound, key=str)} if sound else None
 
     def _block(self, kind: str, **keys: Any) -> dict[str, Any]:
         keys |= {"points": self._points, "timestamp": self._timestamp}

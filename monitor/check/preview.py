@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 from msgspec import structs
@@ -13,8 +14,11 @@ from monitor.config.settings import Settings
 from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
+from monitor.core.conventions import signal_of
 from monitor.core.delivery import Silence
+from monitor.core.events import Role
 from monitor.core.series import series_key, split_key
+from monitor.core.units import unit_of
 from monitor.daemon.factory import state_directory
 from monitor.kafka.sample import Sample
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
@@ -22,19 +26,15 @@ from monitor.prometheus.matching import LiveMetric, live_metrics
 from monitor.shape import Shaper
 from monitor.store.saved import peek_at_silences
 
-_MOST_ROWS = 20
+_MOST_ROWS, _ROWS_A_ROLE = 20, 12
 _LONGEST_EXAMPLE = 80
 
 
 def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     batch = replace(sample.batch, clock=int(sample.batch.time[-1]) + DAY)  # closes every window
-    shaper = Shaper(structs.replace(settings, shape=(), presets=False, signals=False))
+    shaper = Shaper(settings)
+    yield from _idle_rules(settings, batch)
     batch = shaper.process(batch)
-    for number, rule in enumerate(settings.shaping, 1):
-        if number <= len(settings.shape) and not any(rule.sides(*series) for series in _series(batch)):
-            yield Finding("note", f"shape rule {number}", "it matches no series in the sample")
-        shaper.reconfigure(structs.replace(settings, shape=(rule,), presets=False))
-        batch = shaper.process(batch)
     series = _series(batch)
     for subject, complaint in unmatched(settings, series, _silences(settings)):
         yield Finding("note", subject, complaint.replace(" no series", " no series in the sample", 1))
@@ -47,6 +47,8 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     if not sample.whole:
         text += "; there may be more, which a larger --sample would show"
     yield Finding("ok" if judged else "note", "series", text, _table(live_metrics(batch)) if judged else ())
+    if judged:
+        yield _roles(settings, batch)
     applied = Counter(preset for one in series for preset in settings.policies.presets_of(*one))
     if applied:
         text = ", ".join(f"{preset} on {count:,} series" for preset, count in applied.most_common())
@@ -63,6 +65,37 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     if exported < eligible:
         cost += f"; metrics.max_series leaves {eligible - exported:,} out"
     yield Finding("ok", "cost", cost)
+
+
+def _idle_rules(settings: Settings, batch: Batch) -> Iterator[Finding]:
+    bare = structs.replace(settings, shape=(), presets=False, signals=False)
+    batch = Shaper(bare).process(batch) if settings.shape else batch
+    for number, rule in enumerate(settings.shape, 1):
+        if not any(rule.sides(*series) for series in _series(batch)):
+            yield Finding("note", f"shape rule {number}", "it matches no series in the sample")
+        batch = Shaper(structs.replace(bare, shape=(rule,))).process(batch)
+
+
+def _roles(settings: Settings, batch: Batch) -> Finding:
+    """Those that can page as harm come first."""
+    counts: Counter[tuple[Role, str, str]] = Counter()
+    muted = 0
+    for name, labels in _series(batch):
+        meaning = settings.policies.meaning(name, labels, unit_of(batch.units, name))
+        if settings.policies.of(name, labels).mute:
+            muted += 1
+        else:
+            counts[meaning.role, name, meaning.why + "; evidence only" * meaning.evidence] += 1
+    rows, totals = [("ROLE", "NAME", "SERIES", "BECAUSE")], []
+    for role in get_args(Role):
+        own = [(each, count) for each, count in counts.items() if each[0] == role]
+        own.sort(key=lambda row: (not signal_of(row[0][1])[1], -row[1], row[0]))
+        rows += [(role, name, f"{count:,}", why) for (_, name, why), count in own[:_ROWS_A_ROLE]]
+        if len(own) > _ROWS_A_ROLE:
+            rows.append((role, f"and {len(own) - _ROWS_A_ROLE:,} more", "", ""))
+        totals += [f"{sum(count for _, count in own):,} {role}"] * bool(own)
+    text = ", ".join(totals + [f"{muted:,} muted"] * bool(muted))
+    return Finding("ok", "roles", text, columns(rows, "<<><") if counts else ())
 
 
 def _silences(settings: Settings) -> list[Silence]:

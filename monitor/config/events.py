@@ -50,6 +50,10 @@ class Statistic(NamedTuple):
     """A window with fewer values gives no mean or quantile, and hands them to the next."""
 
     @property
+    def is_count(self) -> bool:
+        return self.kind == "sum" and not isinstance(self.source, str)
+
+    @property
     def is_ratio(self) -> bool:
         return self.kind == "mean" and not isinstance(self.source, str)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from monitor.config.types import Section
+from monitor.core.conventions import signal_of
 from monitor.core.matcher import Matcher
 
 
@@ -17,7 +18,12 @@ class Selection(Section, frozen=True, kw_only=True):
     by: tuple[str, ...] = ()
 
     def labels_of(self, name: str, labels: Mapping[str, str]) -> dict[str, str] | None:
-        """The labels of the unit that a series joins; None if it is not selected or lacks one of them."""
+        """The labels of the unit that a series joins; None if it is not selected or lacks one of them.
+
+        A derived signal joins only if `match` asks for one by name.
+        """
+        if signal_of(name)[1] and not any(":" in each.name for each in self.match.alternatives):
+            return None
         if self.match.matches(name, labels) and all(label in labels for label in self.by):
             return {label: labels[label] for label in self.by}
         return None

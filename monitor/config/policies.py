@@ -14,15 +14,19 @@ from monitor.config.rules import Limit, MinDeviation, Policy, Rule, ValidRange, 
 from monitor.config.shape import ShapeRule
 from monitor.config.signals import is_evidence, ruled_as
 from monitor.config.types import Duration, Section, read_value
+from monitor.core.clock import MINUTE
 from monitor.core.conventions import (
     AVERAGE,
     ERROR_RATIO,
     FAILURE_RATIO,
     MEAN,
+    SIGNALS,
     TAIL,
     Meaning,
     Side,
+    by_name,
     conventional,
+    may_be_health,
 )
 from monitor.core.matcher import AnyOf, Except, Matcher
 from monitor.core.memo import Memo
@@ -31,6 +35,13 @@ _FILES = {file.stem: file for file in sorted(Path(__file__).with_name("presets")
 _MEMO_BYTES = 1 << 20
 _ABOUT_PAGING = ("sensitivity", "direction", "min_deviation", "hold", "severity", "runbook")
 _UNMUTED = Policy(mute=False)
+_HEALTH: dict[Side | None, Policy] = {
+    "low": Policy(direction="down"),
+    "high": Policy(direction="up", mute=False),
+}
+"""By the bad side. Recovering never pages, and a preset that mutes an exporter's detail spares its faults."""
+_HANDOVER = Duration(3 * MINUTE)
+"""Pods that drain or warm up move their mean for about so long."""
 _SHARE = ValidRange(min=0, max=1)
 _BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
 _USUALLY_BAD: dict[str, Side] = {"health": "low", "errors": "high", "latency": "high", "traffic": "low"}
@@ -76,20 +87,20 @@ def rules_for_shaped(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]
     def named(name: str | None) -> Matcher:
         return Matcher(f"{{__name__={json.dumps(name, ensure_ascii=False)}}}")
 
-    pooled, slower = Duration(0), MinDeviation(relative=0.25)
     rules = [
+        Rule(match=AnyOf([f"*{signal}" for signal in SIGNALS]), no_data=Duration(0)),  # their sources say so
+        Rule(match=AnyOf([f"*{ERROR_RATIO}", f"*{FAILURE_RATIO}"]), direction="up", valid_range=_SHARE),
         Rule(
-            match=AnyOf([f"*{ERROR_RATIO}", f"*{FAILURE_RATIO}"]),
-            direction="up",
-            valid_range=_SHARE,
-            no_data=pooled,
+            match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=MinDeviation(relative=0.25)
         ),
-        Rule(match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=slower, no_data=pooled),
+        Rule(match=Matcher(f"*{AVERAGE}"), hold=_HANDOVER),
     ]
     rules += [Rule(match=named(each.name), type="gauge") for each in statistics]
+    counts = [each.name for each in statistics if each.is_count and by_name(each.name).role == "other"]
+    rules += [Rule(match=named(name), role="traffic") for name in counts]
     shares = [each.name for each in statistics if each.is_ratio]
     shares += [rule.name or "" for rule in shape if rule.ratio and rule.ratio.is_share]
-    return rules + [Rule(match=named(name), valid_range=_SHARE, no_data=pooled) for name in shares]
+    return rules + [Rule(match=named(name), valid_range=_SHARE, no_data=Duration(0)) for name in shares]
 
 
 class Policies:
@@ -98,7 +109,7 @@ class Policies:
     def __init__(
         self, presets: Sequence[str], rules: Sequence[Rule], shaped: Sequence[Rule], signals: bool
     ) -> None:
-        self._signals = signals
+        self._signals, self._shaped = signals, len(shaped)
         self._rules: list[Policy] = []
         self._presets: list[str | None] = []
         """For each of the rules, its preset."""
@@ -112,12 +123,21 @@ class Policies:
         for preset in presets:
             for rule in read_preset(preset).rules:
                 self._add(rule, rule.match.alternatives, preset)
+        self._by_health = {bad: len(self._rules) + place for place, bad in enumerate(_HEALTH)}
+        for policy in _HEALTH.values():
+            self._add(policy, [])
         for rule in rules:  # whoever says how a metric should page, by its full name, wants it to page
             if any(getattr(rule, setting) is not None for setting in _ABOUT_PAGING):
                 self._add(_UNMUTED, [m for m in rule.match.alternatives if m.name and "*" not in m.name])
         for rule in rules:
             self._add(rule, rule.match.alternatives)
         self._add(Policy(limit=Limit()), [Matcher(f"*{AVERAGE}")])  # each pod reaches a limit by itself
+        self.sized = {
+            rule.limit.size: rule.match.name
+            for rule in self._rules
+            if isinstance(rule, Rule) and rule.limit and rule.limit.size
+        }
+        """For each metric that a limit has as its `size`, the metric that has the limit."""
         self._for_any_name = self._by_start.pop("", [])
         self._lengths = sorted(set(map(len, self._by_start)))
         self._candidates = Memo(self._fitting, _MEMO_BYTES)
@@ -136,8 +156,10 @@ class Policies:
             meaning = meaning._replace(unit="ratio")
         if policy.role is None:
             return meaning
-        preset = self._presets[max(number for number in numbers if self._rules[number].role)]
+        deciding = max(number for number in numbers if self._rules[number].role)
+        preset = self._presets[deciding]
         why = f"the preset {preset} says so" if preset else "a rule says so"
+        why = "it counts events" if deciding < self._shaped else why
         bad = _BAD.get(policy.direction) or (meaning.bad if meaning.role == policy.role else None)
         bad = bad or _USUALLY_BAD.get(policy.role)
         down = policy.role == "health" and bad == "low" and (meaning.down or not preset)
@@ -166,6 +188,8 @@ class Policies:
             for number, matcher, needed in self._candidates[name]
             if (needed is None or needed in labels) and matcher.matches(name, labels)
         }
+        if may_be_health(name) and (meaning := conventional(name, labels)).role == "health":
+            numbers.add(self._by_health[meaning.bad])
         if name.endswith(AVERAGE):  # a roll-up has the rules of its source
             numbers.update(self._matching(name.removesuffix(AVERAGE), labels))
         return tuple(sorted(numbers))

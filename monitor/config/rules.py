@@ -44,6 +44,8 @@ class Limit(Section, frozen=True, kw_only=True):
     min: float = float("-inf")
     max: float = float("inf")
     ahead: Duration = Duration(6 * HOUR)
+    size: str | None = None
+    """The metric that gives the whole, under the same labels. It tells a full disk from one of no size."""
 
     def __post_init__(self) -> None:
         if not self.min < self.max:
@@ -93,6 +95,11 @@ class Policy(Section, frozen=True, kw_only=True):
 
 class Rule(Policy, frozen=True, kw_only=True):
     match: Matcher = Matcher("*")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit and self.limit.size and (not self.match.name or "*" in self.match.name):
+            raise ValueError("a limit with `size` needs a `match` that names one metric")
 
 
 def policy_for(rules: Sequence[Rule], name: str, labels: dict[str, str]) -> Policy:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from monitor.core.clock import NEVER
+from monitor.core.units import Units
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,8 @@ class Batch:
     """Keys that their format declares to be cumulative counters."""
     detail: NDArray[np.object_] | None = None
     """Until it is shaped: each point's `Detail` or None, if any point has one."""
+    units: Units = field(default_factory=dict)
+    """What the source has declared so far, for these metrics and perhaps for others."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -66,6 +69,7 @@ class Batch:
             max(batch.clock for batch in batches),
             frozenset().union(*(batch.counters for batch in batches)),
             np.concatenate([batch.details() for batch in batches]) if detailed else None,
+            {name: unit for batch in batches for name, unit in batch.units.items()},
         )
 
     def details(self) -> NDArray[np.object_]:

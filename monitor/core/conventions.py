@@ -56,7 +56,7 @@ _UNITS = {
     "ratio": "ratio|fraction|share",
 }
 _STATISTIC = r"(?: (?:total|sum|count|bucket|mean|avg|average|median|max|min|upper|p\d+(?: \d+)?))*$"
-_UNIT = re.compile(f" (?:{'|'.join(f'(?P<{unit}>{words})' for unit, words in _UNITS.items())}){_STATISTIC}")
+_UNIT = re.compile(f"(?<!per) (?:{'|'.join(f'(?P<{u}>{words})' for u, words in _UNITS.items())}){_STATISTIC}")
 
 TIME = "(?:milli|micro|nano)?seconds|secs?|millis|msecs?|ms|usecs?|nanos"
 SLOWNESS = (
@@ -97,12 +97,13 @@ def _means(role: Role, kind: str, bad: Side | None = None, down: bool = False) -
     return Meaning(role, f"`{{}}` marks {kind}", bad, down)
 
 
-_HISTOGRAM = rf"(?:{SLOWNESS}|{TIME})"
+_HISTOGRAM = rf"(?:{SLOWNESS}|{TIME}|time)"
 _TABLE = [  # the first that matches decides
     _Convention(
         rf"(?:created|info|version|timestamp|uptime|(?:start|boot) time|limit|quota|timeout(?= (?:{TIME})))"
         rf"(?: (?:{TIME}|bytes))?$",
         _means("other", "a setting or a date"),
+        unless="(?:orders|payments|bookings) created",
     ),
     _Convention(
         r"(?:up|probe success|healthy|alive|reachable|online)$",
@@ -113,6 +114,7 @@ _TABLE = [  # the first that matches decides
         r"restarts?|restarted|oom|oomkilled|crash(?:es|ed|loop)?|panics?|deadlock(?:s|ed)?|unavailable"
         r"|unhealthy|not ready|degraded|read ?only$|offline|under ?replicated|(?:is|nodes?|service) down$",
         _means("health", "a fault", "high"),
+        unless="spec|max|policy|score",
     ),
     _Convention(
         r"(?:success|availability)(?: (?:ratio|rate|percent|pct))|availability$",
@@ -138,12 +140,19 @@ _TABLE = [  # the first that matches decides
     ),
     _Convention(rf"(?:{TIME}|time|duration) total$", _means("resource", "time spent")),
     _Convention(
-        rf"{SLOWNESS}|(?:{TIME}) (?:sum|bucket|mean|p\d+)|(?:{REQUESTS}) (?:{TIME})",
+        rf"{SLOWNESS}|(?:{TIME}|time) (?:sum|bucket|mean|p\d+)|(?:{REQUESTS}|p\d+) (?:{TIME})"
+        r"|(?:milliseconds|millis|ms)$",
         _means("latency", "how long requests take", "high"),
         unless=rf"active|(?<!request )(?:{_MACHINE})(?!.* (?:{_WORK}) )",
     ),
-    _Convention(rf"{_LOAD}|bytes|cpu|mem|memory|queues?$", _means("resource", "load")),
-    _Convention(_WORK, _means("traffic", "work that is asked for", "low"), unless=rf"slow|max|{TIME}"),
+    _Convention(
+        rf"{_LOAD}|bytes|cpu|mem|memory|queues?$|queue messages(?!.* total)", _means("resource", "load")
+    ),
+    _Convention(
+        _WORK,
+        _means("traffic", "work that is asked for", "low"),
+        unless=rf"slow|max|(?<!per )(?:{TIME})|(?:sum|mean|p\d+|ratio|percent)$",
+    ),
     _Convention(_MACHINE, _means("resource", "something that can run short")),
 ]
 _COMPILED = [(re.compile(f" ({c.words})(?= |$)"), re.compile(f" (?:{c.unless})(?= |$)"), c) for c in _TABLE]
@@ -154,6 +163,13 @@ _SIGNALS = {
     MEAN: Meaning("latency", "it is a service's mean time for a request", "high"),
     TAIL: Meaning("latency", "it is the time within which 95% of a service's requests end", "high"),
 }
+_ENDING = re.compile(r"(?:[._](?:total|sum|count|bucket|rate|mean|p\d+(?:_\d+)?))?$")
+_STATES = re.compile(r"(?:^|[._])(?:state|status|phase|reason|health)$")
+_BAD_STATE = re.compile(
+    r"failed|degraded|faulted|unavail(?:able)?|unhealthy|critical|red|down|lost|oomkilled|\w+backoff",
+    re.IGNORECASE,
+)
+"""Among flags of which one is 1 for each state, these stand for a fault."""
 _BREAKS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _NAMES = 1 << 14
 
@@ -171,13 +187,18 @@ def signal_of(name: str) -> tuple[str, str]:
 
 @lru_cache(_NAMES)
 def by_name(name: str, declared: str = "") -> Meaning:
-    """`declared` is the unit that the source gives. It counts as if the name had it."""
+    """`declared` is the source's word for its unit. It counts as if the name had it."""
+    if declared:
+        plain, (family, signal) = by_name(name), signal_of(name)
+        told = by_name(_ENDING.sub(rf"_{declared}\g<0>", family, 1) + signal)
+        why = plain.why if told.role == plain.role else f"its source declares the unit `{declared}`"
+        return told._replace(why=why) if told.role != "other" else plain._replace(unit=told.unit)
     family, signal = signal_of(name)
     if signal == AVERAGE:
-        return by_name(family, declared)
+        return by_name(family)
     words = words_of(family)
     if signal:
-        unit = _SIGNALS[signal].unit or (None if signal == RATE else by_name(family, declared).unit)
+        unit = _SIGNALS[signal].unit or (None if signal == RATE else by_name(family).unit)
         return _SIGNALS[signal]._replace(unit=unit)
     found = _UNIT.search(words)
     unit = found.lastgroup if found else None
@@ -188,8 +209,17 @@ def by_name(name: str, declared: str = "") -> Meaning:
     return Meaning(unit=unit)
 
 
+@lru_cache(_NAMES)
+def may_be_health(name: str) -> bool:
+    return by_name(name).role == "health" or _STATES.search(name) is not None
+
+
 def conventional(name: str, labels: Mapping[str, str], declared: str = "") -> Meaning:
-    meaning = by_name(name, declared)
+    meaning = by_name(f"{name}_mean" if "quantile" in labels else name, declared)
     if meaning.role == "traffic" and (status := outcome_of(labels)) and status[1] is Outcome.FAILED:
         return Meaning("errors", f"its label `{status[0]}` marks failures", "high")
+    if _STATES.search(name):
+        for label, value in labels.items():
+            if (_STATES.search(label) or label in ("color", name)) and _BAD_STATE.fullmatch(value):
+                return Meaning("health", f"its label `{label}` names a fault", "high")
     return meaning

@@ -66,3 +66,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 def incident_id(kind: Kind, series: str, starts_at: int) -> str:
     """The same incident gets the same id in every run and on every replica."""
     return hashlib.blake2b(f"{kind} {starts_at} {series}".encode(), digest_size=12).hexdigest()
+
+
+def is_revision(event: Event, known: Event) -> bool:
+    """A limit's forecast fires again, under its id, when its time has moved."""
+    return event.kind == "limit" and event.shape == "forecast" and event.at > known.at

@@ -137,3 +137,5 @@ class Description:
     """The forecast and its band for about the next day."""
     channels: tuple[str, ...] = ()
     """The keys of the series that a group, fleet or mix is made of; the first 50."""
+    unit: str = ""
+    """As its source declares it."""

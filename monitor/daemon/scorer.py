@@ -14,7 +14,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, steady_clock, to_datetime, wall_clock
 from monitor.core.commands import Command
-from monitor.core.events import Event
+from monitor.core.events import Event, is_revision
 from monitor.core.ledger import Logged
 from monitor.core.loss import losses
 from monitor.core.scores import Description, Result
@@ -254,7 +254,8 @@ class Scorer:
             if event.status == "resolved":
                 self.incidents.pop(event.id, None)
                 events.append(event)
-            elif self.incidents.setdefault(event.id, event) is event:
+            elif event.id not in self.incidents or is_revision(event, self.incidents[event.id]):
+                self.incidents[event.id] = event
                 events.append(event)
         result.events = events
         self._round.note_dropped(result.dropped)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import get_args
 
@@ -105,7 +106,9 @@ class Decoder:
         reader.cells.clear()
         reader.details.clear()
         reader.counters.clear()
-        return Batch.of(keys, time, value, counters=counters, detail=detail)
+        return replace(
+            Batch.of(keys, time, value, counters=counters, detail=detail), units=dict(reader.units)
+        )
 
     def _with_hint(self, fault: Malformed, payload: bytes) -> Malformed:
         if fault.reason not in ("malformed", "bad_time"):

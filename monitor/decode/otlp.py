@@ -11,6 +11,7 @@ import msgspec
 
 from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
 from monitor.core.series import series_key, split_key
+from monitor.core.units import declare
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader, label_text
 
@@ -83,6 +84,8 @@ class OtlpReader(Reader):
                     if kind := self.kind(metric):
                         data = getattr(metric, kind)
                         points = [point for point in data.data_points if not point.flags & _NO_VALUE]
+                        if metric.unit and metric.name not in self.units:
+                            declare(self.units, metric.name[: self.limits.label_length], metric.unit)
                         source = (metric.name, shared, scoped)
                         self.spend(len(points) * sum(map(len, source)))
                         self.each(points, self._kinds[kind], (source, data))

@@ -84,6 +84,7 @@ class _Data(_Message, Generic[_P], frozen=True):
 
 class _Metric(_Message, frozen=True):
     name: str = ""
+    unit: str = ""
     gauge: _Data[_NumberPoint] | None = None
     sum: _Data[_NumberPoint] | None = None
     histogram: _Data[_HistogramPoint] | None = None

@@ -41,6 +41,7 @@ class Reader(ABC):
         self.details: list[Detail] = []
         """A reader gives one for each of its points, or none at all."""
         self.counters: set[str] = set()
+        self.units: dict[str, str] = {}
         self.fault: Malformed | None = None
         """Why the message's first bad entry was skipped."""
         self.skipped = 0

@@ -1,17 +1,24 @@
 """Prometheus's remote write, in versions 1 and 2: each message is the body of one request."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import cramjam
 from google.protobuf.message import DecodeError
 
+from monitor.core.buckets import classic_buckets
+from monitor.core.series import series_key, split_key
 from monitor.decode.descriptors import message_class
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader
 
 _COUNTER = 1
+_CUSTOM_BOUNDS = -53
+_SCHEMAS = range(-4, 9)
+_LARGEST_POWER = 1000
 
 
 @cache
@@ -25,7 +32,9 @@ def _request_class() -> Any:
         "optional Metadata metadata 5",
         Sample="optional double value 1; optional int64 time 2",
         Histogram="optional uint64 count 1; optional double float_count 2; optional double sum 3; "
-        "optional int64 time 15",
+        "optional sint32 schema 4; repeated Span spans 11; repeated sint64 deltas 12; "
+        "repeated double counts 13; optional int64 time 15; repeated double bounds 16",
+        Span="optional sint32 offset 1; optional uint32 length 2",
         Metadata="optional int32 type 1",
     )
 
@@ -37,7 +46,7 @@ def _label_class() -> Any:
 
 class RemoteWriteReader(Reader):
     def prepare(self) -> None:
-        self._keys = self.memo(self._key)
+        self._keys, self._bucket_keys = self.memo(self._key), self.memo(self._bucket_key)
 
     def read(self, payload: bytes, default_time: int) -> None:
         try:
@@ -75,10 +84,22 @@ class RemoteWriteReader(Reader):
                 self.counters.add(key)
         for histogram in series.histograms[:]:
             if not math.isnan(histogram.sum):
-                count, total = self._keys[labels, "_count"], self._keys[labels, "_sum"]
-                self.cells += (count, histogram.time, histogram.float_count or float(histogram.count))
-                self.cells += (total, histogram.time, histogram.sum)
-                self.counters.update((count, total))
+                self._histogram(histogram, labels)
+
+    def _histogram(self, histogram: Any, labels: tuple[Any, ...]) -> None:
+        """A native histogram, as a classic one."""
+        count, name = histogram.float_count or float(histogram.count), split_key(self._keys[labels, ""])[0]
+        parts = {self._keys[labels, "_count"]: count, self._keys[labels, "_sum"]: histogram.sum}
+        for le, below in classic_buckets(name, count, _buckets(histogram)).items():
+            parts[self._bucket_keys[self._keys[labels, "_bucket"], le]] = below
+        self.spend(sum(map(len, parts)))
+        for key, value in parts.items():
+            self.cells += (key, histogram.time, value)
+        self.counters.update(parts)
+
+    def _bucket_key(self, identity: tuple[str, str]) -> str:
+        name, labels = split_key(identity[0])
+        return series_key(name, labels | {"le": identity[1]})
 
     def _key(self, identity: tuple[tuple[Any, ...], str]) -> str:
         written, suffix = identity
@@ -91,3 +112,18 @@ class RemoteWriteReader(Reader):
         labels = dict(zip(written[::2], written[1::2], strict=True))
         name = labels.pop("__name__", "")
         return self.key(name and name + suffix, labels)
+
+
+def _buckets(histogram: Any) -> Iterator[tuple[float, float]]:
+    """The upper bound and the count of each bucket above 0."""
+    if histogram.schema != _CUSTOM_BOUNDS and histogram.schema not in _SCHEMAS:
+        raise Malformed("malformed", f"a histogram has the schema {histogram.schema}")
+    counts, bounds, index = iter(histogram.counts[:] or accumulate(histogram.deltas)), histogram.bounds[:], 0
+    for span in histogram.spans:
+        index += span.offset
+        for _, count in zip(range(span.length), counts, strict=False):
+            if histogram.schema == _CUSTOM_BOUNDS:
+                yield bounds[index] if 0 <= index < len(bounds) else math.inf, count
+            else:
+                yield 2.0 ** min(index * 2.0**-histogram.schema, _LARGEST_POWER), count
+            index += 1

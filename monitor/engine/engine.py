@@ -1,5 +1,6 @@
 """The engine: hands each batch to the pool of every kind of unit."""
 
+import dataclasses
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -8,7 +9,9 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
+from monitor.core.series import split_key
 from monitor.core.sightings import Sighting, sightings_in
+from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.engine.feedback.tutor import Tutor
@@ -38,11 +41,13 @@ class Engine:
         self._settings, self.guidance = settings, Guidance()
         for pool in pools:
             pool.guidance = self.guidance
+        self._declared: dict[str, str] = {}
         self.tutor = Tutor(self.guidance, lambda: (table for pool in pools for table in pool.tables()))
 
     def process(self, batch: Batch) -> Result:
         """Score the points in the order given, then apply the batch's clock."""
         result = Result(clock=batch.clock)
+        self._declared |= batch.units
         for pool in self._pools.values():
             result.extend(pool.process(batch))
         result.sightings += sightings_in(result.keys, result.rows)
@@ -99,7 +104,8 @@ class Engine:
         return pool.live_series() if isinstance(pool, DormantPool) else []
 
     def describe(self, key: str) -> Description | None:
-        return next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)
+        found = next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)
+        return found and dataclasses.replace(found, unit=unit_of(self._declared, split_key(key)[0]))
 
     def _pool_of(self, unit: str) -> Pool:
         kind = unit.partition(":")[0]
@@ -109,7 +115,9 @@ class Engine:
 
     def _finished(self, result: Result) -> Result:
         """With its events in order, and each with its role."""
-        meaning = self._settings.policies.meaning
-        events = (replace(event, role=meaning(event.name, event.labels).role) for event in result.events)
+        meaning, units = self._settings.policies.meaning, self._declared
+        events = (
+            replace(e, role=meaning(e.name, e.labels, unit_of(units, e.name)).role) for e in result.events
+        )
         result.events = sorted(events, key=lambda event: (event.at, event.series))
         return result

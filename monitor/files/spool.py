@@ -22,6 +22,7 @@ class Spool:
         self.end = NEVER
         self._numbers: dict[str, int] = {}
         self._counters: set[str] = set()
+        self._units: dict[str, str] = {}
         self._count = 0
         self._spans: list[tuple[int, int]] = []
         self._places: list[Any] = []
@@ -45,6 +46,7 @@ class Spool:
         numbers = self._numbers
         index = np.array([numbers.setdefault(key, len(numbers)) for key in part.keys], np.int32)[part.index]
         self._counters |= part.counters
+        self._units |= part.units
         if len(part):
             columns = (index, part.time, part.value, part.detail)
             self._places.append(self._write(columns) if self._places else columns)
@@ -62,7 +64,7 @@ class Spool:
                 self._file.seek(place)
                 place = pickle.load(self._file)
             index, time, value, detail = place
-            yield Batch(keys, index, time, value, NEVER, counters, detail)
+            yield Batch(keys, index, time, value, NEVER, counters, detail, self._units)
 
     def in_order(self, least: int) -> Iterator[Batch]:
         """All the points in time order, `least` or more at a time, with no instant divided.

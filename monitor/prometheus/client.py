@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from monitor.config.prometheus import Prometheus
 from monitor.config.server import http_client
 from monitor.core.batch import Batch
+from monitor.core.buckets import classic_buckets
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 
@@ -62,9 +63,22 @@ class _Answer(msgspec.Struct, Generic[Data], rename="camel"):
         return _short(causes[0]) if causes else "a storage node did not answer" if self.is_partial else None
 
 
+class Declaration(msgspec.Struct):
+    type: str = ""
+    unit: str = ""
+
+
+class _Native(msgspec.Struct):
+    count: float
+    sum: float
+    buckets: list[tuple[int, str, str, float]] = []
+    """Each has a rule for its ends, its lower and upper bounds, and its count."""
+
+
 class _Series(msgspec.Struct):
     metric: dict[str, str]
     values: msgspec.Raw = msgspec.Raw(b"[]")
+    histograms: list[tuple[float, _Native]] = []
 
 
 class _Matrix(msgspec.Struct):
@@ -109,6 +123,10 @@ class Client:
 
     def names(self, start: int, end: int) -> set[str]:
         return self._ask("label/__name__/values", set[str] | None, _span(start, end)) or set()
+
+    def metadata(self) -> dict[str, list[Declaration]]:
+        """By metric, what the present targets declare. They may disagree."""
+        return self._ask("metadata", dict[str, list[Declaration]] | None, {}) or {}
 
     def series(self, selector: str, start: int, end: int) -> list[dict[str, str]]:
         return self._ask("series", list[dict[str, str]], {"match[]": selector, **_span(start, end)})
@@ -155,7 +173,8 @@ class Client:
 
     def _matrix(self, path: str, parameters: dict[str, str]) -> list[Trace]:
         try:
-            return _traces(self._ask(path, _Matrix, parameters | self._timeout).result)
+            result = self._ask(path, _Matrix, parameters | self._timeout).result
+            return _traces(result) + [part for each in result if each.histograms for part in _parts(each)]
         except ValueError:
             raise MonitorError(f"{self.name} sent samples that are not pairs of numbers") from None
 
@@ -232,6 +251,24 @@ def _traces(result: list[_Series]) -> list[Trace]:
     spans = pairwise(accumulate(counts, initial=0))
     return [
         Trace(s.metric, times[a:b], values[a:b]) for s, (a, b) in zip(result, spans, strict=True) if a < b
+    ]
+
+
+def _parts(series: _Series) -> list[Trace]:
+    """A native histogram as a classic one. What a query has computed from one has no name, and gives none."""
+    if not (name := series.metric.get("__name__")):
+        return []
+    parts: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for _, native in series.histograms:
+        parts["count", ""].append(native.count)
+        parts["sum", ""].append(native.sum)
+        buckets = ((float(upper), count) for _, _, upper, count in native.buckets)
+        for le, count in classic_buckets(name, native.count, buckets).items():
+            parts["bucket", le].append(count)
+    time = np.array([round(seconds * SECOND) for seconds, _ in series.histograms], np.int64)
+    return [
+        Trace(series.metric | {"__name__": f"{name}_{part}", "le": le}, time, np.array(values))
+        for (part, le), values in parts.items()
     ]
 
 

@@ -10,6 +10,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, wall_clock
 from monitor.core.series import series_key
 from monitor.prometheus.client import MOST_STEPS, Client, Refused, merged
+from monitor.prometheus.metadata import Metadata
 
 _CHUNK_POINTS = 500_000
 """One answer may hold them all, and parsing takes about 150 bytes for each."""
@@ -35,6 +36,7 @@ class Queries:
     ) -> None:
         self._client, self._queries, self._skip = client, queries, skip
         self._series: int | None = None
+        self._metadata = Metadata(client)
 
     def count(self, at: int, step: int) -> int:
         """About how many series there are. They are counted once, at that time."""
@@ -59,15 +61,18 @@ class Queries:
         return batch, reached
 
     def read(self, start: int, end: int, step: int) -> Batch:
-        """In time order. The clock is the last point's, so that it stands still while nothing comes."""
-        keys, traces = [], []
+        """In time order. The clock is just past the last point, so that its window closes at once."""
+        keys, traces, metrics = [], [], {}
         for name, query in self._queries.items():
             skip = partial(self._skip, name) if self._skip else None
             for trace in self._client.traces(_unrepeated(query, step), start, end, step, skip):
-                keys.append(series_key(trace.labels.pop("__name__", name), trace.labels))
+                metric = trace.labels.pop("__name__", None)
+                keys.append(series_key(metric or name, trace.labels))
+                if metric:
+                    metrics[keys[-1]] = metric
                 traces.append(trace)
-        batch = merged(keys, traces, NEVER)
-        return replace(batch, clock=int(batch.time[-1])) if len(batch) else batch
+        batch = self._metadata.declared(merged(keys, traces, NEVER), metrics)
+        return replace(batch, clock=int(batch.time[-1]) + 1) if len(batch) else batch
 
 
 def _unrepeated(query: str, step: int) -> str:

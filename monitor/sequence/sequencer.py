@@ -17,7 +17,7 @@ What comes behind the watermark is counted as late, and passed on at once.
 
 from bisect import bisect_right
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 from monitor.config.kafka import Pipeline
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, steady_clock, wall_clock
+from monitor.core.units import Units
 from monitor.sequence.dates import plausible
 
 WINDOW = 400_000
@@ -103,10 +104,11 @@ class _Points:
     def __getitem__(self, rows: NDArray) -> "_Points":
         return _Points(*(getattr(self, name)[rows] for name in self.__slots__))
 
-    def batch(self, clock: int) -> Batch:
+    def batch(self, clock: int, units: Units) -> Batch:
         counters = frozenset(self.key[self.counter].tolist())
         detail = self.detail if any(self.detail) else None
-        return Batch.of(self.key.tolist(), self.time, self.value, clock, counters, detail)
+        batch = Batch.of(self.key.tolist(), self.time, self.value, clock, counters, detail)
+        return replace(batch, units=units) if len(batch) else batch
 
 
 class Sequencer(Generic[Name]):
@@ -126,6 +128,7 @@ class Sequencer(Generic[Name]):
         self.caught_up = False
         """Whether, besides, the allowance for its late points has run out."""
         self._window = window
+        self._units: dict[str, str] = {}
         self._started = now.steady
         self._lanes: dict[Name, _Lane] = {}
         self._waiting: list[_Points] = []
@@ -146,7 +149,7 @@ class Sequencer(Generic[Name]):
 
     def add(self, name: Name, batch: Batch, now: Now) -> None:
         """Take a lane's next points."""
-        points = _Points.of(batch)
+        points, self._units = _Points.of(batch), {**self._units, **batch.units}
         sound = plausible(points.time, now.wall, self.settings.max_ahead)
         if not sound.all():
             self.misdated += points.key[~sound].tolist()
@@ -215,7 +218,7 @@ class Sequencer(Generic[Name]):
             self.held = int(self._waiting[0].weight.sum())
         self.clock = max(self.clock, min(self.watermark, self._vouched))
         points = _Points.join(due)
-        return points[np.argsort(points.time, kind="stable")].batch(self.clock)
+        return points[np.argsort(points.time, kind="stable")].batch(self.clock, self._units)
 
     def ahead(self) -> set[Name]:
         """The lanes that should pause while the others catch up."""
@@ -237,10 +240,10 @@ class Sequencer(Generic[Name]):
         return int(np.sort(gaps)[(len(gaps) - 1) * 9 // 10]) if len(gaps) else 0
 
     def unreleased(self) -> Batch:
-        return _Points.join(self._overdue + self._waiting).batch(self.clock)
+        return _Points.join(self._overdue + self._waiting).batch(self.clock, self._units)
 
     def restore(self, unreleased: Batch, watermark: int, now: Now) -> None:
-        self.watermark, self.clock = watermark, unreleased.clock
+        self.watermark, self.clock, self._units = watermark, unreleased.clock, dict(unreleased.units)
         if len(unreleased):
             self._vouched = min(int(unreleased.time.max()), now.wall, _median(unreleased.time) + _LEAP)
             self._hold(_Points.of(unreleased))

@@ -1,6 +1,7 @@
 """The step that combines series: aggregates, ratios, and series that lose a label."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from itertools import compress
@@ -202,7 +203,9 @@ class Combine(Combiner):
         self._rule = rule
         self._sides: Memo[str, int] = Memo(lambda key: rule.sides(*split_key(key)), MEMO_BYTES)
         plain = (label for label in rule.match.needed_labels if "=" not in label and "\\" not in label)
-        self._needed = max(plain, key=len, default="")
+        sides = [rule.ratio.numerator, rule.ratio.denominator] if rule.ratio else [rule.match]
+        names = [re.split(r"[*\\]", each.name)[0] for side in sides for each in side.alternatives]
+        self._needed = max([*plain, _shared_start(names)], key=len)
         """Text that each key that matches holds. It makes a rule that matches nothing nearly free."""
 
     def process(self, batch: Batch) -> Batch:
@@ -221,3 +224,8 @@ class Combine(Combiner):
 
     def _place(self, key: str) -> tuple[int, str]:
         return self._sides[key], self._rule.output(*split_key(key))
+
+
+def _shared_start(names: list[str]) -> str:
+    first, last = min(names), max(names)
+    return next(first[:end] for end in range(len(first), -1, -1) if last.startswith(first[:end]))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -27,6 +28,7 @@ _VERSION = 2
 class _Stored(msgspec.Struct):
     version: int
     steps: dict[str, bytes]
+    units: dict[str, str] = {}
 
 
 class Shaper:
@@ -36,14 +38,17 @@ class Shaper:
         self.refused: Counter[str] = Counter()
         """Points that could not be used, by reason. The caller may clear it."""
         self._steps: dict[str, Step] = {}
+        self._units: dict[str, str] = {}
+        """Kept, since a window's points come after those that it was made from."""
         self.reconfigure(settings)
 
     def process(self, batch: Batch, stage: int | None = None) -> Batch:
         steps = list(self._steps.values())
+        self._units = {**self._units, **batch.units} if batch.units else self._units
         first_rule = len(steps) - len(self._rules)
         for step in steps[first_rule if stage == RULES else 0 : first_rule if stage == FORMATS else None]:
             batch = step.process(batch)
-        return batch
+        return replace(batch, units=self._units) if self._units and len(batch) else batch
 
     def outcomes(self, key: str, first_rule: int = 0) -> set[str]:
         """The series that a series' points end up in. Empty if no rule takes them, so that they pass by."""
@@ -92,13 +97,14 @@ class Shaper:
         self._restore(states, _everything)
 
     def dump(self) -> bytes:
-        return msgspec.msgpack.encode(_Stored(_VERSION, self._states()))
+        return msgspec.msgpack.encode(_Stored(_VERSION, self._states(), self._units))
 
     def load(self, state: bytes, mine: Mine | None = None) -> None:
         """Add what `dump` gave, for the rules that are unchanged. Raises ValueError if it is damaged."""
         stored = msgspec.msgpack.decode(state, type=_Stored)
         if stored.version > _VERSION:
             raise ValueError(f"the shaper's state has version {stored.version}, which is newer than ours")
+        self._units = stored.units | self._units
         self._restore(stored.steps, mine or _everything)
 
     def restore(self, state: bytes | None, warn: Callable[[str], object], mine: Mine | None = None) -> None:

@@ -105,8 +105,6 @@ class Signals:
     def _uses_of(self, key: str) -> int:
         """A bit for each signal that a series feeds, and one for whether its coming and going is watched."""
         name, labels = split_key(key)
-        if not labels and by_name(name).role == "other":
-            return 0
         uses, policy = sum(map(_BITS.__getitem__, self.feeds(key))), self._settings.policies.of(name, labels)
         meant = (policy.role or by_name(name).role) not in ("other", "health") and is_source(name, policy)
         return uses | _WATCHED * bool(labels and (meant or uses) and "le" not in labels)

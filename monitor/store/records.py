@@ -46,13 +46,14 @@ class Columns(msgspec.Struct, frozen=True, omit_defaults=True):
     clock: int
     counters: frozenset[str]
     detail: list[Detail | None] | None = None
+    units: dict[str, str] = {}
 
     @classmethod
     def of(cls, batch: Batch) -> "Columns":
         index, time, value = batch.index.astype("<i4"), batch.time.astype("<i8"), batch.value.astype("<f8")
         detail = None if batch.detail is None else batch.detail.tolist()
         columns = index.tobytes(), time.tobytes(), value.tobytes()
-        return cls(batch.keys, *columns, batch.clock, batch.counters, detail)
+        return cls(batch.keys, *columns, batch.clock, batch.counters, detail, dict(batch.units))
 
     def batch(self) -> Batch:
         index = np.frombuffer(self.index, "<i4").astype(np.int32)
@@ -62,7 +63,7 @@ class Columns(msgspec.Struct, frozen=True, omit_defaults=True):
             pairs = np.array([_format_1_key(key) for key in self.keys], object)[index]
             return Batch.of(pairs[:, 0].tolist(), time, value, self.clock, self.counters, pairs[:, 1])
         detail = None if self.detail is None else np.fromiter(self.detail, object)
-        return Batch(self.keys, index, time, value, self.clock, self.counters, detail)
+        return Batch(self.keys, index, time, value, self.clock, self.counters, detail, self.units)
 
 
 def _format_1_key(key: str) -> tuple[str, Detail | None]:

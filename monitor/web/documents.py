@@ -87,19 +87,22 @@ def model(description: Description | None) -> Document | None:
         "seasons": [format_duration(season) for season in description.seasons],
         "counter": bool(description.counter),
         "points": int(description.points),
+        "unit": description.unit,
     }
 
 
-def rules(settings: Settings, key: str) -> Document:
+def rules(settings: Settings, key: str, declared_unit: str = "") -> Document:
     """What the rules set for a series: as the configuration writes it, and as numbers for the page."""
     name, labels = split_key(key)
     policy = settings.policies.of(name, labels)
     given = {field.encode_name: getattr(policy, field.name) for field in msgspec.structs.fields(policy)}
     given["ephemeral_labels"] = None  # a long list that every series has, and that says nothing of this one
+    meaning = settings.policies.meaning(name, labels, declared_unit)
     least = policy.min_deviation or MinDeviation()
     bounds = (policy.limit.min, policy.limit.max) if policy.limit else ()
     return {
         "rule": {setting: _written(value) for setting, value in given.items() if value is not None},
+        "role": {"name": meaning.role, "why": meaning.why, "evidence": meaning.evidence},
         "presets": settings.policies.presets_of(name, labels),
         "limits": [bound for bound in bounds if np.isfinite(bound)],
         "tuning": {

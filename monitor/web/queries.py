@@ -92,8 +92,9 @@ class Queries:
 
     def detail(self, key: str, incident_id: str | None) -> Document | None:
         """`incident_id` is listed even if it is not among the series' latest."""
-        archive, rules = self._recorder.current(), documents.rules(self.settings, key)
+        archive = self._recorder.current()
         held = max(self._ask("describe", key), key=lambda answer: answer["at"] is not None, default=None)
+        rules = documents.rules(self.settings, key, held["model"]["unit"] if held and held["model"] else "")
         kept = [*archive.incidents_of(key, INCIDENTS_PER_SERIES), *archive.incidents([incident_id or ""])]
         ignored = rules["rule"].get("ignore") == "true"
         if not (held or kept or ignored):

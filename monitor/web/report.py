@@ -178,7 +178,7 @@ class Report:
         usual_gap = int(gaps.min() if width else np.median(gaps)) if len(gaps) else 0
         return {
             **documents.series(key, state, firing, last, np.fmax.reduce(rows["score"], initial=0)),
-            **documents.rules(self._settings, key),
+            **documents.rules(self._settings, key, description.unit if description else ""),
             "source": self._shown_source(source),
             "scored": int(self._states[series].sum()),
             "incident_count": self._incident_counts[series],

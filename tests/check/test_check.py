@@ -50,10 +50,11 @@ def test_it_previews_the_series_their_cost_and_their_history(check, kafka, topic
     )
     assert "60 points in the newest 61 messages, read as influx 1 malformed; first: partition" in text
     assert "\x1b" not in text
-    assert "5 would be judged, and 4 ignored" in text
+    assert "6 would be judged, and 4 ignored" in text and "web_hits:avg 1 1m" in text
+    assert "errors web_errors 1 `errors` marks failures" in text
     assert "web_hits 4 1m" in text
     assert 'web_errors 1 1m web_errors{service="api"}' in text
-    assert "about 40 Prometheus series" in text
+    assert "about 48 Prometheus series" in text
     assert "shape rule 2: it matches no series" in text
     assert "rule 2: tpyo matches no series" in text
     assert "3 of 12 live series (25%)" in text

@@ -9,6 +9,7 @@ from monitor.config.policies import chosen_presets, read_preset
 from monitor.config.rules import Policy, policy_for
 from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, MINUTE
+from monitor.core.conventions import may_be_health
 from monitor.core.errors import MonitorError
 from monitor.core.series import series_key, split_key
 from monitor.shape import Shaper
@@ -29,7 +30,8 @@ def test_the_index_finds_what_trying_every_rule_does():
     for pattern in names * 3:
         name = pattern.replace("*", chance.choice(["", "x", "server_bytes"]))
         some = dict(chance.sample(sorted(labels.items()), chance.randrange(5)))
-        assert policies.of(name, some) == policy_for(PRESET_RULES, name, some)
+        if not may_be_health(name):
+            assert policies.of(name, some) == policy_for(PRESET_RULES, name, some)
 
 
 @pytest.mark.parametrize(
@@ -103,3 +105,79 @@ def test_a_random_instance_id_is_dropped_unless_the_user_needs_it():
     assert len(shaped({}, fleets=[{"name": "queues", "match": "queue"}])) == 3
     assert len(shaped({}, shape=[{"match": "queue", "by": ["service.instance.id"]}])) == 3
     assert len(shaped({}, fleets=[{"name": "others", "match": "other"}])) == 1
+
+
+def stepped(before, after, at=2 * HOUR):
+    return flat(4 * HOUR, MINUTE, before).changed(at, 4 * HOUR, after)
+
+
+def alerts(signals):
+    return {event.name for event in replay(signals).result.events if event.status == "firing"}
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        'node_zfs_zpool_state{state="degraded",zpool="tank"}',
+        'node_md_degraded{device="md0"}',
+        'node_systemd_unit_state{name="cron.service",state="failed",type="simple"}',
+        'node_filesystem_readonly{fstype="ext4",mountpoint="/"}',
+        "jvm_threads_deadlocked_threads",
+        'kernel_vmstat_oom_kill{host="a"}',
+        'kube_pod_init_container_status_restarts_total{container="migrate",pod="a"}',
+    ],
+)
+def test_muting_an_exporters_detail_spares_its_faults(key):
+    assert (policy(key).mute, policy(key).direction) == (False, "up")
+    assert policy(key, rules=[{"mute": True}]).mute
+
+
+def test_pods_that_cannot_start_page():
+    keys = [
+        'kube_pod_init_container_status_waiting_reason{container="c",pod="a",reason="CrashLoopBackOff"}',
+        'kube_pod_container_status_waiting_reason{container="c",pod="b",reason="InvalidImageName"}',
+        'kube_pod_status_phase{phase="Pending",pod="c"}',
+    ]
+    assert len(alerts({key: flat(HOUR, MINUTE, 1) for key in keys})) == 3
+    assert not alerts({'kube_pod_status_phase{phase="Pending",pod="d"}': stepped(1, 0, 5 * MINUTE)})
+
+
+@pytest.mark.parametrize(("wanted", "expected"), [(2, set()), (3, {"kube_statefulset_ready_ratio"})])
+def test_a_stateful_set_pages_only_for_replicas_that_are_wanted(wanted, expected):
+    ready, asked = (
+        f'kube_statefulset_{name}{{statefulset="db"}}' for name in ("status_replicas_ready", "replicas")
+    )
+    assert alerts({ready: stepped(3, 2), asked: stepped(3, wanted)}) == expected
+
+
+def test_a_page_cache_that_fills_and_a_first_collection_are_healthy():
+    assert not alerts(
+        {'mem_free{host="a"}': stepped(8e9, 1e8), "jvm_gc_live_data_size_bytes": stepped(0, 9e8)}
+    )
+
+
+def test_a_heap_that_stays_full_after_collections_pages():
+    heap = {
+        "jvm_gc_live_data_size_bytes": stepped(2e8, 9.5e8),
+        "jvm_gc_max_data_size_bytes": stepped(1e9, 1e9),
+    }
+    assert alerts(heap) == {"jvm_live_heap_ratio"}
+
+
+def test_the_collectors_default_metrics_tell_that_memory_has_run_out():
+    states = {"used": stepped(4e9, 7.9e9), "free": stepped(1e9, 5e7), "cached": stepped(3e9, 5e7)}
+    signals = {
+        f'system.memory.usage{{host.name="a",state="{state}"}}': each for state, each in states.items()
+    }
+    assert "system.memory.used_ratio" in alerts(signals)
+
+
+@pytest.mark.parametrize(
+    ("fstype", "size", "pages"), [("ext4", 5e10, True), ("squashfs", 5e7, False), ("ramfs", 0, False)]
+)
+def test_a_disk_that_is_full_at_the_first_start_is_told_by_its_size(fstype, size, pages):
+    levels = {"avail": 0, "size": size}
+    signals = {
+        f'node_filesystem_{n}_bytes{{fstype="{fstype}"}}': flat(HOUR, MINUTE, v) for n, v in levels.items()
+    }
+    assert alerts(signals) == ({"node_filesystem_avail_bytes"} if pages else set())

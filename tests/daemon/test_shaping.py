@@ -48,7 +48,10 @@ def traffic(chance):
             jobs = [otlp_point(at, start=at - 20 * SECOND, asInt=3)] * (chance.random() < 0.7)
             own = otlp_metric("latency", "histogram", [reading], aggregationTemporality=2)
             delta = otlp_metric("jobs", "sum", jobs, aggregationTemporality=1)
+            codes = [otlp_point(at, {"code": c}, asInt=count * n) for c, n in (("200", 90), ("500", host))]
+            served = otlp_metric("served", "sum", codes, aggregationTemporality=2, isMonotonic=True)
             metrics.append(otlp("otlp-json", load, own, delta, resource=resource))
+            metrics.append(otlp("otlp-json", served | {"unit": "{request}"}, resource={"pod": f"p{host}"}))
             metrics += [otlp("otlp-json", load, resource=resource, scope="other")] * (host == 5)
             order = {"at": at, "country": chance.choice("ABCDE"), "amount": chance.randrange(9)}
             orders.append(json.dumps(order).encode())
@@ -124,7 +127,9 @@ def test_one_shaper_then_three_that_crash_then_one(seed):
     made += rows_of(merged.process(last))
 
     expected = rows_of(Shaper(SETTINGS).process(whole.take(slice(None), last.clock)))
-    assert {"top", "all_orders", 'latency_rate{zone="z1"}'} <= {key for key, _, _ in expected}
+    assert {"top", "all_orders", "served:error_ratio", "served:rate", 'latency_rate{zone="z1"}'} <= {
+        key for key, _, _ in expected
+    }
     assert any("otel.scope.name" in key for key, _, _ in expected)
     assert rounded(made) == rounded(expected)
 

@@ -142,14 +142,14 @@ def test_a_doubled_backslash_may_end_a_tag():
 
 
 def test_remote_write_2_with_a_counter_a_stale_mark_and_a_native_histogram():
-    symbols = b"".join(field(4, text) for text in ("", "__name__", "hits", "job", "api", "took"))
+    symbols = b"".join(field(4, text) for text in ("", "__name__", "hits", "job", "api", "size"))
     samples = field(2, field(1, 7.0) + field(2, T)) + field(2, field(1, math.nan) + field(2, T + 1))
     counter = field(1, bytes([1, 2, 3, 4])) + samples + field(5, field(1, 1))
     histogram = field(1, bytes([1, 5])) + field(3, field(1, 4) + field(3, 2.5) + field(15, T))
     body = symbols + field(5, counter) + field(5, histogram)
     for payload in (body, bytes(cramjam.snappy.compress_raw(body))):
         batch = decode("remote-write", payload)
-        assert rows_of(batch) == [('hits{job="api"}', T, 7), ("took_count", T, 4), ("took_sum", T, 2.5)]
+        assert rows_of(batch) == [('hits{job="api"}', T, 7), ("size_count", T, 4), ("size_sum", T, 2.5)]
         assert batch.counters == set(batch.keys)
     assert "symbols" in refusal("remote-write", field(5, counter)).detail
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from monitor.config.load import parse_settings
-from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
+from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, from_datetime
 from monitor.engine.engine import Engine
 from tests.support.replay import recording_of, replay
-from tests.support.signals import Signal, day, grid, random
+from tests.support.signals import MONDAY, Signal, day, grid, random
 
 STEP = 5 * MINUTE
 TIME = grid(16 * DAY, STEP)
@@ -161,4 +161,32 @@ def test_neither_batches_nor_restarts_change_the_events():
         saved, engine = {unit: engine.dump(unit) for unit in engine.units()}, Engine(settings)
         for unit, state in saved.items():
             engine.load(unit, state)
-    assert events == whole and sum(event.kind == "limit" for event in events) == 4
+    assert events == whole and len({(e.id, e.status) for e in events if e.kind == "limit"}) == 4
+
+
+def forecasts(signal):
+    """Each forecast as the engine gives it: the time, and the time that it expects to be left."""
+    settings = parse_settings({"detectors": [], "rules": [{"mute": True, "limit": {"max": 100}}]})
+    events = Engine(settings).process(next(recording_of({"disk": signal}).batches(10**6))).events
+    given = [event for event in events if event.shape == "forecast" and event.status == "firing"]
+    assert len({event.id for event in given}) == 1
+    return [
+        (from_datetime(e.at) - MONDAY, e.reaches_at and (e.reaches_at - e.at).total_seconds() * 1000)
+        for e in given
+    ]
+
+
+@pytest.mark.parametrize(("an_hour", "within"), [(30, 15 * MINUTE), (6, HOUR), (0.8, 6 * HOUR)])
+def test_the_time_follows_a_fill_that_changes_its_pace(an_hour, within):
+    time, turn = grid(4 * DAY, MINUTE), 2 * DAY + 15 * HOUR
+    before, after = (np.clip(time, *span) - span[0] for span in ((2 * DAY, turn), (turn, 4 * DAY)))
+    signal = Signal(time, 60 + (2 * before + an_hour * after) / HOUR).noisy(0.01)
+    first, *later = forecasts(signal)
+    at, left = [each for each in later if each[0] <= turn + within][-1]
+    assert first[0] < turn and len(later) <= 4
+    assert left == pytest.approx(full_at(signal) - at, rel=0.35)
+
+
+def test_a_fill_that_stops_no_longer_has_a_time():
+    (_, left), *_, (_, last) = forecasts(disk(60 + np.minimum(climb(2), 31), 0.01))
+    assert left and last is None

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 from monitor.config.limits import Limits
+from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from monitor.decode import Decoder
+from monitor.pipeline import Pipeline
 from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.replay import replay_file
 from tests.support.shaping import START, rows_of, series_of, shaper
@@ -127,3 +129,16 @@ def test_an_app_that_restarts_daily_with_a_new_instance_id_learns_its_season(tmp
         and DAY in outcome.engine.describe(key).seasons
     )
     assert outcome.pages(dip, HOUR)
+
+
+@pytest.mark.parametrize("format", ["otlp", "otlp-json"])
+def test_a_declared_unit_gives_a_role(format):
+    def report(minute):
+        point = otlp_point(START + minute * MINUTE, asDouble=900 if minute > 200 else 50 + minute * 7 % 5)
+        return otlp(format, otlp_metric("checkout.step", "gauge", [point]) | {"unit": "ms"})
+
+    settings = parse_settings({"format": format})
+    decoder, pipeline = Decoder(format, settings.limits), Pipeline(settings)
+    assert not list(decoder.add_all((0, 0, report(minute)) for minute in range(210)))
+    assert {event.role for event in pipeline.process(decoder.flush()).events} == {"latency"}
+    assert pipeline.engine.describe("checkout.step").unit == "milliseconds"

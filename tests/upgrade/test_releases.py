@@ -46,6 +46,9 @@ YOUNG = {"newborn", 'worker{pod="new"}'}
 SHAPED = {"rpc_mean": 2, "orders": 600}
 SHAPED_3 = {"failures": 0.01, "sent": 10, "sales_count": 3, "sales_amount_sum": 300, "sales_amount_p50": 100}
 
+SIGNALS = {"worker:avg", "request:failure_ratio"}
+"""No release derived these."""
+
 
 def test_the_daemon_carries_on_where_the_release_was_killed(format, store, kafka, webhook, tmp_path):
     fixture = fixture_of(format, store)
@@ -68,7 +71,7 @@ def test_the_daemon_carries_on_where_the_release_was_killed(format, store, kafka
                 check_problems(fixture, monitor, webhook)
                 check_receivers(fixture, monitor, others)
                 check_the_past(fixture, monitor)
-            assert learned_afresh(monitor) == ({"relearned", *YOUNG} if format >= 3 else set())
+            assert learned_afresh(monitor) == ({"relearned", *YOUNG, *SIGNALS} if format >= 3 else set())
             assert monitor.metric("monitor_points_refused_total") == 0, "nothing is read twice"
             assert not [record for record in monitor.logged() if record["level"] != "info"]
             assert monitor.stop() == 0

@@ -129,7 +129,7 @@ def test_a_series_says_why_it_does_not_page(site, client):
     detail = client.get("/api/v1/series/detail?series=cpu").json()
     assert detail["why"] == [State.WRONG_DIRECTION.reason]
     assert detail["rule"] == {"direction": "up", "for": "5m"}
-    assert detail["model"] == {"step": "1m", "seasons": ["1d"], "counter": False, "points": 9000}
+    assert detail["model"] == {"step": "1m", "seasons": ["1d"], "counter": False, "points": 9000, "unit": ""}
     assert detail["history"] == {"time": history[:2].tolist(), "value": [None, 11]}
     assert client.get("/api/v1/series/detail?series=other").status_code == 404
 

@@ -14,7 +14,6 @@ rules:
     min_deviation: {absolute: 200000000, relative: 1}
     for: 15m
   - match: go_gc_duration_seconds_sum   # its rate is the share of the time that the program is paused
-    type: counter
     mute: false
     direction: up
     min_deviation: {absolute: 0.05}

@@ -15,19 +15,14 @@ rules:
       - jvm.memory.*
       - jvm.thread.*
     mute: true
-  - match:
-      - jvm_gc_live_data_size_bytes
-      - 'jvm_memory_pool_collection_used_bytes{pool=~".*(Old|Tenured).*"}'
-      - 'jvm_memory_used_after_last_gc_bytes{jvm_memory_pool_name=~".*(Old|Tenured).*"}'
-      - 'jvm.memory.used_after_last_gc{jvm.memory.pool.name=~".*(Old|Tenured).*"}'
+  - match: [jvm_gc_live_data_size_bytes, jvm_memory_pool_collection_*, jvm*used_after_last_gc*]
+    type: gauge   # even while a leak makes it only rise
+  - match: jvm_live_heap_ratio
     type: gauge
-    mute: false
-    direction: up
-    min_deviation: {absolute: 100000000, relative: 0.5}
-    for: 15m
+    mute: true
+    limit: {max: 0.9, ahead: 1h}
   - match: [jvm_gc_collection_seconds_sum, jvm_gc_pause_seconds_sum, jvm_gc_duration_seconds_sum]
-    type: counter   # its rate is the share of the time that goes to collecting
-    mute: false
+    mute: false   # its rate is the share of the time that goes to collecting
     direction: up
     min_deviation: {absolute: 0.1}
     for: 5m
@@ -41,10 +36,22 @@ rules:
     direction: up
     min_deviation: {absolute: 100, relative: 0.5}
     for: 10m
-  - match: jvm_threads_deadlocked
-    mute: false
-    direction: up
   - match: [jvm.cpu.time, jvm.cpu.recent_utilization, process_cpu_usage]
     direction: up
     min_deviation: {absolute: 0.3}
     for: 15m
+
+shape:
+  - name: jvm_live_heap_ratio   # what survives a collection, over what there is room for
+    ratio:
+      numerator:
+        - jvm_gc_live_data_size_bytes
+        - 'jvm_memory_pool_collection_used_bytes{pool=~".*(Old|Tenured).*"}'
+        - 'jvm_memory_used_after_last_gc_bytes{jvm_memory_pool_name=~".*(Old|Tenured).*"}'
+        - 'jvm.memory.used_after_last_gc{jvm.memory.pool.name=~".*(Old|Tenured).*"}'
+      denominator:
+        - jvm_gc_max_data_size_bytes
+        - 'jvm_memory_pool_collection_max_bytes{pool=~".*(Old|Tenured).*"}'
+        - 'jvm_memory_limit_bytes{jvm_memory_pool_name=~".*(Old|Tenured).*"}'
+        - 'jvm.memory.limit{jvm.memory.pool.name=~".*(Old|Tenured).*"}'
+    drop_labels: []

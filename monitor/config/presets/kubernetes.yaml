@@ -42,16 +42,16 @@ rules:
     direction: up
     min_deviation: {absolute: 1}
     for: 5m
-  - match: container_oom_events_total
-    direction: up
   - match: 'container_*{container="POD"}'   # the pause container
     mute: true
 
   # Volumes.
   - match: kubelet_volume_stats_*
     mute: true
-  - match: [kubelet_volume_stats_available_bytes, kubelet_volume_stats_inodes_free]
-    limit: {min: 0}
+  - match: kubelet_volume_stats_available_bytes
+    limit: {min: 0, size: kubelet_volume_stats_capacity_bytes}
+  - match: kubelet_volume_stats_inodes_free
+    limit: {min: 0, size: kubelet_volume_stats_inodes}
 
   # Objects. Most of these series describe what someone asked for, and change with every deploy.
   - match:
@@ -82,30 +82,36 @@ rules:
       - kube_storageclass_*
       - kube_volumeattachment_*
     mute: true
-  - match: kube_pod_container_status_restarts_total
-    mute: false
-    direction: up
-  - match:   # these appear only once they are 1, so they have no normal to depart from
-      - 'kube_pod_container_status_waiting_reason{reason=~"CrashLoopBackOff|ImagePullBackOff|CreateContainer.*Error"}'
+  - match:   # these are 1 from their first point, so they have no normal to depart from
+      - 'kube_pod_*container_status_waiting_reason{reason=~".*BackOff|.*Error|ErrImage.*|InvalidImageName"}'
+      - 'kube_pod_status_phase{phase="Pending"}'
       - 'kube_job_failed{condition="true"}'
+    role: health
+    direction: up
     limit: {max: 1, ahead: "0"}
     for: 15m
+    no_data: "0"
     severity: warning
   - match:   # for longer than a rollout takes
       - kube_deployment_status_replicas_unavailable
       - kube_daemonset_status_number_unavailable
+    for: 15m
+  - match: kube_statefulset_ready_ratio
+    role: health
+    limit: {min: 0.999, ahead: "0"}
+    for: 15m
+    no_data: "0"
+    severity: warning
+  - match: 'kube_node_status_condition{status="true"}'   # such as DiskPressure
+    role: health
     mute: false
     direction: up
-    for: 15m
-  - match: kube_statefulset_status_replicas_ready
-    mute: false
-    direction: down
-    for: 15m
+    for: 5m
   - match: 'kube_node_status_condition{condition="Ready", status="true"}'
-    mute: false
     direction: down
-    for: 5m
-  - match: 'kube_node_status_condition{condition!="Ready", status="true"}'   # such as DiskPressure
-    mute: false
-    direction: up
-    for: 5m
+
+shape:
+  - name: kube_statefulset_ready_ratio   # which a planned change of scale leaves at 1
+    match: '{statefulset!=""}'
+    ratio: {numerator: kube_statefulset_status_replicas_ready, denominator: kube_statefulset_replicas}
+    drop_labels: [instance, pod]

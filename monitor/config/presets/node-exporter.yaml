@@ -74,8 +74,12 @@ rules:
     type: counter
 
   # What can run out.
-  - match: [node_filesystem_avail_bytes, node_filesystem_files_free]
-    limit: {min: 0}
+  - match: node_filesystem_avail_bytes
+    limit: {min: 0, size: node_filesystem_size_bytes}
+  - match: node_filesystem_files_free
+    limit: {min: 0, size: node_filesystem_files}
+  - match: '{__name__=~"node_filesystem_(avail_bytes|files_free)", fstype=~"squashfs|erofs|iso9660|udf|fuse.*"}'
+    limit: {min: 0}   # an image is full from the start, whatever its size
   - match: node_memory_MemAvailable_bytes
     limit: {min: 0, ahead: 1h}
     mute: false
@@ -138,18 +142,13 @@ rules:
     min_deviation: {absolute: 10, relative: 1}
     for: 10m
 
-  # Failures.
-  - match:
-      - node_vmstat_oom_kill
-      - node_filesystem_readonly
-      - node_filesystem_device_error
-      - node_edac_*uncorrectable_errors_total
-      - 'node_md_disks{state="failed"}'
-      - 'node_systemd_unit_state{state="failed"}'
-      - node_textfile_scrape_error
+  # Failures that their names do not tell.
+  - match: [node_filesystem_device_error, node_edac_*uncorrectable_errors_total, 'node_md_disks{state="failed"}']
+    role: health
     mute: false
     direction: up
   - match: [node_network_up, node_bonding_active, node_timex_sync_status, node_scrape_collector_success]
+    role: health
     mute: false
     direction: down
     for: 5m

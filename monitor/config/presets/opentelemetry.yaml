@@ -1,4 +1,4 @@
-# OpenTelemetry's host metrics and HTTP metrics.
+# OpenTelemetry's host metrics.
 #
 # Each has a name with dots in OTLP, and one with underscores and a unit once it is in Prometheus.
 # The Collector's hostmetrics receiver calls an attribute `state`; the semantic conventions spell it out.
@@ -51,6 +51,9 @@ rules:
       - 'system.memory.utilization{system.memory.state="used"}'
       - 'system_memory_utilization_ratio{state="used"}'
     limit: {max: 1, ahead: 1h}
+  - match: system.memory.used_ratio
+    mute: true
+    limit: {max: 0.98, ahead: 1h}
   - match:
       - 'system.memory.usage{state="used"}'
       - 'system.memory.usage{system.memory.state="used"}'
@@ -99,35 +102,7 @@ rules:
     min_deviation: {absolute: 1}
     for: 5m
 
-  # HTTP. The rate of requests is left as it is: it pages in either direction.
-  - match: [http.*.request.duration_mean, http.*.request.duration_p*]   # in seconds
-    direction: up
-    min_deviation: {absolute: 0.02, relative: 0.25}
-  - match:   # the older names, in milliseconds
-      - http.server.duration_mean
-      - http.server.duration_p*
-      - http.client.duration_mean
-      - http.client.duration_p*
-    direction: up
-    min_deviation: {absolute: 20, relative: 0.25}
-  - match: [http_server_request_duration_seconds_bucket, http_client_request_duration_seconds_bucket]
-    mute: true   # the count and the sum show the same changes
-  - match: [http_server_request_duration_seconds_sum, http_client_request_duration_seconds_sum]
-    direction: up
-    min_deviation: {relative: 0.5}
-  - match:
-      - 'http.*.duration_rate{http.response.status_code=~"5.."}'
-      - 'http.*.duration_rate{http.status_code=~"5.."}'
-      - 'http_*_duration_seconds_count{http_response_status_code=~"5.."}'
-    direction: up
-  - match:
-      - http.server.active_requests
-      - http.client.active_requests
-      - http_server_active_requests
-      - http_client_active_requests
-    direction: up
-    min_deviation: {absolute: 10, relative: 1}
-    for: 5m
+  # The sizes of HTTP messages.
   - match:
       - http.*.body.size_*
       - http.*.request.size_*
@@ -135,3 +110,9 @@ rules:
       - http.client.connection.duration_*
       - http_*_body_size_bytes_*
     mute: true
+
+shape:
+  - name: system.memory.used_ratio   # by default the Collector reports only each state's bytes
+    match: ['system.memory.usage{state!=""}', 'system_memory_usage_bytes{state!=""}']
+    ratio: {numerator: '{state="used"}', denominator: '{state=~"used|free|cached|buffered"}'}
+    drop_labels: [state]

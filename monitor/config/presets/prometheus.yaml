@@ -1,9 +1,11 @@
 # What Prometheus adds to each scrape, and what its client libraries add to each program.
 rules:
-  - match: up   # a target that cannot be scraped; a restart is over sooner than this
-    direction: down
+  - match: up   # one failed scrape is not yet an outage
+    for: 30s
+  - match: 'up{pod!=""}'   # and a pod takes a while to start
     for: 2m
   - match:
+      - '*_bucket{le!=""}'
       - scrape_duration_seconds
       - scrape_samples_*
       - scrape_series_added

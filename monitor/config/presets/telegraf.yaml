@@ -21,6 +21,7 @@ rules:
       - mem_cached
       - mem_committed_as
       - mem_dirty
+      - 'mem_free{host!=""}'   # the page cache takes whatever is free
       - mem_huge_page*
       - mem_inactive
       - mem_mapped
@@ -75,10 +76,6 @@ rules:
     direction: down
     min_deviation: {relative: 0.5}
     for: 10m
-  - match: 'mem_free{host!=""}'   # the page cache takes whatever is free
-    direction: down
-    min_deviation: {relative: 0.9}
-    for: 30m
   - match: [mem_used_percent, swap_used_percent]
     direction: up
     min_deviation: {absolute: 20}

@@ -22,12 +22,20 @@ STILL_COMING = 3
 RELIEF, RELIEF_SHARE = 20 * MINUTE, 6
 """It ends when the limit has been out of sight for that long, and for `ahead` over this.
 If the value has not fallen back since the warning, it waits for the whole of `ahead`."""
+REVISION, LEAST_REVISION = 1.5, 5 * MINUTE
+"""An open forecast is given again when the time left is off by that factor and by that long."""
+PAUSE, STALLED = 15 * MINUTE, 0.25
+"""And, with `PAUSED` for its time, when it has climbed for that long at less than this share of its pace."""
+PAUSED, HAS_SIZE = -1, np.inf
 
 LIMITED = layout(
     ("envelope", ENVELOPE),
     ("forecast", INCIDENT),  # `incident` is the crossing
     ("look_at", np.int64),
     ("reaches_at", np.int64),
+    ("told_at", np.int64),  # `reaches_at`, as it was last given
+    ("doubts", np.int32),  # looks in a row that have disagreed with it
+    ("calm_value", np.float64),  # when the limit went out of sight
     ("warned_value", np.float64),
     ("been_inside", np.bool_),
     ("upward", np.bool_),  # the forecast is for `max`
@@ -49,6 +57,7 @@ def run(
         row = rows[at]
         series = records[slots[row.series]]
         fates[at] = refusal(series, row)
+        series.been_inside |= row.value == HAS_SIZE and series.intake.received > 0
         if fates[at] != Fate.SCORED:
             continue
         need = need_before(series, row.time)
@@ -102,15 +111,38 @@ def _watch_trend(series: Any, row: Any) -> Change:
             and row.time - forecast.starts_at >= rule.hold
         ):
             forecast.firing, series.warned_value = True, row.value
-            return Change.FIRED
+            return _tell(series, series.reaches_at)
+        told = max(series.told_at - row.time, 0)
+        off = max(left, told) > max(REVISION * min(left, told), min(left, told) + LEAST_REVISION)
+        series.doubts = series.doubts + 1 if off and forecast.firing and not series.incident.firing else 0
+        if series.doubts >= CONFIRMATIONS * (1 if left < told else 3):  # good news can wait
+            return _tell(series, series.reaches_at)
+        if series.doubts and left < told:
+            series.look_at = row.time + MINUTE
     elif not forecast.firing:
         close_incident(forecast)
     elif forecast.calm_points == 0:
-        forecast.calm_points, forecast.calm_since = 1, row.time
+        forecast.calm_points, forecast.calm_since, series.calm_value = 1, row.time, row.value
     elif row.time - forecast.calm_since >= _relief(series, row) and not series.incident.firing:
         close_incident(forecast)
         return Change.RECOVERED
+    elif series.told_at != PAUSED and not series.incident.firing and _has_stalled(series, row):
+        return _tell(series, PAUSED)
     return Change.NONE
+
+
+@kernel
+def _has_stalled(series: Any, row: Any) -> bool:
+    """A climb that is only too uneven to be fitted keeps its time."""
+    since, limit = series.forecast.calm_since, series.rule.max if series.upward else series.rule.min
+    done, due = (row.value - series.calm_value) / (limit - series.calm_value), row.time - since
+    return due >= PAUSE and done * max(series.told_at - since, due) < STALLED * due
+
+
+@kernel
+def _tell(series: Any, reaches_at: int) -> Change:
+    series.told_at, series.doubts = reaches_at, 0
+    return Change.FIRED
 
 
 @kernel

@@ -1,22 +1,28 @@
 """All series that have a limit. Each has two incidents of the kind `limit`: the forecast and the crossing."""
 
+import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from monitor.config.rules import Limit, Policy
+from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import in_words, to_datetime
 from monitor.core.counters import is_counter
 from monitor.core.events import Kind, Resolution, incident_id
+from monitor.core.memo import Memo
 from monitor.core.scores import Result
-from monitor.engine.limits.loop import LIMITED, run
+from monitor.core.series import split_key
+from monitor.engine.limits.loop import HAS_SIZE, LIMITED, PAUSED, run
 from monitor.engine.runtime import alerts
 from monitor.engine.runtime.incidents import Change, close_incident
 from monitor.engine.runtime.single import SinglePool
+
+_MEMO_BYTES = 16 << 20
 
 
 class LimitPool(SinglePool):
@@ -24,13 +30,51 @@ class LimitPool(SinglePool):
     incidents: ClassVar[dict[Kind, str]] = {"limit": "incident"}
     run = staticmethod(run)
 
+    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
+        super().__init__(settings, owns)
+        self._owners = Memo(self._limited, _MEMO_BYTES)
+
+    def reconfigure(self, settings: Settings) -> Result:
+        self._owners.clear()
+        return super().reconfigure(settings)
+
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         return bool(policy.limit) and not policy.ignore
+
+    def units_of(self, key: str) -> list[str]:
+        return super().units_of(self._limited(key))
 
     def process(self, batch: Batch) -> Result:
         """Most series have no limit, and must cost next to nothing here."""
         others = np.fromiter(map(self._passed_over.__contains__, batch.keys), np.bool_, len(batch.keys))
-        return super().process(Batch.tick(batch.clock) if others.all() else batch.take(~others[batch.index]))
+        if others.all():
+            return super().process(Batch.tick(batch.clock))
+        return super().process(self._with_sizes(batch.take(~others[batch.index])))
+
+    def _limited(self, key: str) -> str:
+        """The series that this one is the size of. Otherwise itself."""
+        name, brace, labels = key.partition("{")
+        if sized := self.settings.policies.sized.get(name):
+            policy = self.settings.policies.of(sized, split_key(key)[1])
+            if policy.limit and policy.limit.size == name and not policy.ignore:
+                return sized + brace + labels
+        return key
+
+    def _with_sizes(self, batch: Batch) -> Batch:
+        """A size above 0 becomes a point of its limited series, with the value `HAS_SIZE`."""
+        names = self.settings.policies.sized
+        sizes = np.array([key.partition("{")[0] in names for key in batch.keys], np.bool_)
+        if not sizes.any():
+            return batch
+        keys, numbers = list(batch.keys), {key: number for number, key in enumerate(batch.keys)}
+        owners = np.arange(len(keys), dtype=np.int32)
+        for number in np.flatnonzero(sizes).tolist():
+            owners[number] = numbers.setdefault(self._owners[keys[number]], len(numbers))
+        marks = (owners != np.arange(len(keys)))[batch.index]
+        marked = Batch(list(numbers), owners[batch.index], batch.time, np.where(marks, HAS_SIZE, batch.value))
+        return dataclasses.replace(marked, counters=batch.counters).take(
+            ~marks | (batch.value > 0), batch.clock
+        )
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         super().adopt_policy(slot, policy)
@@ -80,12 +124,15 @@ class LimitPool(SinglePool):
     def _warn(self, slot: int, row: np.void, result: Result) -> None:
         series, key, time = self.records[slot], self.keys[slot], int(row["time"])
         value, limit = self._figures(slot, row, series["upward"])
-        trend, left = "rising" if series["upward"] else "falling", in_words(series["reaches_at"] - time)
-        evidence = self._readings(slot, row) | {
-            "summary": f"Limit ahead: {key} is {value} and {trend}. It will reach {limit} in about {left}.",
-            "shape": "forecast",
-            "reaches_at": to_datetime(series["reaches_at"]),
-        }
+        evidence = self._readings(slot, row) | {"shape": "forecast"}
+        trend, reaches_at = "rising" if series["upward"] else "falling", int(series["told_at"])
+        if reaches_at == PAUSED:
+            evidence["summary"] = f"Limit ahead: {key} is {value}. For now it is not {trend} towards {limit}."
+        else:
+            left, evidence["reaches_at"] = in_words(reaches_at - time), to_datetime(reaches_at)
+            evidence["summary"] = (
+                f"Limit ahead: {key} is {value} and {trend}. It will reach {limit} in about {left}."
+            )
         policy = super().policy(slot)
         result.events.append(alerts.firing("limit", key, policy, series["forecast"], time, **evidence))
 

@@ -16,10 +16,14 @@ function modelCard({ model }) {
   );
 }
 
-function rulesCard({ rule, presets }) {
+function rulesCard({ rule, presets, role }) {
   const settings = Object.entries(rule).map(([name, value]) => [h("code", {}, name), value]);
   return card(
     "Rules",
+    facts([
+      ["Role", `${role.name}, because ${role.why.replaceAll("`", '"')}`],
+      role.evidence && ["Use", "evidence for the signals that are derived from it"],
+    ]),
     settings.length
       ? facts([...settings, presets.length > 0 && ["Presets", presets.join(", ")]])
       : empty("No rule matches, so the defaults apply."),
