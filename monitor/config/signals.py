@@ -70,6 +70,13 @@ def feeds(
     family, part = _parts(name)
     role, status, words = policy.role or by_name(name).role, outcome_of(labels), words_of(name)
     members = {*(policy.ephemeral_labels or ()), *passing} - SERVICE_LABELS
+    if (
+        role in ("other", "resource", "health")
+        and part != "total"
+        and not status
+        and members.isdisjoint(labels)
+    ):
+        return {}
     lasting = _without(labels, members)
     service = _without(labels, members | status_labels(labels) | _replicas(labels))
     per_second = bool(_PER_SECOND.search(words))
@@ -90,7 +97,8 @@ def feeds(
         made[MEAN] = feed(MEAN, BOTTOM)
     if counts and (status or _SEMANTIC.match(words)):
         made[ERROR_RATIO] = feed(ERROR_RATIO, BOTTOM + TOP * bool(status and status[1] is Outcome.FAILED))
-    if counts and (service != labels or ERROR_RATIO in made):
+    requests = role == "traffic" or (counts and status and status[1] is not Outcome.UNKNOWN)
+    if requests and (service != labels or ERROR_RATIO in made):
         made[RATE] = feed(RATE, TOP)._replace(gauges=per_second)
     fails = role == "errors" and _FAILS.search(words) and not (by_name(name).unit or part == "rate")
     total = role == "traffic" or (role == "other" and part == "total" and not by_name(name).unit)
@@ -145,6 +153,7 @@ def stem_of(name: str) -> str:
     return stem.strip().replace(" ", "_") or "request"
 
 
+@lru_cache(_NAMES)
 def _parts(name: str) -> tuple[str, str | None]:
     found = _PART.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)
@@ -158,8 +167,8 @@ def _replicas(labels: Mapping[str, str]) -> set[str]:
 def _without(labels: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:
     """Where only a pod's name tells which service it belongs to, that part of it is kept."""
     kept = {label: value for label, value in labels.items() if label not in dropped}
-    for label in _PODS:
-        pod = _OF_DEPLOYMENT.fullmatch(labels.get(label, "")) if label in dropped else None
+    for label in filter(labels.__contains__, _PODS):
+        pod = _OF_DEPLOYMENT.fullmatch(labels[label]) if label in dropped else None
         if pod and pod[1] not in kept.values() and kept.keys() & SERVICE_LABELS <= {"job"}:
             kept.setdefault("workload", pod[1])
     return kept

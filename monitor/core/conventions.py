@@ -67,12 +67,12 @@ FAILURES = r"errors?|errored|errs?|fail(?:s|ed|ures?)?|5xx|timeouts?|timed out|e
 REQUESTS = r"requests?|reqs?|rq|responses?|calls?|rpcs?|handled|invocations?|operations?|ops|attempts?"
 _WORK = (
     rf"{REQUESTS}|quer(?:y|ies)|questions|commands?|transactions?|xact|messages?|msgs?|[rqt]ps|throughput"
-    r"|orders?|payments?|checkouts?|purchases?|bookings?|sales|logins?|signups?|visits?|page ?views?|traffic"
-    r"|(?:jobs?|tasks?|events?|records?) (?:processed|completed|consumed|produced|received)"
+    r"|(?<!of )orders?|payments?|checkouts?|purchases?|bookings?|sales|logins?|signups?|visits?"
+    r"|page ?views?|traffic|(?:jobs?|tasks?|events?|records?) (?:processed|completed|consumed|produced|received)"
 )
 _UPKEEP = (
     r"gc|scrapes?|exporter|collector|compactions?|snapshots?|checkpoints?|maintenance|reloads?|fsync"
-    r"|flush(?:es)?|fork|gossip|metric handler"
+    r"|flush(?:es)?|fork|gossip|metric handler|interval|cleanups?|wal|vacuum|rebalances?"
 )
 _LOAD = (
     r"active|in ?flight|in progress|concurrent|current|outstanding|pending|queued|waiting|backlog|lag"
@@ -114,7 +114,7 @@ _TABLE = [  # the first that matches decides
         r"restarts?|restarted|oom|oomkilled|crash(?:es|ed|loop)?|panics?|deadlock(?:s|ed)?|unavailable"
         r"|unhealthy|not ready|degraded|read ?only$|offline|under ?replicated|(?:is|nodes?|service) down$",
         _means("health", "a fault", "high"),
-        unless="spec|max|policy|score",
+        unless="spec|max|policy|score|search",
     ),
     _Convention(
         r"(?:success|availability)(?: (?:ratio|rate|percent|pct))|availability$",
@@ -174,6 +174,7 @@ _BREAKS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _NAMES = 1 << 14
 
 
+@lru_cache(_NAMES)
 def words_of(name: str) -> str:
     """In lower case, each after a space, however the name parts them."""
     return "".join(f" {word.lower()}" for word in _BREAKS.split(name) if word)
@@ -215,7 +216,9 @@ def may_be_health(name: str) -> bool:
 
 
 def conventional(name: str, labels: Mapping[str, str], declared: str = "") -> Meaning:
-    meaning = by_name(f"{name}_mean" if "quantile" in labels else name, declared)
+    meaning = by_name(name, declared)
+    if "quantile" in labels and meaning.role != "latency" == by_name(f"{name}_mean", declared).role:
+        return Meaning("latency", "it is a quantile of a time", "high", unit=meaning.unit)
     if meaning.role == "traffic" and (status := outcome_of(labels)) and status[1] is Outcome.FAILED:
         return Meaning("errors", f"its label `{status[0]}` marks failures", "high")
     if _STATES.search(name):

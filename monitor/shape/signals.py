@@ -43,6 +43,8 @@ class Signals:
         self._members = Members(settings.limits.shaped_series)
         self._signals = {name: _Signal(name, self, settings) for name in _PLANS}
         self._uses: Memo[str, int] = Memo(self._uses_of, MEMO_BYTES)
+        self._fed: dict[str, dict[str, Feed]] = {}
+        """For the series that are being admitted."""
         self._now, self._idle = NEVER, True
 
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
@@ -50,7 +52,11 @@ class Signals:
         return kin(name, labels) if self._uses[series_key(name, labels)] else None
 
     def feeds(self, key: str) -> dict[str, Feed]:
-        name, labels = split_key(key)
+        if key not in self._fed:
+            self._fed[key] = self._feeds(*split_key(key))
+        return self._fed[key]
+
+    def _feeds(self, name: str, labels: dict[str, str]) -> dict[str, Feed]:
         passing = self._members.passing.get(kin(name, labels), ()) if self._members.passing else ()
         made = feeds(name, labels, self._settings.policies.of(ruled_as(name), labels), passing)
         if AVERAGE in made and any(rule.sides(name, labels) for rule in self._later):
@@ -75,6 +81,7 @@ class Signals:
                 if present & _BITS[name]:
                     made.append(signal.gather(part, np.flatnonzero(uses & _BITS[name]), moments))
         made += self._advance(max(batch.clock, int(now.max(initial=self._now))))
+        self._fed.clear()
         outputs = Batch.join([each for each in made if len(each)])
         if not len(outputs):
             return batch
@@ -95,6 +102,7 @@ class Signals:
         self._now, self._idle = max(self._now, now), self._idle and idle
         self._members.load(members, mine)
         self._uses.clear()
+        self._fed.clear()
         for name, signal in self._signals.items():
             signal.load(states[name], mine)
             signal.regroup()  # the rules may have changed
@@ -105,7 +113,8 @@ class Signals:
     def _uses_of(self, key: str) -> int:
         """A bit for each signal that a series feeds, and one for whether its coming and going is watched."""
         name, labels = split_key(key)
-        uses, policy = sum(map(_BITS.__getitem__, self.feeds(key))), self._settings.policies.of(name, labels)
+        made, policy = self._feeds(name, labels), self._settings.policies.of(name, labels)
+        uses = sum(map(_BITS.__getitem__, made))
         meant = (policy.role or by_name(name).role) not in ("other", "health") and is_source(name, policy)
         return uses | _WATCHED * bool(labels and (meant or uses) and "le" not in labels)
 
@@ -115,6 +124,7 @@ class Signals:
         before, self._now = self._now, now
         if now // SWEEP > before // SWEEP and self._members.sweep(now - now % SWEEP):
             self._uses.clear()
+            self._fed.clear()
             for signal in self._signals.values():
                 signal.regroup()
         return made

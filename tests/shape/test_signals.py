@@ -37,7 +37,7 @@ def last(values):
             'exception="BindException",outcome="CLIENT_ERROR",status="400"',
             'exception="IOException",outcome="SERVER_ERROR",status="500"',
         ),
-        ("widgets_made_total", 'result="fine"', 'result="skipped"', 'result="error"'),
+        ("widgets_made_total", 'result="ok"', 'result="cancelled"', 'result="error"'),
         ("logins_total", 'success="true"', 'success="1"', 'success="false"'),
     ],
 )
