@@ -68,7 +68,8 @@ REQUESTS = r"requests?|reqs?|rq|responses?|calls?|rpcs?|handled|invocations?|ope
 _WORK = (
     rf"{REQUESTS}|quer(?:y|ies)|questions|commands?|transactions?|xact|messages?|msgs?|[rqt]ps|throughput"
     r"|(?<!of )orders?|payments?|checkouts?|purchases?|bookings?|sales|logins?|signups?|visits?"
-    r"|page ?views?|traffic|(?:jobs?|tasks?|events?|records?) (?:processed|completed|consumed|produced|received)"
+    r"|page ?views?|traffic"
+    r"|(?:jobs?|tasks?|events?|records?) (?:processed|completed|consumed|produced|received)"
 )
 _UPKEEP = (
     r"gc|scrapes?|exporter|collector|compactions?|snapshots?|checkpoints?|maintenance|reloads?|fsync"

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from monitor.config.settings import Settings
+from monitor.config.signals import feeds, ruled_as
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, MINUTE, NEVER, SECOND
+from monitor.core.conventions import ERROR_RATIO, MEAN, RATE, TAIL
 from monitor.core.series import series_key
 from monitor.prometheus.client import MOST_STEPS, Client, Refused, Trace, merged
 from monitor.prometheus.matching import (
@@ -64,6 +66,7 @@ class WarmStart:
     def __init__(self, settings: Settings, live: Batch, end: int) -> None:
         assert settings.warm_start is not None
         self._shaping, self._server, self._end = settings.shaping, settings.warm_start, end
+        self._settings = settings
         self._start = end - self._server.history
         self._sources: list[_Source] = []
         self._live: set[str] = set()
@@ -135,13 +138,18 @@ class WarmStart:
             self._sources.append(_Source(metric, recipe, pairs, min(divisors, key=lambda d: abs(d - gap))))
 
     def _is_combined(self, names: list[str], labels: Labels) -> bool:
-        """Whether a shaping rule would merge the series with others, whose past it then belongs to."""
+        """Whether shaping would merge the series with others, whose past it then belongs to."""
         for rule in self._shaping:
             if any(rule.sides(name, labels) for name in names):
                 if rule.combines:
                     return True
                 labels = rule.renamed(labels)
-        return False
+        return self._settings.signals and any(self._served_requests(name, labels) for name in names)
+
+    def _served_requests(self, name: str, labels: Labels) -> bool:
+        policy = self._settings.policies.of(ruled_as(name), labels)
+        of_pod = not labels.keys().isdisjoint(policy.ephemeral_labels or ())
+        return of_pod and not feeds(name, labels, policy).keys().isdisjoint((ERROR_RATIO, RATE, MEAN, TAIL))
 
     def _unmatched(self) -> set[str]:
         return self._live - (self._found - self._ambiguous)
