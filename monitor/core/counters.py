@@ -20,7 +20,9 @@ PLAINLY_FALLING = 8
 """A series named like a counter is a gauge if it falls this often, and nearly as often as it rises."""
 LONGEST_TOOTH = 6 * HOUR
 """What starts again from nothing more often than this may be a sawtooth, and no counter."""
-_COUNTER_NAME = re.compile(r"_(?:total|(?:[a-z]*seconds|bytes|duration|latency)_(?:sum|count|bucket))$")
+_COUNTER_NAME = re.compile(
+    r"_(?:total|rq(?:_xx)?|(?:[a-z]*seconds|bytes|duration|latency)_(?:sum|count|bucket))$"
+)
 
 
 class Kind(IntEnum):
@@ -37,7 +39,7 @@ def first_kind(name: str, declared: bool) -> Kind:
 
 
 def named_counter(name: str) -> bool:
-    """A total, or a part of a histogram or a summary. Without a unit, `_count` is as often a gauge's."""
+    """A total, Envoy's requests, or a part of a histogram. Without a unit, `_count` is as often a gauge's."""
     return _COUNTER_NAME.search(name) is not None
 
 

@@ -13,7 +13,8 @@ BACKLOG = np.dtype(
         ("top", np.float64),
         ("bottom", np.float64),
         ("usual", np.float64),
-        ("points", np.int64),
+        ("points", np.int32),
+        ("hurried", np.int32),  # points that may still come early, to end an incident
     ]
 )
 
@@ -23,6 +24,8 @@ _PLAIN = 10.0
 _RAREST = 1e-3
 _PATIENCE = 5
 """A share that is high, but may be chance, waits for up to this many times the events."""
+_HURRIED = 20
+"""After plain failures, so many points need only as few events as those did, if they are sound."""
 _REMEMBERED, _REMEMBERED_IF_PLAIN = 200, 2000
 
 
@@ -37,15 +40,17 @@ def settle(backlog: Any, top: float, bottom: float, least: float, share: bool) -
     if not (weighed and _is_plain(backlog.usual, top, bottom)):  # then the calm before it would dilute it
         top, bottom = top + backlog.top, bottom + backlog.bottom
     plain = weighed and _is_plain(backlog.usual, top, bottom)
-    if weighed and _excess(backlog.usual, top, bottom) > np.sqrt(
-        backlog.usual * (1 - backlog.usual) * bottom
-    ):
+    excess = _excess(backlog.usual, top, bottom)
+    if weighed and excess > np.sqrt(backlog.usual * (1 - backlog.usual) * bottom):
         least *= _PATIENCE
+    elif weighed and backlog.hurried and excess <= 0:
+        least = _FEWEST_FAILURES
     if bottom <= 0 or (bottom < least * (1 - 1e-9) and not plain):
         backlog.top, backlog.bottom = top, bottom
         return np.nan
     ratio = min(max(top / bottom, 0.0), 1.0) if share else top / bottom
     backlog.top, backlog.bottom = 0.0, 0.0
+    backlog.hurried = _HURRIED if plain else max(backlog.hurried - 1, 0)
     backlog.points = min(backlog.points + 1, _REMEMBERED)
     backlog.usual += (ratio - backlog.usual) / (_REMEMBERED_IF_PLAIN if plain else backlog.points)
     return ratio

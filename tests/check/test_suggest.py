@@ -43,6 +43,16 @@ def requests():
         yield {"@timestamp": moment, "service": "api", "http": http, "latency_ms": chance.randrange(900)}
 
 
+def payments(statuses):
+    chance = random.Random(3)
+    for order in orders(3000, 200):
+        slices = {
+            "country": f"c{chance.randrange(20)}",
+            "method": chance.choice(["card", "bank", "cash", "gift"]),
+        }
+        yield {"at": order["at"], **slices, "paymentStatus": chance.choice(statuses)}
+
+
 def readings(shape):
     return [shape(T + n * 10_000, host, 20 + n % 7 / 2) for n in range(30) for host in "ab"]
 
@@ -62,6 +72,14 @@ def suggested(messages, readable=False, **settings):
             requests(),
             "{events: {name: my_topic, quantiles: [latency_ms], ratios: {errors: {http.status: {min: 500}}}, "
             "every: 5m, timestamp: '@timestamp'}}",
+        ),
+        *(
+            (
+                payments(statuses),
+                "{events: {name: my_topic, by: [method, country], ratios: {errors: {paymentStatus: "
+                "{not: [paid, pending]}}}, every: 1m, timestamp: at}}",
+            )
+            for statuses in (["paid", "pending", "failed"], ["paid", "pending"])
         ),
         ([{"text": "hello"}], "{events: {name: my_topic, every: 1m}}"),
         (

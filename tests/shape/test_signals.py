@@ -138,8 +138,8 @@ def test_a_rule_can_keep_a_metric_out(rule):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_thin_ratio_stays_calm_by_chance_and_shows_plain_failures_at_once(seed):
     random, outage = np.random.default_rng(seed), 3000
-    calls = random.poisson(4, outage + 10)
-    failed = random.binomial(calls, np.where(np.arange(len(calls)) < outage, 0.03, 0.9))
+    calls = random.poisson(4, outage + 70)
+    failed = random.binomial(calls, np.where(np.arange(len(calls)) // 10 == outage // 10, 0.9, 0.03))
     points = [
         (f'payments_total{{status="{status}"}}', minute, count)
         for status, counts in (("paid", calls - failed), ("failed", failed))
@@ -150,6 +150,7 @@ def test_a_thin_ratio_stays_calm_by_chance_and_shows_plain_failures_at_once(seed
     assert len(calm) < calls.sum() / 20 and max(calm) < 0.15
     alarm = min(minute for minute, value in ratio.items() if value >= 0.25 and minute > 20)
     assert outage <= alarm <= outage + 3
+    assert sum(minute > outage + 10 for minute in ratio) >= 15, "it comes sooner while it recovers"
 
 
 @pytest.mark.parametrize("seed", range(3))
