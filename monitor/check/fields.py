@@ -24,7 +24,7 @@ _ENOUGH = 20
 """Records or gaps, to go by how values repeat and not only by the fields' names."""
 _WINDOWS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR)
 _EVENTS_A_WINDOW, _EVENTS_A_SLICE = 10, 5
-"""A window should hold so many in all, and so many of its busiest series."""
+"""A window should hold so many in all, and so many in a usual slice."""
 
 
 def _words(words: str) -> re.Pattern[str]:
@@ -94,22 +94,20 @@ class Fields:
             by += [path] * (useful and kinds <= _MOST_SERIES and len(by) < _MOST_LABELS)
         known = self._time[self._time != NEVER]
         gap = np.ptp(known) / len(known)
-        busiest = max(
-            Counter(zip(*map(self._columns.get, by), strict=True)).values(), default=len(self._time)
-        )
-        needed = gap * max(_EVENTS_A_WINDOW, _EVENTS_A_SLICE * len(self._time) / busiest)
-        every = next((window for window in _WINDOWS if window >= needed), _WINDOWS[-1])
+        every = next((window for window in _WINDOWS if window >= _EVENTS_A_WINDOW * gap), _WINDOWS[-1])
         decisive = max(statuses, key=lambda path: len(self._values(path)), default="")
-        return self._block(
-            "events",
-            name=name,
-            by=by,
-            sum=amounts,
-            mean=[path for path in numbers if path not in durations + amounts],
-            quantiles=durations,
-            ratios={"errors": {decisive: statuses[decisive]}} if statuses else None,
-            every=format_duration(every),
-        )
+        means = [path for path in numbers if path not in durations + amounts]
+        values = {"sum": amounts, "mean": means, "quantiles": durations}
+        shared = {
+            "ratios": statuses and {"errors": {decisive: statuses[decisive]}},
+            "every": format_duration(every),
+        }
+        slices = Counter(zip(*map(self._columns.get, by), strict=True))
+        if not by or gap * len(self._time) * _EVENTS_A_SLICE <= every * np.median(list(slices.values())):
+            return self._block("events", name=name, by=by, **values, **shared)
+        # Thin slices show which of them fails, but their sums are noise, and a stop shows late in them.
+        views = {"name": name, **values}, {"name": f"{name}_slice", "by": by}
+        return {"events": [self._block("events", **view, **shared)["events"] for view in views]}
 
     def _failure(self, path: str) -> dict[str, Any] | None:
         """For a field that says how an event ended, the test of a failure. The sample may have none."""

@@ -15,7 +15,8 @@ from monitor.core.series import split_key
 from monitor.shape.step import LONGEST_IDLE, Mine, with_room
 
 _LIFE = np.dtype([("first", "<i8"), ("last", "<i8"), ("points", "<i8"), ("stopped", "?")])
-_MISSED_STEPS = 3
+_STEPS = 10
+"""A series has stopped once it has kept and then missed so many. A sparse one never has."""
 _MEANINGFUL = SERVICE_LABELS | {"le", "quantile"}
 
 
@@ -58,7 +59,9 @@ class Members:
             now - lives["last"],
             (lives["last"] - lives["first"]) // np.maximum(lives["points"] - 1, 1),
         )
-        ended = ~lives["stopped"] & (silence > np.maximum(HANDOVER, _MISSED_STEPS * step))
+        ended = (
+            ~lives["stopped"] & (lives["points"] >= _STEPS) & (silence > np.maximum(HANDOVER, _STEPS * step))
+        )
         lives["stopped"] |= ended
         changed = self._learn({self._kin[slot] for slot in np.flatnonzero(ended).tolist()})
         if not (kept := silence <= LONGEST_IDLE).all() or changed:

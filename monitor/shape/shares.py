@@ -41,10 +41,10 @@ def settle(backlog: Any, top: float, bottom: float, least: float, share: bool) -
         top, bottom = top + backlog.top, bottom + backlog.bottom
     plain = weighed and _is_plain(backlog.usual, top, bottom)
     excess = _excess(backlog.usual, top, bottom)
-    if weighed and excess > np.sqrt(backlog.usual * (1 - backlog.usual) * bottom):
+    if weighed and backlog.hurried:
+        least = least if excess > 0 else _FEWEST_FAILURES
+    elif weighed and excess > np.sqrt(backlog.usual * (1 - backlog.usual) * bottom):
         least *= _PATIENCE
-    elif weighed and backlog.hurried and excess <= 0:
-        least = _FEWEST_FAILURES
     if bottom <= 0 or (bottom < least * (1 - 1e-9) and not plain):
         backlog.top, backlog.bottom = top, bottom
         return np.nan

@@ -116,7 +116,8 @@ class Signals:
         made, policy = self._feeds(name, labels), self._settings.policies.of(name, labels)
         uses = sum(map(_BITS.__getitem__, made))
         meant = (policy.role or by_name(name).role) not in ("other", "health") and is_source(name, policy)
-        return uses | _WATCHED * bool(labels and (meant or uses) and "le" not in labels)
+        regular = "le" not in labels and policy.no_data != 0  # a pooled ratio has gaps
+        return uses | _WATCHED * bool(labels and (meant or uses) and regular)
 
     def _advance(self, now: int) -> list[Batch]:
         """Labels are learned on the hour, so that the cuts between batches play no part."""

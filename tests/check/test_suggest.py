@@ -16,6 +16,7 @@ from tests.support.registry import Registry
 from tests.support.replay import command
 
 T = 1_700_000_000_000
+FAILURES = "ratios: {errors: {paymentStatus: {not: [paid, pending]}}}, every: 1m, timestamp: at"
 
 
 def orders(count=300, gap=2000):
@@ -76,8 +77,8 @@ def suggested(messages, readable=False, **settings):
         *(
             (
                 payments(statuses),
-                "{events: {name: my_topic, by: [method, country], ratios: {errors: {paymentStatus: "
-                "{not: [paid, pending]}}}, every: 1m, timestamp: at}}",
+                f"{{events: [{{name: my_topic, {FAILURES}}}, "
+                f"{{name: my_topic_slice, by: [method, country], {FAILURES}}}]}}",
             )
             for statuses in (["paid", "pending", "failed"], ["paid", "pending"])
         ),

@@ -122,6 +122,7 @@ def test_a_label_whose_values_replace_each_other_is_rolled_up_whatever_its_name(
 @pytest.mark.parametrize(
     "lives",
     [
+        [(0, 240), (0, 3), (5, 8), (10, 13), (15, 18)],  # some are seldom seen
         [(0, 70), (0, 90), (150, 240), (170, 240)],  # some left, and others came much later
         [(0, 70), (0, 90), (71, 240), (91, 240), *[(0, 240)] * 8],  # a few of many were replaced
     ],
