@@ -22,6 +22,7 @@ from monitor.core.conventions import (
     words_of,
 )
 from monitor.core.counters import named_counter
+from monitor.core.events import Role
 from monitor.core.outcomes import Outcome, outcome_of, status_labels
 from monitor.core.series import series_key, split_key
 
@@ -68,7 +69,7 @@ def feeds(
     if not is_source(name, policy) or policy.is_categorical(dict(labels)):
         return {}
     family, part = _parts(name)
-    role, status, words = policy.role or by_name(name).role, outcome_of(labels), words_of(name)
+    role, status, words = _role(name, part, policy), outcome_of(labels), words_of(name)
     members = {*(policy.ephemeral_labels or ()), *passing} - SERVICE_LABELS
     if (
         role in ("other", "resource", "health")
@@ -93,7 +94,7 @@ def feeds(
     if role == "latency" and part == "sum":
         return {MEAN: feed(MEAN, TOP)}
     counts = role == "traffic" or (role == "other" and status and part not in ("sum", "bucket"))
-    if counts and part == "count" and (policy.role or by_name(f"{family}_sum").role) == "latency":
+    if counts and part == "count" and _role(f"{family}_sum", "sum", policy) == "latency":
         made[MEAN] = feed(MEAN, BOTTOM)
     if counts and (status or _SEMANTIC.match(words)):
         made[ERROR_RATIO] = feed(ERROR_RATIO, BOTTOM + TOP * bool(status and status[1] is Outcome.FAILED))
@@ -157,6 +158,15 @@ def stem_of(name: str) -> str:
 def _parts(name: str) -> tuple[str, str | None]:
     found = _PART.fullmatch(name)
     return (found[1], found[2]) if found else (name, None)
+
+
+def _role(name: str, part: str | None, policy: Policy) -> Role:
+    """A histogram has one policy, whose role may be meant for its count or for its times."""
+    if part == "count" and policy.role == "latency":
+        return "traffic"
+    if part in ("sum", "bucket") and policy.role == "traffic":
+        return by_name(name).role
+    return policy.role or by_name(name).role
 
 
 def _replicas(labels: Mapping[str, str]) -> set[str]:

@@ -66,10 +66,10 @@ SLOWNESS = (
 FAILURES = r"errors?|errored|errs?|fail(?:s|ed|ures?)?|5xx|timeouts?|timed out|exceptions?"
 REQUESTS = r"requests?|reqs?|rq|responses?|calls?|rpcs?|handled|invocations?|operations?|ops|attempts?"
 _WORK = (
-    rf"{REQUESTS}|quer(?:y|ies)|questions|commands?|transactions?|xact|messages?|msgs?|[rqt]ps|throughput"
-    r"|(?<!of )orders?|payments?|checkouts?|purchases?|bookings?|sales|logins?|signups?|visits?"
-    r"|page ?views?|traffic"
-    r"|(?:jobs?|tasks?|events?|records?) (?:processed|completed|consumed|produced|received)"
+    rf"{REQUESTS}|quer(?:y|ies)|questions|commands?|transactions?|xact|txns?|messages?|msgs?"
+    r"|[rqt]ps|throughput|(?<!of )orders?|payments?|checkouts?|purchases?|bookings?|sales"
+    r"|logins?|signups?|visits?|page ?views?|traffic"
+    r"|processed|served|(?:jobs?|tasks?|events?|records?) (?:completed|consumed|produced|received)"
 )
 _UPKEEP = (
     r"gc|scrapes?|exporter|collector|compactions?|snapshots?|checkpoints?|maintenance|reloads?|fsync"
@@ -99,6 +99,12 @@ def _means(role: Role, kind: str, bad: Side | None = None, down: bool = False) -
 
 
 _HISTOGRAM = rf"(?:{SLOWNESS}|{TIME}|time)"
+_NOT_OF_REQUESTS = rf"active|(?<!request )(?:{_MACHINE})(?!.* (?:{_WORK}|jobs?|tasks?|http|grpc|api) )"
+_UNWANTED = (
+    r"slow|retr(?:y|ies|ied)|cancell?ed|aborted|rollbacks?|expired|invalid|miss(?:es|ed)?|duplicates?|skipped"
+    r"|discarded|blocked|denied|limited"
+)
+"""Nothing is lost when there are fewer of these."""
 _TABLE = [  # the first that matches decides
     _Convention(
         rf"(?:created|info|version|timestamp|uptime|(?:start|boot) time|limit|quota|timeout(?= (?:{TIME})))"
@@ -107,13 +113,13 @@ _TABLE = [  # the first that matches decides
         unless="(?:orders|payments|bookings) created",
     ),
     _Convention(
-        r"(?:up|probe success|healthy|alive|reachable|online)$",
+        r"(?:up|probe success|(?<!un )healthy(?: hosts?(?: count)?)?|alive|reachable|online)$",
         _means("health", "something that is up or down", "low", down=True),
         unless=r"network|link|interface|port|(?:scaled?|warm|backed|catch|sign|look|clean|bytes|speed) up",
     ),
     _Convention(
         r"restarts?|restarted|oom|oomkilled|crash(?:es|ed|loop)?|panics?|deadlock(?:s|ed)?|unavailable"
-        r"|unhealthy|not ready|degraded|read ?only$|offline|under ?replicated|(?:is|nodes?|service) down$",
+        r"|un ?healthy|not ready|degraded|read ?only$|offline|under ?replicated|(?:is|nodes?|service) down$",
         _means("health", "a fault", "high"),
         unless="spec|max|policy|score|search",
     ),
@@ -122,14 +128,14 @@ _TABLE = [  # the first that matches decides
         _means("errors", "the share that succeeds", "low"),
     ),
     _Convention(
-        r"(?:ready|health|success(?:ful)?|(?:link|network|interface|port) up|has leader)$"
+        r"(?:ready|ok|health|success(?:ful)?|(?:link|network|interface|port) up|has leader)$"
         r"|replicas (?:available|ready)|(?:available|ready) replicas|replicas$",
         _means("health", "a state that should hold", "low"),
         unless=rf"{_WORK}|spec|desired|m(?:in|ax)",
     ),
     _Convention(r"4xx|40\d|client errors?", _means("other", "a client's error")),
     _Convention(
-        rf"{FAILURES}|50\d|rejected|refused|dropped|drops?",
+        rf"{FAILURES}|50\d|rejected|refused|declined|dropped|drops?",
         _means("errors", "failures", "high"),
         unless=rf"{_HISTOGRAM}(?! count)",
     ),
@@ -137,14 +143,14 @@ _TABLE = [  # the first that matches decides
     _Convention(
         rf"{_HISTOGRAM} (?:count|rate)$",
         _means("traffic", "the number of timed requests", "low"),
-        unless=rf"active|(?<!request )(?:{_MACHINE})(?!.* (?:{_WORK}) )",
+        unless=_NOT_OF_REQUESTS,
     ),
     _Convention(rf"(?:{TIME}|time|duration) total$", _means("resource", "time spent")),
     _Convention(
-        rf"{SLOWNESS}|(?:{TIME}|time) (?:sum|bucket|mean|p\d+)|(?:{REQUESTS}|p\d+) (?:{TIME})"
+        rf"{SLOWNESS}|(?:{TIME}|time) (?:sum|bucket|mean|p\d+)|(?:{_WORK}|p\d+) (?:{TIME})"
         r"|(?:milliseconds|millis|ms)$",
         _means("latency", "how long requests take", "high"),
-        unless=rf"active|(?<!request )(?:{_MACHINE})(?!.* (?:{_WORK}) )",
+        unless=_NOT_OF_REQUESTS,
     ),
     _Convention(
         rf"{_LOAD}|bytes|cpu|mem|memory|queues?$|queue messages(?!.* total)", _means("resource", "load")
@@ -152,7 +158,7 @@ _TABLE = [  # the first that matches decides
     _Convention(
         _WORK,
         _means("traffic", "work that is asked for", "low"),
-        unless=rf"slow|max|(?<!per )(?:{TIME})|(?:sum|mean|p\d+|ratio|percent)$",
+        unless=rf"{_UNWANTED}|max|(?<!per )(?:{TIME})|(?:sum|mean|p\d+|ratio|percent)$",
     ),
     _Convention(_MACHINE, _means("resource", "something that can run short")),
 ]

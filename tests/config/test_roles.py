@@ -9,7 +9,8 @@ ROLES = {
     "health": """up redis_up pg_up nginx_up probe_success haproxy_server_up envoy_cluster_membership_healthy
         kube_pod_container_status_restarts_total node_vmstat_oom_kill node_md_degraded etcd_server_has_leader
         kafka_server_ReplicaManager_UnderReplicatedPartitions jvm_threads_deadlocked_threads
-        node_zfs_zpool_state{state="degraded"} elasticsearch_cluster_health_status{color="red"}""",
+        node_zfs_zpool_state{state="degraded"} elasticsearch_cluster_health_status{color="red"}
+        HealthyHostCount UnHealthyHostCount""",
     "errors": """http_requests_total{code="503"} grpc_server_handled_total{grpc_code="Internal"} errors_5xx
         envoy_cluster_upstream_rq_xx{envoy_response_code_class="5"} envoy_cluster_upstream_rq_timeout
         alertmanager_notifications_failed_total HTTPCode_Target_5XX_Count checkout_success_ratio
@@ -18,7 +19,8 @@ ROLES = {
     "latency": """http_request_duration_seconds_sum http_server_requests_seconds_sum TargetResponseTime
         grpc_server_handling_seconds_bucket{le="1"} envoy_cluster_upstream_rq_time_sum api_p99_ms
         istio_request_duration_milliseconds_sum http.server.request.duration_p99 db_query_latency_seconds
-        rpc_seconds{quantile="0.9"} probe_duration_seconds file_storage_request_duration_seconds_sum""",
+        rpc_seconds{quantile="0.9"} probe_duration_seconds file_storage_request_duration_seconds_sum
+        worker_job_duration_seconds_sum checkout_seconds""",
     "traffic": """http_requests_total{code="404"} grpc_server_handled_total{grpc_code="NotFound"} orders
         nginx_http_requests_total redis_commands_processed_total mysql_global_status_queries RequestCount
         http_server_requests_seconds_count envoy_cluster_upstream_rq_total
@@ -31,7 +33,8 @@ ROLES = {
         http_request_size_bytes_sum http_server_requests_active_seconds_count
         rabbitmq_queue_messages_ready""",
     "other": """value redis_uptime_in_seconds go_info http_requests_created orders_amount_sum http_4xx_total
-        process_start_time_seconds db_query_timeout_seconds autoscaler_scale_up orders_express_ratio""",
+        process_start_time_seconds db_query_timeout_seconds autoscaler_scale_up orders_express_ratio
+        http_request_retries_total""",
 }
 
 

@@ -96,6 +96,12 @@ def test_a_histogram_gives_its_services_mean_and_tail_through_a_restart():
         )
 
 
+def test_a_rule_can_say_that_a_histogram_is_a_latency():
+    points, named = counter("bake_sum", 50) + counter("bake_count", 100), ["bake_sum", "bake_count"]
+    assert not signals(points, named)
+    assert last(signals(points, named, rules=[{"match": "bake_*", "role": "latency"}])["bake:mean"]) == 0.5
+
+
 def test_only_its_pods_names_may_tell_two_services_apart():
     pods = ["cart-5d8f7c9b4-x2k9p", "cart-5d8f7c9b4-qq7zt", "mail-7c64b5d9f8-h4wns"]
     points = [point for pod in pods for point in counter(f'requests_total{{job="pods",pod="{pod}"}}', 60)]
