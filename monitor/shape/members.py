@@ -1,5 +1,6 @@
 """Watching series come and go, to learn which of their labels are short-lived."""
 
+import sys
 from collections.abc import Sequence
 from itertools import compress
 
@@ -36,21 +37,27 @@ class Members:
         """By `kin`, the labels that have proved short-lived."""
 
     def see(self, keys: Sequence[str], index: NDArray, now: NDArray[np.int64]) -> None:
-        """Points in time order."""
+        """Points in time order. Keys may repeat."""
         points = np.bincount(index, minlength=len(keys))
         used, find = np.flatnonzero(points), self._slots.get
         slots = np.full(len(keys), -1)
         slots[used] = [find(keys[each], -1) for each in used.tolist()]
         if (slots[used] < 0).any():
             for row in np.sort(np.unique(index, return_index=True)[1][slots[used] < 0]).tolist():
-                if len(self._slots) < self._room:
-                    slots[index[row]] = self._add(keys[index[row]], (now[row], NEVER, 0, False))
+                if (key := keys[index[row]]) not in self._slots and len(self._slots) < self._room:
+                    self._add(key, (now[row], NEVER, 0, False))
+                slots[index[row]] = find(key, -1)
         last = np.empty(len(keys), np.int64)
         last[index] = now
         used = used[slots[used] >= 0]
         lives, slots = self._lives, slots[used]
-        lives["last"][slots], lives["stopped"][slots] = last[used], False
-        lives["points"][slots] += points[used]
+        np.maximum.at(lives["last"], slots, last[used])
+        np.add.at(lives["points"], slots, points[used])
+        lives["stopped"][slots] = False
+
+    def first_seen(self, key: str) -> int:
+        """0 if it is not watched."""
+        return int(self._lives["first"][self._slots[key]]) if key in self._slots else 0
 
     def sweep(self, now: int) -> set[str]:
         """Note which series have stopped. Gives the `kin` in which a label has just proved short-lived."""
@@ -64,8 +71,7 @@ class Members:
         )
         lives["stopped"] |= ended
         changed = self._learn({self._kin[slot] for slot in np.flatnonzero(ended).tolist()})
-        if not (kept := silence <= LONGEST_IDLE).all() or changed:
-            kept &= ~(lives["stopped"] & np.array([each in changed for each in self._kin], np.bool_))
+        if not (kept := silence <= LONGEST_IDLE).all():
             self._slots = {key: slot for slot, key in enumerate(compress(self._slots, kept.tolist()))}
             self._kin, self._lives = list(compress(self._kin, kept.tolist())), lives[kept]
             self.passing = {each: self.passing[each] for each in self.passing.keys() & set(self._kin)}
@@ -82,12 +88,11 @@ class Members:
                 self._add(key, life)
         self.passing |= {each: labels for each, labels in stored.passing.items() if mine(each)}
 
-    def _add(self, key: str, life: tuple) -> int:
+    def _add(self, key: str, life: tuple) -> None:
         slot = self._slots[key] = len(self._slots)
-        self._kin.append(kin(*split_key(key)))
+        self._kin.append(sys.intern(kin(*split_key(key))))
         self._lives = with_room(self._lives, slot)
         self._lives[slot] = life
-        return slot
 
     def _learn(self, bereaved: set[str]) -> set[str]:
         families: dict[str, list] = {each: [] for each in bereaved}

@@ -4,7 +4,7 @@ Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chose
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.config.shape import LEAST_EVENTS
-from monitor.config.signals import Feed, feeds, is_source, kin, ruled_as
+from monitor.config.signals import SERVICE_LABELS, Feed, feeds, is_source, kin, ruled_as
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
@@ -40,9 +40,10 @@ _WATCHED = 1 << len(_PLANS)
 class Signals:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._later = settings, settings.shaping[len(settings.shape) :]
-        self._members = Members(settings.limits.shaped_series)
+        self.members = Members(settings.limits.shaped_series)
         self._signals = {name: _Signal(name, self, settings) for name in _PLANS}
         self._uses: Memo[str, int] = Memo(self._uses_of, MEMO_BYTES)
+        self._lasting: Memo[str, str] = Memo(self._lasting_key, MEMO_BYTES)
         self._fed: dict[str, dict[str, Feed]] = {}
         """For the series that are being admitted."""
         self._now, self._idle = NEVER, True
@@ -57,11 +58,25 @@ class Signals:
         return self._fed[key]
 
     def _feeds(self, name: str, labels: dict[str, str]) -> dict[str, Feed]:
-        passing = self._members.passing.get(kin(name, labels), ()) if self._members.passing else ()
+        passing = self._passing(name, labels)
         made = feeds(name, labels, self._settings.policies.of(ruled_as(name), labels), passing)
         if AVERAGE in made and any(rule.sides(name, labels) for rule in self._later):
             del made[AVERAGE]  # a preset combines them
         return made
+
+    def _passing(self, name: str, labels: dict[str, str]) -> Sequence[str]:
+        return self.members.passing.get(kin(name, labels), ()) if self.members.passing else ()
+
+    def _lasting_key(self, key: str) -> str:
+        """Without the labels that are known to be short-lived, so that past pods take no room."""
+        name, labels = split_key(key)
+        known = {
+            *self._passing(name, labels),
+            *(self._settings.policies.of(name, labels).ephemeral_labels or ()),
+        }
+        if known.isdisjoint(labels):
+            return key
+        return series_key(name, {label: labels[label] for label in labels.keys() - (known - SERVICE_LABELS)})
 
     def process(self, batch: Batch) -> Batch:
         used = np.flatnonzero(self._lookup(batch)[batch.index])
@@ -76,7 +91,11 @@ class Signals:
             made += self._advance(int(moments[0]))
             uses = self._lookup(part)[part.index]
             watched, present = (uses & _WATCHED) > 0, int(np.bitwise_or.reduce(uses))
-            self._members.see(part.keys, part.index[watched], moments[watched])
+            if present & _WATCHED:
+                seen = part.take(watched)
+                self.members.see(
+                    list(map(self._lasting.__getitem__, seen.keys)), seen.index, moments[watched]
+                )
             for name, signal in self._signals.items():
                 if present & _BITS[name]:
                     made.append(signal.gather(part, np.flatnonzero(uses & _BITS[name]), moments))
@@ -93,19 +112,23 @@ class Signals:
 
     def dump(self) -> bytes:
         states = {name: signal.dump() for name, signal in self._signals.items()}
-        return msgspec.msgpack.encode((self._now, self._idle, self._members.dump(), states))
+        return msgspec.msgpack.encode((self._now, self._idle, self.members.dump(), states))
 
     def load(self, state: bytes, mine: Mine) -> None:
         now, idle, members, states = msgspec.msgpack.decode(
             state, type=tuple[int, bool, bytes, dict[str, bytes]]
         )
         self._now, self._idle = max(self._now, now), self._idle and idle
-        self._members.load(members, mine)
-        self._uses.clear()
-        self._fed.clear()
+        self.members.load(members, mine)
         for name, signal in self._signals.items():
             signal.load(states[name], mine)
-            signal.regroup()  # the rules may have changed
+        self._regroup()  # the rules may have changed
+
+    def _regroup(self) -> None:
+        for known in (self._uses, self._lasting, self._fed):
+            known.clear()
+        for signal in self._signals.values():
+            signal.regroup()
 
     def _lookup(self, batch: Batch) -> np.ndarray:
         return np.frombuffer(bytes(map(self._uses.__getitem__, batch.keys)), np.uint8)
@@ -123,11 +146,8 @@ class Signals:
         """Labels are learned on the hour, so that the cuts between batches play no part."""
         made = [signal.advance(now) for signal in self._signals.values()]
         before, self._now = self._now, now
-        if now // SWEEP > before // SWEEP and self._members.sweep(now - now % SWEEP):
-            self._uses.clear()
-            self._fed.clear()
-            for signal in self._signals.values():
-                signal.regroup()
+        if now // SWEEP > before // SWEEP and self.members.sweep(now - now % SWEEP):
+            self._regroup()
         return made
 
 
@@ -156,6 +176,7 @@ class _Signal(Combiner):
             if terms["family"] not in (0, _hash(feed.total)):
                 return False
             terms["family"], terms["successes"] = _hash(feed.total), feed.successes
+        self._members["born"][self._member_slots[key]] = self._signals.members.first_seen(key)
         terms["gauges"] |= feed.gauges
         terms["per_second"] |= feed.per_second
         return True

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from monitor.config.shape import LEAST_EVENTS
 from monitor.core.clock import MINUTE, NEVER, SECOND
-from monitor.core.counters import SLOWLY_RISING, Kind, is_counter, reconsider_kind
+from monitor.core.counters import LATER_RESET, SLOWLY_RISING, Kind, is_counter, reconsider_kind
 from monitor.core.jit import kernel
 from monitor.shape.handover import MEMORY, start_afresh, steady_sum
 from monitor.shape.shares import BACKLOG, settle, settle_quantile
@@ -165,11 +165,15 @@ def combine(
 
 @kernel
 def _add_amount(member: Record, pair: NDArray, terms: Record, time: int, value: float) -> None:
-    """A counter that joins later than the others, as that of a first error does, has counted from 0."""
+    """A counter that is new among older ones, as that of a first error is, has counted from 0.
+
+    So has one that is reset. A slight fall is no reset: it comes from a second scraper.
+    """
     whole, gap = pair[1], time - member.time if member.received else pair[1].step
     if is_counter(whole):
-        known = member.received or NEVER < whole.born < time - HANDOVER - whole.step
-        amount = (value - member.last_raw if value >= member.last_raw else value) if known else 0.0
+        new = NEVER < whole.born < time - HANDOVER - whole.step and not 0 < member.born < time - HANDOVER
+        since = 0.0 if value < LATER_RESET * member.last_raw else member.last_raw
+        amount = value - since if member.received or new else 0.0
     elif whole.kind == Kind.GAUGE and terms.gauges:
         terms.per_second |= value != np.floor(value)
         amount = value * (min(gap, member.step or gap) / SECOND if terms.per_second else 1.0)

@@ -30,7 +30,7 @@ _DOWNSAMPLED_STEPS = 1.5
 """Points further apart than so many steps have a gap between them, or points that were left out."""
 _FROM_FIRING = (
     *("id", "kind", "series", "name", "labels", "severity", "summary", "shape", "score", "starts_at", "at"),
-    *("detectors", "contributors", "runbook", "problem", "reaches_at", "change", *_LEVELS),
+    *("detectors", "contributors", "runbook", "problem", "reaches_at", "change", "role", *_LEVELS),
 )
 
 REASONS = {state.label: state.reason for state in State} | {

@@ -142,3 +142,28 @@ def test_a_declared_unit_gives_a_role(format):
     assert not list(decoder.add_all((0, 0, report(minute)) for minute in range(210)))
     assert {event.role for event in pipeline.process(decoder.flush()).events} == {"latency"}
     assert pipeline.engine.describe("checkout.step").unit == "milliseconds"
+
+
+def test_a_request_histogram_gives_its_services_error_ratio_and_rate():
+    decoder = Decoder(FORMAT, Limits())
+    for minute in range(1, 12):
+        for pod, failing in (("a", 0), ("b", 60 * (minute > 8))):
+            counts = {"200": 300 + 6 * (minute % 2) - failing, "500": failing}
+            labels = {"200": {}, "500": {"error.type": "500"}}
+            time = START + minute * MINUTE
+            points = [
+                otlp_point(
+                    time, {"http.response.status_code": code} | labels[code], time - MINUTE, count=n, sum=n
+                )
+                for code, n in counts.items()
+                if n
+            ]
+            metric = otlp_metric(
+                "http.server.request.duration", "histogram", points, aggregationTemporality=1
+            )
+            decoder.add(otlp(FORMAT, metric, resource={"service.name": "shop", "k8s.pod.name": pod}), 0)
+    made = series_of(shaper(signals=True).process(decoder.flush()))
+    ratio, rate = (
+        made[f'http.server.request.duration:{n}{{service.name="shop"}}'] for n in ("error_ratio", "rate")
+    )
+    assert (ratio[8], ratio[10], rate[10]) == pytest.approx((0, 0.1, 10))

@@ -54,6 +54,17 @@ def test_a_failure_that_has_no_series_until_it_happens_counts_at_once():
     assert (ratio[28], ratio[29]) == (0, 0.75)
 
 
+@pytest.mark.parametrize("readings", [{1: 5000, 2: 5001, 3: 5000, 4: 5001}, {1: 5000, 2: 5000, 290: 5001}])
+def test_a_count_that_slips_back_or_returns_after_hours_is_no_outage(readings):
+    failed = [('jobs_total{status="failed"}', minute, count) for minute, count in readings.items()]
+    assert (
+        max(
+            signals(counter('jobs_total{status="ok"}', 100, range(300)) + failed)["jobs:error_ratio"].values()
+        )
+        < 0.02
+    )
+
+
 @pytest.mark.parametrize(
     ("errors", "others", "key", "share"),
     [
@@ -123,6 +134,16 @@ def test_a_label_whose_values_replace_each_other_is_rolled_up_whatever_its_name(
     made = signals(workers("slot", [(0, 70), (0, 90), (71, 240), (91, 240)]))
     assert list(made) == ['busy_threads:avg{service="web"}']
     assert made['busy_threads:avg{service="web"}'] == {minute: 40 + minute % 2 for minute in range(120, 240)}
+
+
+def test_a_pods_version_is_learned_as_well():
+    points = [
+        (f'busy_threads{{pod="{version}{pod}",version="{version}"}}', minute, 40)
+        for version, minutes in enumerate([range(40), range(40, 80), range(80, 150)])
+        for pod in "ab"
+        for minute in minutes
+    ]
+    assert list(signals(points)["busy_threads:avg"]) == list(range(120, 150))
 
 
 @pytest.mark.parametrize(
