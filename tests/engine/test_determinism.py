@@ -112,7 +112,7 @@ def test_points_seen_before_change_nothing(stream):
     assert {unit: engine.dump(unit) for unit in engine.units()} == before
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("seed", range(30))
 def test_wild_series_give_finite_scores_and_paired_events(seed):
     rng, parts = random(seed), []

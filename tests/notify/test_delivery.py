@@ -11,7 +11,8 @@ from prometheus_client import generate_latest
 from monitor.core.clock import HOUR, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
-from monitor.notify import worker
+from monitor.core.sightings import Sightings
+from monitor.notify import notifier, worker
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -39,6 +40,15 @@ def test_both_ends_arrive_once_and_the_log_may_be_trimmed(start, webhook):
     assert not webhook.alerts()[0]["late"]
     assert [notice.outcome for notice in running.notifier.notices()] == ["sent", "sent"]
     wait_until(lambda: running.notifier.trimmable == running.store.events_after(-1, 9)[-1][0])
+
+
+def test_an_alert_waits_for_a_slow_shard_but_not_for_ever(start, webhook, monkeypatch):
+    monkeypatch.setattr(notifier, "_PATIENCE_SECONDS", 0.5)
+    running, now = start(hook(webhook)), wall_clock()
+    running.notifier.progress(now, caught_up=True)
+    running.log(Sightings([], now - HOUR, 1, 2), firing(at=now), Sightings([], now, 0, 2))
+    wait_until(webhook.alerts)
+    assert webhook.requests[0].time >= now / 1000 + 0.5
 
 
 def test_retries_back_off_and_repeat_the_same_message(start, webhook):

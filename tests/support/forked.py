@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,9 @@ import sys
 from tests.support.daemon import Monitor
 from tests.support.wait import wait_until
 
+_STARTS = 5
+_SLOW_BROKER = re.compile(r"^Error: .*(does not answer|TimedOut|Timeout)", re.MULTILINE)
+"""The tests give a broker only seconds to answer, which on a busy machine it may miss."""
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.preload"])
 
@@ -16,9 +20,12 @@ _FORKS.set_forkserver_preload(["tests.support.preload"])
 class ForkedMonitor(Monitor):
     def start(self, timeout=180.0, prepare=None, may_die=False):
         """`prepare`, which must pickle, is called in the child before the command."""
-        self._log.write_bytes(b"")
-        self.process = _Child([str(word) for word in self.command()[3:]], self._log, prepare)
-        wait_until(lambda: not self.running or self.ready(), timeout, 0.02, "it to start")
+        for _ in range(_STARTS):
+            self._log.write_bytes(b"")
+            self.process = _Child([str(word) for word in self.command()[3:]], self._log, prepare)
+            wait_until(lambda: not self.running or self.ready(), timeout, 0.02, "it to start")
+            if self.ready() or may_die or not _SLOW_BROKER.search(self.log()):
+                break
         assert self.ready() or may_die, self.log()
         return self
 

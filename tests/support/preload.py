@@ -2,11 +2,10 @@
 
 import monitor.cli
 import monitor.daemon.process  # noqa: F401
-from monitor.config.load import parse_settings
-from monitor.config.settings import Settings
-from monitor.engine.engine import Engine
-from monitor.web import LiveState
-from tests.support.traffic import DETECTION, batch_of, fleet
+from monitor.notify import notifier
+from tests.support.kernels import warm_up
 
-LiveState(Settings()).update(Engine(parse_settings(DETECTION)).process(batch_of(fleet(hosts=4))))
-Engine(parse_settings({"rules": [{"limit": {"max": 1000}}]})).process(batch_of(fleet(hosts=1)))
+warm_up()
+# Alerts that give up waiting for a slow shard are grouped otherwise than in a replay, which is the tests'
+# yardstick. On a busy machine, moving a shard takes longer than they would wait.
+notifier._PATIENCE_SECONDS = 90

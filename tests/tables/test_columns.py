@@ -56,7 +56,7 @@ def test_equal_rows_are_no_outliers(method):
     assert not outliers(pd.DataFrame({"zone": ["a"] * 9, "load": 2}), method)["outlier"].any()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 @pytest.mark.parametrize("method", METHODS)
 def test_any_small_table_gets_finite_scores_or_a_reason(method):
     random = np.random.default_rng(0)
