@@ -4,12 +4,16 @@ PORT ?= 9092
 ARGS ?=
 
 LOWEST_TESTS := $(addprefix tests/,api config core decode files kafka web/test_server.py daemon/test_order.py)
+QUICK_TESTS := $(addprefix tests/,api check config core decode files notify problems sequence shape store test_layout.py) \
+	$(addprefix --ignore=tests/,config/test_node_exporter.py decode/test_mutations.py notify/test_properties.py problems/test_stops.py)
+# A file's tests stay on one worker and in order, so that they share their fixtures.
+BY_FILE := --dist loadfile --no-loadscope-reorder
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 # Compiling every dependency would double the wait for the demo, so Python caches what it imports instead.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: help demo test lowest lint broker bench system constraints
+.PHONY: help demo test quick lowest lint broker bench system constraints
 
 help: ## List the targets. ARGS="..." goes to the command that a target runs.
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -18,7 +22,11 @@ demo: $(VENV)/.runtime ## Run the monitor on a built-in fleet; needs no broker.
 	@$(BIN)/monitor demo $(ARGS)
 
 test: system $(VENV)/.dev ## Set up all that the tests need, and run them.
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto $(BY_FILE) $(ARGS)
+
+quick: $(VENV)/.dev ## Run the fast tests, which start no server.
+	@.ci/system-packages openssl
+	$(BIN)/python -m pytest -n logical $(BY_FILE) -m "not server" $(QUICK_TESTS) $(ARGS)
 
 lowest: system ## Run the tests of each library's use against its lowest allowed version.
 	$(PYTHON) -m venv --clear build/lowest

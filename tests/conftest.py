@@ -2,14 +2,21 @@
 
 import logging
 import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing
+from pathlib import Path
 
+import hypothesis
 import pytest
 
 from tests.support.browser import chromium
 from tests.support.kafka import Kafka
 from tests.support.prometheus import Alertmanager, Prometheus
 from tests.support.webhook import Webhook
+
+_MOST_WORKERS = 8
+_SERVERS = {"shared_kafka", "start_prometheus", "alertmanager", "browser"}
 
 
 @pytest.fixture(scope="session")
@@ -67,11 +74,32 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    hypothesis.settings.register_profile("untimed", deadline=None, suppress_health_check=["too_slow"])
+    hypothesis.settings.load_profile("untimed")
     for name in [name for name in os.environ if name.startswith("MONITOR_")]:
         del os.environ[name]  # a developer's own settings must not reach the commands under test
 
 
+def pytest_itemcollected(item):
+    if _SERVERS.intersection(item.fixturenames):
+        item.add_marker("server")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """`auto` is more than there are cores, since a test of the daemon spends much of its time waiting."""
+    return min(os.cpu_count() * (2 if config.option.numprocesses == "auto" else 1), _MOST_WORKERS)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Compile the kernels before the workers start, or each would, and while its tests' clocks run."""
+    subprocess.run([sys.executable, "-m", "tests.support.kernels"], check=True, cwd=Path(__file__).parents[1])
+
+
 def pytest_sessionfinish(session):
+    if hasattr(session.config, "workerinput"):
+        return
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and (skipped := reporter.stats.get("skipped")):
         reporter.write_line(f"\n{len(skipped)} skipped, and --no-skips allows none", red=True)

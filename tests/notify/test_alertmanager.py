@@ -11,6 +11,8 @@ from tests.notify.rig import firing, resolved, settings_of
 from tests.support.prometheus import Alertmanager
 from tests.support.wait import wait_until
 
+pytestmark = pytest.mark.server
+
 RESEND = 0.5
 
 
@@ -89,7 +91,7 @@ def test_a_problem_that_became_critical_stays_so_until_it_is_over(start, alertma
         def held():
             return sorted((a["labels"]["alertname"], a["labels"]["severity"]) for a in alertmanager.alerts())
 
-        wait_until(lambda: held() == sorted(expected), 20)
+        wait_until(lambda: held() == sorted(expected))
 
     running, now = start(manager(alertmanager, resend="1h")), wall_clock()
     far = firing(at=now - 2 * MINUTE, kind="limit", id="far", reaches_at=to_datetime(now + 5 * HOUR))

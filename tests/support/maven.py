@@ -1,5 +1,6 @@
 """Jars from Maven artifacts, kept in the user's cache folder."""
 
+import fcntl
 import hashlib
 import subprocess
 import tempfile
@@ -16,11 +17,12 @@ def class_path(pom):
     """A class path with the runtime dependencies of this POM. The first call downloads them."""
     cache = platformdirs.user_cache_path("anomaly-monitor-dev", ensure_exists=True)
     folder = cache / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:16]}"
-    if not folder.is_dir():
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            jars = Path(scratch, "jars")
-            options = ["-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
-            subprocess.run([program("mvn"), "-B", "-q", "-f", pom, _COPY, *options], check=True)
-            if not folder.is_dir():  # another process may have been quicker
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two Mavens at once can spoil their repository
+        if not folder.is_dir():
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                jars = Path(scratch, "jars")
+                options = ["-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
+                subprocess.run([program("mvn"), "-B", "-q", "-f", pom, _COPY, *options], check=True)
                 jars.rename(folder)
     return str(folder / "*")

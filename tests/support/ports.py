@@ -2,11 +2,12 @@
 
 import random
 import socket
+import threading
 
 HOST = "127.0.0.1"
-_PORTS = range(20_000, 32_000)  # below the range that outgoing connections use, so a restart finds it free
-_random = random.SystemRandom()
-_given = set()
+_BLOCK = 50
+_BLOCKS = range(20_000, 32_000, _BLOCK)  # below the range of outgoing connections, so a restart finds it free
+_lock, _claims, _unused = threading.Lock(), [], []
 
 
 def is_free(port):
@@ -20,12 +21,24 @@ def is_free(port):
 
 
 def free_port():
-    """A port that nothing listens on, and that this process has not handed out before."""
-    while (port := _random.choice(_PORTS)) in _given or not is_free(port):
-        pass
-    _given.add(port)
-    return port
+    """A port that nothing listens on, and that no running test process has been given."""
+    with _lock:
+        while True:
+            _unused.extend(() if _unused else _claim_block())
+            if is_free(port := _unused.pop()):
+                return port
 
 
 def free_address():
     return f"{HOST}:{free_port()}"
+
+
+def _claim_block():
+    """Listening on its first port keeps other processes from the rest, even while a server restarts."""
+    for first in random.SystemRandom().sample(_BLOCKS, len(_BLOCKS)):
+        try:
+            _claims.append(socket.create_server((HOST, first)))
+        except OSError:
+            continue
+        return range(first + 1, first + _BLOCK)
+    raise OSError("every block of test ports is taken")
