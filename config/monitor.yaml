@@ -194,6 +194,10 @@
 ## Alerts
 ## -----------------------------------------------------------------------------
 
+## Optional: who calls whom. It helps to make one problem of a slow database and its callers. See docs/problems.md.
+# depends_on:
+#   - {match: '{service="cart"}', on: '{service="db"}'}
+
 ## With no receiver the daemon is a trial: it only records what it would have sent. See docs/alerts.md.
 # alerts:
 ##   Short for a webhook receiver with every default; the same as --webhook.

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ import msgspec
 from monitor.config.limits import Count
 from monitor.config.types import Duration, Secret, Section
 from monitor.core.clock import HOUR, MINUTE, SECOND
-from monitor.core.events import Event, Resolution, Severity
+from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.matcher import Matcher
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
@@ -21,13 +22,21 @@ _HEADER_VALUE = re.compile(r"[!-~]+(?:[ \t]+[!-~]+)*")
 _OUR_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
 
 
-class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
+class Dependency(Section, frozen=True, kw_only=True):
+    """The series that `match` selects suffer when those that `on` selects do."""
+
+    match: Matcher
+    on: Matcher
+
+
+class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
     """What all receivers share: routing, and the pace of notifications."""
 
     name: str = ""
     match: Matcher = Matcher("*")
     exclude: tuple[Matcher, ...] = ()
-    severities: tuple[Severity, ...] = ("info", "warning", "critical")
+    severities: tuple[Severity, ...] | None = None
+    """Unless it is set, programs get all, and people all but `info`."""
     group_wait: Duration = Duration(2 * SECOND)
     """A notification leaves once no alert has come for this long..."""
     group_max_wait: Duration = Duration(30 * SECOND)
@@ -46,7 +55,7 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
     def __post_init__(self) -> None:
         if not self.timeout:
             raise ValueError("timeout must be longer than 0")
-        if not self.severities:
+        if self.severities == ():
             raise ValueError("severities is empty, so the receiver would get nothing")
 
     @property
@@ -63,15 +72,20 @@ class Receiver(Section, frozen=True, kw_only=True, tag_field="type"):
     def gets_updates(self) -> bool:
         return self.reaches_people
 
+    @cached_property
+    def takes(self) -> tuple[Severity, ...]:
+        return self.severities or SEVERITIES[self.reaches_people :]
+
     def destination(self) -> str:
         """What makes it the same receiver across a reload. Holds secrets."""
         return str(self.__struct_config__.tag)
 
     def wants(self, event: Event) -> bool:
-        return (
-            event.severity in self.severities
-            and self.match.matches(event.name, event.labels)
-            and not (self.exclude and any(each.matches(event.name, event.labels) for each in self.exclude))
+        return event.severity in self.takes and self.selects(event)
+
+    def selects(self, event: Event) -> bool:
+        return self.match.matches(event.name, event.labels) and not (
+            self.exclude and any(each.matches(event.name, event.labels) for each in self.exclude)
         )
 
 
@@ -109,6 +123,10 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
         return self.template is not None and not any(
             n.startswith("alert") for n in placeholders(self.template)
         )
+
+    @property
+    def gets_updates(self) -> bool:
+        return self.template is None or self.reaches_people
 
     def signing_keys(self) -> list[bytes]:
         if self.secret is None:
@@ -160,7 +178,7 @@ class Teams(_ForPeople, frozen=True, kw_only=True, tag="teams"):
 class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
     routing_key: Secret
     url: Secret = Secret(PAGERDUTY_URL)
-    severities: tuple[Severity, ...] = ("critical",)
+    severities: tuple[Severity, ...] | None = ("critical",)
     close_on: tuple[Resolution, ...] = ("recovered",)
     hourly_cap: Count | None = 20
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 import msgspec
 
-from monitor.config.alerts import Alerts
+from monitor.config.alerts import Alerts, Dependency
 from monitor.config.formats import Format, FormatSetting, as_format
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
@@ -43,6 +43,7 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     fleets: tuple[Fleet, ...] = ()
 
     # Alerts
+    depends_on: tuple[Dependency, ...] = ()
     alerts: Alerts = Alerts()
 
     # Serving

@@ -63,6 +63,15 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """What the series means for a service."""
 
 
+def graver(*severities: Severity) -> Severity:
+    return max(severities, key=SEVERITIES.index)
+
+
+def raised(escalated: Severity | bool) -> Severity:
+    """Stored state may say only whether something became critical."""
+    return "critical" if escalated is True else escalated or "info"
+
+
 def incident_id(kind: Kind, series: str, starts_at: int) -> str:
     """The same incident gets the same id in every run and on every replica."""
     return hashlib.blake2b(f"{kind} {starts_at} {series}".encode(), digest_size=12).hexdigest()

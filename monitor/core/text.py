@@ -1,8 +1,10 @@
 """Users' text in messages."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 _LONGEST_NAME = 60
+_PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
 
 
 def printable(text: str) -> str:
@@ -19,3 +21,21 @@ def clip(text: str, length: int) -> str:
 def listed(names: Sequence[str], most: int = 20) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:_LONGEST_NAME]) for name in names[:most]) + more
+
+
+def figures(*numbers: float) -> list[str]:
+    """With three digits, or as many more as it takes to tell the numbers apart."""
+    for digits in range(3, 17):
+        texts = [_figure(f"{number:.{digits}g}", digits) for number in numbers]
+        if len(set(texts)) == len(set(numbers)):
+            break
+    return texts
+
+
+@lru_cache(maxsize=8192)
+def _figure(rounded: str, digits: int) -> str:
+    number, digits = float(rounded), max(digits, 12)
+    for prefix, size in _PREFIXES.items():
+        if size <= abs(number) < 1000 * size:
+            return f"{number / size:.{digits}g}{prefix}"
+    return f"{number:,.{digits}g}"

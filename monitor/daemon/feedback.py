@@ -87,7 +87,7 @@ class Feedback:
     def alerts_of(self, entry_id: str) -> list[Event]:
         """A receiver may hear of an alert a moment before the archive does."""
         problem = next((p for p in self._problems() if entry_id in (p.id, *p.merged)), None)
-        ids = [member.id for member in problem.members] if problem else [entry_id]
+        ids = [member.id for member in problem.members if not member.follows] if problem else [entry_id]
         deadline = steady_clock() + (_ARCHIVING if _ALERT_ID.fullmatch(entry_id) else 0)
         while not (alerts := self._latest(ids)) and steady_clock() < deadline:
             time.sleep(_POLL_SECONDS)

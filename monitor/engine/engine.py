@@ -10,7 +10,7 @@ from monitor.core.batch import Batch
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
-from monitor.core.sightings import Sighting, sightings_in
+from monitor.core.sightings import Sighting
 from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
@@ -21,6 +21,7 @@ from monitor.engine.limits.pool import LimitPool
 from monitor.engine.runtime.dormant import DormantPool
 from monitor.engine.runtime.pool import Pool
 from monitor.engine.series.pool import SeriesPool
+from monitor.engine.traces import Traces, sightings_in
 
 
 class Engine:
@@ -39,6 +40,7 @@ class Engine:
             pools += [kind(settings, owns) for kind in (FleetPool, CategoryPool, LimitPool)]
         self._pools = {pool.kind: pool for pool in pools}
         self._settings, self.guidance = settings, Guidance()
+        self._traces = Traces()
         for pool in pools:
             pool.guidance = self.guidance
         self._declared: dict[str, str] = {}
@@ -49,8 +51,10 @@ class Engine:
         result = Result(clock=batch.clock)
         self._declared |= batch.units
         for pool in self._pools.values():
-            result.extend(pool.process(batch))
-        result.sightings += sightings_in(result.keys, result.rows)
+            part = pool.process(batch)
+            single = pool.kind == "series"
+            part.sightings += self._traces.follow(part) if single else sightings_in(part.keys, part.rows)
+            result.extend(part)
         return self._finished(result)
 
     def units_of(self, key: str) -> list[str]:
@@ -62,17 +66,20 @@ class Engine:
 
     def dump(self, unit: str) -> bytes:
         """One of the `units`, or `GUIDANCE`."""
-        return self.guidance.dump() if unit == GUIDANCE else self._pool_of(unit).dump(unit)
+        if unit == GUIDANCE:
+            return self.guidance.dump()
+        return self._pool_of(unit).dump(unit) + self._traces.dump(unit)
 
     def load(self, unit: str, state: bytes) -> None:
         """Restore what `dump` gave. Raises ValueError for state that cannot be read."""
         if unit == GUIDANCE:
             self.guidance.load(state)
         else:
-            self._pool_of(unit).load(unit, state)
+            self._pool_of(unit).load(unit, self._traces.load(unit, state))
 
     def release(self, unit: str) -> Result:
         """Forget a unit that another replica takes over. Its incidents stay open."""
+        self._traces.forget([unit])
         return Result() if unit == GUIDANCE else self._pool_of(unit).drop(unit, None)
 
     def relearn(self, matcher: Matcher) -> Result:
@@ -115,6 +122,7 @@ class Engine:
 
     def _finished(self, result: Result) -> Result:
         """With its events in order, and each with its role."""
+        self._traces.forget(result.dropped)
         meaning, units = self._settings.policies.meaning, self._declared
         events = (
             replace(e, role=meaning(e.name, e.labels, unit_of(units, e.name)).role) for e in result.events

@@ -1,7 +1,8 @@
 """A receiver's weekly budget: the gravest problems page, and the rest wait for a daily digest.
 
 A problem pages once it ranks among as many of the recent ones as the budget would have paid for. Pages
-that were saved lower that bar, and pages that were overspent raise it. All times are event times.
+that were saved lower that bar, and pages that were overspent raise it. What is critical always
+pages, and is paid for like the rest. All times are event times.
 """
 
 from datetime import datetime
@@ -49,7 +50,7 @@ class Budget(msgspec.Struct, omit_defaults=True):
     digests: list[Digest] = []
     """Made, and not yet delivered."""
 
-    def admits(self, problem: str, gravity: float, weekly: int, now: int) -> bool:
+    def admits(self, problem: str, gravity: float, weekly: int, now: int, critical: bool = False) -> bool:
         """Judge an open problem, which may be judged again when it is graver."""
         if problem in self.paged:
             self.paged[problem] = gravity
@@ -64,7 +65,7 @@ class Budget(msgspec.Struct, omit_defaults=True):
         graver = sum(each > gravity for _, each in rivals) + sum(each == gravity for _, each in rivals) / 2
         lately = max(WEEK, _MEMORY // weekly)  # a record comes about once in any such time
         is_record = all(each < gravity for time, each in rivals if now - time <= lately)
-        if is_record or graver + 0.5 < (weekly + 2 * credit) * span / WEEK:
+        if critical or is_record or graver + 0.5 < (weekly + 2 * credit) * span / WEEK:
             self.credit, self.credited_at = max(credit - 1, -3 * weekly), now
             self.paged[problem] = gravity
             self.entries.pop(problem, None)

@@ -45,7 +45,7 @@ def _test(receiver: Receiver, settings: Settings) -> str | None:
         summary=f"{_SERIES} is a test from `monitor check`. Nothing is wrong.",
         url=settings.http.base_url,
     )
-    firing = min((replace(event, severity=severity) for severity in receiver.severities), key=rank)
+    firing = min((replace(event, severity=severity) for severity in receiver.takes), key=rank)
     resolved = replace(firing, status="resolved", ends_at=at, resolution="recovered")
     with closing(make_sender(receiver, settings)) as sender:
         for index, notification in enumerate(sender.brief(firing, resolved)):

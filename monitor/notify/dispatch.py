@@ -10,7 +10,7 @@ from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
 from monitor.core.clock import to_datetime
 from monitor.core.delivery import Silence
-from monitor.core.events import Event
+from monitor.core.events import SEVERITIES, Event, graver
 from monitor.core.ledger import Logged
 from monitor.core.problems import Problem
 from monitor.notify.backlog import Backlog, Progress
@@ -110,10 +110,14 @@ class Dispatcher:
             self._follow_budget(outbox, update, now)
         for event in update.events:
             self._take(event, now)
-        for incident in filter(None, map(self._incidents.get, update.escalated)):
-            incident.escalated = True
-            self.incident_changed(incident)
-            self._offer_open(self.outboxes.values(), now, [incident])
+        for problem in update.escalated:
+            severity = self.problems.derived(problem.id)
+            unruled = (alert.id for alert in problem.alerts if not alert.ruled and alert.ends_at is None)
+            for incident in filter(None, map(self._incidents.get, unruled)):
+                if graver(incident.current.severity, severity) != incident.current.severity:
+                    incident.escalated = severity
+                    self.incident_changed(incident)
+                    self._offer_open(self.outboxes.values(), now, [incident])
 
     def close_digests(self, clock: int) -> None:
         for outbox in self.outboxes.values():
@@ -250,8 +254,11 @@ class Dispatcher:
 
     def _route(self, incident: Incident, now: int, told: bool = False) -> None:
         outboxes = [outbox for outbox in self.outboxes.values() if _is_wanted(incident, outbox.receiver)]
+        if incident.current.severity == "info" and not self.silences.cover(incident.firing):
+            self._digest(incident)
         if not outboxes:
-            self._log.withheld("unrouted", incident.firing, now)
+            if incident.current.severity != "info":
+                self._log.withheld("unrouted", incident.firing, now)
         elif not told and self.silences.cover(incident.firing):
             self._log.withheld("silenced", incident.firing, now)
             for outbox in outboxes:
@@ -309,12 +316,32 @@ class Dispatcher:
 
     # The weekly budget
 
+    def _digest(self, incident: Incident) -> None:
+        """A receiver that has a digest and takes warnings finds there what is too slight to be sent to it."""
+        for outbox in self.outboxes.values():
+            receiver, budget = outbox.receiver, outbox.budget
+            if receiver.weekly_budget and min(receiver.takes, key=SEVERITIES.index) == "warning":
+                is_new = self.problems.id_of(incident.problem) not in (*budget.entries, *budget.paged)
+                if (
+                    is_new
+                    and receiver.selects(incident.firing)
+                    and (problem := self.problem(incident.problem))
+                ):
+                    budget.enter(problem, 0.0, receiver.digest_hour, self.tracker.time)
+                    self.problems.note(problem.id, receiver.label, "digest")
+                    self.receiver_changed(outbox)
+
     def _is_in_budget(self, outbox: Outbox, id: str) -> bool:
-        """A problem that is over before it is first offered can only go into the digest."""
+        """A problem that is over before it is first offered can only go into the digest, unless critical."""
         receiver, budget, clock = outbox.receiver, outbox.budget, self.tracker.time
         still_open, is_new = self.problems.find(id), id not in budget.held
         weight = gravity(still_open) if still_open else 0.0
-        admitted = bool(still_open) and budget.admits(id, weight, receiver.weekly_budget or 0, clock)
+        if still_open:
+            admitted = budget.admits(
+                id, weight, receiver.weekly_budget or 0, clock, still_open.severity == "critical"
+            )
+        else:
+            admitted = (ended := self.problems.whole(id)) is not None and ended.severity == "critical"
         if not admitted and (is_new or id in budget.entries) and (problem := self.problem(id)):
             budget.enter(problem, weight, receiver.digest_hour, clock)
             self.problems.note(id, receiver.label, "digest")
@@ -342,4 +369,4 @@ class Dispatcher:
 
 
 def _is_wanted(incident: Incident, receiver: Receiver) -> bool:
-    return receiver.wants(incident.firing) or (incident.escalated and receiver.wants(incident.current))
+    return receiver.wants(incident.firing) or (bool(incident.escalated) and receiver.wants(incident.current))

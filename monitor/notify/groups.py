@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from monitor.config.alerts import Receiver
-from monitor.core.events import SEVERITIES, Event, Resolution
+from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.problems import Problem
 from monitor.notify.notification import Report, rank
 from monitor.problems.register import Register
@@ -19,6 +19,7 @@ class Announced(msgspec.Struct, array_like=True, frozen=True):
     size: int
     severity: int
     stopped: bool
+    news: int = 0
 
 
 class Group:
@@ -51,11 +52,12 @@ class Group:
     def reopen(self, incident_id: str) -> None:
         del self._ends[incident_id]
 
-    def state(self, escalated: bool) -> Announced:
-        severity = len(SEVERITIES) - 1 if escalated else max(+self._ranks)
-        return Announced(len(self._series), severity, self._stopped > 0)
+    def state(self, derived: Severity, news: int) -> Announced:
+        return Announced(
+            len(self._series), max(SEVERITIES.index(derived), *+self._ranks), self._stopped > 0, news
+        )
 
-    def report(self, events: list[Event], problem: Problem | None, escalated: bool) -> Report:
+    def report(self, events: list[Event], problem: Problem | None, derived: Severity) -> Report:
         """How it stands once these events have arrived."""
         ending = {e.id: e.resolution for e in events if e.status == "resolved" and e.id not in self._ends}
         firing = len(self.starts) - len(self._ends) - len(ending)
@@ -63,9 +65,9 @@ class Group:
         if not firing:  # a series that stopped and then came back has recovered
             ends = self._ends | ending
             resolutions = set({event.series: ends[id] for id, event in self.starts.items()}.values())
-        severity = SEVERITIES[self.state(escalated).severity]
+        severity = SEVERITIES[self.state(derived, 0).severity]
         first = next(iter(self.starts.values()))
-        grew = escalated and first.severity != "critical"
+        grew = SEVERITIES.index(derived) > rank(first)
         starts = {id: self.starts[id] for id in (first.id, *(event.id for event in events))}
         return Report(self.id, len(self.starts), starts, events, firing, severity, resolutions, problem, grew)
 
@@ -95,19 +97,22 @@ class Groups(dict[str, Group]):
         """Whether a group's problem goes on."""
         return not self.withdrawn and id in self and bool(self._problems.find(self[id].problem))
 
-    def is_escalated(self, id: str) -> bool:
-        return self._problems.is_escalated(self[id].problem)
+    def derived(self, id: str) -> Severity:
+        return self._problems.derived(self[id].problem)
 
     def state(self, id: str) -> Announced:
-        return self[id].state(self.is_escalated(id))
+        problem = self._problems.find(self[id].problem)
+        return self[id].state(self.derived(id), problem.header.news if problem else 0)
 
     def is_graver(self, id: str) -> bool:
         return self.state(id).severity > self.announced[id].severity
 
     def has_news(self, id: str, receiver: Receiver) -> bool:
-        """People hear again when a problem has become graver, has doubled, or its series have stopped."""
+        """People hear again when a problem has become graver, has doubled or stopped, or has other news."""
         if id not in self.announced or not receiver.gets_updates or not self.is_open(id):
             return False
         now, before = self.state(id), self.announced[id]
         grown = now.size >= max(2 * before.size, before.size + _LEAST_GROWTH) or now.stopped > before.stopped
-        return now.severity > before.severity or (grown and receiver.reaches_people)
+        return now.severity > before.severity or (
+            receiver.reaches_people and (grown or now.news > before.news)
+        )

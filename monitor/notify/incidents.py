@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.core.clock import to_datetime
-from monitor.core.events import Event
+from monitor.core.events import Event, Severity, graver, raised
 
 
 class Delivery(msgspec.Struct, omit_defaults=True, gc=False):
@@ -14,11 +14,11 @@ class Delivery(msgspec.Struct, omit_defaults=True, gc=False):
     """Stored before the first attempt, so that after a crash the receiver counts as perhaps told."""
     told: bool = False
     done: bool = False
-    escalated: bool = False
-    """The receiver gets it only because its problem became critical, and gets it as critical."""
+    escalated: Severity | bool = False
+    """The receiver gets it only because its problem became this severe, and gets it so."""
 
     def as_sent(self, event: Event) -> Event:
-        return replace(event, severity="critical") if self.escalated else event
+        return _raised(event, self.escalated)
 
 
 class Incident(msgspec.Struct, omit_defaults=True, gc=False):
@@ -29,8 +29,8 @@ class Incident(msgspec.Struct, omit_defaults=True, gc=False):
     ended: int = 0
     held: bool = False
     """It began long before the first start, and waits to show whether it is still open."""
-    escalated: bool = False
-    """Its problem has become critical since it fired."""
+    escalated: Severity | bool = False
+    """What its problem has risen to since it fired."""
     deliveries: dict[str, Delivery] = msgspec.field(default_factory=dict, name="legs")
 
     @property
@@ -45,7 +45,11 @@ class Incident(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def current(self) -> Event:
         """The firing event with the severity that it has now."""
-        return replace(self.firing, severity="critical") if self.escalated else self.firing
+        return _raised(self.firing, self.escalated)
+
+
+def _raised(event: Event, to: Severity | bool) -> Event:
+    return replace(event, severity=graver(event.severity, raised(to))) if to else event
 
 
 def withdrawal(firing: Event, now: int) -> Event:

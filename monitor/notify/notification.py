@@ -9,6 +9,7 @@ from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.problems import Problem
 from monitor.core.text import clip
 from monitor.notify.budget import Digest
+from monitor.problems.wording import place
 
 STORM_SIZE = 3
 """A problem of this many alerts is also given in the `storm` fields that receivers may rely on."""
@@ -49,7 +50,7 @@ class Report:
     problem: Problem | None = None
     """None for an alert about the monitor itself, or if the problem is long forgotten."""
     escalated: bool = False
-    """It is critical, although its first alert was not. That holds until it is over, whatever joins it."""
+    """It is graver than its first alert was. That holds until it is over, whatever joins it."""
     is_update: bool = False
     """The receiver has had these events before."""
 
@@ -60,6 +61,17 @@ class Report:
     @property
     def is_single(self) -> bool:
         return self.size == 1 and (self.problem is None or self.problem.size == 1)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its one alert says all that its title does."""
+        first = next(iter(self.starts.values()))
+        return self.is_single and (self.problem is None or first.summary in self.problem.title)
+
+    @property
+    def suspects(self) -> list[str]:
+        found = self.problem.suspects if self.problem and not self.is_single else []
+        return [f"{place(suspect.labels)}: {suspect.why}" for suspect in found]
 
     @property
     def url(self) -> str | None:
@@ -83,7 +95,7 @@ class Report:
             title = f"Update, {self.severity}: {subject}"
         elif not starts and not self.over:
             title = f"{len(self.events):,} of its alerts ended, and it is not over: {subject}"
-        elif self.is_single:
+        elif self.is_plain:
             title = self.line(latest)
         elif not self.over:
             title = f"Firing{late}: {subject}"
@@ -96,10 +108,11 @@ class Report:
 
     @property
     def story(self) -> list[str]:
-        """What moved first, and what else moved."""
+        """Where to look, what moved first, and what else moved."""
         if not self.problem or self.over:
             return []
-        lines, related = [], self.problem.related
+        lines = [f"{'Or' if number else 'Suspect'}: {each}" for number, each in enumerate(self.suspects)]
+        related = self.problem.related
         if self.problem.first:
             lines.append(f"First to move: {clip(self.problem.first, 300)}")
         if related:
@@ -116,7 +129,7 @@ class Report:
 
     def text(self, most: int) -> list[str]:
         """The lines below the title: the story, up to `most` incidents, and a count of the rest."""
-        if self.is_single:
+        if self.is_plain:
             return self.story
         lines = [clip(self.line(event), TITLE_LENGTH) for event in self.ranked[:most]]
         rest = (self.size if self.is_update else len(self.ranked)) - len(lines)
@@ -148,7 +161,7 @@ class Notification:
     def id(self) -> str:
         """The same for the same news, so that a receiver can tell a retry."""
         parts = [f"{event.id}/{event.status}" for event in self.events]
-        parts += [f"{each.size} {each.severity}" for each in self.reports if each.is_update]
+        parts += [f"{each.size} {each.title} {each.suspects}" for each in self.reports if each.is_update]
         parts += [entry.id for entry in self.digest.problems] if self.digest else []
         return "msg_" + hashlib.blake2b(" ".join(parts).encode(), digest_size=12).hexdigest()
 
@@ -183,9 +196,7 @@ class Notification:
     def title(self) -> str:
         if self.digest:
             count = len(self.digest.problems)
-            return (
-                f"Daily digest: {count:,} problem{'s' * (count != 1)} did not page, to keep the weekly budget"
-            )
+            return f"Daily digest: {count:,} problem{'s' * (count != 1)} did not page"
         if len(self.reports) == 1:
             return self.reports[0].title
         named = "; ".join(clip(report.title.rstrip("."), 300) for report in self.ranked[:_NAMED_PROBLEMS])

@@ -195,7 +195,7 @@ class Outbox(Queue):
 
     def _report(self, id: str, events: list[Event]) -> Report:
         problem = None if self._groups.withdrawn else self._owner.problem(self._groups[id].problem)
-        return self._groups[id].report(events, problem, self._groups.is_escalated(id))
+        return self._groups[id].report(events, problem, self._groups.derived(id))
 
 
 def _urgency(incidents: list[Incident]) -> Urgency:

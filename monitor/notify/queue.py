@@ -85,7 +85,7 @@ class Queue:
                 self._unsure.add(incident.id)
         self._make_ready(begun, now)
         for id in dict.fromkeys(self._delivery(each).group for each in begun if self._delivery(each).told):
-            self._groups.announced.setdefault(id, self._groups[id].state(False))
+            self._groups.announced.setdefault(id, self._groups[id].state("info", 0))
             self._groups.grown[id] = None
         for id in dict.fromkeys(self._delivery(incident).group for incident in begun):
             self._close_if_over(id)  # a crash may have cut its removal short
@@ -96,7 +96,7 @@ class Queue:
             self._muted.remove(incident.id)
             self._parked[incident.id] = now
         elif incident.id not in self.incidents:
-            escalated = incident.escalated and incident.firing.severity not in self.receiver.severities
+            escalated = incident.firing.severity not in self.receiver.takes and incident.escalated
             incident.deliveries[self.key] = Delivery(incident.id if told else "", told, False, escalated)
             if told:
                 self.restore([incident], now)
@@ -181,12 +181,12 @@ class Queue:
         for incident in incidents:
             delivery = self._delivery(incident)
             if not delivery.told:
-                owed.append((incident.fired, delivery.as_sent(incident.firing)))
+                owed.append((incident.fired, delivery.as_sent(incident.firing), not delivery.escalated))
             if incident.resolved and not delivery.done and not self._defers(incident):
-                owed.append((incident.ended, delivery.as_sent(incident.resolved)))
+                owed.append((incident.ended, delivery.as_sent(incident.resolved), True))
         overdue = to_datetime(now - LATE_AFTER)
-        for _, event in sorted(owed, key=lambda pair: pair[0]):
-            late = event.at < overdue and not event.late
+        for _, event, was_due in sorted(owed, key=lambda each: each[0]):
+            late = was_due and event.at < overdue and not event.late
             self._ready[event.id, event.status] = replace(event, late=True) if late else event
 
     def _delivery(self, incident: Incident) -> Delivery:

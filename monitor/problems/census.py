@@ -19,14 +19,20 @@ class Census:
         """The series with a label: those of one metric, or all."""
         return self._metrics.get(label, {}).get(metric, 0) if metric else self._series.get(label, 0)
 
+    def width(self, label: Label, metric: str = "") -> tuple[int, bool, bool, Label]:
+        """Orders labels by how few series have them. Of equals, the first tells a person most."""
+        known = label[0] in SERVICES or label[0] in SITES
+        return self.count(label, metric), label[0] not in HOSTS, not known, label
+
     def narrowest(self, labels: Iterable[Label], metric: str = "") -> Label:
-        """The label that the fewest series have. Of equals, the one that tells a person most."""
+        return min(labels, key=lambda label: self.width(label, metric), default=EVERYWHERE)
 
-        def width(label: Label) -> tuple[int, bool, bool, Label]:
-            known = label[0] in SERVICES or label[0] in SITES
-            return self.count(label, metric), label[0] not in HOSTS, not known, label
-
-        return min(labels, key=width, default=EVERYWHERE)
+    def home(self, labels: frozenset[Label]) -> Label:
+        """The host or service that a series belongs to, or else its narrowest label. Never a pod."""
+        services = [label for label in labels if label[0] in SERVICES and label[0] != "job"]
+        hosts = [label for label in labels if label[0] in HOSTS or label[0] == "job"]
+        is_pod = bool(services) and any(HOSTS.get(name) == "pod" for name, _ in hosts)
+        return self.narrowest(services if is_pod else services + hosts or labels)
 
     def change(self, key: str, by: int) -> None:
         metric, labels = described(*split_key(key))

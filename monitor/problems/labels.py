@@ -1,6 +1,10 @@
 """What a series' labels say about where it comes from."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from monitor.core.conventions import AVERAGE
+from monitor.core.series import split_key
 
 Label = tuple[str, str]
 """A label's name and value."""
@@ -28,11 +32,20 @@ _PRECEDENCE = {label: number for number, label in enumerate(HOSTS)}
 
 
 def described(name: str, labels: Mapping[str, str]) -> tuple[str, frozenset[Label]]:
-    """A series' metric and labels. `servers.db3.cpu` is `cpu` under `servers` and `servers.db3`."""
+    """A series' metric and labels. `servers.db3.cpu` is `cpu` under `servers` and `servers.db3`.
+
+    A mean over pods is of the same metric as they are.
+    """
+    name = name.removesuffix(AVERAGE)
     if labels or "." not in name:
         return name, frozenset(labels.items())
     *path, metric = name.split(".", 8)
     return metric, frozenset((PATH, ".".join(path[: depth + 1])) for depth in range(len(path)))
+
+
+@lru_cache(1 << 12)
+def labels_of(key: str) -> frozenset[Label]:
+    return described(*split_key(key))[1]
 
 
 def host_of(labels: Iterable[Label]) -> Label | None:

@@ -7,7 +7,7 @@ import msgspec
 
 from monitor.core.clock import NEVER, from_datetime
 from monitor.core.events import Event
-from monitor.core.sightings import LEFT, STOPPED, Sighting
+from monitor.core.sightings import LEFT, STOPPED, Sighting, Stored
 from monitor.problems.tables import Table
 
 
@@ -15,7 +15,7 @@ class Tick(msgspec.Struct):
     """What happened at one time."""
 
     events: list[Event] = []
-    sightings: list[Sighting] = []
+    sightings: list[Stored] = []
 
 
 class Waiting:

@@ -2,17 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import sqrt
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
-from monitor.core.clock import NEVER, from_datetime
-from monitor.core.events import Event, Resolution, Severity
-from monitor.core.problems import Member, Problem
-from monitor.problems.grouping import STOPPED, Symptom
-from monitor.problems.labels import Label
+from monitor.core.clock import HOUR, NEVER, from_datetime
+from monitor.core.events import Event, Resolution, Severity, graver
+from monitor.core.problems import Member, Problem, Suspect
+from monitor.problems.evidence import STOPPED, Pattern, Symptom, Tie, joined
+from monitor.problems.harm import Course
+from monitor.problems.labels import EVERYWHERE, Label, labels_of
+
+SKETCHED = 50
+"""So many of a problem's alerts keep their sketches."""
+_FEW = 300
+_LIMIT_NEAR = HOUR
 
 
 class Alert(msgspec.Struct, array_like=True, gc=False):
+    """Stored by position: only append."""
+
     id: str
     problem: str
     """As its events name it, even after that problem has been merged into another."""
@@ -32,6 +43,33 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     ends_at: int | None = None
     resolution: Resolution | None = None
     reaches_at: int | None = None
+    course: Course = msgspec.field(default_factory=Course)
+    home: Label = EVERYWHERE
+    has: frozenset[Tie] = frozenset()
+    seeks: frozenset[Tie] = frozenset()
+    sketch: bytes = b""
+    is_wanted: bool = False
+    """The user has asked to hear of this series, so chance is no excuse."""
+    is_late: bool = False
+    """It departed when its problem had long been told, and people have not heard of that."""
+
+    @property
+    def wobble(self) -> NDArray[np.float64] | None:
+        """Its sketch, turned the way that the series moved."""
+        if not self.sketch:
+            return None
+        return np.frombuffer(self.sketch, np.int8).astype(np.float64) * (
+            -1.0 if self.symptom[1] == "down" else 1.0
+        )
+
+    def is_active(self, now: int) -> bool:
+        return self.ends_at is None and not self.course.relapses(now)
+
+    def pattern(self, labels: frozenset[Label]) -> Pattern:
+        start, step, ties = self.starts_at, self.course.step, (self.has, self.seeks)
+        return Pattern(
+            labels, {self.symptom: 1}, {self.home}, start, start, step, self.seen_at, *ties, self.wobble
+        )
 
 
 class Header(msgspec.Struct, omit_defaults=True):
@@ -46,9 +84,15 @@ class Header(msgspec.Struct, omit_defaults=True):
     """The severity of its alerts for which no rule sets one."""
     peak: float = 0.0
     abnormal_at: int = NEVER
-    """When one of its series was last seen outside its band."""
-    exposure: float = 0.0
-    """The time that its series have spent outside their bands, weighted by their scores."""
+    stirred_at: int = NEVER
+    """When one of its series was last seen outside its band, and when one last left it again."""
+    mass: float = 0.0
+    """The sum of its points' weights."""
+    weight: float = 0.0
+    """That of its heaviest alert or, if it is more, the mass over its breadth."""
+    level: int = 0
+    """How far the background has counted it."""
+    hurts: bool = False
     vanished: bool = False
     """It holds a host, or a large part of the fleet, that has stopped."""
     awaited: set[str] = set()
@@ -57,6 +101,17 @@ class Header(msgspec.Struct, omit_defaults=True):
     merged: list[str] = []
     related: dict[str, float] = {}
     """Series that moved without alerting, and their highest scores."""
+    headline: str = ""
+    """Its harm, in its users' words."""
+    suspects: list[Suspect] = []
+    reviewed: tuple[int, int] = (0, NEVER)
+    """How many alerts it had when those two were worked out, and when that was."""
+    named: list[dict[str, str]] = []
+    """The first suspects that people have been given."""
+    news: int = 0
+    """Goes up when people should hear of it again."""
+    rested: int = 0
+    rests_until: int = NEVER
 
 
 class OpenProblem:
@@ -67,13 +122,45 @@ class OpenProblem:
         self.alerts: list[Alert] = []
         self.series: set[str] = set()
         self.symptoms: dict[Symptom, int] = {}
+        self.homes: set[Label] = set()
+        self.has, self.seeks = frozenset[Tie](), frozenset[Tie]()
+        self.sketch: NDArray[np.float64] | None = None
+        self._sketched = 0.0
         self.ruled: set[Severity] = set()
-        self.unruled = self.firing = 0
+        self.unruled = self.weighed = self.firing = 0
         self.forecasts: list[Alert] = []
         self.first, self.last = -NEVER, NEVER
         """The earliest and the latest start of an alert."""
         self.walked: tuple[int, str | None, list[Member]] = 0, None, []
         """A count of its changes, and who had moved first and its members at that count."""
+
+    @property
+    def severity(self) -> Severity:
+        return graver(*self.ruled, self.header.derived if self.unruled else "info")
+
+    def pattern(self, now: int) -> Pattern:
+        """Of the alerts that were last active, so that a problem does not attract whatever it once held."""
+        header, few = self.header, 1 < len(self.alerts) <= _FEW
+        active = [a for a in self.alerts if not a.course.relapses(header.abnormal_at)] if few else []
+        if 0 < len(active) < len(self.alerts):
+            pattern = joined([alert.pattern(labels_of(alert.series)) for alert in active])
+        else:
+            step = max(self.alerts[0].course.step, self.alerts[-1].course.step)
+            pattern = Pattern(header.scope, self.symptoms, self.homes, self.first, self.last, step)
+            pattern.has, pattern.seeks, pattern.sketch = self.has, self.seeks, self.sketch
+        pattern.active_at = now if STOPPED in self.symptoms and self.firing else header.abnormal_at
+        if header.derived == "info" and header.stirred_at > pattern.last:
+            pattern.first = pattern.last = header.stirred_at
+        return pattern
+
+    def near_limit(self, now: int) -> Alert | None:
+        ahead = (alert for alert in self.forecasts if alert.ends_at is None and alert.reaches_at)
+        return next((alert for alert in ahead if (alert.reaches_at or 0) - now <= _LIMIT_NEAR), None)
+
+    def breadth(self) -> float:
+        """The root of the number of its alerts. It is larger as far as their series say the same thing."""
+        alike = float(self.sketch @ self.sketch) / self._sketched if self.sketch is not None else 1.0
+        return sqrt(max(self.weighed, 1) * max(alike, 1.0))
 
     def add(self, alerts: Sequence[Alert]) -> None:
         self.alerts += alerts
@@ -81,13 +168,20 @@ class OpenProblem:
         symptoms = self.symptoms
         for alert in alerts:
             symptoms[alert.symptom] = symptoms.get(alert.symptom, 0) + 1
+            self.homes.add(alert.home)
             if alert.ruled:
                 self.ruled.add(alert.severity)
             else:
                 self.unruled += 1
             self.firing += alert.ends_at is None
-            if alert.reaches_at and not alert.ruled:
+            self.weighed += alert.kind == "anomaly" and not alert.course.evidence
+            if alert.kind == "limit" and not alert.ruled:
                 self.forecasts.append(alert)
+            if alert.has or alert.seeks:
+                self.has, self.seeks = self.has | alert.has, self.seeks | alert.seeks
+            if (wobble := alert.wobble) is not None:
+                self.sketch = wobble if self.sketch is None else self.sketch + wobble
+                self._sketched += float(wobble @ wobble)
         starts = [alert.starts_at for alert in alerts]
         self.first, self.last = min(self.first, *starts), max(self.last, *starts)
 
@@ -102,11 +196,11 @@ class OpenProblem:
         self.alerts.sort(key=lambda alert: alert.order)
         ours.merged += [theirs.id, *theirs.merged]
         ours.scope &= theirs.scope
-        ours.derived = "critical" if theirs.derived == "critical" else ours.derived
-        ours.peak, ours.abnormal_at = max(ours.peak, theirs.peak), max(ours.abnormal_at, theirs.abnormal_at)
-        ours.exposure += theirs.exposure
-        ours.vanished |= theirs.vanished
+        ours.derived, ours.mass = graver(ours.derived, theirs.derived), ours.mass + theirs.mass
+        for name in ("peak", "abnormal_at", "stirred_at", "weight", "level", "hurts", "vanished", "news"):
+            setattr(ours, name, max(getattr(ours, name), getattr(theirs, name)))
         ours.awaited |= theirs.awaited
+        ours.named += theirs.named
         ours.related, ours.notified = theirs.related | ours.related, theirs.notified | ours.notified
 
 
@@ -119,8 +213,8 @@ class Update:
     """Each has its `problem`, and the severity that follows from it."""
     changed: dict[OpenProblem, None] = field(default_factory=dict)
     """The problems that are still open, and have opened, grown or become graver."""
-    escalated: list[str] = field(default_factory=list)
-    """Earlier alerts, still open, that now count as critical."""
+    escalated: dict[OpenProblem, None] = field(default_factory=dict)
+    """Those of them whose open alerts may now count as graver than they were."""
     merged: list[str] = field(default_factory=list)
     """The problems that have become part of another."""
     resolved: list[tuple[Problem, float]] = field(default_factory=list)
@@ -128,6 +222,10 @@ class Update:
     opened: int = 0
     judged: bool = False
     """Whether the series that had stopped have been judged."""
+    moved: list[Alert] = field(default_factory=list)
+    """The alerts that are new, or have had an abnormal point."""
+    stirred: dict[OpenProblem, None] = field(default_factory=dict)
+    """The problems that must be compared with the others again."""
 
 
 def symptom_of(event: Event, metric: str) -> Symptom:

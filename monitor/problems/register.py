@@ -9,13 +9,12 @@ from itertools import count
 import msgspec
 
 from monitor.core.clock import DAY, from_datetime
-from monitor.core.events import Severity
+from monitor.core.events import Severity, raised
 from monitor.core.problems import Problem
 from monitor.problems import story
 from monitor.problems.census import Census
-from monitor.problems.grouping import STOPPED
+from monitor.problems.evidence import STOPPED
 from monitor.problems.records import Alert, Header, OpenProblem
-from monitor.problems.severity import severity_of
 from monitor.problems.tables import Table
 
 _KEPT, _KEPT_FOR = 1000, 30 * DAY
@@ -26,7 +25,8 @@ _ALERTS_KEPT = 1000
 class _Resolved(msgspec.Struct):
     problem: Problem
     alerts: list[str]
-    escalated: bool
+    escalated: Severity | bool
+    """What its alerts were raised to. Format 3 says whether they became critical."""
 
 
 class Register:
@@ -76,14 +76,14 @@ class Register:
         """The open ones and then the resolved, each newest first."""
         return [*reversed(self.open), *sorted(self._history, key=self._recency, reverse=True)]
 
-    def is_escalated(self, id: str) -> bool:
-        """Whether those of a problem's alerts for which no rule sets a severity are critical."""
+    def derived(self, id: str) -> Severity:
+        """The severity of those of a problem's alerts for which no rule sets one."""
         if problem := self.find(id):
-            return problem.header.derived == "critical" and problem.unruled > 0
-        return id in self._closed and self.resolved[self._closed[id]].escalated
+            return problem.header.derived if problem.unruled else "info"
+        return raised(id in self._closed and self.resolved[self._closed[id]].escalated)
 
     def severities(self) -> Counter[Severity]:
-        return Counter(map(severity_of, self.open.values()))
+        return Counter(problem.severity for problem in self.open.values())
 
     def note(self, id: str, receiver: str, outcome: str) -> None:
         """Record what became of a problem at a receiver. Once it was sent, it stays so."""
@@ -133,7 +133,7 @@ class Register:
     def close(self, problem: OpenProblem, now: int) -> Problem:
         told = story.whole(problem, self._census)
         ids = dict.fromkeys([m.id for m in told.members] + [a.id for a in problem.alerts[:_ALERTS_KEPT]])
-        escalated = self.is_escalated(problem.id)
+        escalated = self.derived(problem.id)
         self._forget(problem)
         for alert in problem.alerts:
             self.alerts.drop(alert.id)

@@ -8,11 +8,12 @@ import msgspec
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
-from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND, format_duration, to_datetime
+from monitor.core.clock import HOUR, MINUTE, NEVER, SECOND, format_duration, to_datetime
 from monitor.core.events import ENDINGS, Event, Resolution, incident_id
 from monitor.core.series import series_key, split_key
+from monitor.problems import timetable
 from monitor.problems.census import Census
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, described, host_of
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, labels_of
 from monitor.problems.records import Alert
 from monitor.problems.tables import Table
 
@@ -25,7 +26,6 @@ _OVERLAP = {False: 15 * MINUTE, True: HOUR}
 _YOUNGER = 2 * MINUTE
 _ESTABLISHED = {False: 10 * MINUTE, True: 30 * MINUTE}
 """How long a series must have lived to be missed, by whether it is a pod's."""
-_A_NIGHT, _SAME_TIME, _HABIT_KEPT = 4 * HOUR, 30 * MINUTE, 8 * DAY
 
 
 class Life(msgspec.Struct, array_like=True, gc=False):
@@ -36,6 +36,8 @@ class Life(msgspec.Struct, array_like=True, gc=False):
     """The time of its last point, while it is silent."""
     habit: int = NEVER
     """When it last stopped for hours and then came back."""
+    returns: list[int] = []
+    """When it did come back, in the last week."""
 
 
 class Stop(msgspec.Struct, array_like=True, gc=False):
@@ -44,6 +46,8 @@ class Stop(msgspec.Struct, array_like=True, gc=False):
     troubled: bool = False
     """It had an open alert."""
     judged: bool = False
+    overdue: bool = False
+    """It stopped by habit, and has not come back as it usually does."""
 
 
 class Stops:
@@ -54,6 +58,8 @@ class Stops:
         self.recent = Table("stops", Stop, blobs)
         self.newcomers = Table("newcomers", int, blobs)
         """Series that began lately and have replaced none, with their first times."""
+        self.away = Table("away", int, blobs)
+        """Series that have stopped by habit, and when each is overdue."""
         self.census = Census()
         for key, life in self.lives.items():
             if life.counted:
@@ -82,10 +88,13 @@ class Stops:
                 self.newcomers.put(key, first)
                 self._youngest = max(self._youngest, first)
                 if self._roles is not None:
-                    self._roles[self.role(key)][key] = first
+                    for role in self.roles(key):
+                        self._roles[role][key] = first
         elif life.stopped is not None:
-            if now - life.stopped >= _A_NIGHT:
+            if now - life.stopped >= timetable.A_NIGHT:
                 life.habit = life.stopped
+                life.returns = [*(time for time in life.returns if now - time < timetable.KEPT), now]
+            self.away.drop(key)
             life.stopped = None
             self.recent.drop(key)
             self._count(key, True)
@@ -102,6 +111,7 @@ class Stops:
         """One that was missed is remembered a while, in case it keeps office hours."""
         if life := self.lives.get(key):
             self.recent.drop(key)
+            self.away.drop(key)
             self._count(key, False)
             if life.stopped is None or (key not in self.silent and life.habit == NEVER):
                 self.lives.drop(key)
@@ -116,11 +126,17 @@ class Stops:
         """Whether the engine raised this only because an incident was open, which is judged here instead."""
         return bool(self.lives) and not self.settings.policies.of(no_data.name, no_data.labels).no_data
 
-    def role(self, key: str) -> str:
-        """What a series has in common with the one that would replace it."""
+    def roles(self, key: str) -> list[str]:
+        """What a series may have in common with the one that would replace it.
+
+        That is all but its host and what deploys change. If it has neither, any one label may be a host's
+        under another name.
+        """
         name, labels = split_key(key)
         changing = self.settings.policies.of(name, labels).ephemeral_labels or ()
-        return series_key(name, {k: v for k, v in labels.items() if k not in HOSTS and k not in changing})
+        lasting = {k: v for k, v in labels.items() if k not in HOSTS and k not in changing}
+        unknown = [k for k in labels if k not in SERVICES and k not in SITES and lasting == labels]
+        return [series_key(name, lasting | {k: "*"}) for k in unknown] or [series_key(name, lasting)]
 
     def has_newcomer(self, key: str) -> bool:
         """Whether any series at all is young enough to replace this one."""
@@ -133,13 +149,15 @@ class Stops:
         if self._roles is None:
             self._roles = defaultdict(dict)
             for newcomer, first in sorted(self.newcomers.items(), key=lambda item: item[::-1]):
-                self._roles[self.role(newcomer)][newcomer] = first
+                for role in self.roles(newcomer):
+                    self._roles[role][newcomer] = first
         overlap = _OVERLAP[is_passing(self.policy(key), split_key(key)[1])]
-        for peer, first in reversed(self._roles.get(self.role(key), {}).items()):
-            if first < max(last - overlap, self.lives[key].first + _YOUNGER):
-                break
-            if self.lives[peer].stopped is None:
-                return peer
+        for role in self.roles(key):
+            for peer, first in reversed(self._roles.get(role, {}).items()):
+                if first < max(last - overlap, self.lives[key].first + _YOUNGER):
+                    break
+                if self.lives[peer].stopped is None:
+                    return peer
         return None
 
     def predecessor(self, newcomer: str) -> Alert | None:
@@ -147,16 +165,20 @@ class Stops:
         if self._missed is None:
             self._missed = defaultdict(list)
             for key in sorted(self.silent, reverse=True):
-                if not self.policy(key).no_data:
-                    self._missed[self.role(key)].append(key)
-        if missed := self._missed.get(self.role(newcomer)):
+                for role in () if self.policy(key).no_data else self.roles(key):
+                    self._missed[role].append(key)
+        if missed := next(filter(None, map(self._missed.get, self.roles(newcomer))), None):
             self._claim(newcomer)
-            return self.silent.get(missed.pop())
+            key = missed[-1]
+            for role in self.roles(key):
+                self._missed[role].remove(key)
+            return self.silent.get(key)
         return None
 
     def _claim(self, newcomer: str) -> None:
         if self.newcomers.drop(newcomer) is not None and self._roles is not None:
-            self._roles[self.role(newcomer)].pop(newcomer, None)
+            for role in self.roles(newcomer):
+                self._roles[role].pop(newcomer, None)
 
     def _retire(self, key: str) -> None:
         self.recent.drop(key)
@@ -167,14 +189,18 @@ class Stops:
         unexplained: dict[str, tuple[frozenset[Label], bool]] = {}
         for key, stop in sorted(self.recent.items()):
             policy, life = self.policy(key), self.lives[key]
-            labels = described(*split_key(key))[1]
+            labels = labels_of(key)
             passing = is_passing(policy, dict(labels))
             if stop.judged and now - stop.noticed > _RECENT:
                 self._retire(key)
             elif policy.no_data or key in self.silent:  # it has an alert already
                 unexplained[key] = labels, passing
-            elif policy.no_data == 0 or self._is_replaced(key, stop) or _is_habit(life, stop):
+            elif policy.no_data == 0 or self._is_replaced(key, stop):
                 self._retire(key)
+            elif timetable.is_habit(life.habit, stop.last) and not stop.overdue:
+                self._retire(key)
+                if due := timetable.overdue_at(life.returns, now, policy):
+                    self.away.put(key, due)
             elif stop.troubled or stop.last - life.first >= _ESTABLISHED[passing]:
                 unexplained[key] = labels, passing
             else:
@@ -188,17 +214,24 @@ class Stops:
             self.recent.dirty.add(key)
         return missed
 
-    def tidy(self, now: int) -> None:
+    def tidy(self, now: int) -> bool:
+        """True if there are stops to judge."""
+        for key in (overdue := [key for key, due in self.away.items() if due <= now]):
+            self.away.drop(key)
+            self.stopped(key, self.lives[key].stopped or now, now)
+            self.recent[key].overdue = True
         for key in [key for key, stop in self.recent.items() if stop.judged and now - stop.noticed > _RECENT]:
             self._retire(key)
         for key in [key for key, first in self.newcomers.items() if now - first > 2 * _OVERLAP[True]]:
             self._claim(key)
         if not self.newcomers:
             self._roles = None
+        return bool(overdue)
 
     def forget_old(self, now: int) -> None:
         for key, life in list(self.lives.items()):
-            if not life.counted and now - (life.stopped or NEVER) > _HABIT_KEPT:
+            if not life.counted and now - (life.stopped or NEVER) > timetable.KEPT:
+                self.away.drop(key)
                 self.lives.drop(key)
 
     def _count(self, key: str, counted: bool) -> None:
@@ -242,11 +275,6 @@ class Stops:
 def is_passing(policy: Policy, labels: Mapping[str, str]) -> bool:
     """Whether the series is a pod's, or another thing's that deploys replace."""
     return any(label in labels for label in policy.ephemeral_labels or ())
-
-
-def _is_habit(life: Life, stop: Stop) -> bool:
-    since = stop.last - life.habit
-    return since < _HABIT_KEPT and (since + _SAME_TIME) % DAY <= 2 * _SAME_TIME
 
 
 def no_data_fired(key: str, stop: Stop, stops: Stops) -> Event:

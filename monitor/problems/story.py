@@ -6,20 +6,19 @@ from operator import attrgetter
 
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.events import SEVERITIES, Resolution
-from monitor.core.problems import MOST_LISTED, Member, Problem, Suspect
+from monitor.core.problems import MOST_LISTED, Member, Problem
 from monitor.core.series import split_key
 from monitor.core.text import clip
 from monitor.problems.census import Census
-from monitor.problems.grouping import STOPPED
+from monitor.problems.evidence import STOPPED
 from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, written
 from monitor.problems.records import Alert, OpenProblem
-from monitor.problems.severity import severity_of
+from monitor.problems.wording import NAME_LENGTH, place
 
 _LEAD = 10 * SECOND
 """By this much a series must be ahead of the others to have moved first."""
 _NAMED = 3
 _SMALL = 500
-_NAME_LENGTH = 120
 _WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
 _peak = attrgetter("peak")
 
@@ -42,9 +41,9 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         id=problem.id,
         title=_title(problem, census),
         status="resolved" if over else "firing",
-        severity=severity_of(problem),
+        severity=problem.severity,
         scope=scope,
-        suspects=[Suspect(scope, "All the series that alerted have these labels.")] if scope else [],
+        suspects=header.suspects,
         starts_at=to_datetime(problem.first),
         ends_at=to_datetime(max(alert.ends_at or 0 for alert in problem.alerts)) if over else None,
         resolution=_resolution(problem) if over else None,
@@ -65,6 +64,7 @@ def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
     for severity in reversed(SEVERITIES):
         if room := MOST_LISTED - len(gravest):
             gravest += heapq.nlargest(room, [a for a in problem.alerts if a.severity == severity], key=_peak)
+    surge = any(a.course.role == "traffic" and a.symptom[1] == "up" for a in (earliest, *gravest))
     return [
         Member(
             id=alert.id,
@@ -74,6 +74,10 @@ def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
             starts_at=to_datetime(alert.starts_at),
             ends_at=None if alert.ends_at is None else to_datetime(alert.ends_at),
             peak_score=alert.peak or None,
+            follows=surge
+            and alert.symptom[1] == "up"
+            and alert.course.role != "traffic"
+            and not alert.course.harm,
         )
         for alert in [earliest, *(alert for alert in gravest if alert is not earliest)][:MOST_LISTED]
     ]
@@ -98,6 +102,17 @@ def _resolution(problem: OpenProblem) -> Resolution:
 
 
 def _title(problem: OpenProblem, census: Census) -> str:
+    """Its harm if it does any, and otherwise what has moved. A host that is gone is the greater harm."""
+    header, size = problem.header, len(problem.series)
+    gone = 2 * problem.symptoms.get(STOPPED, 0) >= size and header.vanished
+    if header.headline and (not gone or header.headline.endswith(" is down")):
+        return header.headline + f" ({size:,} series)" * (size > 1)
+    title, first = _moved(problem, census), header.suspects[0].labels if header.suspects else {}
+    is_narrower = "__name__" not in first and not header.scope.issuperset(first.items())
+    return f"{title}; suspect: {place(first)}" if is_narrower and len(problem.symptoms) > 1 else title
+
+
+def _moved(problem: OpenProblem, census: Census) -> str:
     size, scope, stopped = len(problem.series), problem.header.scope, problem.symptoms.get(STOPPED, 0)
     if size == 1:
         alert = problem.alerts[-1]
@@ -157,4 +172,4 @@ def _with(label: Label) -> str:
 
 
 def _name(text: str) -> str:
-    return clip(text, _NAME_LENGTH)
+    return clip(text, NAME_LENGTH)

@@ -2,20 +2,35 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from math import nan
 
 import msgspec
 from msgspec.structs import replace
 
 from monitor.config.settings import Settings
-from monitor.core.clock import DAY, MINUTE, NEVER
+from monitor.core.clock import DAY, MINUTE, NEVER, from_datetime
 from monitor.core.events import Event
 from monitor.core.ledger import Logged
-from monitor.core.sightings import ABNORMAL, FLOWING, JOINED, LEFT, MOVED, PAUSE, STOPPED, Sighting
-from monitor.problems import severity
+from monitor.core.sightings import (
+    ABNORMAL,
+    FLOWING,
+    HELD,
+    JOINED,
+    LEFT,
+    MOVED,
+    PAUSE,
+    SKETCH,
+    STOPPED,
+    Sighting,
+)
+from monitor.problems import severity, suspects
+from monitor.problems.alerts import Alerts
 from monitor.problems.assign import Assigner
 from monitor.problems.drains import Drains
+from monitor.problems.evidence import Evidence
+from monitor.problems.moves import Moves
 from monitor.problems.ordering import Tick, Waiting
-from monitor.problems.records import Update
+from monitor.problems.records import Alert, Update
 from monitor.problems.register import Register
 from monitor.problems.stops import GATHER, Stops, no_data_ended, no_data_fired
 from monitor.problems.tables import Table
@@ -33,9 +48,9 @@ class _Clocks(msgspec.Struct):
     flowed: int = NEVER
     resumed: int = NEVER
     """When the last point came, and the first after the latest pause of the whole input."""
-    step: int = 0
     judge_at: int = _NOT_DUE
     tidy_at: int = _NOT_DUE
+    day: int = NEVER
 
 
 class Tracker:
@@ -51,8 +66,10 @@ class Tracker:
         self._drains = Drains(self._stops, blobs)
         self.register = Register(blobs, self._stops.census)
         self._stops.silent = self.register.silent
-        self._assigner = Assigner(settings, self.register, self._stops.census, blobs, taken)
-        self._day = NEVER
+        self._alerts, self._moves = Alerts(self._stops, blobs), Moves(self.register, blobs)
+        self._assigner = Assigner(self.register, self._stops.census, self._alerts, self._moves, blobs, taken)
+        self._severities = severity.Judge(self.register, self._stops.census, blobs)
+        self._alerts.reconfigure(settings)
 
     @property
     def time(self) -> int:
@@ -73,7 +90,7 @@ class Tracker:
 
     def reconfigure(self, settings: Settings) -> None:
         self._stops.reconfigure(settings)
-        self._assigner.reconfigure(settings)
+        self._alerts.reconfigure(settings)
 
     def feed(self, records: Iterable[Logged]) -> None:
         """Take in the next records of the log, which `advance` must follow. No `pipeline` alerts."""
@@ -113,21 +130,28 @@ class Tracker:
 
     def adopt(self, events: Iterable[Event]) -> None:
         """Take up open alerts that name their problems, from state that was stored without a tracker."""
-        self._assigner.assign(list(events), set(), 0, Update(self.time))
+        self._settle(list(events), set(), Update(self.time))
 
     def changes(self) -> dict[str, bytes | None]:
         """The blobs to write or delete since the last call. They must be stored all or not at all."""
         register, stops = self.register, self._stops
         tables: list[Table] = [self._head, self._waiting.stored, stops.lives, stops.recent, stops.newcomers]
-        tables += [register.alerts, register.headers, register.resolved, self._drains.held]
-        tables += [self._assigner.moves, self._assigner.rates]
+        tables += [stops.away, register.alerts, register.headers, register.resolved, self._drains.held]
+        tables += [
+            self._moves.table,
+            self._assigner.stored,
+            self._alerts.pasts,
+            self._alerts.excused,
+            self._severities.stored,
+        ]
         return {name: blob for table in tables for name, blob in table.changes().items()}
 
     def _step(self, tick: Tick, now: int) -> Update:
         clocks, update, vanished = self._clocks, Update(now), set[str]()
         self._head.dirty.add("")
-        if now // DAY != self._day:
-            self._day = now // DAY
+        if now // DAY != clocks.day:
+            clocks.day = now // DAY
+            self._alerts.forget_old(now)
             self._stops.forget_old(now)
         own = self._see(tick.sightings, update)
         events = self._sift(tick.events, now)
@@ -139,14 +163,15 @@ class Tracker:
         if now >= clocks.tidy_at:
             clocks.tidy_at = _NOT_DUE
             events += self._drains.overdue(now)
-            self._stops.tidy(now)
-            self._assigner.tidy(now, clocks.step)
-            update.changed |= {p: None for p in self.register.open.values() if severity.is_near_limit(p, now)}
+            if self._stops.tidy(now):
+                clocks.judge_at = min(clocks.judge_at, now + GATHER)
+            self._moves.tidy(now)
+            update.changed |= {p: None for p in self.register.open.values() if p.near_limit(now)}
         if events or update.changed:
             self._settle(events, vanished, update)
-        if self._assigner.moves and self.register.open:
+        if self._moves.table and self.register.open:
             moved = [key for _, kind, key, _ in tick.sightings if kind in (MOVED, ABNORMAL)]
-            self._assigner.relate(moved, now, clocks.step)
+            self._moves.relate(moved, now)
         if clocks.tidy_at == _NOT_DUE and self._is_untidy():
             clocks.tidy_at = now - now % _TIDY + _TIDY
         return update
@@ -154,7 +179,12 @@ class Tracker:
     def _is_untidy(self) -> bool:
         stops = self._stops
         return bool(
-            self.register.open or self._assigner.moves or stops.recent or stops.newcomers or self._drains.held
+            self.register.open
+            or self._moves.table
+            or stops.recent
+            or stops.newcomers
+            or stops.away
+            or self._drains.held
         )
 
     def _see(self, sightings: list[Sighting], update: Update) -> list[Event]:
@@ -162,17 +192,19 @@ class Tracker:
         now, clocks, stops, register = update.time, self._clocks, self._stops, self.register
         events: list[Event] = []
         for time, kind, key, number in sightings:
-            if kind in (MOVED, ABNORMAL):
+            if kind == HELD:
+                self._alerts.held(key, time, number)
+            elif kind in (MOVED, ABNORMAL):
                 if self._drains.held:
                     events += self._drains.outlived(key, time)
+                reading = number if isinstance(number, tuple) else (number, nan, nan, 0, nan)
                 if alert := register.firing.get(key):
-                    problem = register.of(alert)
-                    if problem.header.derived != "critical":
-                        register.alerts.dirty.add(alert.id)
-                    if severity.expose(problem, alert, time, number, kind == ABNORMAL):
-                        update.changed[problem] = None
+                    alert.course.excused = self._alerts.is_excused(alert, time)
+                    self._severities.follow(alert, time, reading, kind == ABNORMAL, update)
                 else:
-                    self._assigner.moved(key, time, number, clocks.step)
+                    self._moves.moved(key, time, reading, kind == ABNORMAL)
+            elif kind == SKETCH:
+                self._moves.sketched(key, number)
             elif kind == FLOWING:
                 self._flow(time, int(number))
             elif kind == JOINED:
@@ -197,13 +229,12 @@ class Tracker:
     def _flow(self, first: int, last: int) -> None:
         clocks = self._clocks
         if first - clocks.flowed > PAUSE:
-            clocks.step = first - clocks.flowed if clocks.flowed == clocks.resumed != NEVER else 0
             clocks.resumed = first
             if clocks.judge_at == _NOT_DUE and any(not stop.judged for stop in self._stops.recent.values()):
                 clocks.judge_at = first + PAUSE
         clocks.flowed = max(clocks.flowed, last)
-        if last > clocks.resumed + PAUSE:
-            clocks.step = 0
+        self._severities.background.age(first)
+        self._severities.stored.dirty.add("")
 
     def _sift(self, events: list[Event], now: int) -> list[Event]:
         """Without the alerts that must wait, or that turned out to be a deploy."""
@@ -258,14 +289,21 @@ class Tracker:
     def _settle(self, events: list[Event], vanished: set[str], update: Update) -> None:
         register, now = self.register, update.time
         starts = {e.id: e for e in events if e.status == "firing" and e.id not in register.alerts}
-        self._assigner.assign(list(starts.values()), vanished, self._clocks.step, update)
+        if starts or update.stirred:
+            self._assigner.assign(
+                list(starts.values()),
+                vanished,
+                Evidence(self._stops.census, self._severities.background),
+                update,
+            )
+        for event in events:
+            if event.status == "firing" and event.kind == "limit" and starts.get(event.id) is not event:
+                self._revise(register.alerts[event.id], event, update)
+        self._severities.judge(update)
         for problem in update.changed:
             if update.judged:
                 problem.header.awaited.clear()
-            if problem.header.derived != "critical" and severity.is_outage(problem, now):
-                problem.header.derived = "critical"
-                earlier = (a for a in problem.alerts if not a.ruled and a.ends_at is None)
-                update.escalated += [alert.id for alert in earlier if alert.id not in starts]
+            suspects.review(problem, self._stops.census, now, force=problem in update.escalated)
         touched = dict(update.changed)
         for event in events:
             alert = register.alerts.get(event.id)
@@ -278,8 +316,15 @@ class Tracker:
             elif event.status == "firing" or alert.ends_at is not None:
                 continue
             else:
+                if event.resolution == "data_stopped" and (alert.course.role, alert.course.bad) == (
+                    "health",
+                    1,
+                ):
+                    summary = f"{event.series} is no longer reported, so the fault that it told of is over."
+                    event = replace(event, resolution="recovered", summary=summary)
                 problem.end(alert, event)
                 register.ended(alert)
+                self._severities.ended(problem, alert)
                 touched[problem] = None
                 if event.kind == "no_data":
                     self._stops.ended(event.series)
@@ -292,6 +337,15 @@ class Tracker:
             register.headers.dirty.add(problem.id)
             if not problem.firing and not problem.header.awaited:
                 update.changed.pop(problem, None)
+                self._alerts.remember(problem, now)
                 update.resolved.append((register.close(problem, now), severity.gravity(problem)))
-        if update.resolved:
-            self._assigner.ended(now)
+
+    def _revise(self, alert: Alert, event: Event, update: Update) -> None:
+        """A limit's forecast has moved."""
+        alert.summary, alert.reaches_at = (
+            event.summary,
+            from_datetime(event.reaches_at) if event.reaches_at else None,
+        )
+        self.register.alerts.dirty.add(alert.id)
+        problem = self.register.of(alert)
+        update.changed[problem], problem.header.reviewed = None, (0, NEVER)

@@ -64,13 +64,33 @@ def test_what_does_not_page_comes_once_in_the_next_digest_even_across_crashes():
     blip(desk, 5, 2)
     blip(desk, 6, 2)
     (sent,) = [notification for notification in desk.got["slack"] if notification.digest]
-    assert sent.title == "Daily digest: 3 problems did not page, to keep the weekly budget"
+    assert sent.title == "Daily digest: 3 problems did not page"
     assert [entry.title[:7] for entry in sent.digest.problems] == ["metric4", "metric2", "metric1"]
     assert f"{sent.digest.at:%H:%M}" == "09:00" and {e.status for e in sent.digest.problems} == {"resolved"}
     assert desk.dispatcher.problem(sent.digest.problems[0].id).notified == {
         "slack": "digest",
         "webhook": "sent",
     }
+
+
+def test_a_budget_never_holds_back_what_is_critical():
+    desk = Desk(receiver("slack", weekly_budget=1))
+    for number in range(8):
+        event = desk.fire(number, name=f"metric{number}", score=50 - number, severity="critical")
+        desk.run(MINUTE, MINUTE)
+        desk.resolve(event)
+        desk.run(HOUR, HOUR)
+    assert desk.heard("slack")[::2] == [f"+{number}" for number in range(8)]
+
+
+def test_what_is_too_slight_to_tell_is_in_the_digest():
+    live = [firing(host, name=f"metric{host}").series for host in range(20)]
+    desk = Desk(receiver("slack", weekly_budget=5), receiver("pagerduty", weekly_budget=5), live=live)
+    blip(desk, 0, 9)
+    desk.log(census([], desk.now + DAY))
+    desk.run()
+    (sent,) = desk.got["slack"]
+    assert [entry.severity for entry in sent.digest.problems] == ["info"] and not desk.got["pagerduty"]
 
 
 def test_a_held_problem_pages_once_it_has_grown_graver_than_the_rest():

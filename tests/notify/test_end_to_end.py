@@ -19,13 +19,14 @@ from tests.support.webhook import Webhook
 KILLED_AT = 27
 """Alerts are open, db3 has stopped but is not yet missed, and drained pods wait to be judged."""
 DOWN = "host=db3 is down: 4 series stopped"
-PAYMENTS = "errors up on 6 of 6 hosts with service=payments"
+PAYMENTS = "payments: 40% of requests fail, usually 0.2%"
 
 
 def bad_morning():
     """Its faults begin at 07:30, so that the digest of 09:00 falls in it."""
     fleet = Fleet(100, MONDAY + 5 * HOUR).hosts(20)
-    fleet.set('errors{service="payments"}', 900, 2, 8).set('cpu{host="h9"}', 300, 2, 1)
+    fleet.add(["error_ratio"], level=0.002, service="payments").scale("error_ratio", 199, 2, 8)
+    fleet.set('cpu{host="h9"}', 300, 2, 1)
     fleet.set('latency{host="db3"}', 900, 18).stop('{host="db3"}', 20)
     for number in range(8):
         fleet.add(pod=f"old-{number}", app="cart").add(since=24, pod=f"new-{number}", app="cart")
@@ -48,7 +49,8 @@ def test_problems_stops_severity_budget_and_silences_match_replay(store, kafka, 
         replay = fleet.replay(alerts=alerts)
         problems = {problem.id: problem for problem in replay.problems()}
         critical = [problem for problem in problems.values() if problem.severity == "critical"]
-        assert [problem.title for problem in critical][:2] == [PAYMENTS, DOWN] and len(problems) == 5
+        assert [problem.title for problem in critical][:2] == [PAYMENTS, DOWN]
+        assert sorted(p.severity for p in problems.values()) == ["critical"] * 3 + ["info"] * 2
         expected = comparable(msgspec.to_builtins(replay.events))
         settings = {
             "kafka": {"brokers": kafka.address, "topics": topic, "group": topic, "timeout": "10s"},
@@ -81,6 +83,10 @@ def test_problems_stops_severity_budget_and_silences_match_replay(store, kafka, 
             digests = monitor.until(
                 lambda: [r.json()["digest"] for r in budgeted.requests if b'"digest"' in r.body]
             )
+            live = json.loads(monitor.request("/api/v1/problems")[1])["problems"]
+            assert {p["id"]: [p["severity"], p["title"], p["suspects"]] for p in live} == {
+                p.id: msgspec.to_builtins([p.severity, p.title, p.suspects]) for p in problems.values()
+            }
             assert monitor.metric("monitor_problems_open", severity="critical") == 2
             assert monitor.stop() == 0
 

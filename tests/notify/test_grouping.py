@@ -104,7 +104,7 @@ def test_a_person_hears_of_a_problem_when_it_opens_doubles_and_is_over_even_acro
 
 def test_two_causes_and_a_fault_of_the_monitor_are_a_notification_each():
     desk = Desk(receiver("slack"), live=FLEET)
-    fail(desk, range(5))
+    fail(desk, range(20))
     desk.fire("database", name="locks", severity="critical")
     desk.fire("kafka", kind="pipeline")
     desk.run()

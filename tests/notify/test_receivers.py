@@ -74,7 +74,7 @@ def test_a_template_can_sum_a_storm_up(start, webhook):
         500,
         "Firing: cpu up on 500 series",
         "…and 490 more.",
-        12,
+        13,
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from monitor.backtest.replay import Replay
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE
+from monitor.core.clock import MINUTE, from_datetime
 from monitor.core.matcher import Matcher
 from monitor.core.series import series_key, split_key
 from monitor.files.recording import Recording
@@ -23,9 +23,10 @@ class Fleet:
         self.start, self.length, self.values = start, QUIET + minutes, {}
         self._random = np.random.default_rng(0)
 
-    def add(self, metrics=METRICS, since=None, **labels):
+    def add(self, metrics=METRICS, since=None, level=100, noise=0.01, **labels):
         for metric in metrics:
-            values = self.values[series_key(metric, labels)] = self._random.uniform(99, 101, self.length)
+            values = level * self._random.uniform(1 - noise, 1 + noise, self.length)
+            self.values[series_key(metric, labels)] = values
             if since is not None:
                 values[: QUIET + since] = np.nan
         return self
@@ -43,11 +44,17 @@ class Fleet:
             self.values[key][span] += value - 100
         return self
 
+    def scale(self, matcher, times, at, minutes=10**6):
+        """`times` may also have a factor for each minute."""
+        for key in filter(Matcher(matcher).matches_key, self.values):
+            self.values[key][max(0, QUIET + at) : QUIET + at + minutes] *= times
+        return self
+
     def stop(self, matcher, at, minutes=10**6):
         return self.set(matcher, np.nan, at, minutes)
 
     def batch(self):
-        table = np.array(list(self.values.values())).T.round(3)
+        table = np.array(list(self.values.values())).T.round(10)
         minute, index = np.nonzero(~np.isnan(table))
         return Batch(
             list(self.values), index.astype(np.int32), self.start + MINUTE * minute, table[minute, index]
@@ -73,6 +80,12 @@ class Fleet:
 
     def titles(self, **settings):
         return [problem.title for problem in self.replay(**settings).problems()]
+
+
+def heard(replay, receiver):
+    """What a receiver was told but for all-clears, each with its minute."""
+    tellings = [each for each in replay.tellings() if each.receiver == receiver and each.change != "ended"]
+    return [((from_datetime(each.at) - MONDAY) / MINUTE - QUIET, each) for each in tellings]
 
 
 def got(replay, receiver):

@@ -4,8 +4,7 @@ import pytest
 
 from benchmarks.problems import measure, plant
 from monitor.core.clock import SECOND
-from monitor.problems import assign
-from monitor.problems.grouping import Grouping
+from monitor.problems import assign, moves
 from tests.problems.fleet import Fleet
 
 
@@ -15,7 +14,9 @@ def test_two_causes_in_one_minute_stay_two_and_each_names_its_scope():
     db3, payments = sorted(replay.problems(), key=lambda problem: problem.size)
     assert (payments.title, payments.size) == ("errors up on 6 of 6 hosts with service=payments", 6)
     assert payments.scope == {"__name__": "errors", "env": "prod", "service": "payments"}
-    assert db3.title == "4 of 4 series with host=db3 are anomalous: cpu up, errors up, latency up and 1 more"
+    assert db3.title.startswith("latency on db3: requests take ") and db3.suspects[0].labels == {
+        "host": "db3"
+    }
     for event in replay.events:
         assert event.problem == (db3 if event.labels["host"] == "db3" else payments).id
     assert (db3.status, db3.resolution, db3.firing) == ("resolved", "recovered", 0)
@@ -28,7 +29,7 @@ def test_two_causes_in_one_minute_stay_two_and_each_names_its_scope():
         [('{host="h7"}', 5), ('{host="h8"}', 5)],
         [('latency{zone="b"}', 5), ('cpu{host="h8"}', 6)],
         [('latency{zone="b"}', 5), ('latency{host="h8"}', 5)],
-        [('cpu{host="h7"}', 5), ('cpu{host="h12"}', 15)],
+        [('cpu{host="h7"}', 5), ('cpu{host="h13"}', 15)],
     ],
 )
 def test_time_alone_joins_nothing(faults):
@@ -49,14 +50,14 @@ def test_a_cause_that_spreads_is_one_problem_that_says_what_moved_first_and_what
     )
     fleet.set('errors{service="payments"}', 900, 9, 16).set('cpu{host=~"h3|h30"}', 900, 8, 3)
     (problem,) = fleet.replay(rules=[{"match": "cpu", "for": "1h"}]).problems()
-    assert problem.title == "12 of 24 series with service=payments are anomalous: latency up, errors up"
+    assert (problem.size, problem.scope) == (12, {"env": "prod", "service": "payments"})
     assert problem.first == problem.members[0].series and 'host="h2"' in problem.first
     assert 'cpu{env="prod",host="h3",service="payments",zone="d"}' in problem.related
     assert not [key for key in problem.related if "payments" not in key]
 
 
 def test_members_that_waited_to_fire_leave_room_for_related_series(monkeypatch):
-    monkeypatch.setattr(assign, "_MOST_RELATED", 5)
+    monkeypatch.setattr(moves, "_MOST_RELATED", 5)
     fleet = Fleet().hosts().set('{__name__!="memory",service="payments"}', 900, 5, 20)
     rules = [{"match": "cpu", "for": "2m"}, {"match": "memory", "for": "1h"}]
     fleet.set('memory{host="h5"}', 900, 9, 3)
@@ -93,7 +94,7 @@ def test_one_exporter_for_several_services_is_no_common_cause():
 
 
 def test_alerts_are_sent_even_if_grouping_breaks(monkeypatch, caplog):
-    monkeypatch.setattr(Grouping, "group", None)
+    monkeypatch.setattr(assign, "group", None)
     events = Fleet().hosts(8).set('{host="db3"}', 900, 5).replay().events
     assert [event.status for event in events] == ["firing"] * 4 and "could not be grouped" in caplog.text
 

@@ -41,8 +41,8 @@ def messages():
     return (
         Fleet(40)
         .hosts(12)
-        .set('errors{service="payments"}', 900, 2, 8)
-        .set('cpu{host="h9"}', 900, 9, 1)
+        .set('latency{service="payments"}', 900, 2, 8)
+        .set('cpu{host="h9"}', 900, 9, 9)
         .messages()
     )
 
@@ -67,7 +67,7 @@ def test_replay(tmp_path, config, webhook):
     store_silences(tmp_path, "cpu", "CPU")
     history = written(tmp_path / "history.jsonl", messages())
     text = command("replay", history, "--config", config, "--state", tmp_path).stdout
-    assert "that is 2 problems: 1 critical, 1 warning" in text and "errors up on 6 of 6 hosts" in text
+    assert "that is 2 problems: 1 critical, 1 warning" in text and "payments: requests take" in text
     check_findings(text, slack="1")
     assert webhook.requests == []
 
@@ -95,7 +95,7 @@ def test_notifications_say_what_each_receiver_would_be_told_and_when(tmp_path, c
     def told(*arguments):
         history = written(tmp_path / "history.jsonl", messages())
         lines = command("replay", history, "--notifications", "-", *arguments).stdout.splitlines()
-        return [line for line in map(json.loads, lines) if "errors" in line["title"]]
+        return [line for line in map(json.loads, lines) if "payments" in line["title"]]
 
     chat = told()
     assert [line["change"] for line in (chat[0], chat[-1])] == ["opened", "ended"]

@@ -95,3 +95,25 @@ def test_a_host_that_is_off_every_night_is_missed_only_once():
     assert [title for title in fleet.titles() if "stopped" in title] == [
         "host=till is down: 4 series stopped"
     ]
+
+
+def test_a_host_that_misses_its_own_timetable_pages_but_not_at_the_weekend():
+    day = DAY // MINUTE
+    fleet = Fleet(9 * day).add(["cpu"], host="server").add(["cpu", "memory"], host="till")
+    for night, length in enumerate([14, 14, 14, 14, 62, 0, 0, 20]):
+        fleet.stop('{host="till"}', night * day + 15 * 60, length * 60)
+    first_night, late = [p for p in fleet.replay().problems() if "stopped" in p.title]
+    assert (late.title, late.severity) == ("host=till is down: 2 series stopped", "critical")
+    assert (late.starts_at - first_night.starts_at).days == 7 and late.resolution == "recovered"
+
+
+def test_a_replaced_worker_is_quiet_whatever_its_label_is_called():
+    fleet = Fleet().hosts(4).add(worker="a", service="mail").add(worker="b", service="mail")
+    assert fleet.stop('{worker="a"}', 5).titles() == ["worker=a is down: 4 series stopped"]
+    assert fleet.add(since=5, worker="c", service="mail").titles() == []
+
+
+def test_a_fault_whose_series_is_dropped_has_recovered():
+    fleet = Fleet().hosts(4).add(["app_restarts"], level=1, noise=0, host="h1")
+    replay = fleet.set("app_restarts", 150, 5).stop("app_restarts", 10).replay()
+    assert [(p.severity, p.resolution) for p in replay.problems()] == [("warning", "recovered")]

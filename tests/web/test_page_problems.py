@@ -39,6 +39,9 @@ def test_from_the_front_page_to_a_problems_story(world, tab):
     story = re.compile("Change: release 1.42.*disk_wait_seconds host=db-3 moved first.*pager sent")
     expect(tab.section("What happened")).to_contain_text(story)
     expect(tab.section("What happened")).not_to_contain_text("unrelated")
+    expect(tab.section("Suspects").get_by_role("listitem").first).to_contain_text(
+        re.compile("host=db-3.*usually")
+    )
     tab.settled()
     charts = [tab.chart(position) for position in range(3)]
     assert len({(chart["from"], chart["to"]) for chart in charts}) == 1

@@ -1,7 +1,6 @@
 """Alert events for any kind of unit."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +11,7 @@ from monitor.core.clock import format_duration, to_datetime
 from monitor.core.events import ENDINGS, SEVERITIES, Event, Kind, Resolution, Status, incident_id
 from monitor.core.scores import SCORE
 from monitor.core.series import split_key
+from monitor.core.text import figures as figures
 from monitor.engine.runtime.incidents import INCIDENT
 
 
@@ -21,7 +21,6 @@ def reader(dtype: np.dtype, *fields: str) -> Callable[[np.void], tuple]:
     return lambda record: pick(record.item())
 
 
-_PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
 _read_row = reader(SCORE, "value", "expected", "lower", "upper", "score")
 _read_incident = reader(INCIDENT, "starts_at", "peak", "deviation", "severity")
 
@@ -47,24 +46,6 @@ def readings(row: np.void) -> dict[str, float]:
     """The numbers of a `SCORE` row that an event repeats."""
     value, expected, lower, upper, score = _read_row(row)
     return {"value": value, "expected": expected, "lower": lower, "upper": upper, "score": score}
-
-
-def figures(*numbers: float) -> list[str]:
-    """With three digits, or as many more as it takes to tell the numbers apart."""
-    for digits in range(3, 17):
-        texts = [_figure(f"{number:.{digits}g}", digits) for number in numbers]
-        if len(set(texts)) == len(set(numbers)):
-            break
-    return texts
-
-
-@lru_cache(maxsize=8192)
-def _figure(rounded: str, digits: int) -> str:
-    number, digits = float(rounded), max(digits, 12)
-    for prefix, size in _PREFIXES.items():
-        if size <= abs(number) < 1000 * size:
-            return f"{number / size:.{digits}g}{prefix}"
-    return f"{number:,.{digits}g}"
 
 
 def _event(

@@ -107,11 +107,11 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
 
 
 def _escalation(report: Report, now: datetime, ends_at: datetime) -> dict[frozenset, _Alert]:
-    """A label cannot change, so a problem that becomes critical gets one alert of its own."""
+    """A label cannot change, so a problem that becomes graver gets one alert of its own."""
     first = next(iter(report.starts.values()))
     scope = report.problem.scope if report.problem else first.labels
     shared = {label: value for label, value in scope.items() if label != "__name__"}
-    ours = {"alertname": "MetricProblem", "severity": "critical", "problem": first.problem or first.id}
+    ours = {"alertname": "MetricProblem", "severity": report.severity, "problem": first.problem or first.id}
     ours |= {"metric": scope["__name__"]} if "__name__" in scope else {}
     labels = prometheus_labels(shared, ours) | ours
     annotations = {"summary": report.problem.title if report.problem else report.title}
@@ -148,6 +148,7 @@ def _annotations(described: Event, latest: Event, report: Report) -> dict[str, s
         "late": "true" if described.late else None,
         "problem": problem.id if problem else None,
         "title": problem.title if problem else None,
+        "suspect": report.suspects[0] if report.suspects else None,
         "storm": problem.slice if problem and problem.size >= STORM_SIZE else None,
         "resolution": latest.resolution,
     }

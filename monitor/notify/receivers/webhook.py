@@ -47,7 +47,8 @@ class WebhookSender(HttpSender[Webhook]):
 
 
 def _body(notification: Notification) -> dict[str, object]:
-    body = {"version": BODY_VERSION, "alerts": notification.events, "title": notification.title}
+    alerts = [] if notification.is_update else notification.events
+    body = {"version": BODY_VERSION, "alerts": alerts, "title": notification.title}
     storms = [
         {"id": r.id, "size": r.size, "firing": r.firing, "slice": r.problem and r.problem.slice}
         for r in notification.reports

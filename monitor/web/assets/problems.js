@@ -20,7 +20,7 @@ function told({ notified }) {
 
 /** A lone anomaly's title is its first reading, which would pass for the present one. */
 function headline({ title, size, members: [first] }) {
-  if (size > 1 || first?.kind !== "anomaly") return breakable(title);
+  if (size > 1 || first?.kind !== "anomaly" || !title.includes(first.summary)) return breakable(title);
   const shape = title.startsWith(first.series) ? null : title.match(/^[A-Z][a-z]+(?=:| in )/);
   return [`${shape ?? "Anomaly"}: `, seriesName(first)];
 }
@@ -80,6 +80,17 @@ function scopeMatcher({ scope, members }) {
   const labels = Object.entries(scope).filter(([label]) => label !== "__name__");
   const names = [...new Set(members.map((member) => literal(splitKey(member.series)[0])))];
   return matcherFor(scope.__name__, labels) || `{__name__=~${quoted(names.join("|"))}}`;
+}
+
+/** The most likely first. Each leads to its series. */
+function suspects(problem) {
+  const item = ({ labels, why }) => {
+    const { __name__: name, ...rest } = labels;
+    const words = [name, ...Object.entries(rest).map((pair) => pair.join("="))].filter(Boolean).join(", ");
+    const q = name?.endsWith(".*") ? name : matcherFor(name, Object.entries(rest));
+    return h("li", {}, link({ view: "series", q }, breakable(words)), h("p", {}, why));
+  };
+  return h("ol", { class: "suspects" }, problem.suspects.map(item));
 }
 
 function story(problem, members, changes) {
@@ -219,8 +230,11 @@ function problemView() {
         ],
         "figures",
       ),
+      problem.severity === "info" &&
+        note("It does no harm and is no more than this fleet does by chance, so only receivers that take info get it."),
       problem.slice && note(`${problem.slice}.`),
     ),
+    problem.size > 1 && problem.suspects.length > 0 && card("Suspects", suspects(problem)),
     card("What happened", story(problem, members, changes)),
     charted.length > 0 &&
       card(

@@ -1,0 +1,164 @@
+"""What problems need to know of a series' past, kept from its scored rows whatever the detector.
+
+The sketch is a count sketch (Charikar, Chen and Farach-Colton, 2002) of the residuals. Each minute has a
+cell and a sign that are the same for every series, so the cosine of two sketches estimates how their
+residuals correlate, to about 0.06, with no state shared between them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import MINUTE
+from monitor.core.jit import kernel
+from monitor.core.scores import Result, State
+from monitor.core.sightings import ABNORMAL, FLOWING, HELD, MOVED, NOTABLE, PAUSE, SKETCH, Sighting
+
+CELLS = 256
+_FADING = 1 / 8
+"""At each visit to a cell, so a sketch remembers about 2,000 points."""
+_UNIT = 1024.0
+"""What a residual at the edge of the band adds to a cell."""
+_BIAS_POINTS = 64
+"""A forecast that is off for longer than this says nothing of what the series has in common with others."""
+_LEVEL_POINTS = 3
+_TRACE = np.dtype(
+    [("time", "<i8"), ("level", "<f8"), ("bias", "<f4"), ("firing", "<i4"), ("cells", "<i2", (CELLS,))]
+)
+_MARK = b"trace 1"
+
+
+@kernel
+def _follow(
+    traces: NDArray,
+    slots: NDArray,
+    rows: NDArray,
+    gaps: NDArray,
+    levels: NDArray,
+    fired: NDArray,
+    cells: NDArray,
+) -> int:
+    """Fills in each row's gap and level, and the rows that fired and their sketches. Gives how many did."""
+    count = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        trace = traces[slots[row.series]]
+        if not trace.time:
+            trace.time, trace.level = row.time, row.value
+        gaps[at], levels[at] = row.time - trace.time, trace.level
+        trace.level += (row.value - trace.level) / _LEVEL_POINTS
+        if row.firing and not trace.firing and count < len(fired):
+            fired[count] = at
+            for cell in range(CELLS):
+                cells[count, cell] = trace.cells[cell]
+            count += 1
+        trace.time, trace.firing = row.time, row.firing
+        room = row.upper - row.lower
+        if row.state == State.LEARNING and trace.bias:
+            trace.bias = 0
+            for cell in range(CELLS):
+                trace.cells[cell] = 0
+        elif row.state == State.NORMAL and 0 < room < np.inf:
+            residual = min(max(2 * (row.value - row.expected) / room, -1.0), 1.0) - trace.bias
+            trace.bias += residual / _BIAS_POINTS
+            mixed = _mixed(row.time // MINUTE)
+            cell, sign, share = mixed % CELLS, 1 - 2 * (mixed // CELLS % 2), min(gaps[at] / MINUTE, 1.0)
+            change = share * (sign * _UNIT * residual - _FADING * trace.cells[cell])
+            trace.cells[cell] += np.int16(np.rint(change))
+    return count
+
+
+@kernel
+def _mixed(number: int) -> int:
+    """31 bits that look random."""
+    for _ in range(3):
+        number = ((number ^ (number >> 15)) & 0x7FFFFFFF) * 0x2C1B3C6D & 0x7FFFFFFF
+    return number ^ (number >> 15)
+
+
+class Traces:
+    """One for each single series. It is saved at the end of the series' own state."""
+
+    def __init__(self) -> None:
+        self._traces = np.zeros(0, _TRACE)
+        self._slot_of: dict[str, int] = {}
+        self._free: list[int] = []
+
+    def follow(self, result: Result) -> list[Sighting]:
+        """Take in a result of the single series, and give the sightings of its rows."""
+        rows, keys, found = result.rows, result.keys, list[Sighting]()
+        if len(rows):
+            known = self._slot_of.get
+            slots = np.array([known(key, -1) for key in keys], np.int64)
+            if slots.min() < 0:
+                for series in np.unique(rows["series"][slots[rows["series"]] < 0]).tolist():
+                    slots[series] = self._slot(keys[series])
+            gaps, levels = np.empty(len(rows), np.int64), np.empty(len(rows))
+            fired, cells = np.empty(len(result.events), np.int64), np.empty((len(result.events), CELLS))
+            count = _follow(self._traces, slots, rows, gaps, levels, fired, cells)
+            scaled = np.rint(127 * cells[:count] / np.abs(cells[:count]).max(1, initial=1, keepdims=True))
+            firsts = rows[["time", "series"]][fired[:count]].tolist()
+            found = [
+                (time, SKETCH, keys[series], sketch.tobytes())
+                for (time, series), sketch in zip(firsts, scaled.astype(np.int8), strict=True)
+                if sketch.any()
+            ]
+            found += sightings_in(keys, rows, gaps, levels)
+        return found
+
+    def forget(self, units: list[str]) -> None:
+        for kind, _, key in (unit.partition(":") for unit in units):
+            if kind == "series" and (slot := self._slot_of.pop(key, None)) is not None:
+                self._traces[slot] = 0
+                self._free.append(slot)
+
+    def dump(self, unit: str) -> bytes:
+        kind, _, key = unit.partition(":")
+        slot = self._slot_of.get(key) if kind == "series" else None
+        return b"" if slot is None else self._traces[slot].tobytes() + _MARK
+
+    def load(self, unit: str, state: bytes) -> bytes:
+        """Gives the rest of the state."""
+        self.forget([unit])
+        end = len(state) - _TRACE.itemsize - len(_MARK)
+        if end < 0 or not state.endswith(_MARK):
+            return state
+        slot = self._slot(unit.partition(":")[2])
+        self._traces[slot] = np.frombuffer(state, _TRACE, 1, end)[0]
+        return state[:end]
+
+    def _slot(self, key: str) -> int:
+        if not self._free:
+            size = len(self._traces)
+            self._traces.resize(size + 16 + size // 16, refcheck=False)
+            self._free += range(len(self._traces) - 1, size - 1, -1)
+        return self._slot_of.setdefault(key, self._free.pop())
+
+
+def sightings_in(
+    keys: list[str], rows: NDArray[np.void], gaps: NDArray | None = None, levels: NDArray | None = None
+) -> list[Sighting]:
+    """Those that `SCORE` rows show."""
+    if not len(rows):
+        return []
+    at = np.flatnonzero((rows["score"] > NOTABLE) | rows["firing"])
+    moved = rows[at]
+    outside = (moved["value"] < moved["lower"]) | (moved["value"] > moved["upper"])
+    counts = (moved["state"] == State.ANOMALOUS) | (moved["state"] == State.PENDING)
+    kinds = np.where(counts & (outside | (moved["score"] > 1)), ABNORMAL, MOVED)
+    kinds[moved["state"] == State.FEEDBACK] = HELD
+    readings = zip(
+        *(moved[field].tolist() for field in ("score", "value", "expected")),
+        [0] * len(at) if gaps is None else gaps[at].tolist(),
+        [np.nan] * len(at) if levels is None else levels[at].tolist(),
+        strict=True,
+    )
+    names = [keys[series] for series in moved["series"].tolist()]
+    return _flows(rows) + list(zip(moved["time"].tolist(), kinds.tolist(), names, readings, strict=True))
+
+
+def _flows(rows: NDArray[np.void]) -> list[Sighting]:
+    """When `SCORE` rows came."""
+    times = np.sort(rows["time"], kind="stable")
+    pauses = np.flatnonzero(np.diff(times) > PAUSE)
+    spans = zip(times[np.append(0, pauses + 1)].tolist(), times[np.append(pauses, -1)].tolist(), strict=True)
+    return [(first, FLOWING, "", last) for first, last in spans]
