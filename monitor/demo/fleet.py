@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import count, product, takewhile
 from threading import Event
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND, wall_clock
+from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND, from_datetime, wall_clock
 from monitor.core.matcher import Matcher
+from monitor.core.problems import Problem
 from monitor.core.series import series_key
 
 STEP = 15 * SECOND
@@ -19,6 +20,11 @@ HISTORY = 4 * DAY
 _REQUESTS_AT_PEAK = {"storefront": 900.0, "search": 320.0, "checkout": 60.0}
 _LATENCY = {"storefront": 0.12, "search": 0.21, "checkout": 0.34}
 _ERROR_SHARE = 0.004
+_QUERY = 0.03
+"""The seconds that each service usually waits for the database."""
+_COUNTRIES, _METHODS = {"de": 6.0, "fr": 4.0, "us": 10.0}, {"card": 0.6, "paypal": 0.3, "invoice": 0.1}
+"""Payments a second at the peak, and each method's share."""
+_DECLINED = 0.02
 _HOSTS = {f"web-{number}": "a" if number <= 6 else "b" for number in range(1, 13)}
 _DISK = 'node_filesystem_avail_bytes{host="db-1",mountpoint="/data"}'
 _GIB = 2.0**30
@@ -33,6 +39,7 @@ class Fault:
     """`effect` maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones.
 
     NaN stands for no point. The series that `later` selects feel it a minute after the others.
+    Those that `otherwise` selects have its effect instead.
     """
 
     story: str
@@ -40,6 +47,7 @@ class Fault:
     effect: Callable[[Values, Values], Values]
     duration: int = 4 * MINUTE
     later: Matcher | None = None
+    otherwise: tuple[Matcher, Callable[[Values, Values], Values]] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,17 @@ _PAST_FAULTS = (
     Fault("web-5 loses power", Matcher('{host="web-5"}'), lambda healthy, _: healthy * np.nan, 20 * MINUTE),
 )
 _FAULTS = (
+    Fault(
+        "a missing index slows the database, and the three services that wait for it",
+        Matcher("*_latency_*"),
+        lambda healthy, _: healthy + 0.6,
+    ),
+    Fault(
+        "most payments by PayPal fail, in every country",
+        Matcher('payments_total{method="paypal"}'),
+        lambda healthy, _: np.round(0.4 * healthy),
+        otherwise=(Matcher('{status="failed"}'), lambda healthy, _: 30 * healthy),
+    ),
     Fault(
         "a failing switch in zone b drops packets, and the retries load its hosts",
         Matcher('{zone="b", __name__=~"tcp_.*|cpu_.*"}'),
@@ -109,7 +128,9 @@ _OPENING = (
     -10 * HOUR,
     -3 * HOUR,
     -100 * MINUTE,
-    -50 * MINUTE,
+    -72 * MINUTE,
+    -60 * MINUTE,
+    -45 * MINUTE,
     -30 * MINUTE,
     -1 * MINUTE,
     30 * SECOND,
@@ -129,10 +150,18 @@ def incidents(start: int) -> Iterator[Incident]:
         yield Incident(fault, begins - begins % STEP)
 
 
-def planted(start: int, key: str, time: int) -> Incident | None:
-    """The incident that affects a series at a time, if any."""
-    begun = takewhile(lambda incident: incident.start <= time, incidents(start))
-    return next((i for i in begun if time <= i.end and i.fault.series.matches_key(key)), None)
+def incidents_until(start: int, time: int) -> Iterator[Incident]:
+    return takewhile(lambda incident: incident.start <= time, incidents(start))
+
+
+def planted(start: int, problem: Problem) -> Incident | None:
+    """The latest incident that affected one of a problem's series when its alert began, if any."""
+    for member in problem.members:
+        time = from_datetime(member.starts_at)
+        begun = [each for each in incidents_until(start, time + STEP) if time <= each.end]
+        if found := [each for each in begun if each.fault.series.matches_key(member.series)]:
+            return found[-1]
+    return None
 
 
 class Shop:
@@ -181,12 +210,19 @@ class Shop:
             return self._random.poisson(mean).astype(np.float64)
 
         columns = {"orders_per_minute": counted(600 * load), "queue_depth": counted(10 + 40 * load)}
+        ripples = sum(np.sin(times / (period * MINUTE)) for period in (0.37, 0.83, 1.9, 3.1))
+        query = _QUERY * np.exp(0.25 * ripples)
+        columns['db_query_latency_seconds{service="database"}'] = noisy(query, 0.05)
+        for (country, peak), (method, share) in product(_COUNTRIES.items(), _METHODS.items()):
+            for status, part in (("paid", 1 - _DECLINED), ("failed", _DECLINED)):
+                key = series_key("payments_total", {"country": country, "method": method, "status": status})
+                columns[key] = counted(peak * share * part * load * STEP / SECOND)
         for service, peak in _REQUESTS_AT_PEAK.items():
             labels = {"service": service}
             requests = noisy(peak * load * STEP / SECOND, 0.02)
             columns[series_key("http_requests_total", labels)] = counted(requests)
             columns[series_key("http_errors_total", labels)] = counted(_ERROR_SHARE * requests)
-            latency = noisy(_LATENCY[service] * (0.8 + 0.3 * load), 0.05)
+            latency = noisy(_LATENCY[service] * (0.8 + 0.3 * load), 0.05) + query
             columns[series_key("http_latency_p95_seconds", labels)] = latency
         for host, zone in _HOSTS.items():
             labels = {"host": host, "zone": zone}
@@ -207,4 +243,6 @@ class Shop:
             for key in filter(incident.fault.series.matches_key, columns):
                 later = incident.fault.later and incident.fault.later.matches_key(key)
                 felt = during & (times >= incident.start + MINUTE) if later else during
-                columns[key][felt] = incident.fault.effect(columns[key][felt], progress[felt])
+                other = incident.fault.otherwise
+                effect = other[1] if other and other[0].matches_key(key) else incident.fault.effect
+                columns[key][felt] = effect(columns[key][felt], progress[felt])

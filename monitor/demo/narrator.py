@@ -4,12 +4,13 @@ from rich.console import Console
 from rich.text import Text
 
 from monitor.config.settings import Settings
-from monitor.core.clock import DAY, from_datetime, to_datetime
+from monitor.core.clock import DAY, to_datetime
 from monitor.core.problems import Problem
 from monitor.core.scores import Result
 from monitor.core.sightings import Sightings
 from monitor.demo.fleet import HISTORY, STEP, planted
 from monitor.problems import Tracker, Update
+from monitor.problems.wording import place
 
 _COLOURS = {"FIRING": "bold red", "UPDATE": "bold yellow", "RESOLVED": "bold green"}
 _INDENT = " " * 24
@@ -22,7 +23,8 @@ class Narrator:
         self._page = ""
         self._live = False
         self._tracker = Tracker(Settings())
-        self._sizes: dict[str, int] = {}
+        self._told: dict[str, tuple[int, str, int]] = {}
+        """Each problem's size, severity and count of news, when it was last printed."""
 
     def say(self, text: str) -> None:
         self._console.print(text)
@@ -44,25 +46,25 @@ class Narrator:
             self.say(f"\nLive now, with a new fault every few minutes. Charts: {self._page}  Ctrl-C stops.\n")
 
     def _tell(self, update: Update) -> None:
-        """As a chat receiver would hear it: when a problem opens, when it doubles, and when it is over."""
-        for open_problem in update.changed:
-            told = self._sizes.get(open_problem.id, 0)
-            if len(open_problem.series) >= 2 * told and (
-                problem := self._tracker.register.whole(open_problem.id)
-            ):
-                self._sizes[problem.id] = problem.size
-                self._print(update.time, "UPDATE" if told else "FIRING", problem)
+        """As a chat would hear it: when a problem opens, has doubled or has news, and is over."""
+        for each in update.changed:
+            size, *told = self._told.get(each.id, (0, "info", 0))
+            is_news = len(each.series) >= 2 * size or told != [each.severity, each.header.news]
+            if each.severity != "info" and is_news and (problem := self._tracker.register.whole(each.id)):
+                self._told[problem.id] = problem.size, problem.severity, each.header.news
+                self._print(update.time, "UPDATE" if size else "FIRING", problem)
         for problem, _ in update.resolved:
-            self._sizes.pop(problem.id, None)
-            self._print(update.time, "RESOLVED", problem)
+            if self._told.pop(problem.id, None):
+                self._print(update.time, "RESOLVED", problem)
 
     def _print(self, time: int, status: str, problem: Problem) -> None:
         clock = f"{to_datetime(time).astimezone():%a %H:%M:%S}  "
-        told = Text.assemble((clock, "dim"), (f"{status:10}", _COLOURS[status]), problem.title)
-        first = problem.members[0]
-        incident = planted(self._start, first.series, from_datetime(first.starts_at) + STEP)
-        if incident and status == "FIRING":
+        told = Text.assemble(
+            (clock, "dim"), (f"{status:10}", _COLOURS[status]), f"{problem.severity}: {problem.title}"
+        )
+        if status == "FIRING" and (incident := planted(self._start, problem)):
             told.append(f"\n{_INDENT}Planted: {incident.fault.story}.", "dim")
-        if problem.first and status == "UPDATE":
-            told.append(f"\n{_INDENT}First to move: {problem.first}", "dim")
+        if status != "RESOLVED" and problem.size > 1:
+            suspect = problem.suspects[0]
+            told.append(f"\n{_INDENT}Suspect: {place(suspect.labels)}. {suspect.why}", "dim")
         self._console.print(told)

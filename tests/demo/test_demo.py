@@ -29,13 +29,14 @@ def test_it_tells_of_planted_faults_serves_them_and_leaves_nothing_behind(tmp_pa
     demo.environment["MONITOR_BROKERS"] = free_address()  # a real deployment's, which it must leave alone
     with demo:
         wait_until(lambda: webhook.alerts(name="orders_per_minute", status="firing"))
+        wait_until(lambda: "Planted: a payment provider fails" in demo.log())
         metrics = demo.get("/metrics").text
         assert list(home.iterdir())
         assert demo.stop() == 0
 
     assert f"http://{demo.address}/" in demo.log()
     assert re.search(r"FIRING .*orders_per_minute.*\n +Planted: a payment provider fails", demo.log())
-    assert re.search(r"RESOLVED .*http_errors_total", demo.log())
+    assert re.search(r"RESOLVED .*storefront: .* of requests fail", demo.log())
     assert 'anomaly_firing{metric="orders_per_minute"} 1' in metrics
     assert list(home.iterdir()) == []
 

@@ -10,7 +10,7 @@ import pytest
 from monitor.backtest.replay import Replay
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime
+from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.demo.fleet import HISTORY, STEP, Shop, incidents, planted
 from monitor.files.recording import Recording
 
@@ -48,10 +48,8 @@ def test_each_planted_fault_pages_and_little_else_does(start):
     replay = Replay(Settings())
     deque(replay.play(Recording("shop", "shop", Shop(start).until(end))), 0)
     problems = replay.problems()
-    causes = [
-        planted(start, problem.members[0].series, from_datetime(problem.starts_at) + STEP)
-        for problem in problems
-    ]
+    problems = [problem for problem in problems if problem.severity != "info"]
+    causes = [planted(start, problem) for problem in problems]
 
     expected = takewhile(lambda incident: incident.end <= end, incidents(start))
     assert [incident.fault.story for incident in expected if incident not in causes] == []
@@ -59,4 +57,12 @@ def test_each_planted_fault_pages_and_little_else_does(start):
     titles = "\n".join(problem.title for problem in problems)
     assert "host=web-5 is down: 3 series stopped" in titles
     assert re.search(r"12 of 18 series with zone=b are anomalous: tcp_retransmits_per_second up, cpu", titles)
-    assert re.search(r"Limit ahead: node_filesystem_avail_bytes.* in about \d+ hours", titles)
+    assert re.search(r"node_filesystem_avail_bytes.* will reach .* about", titles)
+    suspects = {
+        cause.fault.story[:15]: p.suspects[0].labels
+        for cause, p in zip(causes, problems, strict=True)
+        if cause
+    }
+    assert suspects["a missing index"] == {"service": "database"} and suspects["most payments b"] == {
+        "method": "paypal"
+    }
