@@ -36,6 +36,8 @@ class _Clue:
     labels: frozenset[Label]
     size: float
     blame: float
+    delay: float
+    """What its blame was divided by for coming late. A slice ignores that, since causes spread."""
     reasons: list[str]
 
 
@@ -88,7 +90,7 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
     ahead = {alert.home for alert in active if _began(alert) < earliest + max(MINUTE, alert.course.step)}
     sought, clues = {tie for tie in problem.seeks if tie[0].startswith(DEPENDS)}, []
     for alert in alerts:
-        course, reasons = alert.course, []
+        course, delay, reasons = alert.course, 1.0, []
         blame = size = _size(alert)
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
         if (alert.home, course.role) in waiting:
@@ -103,17 +105,15 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
             if alert.has & sought - alert.seeks:
                 blame, reasons = blame * _DEPENDED_ON, ["the others depend on it"]
             late = (began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step)
-            blame, reasons = (
-                blame / (1 + _LATE * min(late, 3)),
-                reasons + ["it moved first"] * (ahead == {alert.home}),
-            )
+            delay += _LATE * min(late, 3)
+            reasons += ["it moved first"] * (ahead == {alert.home})
             if (wobble := alert.wobble) is not None and problem.sketch is not None:
                 likeness = max(0.0, cosine(wobble, problem.sketch - wobble))
                 blame, reasons = (
                     blame * (1 + likeness / 2),
                     reasons + ["the others usually move with it"] * (likeness > 0.3),
                 )
-        clues.append(_Clue(alert, labels_of(alert.series), size, blame, reasons))
+        clues.append(_Clue(alert, labels_of(alert.series), size, blame / delay, delay, reasons))
     return clues
 
 
@@ -175,7 +175,7 @@ def _slice(
     """
     symptom = lead.alert.symptom
     alike = [clue for clue in clues if clue.alert.symptom == symptom]
-    shares = [(clue.labels, min(clue.blame / (lead.blame or 1.0), 1.0) ** 3) for clue in alike]
+    shares = [(clue.labels, _likeness(clue, lead)) for clue in alike]
     unseen = problem.symptoms[symptom] / len(alike) if len(problem.alerts) > _WEIGHED else 1.0
     everywhere, total = max(census.count(EVERYWHERE, symptom[0]), 1), sum(share for _, share in shares) or 1.0
     telling = [label for label in lead.labels if census.count(label, symptom[0]) < everywhere]
@@ -193,6 +193,13 @@ def _slice(
     if not best[1] and symptom != STOPPED and len(alike) == 1 and lead.alert.home is not EVERYWHERE:
         return frozenset({lead.alert.home} - {EVERYWHERE}), 1
     return best[1:]
+
+
+def _likeness(clue: _Clue, lead: _Clue) -> float:
+    """Shares of failures differ much by chance. Other sizes differ if one is only a copy of the other."""
+    if lead.alert.course.role == "errors" and lead.alert.course.harm >= GRAVE:
+        return min(1.5 * clue.alert.course.harm / lead.alert.course.harm, 1.0)
+    return min(clue.blame * clue.delay / (lead.blame * lead.delay or 1.0), 1.0) ** 3
 
 
 def _lost(lead: _Clue, clues: list[_Clue]) -> float:
