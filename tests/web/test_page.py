@@ -85,6 +85,7 @@ def test_a_group_shows_its_channels_and_a_limit_is_drawn(tab):
     assert all(len(tab.chart(position)["points"]["time"]) > 30 for position in (2, 3, 4))
     tab.open(series=DISK)
     assert tab.chart()["limits"] == [100]
+    expect(tab.section("Rules")).to_contain_text("resource, because")
 
 
 def test_search_sort_and_paging_are_in_the_address_and_back_keeps_the_place(tab):
