@@ -103,10 +103,11 @@ class Fields:
             "every": format_duration(every),
         }
         slices = Counter(zip(*map(self._columns.get, by), strict=True))
-        if not by or gap * len(self._time) * _EVENTS_A_SLICE <= every * np.median(list(slices.values())):
+        if len(by) < 2 or gap * len(self._time) * _EVENTS_A_SLICE <= every * np.median(list(slices.values())):
             return self._block("events", name=name, by=by, **values, **shared)
         # Thin slices show which of them fails, but their sums are noise, and a stop shows late in them.
-        views = {"name": name, **values}, {"name": f"{name}_slice", "by": by}
+        # The views share a label, so that their alerts make one problem.
+        views = {"name": name, "by": by[:1], **values}, {"name": f"{name}_slice", "by": by}
         return {"events": [self._block("events", **view, **shared)["events"] for view in views]}
 
     def _failure(self, path: str) -> dict[str, Any] | None:

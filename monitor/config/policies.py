@@ -42,6 +42,8 @@ _HEALTH: dict[Side | None, Policy] = {
 """By the bad side. Recovering never pages, and a preset that mutes an exporter's detail spares its faults."""
 _HANDOVER = Duration(3 * MINUTE)
 """Pods that drain or warm up move their mean for about so long."""
+_IDLE = 0.01
+"""A counter of seconds rises by the share of the time that is spent. Less than this is no load."""
 _SHARE = ValidRange(min=0, max=1)
 _BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
 _USUALLY_BAD: dict[str, Side] = {"health": "low", "errors": "high", "latency": "high", "traffic": "low"}
@@ -81,8 +83,8 @@ def preset_shaping(
         yield msgspec.structs.replace(rule, match=Except(rule.match, spared))
 
 
-def rules_for_shaped(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) -> list[Rule]:
-    """What is known of the series that shaping makes. A ratio has no points while it has few events."""
+def built_in_rules(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) -> list[Rule]:
+    """What follows from names and from shaping. A ratio has no points while it has few events."""
 
     def named(name: str | None) -> Matcher:
         return Matcher(f"{{__name__={json.dumps(name, ensure_ascii=False)}}}")
@@ -94,6 +96,7 @@ def rules_for_shaped(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]
             match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=MinDeviation(relative=0.25)
         ),
         Rule(match=Matcher(f"*{AVERAGE}"), hold=_HANDOVER),
+        Rule(match=Matcher("*_seconds_total"), min_deviation=MinDeviation(absolute=_IDLE)),
     ]
     rules += [Rule(match=named(each.name), type="gauge") for each in statistics]
     counts = [each.name for each in statistics if each.is_count and by_name(each.name).role == "other"]

@@ -10,7 +10,7 @@ from monitor.config.formats import Format, FormatSetting, as_format
 from monitor.config.groups import Fleet, Group, check_names
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
-from monitor.config.policies import Policies, chosen_presets, preset_shaping, rules_for_shaped
+from monitor.config.policies import Policies, built_in_rules, chosen_presets, preset_shaping
 from monitor.config.prometheus import PrometheusSource, WarmStart
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
@@ -70,7 +70,7 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     def policies(self) -> Policies:
         """Tells how a series is judged, from the presets and the rules."""
         statistics = [each for format in self.formats for each in format.statistics]
-        made = rules_for_shaped(self.shape, statistics)
+        made = built_in_rules(self.shape, statistics)
         return Policies(chosen_presets(self.presets), self.rules, made, self.signals)
 
     @property

@@ -43,6 +43,8 @@ _PLURAL = re.compile(r"(?<![sui])s$")
 _PER_SECOND = re.compile(r" (?:rate|per sec(?:ond)?|[rqt]ps)$")
 _SEMANTIC = re.compile(r" (?:http|rpc|db|messaging) (?:client|server|process) .*duration")
 """OpenTelemetry gives these `error.type` only when they fail."""
+_EXTREME = re.compile(r"[01](?:\.0+)?|0\.999\d*|99\.9\d*|100")
+"""A summary's quantiles that one request can decide. Its mean speaks for them, and for Micrometer's `_max`."""
 _OF_DEPLOYMENT = re.compile(r"(.+)-[0-9a-z]{8,10}-[0-9a-z]{5}")
 _PODS = ("pod", "pod_name", "kubernetes_pod_name", "k8s.pod.name", "k8s_pod_name")
 _NAMES = 1 << 14
@@ -122,6 +124,8 @@ def is_evidence(name: str, labels: Mapping[str, str], policy: Policy) -> bool:
     made, status = feeds(name, labels, policy), outcome_of(labels)
     if TAIL in made or (MEAN in made and made[MEAN].sides == TOP):
         return True
+    if _EXTREME.fullmatch(labels.get("quantile", "")) or name.removesuffix(AVERAGE).endswith("_seconds_max"):
+        return by_name(f"{name.removesuffix(AVERAGE)}_mean").role == "latency"
     counted = RATE in made and (made[RATE].per_second or named_counter(name))
     return counted and not (status and status[1] is Outcome.UNKNOWN)
 

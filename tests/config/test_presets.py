@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from monitor.config.load import parse_settings
-from monitor.config.policies import chosen_presets, read_preset
+from monitor.config.policies import built_in_rules, chosen_presets, read_preset
 from monitor.config.rules import Policy, policy_for
 from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, MINUTE
@@ -31,7 +31,7 @@ def test_the_index_finds_what_trying_every_rule_does():
         name = pattern.replace("*", chance.choice(["", "x", "server_bytes"]))
         some = dict(chance.sample(sorted(labels.items()), chance.randrange(5)))
         if not may_be_health(name):
-            assert policies.of(name, some) == policy_for(PRESET_RULES, name, some)
+            assert policies.of(name, some) == policy_for([*built_in_rules((), ()), *PRESET_RULES], name, some)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,14 @@ def test_a_rule_overrides_the_role_and_a_preset_says_that_it_did():
 
 def test_what_a_signal_speaks_for_is_evidence():
     keys = ['http_requests_total{code="200"}', 'requests_total{instance="a",job="b"}', "rpc_seconds_sum"]
+    keys += ['rpc_seconds{quantile="0.999"}', "http_server_requests_seconds_max"]
     assert all(meaning(key).evidence and not meaning(key, signals=False).evidence for key in keys)
     alone = ["requests_total", 'orders_total{status="held"}', 'cpu{pod="a"}', 'http_requests:rate{job="b"}']
+    alone += ['rpc_seconds{quantile="0.99"}']
     assert not any(meaning(key).evidence for key in alone)
+
+
+def test_microseconds_of_time_spent_are_no_load():
+    policies = parse_settings({}).policies
+    assert policies.of("redis_cpu_user_children_seconds_total", {}).min_deviation.absolute == 0.01
+    assert policies.of("process_cpu_seconds_total", {}).min_deviation.absolute == 0.3
