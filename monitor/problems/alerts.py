@@ -81,7 +81,6 @@ class Alerts:
         if event.kind == "anomaly":
             alert.course.excused = self.is_excused(alert, now)
             self._begin(alert, event, move, now)
-        self._tie(alert, event)
         return alert
 
     def held(self, key: str, time: int, reading: Reading) -> None:
@@ -137,7 +136,7 @@ class Alerts:
                     return True
         return False
 
-    def _tie(self, alert: Alert, event: Event) -> None:
+    def tie(self, alert: Alert, event: Event) -> None:
         has, seeks = set[Tie](), set[Tie]()
         for number, edge in enumerate(self._depends):
             for ties, matcher in ((seeks, edge.match), (has, edge.on)):

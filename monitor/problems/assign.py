@@ -1,5 +1,6 @@
 """Giving each new alert its problem."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 
@@ -10,7 +11,7 @@ from monitor.core.events import Event
 from monitor.problems.alerts import Alerts
 from monitor.problems.census import Census
 from monitor.problems.evidence import Evidence, Symptom
-from monitor.problems.grouping import Cluster, group
+from monitor.problems.grouping import PARTNERS, Cluster, group
 from monitor.problems.labels import Label, described
 from monitor.problems.moves import Moves
 from monitor.problems.records import SKETCHED, Alert, Header, OpenProblem, Update
@@ -20,7 +21,7 @@ from monitor.problems.tables import Table
 _REACH, _REACH_STEPS = HOUR, 4
 """A problem takes in alerts for this long after its last abnormal point, once it has been told."""
 _QUIET = 5 * MINUTE
-_CROWD = 30
+_CROWD = 20
 """While alerts pour in, a problem with this many of a symptom takes the next in its scope unweighed."""
 
 
@@ -59,10 +60,13 @@ class Assigner:
             alert = self._alerts.make(event, metric, labels, self._moves.table.drop(event.series), now)
             alert.order = self._counts.alerts = self._counts.alerts + 1
             update.moved.append(alert)
+            obvious = self._obvious(alert, labels, crowded, alert.series in vanished)
+            if not obvious or len(obvious.alerts) < SKETCHED:
+                self._alerts.tie(alert, event)
             if event.problem:
                 problem = register.find(event.problem) or self._open(event.problem, labels, update)
                 joining[problem].append((alert, labels))
-            elif obvious := self._obvious(alert, labels, crowded, alert.series in vanished):
+            elif obvious:
                 joining[obvious].append((alert, labels))
             else:
                 clusters.append(Cluster([alert], alert.pattern(labels)))
@@ -74,13 +78,20 @@ class Assigner:
         if clusters or (update.stirred and len(register.open) > 1):
             near = [
                 Cluster([problem], problem.pattern(now), len(problem.alerts), problem in update.stirred)
-                for problem in register.open.values()
-                if _takes_more(problem, now)
+                for problem in self._near(update)
             ]
             ids = register.new_ids(now, self._taken)
             for cluster in sorted(group(clusters, near, evidence), key=lambda c: -c.size):
                 self._place(cluster, ids, vanished, update)
         self.stored.dirty.add("")
+
+    def _near(self, update: Update) -> list[OpenProblem]:
+        """Those that may take more alerts. Of very many: the changed, the largest and the latest."""
+        near = [problem for problem in self._register.open.values() if _takes_more(problem, update.time)]
+        if len(near) <= 2 * PARTNERS:
+            return near
+        chosen = {*heapq.nlargest(PARTNERS, near, key=lambda each: len(each.alerts)), *near[-PARTNERS:]}
+        return [problem for problem in near if problem in chosen or problem in update.stirred]
 
     def _obvious(
         self, alert: Alert, labels: frozenset[Label], crowded: Mapping[Symptom, list[OpenProblem]], gone: bool

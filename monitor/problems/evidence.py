@@ -87,36 +87,37 @@ class Evidence:
         self._census, self._background = census, background
 
     def between(self, one: Pattern, other: Pattern) -> float:
+        early, late = (one, other) if one.first <= other.first else (other, one)
+        apart = max(0, late.first - early.last) / max(_SOON, 2 * one.step, 2 * other.step)
+        time = self._time(early, late) - apart * len(late.symptoms.keys() - early.symptoms.keys())
+        return time + max(self._place(one, other), -_UNRELATED) + _kinship(one, other) * exp(-apart / 2)
+
+    def _place(self, one: Pattern, other: Pattern) -> float:
+        scope, shared, fleet = one.scope & other.scope, len(one.homes & other.homes), len(self._census)
+        is_near = shared or any(2 * self._census.count(label) <= fleet for label in scope)
+        if not is_near and one.symptoms.keys().isdisjoint(other.symptoms):
+            return -_UNRELATED
         symptoms = dict(one.symptoms)
         for symptom, count in other.symptoms.items():
             symptoms[symptom] = symptoms.get(symptom, 0) + count
-        shared = len(one.homes & other.homes)
         homes, covered = len(one.homes) + len(other.homes) - shared, self._covered(one, other)
-        place = self._cost_of(one) + self._cost_of(other)
-        place -= self._cost(one.scope & other.scope, symptoms, homes, covered)
+        place = self._cost_of(one) + self._cost_of(other) - self._cost(scope, symptoms, homes, covered)
         if one.scope == other.scope:
             place += _SAME * log(max(shared, 1))
         if 2 * shared >= min(len(one.homes), len(other.homes)) and covered:  # one lies within the other
-            place = max(place, log(max(len(self._census) / (homes * covered), 1.0)) - _UNRELATED / 2)
-        apart = max(0, one.first - other.last, other.first - one.last) / max(
-            _SOON, 2 * one.step, 2 * other.step
-        )
-        unlike = apart * (len(symptoms) - len((one if one.first <= other.first else other).symptoms))
-        return (
-            self._time(one, other) - unlike + max(place, -_UNRELATED) + _kinship(one, other) * exp(-apart / 2)
-        )
+            place = max(place, log(max(fleet / (homes * covered), 1.0)) - _UNRELATED / 2)
+        return place
 
     def among(self, parts: Sequence[Pattern]) -> float:
-        """Of many single alerts at once, by time and place alone."""
+        """Of many at once, by time and place alone."""
         ordered = sorted(parts, key=lambda part: part.first)
         whole = joined([Pattern(p.scope, p.symptoms, p.homes, 0, 0) for p in parts])
         time = sum(map(self._time, ordered, ordered[1:]))
         return time + sum(map(self._cost_of, parts)) - self._cost_of(whole)
 
-    def _time(self, one: Pattern, other: Pattern) -> float:
+    def _time(self, early: Pattern, late: Pattern) -> float:
         """A cause that is still active may well spread. One that has passed seldom does."""
-        early, late = (one, other) if one.first <= other.first else (other, one)
-        step = max(one.step, other.step, MINUTE)
+        step = max(early.step, late.step, MINUTE)
         delay = max(0, late.first - early.last) + (min(late.first, early.last) - early.first) / 4
         passed = max(0, late.first - max(early.active_at, early.last) - step)
         return self._together(step) - log1p(delay / step) - log1p(passed / step)

@@ -1,7 +1,7 @@
 """Merging alerts and problems for as long as the evidence says that they have one cause.
 
-New alerts that fill a part of the fleet are joined first, the best filled part first, since no two of
-them may show what all of them do. What is left is joined in pairs, the likeliest pair first.
+New alerts and small problems that fill a part of the fleet are joined first, the best filled part first,
+since no two of them may show what all of them do. What is left is joined in pairs, the likeliest pair first.
 """
 
 import heapq
@@ -13,8 +13,8 @@ from typing import Any
 from monitor.problems.evidence import Evidence, Pattern, Symptom, joined
 from monitor.problems.labels import EVERYWHERE, Label
 
-_AT_ONCE = 3
-_PARTNERS = 48
+_AT_ONCE, _SMALL = 3, 4
+PARTNERS = 24
 """A cluster is compared with this many of the largest others, and as many of the latest."""
 
 
@@ -30,19 +30,22 @@ class Cluster:
 
 def group(alerts: list[Cluster], problems: list[Cluster], evidence: Evidence) -> list[Cluster]:
     """The fresh clusters that are left after merging."""
-    clusters = (_join_parts(alerts, evidence) if len(alerts) >= _AT_ONCE else alerts) + problems
+    small = alerts + [problem for problem in problems if len(problem.pattern.homes) <= _SMALL]
+    made = _join_parts(small, evidence) if alerts and len(small) >= _AT_ONCE else []
+    clusters = made + [cluster for cluster in (*alerts, *problems) if not cluster.merged]
     if len(clusters) > 1:
         _join_pairs(clusters, evidence)
     return [cluster for cluster in clusters if cluster.fresh and not cluster.merged]
 
 
 def _join_parts(alerts: list[Cluster], evidence: Evidence) -> list[Cluster]:
+    """Gives the clusters that it makes. The new alerts must come first."""
     parts: dict[tuple[Label, Symptom | None], list[Cluster]] = defaultdict(list)
     for alert in alerts:
-        (symptom,) = alert.pattern.symptoms
         for label in (EVERYWHERE, *alert.pattern.scope):
-            parts[label, symptom].append(alert)
-            parts[label, None].append(alert)
+            for symptom in (*alert.pattern.symptoms, None) if alert.fresh else alert.pattern.symptoms:
+                if alert.fresh or (label, symptom) in parts:
+                    parts[label, symptom].append(alert)
 
     def ranked(part: list[Cluster], name: str) -> tuple[float, str, list[Cluster]]:
         return -evidence.among([alert.pattern for alert in part]) / len(part), name, part
@@ -58,7 +61,7 @@ def _join_parts(alerts: list[Cluster], evidence: Evidence) -> list[Cluster]:
             made.append(_merge(part))
         elif len(left) >= _AT_ONCE:
             heapq.heappush(queue, ranked(left, name))
-    return made + [alert for alert in alerts if not alert.merged]
+    return made
 
 
 def _join_pairs(clusters: list[Cluster], evidence: Evidence) -> None:
@@ -68,9 +71,9 @@ def _join_pairs(clusters: list[Cluster], evidence: Evidence) -> None:
 
     def compare(cluster: Cluster) -> None:
         partners = seen[:] = [other for other in seen if not other.merged]
-        if len(partners) > 2 * _PARTNERS:
-            largest = heapq.nlargest(_PARTNERS, seen[:-_PARTNERS], key=lambda other: other.size)
-            partners = seen[:] = largest + seen[-_PARTNERS:]
+        if len(partners) > 2 * PARTNERS:
+            largest = heapq.nlargest(PARTNERS, seen[:-PARTNERS], key=lambda other: other.size)
+            partners = seen[:] = largest + seen[-PARTNERS:]
         for other in partners:
             if (odds := evidence.between(other.pattern, cluster.pattern)) > 0:
                 heapq.heappush(queue, (-odds, next(order), other, cluster))

@@ -46,7 +46,7 @@ def review(problem: OpenProblem, census: Census, now: int, force: bool) -> None:
     header, alerts = problem.header, len(problem.alerts)
     young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * problem.alerts[-1].course.step)
     due = young and header.abnormal_at == now and alerts <= _WEIGHED and now - header.reviewed[1] >= _BETWEEN
-    if not (force or due or alerts >= 1.25 * header.reviewed[0]):
+    if not (force or due or alerts >= (1.25 if alerts <= _WEIGHED else 2) * header.reviewed[0]):
         return
     clues = _clues(problem, now)
     ranked = _ranked(problem, clues, census)

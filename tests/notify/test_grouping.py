@@ -210,3 +210,10 @@ def test_a_problem_has_the_peak_that_only_the_end_of_its_alert_told():
     event = desk.fire(score=1.02)
     desk.log(replace(resolved(event, desk.now + MINUTE), peak_score=1.1))
     assert desk.dispatcher.problem(event.id).peak_score == 1.1
+
+
+def test_alerts_that_come_one_by_one_in_a_large_fleet_are_soon_one_problem():
+    desk = Desk(receiver(), live=[series_key("cpu", {"host": str(host)}) for host in range(20_000)])
+    desk.log(*(firing(host, desk.now + host) for host in range(200)))
+    (problem,) = desk.dispatcher.problems.open.values()
+    assert len(problem.header.merged) < 10
