@@ -44,7 +44,7 @@ _PER_SECOND = re.compile(r" (?:rate|per sec(?:ond)?|[rqt]ps)$")
 _SEMANTIC = re.compile(r" (?:http|rpc|db|messaging) (?:client|server|process) .*duration")
 """OpenTelemetry gives these `error.type` only when they fail."""
 _EXTREME = re.compile(r"[01](?:\.0+)?|0\.999\d*|99\.9\d*|100")
-"""A summary's quantiles that one request can decide. Its mean speaks for them, and for Micrometer's `_max`."""
+"""Quantiles that one request can decide. The mean speaks for them, and for Micrometer's `_max`."""
 _OF_DEPLOYMENT = re.compile(r"(.+)-[0-9a-z]{8,10}-[0-9a-z]{5}")
 _PODS = ("pod", "pod_name", "kubernetes_pod_name", "k8s.pod.name", "k8s_pod_name")
 _NAMES = 1 << 14
