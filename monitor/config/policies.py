@@ -20,6 +20,7 @@ from monitor.core.conventions import (
     ERROR_RATIO,
     FAILURE_RATIO,
     MEAN,
+    SECONDS,
     SIGNALS,
     TAIL,
     Meaning,
@@ -44,6 +45,9 @@ _HANDOVER = Duration(3 * MINUTE)
 """Pods that drain or warm up move their mean for about so long."""
 _IDLE = 0.01
 """A counter of seconds rises by the share of the time that is spent. Less than this is no load."""
+_UNFELT = 1e-4
+"""Seconds. A request's time moves by less than this with the machine's own jitter."""
+_TIME_WORDS = {unit: unit for unit in SECONDS} | {"ms": "milliseconds", "usec": "microseconds"}
 _SHARE = ValidRange(min=0, max=1)
 _BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
 _USUALLY_BAD: dict[str, Side] = {"health": "low", "errors": "high", "latency": "high", "traffic": "low"}
@@ -98,6 +102,11 @@ def built_in_rules(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) 
         Rule(match=Matcher(f"*{AVERAGE}"), hold=_HANDOVER),
         Rule(match=Matcher("*_seconds_total"), min_deviation=MinDeviation(absolute=_IDLE)),
     ]
+    for word, unit in _TIME_WORDS.items():
+        times = AnyOf([f"*_{word}{ending}" for ending in (MEAN, TAIL, '{quantile!=""}')])
+        rules.append(
+            Rule(match=times, min_deviation=MinDeviation(absolute=_UNFELT / SECONDS[unit], relative=0.25))
+        )
     rules += [Rule(match=named(each.name), type="gauge") for each in statistics]
     counts = [each.name for each in statistics if each.is_count and by_name(each.name).role == "other"]
     rules += [Rule(match=named(name), role="traffic") for name in counts]

@@ -81,7 +81,9 @@ def test_what_a_signal_speaks_for_is_evidence():
     assert not any(meaning(key).evidence for key in alone)
 
 
-def test_microseconds_of_time_spent_are_no_load():
+def test_a_few_microseconds_are_neither_load_nor_delay():
     policies = parse_settings({}).policies
+    for key, least in (('redis_latency_percentiles_usec{quantile="99"}', 100), ("rpc_seconds:mean", 1e-4)):
+        assert policies.of(*split_key(key)).min_deviation.absolute == pytest.approx(least)
     assert policies.of("redis_cpu_user_children_seconds_total", {}).min_deviation.absolute == 0.01
     assert policies.of("process_cpu_seconds_total", {}).min_deviation.absolute == 0.3

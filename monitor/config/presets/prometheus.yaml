@@ -9,6 +9,8 @@ rules:
       - scrape_duration_seconds
       - scrape_samples_*
       - scrape_series_added
+      - prometheus_engine_quer*   # these follow open dashboards, and the monitor's own queries
+      - 'prometheus_http_*{handler=~"/api/v1/(query|series|label|metadata).*"}'
       - promhttp_metric_handler_*
       - process_start_time_seconds
       - process_uptime_seconds
