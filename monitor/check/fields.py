@@ -105,10 +105,8 @@ class Fields:
         slices = Counter(zip(*map(self._columns.get, by), strict=True))
         if len(by) < 2 or gap * len(self._time) * _EVENTS_A_SLICE <= every * np.median(list(slices.values())):
             return self._block("events", name=name, by=by, **values, **shared)
-        # Thin slices show which of them fails, but their sums are noise, and a stop shows late in them.
-        # The views share a label, so that their alerts make one problem.
-        views = {"name": name, "by": by[:1], **values}, {"name": f"{name}_slice", "by": by}
-        return {"events": [self._block("events", **view, **shared)["events"] for view in views]}
+        # A stop shows late in thin slices, and their sums are noise, so the coarser ones are watched too.
+        return self._block("events", name=name, slices=by, **values, **shared)
 
     def _failure(self, path: str) -> dict[str, Any] | None:
         """For a field that says how an event ended, the test of a failure. The sample may have none."""

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from itertools import combinations
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -66,6 +67,8 @@ class Events(Section, frozen=True, kw_only=True):
     timestamp: str | None = None
     where: Filter = msgspec.field(default_factory=dict)
     by: LabelPaths = ()
+    slices: Annotated[tuple[str, ...], msgspec.Meta(max_length=4)] = ()
+    """Fields to count by as well: each alone, and each pair."""
     sum: tuple[str, ...] = ()
     mean: tuple[str, ...] = ()
     quantiles: tuple[str, ...] = ()
@@ -79,6 +82,19 @@ class Events(Section, frozen=True, kw_only=True):
             raise ValueError("`every` is between 1s and 1d")
         if all(re.fullmatch(r"0?\.\d+", path) for path in self.quantiles) and self.quantiles:
             raise ValueError("these `quantiles` are fields; put the levels beside `events`, in the format")
+
+    @property
+    def views(self) -> list["Events"]:
+        """Itself, and its counts and ratios for each cell of the cube over one or two of its `slices`."""
+        own, fields = label_paths(self.by), label_paths(self.slices)
+        bare = msgspec.structs.replace(self, slices=(), sum=(), mean=(), quantiles=())
+        return [self] + [
+            msgspec.structs.replace(
+                bare, name="_".join([self.name, "by", *cell]), by=own | {k: fields[k] for k in cell}
+            )
+            for depth in (1, 2)
+            for cell in combinations(fields, depth)
+        ]
 
     def statistics(self, quantiles: tuple[float, ...]) -> list[Statistic]:
         made: list[tuple] = [("count", "sum", {}, 0, 0)]

@@ -74,7 +74,8 @@ class Format(Section, frozen=True, kw_only=True):
 
     @property
     def streams(self) -> tuple[Events, ...]:
-        return (self.events,) if isinstance(self.events, Events) else self.events
+        blocks = (self.events,) if isinstance(self.events, Events) else self.events
+        return tuple(view for block in blocks for view in block.views)
 
     @property
     def statistics(self) -> list[Statistic]:

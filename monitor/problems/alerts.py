@@ -8,19 +8,20 @@ import msgspec
 
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, from_datetime
+from monitor.core.conventions import words_of
 from monitor.core.events import Event
 from monitor.core.matcher import Matcher
 from monitor.core.sightings import Reading
 from monitor.problems.evidence import Tie
 from monitor.problems.harm import Course
-from monitor.problems.labels import EVERYWHERE, HOSTS, Label
+from monitor.problems.labels import EVERYWHERE, HOSTS, SERVICES, Label
 from monitor.problems.moves import Move
 from monitor.problems.records import Alert, OpenProblem, symptom_of
 from monitor.problems.stops import Stops
 from monitor.problems.tables import Table
 
 DEPENDS = "depends "
-_DEPENDS, _TRADED, _CALLS, _FAILED_TOGETHER = 7.0, 7.0, 3.0, 2.0
+_DEPENDS, _TRADED, _VIEWS, _CALLS, _FAILED_TOGETHER = 7.0, 7.0, 5.0, 3.0, 2.0
 """The evidence of one cause that each tie gives."""
 _FEW, _NAMED = 4, 10
 """Every alert is wanted if the monitor watches no more series than the first, or a rule than the second."""
@@ -142,6 +143,12 @@ class Alerts:
             for ties, matcher in ((seeks, edge.match), (has, edge.on)):
                 if matcher.matches(event.name, event.labels):
                     ties.add((f"{DEPENDS}{number}", _DEPENDS))
+        if alert.home[0] not in HOSTS and alert.home[0] not in SERVICES:  # slices of one thing that overlap
+            thing, fleet = words_of(event.name)[1:].partition(" ")[0], len(self._census)
+            narrow = [label for label in event.labels.items() if 2 * self._census.count(label) <= fleet]
+            views = {(f"{thing} {label}", _VIEWS) for label in narrow}
+            has |= views | {(thing, _VIEWS)} if views else set()
+            seeks |= views if event.labels else {(thing, _VIEWS)}
         if alert.course.role in ("latency", "errors") and alert.course.harm:
             (seeks if alert.course.waits else has).add((alert.course.role, _CALLS))
         if (past := self.pasts.get(alert.series)) and past.problem:

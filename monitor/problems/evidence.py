@@ -94,7 +94,10 @@ class Evidence:
 
     def _place(self, one: Pattern, other: Pattern) -> float:
         scope, shared, fleet = one.scope & other.scope, len(one.homes & other.homes), len(self._census)
-        is_near = shared or any(2 * self._census.count(label) <= fleet for label in scope)
+        around = [
+            home for a, b in ((one, other), (other, one)) if len(a.homes) == 1 for home in a.homes & b.scope
+        ]
+        is_near = shared or around or any(2 * self._census.count(label) <= fleet for label in scope)
         if not is_near and one.symptoms.keys().isdisjoint(other.symptoms):
             return -_UNRELATED
         symptoms = dict(one.symptoms)
@@ -106,6 +109,8 @@ class Evidence:
             place += _SAME * log(max(shared, 1))
         if 2 * shared >= min(len(one.homes), len(other.homes)) and covered:  # one lies within the other
             place = max(place, log(max(fleet / (homes * covered), 1.0)) - _UNRELATED / 2)
+        for home in around:  # such as a service's own series, and those of its hosts
+            place = max(place, log(max(fleet / max(self._census.count(home), 1), 1.0)) - _UNRELATED / 2)
         return place
 
     def among(self, parts: Sequence[Pattern]) -> float:

@@ -129,7 +129,8 @@ class Course(msgspec.Struct, array_like=True, gc=False):
             return 0.0
         self.last, self.excess = time, self.excess + self.deviation * self.step / 1000
         if (harm, abs(self.deviation)) > (self.harm, abs(self.value - self.expected)):
-            self.harm, self.value, self.expected = harm, value, expected
+            self.harm, self.value = harm, value
+            self.expected = self.expected if self.role == "errors" else expected  # as before they began
         if self.evidence:
             return 0.0
         minutes = self.step / MINUTE

@@ -60,6 +60,8 @@ class Stops:
         """Series that began lately and have replaced none, with their first times."""
         self.away = Table("away", int, blobs)
         """Series that have stopped by habit, and when each is overdue."""
+        self.replaced = Table("replaced", tuple[int, int], blobs)
+        """By host: when one of its series last had a successor, and how many lately had."""
         self.census = Census()
         for key, life in self.lives.items():
             if life.counted:
@@ -205,6 +207,12 @@ class Stops:
                 unexplained[key] = labels, passing
             else:
                 self._retire(key)
+        hosts = {key: _host(key) for key in unexplained if key not in self.silent} if self.replaced else {}
+        left = Counter(hosts.values())
+        for key, host in hosts.items():  # a successor makes an error's series only when it must
+            if 2 * self.replaced.get(host, (0, 0))[1] >= left[host] and not self.policy(key).no_data:
+                del unexplained[key]
+                self._retire(key)
         gone, missed, self._missed = self._gone(unexplained), {}, None
         for key, (labels, _) in unexplained.items():
             stop, outage = self.recent[key], EVERYWHERE in gone or not gone.isdisjoint(labels)
@@ -224,6 +232,8 @@ class Stops:
             self._retire(key)
         for key in [key for key, first in self.newcomers.items() if now - first > 2 * _OVERLAP[True]]:
             self._claim(key)
+        for host in [host for host, (time, _) in self.replaced.items() if now - time > _OVERLAP[True]]:
+            self.replaced.drop(host)
         if not self.newcomers:
             self._roles = None
         return bool(overdue)
@@ -246,6 +256,8 @@ class Stops:
     def _is_replaced(self, key: str, stop: Stop) -> bool:
         if successor := self.successor(key, stop.last):
             self._claim(successor)
+            if host := _host(key):
+                self.replaced.put(host, (stop.noticed, self.replaced.get(host, (0, 0))[1] + 1))
         return successor is not None
 
     def _gone(self, stopped: Mapping[str, tuple[frozenset[Label], bool]]) -> set[Label]:
@@ -270,6 +282,10 @@ class Stops:
             if matters:
                 gone.add(label)
         return gone
+
+
+def _host(key: str) -> str:
+    return "=".join(host_of(labels_of(key)) or ())
 
 
 def is_passing(policy: Policy, labels: Mapping[str, str]) -> bool:

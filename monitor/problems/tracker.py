@@ -136,7 +136,14 @@ class Tracker:
         """The blobs to write or delete since the last call. They must be stored all or not at all."""
         register, stops = self.register, self._stops
         tables: list[Table] = [self._head, self._waiting.stored, stops.lives, stops.recent, stops.newcomers]
-        tables += [stops.away, register.alerts, register.headers, register.resolved, self._drains.held]
+        tables += [
+            stops.away,
+            stops.replaced,
+            register.alerts,
+            register.headers,
+            register.resolved,
+            self._drains.held,
+        ]
         tables += [
             self._moves.table,
             self._assigner.stored,

@@ -77,8 +77,7 @@ def suggested(messages, readable=False, **settings):
         *(
             (
                 payments(statuses),
-                f"{{events: [{{name: my_topic, by: [method], {FAILURES}}}, "
-                f"{{name: my_topic_slice, by: [method, country], {FAILURES}}}]}}",
+                f"{{events: {{name: my_topic, slices: [method, country], {FAILURES}}}}}",
             )
             for statuses in (["paid", "pending", "failed"], ["paid", "pending"])
         ),

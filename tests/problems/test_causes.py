@@ -1,16 +1,23 @@
 """Series that belong together without a label in common, and the suspect that a problem names."""
 
+import json
 from itertools import product
 
 import numpy as np
 import pytest
+import yaml
 
+from monitor.backtest.paging import Paging
 from monitor.config.settings import Settings
+from monitor.core.clock import MINUTE
+from monitor.core.feedback import Verdict
 from monitor.core.sightings import SKETCH
 from monitor.engine.engine import Engine
 from monitor.problems.evidence import cosine
 from tests.notify.rig import receiver
-from tests.problems.fleet import Fleet, heard
+from tests.problems.fleet import QUIET, Fleet, heard
+from tests.support.replay import command
+from tests.support.signals import MONDAY
 
 CHAT = {"receivers": [receiver("slack")]}
 SERVICES = ("db", "cart", "login", "billing", "search", "mail")
@@ -114,3 +121,65 @@ def test_traffic_that_moves_to_another_host_is_no_outage():
     fleet.scale('queries{host="a"}', 0.05, 5).scale('queries{host="b"}', 20, 5)
     assert [problem.severity for problem in told(fleet)] == ["warning"]
     assert [problem.severity for problem in told(fleet.scale('queries{host="b"}', 0.05, 5))] == ["critical"]
+
+
+def test_traffic_that_fails_to_rise_everywhere_is_one_warning_and_an_outage_meanwhile_pages():
+    def severities(outage):
+        fleet, random = Fleet(4 * 1440 + 900), np.random.default_rng(3)
+        minutes = np.arange(fleet.length)
+        office = np.clip(3 * np.sin(2 * np.pi * (minutes % 1440 - 420) / 1440), 0, 1) * (minutes < 4 * 1440)
+        load = (1 + 2 * office) * random.lognormal(0, 0.02, fleet.length)
+        for service in SERVICES:
+            fleet.add(["requests"], noise=0.03, service=service)
+        fleet.scale("*", load, -QUIET).scale('{service="cart"}', outage, 4 * 1440 + 600, 30)
+        late = [p for p in told(fleet, rules=[{"seasons": ["1d"]}]) if p.starts_at.day == 5]
+        return [(problem.severity, problem.suspects[0].labels) for problem in late]
+
+    assert severities(1) == [("warning", {"__name__": "requests"})]
+    assert [each for each in severities(0.1) if each[0] == "critical"] == [("critical", {"service": "cart"})]
+
+
+@pytest.mark.parametrize(
+    ("judged", "later", "is_told"), [(False, "*", True), (True, "*", False), (True, "cpu", True)]
+)
+def test_a_wrong_campaign_excuses_the_load_that_comes_with_its_traffic_and_no_other(judged, later, is_told):
+    fleet = Fleet(4 * 1440).hosts(8, ["cpu"]).add(["requests"], service="payments")
+    for matcher, at, times in [("*", 2 * 1440, 2.0), (later, 3 * 1440 + 300, 2.2)]:
+        fleet.scale(f'{matcher}{{service="payments"}}', times, at, 30)
+    batch, engine, paging = fleet.batch(), Engine(Settings()), Paging(Settings(), {}, set(), None)
+    early = batch.time < MONDAY + (QUIET + 2 * 1440 + 200) * MINUTE
+    events = paging.follow(engine.process(batch.take(early, int(batch.time[early][-1])))).events
+    (campaign,) = [problem for problem in paging.problems() if problem.severity != "info"]
+    ends = {event.id: event for event in events}
+    for member in campaign.members if judged else ():
+        if not member.follows:
+            engine.tutor.give(Verdict.on(ends[member.id], "wrong", ends[member.id].at))
+    paging.follow(engine.process(batch.take(~early, int(batch.time[-1]))))
+    hours = [problem.starts_at.hour for problem in paging.problems() if problem.severity != "info"]
+    assert hours == [2] + [7] * is_told
+
+
+def test_events_need_no_chosen_field(tmp_path):
+    random, lines = np.random.default_rng(4), []
+    for second in range(0, 5 * 3600):
+        for _ in range(3):
+            fields = {
+                "country": "abc"[random.integers(3)],
+                "method": "xyz"[random.integers(3)],
+                "plan": "pq"[second % 2],
+            }
+            is_bad = second >= 4.5 * 3600 and (fields["country"], fields["method"]) == ("b", "y")
+            failed = random.random() < (0.7 if is_bad else 0.02)
+            lines.append(json.dumps(fields | {"at": MONDAY // 1000 + second, "failed": failed}))
+    events = {
+        "name": "orders",
+        "timestamp": "at",
+        "slices": ["country", "method", "plan"],
+        "ratios": {"failed": {"failed": True}},
+    }
+    (history := tmp_path / "orders.jsonl").write_text("\n".join(lines))
+    (config := tmp_path / "monitor.yaml").write_text(yaml.safe_dump({"format": {"events": events}}))
+    output = command("replay", history, "--config", config, "--notifications", "-").stdout
+    pages = [line for line in map(json.loads, output.splitlines()) if line["severity"] == "critical"]
+    assert len({page["problem"] for page in pages}) == 1 and pages[0]["at"] < "2024-01-01T04:35"
+    assert pages[-1]["suspects"][0]["labels"] == {"country": "b", "method": "y"}

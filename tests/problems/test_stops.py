@@ -117,3 +117,8 @@ def test_a_fault_whose_series_is_dropped_has_recovered():
     fleet = Fleet().hosts(4).add(["app_restarts"], level=1, noise=0, host="h1")
     replay = fleet.set("app_restarts", 150, 5).stop("app_restarts", 10).replay()
     assert [(p.severity, p.resolution) for p in replay.problems()] == [("warning", "recovered")]
+
+
+def test_a_replaced_instance_is_quiet_although_its_successor_has_no_errors_yet():
+    fleet = Fleet().hosts(4).add(instance="a", job="till").add(["e1", "e2"], instance="a", job="till")
+    assert fleet.stop('{instance="a"}', 5).add(since=5, instance="b", job="till").titles() == []
