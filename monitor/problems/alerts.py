@@ -21,7 +21,7 @@ from monitor.problems.stops import Stops
 from monitor.problems.tables import Table
 
 DEPENDS = "depends "
-_DEPENDS, _TRADED, _VIEWS, _CALLS, _FAILED_TOGETHER = 7.0, 7.0, 5.0, 3.0, 2.0
+_DEPENDS, _TRADED, _VIEWS, _CALLS, _FAILED_TOGETHER = 7.0, 7.0, 7.0, 3.0, 2.0
 """The evidence of one cause that each tie gives."""
 _FEW, _NAMED = 4, 10
 """Every alert is wanted if the monitor watches no more series than the first, or a rule than the second."""
@@ -147,8 +147,11 @@ class Alerts:
             thing, fleet = words_of(event.name)[1:].partition(" ")[0], len(self._census)
             narrow = [label for label in event.labels.items() if 2 * self._census.count(label) <= fleet]
             views = {(f"{thing} {label}", _VIEWS) for label in narrow}
-            has |= views | {(thing, _VIEWS)} if views else set()
-            seeks |= views if event.labels else {(thing, _VIEWS)}
+            alike = (
+                {(f"{thing} {alert.course.role} {alert.symptom[1]}", _CALLS)} if alert.course.harm else set()
+            )
+            has |= views | alike | {(thing, _VIEWS)} if views else set()
+            seeks |= views | alike if event.labels else {(thing, _VIEWS)}
         if alert.course.role in ("latency", "errors") and alert.course.harm:
             (seeks if alert.course.waits else has).add((alert.course.role, _CALLS))
         if (past := self.pasts.get(alert.series)) and past.problem:

@@ -83,6 +83,7 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         for a in active
         if a.course.harm or a.kind != "anomaly" or latest - _began(a) <= max(_OLD, 4 * a.course.step)
     ]
+    finest = max(MINUTE, min(alert.course.step for alert in alerts))
     current = set(map(id, active))
     waiting = {(alert.home, alert.course.role) for alert in active if alert.course.waits}
     began = {alert.home: _began(alert) for alert in sorted(active, key=_began, reverse=True)}
@@ -95,8 +96,8 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
         if (alert.home, course.role) in waiting:
             blame *= _WAITING
-        if course.role == "errors" and wording.harm(alert):
-            blame *= _SHARE
+        if course.role == "errors" and wording.harm(alert):  # a ratio with rarer points rests on fewer events
+            blame *= _SHARE * min(1.0, finest / course.step) ** 0.25
         if course.evidence:
             blame *= _EVIDENCE
         if id(alert) not in current:
@@ -129,7 +130,7 @@ def _size(alert: Alert) -> float:
         return 10.0 if course.harm >= GRAVE else 3.0
     far = doublings(course.value, course.expected)
     if course.role == "errors":  # what is usually near 0 is soon many times that
-        far = min(far, _FAILED)
+        far = min(1 + course.harm / 2.5 if wording.harm(alert) else far, _FAILED)
     return (far if abs(course.value) > abs(course.expected) else 2 - 2 ** (1 - far)) + log(1 + alert.peak) / 4
 
 
