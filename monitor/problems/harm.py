@@ -111,13 +111,12 @@ class Course(msgspec.Struct, array_like=True, gc=False):
             self.began, self.weight, self.level = time, 0.0, before if isfinite(before) else expected
             self.harm, self.value, self.expected = 0.0, value, expected
         self.step, self.deviation = gap or self.step, value - expected
-        goes_on = (
-            self.grave_points > 0 and score > 0
-        )  # a detector soon gets used to an outage, and users do not
+        # A detector soon gets used to an outage, and users do not.
+        goes_on = score > 0 and (self.grave_points > 0 or self.sudden)
         harm = self._harm(time - self.born, value, expected) if known and (departed or goes_on) else 0.0
         if not departed:
-            departed = harm >= max(GRAVE, _AS_BAD * self.harm)
-            harm *= departed
+            departed = harm >= max(HURTS if self.sudden else GRAVE, _AS_BAD * self.harm)
+            harm, self.sudden = harm * departed, self.sudden and departed
         if not self.sudden and self.level is not None:
             self.level += (value - self.level) / 3
         if harm >= GRAVE:

@@ -56,7 +56,8 @@ def review(problem: OpenProblem, census: Census, now: int, force: bool) -> None:
         {worst.alert.home}, worst
     )
     header.headline = wording.headline(worst.alert, where, len(problem.series) > 1)
-    if not header.headline and (near := problem.near_limit(now)) and near.symptom[1] != "at its limit":
+    crossed = any(clue.alert.symptom[1] == "at its limit" for clue in clues)
+    if not header.headline and not crossed and (near := problem.near_limit(now)):
         header.headline = wording.nearing(near)
     elif header.headline and where != ranked[0][0].labels:
         header.headline += f"; suspect: {wording.place(ranked[0][0].labels)}"
