@@ -1,4 +1,4 @@
-"""Roles, signals and revised forecasts from a topic are those of `replay`, through a kill."""
+"""Roles, signals, revised forecasts and suspects from a topic are those of `replay`, through a kill."""
 
 import json
 
@@ -16,6 +16,10 @@ from tests.support.traffic import comparable, in_order, pieces, points
 SETTINGS = {"rules": [], "fleets": [], "groups": []}
 
 
+def told(problems):
+    return {each["id"]: (each["severity"], each["title"], each["suspects"]) for each in problems}
+
+
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
     folder, minutes = tmp_path_factory.mktemp("shop"), np.arange(MINUTES)
@@ -23,16 +27,19 @@ def story(tmp_path_factory):
     disk = ("node_filesystem_avail_bytes", {"job": "node"}, MONDAY + minutes * MINUTE, free)
     messages = in_order(*(points(*series) for series in (*shop(MONDAY), disk)))
     (folder / "shop.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
-    events = list(
-        map(json.loads, command("replay", folder / "shop.jsonl", "--alerts", "-").stdout.splitlines())
-    )
+    output = command(
+        "replay", folder / "shop.jsonl", "--alerts", "-", "--problems", folder / "problems"
+    ).stdout
+    events = list(map(json.loads, output.splitlines()))
+    problems = told(map(json.loads, (folder / "problems").read_text().splitlines()))
+    assert any("100% of orders fail" in title and suspects for _, title, suspects in problems.values())
     assert_harm_is_found(events, MONDAY)
-    return Story(messages, comparable(events), SETTINGS)
+    return Story(messages, comparable(events), SETTINGS), problems
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_run_finds_what_replay_does(kafka, deploy, send, webhook, story, replicas):
-    topic = kafka.create_topic(partitions=4)
+    (story, problems), topic = story, kafka.create_topic(partitions=4)
     shared = {"state": SHARED, "pipeline": {"lateness": "1s"}} if replicas > 1 else {}
     first, *others = monitors = [deploy(topic, **SETTINGS, **shared) for _ in range(replicas)]
     *early, last = pieces(story.messages, 4)
@@ -46,5 +53,8 @@ def test_run_finds_what_replay_does(kafka, deploy, send, webhook, story, replica
     first.kill()
     send(topic, last, keyed=True)
     story.told(first.start(), webhook)
+    first.until(
+        lambda: told(json.loads(first.request("/api/v1/problems")[1])["problems"]) == problems, "problems", 30
+    )
     signal = json.loads(first.request('/api/v1/series/detail?series=orders_api_seconds:mean{job="shop"}')[1])
     assert signal["role"]["name"] == "latency" and "mean time" in signal["role"]["why"]
