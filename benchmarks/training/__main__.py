@@ -19,6 +19,7 @@ from monitor.engine.series import score as series
 
 COMBINERS = {"series": series, "groups": groups}
 """Groups come second, since their channels are scored by the series' combiner."""
+ROUNDS = {"series": 3, "groups": 2}
 FIRST_GUESS = {"reach_point": 3, "reach_stretch": 2, "iforest": 6}
 EARLY_WEIGHT, TOLERANT_WEIGHT, WANTED_WEIGHT = 0.3, 0.3, 1.4
 """Of calm bags while a series is learned, of those of a kind that tolerates pages, and of incidents."""
@@ -95,17 +96,17 @@ def written(weights):
 @click.argument("folders", nargs=-1, type=_FOLDER)
 @click.option("--sparse", multiple=True, type=_FOLDER, help="A folder whose labels leave out many anomalies.")
 @click.option("--seed", default=0, show_default=True)
-@click.option("--rounds", default=3, show_default=True, type=click.IntRange(2))
 @click.option(
     "--folds", default=0, help="Then score each of so many parts of the files, trained on the others."
 )
 @click.option("--without", multiple=True, type=click.Choice(list(DETECTORS)), help="Only measure its worth.")
-def main(combiner, folders, sparse, seed, rounds, folds, without):
+def main(combiner, folders, sparse, seed, folds, without):
     """Train a combiner on generated kinds and on FOLDERS of labelled files, and write its weights.
 
     What a series learns depends on when it pages, so each round plays new cases with the last weights.
     """
     rising, context = COMBINERS[combiner].RISING, COMBINERS[combiner].CONTEXT
+    rounds = ROUNDS[combiner]
     unused = [name for detector in without for name in DETECTORS[detector]]
 
     def fit(examples):

@@ -19,7 +19,7 @@ from monitor.engine.series.pool import SeriesPool
 
 STRETCH, KEPT = 64, 8
 """The points in a calm stretch, and in a bag."""
-_TELLING = ("rare_height", "jump_over_usual", "rare_moves", "rare_relation")
+_TELLING = ("reach_point", "reach_stretch", "reach_manner", "jump_over_usual", "rare_moves")
 
 
 @dataclass
@@ -74,9 +74,7 @@ def example_of(case: Case, weights: dict, aftermath: float, seed: int) -> Exampl
     def chosen(bag: np.ndarray) -> np.ndarray:
         """The highest now, and those that other weights might put highest."""
         highest, rarest = (bag[np.argsort(-by)[:KEPT]] for by in (odds[bag], rarity[bag].sum(axis=1)))
-        return np.resize(
-            list(dict.fromkeys([*highest[: KEPT // 2], *bag[telling[bag].argmax(0)], *rarest])), KEPT
-        )
+        return np.resize(list(dict.fromkeys([*highest[:3], *bag[telling[bag].argmax(0)], *rarest])), KEPT)
 
     is_wanted = np.arange(len(bags)) < wanted
     early = np.array([t[bag[0]] < case.learned for bag in bags], bool)

@@ -12,6 +12,8 @@ BLUR, CONTEXT_BLUR = 0.3, 0.5
 """The noise added to the inputs, so that the network cannot tell its cases apart by them."""
 LEAST_DIRECT = {"far": 1.5}
 """So that what is far enough from all the past always pages."""
+ROVING = 2.0
+"""At first, a point that is not an incident's highest often stands for it, and may prove a better one."""
 DOUBT = 0.5
 FORGIVEN_WEIGHT = 0.03
 
@@ -58,7 +60,7 @@ def fit(bags: Bags, names: tuple[str, ...], rising: int, unused: list[str], seed
     moments = {name: (np.zeros_like(value), np.zeros_like(value)) for name, value in net.items()}
     for step in range(STEPS):
         if step % STEPS_A_CHOICE == 0:
-            points, wanted, weight, doubt = _hardest(net, inputs, bags, rng)
+            points, wanted, weight, doubt = _hardest(net, inputs, bags, rng, ROVING * (1 - step / STEPS))
             sharp, blurs = points, blur * rng.standard_normal((2 * len(points), len(names)), np.float32)
         points = sharp + blurs[rng.integers(len(sharp)) :][: len(sharp)]
         scores, units, slopes = odds(net, points)
@@ -98,7 +100,7 @@ def _round(numbers):
     return (np.float64(numbers).round(3) + 0.0).tolist()
 
 
-def _hardest(net, inputs, bags, rng):
+def _hardest(net, inputs, bags, rng, roving):
     """Each bag's highest point. Of the calm bags that are far from paging, a sample stands for all."""
     scores = odds(net, inputs.reshape(-1, inputs.shape[2]))[0].reshape(inputs.shape[:2])
     top, rank = scores.max(axis=1), np.empty(len(scores), int)
@@ -111,4 +113,5 @@ def _hardest(net, inputs, bags, rng):
     chance = np.where(bags.wanted, 1, np.minimum(np.exp(np.clip(top + 3, -4, 0)) * np.sqrt(weight), 1))
     kept = np.flatnonzero(rng.random(len(top)) < chance)
     share = weight[kept] / chance[kept] / bags.weight[bags.wanted].sum()
-    return inputs[kept, scores.argmax(axis=1)[kept]], bags.wanted[kept], share, DOUBT * bags.doubtful[kept]
+    scores = scores[kept] + roving * rng.gumbel(size=(len(kept), scores.shape[1])) * bags.wanted[kept, None]
+    return inputs[kept, scores.argmax(axis=1)], bags.wanted[kept], share, DOUBT * bags.doubtful[kept]

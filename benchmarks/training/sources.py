@@ -27,7 +27,7 @@ GENERATED = {
         "odd": (odd.KINDS, 3, 1.5),
         "moderate": (moderate.KINDS, 6, 1.0),
     },
-    "groups": {"groups": (groups.KINDS, 24, 5.0)},
+    "groups": {"groups": (groups.KINDS, 24, 2.5)},
 }
 """For each combiner, sets of kinds with their cases a kind and their weight."""
 FOLDER_WEIGHT, SPARSE_CALM = 39, 0.15

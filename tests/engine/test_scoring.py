@@ -56,6 +56,7 @@ def test_every_point_has_the_scores_of_a_plain_lof_and_forest_on_the_peaks_of_it
             assert np.isnan([row["lof"], row["iforest"]]).all()
             continue
         if pool.records[0]["plan"]["daily"] > before[0]["plan"]["daily"]:  # which trims the peaks
+            open_peaks = None
             continue
         side = int(row["value"] > row["expected"])
         past, now = before[0]["windows"][side], pool.records[0]["windows"][side]

@@ -22,10 +22,12 @@ INPUTS, UNITS = 64, 24
 """The most that there is room for, and the size of the one hidden layer."""
 BENDS = np.resize(np.array([1, -1, 0, 0, 0, 0], np.float32), UNITS)
 """A unit adds evidence once its sum is high (1), holds back while it is low (-1), or levels off both ways."""
-ODDS_A_DOUBLING = 4.0
+ODDS_A_DOUBLING = 5.0
 """The score is 1 at even odds, and doubles as their logarithm grows by this."""
 LARGE = 10.0
 """Beyond this, the score grows only as the logarithm does."""
+LARGEST = 6.0
+"""No size counts for more bits than this, or a series with next to no noise would page for its habits."""
 FAR = 4.0
 """The input `far` is how much more than this the point lies beyond its nearest blocks."""
 _VIEWS = ("point", "stretch", "manner")
@@ -97,7 +99,8 @@ def show_rarity(window: Window, scorer: Scorer, row: Row, rarities: NDArray) -> 
     inputs[at - 1], scorer.rarest = scorer.isolation, 0.0
     for signal in range(SIGNALS):
         rarities[signal] = max(scorer.signals[signal] - window.usual[signal] / GRID, -1.0)
-        inputs[at + signal], inputs[at + SIGNALS + signal] = scorer.signals[signal], rarities[signal]
+        inputs[at + signal] = min(scorer.signals[signal], LARGEST)
+        inputs[at + SIGNALS + signal] = min(rarities[signal], LARGEST)
         scorer.rarest = max(scorer.rarest, rarities[signal])
     return at + 2 * SIGNALS
 

@@ -77,7 +77,7 @@ def _kth(squares: NDArray) -> int:
         for block in range(len(squares)):
             above = min(above, squares[block] if squares[block] > limit else np.int32(_FAR))
             within = np.int32(within + (squares[block] <= limit))
-        if within >= NEIGHBOURS:
+        if within >= NEIGHBOURS or limit == _FAR:
             return int(limit)
         limit = above
 

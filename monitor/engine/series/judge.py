@@ -79,7 +79,7 @@ def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     excuse = State.NORMAL if aimless else excuse_for(series.rule, departure, expected.value)
     change = track(series, row, score, excuse)
     ending = advance_incident(episode, row.time, score, series.rule.hold)
-    follow_repeats(series.repeats, row.time, series.intake.step, value - expected.value, score > 1)
+    follow_repeats(series.repeats, series.intake, row.time, value - expected.value, score > 1)
     _admit(series, side, scorer, ending >= Change.RECOVERED)
     if ending == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
         if series.incident.firing:
@@ -178,7 +178,8 @@ def _accept_new_normal(series: Series, row: Row) -> None:
     level = series.level
     close_incident(series.episode)
     close_incident(series.incident)
-    row.firing, level.moved_at, level.moved_by = False, row.time, level.quick
+    earlier = level.moved_by if row.time - level.moved_at < WAY_BACK else 0.0
+    row.firing, level.moved_at, level.moved_by = False, row.time, earlier + level.quick
     move_level(series, level.quick)
     series.spread.scale[0] = max(series.spread.scale[0], level.wobble)
     move_on(series, row.time, row.value, row.value - row.expected - level.quick * series.expected.weight)

@@ -106,7 +106,9 @@ class SeriesPool(SinglePool):
             plan["end"] = plan["made"] = 0
             self._plan(slot, time)
         plan["made"] = old["plan"]["made"] if saved.version == 3 else plan["made"]
+        firing, series["episode"]["firing"] = series["episode"]["firing"], False  # or no window would slide
         _fill_windows(self.records, slot, time, self.combiner.scorers)
+        series["episode"]["firing"] = firing
         if saved.version == 3:
             migration.windows_from_version_3(series, old)
 

@@ -5,7 +5,7 @@ import numpy as np
 from monitor.core.clock import DAY, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import Row
-from monitor.engine.scoring.combiner import Scorer, bits, combine, rarity_inputs, show_rarity
+from monitor.engine.scoring.combiner import LARGEST, Scorer, bits, combine, rarity_inputs, show_rarity
 from monitor.engine.scoring.rarity import SIGNALS, ask
 from monitor.engine.series.forecast.expect import swing_of
 from monitor.engine.series.signals import HEIGHT, NAMES
@@ -33,7 +33,7 @@ CALMEST = 0.25
 """No yardstick counts as less than this share of the noise, or of the grain."""
 LEAST_FOLD = 1.8
 """A smaller ratio says nothing, so that adding a constant to a series changes no page."""
-GROWN_AGE, GROWN_POINTS = 10 * DAY, 4000
+GROWN_AGE = 10 * DAY
 MOST_BITS = 4.0
 """Beyond these, an input that describes the series tells no more."""
 
@@ -65,7 +65,7 @@ def weigh(series: Series, row: Row, side: int, scorer: Scorer) -> float:
         np.sign(beyond) * bits(abs(beyond)),
         min(bits((fold if side else 1 / fold) - LEAST_FOLD), MOST_BITS),
         bits(2 * min(row.time - series.intake.first_time, GROWN_AGE) / DAY),
-        bits(min(window.points, GROWN_POINTS) / WARM_UP),
+        bits(window.points / WARM_UP / 2),
         1.0 * side,
         bits(series.intake.step / MINUTE),
         1.0 * series.plan.daily,
@@ -75,5 +75,5 @@ def weigh(series: Series, row: Row, side: int, scorer: Scorer) -> float:
         min(bits(expected.leeway[side] / swing), MOST_BITS),
     )
     for place in range(len(inputs)):
-        scorer.inputs[at + place] = inputs[place]
+        scorer.inputs[at + place] = min(inputs[place], LARGEST)
     return combine(scorer)

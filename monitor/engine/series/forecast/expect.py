@@ -51,7 +51,7 @@ def expect(series: Series, time: int, moment: int) -> None:
         max(out.planned + series.level.offset * out.weight, lowest_of(series)), series.rule.highest
     )
 
-    least, repeat = _least_noise(series), room_for_repeat(series.repeats, time, series.intake.step)
+    least, repeat = _least_noise(series), room_for_repeat(series.repeats, series.intake, time)
     gain = max(1 + series.level.offset / plan.level, 0.0) if plan.proportional else 1.0
     for side in range(2):
         sign = 2.0 * side - 1
@@ -129,7 +129,7 @@ def follow_grain(series: Series, value: float, change: float, points: int) -> No
     spread.changing += rate * ((change > 0) - spread.changing)
     if change > 0 and not 0 < spread.least_change <= change:
         spread.least_change = change
-    coarsest = COARSEST_GRAIN * abs(spread.mean)
+    coarsest = COARSEST_GRAIN * max(abs(spread.mean), spread.least_change)
     # A series that is nearly still is judged by the size of its blips, its level or one whole count.
     blip = spread.swing / spread.changing / CLIP if spread.changing else 0.0
     still = max(coarsest, blip, is_counter(series.intake) * SECOND / series.intake.step)

@@ -3,6 +3,7 @@
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.records import Record
+from monitor.engine.runtime.intake import Intake
 from monitor.engine.series.forecast.precedents import TIMES
 
 SLACK = 1 / 8
@@ -20,18 +21,26 @@ class Repeats(Record):
 
 
 @kernel
-def room_for_repeat(repeats: Repeats, time: int, step: int) -> float:
+def _is_precedent(repeats: Repeats, intake: Intake) -> bool:
+    """A series that is no older than the first two cannot have shown a third."""
+    unknown = repeats.began - intake.first_time < TIMES * repeats.interval and repeats.interval < DAY
+    return repeats.times >= TIMES - unknown and repeats.room * repeats.peak > 0
+
+
+@kernel
+def room_for_repeat(repeats: Repeats, intake: Intake, time: int) -> float:
     """How far the series may go now, if a repeat is due or under way."""
-    if repeats.times < TIMES:
+    if not _is_precedent(repeats, intake):
         return 0.0
+    step = intake.step
     since, slack = time - repeats.began, SLACK * repeats.interval + step
     return repeats.room if since <= repeats.length + step or abs(since - repeats.interval) <= slack else 0.0
 
 
 @kernel
-def follow_repeats(repeats: Repeats, time: int, step: int, residual: float, anomalous: bool) -> None:
-    room, since = room_for_repeat(repeats, time, step), time - repeats.began
-    if repeats.times >= TIMES and since < 2 * repeats.interval:
+def follow_repeats(repeats: Repeats, intake: Intake, time: int, residual: float, anomalous: bool) -> None:
+    room, since, step = room_for_repeat(repeats, intake, time), time - repeats.began, intake.step
+    if _is_precedent(repeats, intake) and since < 2 * repeats.interval:
         if anomalous or not room or residual / room < 1 / TIMES:  # only a repeat keeps it going
             return
     elif not anomalous:
