@@ -11,7 +11,7 @@ import numba
 import platformdirs
 from numba.core.caching import UserWideCacheLocator
 
-from monitor.core.interpreted import interpreted
+from monitor.core.linking import Entry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,13 +30,17 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "nsz"})
 
 
+def is_cached(compiled: Any) -> bool:
+    return any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    if _NUMBA.DISABLE_JIT:
-        return cast(Function, interpreted(function))
     others = _NUMBA.CACHE_LOCATOR_CLASSES
     _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
     try:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True, **options))
+        compiled = Entry(function, nogil=True, error_model="numpy", **options)
+        compiled.enable_caching()
+        return cast(Function, compiled)
     finally:
         _NUMBA.CACHE_LOCATOR_CLASSES = others
 

@@ -141,7 +141,7 @@ def test_missed_makes_its_like_page():
 
 
 def test_missed_does_not_page_for_what_the_series_often_does():
-    often = [(day(n, 3 * n % 24), 34 if n < 9 else 30) for n in (4, 5, 6, 7, 8, 13)]  # three of them page
+    often = [(day(n, 3 * n % 24), 34 if n < 9 else 30) for n in (6, 7, 8, 13)]
     signal = spiked((FIRST, 30), *often)
     assert not told(signal, (FIRST, "missed"), sensitivity=0.8 * faint(signal)).pages(FIRST)
 

@@ -1,18 +1,22 @@
 """The single-series kernels against slow and obvious twins."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import ndimage
 
-from monitor.core.clock import MINUTE
-from monitor.core.records import dtype_of
+from monitor.core.clock import DAY, MINUTE
 from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
 from monitor.engine.series.forecast import arrays
 from monitor.engine.series.forecast.cycles import folded, likely_period, moving_average
-from monitor.engine.series.forecast.days import day_types, level_days
-from monitor.engine.series.forecast.history import Grid, History, coarse_grid, lay_grid, move_anchor, remember
-from monitor.engine.series.forecast.precedents import recurring
+from monitor.engine.series.forecast.days import day_types, remove_trend
+from monitor.engine.series.forecast.history import HISTORY, Grid, coarse_grid, lay_grid, move_anchor, remember
+from monitor.engine.series.signals import tails
+from monitor.engine.series.signals.measure import NOISE, SIGNALS, VALUE
 from tests.support.signals import MONDAY, random
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -26,7 +30,8 @@ def holed(rng, shape):
 def test_the_arithmetic_skips_gaps(seed):
     rows = holed(random(seed), (9, 50))
 
-    np.testing.assert_array_equal(arrays.median(rows), np.nanmedian(rows, axis=0))
+    np.testing.assert_array_equal(arrays.median(rows, False), np.nanmedian(rows, axis=0))
+    np.testing.assert_array_equal(arrays.median(rows, True), np.nanquantile(rows, 0.5, 0, method="lower"))
     for values in (rows.ravel(), rows[0] + random(seed).random(50), rows[0, :1] * 0 + 1, np.ones(7)):
         for share in (0.0, 0.03, 0.5, 0.7, 1.0):
             twin = pd.Series(values).quantile(share, "lower")
@@ -48,7 +53,7 @@ def test_a_moving_average_repeats_or_mirrors_the_ends(length, mode):
 
 @SEEDS
 def test_the_history_holds_each_bins_mean_and_extremes(seed):
-    rng, history = random(seed), np.zeros(1, dtype_of(History))[0]
+    rng, history = random(seed), np.zeros(1, HISTORY)[0]
     history["anchor"] = 1e9
     lay_grid(history, 20_000, MONDAY)
     moments = MONDAY - history["origin"] + np.cumsum(rng.choice([20_000, 3_000_000], 4000, p=[0.98, 0.02]))
@@ -66,22 +71,20 @@ def test_the_history_holds_each_bins_mean_and_extremes(seed):
     np.testing.assert_allclose(grid.bins.T, twin.reindex(range(grid.first, grid.end)), rtol=3e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("ago", "precedent"),
-    [
-        ((1, 2), False),
-        ((1, 2, 3), True),
-        ((3, 6, 9), True),
-        ((3, 5, 9), False),
-        ((7,), False),
-        ((7, 14), True),
-    ],
-)
-def test_a_precedent_is_three_evenly_spaced_days_or_two_weeks(ago, precedent):
-    reached = np.zeros((29, 4))
-    reached[[-1 - days for days in ago], 1] = 5 + np.arange(len(ago))
+@pytest.mark.parametrize("points", [30, 700, 5000])
+def test_the_usual_peak_is_read_from_the_ranks_of_block_peaks(points):
+    sizes, state = 1 + random(points).exponential(1, points), np.zeros(1, tails.TAILS)[0]
+    for size in sizes:
+        tails.observe(state, np.full(SIGNALS, size), DAY)
+    tails.read_peaks(state, DAY, 1.0)
 
-    assert recurring(reached).tolist() == [0, 5 * precedent, 0, 0]
+    length = state["block_points"]
+    peaks = np.sort(sizes[: points // length * length].reshape(-1, length).max(axis=1)[-tails.BLOCKS :])[::-1]
+    middle = peaks[int(tails.USUAL_FROM * len(peaks)) : int(tails.USUAL_TO * len(peaks))]
+    coarse = 60**tails.COARSE_POWER * (MINUTE / DAY) ** tails.FINE_STEP_POWER
+    short = max(tails.BLOCK_POINTS / length, 1) ** tails.SHORT_BLOCK_POWER
+    assert state["usual"][VALUE, 1] == pytest.approx(coarse * short * middle.mean(), 2e-3)
+    assert state["usual"][NOISE, 1] == pytest.approx(max(middle.mean(), tails.THRICE * peaks[2]), 2e-3)
 
 
 @SEEDS
@@ -92,10 +95,10 @@ def test_weekends_are_told_from_working_days_under_a_trend(seed):
     means += 2 * np.arange(count * 96).reshape(-1, 96) / 96 + rng.normal(size=means.shape)
     days = np.array([means, means, means, np.ones_like(means)])
 
-    _, slope, _ = level_days(days, 0.0)
+    _, slope, _ = remove_trend(days, 0.0)
 
     assert slope == pytest.approx(2, rel=0.1)
-    assert day_types(days[0], True)[0][-1].tolist() == (working == working[-1])[-7:].tolist()
+    assert day_types(days[0])[0].tolist() == (working == working[-1])[-7:].tolist()
 
 
 @pytest.mark.parametrize("minutes", [7, 45, 60, 97.5, 200])
@@ -132,3 +135,12 @@ def test_an_incident_starts_above_one_and_ends_after_a_calm(seed):
         firing = (firing or score > 1) and not recovered
 
     assert [advance_incident(incident, i * MINUTE, score, 0) for i, score in enumerate(scores)] == expected
+
+
+def test_the_rehearsal_compiles_the_plan_and_not_the_loop(tmp_path):
+    command = [sys.executable, "-m", "monitor.engine.series.rehearsal"]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+
+    compiled = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
+    assert {"fitting.fill_ranges", "seasons._compare", "seasons._smoothed", "arrays.filled"} <= compiled
+    assert "loop.run" not in compiled

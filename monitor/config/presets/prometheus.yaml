@@ -2,7 +2,6 @@
 rules:
   - match: up   # one failed scrape is not yet an outage
     for: 30s
-    sensitivity: 3   # it has no noise, and a target can fail soon after it is first seen
   - match: 'up{pod!=""}'   # and a pod takes a while to start
     for: 2m
   - match:

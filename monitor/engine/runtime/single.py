@@ -57,9 +57,9 @@ class SinglePool(Table):
         self._clock, self._due = NEVER, FOREVER
         """No record is due before `_due`."""
 
+    @staticmethod
     @abstractmethod
     def run(
-        self,
         records: NDArray,
         slots: NDArray,
         rows: NDArray,

@@ -1,138 +1,88 @@
 """Judging one point, and learning from it."""
 
+from typing import Any
+
 import numpy as np
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
-from monitor.core.scores import Row, State
-from monitor.engine.runtime.incidents import Change, advance_incident, close_incident, is_disturbed, track
+from monitor.core.scores import State
+from monitor.engine.runtime.incidents import (
+    CALM,
+    Change,
+    advance_incident,
+    close_incident,
+    is_disturbed,
+    track,
+)
 from monitor.engine.runtime.intake import ranked
 from monitor.engine.runtime.policy import excuse_for
-from monitor.engine.scoring.combiner import Scorer
-from monitor.engine.scoring.rarity import admit, rescale, slide
-from monitor.engine.series.forecast.expect import (
-    CLIP,
-    expect,
-    follow,
-    follow_anomaly,
-    follow_grain,
-    move_level,
-    show_band,
-    swing_of,
-)
-from monitor.engine.series.forecast.history import DOWN, UP, remember
-from monitor.engine.series.forecast.jobs import shortfall
-from monitor.engine.series.forecast.plan import PLAN_BINS
-from monitor.engine.series.forecast.repeats import follow_repeats
-from monitor.engine.series.score import weigh
-from monitor.engine.series.signals import (
-    FROZEN,
-    HEIGHT,
-    LASTING_POINTS,
-    MISSED,
-    NOISY,
-    measure,
-    move_on,
-)
-from monitor.engine.series.state import WARM_UP, Series
+from monitor.engine.series.forecast.expect import follow_anomaly, follow_level, move_level
+from monitor.engine.series.forecast.history import remember
+from monitor.engine.series.signals.absence import follow_death, follow_zeros, missed_job
+from monitor.engine.series.signals.measure import BRIEF, FROZEN, LASTING, NOISE, POINT, RUN, measure, move_on
+from monitor.engine.series.signals.score import MISSED, weigh
+from monitor.engine.series.signals.spread import LEAST_SPREAD, follow_grain, follow_spread
+from monitor.engine.series.signals.tails import observe, read_peaks
 
+WARM_UP = 24
+ONSET_POINTS = 16
+"""The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
 LONGEST_CLIMB = 5 * DAY
 """An anomaly that keeps growing is no new normal until it has lasted this long."""
-WAY_BACK = 2 * DAY
-"""For this long after a new normal, a return to the former level is accepted at once."""
-DEAD = 0.05
-"""A series that pages below this share of its expected value is dead, until it reaches twice that."""
 LONGEST_DEATH = 3 * DAY
 """After this long, a dead series is left out of the history, where it would soon be the majority."""
+CREEP = 0.3
+"""While a slow signal scores above this, the yardsticks are not read, or a leak would outrun its own."""
+LEVEL_CLIP = 3.0
+"""The level takes in at most this many spreads."""
 
 
 @kernel
-def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
+def judge(series: Any, row: Any, moment: int, forest: Any) -> Change:
     """`series.expected` has been filled in."""
     series.points += 1
     if series.warm_points < WARM_UP:
-        return _warm_up(series, row, moment, scorer)
-    expected, value, episode, trackers = series.expected, row.value, series.episode, series.trackers
-    if row.time - series.level.moved_at < WAY_BACK and _has_returned(series, value):
-        move_level(series, -series.level.moved_by)
-        series.level.moved_by = 0.0
-        expect(series, row.time, moment)
-        row.expected = expected.value
-    side = measure(series, row.time, value, scorer)
-    score = max(weigh(series, row, side, scorer), series.vote) * series.rule.sensitivity
-    show_band(series, row)
+        return _warm_up(series, row, moment)
+    expected, value, episode, tails = series.expected, row.value, series.episode, series.tails
+    creeping = max(series.evidence.scores[LASTING], series.evidence.scores[RUN]) > CREEP
+    if tails.read < 0 or (tails.read != tails.edition and not is_disturbed(episode) and not creeping):
+        read_peaks(tails, series.intake.step, max(np.sqrt(series.spread.square[0]), LEAST_SPREAD))
+    measure(series, row.time, value)
     if not series.dead_below or row.time - episode.starts_at < LONGEST_DEATH:
-        remember(series.history, moment, value, trackers.plain_jump, value - expected.planned)
-        if series.history.means.count == 1 or trackers.missed:
-            trackers.missed = shortfall(
-                series.history, series.plan.bins[series.history.means.newest % PLAN_BINS].owed
-            )
+        remember(series.history, moment, value, series.trackers.plain_jump, value - expected.planned)
+        if series.history.means.count == 1:
+            series.evidence.scores[MISSED] = missed_job(series, row.time) * series.rule.use_features
+    score = weigh(series, row, forest)
 
-    dead = _follow_death(series, row, score > 1)
-    score = max(score, 1.0) if dead else score
+    dead = follow_death(series, row.time, value, score > 1)
+    score = max(score, 1.0) if dead or _is_displaced(series, value) else score
     growing = episode.points > 0 and follow_anomaly(series, value)
     episode.outage = series.incident.outage = dead or (
         growing and row.time - episode.starts_at < LONGEST_CLIMB
     )
-    departure = -trackers.missed if series.leader == MISSED else value - expected.value
-    aimless = series.leader == NOISY or (series.leader == FROZEN and value != 0)
-    excuse = State.NORMAL if aimless else excuse_for(series.rule, departure, expected.value)
-    change = track(series, row, score, excuse)
+    change = track(series, row, score, excuse_for(series.rule, value - expected.value, expected.value))
     ending = advance_incident(episode, row.time, score, series.rule.hold)
-    follow_repeats(series.repeats, series.intake, row.time, value - expected.value, score > 1)
-    _admit(series, side, scorer, ending >= Change.RECOVERED)
     if ending == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
         if series.incident.firing:
             change = Change.NONE if change == Change.FIRED else Change.NEW_NORMAL
         _accept_new_normal(series, row)
-        return change
-    if not is_disturbed(episode) and not (episode.points and trackers.displaced):
-        sizes = abs(value - expected.value) / expected.noise[side], trackers.plain_jump / expected.jump_noise
-        for kind in range(2):
-            recent = series.spread.recent
-            recent[kind] += (min(sizes[kind], CLIP * CLIP) - recent[kind]) / LASTING_POINTS
-        follow(series, value)
-    move_on(series, row.time, value, value - expected.value)
+    else:
+        _learn(series, row.time, value)
     return change
 
 
 @kernel
-def _admit(series: Series, side: int, scorer: Scorer, ends_block: bool) -> None:
-    admit(series.windows[side], scorer)
-    spread = series.spread
-    height = swing_of(series)
-    moved = not 0.5 < spread.height / height < 2
-    for window in series.windows:
-        if not series.episode.firing:
-            slide(window, series.intake.step, ends_block)
-        if moved:
-            rescale(window, HEIGHT, spread.height / height)
-    spread.height = height if moved else spread.height
+def _is_displaced(series: Any, value: float) -> bool:
+    """Whether an anomaly goes on in plain sight, although the plan leaves leeway for such a value."""
+    expected, residual = series.expected, value - series.expected.value
+    away = min(abs(residual - series.trackers.before), abs(residual))
+    excused = expected.leeway[0] <= value <= expected.leeway[1] and is_disturbed(series.episode)
+    return excused and away > max(series.departures.peak[int(residual > 0)], series.spread.swing) / 2 > 0
 
 
 @kernel
-def _has_returned(series: Series, value: float) -> bool:
-    """Whether the value is nearer to the level before the latest new normal, and out of the present band."""
-    expected = series.expected
-    residual, back = value - expected.value, -series.level.moved_by * expected.weight
-    near = abs(residual - back) < abs(back) / 2
-    return near and abs(residual) > CLIP * expected.noise[int(residual > 0)] and series.episode.points == 0
-
-
-@kernel
-def _follow_death(series: Series, row: Row, anomalous: bool) -> bool:
-    """Whether the series has collapsed to about nothing, and stayed there."""
-    expected, value = series.expected, row.value
-    if not 0 <= value <= min(series.dead_below, expected.value / 2):
-        series.dead_below = 0.0
-    low, known = expected.value - expected.leeway[DOWN], row.time - series.intake.first_time > DAY
-    if anomalous and not series.dead_below and not series.intake.negative and value <= known * DEAD * low:
-        series.dead_below = max(2 * DEAD * low, 0.0)
-    return series.dead_below > 0
-
-
-@kernel
-def _warm_up(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
+def _warm_up(series: Any, row: Any, moment: int) -> Change:
     """Collect the first residuals. They are learned together, so an absurd one can be told from the rest."""
     first, expected, trackers = series.first_residuals, series.expected, series.trackers
     first[series.warm_points] = row.value - expected.value
@@ -141,47 +91,53 @@ def _warm_up(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     if series.history.means.width:
         remember(series.history, moment, row.value, abs(row.value - trackers.last_value), 0.0)
     trackers.last_value, trackers.last_time = row.value, row.time
-    row.expected += centre
     if series.warm_points == WARM_UP:
         series.level.offset += centre / expected.weight
-        spread, last = series.spread, centre
-        low, high = ranked(first[:WARM_UP], 1), ranked(first[:WARM_UP], WARM_UP - 2)
-        series.plan.extent[DOWN], series.plan.extent[UP] = low, high
+        low, high, last = ranked(first[:WARM_UP], 2), ranked(first[:WARM_UP], WARM_UP - 3), centre
         for count in range(WARM_UP):
             residual = min(max(first[count], low), high)
-            follow_grain(series, row.expected - centre + residual, abs(residual - last), count + 1)
-            spread.scale[0] += abs(residual - centre) / WARM_UP
-            spread.scale[1] += abs(residual - last) / WARM_UP
-            first[count], last = first[count] - centre, residual
-        fill_windows(series, row.time, moment, scorer)
-    row.lof = row.iforest = row.lower = row.upper = np.nan
+            follow_grain(
+                series.spread, series.intake, expected.value + residual, abs(residual - last), count + 1
+            )
+            last = residual
+        trackers.fast = trackers.before = last - centre
+        for slot in series.plan.bins:
+            slot.noise[0], slot.noise[1] = max(slot.noise[0], high - low), max(slot.noise[1], high - low)
+            slot.jump = max(slot.jump, high - low)
+        series.plan.noise[0] = series.plan.noise[1] = max(series.plan.noise[1], high - low)
+    row.expected += centre
+    row.lof, row.iforest, row.lower, row.upper = 1.0, 0.5, np.nan, np.nan
     return track(series, row, 0.0, State.LEARNING)
 
 
 @kernel
-def fill_windows(series: Series, time: int, moment: int, scorer: Scorer) -> None:
-    """With the signals of the first residuals, once their noise is known."""
-    spread, trackers, last_value = series.spread, series.trackers, series.trackers.last_value
-    expect(series, time, moment)
-    spread.points, spread.recent[0], spread.recent[1] = WARM_UP, 1.0, 1.0
-    spread.height, trackers.last_value = swing_of(series), series.expected.value
-    for residual in series.first_residuals:
-        series.points += 1
-        value = series.expected.value + residual
-        _admit(series, measure(series, time, value, scorer), scorer, False)
-        move_on(series, time, value, residual)
-    series.points, trackers.last_value = series.points - WARM_UP, last_value
+def _learn(series: Any, time: int, value: float) -> None:
+    """The level never learns an anomaly, and the yardsticks only its start."""
+    trackers, expected, spread = series.trackers, series.expected, series.spread
+    disturbed, residual = is_disturbed(series.episode), value - expected.value
+    series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
+    follow_zeros(series, value)
+    if not disturbed:
+        follow_level(series, value, LEVEL_CLIP * spread.size[0] * expected.doubt)
+        follow_grain(spread, series.intake, value, abs(value - trackers.last_value), series.points)
+    if series.disturbed_points <= ONSET_POINTS:
+        away = disturbed or series.evidence.scores[POINT] > CALM  # or a gradual departure would hide itself
+        follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, away)
+        observe(series.tails, trackers.signals, series.intake.step)
+    move_on(trackers, time, value, residual, disturbed)
 
 
 @kernel
-def _accept_new_normal(series: Series, row: Row) -> None:
-    level = series.level
+def _accept_new_normal(series: Any, row: Any) -> None:
+    trackers = series.trackers
     close_incident(series.episode)
     close_incident(series.incident)
-    earlier = level.moved_by if row.time - level.moved_at < WAY_BACK else 0.0
-    row.firing, level.moved_at, level.moved_by = False, row.time, earlier + level.quick
-    move_level(series, level.quick)
-    series.spread.scale[0] = max(series.spread.scale[0], level.wobble)
-    move_on(series, row.time, row.value, row.value - row.expected - level.quick * series.expected.weight)
-    if series.trackers.repeats > LASTING_POINTS:
-        series.trackers.repeats = -1
+    row.firing = False
+    shift = move_level(series, row.time)
+    trackers.fast -= shift
+    series.spread.mean += shift
+    move_on(trackers, row.time, row.value, row.value - series.expected.value - shift, False)
+    for signal in (BRIEF, LASTING, RUN, NOISE):
+        trackers.signals[signal] = 0.0
+    if series.evidence.scores[FROZEN] > 1:
+        trackers.repeats = -1

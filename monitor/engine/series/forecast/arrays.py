@@ -48,7 +48,7 @@ def mean(values: Values) -> float:
     for i in range(len(values)):
         if values[i] == values[i]:
             total, count = total + values[i], count + 1
-    return total / count if count else np.nan
+    return total / count
 
 
 @kernel
@@ -79,8 +79,8 @@ def quantile(values: Values, share: float) -> float:
 
 
 @kernel
-def median(rows: Rows) -> Values:
-    """Down each column."""
+def median(rows: Rows, lower: bool) -> Values:
+    """Down each column. The `lower` median of two rows is what both of them reach."""
     bins, half = rows.shape[1], len(rows) // 2 + 1
     least, counts, passing = row(half * bins, np.inf).reshape(half, bins), row(bins, 0.0), row(bins, 0.0)
     for count in range(len(rows)):  # an insertion sort of all columns at once, which vectorises
@@ -94,17 +94,17 @@ def median(rows: Rows) -> Values:
                 least[rank, i], passing[i] = held if held < value else value, value if held < value else held
     for i in range(bins):
         count = int(counts[i])
-        passing[i] = (least[(count - 1) // 2, i] + least[count // 2, i]) / 2 if count else np.nan
+        passing[i] = (least[(count - 1) // 2, i] + least[(count - lower) // 2, i]) / 2 if count else np.nan
     return passing
 
 
 @kernel
-def shifts(values: Values, reach: int) -> Rows:
+def shifts(values: Values, before: int, after: int) -> Rows:
     """Copies of a cycle, in which each bin holds one of its neighbours."""
     bins = len(values)
-    rows = table(2 * reach + 1, bins)
+    rows = np.empty((before + after + 1) * bins).reshape(before + after + 1, bins)
     for shift in range(len(rows)):
-        start = (shift - reach) % bins
+        start = (shift - before) % bins
         copy(values[start:], rows[shift])
         copy(values[:start], rows[shift][bins - start :])
     return rows
@@ -136,7 +136,7 @@ def lift(values: Values, floor: Values) -> Values:
 @kernel
 def widened(values: Values, reach: int) -> Values:
     """The highest known value within `reach` bins of each."""
-    return envelope(shifts(values, reach))
+    return envelope(shifts(values, reach, reach))
 
 
 @kernel
@@ -161,6 +161,16 @@ def less(values: Values, line: Values) -> Values:
     result = scaled(values, 1.0)
     for i in range(len(values)):
         result[i] -= line[i]
+    return result
+
+
+@kernel
+def above(rows: Rows, line: Values, unit: Values) -> Rows:
+    """How many units each row lies above the line."""
+    result = table(len(rows), len(line))
+    for count in range(len(rows)):
+        for i in range(len(line)):
+            result[count, i] = (rows[count, i] - line[i]) / unit[i]
     return result
 
 

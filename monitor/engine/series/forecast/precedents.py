@@ -1,4 +1,4 @@
-"""What has happened at this time again and again: every few days, every week or every month."""
+"""Room for what is no habit yet, but has happened at this time on the last days, weeks or months."""
 
 from datetime import date, timedelta
 from functools import lru_cache
@@ -7,46 +7,91 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
-from monitor.engine.series.forecast.arrays import Rows, Values, fmax, lift, row
-from monitor.engine.series.forecast.days import WEEKDAYS
-from monitor.engine.series.forecast.history import DOWN, MONTH_DAYS, MONTH_SLOTS, bins_of
+from monitor.engine.series.forecast.arrays import (
+    Rows,
+    Values,
+    copy,
+    envelope,
+    fmax,
+    less,
+    lift,
+    row,
+    scaled,
+    shifts,
+    table,
+    widened,
+)
+from monitor.engine.series.forecast.days import Days
+from monitor.engine.series.forecast.history import DOWN, JUMP, LOW, MEAN, MONTH_SLOTS, UP, bins_of
 
-TIMES, WEEKLY_TIMES = 3, 2
-"""So many make a precedent. An incident therefore pages on three nights running."""
-LOOKED_BACK = 4 * WEEKDAYS
+JUMPS = UP + 1
+"""Precedents have three rows: below the curve, above it, and the jumps."""
 _EPOCH = date(1970, 1, 1)
 
 
 @kernel
-def recurring(reached: Rows) -> Values:
-    """What evenly spaced earlier days all reached at each time.
+def recurring(days: Days, usual: Rows, jobs: Values) -> Rows:
+    """What both of the last two days reached, or for most of an hour both of the last two weeks.
 
-    A series too young to have had enough days or weeks goes by those that it has had.
+    In the second week one precedent is enough, if it lasted for hours. `usual` are the weekdays' curves.
     """
-    last, bins = len(reached) - 1, reached.shape[1]
-    seen, least = row(bins, 0.0), row(bins, 0.0)
-    for apart in range(1, 2 * WEEKDAYS + 1):
-        times = TIMES if apart % WEEKDAYS else WEEKLY_TIMES
-        times = min(times, last // apart) if apart in (1, WEEKDAYS) else times
-        if 0 < times * apart <= last:
-            for ago in range(apart, times * apart + 1, apart):
-                for i in range(bins):
-                    then = fmax(reached[last - ago, i], 0.0)
-                    least[i] = then if ago == apart or then < least[i] else least[i]
-            lift(seen, least)
+    bins = len(jobs)
+    reach, hour = (2 * bins + 47) // 94, bins // 24  # each may come half an hour early or late
+    seen, reached = table(3, bins), table(4, bins)
+    for kind in range(3):
+        for place, ago in enumerate((1, 2, 7, 14)):
+            copy(widened(_departure(days, usual, ago, kind, LOW + kind), reach), reached[place])
+        week, two_weeks = _departure(days, usual, 7, kind, MEAN), _departure(days, usual, 14, kind, MEAN)
+        held, held_before = _held(week, hour // 4, reach), _held(two_weeks, hour // 4, reach)
+        held_for_hours = _held(week, hour, reach)
+        for i in range(bins):
+            # At a coarse step, two such days are one anomaly.
+            daily = min(fmax(reached[0, i], 0.0), fmax(reached[1, i], 0.0)) if hour else 0.0
+            weekly = 2 * held_for_hours[i]
+            if reached[3, i] == reached[3, i]:
+                weekly = min(reached[3, i], 2 * min(held[i], held_before[i]))
+            seen[kind, i] = max(daily, min(fmax(reached[2, i], 0.0), weekly))
+    if days.shape[1] > 1:  # a job that did not run yesterday has been paged for, and may have moved
+        missing = widened(less(usual[-2], days[LOW, -2]), 1)
+        for i in range(bins):
+            seen[DOWN, i] = max(seen[DOWN, i], min(fmax(missing[i], 0.0), jobs[i]))
     return seen
 
 
+@kernel
+def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Values:
+    """How far a column of the history went beyond the usual curve, so many days before the last."""
+    bins = days.shape[2]
+    found = row(bins, np.nan)
+    if ago >= days.shape[1]:
+        return found
+    if column == JUMP:
+        return days[JUMP, -1 - ago]
+    for side in range(2):
+        if kind != 1 - side:  # a jump may go to either side
+            edge = widened(scaled(usual[6 - ago % 7], 2.0 * side - 1), bins // 72)
+            lift(found, less(scaled(days[column, -1 - ago], 2.0 * side - 1), edge))
+    return found
+
+
+@kernel
+def _held(departure: Values, half: int, reach: int) -> Values:
+    """What it stayed above for `half` bins on either side, at about each time."""
+    least = envelope(shifts(scaled(lift(row(len(departure), 0.0), departure), -1.0), half, half))
+    return widened(scaled(least, -1.0), half + reach + 1)
+
+
 def monthly(departures: np.void, day: int, bins: int) -> Rows:
-    """For each side, the departures that came on the corresponding day of both last months."""
-    past = bins_of(departures, (day - MONTH_DAYS) * MONTH_SLOTS, day * MONTH_SLOTS)
-    if np.isnan(past[DOWN, : past.shape[1] // 4]).all():
-        return np.zeros((2, bins))
+    """The departures that came on the corresponding day of both last months."""
+    first = (day - 66) * MONTH_SLOTS
+    past = bins_of(departures, first, day * MONTH_SLOTS)
+    if np.isnan(past[DOWN, : 11 * MONTH_SLOTS + 1]).all():
+        return np.zeros((3, bins))
     pairs = past.reshape(2, -1, MONTH_SLOTS)[:, _days_back(day)]
     found = np.fmax.reduce(pairs.min(axis=2), axis=1, initial=0.0)
     if bins < MONTH_SLOTS:
         found[:] = found.max(axis=1, keepdims=True)
-    return found.take(np.arange(bins) * MONTH_SLOTS // bins, axis=1)
+    return np.vstack([found, found.max(axis=0)]).take(np.arange(bins) * MONTH_SLOTS // bins, axis=1)
 
 
 @lru_cache(128)

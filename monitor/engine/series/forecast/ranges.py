@@ -1,146 +1,184 @@
-"""The range around the curve: room for timing and precedents, and how noise varies through the day."""
+"""How far a series usually strays from its curve, and how much that depends on the time of day.
 
-from typing import NamedTuple
+Rows are days. Each choice between a plain and a detailed account goes to the one that holds
+the series' own days in the narrower range.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
 from monitor.engine.series.forecast.arrays import (
     Rows,
     Values,
+    above,
     copy,
+    days_known,
+    envelope,
+    filled,
     fmax,
     highest,
+    known,
     less,
     lift,
     mean,
     median,
+    peaks,
     quantile,
     row,
     scaled,
     shifts,
+    table,
     widened,
 )
-from monitor.engine.series.forecast.days import WEEKDAYS, Days, like_days
-from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP
-from monitor.engine.series.forecast.jobs import absences, arrivals, owed_jobs
-from monitor.engine.series.forecast.precedents import LOOKED_BACK, recurring
-from monitor.engine.series.forecast.seasons import departures
 
-HOURS = 24
-NOISE_HOURS = 2
-"""The noise at a time is that of so many hours before and after it."""
+SLACKS = (8, 3, 1)
+"""The quarter hours by which a habit may come early or late. Failing all three, it may come at any time."""
+WILD_DAY = 0.85
+"""A range must hold the day at this rank, counted from the calmest, so that a few incidents do not count."""
+LOCAL_GAIN = 1.3
+"""Less slack must make the range this much narrower, and more so while there are few days."""
+ORDINARY_BLOCK = 0.6
+"""The rank of the six hours whose peak is the unit of noise."""
+LEAST_LOOSE = 0.15
+"""A habit may be exceeded by as much as it varies between days, and by this share at least."""
 QUIETEST = 0.2
-"""No hour's noise is less than this share of the day's."""
-FEW_POINTS = 12
-"""A profile of noise that rests on so many points is half believed."""
-ORDINARY = 0.75
-"""What this share of the last week's bins stayed within is plain noise."""
-PRECEDENT_SIZE = 1.5
-"""A precedent goes this many times as far."""
-JOB_LOOSENESS = 0.33
-"""A job may exceed its curve by this share."""
-
-
-class Day(NamedTuple):
-    """What the fit knows of the day that is planned."""
-
-    curve: Values
-    curves: Rows
-    """Of all weekdays."""
-    alike: Values
-    """Which of them are of its type."""
-    months: Rows
-    """For each side, its precedents in the last months."""
-    zero: float
-    """NaN unless the noise grows with the curve's height above it."""
+"""No hour's noise is less than this share of the day's, or a blip in a still hour would widen all others."""
+JOB_HEIGHT = 4.0
+"""A job stands this many times higher than most of the day's steps."""
+JOB_HOURS = 3
+"""It is looked for over this long, and expected only if it ran on each of a week of like days."""
 
 
 @kernel
-def fill_ranges(out: NDArray, days: Days, day: Day, points: float, grain: float) -> tuple[float, float]:
-    """A bin has so many `points`. Gives how far residuals and jumps ordinarily reach."""
-    curve, bins = day.curve, len(out)
-    hour, half = bins // HOURS, (bins + HOURS) // (2 * HOURS)
-    quarter, heights = (hour + 1) // 4, row(bins, 1.0)
-    if points < 2:  # a jump from before the season was known is mostly season
-        gaps, jumps = departures(days[MEAN], day.curves).ravel(), days[JUMP].ravel()
-        for i in range(1, len(gaps)):
-            step = PRECEDENT_SIZE * abs(gaps[i] - gaps[i - 1])
-            jumps[i] = step if step < jumps[i] else jumps[i]
-    usual = np.exp(mean(np.log(_noise(like_days(days[JUMP], row(1, 1.0)), heights, points, grain))))
-    if quarter and day.zero == day.zero:
-        heights = widened(less(curve, row(bins, day.zero)), 1)
-        lift(heights, row(bins, max(QUIETEST**2 * highest(heights), grain)))
-    noise = _noise(like_days(days[JUMP], day.alike), heights, points, grain)
-    # The broad curve leaves out short jobs. It may move by an hour, as it does when the clocks change.
-    broad = median(shifts(curve, max(NOISE_HOURS * hour, 1)))
-    jobs, sudden = widened(less(curve, broad), quarter), lift(scaled(day.months[DOWN], 1.0), day.months[UP])
-    widest = lacked = 0.0
-    for side in range(2):
-        sign = 2.0 * side - 1
-        means = _reached(days[MEAN], day.curves, sign, half)
-        extremes = _reached(days[LOW + side], day.curves, sign, half)
-        held, reached = lift(recurring(means), day.months[side]), recurring(extremes)
-        timing = lift(_room(curve, sign, quarter), _room(broad, sign, hour + quarter))
-        scatter = _ordinary(extremes, noise)
-        if side == DOWN:
-            absent, lacked = absences(means, jobs)
-            lift(timing, absent)
-        moved, widest = arrivals(means, lacked * side), max(widest, scatter)
-        for i in range(bins):
-            least = PRECEDENT_SIZE * scatter * noise[i]
-            if min(moved[i], lacked) > least:
-                held[i] = max(held[i], moved[i])
-                reached[i] = sudden[i] = fmax(reached[i], extremes[-2, i])
-            held[i] = held[i] if held[i] > least else 0.0
-            beyond = reached[i] - held[i] + JOB_LOOSENESS * max(jobs[i], 0.0)
-            out[i].leeway[side], out[i].noise[side] = (
-                max(timing[i], held[i]),
-                max(noise[i], beyond / scatter) / usual,
-            )
-    past = _reached(days[JUMP], row(bins, 0.0).reshape(1, bins), 1.0, half)
-    jumps, scatter = lift(recurring(past), sudden), _ordinary(past, noise)
-    owed = owed_jobs(like_days(days[HIGH], day.alike), broad)
-    for i in range(bins):
-        out[i].jump, out[i].owed = max(noise[i], jumps[i] / scatter) / usual, owed[i]
-    return widest * usual, scatter * usual
+def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -> Values:
+    """The noise through the day: by the hour as `more_jumps` have it, the same at all hours, or halfway.
 
-
-@kernel
-def _reached(days: Rows, curves: Rows, sign: float, reach: int) -> Rows:
-    """How far each day went to one side of its curve, within `reach` bins of each time."""
-    gaps = departures(days[-LOOKED_BACK - 1 :], curves)
-    for day in range(len(gaps)):
-        if highest(gaps[day]) > -np.inf:
-            copy(widened(scaled(gaps[day], sign), reach), gaps[day])
-    return gaps
-
-
-@kernel
-def _noise(jumps: Rows, heights: Values, points: float, grain: float) -> Values:
+    Noise that grows with the curve's `levels` follows them through a ramp, which an average would blur.
+    There are none if it does not.
+    """
     bins = jumps.shape[1]
-    reach, local = max(NOISE_HOURS * bins // HOURS, 1), median(jumps)
+    scale, hours = levels if len(levels) else row(bins, 1.0), max(bins // 12, 1)
+    by_hour = median(_ratios(more_jumps, scale), lower=False)
+    by_hour = median(shifts(by_hour, hours, hours), lower=False)
     for i in range(bins):
-        local[i] /= heights[i]
-    local = widened(median(shifts(local, reach)), reach // (2 * NOISE_HOURS))
-    flat, evidence = fmax(mean(local), grain / mean(heights)), len(jumps) * points * reach
+        by_hour[i] = grain if scale[i] * by_hour[i] < grain else scale[i] * by_hour[i]
+    flat = row(bins, fmax(mean(by_hour), grain))
+    if bins < 12 or len(known(peaks(jumps))) < 2:
+        return flat
     for i in range(bins):
-        share = max(local[i] / flat, QUIETEST) if local[i] == local[i] else 1.0
-        local[i] = max(heights[i] * flat * share ** (evidence / (evidence + FEW_POINTS)), grain)
-    return local
+        by_hour[i] = max(by_hour[i], QUIETEST * flat[i]) if by_hour[i] == by_hour[i] else flat[i]
+    by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), row(bins, 0.0)
+    for i in range(bins):
+        halfway[i] = np.sqrt(flat[i] * by_hour[i])
+    plain, between, detailed = _width(jumps, flat), _width(jumps, halfway), _width(jumps, by_hour)
+    return flat if plain <= min(between, detailed) else halfway if between <= detailed else by_hour
 
 
 @kernel
-def _ordinary(reached: Rows, noise: Values) -> float:
-    """How many times the noise the last week reached at most times."""
-    ratios = scaled(reached[-WEEKDAYS - 1 :].ravel(), 1.0)
-    for i in range(len(ratios)):
-        ratios[i] /= noise[i % len(noise)]
-    return fmax(quantile(ratios, ORDINARY), 1.0 if len(noise) > HOURS else 2.0)
+def usual_jumps(jumps: Rows, noise: Values, grain: float) -> tuple[Values, int]:
+    """The largest jump of an ordinary six hours, through the day; and the slack in its timing."""
+    profile, slack = _narrowest(jumps, noise, _width(jumps, noise))
+    return lift(scaled(profile, _block_peak(_ratios(jumps, profile))), row(len(noise), grain)), slack
 
 
 @kernel
-def _room(curve: Values, sign: float, reach: int) -> Values:
-    """How much further to one side the curve lies within so many bins."""
-    return less(widened(scaled(curve, sign), reach), scaled(curve, sign))
+def habit_and_noise(
+    extremes: Rows, means: Rows, sign: float, line: Values, sharp: Values, noise: Values
+) -> tuple[Values, Values]:
+    """How far past the `line` the series often goes on one side, and how far its points scatter beyond that.
+
+    The curve has an edge where `sharp` is positive.
+    """
+    bins = len(line)
+    side = row(bins, sign)
+    values, excess = _ratios(extremes, side), above(extremes, line, side)
+    at_any_time = lift(_usual_peak(excess, bins), noise)
+    slack = _narrowest(excess, noise, min(_width(excess, noise), _width(excess, at_any_time)))[1]
+    # Lone spikes at no fixed time are noise. Only a level that is held makes a habit of them.
+    seen = excess if slack < bins else above(means, line, side)
+    habit, usual = filled(_usual_peak(seen, slack), 0.0), filled(_usual_peak(values, slack), 0.0)
+    nearby = filled(_usual_peak(values, 1), 0.0) if highest(sharp) > 0 else usual
+    for i in range(bins):
+        peak = min(habit[i], usual[i] - sign * line[i])
+        habit[i] = max(min(peak, 2 * (peak - noise[i])), 0.0)
+        if sharp[i] > 0:  # the curve's bins round off an edge
+            habit[i] = max(habit[i], nearby[i] - sign * line[i])
+    varies = quantile(peaks(_ratios(seen, less(habit, scaled(noise, -1.0)))), 0.75) - 1
+    loose = min(fmax(varies, 0.0) + LEAST_LOOSE + 1 / (2 * len(means)), 1.0)
+    scatter = scaled(noise, fmax(_block_peak(above(excess, habit, noise)), 1.0))
+    return habit, lift(scatter, scaled(habit, loose))
+
+
+@kernel
+def owed_jobs(high: Rows, means: Rows, grain: float) -> Values:
+    """For each bin: the height of a job that came and went in the hours before it, on every recent day."""
+    bins = high.shape[1]
+    window, margin, owed = JOB_HOURS * bins // 24 + 1, bins // 32, row(bins, 0.0)
+    heights, steps, whole = table(7, bins), table(7, bins), 0
+    for day in range(len(high) - 1, -1, -1):
+        if whole < 7 and len(known(high[day])) > 0.9 * bins:
+            top = envelope(shifts(high[day], window - margin, -1 - margin // 2 * 2))
+            for i in range(bins):
+                heights[whole, i] = top[i] - fmax(means[day, (i - window) % bins], means[day, i - 1])
+                steps[whole, i] = abs(high[day, i] - means[day, i - 1])
+            whole += 1
+    if whole >= 4:
+        least = scaled(envelope(_ratios(heights, row(bins, -1.0))), -1.0)
+        step, usual = fmax(quantile(steps.ravel(), 0.75), grain), median(heights, lower=False)
+        for i in range(bins):
+            owed[i] = least[i] if least[i] > JOB_HEIGHT * step and least[i] > 0.7 * usual[i] else 0.0
+    return owed
+
+
+@kernel
+def _ratios(rows: Rows, unit: Values) -> Rows:
+    return above(rows, row(len(unit), 0.0), unit)
+
+
+@kernel
+def _usual_peak(excess: Rows, slack: int) -> Values:
+    """For each bin: the highest value within `slack` bins, on the median day."""
+    days, bins = excess.shape
+    if 2 * slack + 1 < bins:
+        wide = table(days, bins)
+        for day in range(days):
+            copy(widened(excess[day], slack), wide[day])
+        return median(wide, lower=True)
+    tops = known(peaks(excess))
+    if len(tops) < 4 and bins % 4 == 0:  # too few days to vote, so their quarters do
+        return row(bins, quantile(peaks(excess.ravel().reshape(4 * days, bins // 4)), 0.75))
+    return row(bins, quantile(tops, 0.5))
+
+
+@kernel
+def _block_peak(ratios: Rows) -> float:
+    """The highest value in an ordinary six hours, or in twelve bins if that is longer."""
+    size, values = max(ratios.shape[1] // 4, 12), known(ratios.ravel())
+    if len(values) < 2 * size:
+        return quantile(values, 0.9)
+    return quantile(peaks(values[len(values) % size :].reshape(len(values) // size, size)), ORDINARY_BLOCK)
+
+
+@kernel
+def _width(excess: Rows, profile: Values) -> float:
+    """The logarithm of how wide a range of this shape must be, on average, to hold a wild day."""
+    total = 0.0
+    for i in range(len(profile)):
+        total += np.log(profile[i])
+    return total / len(profile) + np.log(fmax(quantile(peaks(_ratios(excess, profile)), WILD_DAY), 1.0))
+
+
+@kernel
+def _narrowest(excess: Rows, floor: Values, width: float) -> tuple[Values, int]:
+    """The `_usual_peak` that is narrower than `width`, with its slack; or else `floor` and a whole day."""
+    days, bins = excess.shape
+    best, best_slack, gain = floor, bins, np.log(LOCAL_GAIN) * (1 + 6 / days)
+    if bins >= 12 and width - gain >= _width(excess[:0], floor) and days_known(excess) >= 1.5:
+        for quarters in SLACKS:
+            slack = max(int(np.rint(quarters * bins / 96)), 1)
+            peak = lift(filled(_usual_peak(excess, slack), 0.0), floor)
+            narrower = _width(excess, peak)
+            if narrower + gain < width:
+                # One bin more, since the days so far need not have shown the earliest and the latest.
+                width, best, best_slack = narrower, widened(peak, bins // 96), slack + bins // 96
+    return best, best_slack
