@@ -113,7 +113,7 @@ def test_churn_past_the_series_limit_evicts_the_idle_and_keeps_the_firing(step, 
     churned = list(signals)
     add_pods("flood", 3 * limit, flood, HOUR)
 
-    outcome = replay(signals, limits={"series": limit})
+    outcome = replay(signals, limits={"series": limit}, signals=False)
 
     assert len(churned) > 3 * limit
     assert all(len(outcome.rows(key=key)) == len(signals[key].value) for key in churned)

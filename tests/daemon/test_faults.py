@@ -152,7 +152,7 @@ def test_past_the_series_limit_idle_series_go_firing_ones_stay_and_refusals_page
         return (steady("cpu", 20, labels={"pod": name}, start=MONDAY + start * MINUTE) for name in names)
 
     topic = kafka.create_topic()
-    monitor = deploy(topic, limits={"series": 3}).start()
+    monitor = deploy(topic, limits={"series": 3}, signals=False).start()
     early = in_order(steady("disk", 320, spikes=range(290, 320)), *pods("ab", 0))
     send(topic, early[:-20])
     monitor.wait_for("monitor_points_total", len(early) - 20)
@@ -168,7 +168,11 @@ def test_past_the_series_limit_idle_series_go_firing_ones_stay_and_refusals_page
 def test_churning_labels_hold_memory_flat(kafka, deploy, send):
     topic, pods = kafka.create_topic(), 500
     monitor = deploy(
-        topic, limits={"series": 1000}, state={"snapshot_interval": "1s"}, pipeline={"lateness": "0"}
+        topic,
+        limits={"series": 1000},
+        signals=False,
+        state={"snapshot_interval": "1s"},
+        pipeline={"lateness": "0"},
     )
     monitor.start()
     sizes = []

@@ -73,7 +73,7 @@ def recording_of(signals):
     return Recording("test", KEY, in_order(batch, refused), refused)
 
 
-def replay(signals, **settings):
+def replay(signals, /, **settings):
     """Replay one signal, or several by key. `settings` are as in the configuration file."""
     signals = {KEY: signals} if isinstance(signals, Signal) else signals
     return _play(recording_of(signals), parse_settings(settings), next(iter(signals.values())).start)
