@@ -23,7 +23,7 @@ from monitor.core.loss import Loss
 
 log = logging.getLogger(__name__)
 
-FORMAT = 3
+FORMAT = 4
 """Raise it with any change to a record or to a unit's state that an earlier release could misread."""
 
 _CHECKSUM = struct.Struct("<I")
