@@ -65,6 +65,7 @@ class SavedStreams:
         outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
         notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}
         self._saved.save(units, notes, (event for event in events if event.kind != "pipeline"))
+        self._saved.hand_over(streams[-1].problems)
 
     def __enter__(self) -> Self:
         return self

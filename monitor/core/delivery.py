@@ -5,6 +5,9 @@ from datetime import datetime
 
 import msgspec
 
+PROBLEMS = "notify/problems/"
+"""How the names of a tracker's blobs begin, in a store."""
+
 
 class Silence(msgspec.Struct, frozen=True, kw_only=True):
     id: str

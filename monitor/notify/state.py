@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from monitor.config.settings import Settings
+from monitor.core.delivery import PROBLEMS
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START, Ledger
 from monitor.core.threads import supervise
@@ -17,7 +18,6 @@ from monitor.problems.tables import Table
 VERSION = 2
 _PREFIX = "notify/"
 _HEAD = _PREFIX + "head"
-_PROBLEMS = _PREFIX + "problems/"
 _INCIDENTS_A_BLOB = 64
 _GATHER_SECONDS = 0.1
 """How long a change that nobody waits for may wait for others."""
@@ -82,9 +82,9 @@ class State:
 
     def open_tracker(self, settings: Settings) -> Tracker:
         """The stored problems. From now on their changes are saved too."""
-        names = [name for name in self._stored if name.startswith(_PROBLEMS)]
+        names = [name for name in self._stored if name.startswith(PROBLEMS)]
         self._tracker = Tracker(
-            settings, {name.removeprefix(_PROBLEMS): self._stored.pop(name) for name in names}
+            settings, {name.removeprefix(PROBLEMS): self._stored.pop(name) for name in names}
         )
         return self._tracker
 
@@ -136,7 +136,7 @@ class State:
             dirty, self._dirty = self._dirty, {}
             changes, cursor = self._changes, self.cursor
             if self._tracker:
-                dirty |= {_PROBLEMS + name: blob for name, blob in self._tracker.changes().items()}
+                dirty |= {PROBLEMS + name: blob for name, blob in self._tracker.changes().items()}
             dirty |= self.incidents.changes()
             blobs = {name: _encoded(record) for name, record in dirty.items()}
         try:

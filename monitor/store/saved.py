@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, SupportsBytes
 
-from monitor.core.delivery import Silence, stored_silences
+from monitor.core.delivery import PROBLEMS, Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.store.embedded import EmbeddedStore
@@ -85,6 +85,12 @@ class SavedState:
             [unit for unit, state in units.items() if state is None],
             notes,
         )
+
+    def hand_over(self, problems: Mapping[str, bytes]) -> None:
+        """Give a daemon what a tracker has learned of the fleet's chance, unless it has its own tracker."""
+        if not any(name.startswith(f"{PROBLEMS}clocks/") for name in self._store.blobs()):
+            learned = {name: blob for name, blob in problems.items() if name.startswith("background/")}
+            self._store.put_blobs({PROBLEMS + name: blob for name, blob in learned.items()})
 
     def close(self) -> None:
         self._store.close()
