@@ -51,8 +51,10 @@ class Pipeline:
                 return self.engine.process(step)
             case Relearn(matcher):
                 return self.engine.relearn(Matcher(matcher))
-            case Judge(entry) | Mark(entry):
-                self.engine.tutor.give(entry)
+            case Judge(verdict, others):
+                self.engine.tutor.give(verdict, *others)
+            case Mark(change):
+                self.engine.tutor.give(change)
             case Finish(verdict):
                 self.engine.tutor.finish(verdict)
             case Withdraw(entry_id):

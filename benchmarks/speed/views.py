@@ -32,7 +32,7 @@ def measure(quick):
         site.update(Result(events=events))
         site.recorder.flush()
         ledger.events += [*events, Sightings([], clock=from_datetime(events[-1].at) + HOUR)]
-        wait_until(lambda: notifier.problems_of([events[-1].id]) and _is_idle(), 600)
+        wait_until(lambda: notifier.standings([events[-1].id]) and _is_idle(), 600)
 
     with site.serving() as client:
 

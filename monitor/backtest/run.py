@@ -1,9 +1,11 @@
 """A whole replay: sources in; files, saved state and a summary out."""
 
 import io
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -159,8 +161,27 @@ def _is_the_engines(event: Event, replay: Replay) -> bool:
     return event.kind != "no_data" or bool(replay.settings.policies.of(event.name, event.labels).no_data)
 
 
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """The file takes its name only once it is whole, so an interrupted run leaves the last one's."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(target)
+    except OSError as error:
+        error.filename = path if error.filename == str(partial) else error.filename
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def _create(path: Path, files: ExitStack) -> BinaryIO:
     if path != STANDARD_OUTPUT:
-        return files.enter_context(path.open("wb"))
+        is_device = path.exists() and not path.is_file()
+        return files.enter_context(path.open("wb") if is_device else _replacing(path))
     files.callback(sys.stdout.buffer.flush)
     return sys.stdout.buffer

@@ -15,6 +15,8 @@ class Relearn(msgspec.Struct, frozen=True, tag="relearn"):
 
 class Judge(msgspec.Struct, frozen=True, tag="judge"):
     verdict: Verdict
+    others: tuple[Verdict, ...] = ()
+    """On the other alerts of its problem."""
 
 
 class Finish(msgspec.Struct, frozen=True, tag="finish"):

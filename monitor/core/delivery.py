@@ -5,6 +5,8 @@ from datetime import datetime
 
 import msgspec
 
+from monitor.core.events import Severity
+
 PROBLEMS = "notify/problems/"
 """How the names of a tracker's blobs begin, in a store."""
 
@@ -35,3 +37,14 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True):
     title: str
     incidents: list[str]
     """The ids of the events in it."""
+
+
+class Standing(msgspec.Struct, frozen=True, kw_only=True):
+    """What only the leader knows of an alert."""
+
+    problem: str
+    severity: Severity
+    """The present one. An alert for which no rule sets one rises with its problem."""
+    peak_score: float | None = None
+    notified: dict[str, str] = {}
+    """What became of this alert, by receiver. One that it was never routed to is left out."""

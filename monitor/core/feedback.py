@@ -35,6 +35,8 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     peak_deviation: float | None = None
     lasted_seconds: float | None = None
     """None while the alert is firing."""
+    problem: str | None = None
+    """Set if it was given to a whole problem. All that name one problem are given and withdrawn as one."""
 
     @classmethod
     def on(cls, alert: Event, verdict: Judgement, given_at: datetime, comment: str = "") -> "Verdict":

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from monitor.core.events import Resolution, Severity
+from monitor.core.events import Resolution, Role, Severity
 
 MOST_LISTED = 50
 """A problem lists this many of its alerts, and as many related series."""
@@ -34,6 +34,23 @@ class Suspect(msgspec.Struct, frozen=True):
     why: str
 
 
+class Hurt(msgspec.Struct, frozen=True):
+    """Harm that a problem has done to a service, a host or a slice."""
+
+    labels: dict[str, str]
+    role: Role
+    worst: str
+    """Such as `12% of requests fail, usually 0.2%`."""
+
+
+class Share(msgspec.Struct, frozen=True):
+    """The first suspect's part in what the alerting series of one metric have gained or lost."""
+
+    metric: str
+    direction: str
+    share: float
+
+
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """A problem as it stands at one moment."""
 
@@ -48,6 +65,8 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     """The labels that all its series share. `__name__` is the metric's name."""
     suspects: list[Suspect] = []
     """The most likely first."""
+    hurt: list[Hurt] = []
+    share: Share | None = None
     starts_at: datetime
     ends_at: datetime | None = None
     resolution: Resolution | None = None

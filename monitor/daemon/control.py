@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from monitor.core.commands import Relearn
-from monitor.core.delivery import Notice, Silence
+from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
@@ -25,7 +25,7 @@ _REPLY_BYTES = 800_000
 
 
 class _Request(msgspec.Struct):
-    action: _Shown | Literal["silence", "unsilence", "problems_of", "relearn", "count"]
+    action: _Shown | Literal["silence", "unsilence", "standings", "alerts_of", "relearn", "count"]
     subject: str = ""
     duration: int = 0
     comment: str = ""
@@ -41,7 +41,7 @@ class Control:
     def __init__(self, replica: Replica, archive: Callable[[], Archive]) -> None:
         self._replica = replica
         self._views: dict[str, tuple[float, Any]] = {}
-        self.feedback = Feedback(replica, archive, self.problems)
+        self.feedback = Feedback(replica, archive, self.alerts_of)
         self.gathering = Gathering(replica.store, lambda: list(replica.scorers))
         replica.store.serve(self._answer)
 
@@ -69,10 +69,13 @@ class Control:
     def problems(self) -> Sequence[Problem]:
         return self._shown("problems", list[Problem], [])
 
-    def problems_of(self, alerts: Iterable[str]) -> dict[str, str]:
+    def standings(self, alerts: Iterable[str]) -> dict[str, Standing]:
         if leader := self._replica.leader:
-            return leader.notifier.problems_of(alerts)
-        return next(self._ask(_Request("problems_of", " ".join(alerts)), dict[str, str]), {})
+            return leader.notifier.standings(alerts)
+        return next(self._ask(_Request("standings", " ".join(alerts)), dict[str, Standing]), {})
+
+    def alerts_of(self, problem: str) -> list[str]:
+        return self._ask_leader(_Request("alerts_of", problem), list[str])
 
     def relearn(self, matcher: Matcher) -> int:
         counts: dict[int, int] = {}
@@ -143,8 +146,10 @@ def _carry_out(request: _Request, leader: Leader) -> object:
         case "relearn":
             leader.command(Relearn(request.subject))
             return True
-        case "problems_of":
-            return leader.notifier.problems_of(request.subject.split())
+        case "standings":
+            return leader.notifier.standings(request.subject.split())
+        case "alerts_of":
+            return leader.notifier.alerts_of(request.subject)
     shown = getattr(leader.notifier, request.action)()
     while isinstance(shown, list) and len(msgspec.json.encode(shown)) > _REPLY_BYTES:  # one Kafka message
         shown = shown[: len(shown) * 3 // 4]

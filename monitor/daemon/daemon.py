@@ -253,11 +253,12 @@ class Daemon:
 
     def _lead(self) -> None:
         leader = Leader(
-            self.settings, self.store, self._open_feed, self._outage, self._meters, self._registry
+            self.settings, self.store, self._open_feed, self._outage, self._meters, self._registry, self._show
         )
         self.leader = leader
-        inherited = [event for event in leader.notifier.open_incidents() if event.kind == "pipeline"]
-        self._live.restore(inherited)
+        own = [event for event in leader.notifier.open_incidents() if event.kind in ("pipeline", "no_data")]
+        self._show(own)
+        inherited = [event for event in own if event.kind == "pipeline"]
         self._alarms = Alarms(self.settings, Now.read(), inherited, partial(self._announce, leader))
         self._fitted_at = NEVER
         if self.store.shards > 1:
@@ -276,6 +277,7 @@ class Daemon:
             leader, self.leader, self._alarms = self.leader, None, None
         if leader:
             leader.close()
+            self._live.step_down()
 
     def _release(self, number: int) -> None:
         scorer = self.scorers.pop(number)
@@ -325,10 +327,14 @@ class Daemon:
     def _announce(self, leader: Leader, event: Event) -> None:
         """Not by way of the event log, which may be what is broken."""
         leader.notifier.announce(event)
-        self._recorder.add(Result(events=[event]))
-        self._live.restore([event])
+        self._show([event])
         self._meters.events.labels(event.kind, event.status).inc()
         self._on_result(Result(events=[event]))
+
+    def _show(self, events: list[Event]) -> None:
+        """Record the alerts that the leader raises, and no scorer."""
+        self._recorder.add(Result(events=events))
+        self._live.restore(events)
 
     def _describe(self, key: str) -> Description | None:
         return next(filter(None, (scorer.describe(key) for scorer in list(self.scorers.values()))), None)

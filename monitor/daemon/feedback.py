@@ -6,12 +6,13 @@ The leader logs each as a command for every shard, so any scorer can list them a
 import re
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from monitor.config.unmatched import selects_nothing
 from monitor.core.clock import DAY, SECOND, steady_clock, to_datetime, wall_clock
@@ -20,7 +21,6 @@ from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, NearMiss, Verdict
 from monitor.core.matcher import Matcher
-from monitor.core.problems import Problem
 from monitor.core.series import split_key
 from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
@@ -67,9 +67,9 @@ class _Found(msgspec.Struct):
 
 class Feedback:
     def __init__(
-        self, replica: Replica, archive: Callable[[], Archive], problems: Callable[[], Sequence[Problem]]
+        self, replica: Replica, archive: Callable[[], Archive], alerts_of: Callable[[str], list[str]]
     ) -> None:
-        self._replica, self._archive, self._problems = replica, archive, problems
+        self._replica, self._archive, self._alerts_of = replica, archive, alerts_of
 
     def verdicts(self, key: str | None = None) -> list[Verdict]:
         guidance = self._guidance()
@@ -86,18 +86,18 @@ class Feedback:
 
     def alerts_of(self, entry_id: str) -> list[Event]:
         """A receiver may hear of an alert a moment before the archive does."""
-        problem = next((p for p in self._problems() if entry_id in (p.id, *p.merged)), None)
-        ids = [member.id for member in problem.members if not member.follows] if problem else [entry_id]
+        ids = self._alerts_of(entry_id) or [entry_id]
         deadline = steady_clock() + (_ARCHIVING if _ALERT_ID.fullmatch(entry_id) else 0)
         while not (alerts := self._latest(ids)) and steady_clock() < deadline:
             time.sleep(_POLL_SECONDS)
         return alerts
 
-    def judge(self, alerts: list[Event], judgement: Judgement, comment: str) -> list[Verdict]:
+    def judge(
+        self, alerts: list[Event], judgement: Judgement, comment: str, problem: str | None
+    ) -> list[Verdict]:
         now = self._now()
-        verdicts = [Verdict.on(alert, judgement, now, comment) for alert in alerts]
-        for verdict in verdicts:
-            self._tell(Judge(verdict))
+        verdicts = [replace(Verdict.on(alert, judgement, now, comment), problem=problem) for alert in alerts]
+        self._tell(Judge(verdicts[0], tuple(verdicts[1:])))
         self._await(
             lambda guidance: (
                 verdicts[-1].id in guidance.verdicts

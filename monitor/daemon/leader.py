@@ -13,6 +13,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, steady_clock
 from monitor.core.commands import Command
 from monitor.core.errors import MonitorError
+from monitor.core.events import Event
 from monitor.core.loss import Loss
 from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Feed
 from monitor.daemon.meters import Meters, count
@@ -48,13 +49,14 @@ class Leader:
         outage: Outage,
         meters: Meters,
         registry: CollectorRegistry,
+        on_no_data: Callable[[list[Event]], None] = lambda events: None,
     ) -> None:
         self._settings, self._meters, self._shards = settings, meters, store.shards
         with ExitStack() as stack:
             self._journal = journal = store.journal()
             stack.callback(journal.release)
             check_finished(journal)
-            self.notifier = Notifier(settings, journal, registry)
+            self.notifier = Notifier(settings, journal, registry, on_no_data)
             self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
             stack.callback(self.feed.close)
             self._shaper, state = GuardedShaper(settings), journal.note(SHAPER)

@@ -83,10 +83,10 @@ class Engine:
         return Result() if unit == GUIDANCE else self._pool_of(unit).drop(unit, None)
 
     def relearn(self, matcher: Matcher) -> Result:
-        """Forget the matching units, and resolve their incidents as the new normal."""
+        """Forget the matching units, and resolve their incidents as the new normal. Limits still hold."""
         result = Result()
         for unit in self.units():
-            if matcher.matches_key(unit.partition(":")[2]):
+            if not unit.startswith("limit:") and matcher.matches_key(unit.partition(":")[2]):
                 result.extend(self._pool_of(unit).drop(unit, "new_normal"))
         return self._finished(result)
 

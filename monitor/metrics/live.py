@@ -106,6 +106,14 @@ class LiveState:
             for event in events:
                 self._note(event)
 
+    def step_down(self) -> None:
+        """The next leader shows the `no_data` alerts."""
+        with self._lock:
+            for event in self._incidents.of(None):
+                if event.kind == "no_data":
+                    self._incidents.disown(event.series, but="limit")
+                    self._retire(event.series)
+
     def list_restored(self, keys: list[str]) -> None:
         """Let series be found that have a model, but have had no point since the start."""
         with self._lock:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
 from monitor.core.clock import to_datetime
-from monitor.core.delivery import Silence
+from monitor.core.delivery import Silence, Standing
 from monitor.core.events import SEVERITIES, Event, graver
 from monitor.core.ledger import Logged
 from monitor.core.problems import Problem
@@ -48,6 +48,8 @@ class Dispatcher:
         self._settings, self._state, self._log = settings, state, delivery_log
         self.tracker = tracker or state.open_tracker(settings)
         self.problems = self.tracker.register
+        self.on_no_data: Callable[[list[Event]], None] = lambda events: None
+        """Hears of the alerts that the tracker decides, and no scorer."""
         self._started = to_datetime(now)
         self._backlog = Backlog(state.head.first_start, settings.alerts.max_age)
         self._overflowed: set[Outbox] = set()
@@ -81,6 +83,14 @@ class Dispatcher:
     def open_incidents(self) -> list[Event]:
         return [incident.firing for incident in self._incidents.values() if not incident.resolved]
 
+    def standings(self, alerts: Iterable[str]) -> dict[str, Standing]:
+        found = {id: replace(each, notified={}) for id in alerts if (each := self.problems.standing(id))}
+        for notice in reversed(self._log.notices):
+            for id in found.keys() & notice.incidents:
+                if notice.outcome != "unrouted" and found[id].notified.get(notice.receiver) != "sent":
+                    found[id].notified[notice.receiver] = notice.outcome
+        return found
+
     def admit(self, records: Iterable[Logged], now: int, hurry: bool = False) -> None:
         """Take in the next records of the log. In a hurry, none waits for the slowest shard."""
         others = []
@@ -110,6 +120,8 @@ class Dispatcher:
             self._follow_budget(outbox, update, now)
         for event in update.events:
             self._take(event, now)
+        if stops := [event for event in update.events if event.kind == "no_data"]:
+            self.on_no_data(stops)
         for problem in update.escalated:
             severity = self.problems.derived(problem.id)
             unruled = (alert.id for alert in problem.alerts if not alert.ruled and alert.ends_at is None)

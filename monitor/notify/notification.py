@@ -182,7 +182,9 @@ class Notification:
     def problems(self) -> list[dict[str, Any]]:
         """For programs. Their alerts are in the notification, and so are left out."""
         problems = {report.problem.id: report.problem for report in self.ranked if report.problem}.values()
-        fields = [name for name in Problem.__struct_fields__ if name not in ("members", "notified")]
+        fields = [
+            name for name in Problem.__struct_fields__ if name not in ("members", "notified", "hurt", "share")
+        ]
         return [
             {name: getattr(p, name) for name in fields} | {"related": p.related[:MOST_RELATED]}
             for p in problems

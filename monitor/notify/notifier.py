@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
 from monitor.config.unmatched import selects_nothing, with_units
 from monitor.core.clock import wall_clock
-from monitor.core.delivery import Notice, Silence
+from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Ledger
@@ -43,10 +43,16 @@ log = logging.getLogger(__name__)
 class Notifier:
     """Delivers the event log to the receivers, in threads of its own. Thread-safe; starts once."""
 
-    def __init__(self, settings: Settings, ledger: Ledger, registry: CollectorRegistry) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        ledger: Ledger,
+        registry: CollectorRegistry,
+        on_no_data: Callable[[list[Event]], None] = lambda events: None,
+    ) -> None:
         check_receivers(settings)
         self._settings, self._ledger = settings, ledger
-        self._registry = registry
+        self._registry, self._on_no_data = registry, on_no_data
         self._lock = threading.Condition()
         self._woken = threading.Event()
         self._waiting_since: float | None = None
@@ -68,6 +74,7 @@ class Notifier:
             self._state = State(self._ledger, self._lock, now)
             self._log = DeliveryLog(self._registry, self._state)
             self._dispatcher = Dispatcher(self._settings, self._state, self._log, now)
+            self._dispatcher.on_no_data = self._on_no_data
             self._running = True
             self._state.start()
             self._assign_workers()
@@ -168,11 +175,14 @@ class Notifier:
                 list(filter(None, map(dispatcher.problem, dispatcher.problems.ids()))) if dispatcher else []
             )
 
-    def problems_of(self, alerts: Iterable[str]) -> dict[str, str]:
-        """The id of each alert's problem, as far as it is remembered."""
+    def standings(self, alerts: Iterable[str]) -> dict[str, Standing]:
+        """By id, for the alerts that are remembered."""
         with self._lock:
-            found = {id: self._dispatcher.problems.id_of(id) for id in alerts} if self._dispatcher else {}
-        return {id: problem for id, problem in found.items() if problem}
+            return self._dispatcher.standings(alerts) if self._dispatcher else {}
+
+    def alerts_of(self, problem: str) -> list[str]:
+        with self._lock:
+            return self._started()[0].problems.alerts_of(problem)
 
     def _doubt(self, matcher: Matcher) -> str | None:
         with self._lock:

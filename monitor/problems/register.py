@@ -9,6 +9,7 @@ from itertools import count
 import msgspec
 
 from monitor.core.clock import DAY, from_datetime
+from monitor.core.delivery import Standing
 from monitor.core.events import Severity, raised
 from monitor.core.problems import Problem
 from monitor.problems import story
@@ -66,6 +67,21 @@ class Register:
     def id_of(self, id: str) -> str | None:
         problem = self.find(id)
         return problem.id if problem else self._closed.get(id)
+
+    def standing(self, id: str) -> Standing | None:
+        """Of an alert. Once its problem is over, only its own events tell its peak and a rule's severity."""
+        if alert := self.alerts.get(id):
+            problem = self.of(alert)
+            severity = alert.severity if alert.ruled else problem.header.derived
+            return Standing(problem=problem.id, severity=severity, peak_score=alert.peak or None)
+        return Standing(problem=self._closed[id], severity=self.derived(id)) if id in self._closed else None
+
+    def alerts_of(self, id: str) -> list[str]:
+        """The ids of a problem's alerts, as far as they are kept."""
+        if problem := self._known_as.get(id):
+            return [alert.id for alert in problem.alerts[:_ALERTS_KEPT]]
+        resolved = self.resolved.get(self._closed.get(id, ""))
+        return resolved.alerts if resolved and id not in resolved.alerts else []
 
     def whole(self, id: str) -> Problem | None:
         if problem := self.find(id):

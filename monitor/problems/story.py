@@ -9,6 +9,7 @@ from monitor.core.events import SEVERITIES, Resolution
 from monitor.core.problems import MOST_LISTED, Member, Problem
 from monitor.core.series import split_key
 from monitor.core.text import clip
+from monitor.problems import damage
 from monitor.problems.census import Census
 from monitor.problems.evidence import STOPPED
 from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, written
@@ -44,6 +45,8 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         severity=problem.severity,
         scope=scope,
         suspects=header.suspects,
+        hurt=damage.hurt(problem),
+        share=damage.share(problem),
         starts_at=to_datetime(problem.first),
         ends_at=to_datetime(max(alert.ends_at or 0 for alert in problem.alerts)) if over else None,
         resolution=_resolution(problem) if over else None,

@@ -184,9 +184,9 @@ class App:
         resolved = asked.status == "resolved"
         sort = asked.sort or ("newest" if resolved else "gravity")
         found = self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit)
-        problems = self._hooks.alerting.problems_of([incident["id"] for incident in found["incidents"]])
+        standings = self._hooks.alerting.standings([incident["id"] for incident in found["incidents"]])
         for incident in found["incidents"]:
-            incident["problem"] = problems.get(incident["id"])
+            incident["problem"] = standings[incident["id"]].problem if incident["id"] in standings else None
         return json_response(found)
 
     def _search(self) -> Response:

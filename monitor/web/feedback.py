@@ -74,8 +74,9 @@ class FeedbackRoutes:
         anomalies = [alert for alert in alerts if alert.kind == "anomaly"]
         if not anomalies:
             abort(400, f"only anomalies take verdicts, and this alert {_UNJUDGED[alerts[0].kind]}")
-        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment)
-        return json_response(verdicts[0] if alerts[0].id == asked.incident else {"verdicts": verdicts}, 201)
+        problem = None if alerts[0].id == asked.incident else asked.incident
+        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment, problem)
+        return json_response({"verdicts": verdicts} if problem else verdicts[0], 201)
 
     def _mark(self) -> Response:
         asked = body(_NewChange)

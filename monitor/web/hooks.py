@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from monitor.core.delivery import Notice, Silence
+from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, Verdict
 from monitor.core.matcher import Matcher
@@ -43,8 +43,7 @@ class Alerting(Protocol):
     def problems(self) -> Sequence[Problem]:
         """The open ones and the recent ones."""
 
-    def problems_of(self, alerts: Iterable[str], /) -> dict[str, str]:
-        """The id of each alert's problem."""
+    def standings(self, alerts: Iterable[str], /) -> dict[str, Standing]: ...
 
 
 class Feedback(Protocol):
@@ -56,7 +55,9 @@ class Feedback(Protocol):
     def alerts_of(self, id: str, /) -> list[Event]:
         """The latest event of an alert, or of each of a problem's alerts."""
 
-    def judge(self, alerts: list[Event], judgement: Judgement, comment: str, /) -> list[Verdict]: ...
+    def judge(
+        self, alerts: list[Event], judgement: Judgement, comment: str, problem: str | None, /
+    ) -> list[Verdict]: ...
 
     def missed(self, matcher: str, at: datetime, comment: str, /) -> Verdict:
         """Raises LookupError if no series matches."""

@@ -50,7 +50,7 @@ class ProblemRoutes:
 
     def _one(self, id: str) -> Response:
         """`id` may also be that of an alert, or of a problem that has been merged into another."""
-        wanted = self._alerting.problems_of([id]).get(id, id)
+        wanted = next((each.problem for each in self._alerting.standings([id]).values()), id)
         problem = next((p for p in self._alerting.problems() if wanted == p.id or wanted in p.merged), None)
         if problem is None:
             abort(404, "this problem is no longer kept; its alerts may still be among the ended incidents")

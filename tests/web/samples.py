@@ -89,6 +89,7 @@ class Alerting:
     active: list = field(default_factory=list)
     record: list = field(default_factory=list)
     known: list = field(default_factory=list)
+    standing: dict = field(default_factory=dict)
 
     def silence(self, matcher, duration, comment, starts_at=None):
         times = {"starts_at": to_datetime(0), "ends_at": to_datetime(NOW + duration)}
@@ -111,8 +112,8 @@ class Alerting:
     def problems(self):
         return self.known
 
-    def problems_of(self, alerts):
-        return {m.id: problem.id for problem in self.known for m in problem.members if m.id in alerts}
+    def standings(self, alerts):
+        return {id: self.standing[id] for id in alerts if id in self.standing}
 
 
 class Site:

@@ -66,6 +66,13 @@ class Guidance:
             if not self._by_family[family]:
                 del self._by_family[family]
 
+    def given_with(self, verdict_id: str) -> list[Verdict]:
+        """A verdict, and those that are one with it."""
+        verdict = self.verdicts.get(verdict_id)
+        if verdict is None or verdict.problem is None:
+            return [verdict] if verdict else []
+        return [other for other in self.verdicts.values() if other.problem == verdict.problem]
+
     def on_family(self, key: str) -> list[Verdict]:
         """The verdicts on the alerts of a series and of its siblings, the oldest first."""
         return list(self._by_family.get(family_of(key), {}).values()) if self._by_family else []

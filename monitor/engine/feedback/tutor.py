@@ -1,8 +1,11 @@
 """Carrying out verdicts and change markers on the series that an engine holds."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from monitor.core.clock import from_datetime
 from monitor.core.feedback import ChangeMarker, NearMiss, Verdict, selector
@@ -10,15 +13,17 @@ from monitor.engine.feedback import teaching
 from monitor.engine.feedback.guidance import MOST_VERDICTS, Guidance, family_of
 from monitor.engine.runtime.table import Table
 
+_FIGURES = ("direction", "peak_score", "peak_deviation", "lasted_seconds")
+
 
 class Tutor:
     def __init__(self, guidance: Guidance, tables: Callable[[], Iterable[Table]]) -> None:
         self._guidance, self._tables = guidance, tables
 
-    def give(self, entry: Verdict | ChangeMarker) -> None:
+    def give(self, entry: Verdict | ChangeMarker, *others: Verdict) -> None:
         if isinstance(entry, Verdict):
-            self._revise(entry, lambda: self._guidance.add(entry), lambda r: teaching.teach(r, entry))
-            if len(self._guidance.verdicts) > MOST_VERDICTS:
+            self._revise([entry, *others], self._guidance.add, teaching.teach)
+            while len(self._guidance.verdicts) > MOST_VERDICTS:
                 self.withdraw(next(iter(self._guidance.verdicts)))
         else:
             self._guidance.add(entry)
@@ -28,12 +33,15 @@ class Tutor:
         """Unless the verdict has been changed or withdrawn since."""
         old = self._guidance.verdicts.get(verdict.id)
         if old and old.is_open and old.verdict == verdict.verdict:
-            self._revise(verdict, lambda: self._guidance.add(verdict), lambda r: teaching.revise(r, verdict))
+            final = {name: getattr(verdict, name) for name in _FIGURES}
+            self._revise([replace(old, **final)], self._guidance.add, teaching.revise)
 
     def withdraw(self, entry_id: str) -> None:
-        if verdict := self._guidance.verdicts.get(entry_id):
+        if verdicts := self._guidance.given_with(entry_id):
             self._revise(
-                verdict, lambda: self._guidance.remove(entry_id), lambda r: teaching.unteach(r, entry_id)
+                verdicts,
+                lambda verdict: self._guidance.remove(verdict.id),
+                lambda record, verdict: teaching.unteach(record, verdict.id),
             )
         else:
             self._guidance.remove(entry_id)
@@ -56,19 +64,35 @@ class Tutor:
     def selects_any(self, matcher: str) -> bool:
         return any(self._records(selector(matcher)))
 
-    def _revise(self, verdict: Verdict, book: Callable[[], None], apply: Callable[[np.void], None]) -> None:
-        """Change the guidance, the lessons of the verdict's own series, and those of its siblings."""
-        before = teaching.shared_lessons(self._guidance.on_family(verdict.series))
-        book()
-        for _, record in self._subjects(verdict):
-            if _learns(record):
-                apply(record)
-        shared = teaching.shared_lessons(self._guidance.on_family(verdict.series))
-        if (shared != before).any():
-            family, start = family_of(verdict.series), verdict.series.partition("{")[0]
-            for _, record in self._records(lambda key: key.startswith(start) and family_of(key) == family):
+    def _revise(
+        self,
+        verdicts: list[Verdict],
+        book: Callable[[Verdict], None],
+        apply: Callable[[np.void, Verdict], None],
+    ) -> None:
+        """Change the guidance, the lessons of the verdicts' own series, and those of their siblings."""
+        families = {family_of(verdict.series): verdict.series for verdict in verdicts}
+        before = {family: self._shared(key) for family, key in families.items()}
+        by_series = defaultdict(list)
+        for verdict in verdicts:
+            book(verdict)
+            by_series[verdict.series].append(verdict)
+        missed = verdicts[0].verdict == "missed"
+        for key, record in self._subjects(verdicts[0]) if missed else self._records(by_series.__contains__):
+            for verdict in verdicts if missed else by_series[key]:
                 if _learns(record):
-                    record["feedback"]["shared"] = shared
+                    apply(record, verdict)
+        after = {family: self._shared(key) for family, key in families.items()}
+        if changed := {family for family in families if (after[family] != before[family]).any()}:
+            starts = tuple({families[family].partition("{")[0] for family in changed})
+            for key, record in self._records(
+                lambda key: key.startswith(starts) and family_of(key) in changed
+            ):
+                if _learns(record):
+                    record["feedback"]["shared"] = after[family_of(key)]
+
+    def _shared(self, key: str) -> NDArray[np.void]:
+        return teaching.shared_lessons(self._guidance.on_family(key))
 
     def _subjects(self, verdict: Verdict) -> Iterator[tuple[str, np.void]]:
         return self._records(
