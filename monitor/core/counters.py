@@ -1,11 +1,8 @@
-"""Telling counters from gauges.
-
-An `intake` is any record with the fields kind, rises, falls, step, received and last_raw.
-"""
+"""Telling counters from gauges."""
 
 import re
 from enum import IntEnum
-from typing import Any
+from typing import Protocol
 
 from monitor.core.clock import DAY, HOUR
 from monitor.core.jit import kernel
@@ -33,6 +30,15 @@ class Kind(IntEnum):
     RISING_COUNTER = 4
 
 
+class Counted(Protocol):
+    kind: int
+    rises: int
+    falls: int
+    step: int
+    received: int
+    last_raw: float
+
+
 def first_kind(name: str, declared: bool) -> Kind:
     """What a series is taken for before its points are seen. `declared` is its format's word."""
     return Kind.COUNTER if declared else Kind.NAMED_COUNTER if named_counter(name) else Kind.UNDECIDED
@@ -44,12 +50,12 @@ def named_counter(name: str) -> bool:
 
 
 @kernel
-def is_counter(intake: Any) -> bool:
+def is_counter(intake: Counted) -> bool:
     return intake.kind >= Kind.COUNTER
 
 
 @kernel
-def reconsider_kind(intake: Any, raw: float, most: int = PLAINLY_RISING) -> bool:
+def reconsider_kind(intake: Counted, raw: float, most: int = PLAINLY_RISING) -> bool:
     """Weigh one more point as evidence. True if the series turns from gauge to counter or back.
 
     `most` is the number of rises that makes a counter at any step.

@@ -11,7 +11,7 @@ import numba
 import platformdirs
 from numba.core.caching import UserWideCacheLocator
 
-from monitor.core.linking import Entry
+from monitor.core.interpreted import interpreted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,16 +31,17 @@ def vector_kernel(function: Function) -> Function:
 
 
 def is_cached(compiled: Any) -> bool:
-    return any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
+    return _NUMBA.DISABLE_JIT or any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    if _NUMBA.DISABLE_JIT:
+        return cast(Function, interpreted(function))
     others = _NUMBA.CACHE_LOCATOR_CLASSES
     _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
     try:
-        compiled = Entry(function, nogil=True, error_model="numpy", **options)
-        compiled.enable_caching()
-        return cast(Function, compiled)
+        options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        return cast(Function, numba.njit(function, cache=True, **options))
     finally:
         _NUMBA.CACHE_LOCATOR_CLASSES = others
 

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import NEVER
 from monitor.core.events import Event
+from monitor.core.records import Byte, Int32, Record, Single, dtype_of
 from monitor.core.sightings import Sighting
 
 
@@ -50,24 +52,25 @@ _REASONS = {
     State.MUTED: "It is unusual, but a preset or a rule mutes this series.",
 }
 
-SCORE = np.dtype(
-    [
-        ("series", np.int32),
-        ("state", np.uint8),
-        ("firing", np.bool_),
-        ("time", np.int64),
-        ("value", np.float64),
-        ("expected", np.float64),
-        ("lower", np.float64),
-        ("upper", np.float64),
-        ("lof", np.float32),
-        ("iforest", np.float32),
-        ("score", np.float32),
-        ("verdict", np.uint32),  # in the state FEEDBACK, the id of the verdict that holds the point back
-    ],
-    align=True,
-)
-"""One scored point. `series` indexes the result's keys; a counter's `value` is its rate a second."""
+
+class Row(Record):
+    """One scored point. `series` indexes the result's keys; a counter's `value` is its rate a second."""
+
+    series: Int32
+    state: Byte
+    firing: bool
+    time: int
+    value: float
+    expected: float
+    lower: float
+    upper: float
+    lof: Single
+    iforest: Single
+    score: Single
+    verdict: Annotated[int, np.uint32]  # in the state FEEDBACK, the verdict that holds the point back
+
+
+SCORE = dtype_of(Row)
 
 
 @dataclass(slots=True)

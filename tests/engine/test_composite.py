@@ -13,9 +13,10 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
+from monitor.core.records import dtype_of
 from monitor.core.scores import Result
 from monitor.engine.engine import Engine
-from monitor.engine.runtime.tail import TAIL, observe, update_limit
+from monitor.engine.runtime.tail import Tail, observe, update_limit
 from tests.support.composite import FLEET, GROUP, STATUSES, STEP, channels, hosts, signals, statuses, wander
 from tests.support.replay import recording_of
 from tests.support.signals import MONDAY, random
@@ -170,7 +171,7 @@ def test_two_groups_cannot_share_a_name():
 
 
 def test_a_tail_extends_its_percentiles_as_a_power_law():
-    tail, sizes = np.zeros(1, TAIL)[0], np.abs(random().normal(size=20_000))
+    tail, sizes = np.zeros(1, dtype_of(Tail))[0], np.abs(random().normal(size=20_000))
     for size in sizes:
         observe(tail, size)
     update_limit(tail, 0)

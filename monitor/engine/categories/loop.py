@@ -1,7 +1,5 @@
 """A category unit's hot loop: tally points in windows of a minute, and judge each window as it closes."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,8 +9,10 @@ from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.categories.mix import accept_mix, is_first_day, judge_mix, learn_mix
 from monitor.engine.categories.rarity import FORGET, WARM_UP_WINDOWS, surprise_of
+from monitor.engine.categories.state import Mix, Source
 from monitor.engine.composite.members import (
     NO_ROOM,
+    Point,
     Stop,
     conclude,
     hear_member,
@@ -74,7 +74,7 @@ def run(
 
 
 @kernel
-def _refusal(head: Any, source: Any, point: Any) -> int:
+def _refusal(head: Mix, source: Source, point: Point) -> int:
     """Events may share a timestamp, so a repeated one counts, unless older points have just come again."""
     fate = refusal(source, point)
     if fate == Fate.DUPLICATE and not head.rewound and not is_counter(source.intake):
@@ -84,7 +84,7 @@ def _refusal(head: Any, source: Any, point: Any) -> int:
 
 
 @kernel
-def _weight(source: Any, point: Any) -> float:
+def _weight(source: Source, point: Point) -> float:
     """A counter's increase, or any other value as it is. A counter that has just begun counts once."""
     elapsed = point.time - source.intake.last_time
     if source.intake.received and elapsed == 0:
@@ -96,7 +96,7 @@ def _weight(source: Any, point: Any) -> float:
 
 
 @kernel
-def _tally(head: Any, cells: NDArray, fed: NDArray, weight: float, rows: NDArray) -> bool:
+def _tally(head: Mix, cells: NDArray, fed: NDArray, weight: float, rows: NDArray) -> bool:
     """A surprising value is judged at once, not when its window closes. True if an event is due."""
     head.evidence += max(weight, 1.0)
     largest, stranger = 0.0, SHIFT
@@ -120,7 +120,7 @@ def _tally(head: Any, cells: NDArray, fed: NDArray, weight: float, rows: NDArray
 
 
 @kernel
-def _close_window(head: Any, cells: NDArray, fields: NDArray, rows: NDArray) -> bool:
+def _close_window(head: Mix, cells: NDArray, fields: NDArray, rows: NDArray) -> bool:
     total = 0.0
     for cell in cells:
         total += cell.weight * (cell.field == 0)
@@ -151,7 +151,7 @@ def _close_window(head: Any, cells: NDArray, fields: NDArray, rows: NDArray) -> 
 
 
 @kernel
-def _show(head: Any, rows: NDArray, distance: float, excuse: State) -> bool:
+def _show(head: Mix, rows: NDArray, distance: float, excuse: State) -> bool:
     """A unit has one row for any one time."""
     if head.shown_at == head.time:
         return False

@@ -4,8 +4,6 @@ Cosine dissimilarity is taken between the roots of the shares. Sampling then mov
 much as a large one, so that errors going from 1% to 5% are not lost beside the 99%.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +11,7 @@ from monitor.core.clock import DAY, HOUR
 from monitor.core.jit import kernel
 from monitor.detectors.cosine import cosine_dissimilarity
 from monitor.engine.categories.rarity import RARE_WINDOWS
-from monitor.engine.categories.state import HOURS
+from monitor.engine.categories.state import HOURS, Mix
 
 EVENTS = 50.0
 """The recent mix spans at least so many events. No window teaches more than so many."""
@@ -28,12 +26,12 @@ FIRST_DAY_LIMIT = 0.15
 
 
 @kernel
-def is_first_day(head: Any) -> bool:
+def is_first_day(head: Mix) -> bool:
     return head.intake.received == 0 or head.time - head.intake.first_time < DAY + HOUR
 
 
 @kernel
-def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float:
+def judge_mix(head: Mix, cells: NDArray, fields: NDArray, total: float) -> float:
     """Add the window to the recent mix. Gives the largest shift as a multiple of its limit."""
     kept = max(np.exp(-head.evidence / EVENTS), LEAST_KEPT)
     squares = head.recent_evidence**2 / head.effective if head.effective else 0.0
@@ -69,7 +67,7 @@ def judge_mix(head: Any, cells: NDArray, fields: NDArray, total: float) -> float
 
 
 @kernel
-def learn_mix(head: Any, cells: NDArray, total: float, usual: bool) -> None:
+def learn_mix(head: Mix, cells: NDArray, total: float, usual: bool) -> None:
     """The window's values grow familiar, and if it is `usual` their shares are learned."""
     hour, onward = _hour(head)
     new_day, head.day = head.time // DAY > head.day, head.time // DAY
@@ -87,7 +85,7 @@ def learn_mix(head: Any, cells: NDArray, total: float, usual: bool) -> None:
 
 
 @kernel
-def accept_mix(head: Any, cells: NDArray) -> None:
+def accept_mix(head: Mix, cells: NDArray) -> None:
     """Make the recent mix the usual one, and keep each value's daily pattern."""
     hourly = np.zeros(HOURS)
     for cell in cells:
@@ -105,6 +103,6 @@ def accept_mix(head: Any, cells: NDArray) -> None:
 
 
 @kernel
-def _hour(head: Any) -> tuple[int, float]:
+def _hour(head: Mix) -> tuple[int, float]:
     local = head.time + head.rule.offset
     return local % DAY // HOUR, local % HOUR / HOUR

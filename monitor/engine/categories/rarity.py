@@ -1,12 +1,11 @@
 """How surprising it is that a value, or a combination of values, turns up at all."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import WEEK
 from monitor.core.jit import kernel
+from monitor.engine.categories.state import Mix
 
 WARM_UP_WINDOWS, WARM_UP_EVENTS = 60, 150
 LONGEST_PAST = 20_000
@@ -19,7 +18,7 @@ OVERDUE = 20.0
 
 
 @kernel
-def surprise_of(head: Any, cells: NDArray, fed: NDArray, field: int) -> float:
+def surprise_of(head: Mix, cells: NDArray, fed: NDArray, field: int) -> float:
     """Above 1 pages. `fed` is a member's cells, by field.
 
     As Good and Turing showed, new values are to be expected in step with the number that are still

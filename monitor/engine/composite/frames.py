@@ -5,16 +5,14 @@ So it needs no grid and no timer: members may be sampled at different moments or
 is missing costs a step's delay. A point that comes after its frame has closed is refused as late.
 """
 
-from typing import Any
-
-import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
+from monitor.core.records import Record
 from monitor.engine.composite.members import (
-    HEAD_FIELDS,
-    MEMBER_FIELDS,
     NO_ROOM,
+    Head,
+    Member,
     Stop,
     hear_member,
     needs_attention,
@@ -25,31 +23,31 @@ from monitor.engine.runtime.intake import Fate, refusal, take_in
 SPAN = 0.9
 """A frame spans less than this share of a step, which leaves room for jitter."""
 
-FRAME = np.dtype(
-    [
-        ("first", np.int64),
-        ("time", np.int64),  # of its latest point
-        ("step", np.int64),  # of its fastest member
-        ("size", np.int64),
-        ("muted", np.bool_),
-    ],
-    align=True,
-)
-FRAMED_HEAD = [*HEAD_FIELDS, ("frame", FRAME)]
-FRAMED_MEMBER = [
-    *MEMBER_FIELDS,
-    ("value", np.float64),
-    ("expected", np.float64),
-    ("own_score", np.float64),
-    ("framed", np.bool_),
-    ("muted", np.bool_),
-    ("firing_alone", np.bool_),
-]
+
+class Frame(Record):
+    first: int
+    time: int  # of its latest point
+    step: int  # of its fastest member
+    size: int
+    muted: bool
+
+
+class FramedHead(Head):
+    frame: Frame
+
+
+class FramedMember(Member):
+    value: float
+    expected: float
+    own_score: float
+    framed: bool
+    muted: bool
+    firing_alone: bool
 
 
 @kernel
 def gather(
-    head: Any, members: NDArray, slots: NDArray, points: NDArray, start: int, clock: int
+    head: FramedHead, members: NDArray, slots: NDArray, points: NDArray, start: int, clock: int
 ) -> tuple[int, Stop]:
     """Take points in until a frame is ready for its `VERDICT`. Gives the position of the next point."""
     frame = head.frame
@@ -87,7 +85,7 @@ def gather(
 
 
 @kernel
-def close_frame(head: Any, members: NDArray) -> None:
+def close_frame(head: FramedHead, members: NDArray) -> None:
     take_in(head.intake, head.frame.time, 0.0)
     head.frame.size = 0
     for member in members:
@@ -95,5 +93,5 @@ def close_frame(head: Any, members: NDArray) -> None:
 
 
 @kernel
-def _is_past(frame: Any, member: Any, time: int) -> bool:
+def _is_past(frame: Frame, member: FramedMember, time: int) -> bool:
     return member.framed or (frame.step > 0 and time - frame.first >= SPAN * frame.step)

@@ -1,17 +1,17 @@
 """The state that every composite unit and member has, and the compiled way in for their points."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
-from monitor.core.scores import State
-from monitor.engine.runtime.incidents import Change, is_disturbed, track
-from monitor.engine.runtime.intake import reading, take_in
-from monitor.engine.runtime.lifecycle import hear
+from monitor.core.records import Byte, Int32, Record, dtype_of
+from monitor.core.scores import Row, State
+from monitor.engine.runtime.incidents import Change, Incident, is_disturbed, track
+from monitor.engine.runtime.intake import Intake, reading, take_in
+from monitor.engine.runtime.lifecycle import Scored, Watched, hear
 from monitor.engine.runtime.schedule import FOREVER
 
 UNKNOWN, NO_ROOM = -1, -2
@@ -20,28 +20,37 @@ LARGEST_SCORE = 1e6
 BRIEF_POINTS = 2
 """So much of an anomaly is learned, so that blips that recur stop paging and an outage never does."""
 
-POINT = np.dtype(
-    [
-        ("time", np.int64),
-        ("value", np.float64),
-        ("series", np.int32),
-        ("fate", np.uint8),
-        # What a group's channel's own model makes of it.
-        ("firing", np.bool_),
-        ("expected", np.float64),
-        ("score", np.float64),
-    ],
-    align=True,
-)
 
-_SUBJECT = [
-    ("row", np.int64),  # where its latest row is, until `change` has been reported
-    ("change", np.uint8),
-]
-HEAD_FIELDS = [*_SUBJECT, ("written", np.int64), ("live_members", np.int64)]
-"""A unit's own record. It counts the batch's rows so far, and is due no later than any member."""
-MEMBER_FIELDS = [*_SUBJECT, ("restarted", np.bool_)]
-"""A member has `restarted` when what was learned of it is void: it is new, or turned out a counter."""
+class Point(Record):
+    time: int
+    value: float
+    series: Int32
+    fate: Byte
+    # What a group's channel's own model makes of it.
+    firing: bool
+    expected: float
+    score: float
+
+
+class Subject(Scored):
+    row: int  # where its latest row is, until `change` has been reported
+    change: Byte
+
+
+class Head(Subject):
+    """A unit's own record. It counts the batch's rows so far, and is due no later than any member."""
+
+    written: int
+    live_members: int
+
+
+class Member(Watched):
+    row: int
+    change: Byte
+    restarted: bool  # what was learned of it is void: it is new, or turned out a counter
+
+
+POINT = dtype_of(Point)
 
 
 class Stop(IntEnum):
@@ -53,7 +62,7 @@ class Stop(IntEnum):
 
 
 @kernel
-def needs_attention(head: Any, members: NDArray, slot: int, time: int) -> bool:
+def needs_attention(head: Head, members: NDArray, slot: int, time: int) -> bool:
     if time > head.due:
         head.due = FOREVER
         for member in members:
@@ -64,7 +73,7 @@ def needs_attention(head: Any, members: NDArray, slot: int, time: int) -> bool:
 
 
 @kernel
-def take_reading(member: Any, point: Any) -> float:
+def take_reading(member: Member, point: Point) -> float:
     """A gauge's value or a counter's rate; NaN at a counter's start or reset."""
     member.restarted |= reconsider_kind(member.intake, point.value)
     value = reading(member.intake, point.time, point.value)
@@ -73,14 +82,14 @@ def take_reading(member: Any, point: Any) -> float:
 
 
 @kernel
-def hear_member(head: Any, member: Any, pace: Any, heard: int) -> None:
+def hear_member(head: Head, member: Member, pace: Intake, heard: int) -> None:
     head.live_members += not member.live
     hear(member, pace, heard)
     head.due = min(head.due, member.due)
 
 
 @kernel
-def conclude(head: Any, subject: Any, rows: NDArray, time: int, distance: float, excuse: State) -> bool:
+def conclude(head: Head, subject: Subject, rows: NDArray, time: int, distance: float, excuse: State) -> bool:
     """Finish the next row, and move the subject's incident on. True if an event is due.
 
     `distance` is 1 at the limit of the usual. With an `excuse` other than `NORMAL` it cannot page.
@@ -95,7 +104,7 @@ def conclude(head: Any, subject: Any, rows: NDArray, time: int, distance: float,
 
 
 @kernel
-def show_distance(head: Any, row: Any, distance: float) -> None:
+def show_distance(head: Head, row: Row, distance: float) -> None:
     """A unit with no one value of its own shows its distance from the usual, and the limit as its band."""
     row.value, row.expected = distance, 0.0
     row.lower, row.upper = 0.0, 1 / head.rule.sensitivity
@@ -103,11 +112,11 @@ def show_distance(head: Any, row: Any, distance: float) -> None:
 
 
 @kernel
-def may_learn(incident: Any) -> bool:
+def may_learn(incident: Incident) -> bool:
     return not is_disturbed(incident) or incident.points <= BRIEF_POINTS
 
 
 @kernel
-def may_calibrate(incident: Any) -> bool:
+def may_calibrate(incident: Incident) -> bool:
     """Not during a recovery either, when averages still carry the anomaly."""
     return incident.points <= BRIEF_POINTS

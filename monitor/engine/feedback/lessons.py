@@ -1,12 +1,14 @@
 """What a series has been taught by verdicts, in the form that compiled code reads."""
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
+from monitor.core.records import Byte, Record, Single, dtype_of
 
 LESSONS = 16
 NEAR_MISSES = 12
@@ -32,34 +34,35 @@ class Kind(IntEnum):
     MISSED = 3
 
 
-LESSON = np.dtype(
-    [
-        ("verdict", np.uint32),
-        ("score", np.float32),
-        ("deviation", np.float32),  # the value less the expected one, at its furthest
-        ("lasted", np.float32),
-        ("kind", np.uint8),
-        ("open", np.bool_),  # its incident goes on, so the figures are not final
-    ],
-    align=True,
-)
-NEAR_MISS = np.dtype(
-    [("first", np.int64), ("last", np.int64), ("score", np.float32), ("deviation", np.float32)]
-)
-FEEDBACK = np.dtype(
-    [
-        ("lessons", LESSON, (LESSONS,)),  # the newest first
-        ("shared", LESSON, (2,)),  # from its siblings: down and up
-        ("near_misses", NEAR_MISS, (NEAR_MISSES,)),  # what a `missed` verdict can refer to
-        ("latest", np.uint8),  # of the near misses
-        ("taught", np.bool_),  # it has been given the verdicts from before it began
-    ],
-    align=True,
-)
+class Lesson(Record):
+    verdict: Annotated[int, np.uint32]
+    score: Single
+    deviation: Single  # the value less the expected one, at its furthest
+    lasted: Single
+    kind: Byte
+    open: bool  # its incident goes on, so the figures are not final
+
+
+class NearMiss(Record):
+    first: int
+    last: int
+    score: Single
+    deviation: Single
+
+
+class Feedback(Record):
+    lessons: Annotated[Sequence[Lesson], LESSONS]  # the newest first
+    shared: Annotated[Sequence[Lesson], 2]  # from its siblings: down and up
+    near_misses: Annotated[Sequence[NearMiss], NEAR_MISSES]  # what a `missed` verdict can refer to
+    latest: Byte  # of the near misses
+    taught: bool  # it has been given the verdicts from before it began
+
+
+LESSON = dtype_of(Lesson)
 
 
 @kernel
-def note_near_miss(feedback: Any, time: int, score: float, deviation: float, step: int) -> None:
+def note_near_miss(feedback: Feedback, time: int, score: float, deviation: float, step: int) -> None:
     """Remember the strongest recent runs of points that did not page."""
     score, miss = min(score, 1.0), feedback.near_misses[feedback.latest]
     if time - miss.last > 3 * step or not miss.score:
@@ -79,7 +82,7 @@ def note_near_miss(feedback: Any, time: int, score: float, deviation: float, ste
 
 
 @kernel
-def wanting(feedback: Any, score: float, deviation: float) -> int:
+def wanting(feedback: Feedback, score: float, deviation: float) -> int:
     """The lesson by which a point with a score below 1 should page all the same, or -1."""
     for place in range(LESSONS):
         lesson = feedback.lessons[place]
@@ -94,7 +97,7 @@ def wanting(feedback: Any, score: float, deviation: float) -> int:
 
 
 @kernel
-def holding(feedback: Any, peak: float, deviation: float, lasted: int, step: int) -> tuple[bool, int]:
+def holding(feedback: Feedback, peak: float, deviation: float, lasted: int, step: int) -> tuple[bool, int]:
     """Whether an anomaly with these figures so far is held back, and by which verdict.
 
     The newest lesson that it resembles decides. Siblings differ in scale, so theirs go by the score.
@@ -112,5 +115,5 @@ def holding(feedback: Any, peak: float, deviation: float, lasted: int, step: int
 
 
 @kernel
-def _as_brief(lesson: Any, lasted: int, step: int) -> bool:
+def _as_brief(lesson: Lesson, lasted: int, step: int) -> bool:
     return lasted <= LONGER * lesson.lasted + LONGER_STEPS * step

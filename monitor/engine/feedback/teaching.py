@@ -1,4 +1,4 @@
-"""Turning verdicts into the lessons of one series' `FEEDBACK` record."""
+"""Turning verdicts into the lessons of one series' `Feedback` record."""
 
 from collections.abc import Sequence
 from statistics import median

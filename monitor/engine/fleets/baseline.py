@@ -1,12 +1,15 @@
 """Where a peer usually stands against its fleet's level: a running regression, and its error."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
+from monitor.core.records import Doubles
+from monitor.engine.composite.frames import FramedMember
+from monitor.engine.composite.members import Subject
 from monitor.engine.runtime.intake import one_count
 
 WARM_UP_FRAMES = 20
@@ -22,16 +25,21 @@ LEARNED_ERROR = 4.0
 """A settled peer learns no more of an error than this many times its noise, so a blip leaves no mark."""
 FEW_PEERS = 6
 """So few peers show about half of the range that healthy ones may have."""
+RECENT = 5
+"""A peer's departure is the median over this many frames: in a large fleet some peer always blips."""
 
-BASELINE_FIELDS = [
-    ("learned", np.int64),
-    ("mean", np.float64),
-    ("level_mean", np.float64),
-    ("level_variance", np.float64),
-    ("covariance", np.float64),
-    ("error", np.float64),
-    ("noise", np.float64),  # the mean change in its error, which a drift cannot inflate
-]
+
+class Peer(FramedMember, Subject):
+    learned: int
+    mean: float
+    level_mean: float
+    level_variance: float
+    covariance: float
+    error: float
+    noise: float  # the mean change in its error, which a drift cannot inflate
+    departures: Annotated[Doubles, RECENT]
+    judged: int
+    newcomer: bool
 
 
 @kernel
@@ -45,12 +53,12 @@ def fleet_level(peers: NDArray, chosen: NDArray) -> float:
 
 
 @kernel
-def expected_at(peer: Any, level: float) -> float:
+def expected_at(peer: Peer, level: float) -> float:
     return peer.mean + _slope(peer)[0] * (level - peer.level_mean) if peer.learned else level
 
 
 @kernel
-def noise_at(peer: Any, level: float) -> float:
+def noise_at(peer: Peer, level: float) -> float:
     doubt = _slope(peer)[1] * abs(level - peer.level_mean) / 2
     count = one_count(peer.intake)
     grain = count * (COUNT_NOISE if peer.noise > FLAG_STRAYS * count else FLAG_NOISE)
@@ -59,7 +67,7 @@ def noise_at(peer: Any, level: float) -> float:
 
 
 @kernel
-def learn(peer: Any, level: float) -> None:
+def learn(peer: Peer, level: float) -> None:
     error = peer.value - peer.expected
     if peer.learned >= WARM_UP_FRAMES:
         bound = LEARNED_ERROR * noise_at(peer, level)
@@ -77,7 +85,7 @@ def learn(peer: Any, level: float) -> None:
 
 
 @kernel
-def hold_to_standard(newcomer: Any, peers: NDArray, settled: NDArray) -> None:
+def hold_to_standard(newcomer: Peer, peers: NDArray, settled: NDArray) -> None:
     """A peer that is unlike all the settled ones from its start does not get to make that its normal."""
     lowest, highest = np.inf, -np.inf
     for slot in settled:
@@ -88,7 +96,7 @@ def hold_to_standard(newcomer: Any, peers: NDArray, settled: NDArray) -> None:
 
 
 @kernel
-def _slope(peer: Any) -> tuple[float, float]:
+def _slope(peer: Peer) -> tuple[float, float]:
     """How the peer follows the level, and the doubt in that: its gap may be a sum or may be a factor."""
     factor = peer.mean / peer.level_mean if peer.mean * peer.level_mean > 0 else 1.0
     prior = max((SLOPE_PRIOR * max(abs(peer.level_mean), abs(peer.mean))) ** 2, 1e-60)

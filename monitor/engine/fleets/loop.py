@@ -5,20 +5,19 @@ exception then sets aside the peers whose errors do not belong with the rest, wh
 and a spread that several failing peers cannot hide in.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
-from monitor.core.scores import State
+from monitor.core.scores import Row, State
 from monitor.detectors.sequential import exception_set
-from monitor.engine.composite.frames import FRAMED_HEAD, FRAMED_MEMBER, close_frame, gather
+from monitor.engine.composite.frames import FramedHead, close_frame, gather
 from monitor.engine.composite.members import Stop, conclude, may_calibrate, may_learn
 from monitor.engine.fleets.baseline import (
-    BASELINE_FIELDS,
+    RECENT,
     WARM_UP_FRAMES,
+    Peer,
     expected_at,
     fleet_level,
     hold_to_standard,
@@ -27,13 +26,11 @@ from monitor.engine.fleets.baseline import (
 )
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.intake import ranked
-from monitor.engine.runtime.lifecycle import layout
+from monitor.engine.runtime.lifecycle import layout_of
 from monitor.engine.runtime.policy import excuse_for
-from monitor.engine.runtime.tail import TAIL, observe, update_limit
+from monitor.engine.runtime.tail import Tail, observe, update_limit
 
 LEAST_PEERS = 3
-RECENT = 5
-"""A peer's departure is the median over this many frames: in a large fleet some peer always blips."""
 PRICE = 4.0
 """Of an exception. It is low, so that a third of the fleet can be set aside together."""
 LEAST_LIMIT = 4.0
@@ -41,14 +38,13 @@ YOUTH_FRAMES = 40
 """A peer's limit is doubled at this age, when its baseline is still a guess."""
 LIMIT_EVERY = 16
 
-FLEET = layout(*FRAMED_HEAD, ("tail", TAIL), ("compared", np.int64))
-PEER = layout(
-    *FRAMED_MEMBER,
-    *BASELINE_FIELDS,
-    ("departures", np.float64, (RECENT,)),
-    ("judged", np.int64),
-    ("newcomer", np.bool_),
-)
+
+class Fleet(FramedHead):
+    tail: Tail
+    compared: int
+
+
+FLEET, PEER = layout_of(Fleet), layout_of(Peer)
 
 
 @kernel
@@ -69,7 +65,7 @@ def run(
 
 
 @kernel
-def _judge(head: Any, peers: NDArray, rows: NDArray) -> bool:
+def _judge(head: Fleet, peers: NDArray, rows: NDArray) -> bool:
     present, settled = _comparable(peers)
     enough = len(settled) >= LEAST_PEERS
     level = fleet_level(peers, settled if enough else present)
@@ -117,7 +113,7 @@ def _comparable(peers: NDArray) -> tuple[NDArray, NDArray]:
 
 @kernel
 def _judge_peer(
-    head: Any, peer: Any, rows: NDArray, slot: int, level: float, centre: float, spread: float
+    head: Fleet, peer: Peer, rows: NDArray, slot: int, level: float, centre: float, spread: float
 ) -> bool:
     row, time = rows[head.written], peer.intake.last_time
     if peer.learned < WARM_UP_FRAMES or np.isnan(centre):
@@ -145,7 +141,7 @@ def _judge_peer(
 
 
 @kernel
-def _sit_out(head: Any, peers: NDArray, rows: NDArray) -> bool:
+def _sit_out(head: Fleet, peers: NDArray, rows: NDArray) -> bool:
     """A peer in a calendar window is no yardstick for the others, and its open incident winds down."""
     changed = False
     for slot, peer in enumerate(peers):
@@ -156,7 +152,7 @@ def _sit_out(head: Any, peers: NDArray, rows: NDArray) -> bool:
 
 
 @kernel
-def _open_row(row: Any, peer: Any, slot: int, expected: float, width: float) -> None:
+def _open_row(row: Row, peer: Peer, slot: int, expected: float, width: float) -> None:
     row.series, row.value, row.expected = slot, peer.value, expected
     row.lower = np.maximum(expected - width, peer.rule.lowest)
     row.upper = np.minimum(expected + width, peer.rule.highest)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from monitor.detectors.forest import forest_fields
-from monitor.engine.composite.frames import FRAMED_HEAD, FRAMED_MEMBER
+from monitor.engine.composite.frames import FramedHead, FramedMember
 from monitor.engine.groups.habits import HABITS
-from monitor.engine.runtime.lifecycle import layout
+from monitor.engine.runtime.lifecycle import layout_of
 
 MEMORY = 1024
 """Frames remembered."""
@@ -20,8 +20,8 @@ CORE = 32
 """The most channels that breadth and unrest are measured over."""
 TREES, TREE_HEIGHT = 32, 6
 
-GROUP = layout(
-    *FRAMED_HEAD,
+GROUP = layout_of(
+    FramedHead,
     ("remembered", np.int64),  # frames so far; the memory is a ring
     ("remembered_at", np.int64),
     ("trusted", np.uint8, (MEMORY,)),  # an anomaly's frames are not, unless it becomes the new normal
@@ -42,8 +42,8 @@ GROUP = layout(
     transient=["k_distances", "findings", "mahalanobis"],
 )
 
-CHANNEL = layout(
-    *FRAMED_MEMBER,
+CHANNEL = layout_of(
+    FramedMember,
     ("memory", np.float32, (FEATURES, MEMORY)),  # NaN where it was missing
     ("anchor", np.float64),  # levels are offsets from it
     ("features", np.float64, (FEATURES,)),
@@ -65,5 +65,4 @@ CHANNEL = layout(
     ("excused", np.bool_),
     ("may_cover", np.bool_),  # it is also judged alone, at no lower a severity
     transient=["move", "predicted", "blame", "may_cover"],
-    scored=False,
 )

@@ -1,30 +1,29 @@
 """A series' lowest and highest value in each bucket of time, at five scales from minutes to days."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
+from monitor.core.records import Record, Singles
 
 WIDTHS = (MINUTE, 8 * MINUTE, HOUR, 4 * HOUR, DAY)
 BUCKETS = 48
-ENVELOPE = np.dtype(
-    [
-        ("first_time", np.int64),
-        ("last_time", np.int64),
-        ("origin", np.float64),  # the first value; the others are kept relative to it, for precision
-        ("low", np.float32, (len(WIDTHS), BUCKETS)),  # oldest first; NaN for a bucket without points
-        ("high", np.float32, (len(WIDTHS), BUCKETS)),
-        ("begun", np.bool_),
-    ],
-    align=True,
-)
+
+
+class Envelope(Record):
+    first_time: int
+    last_time: int
+    origin: float  # the first value; the others are kept relative to it, for precision
+    low: Annotated[Singles, len(WIDTHS), BUCKETS]  # oldest first; NaN for a bucket without points
+    high: Annotated[Singles, len(WIDTHS), BUCKETS]
+    begun: bool
 
 
 @kernel
-def add_point(envelope: Any, time: int, value: float) -> None:
+def add_point(envelope: Envelope, time: int, value: float) -> None:
     """Points come in time order."""
     if not envelope.begun:
         envelope.first_time, envelope.origin = time, value
@@ -43,7 +42,7 @@ def add_point(envelope: Any, time: int, value: float) -> None:
 
 
 @kernel
-def face_limit(envelope: Any, scale: int, limit: float, side: int, near: NDArray, far: NDArray) -> None:
+def face_limit(envelope: Envelope, scale: int, limit: float, side: int, near: NDArray, far: NDArray) -> None:
     """Write each bucket's extremes as heights: 0 is the limit, and inside it is below 0.
 
     `side` is 1 for an upper limit and -1 for a lower one, so that a fill is a climb in either case.

@@ -1,17 +1,18 @@
 """The compiled loop for series that have a limit."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE
 from monitor.core.jit import kernel
-from monitor.engine.limits.envelope import ENVELOPE, add_point
+from monitor.core.records import Byte, Int32
+from monitor.core.scores import Row
+from monitor.engine.limits.envelope import Envelope, add_point
 from monitor.engine.limits.trend import time_to_limit
-from monitor.engine.runtime.incidents import INCIDENT, Change, advance_incident, close_incident
+from monitor.engine.runtime.incidents import Change, Incident, advance_incident, close_incident
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import Need, hear, layout, need_before
+from monitor.engine.runtime.lifecycle import Need, Watched, hear, layout_of, need_before
+from monitor.engine.runtime.policy import Rule
 
 LOOKS = 120
 """The trend is looked at this many times within `ahead`, and at most once a minute."""
@@ -28,23 +29,30 @@ PAUSE, STALLED = 15 * MINUTE, 0.25
 """And, with `PAUSED` for its time, when it has climbed for that long at less than this share of its pace."""
 PAUSED, HAS_SIZE = -1, np.inf
 
-LIMITED = layout(
-    ("envelope", ENVELOPE),
-    ("forecast", INCIDENT),  # `incident` is the crossing
-    ("look_at", np.int64),
-    ("reaches_at", np.int64),
-    ("told_at", np.int64),  # `reaches_at`, as it was last given
-    ("doubts", np.int32),  # looks in a row that have disagreed with it
-    ("calm_value", np.float64),  # when the limit went out of sight
-    ("warned_value", np.float64),
-    ("been_inside", np.bool_),
-    ("upward", np.bool_),  # the forecast is for `max`
-    ("crossing_change", np.uint8),
-    ("forecast_change", np.uint8),
-    rule=[("min", np.float64), ("max", np.float64), ("ahead", np.int64)],
-    transient=["crossing_change", "forecast_change"],
-    scored=False,
-)
+
+class LimitRule(Rule):
+    min: float
+    max: float
+    ahead: int
+
+
+class Limited(Watched):
+    rule: LimitRule
+    envelope: Envelope
+    forecast: Incident  # `incident` is the crossing
+    look_at: int
+    reaches_at: int
+    told_at: int  # `reaches_at`, as it was last given
+    doubts: Int32  # looks in a row that have disagreed with it
+    calm_value: float  # when the limit went out of sight
+    warned_value: float
+    been_inside: bool
+    upward: bool  # the forecast is for `max`
+    crossing_change: Byte
+    forecast_change: Byte
+
+
+LIMITED = layout_of(Limited, transient=["crossing_change", "forecast_change"])
 
 
 @kernel
@@ -76,7 +84,7 @@ def run(
 
 
 @kernel
-def _watch_crossing(series: Any, row: Any) -> Change:
+def _watch_crossing(series: Limited, row: Row) -> Change:
     rule, inside = series.rule, series.rule.min < row.value < series.rule.max
     series.been_inside |= inside
     absent = row.value == rule.min == 0 and not series.been_inside  # such as the inodes of a FAT volume
@@ -88,7 +96,7 @@ def _watch_crossing(series: Any, row: Any) -> Change:
 
 
 @kernel
-def _watch_trend(series: Any, row: Any) -> Change:
+def _watch_trend(series: Limited, row: Row) -> Change:
     rule, forecast = series.rule, series.forecast
     if row.time < series.look_at:
         return Change.NONE
@@ -132,7 +140,7 @@ def _watch_trend(series: Any, row: Any) -> Change:
 
 
 @kernel
-def _has_stalled(series: Any, row: Any) -> bool:
+def _has_stalled(series: Limited, row: Row) -> bool:
     """A climb that is only too uneven to be fitted keeps its time."""
     since, limit = series.forecast.calm_since, series.rule.max if series.upward else series.rule.min
     done, due = (row.value - series.calm_value) / (limit - series.calm_value), row.time - since
@@ -140,19 +148,19 @@ def _has_stalled(series: Any, row: Any) -> bool:
 
 
 @kernel
-def _tell(series: Any, reaches_at: int) -> Change:
+def _tell(series: Limited, reaches_at: int) -> Change:
     series.told_at, series.doubts = reaches_at, 0
     return Change.FIRED
 
 
 @kernel
-def _relief(series: Any, row: Any) -> int:
+def _relief(series: Limited, row: Row) -> int:
     eased = (row.value < series.warned_value) == series.upward
     return max(RELIEF, series.rule.ahead // (RELIEF_SHARE if eased else 1))
 
 
 @kernel
-def _time_left(series: Any, row: Any, horizon: int) -> float:
+def _time_left(series: Limited, row: Row, horizon: int) -> float:
     """Until the nearer bound. Infinity if that is past the horizon."""
     rule, left = series.rule, np.inf
     if horizon and not rule.muted and rule.min < row.value < rule.max:

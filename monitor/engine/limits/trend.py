@@ -7,14 +7,12 @@ is extrapolated, unless the series has a habit of climbing like this and then co
 All values here are heights, as `face_limit` gives them.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, WEEK
 from monitor.core.jit import kernel
-from monitor.engine.limits.envelope import BUCKETS, WIDTHS, face_limit
+from monitor.engine.limits.envelope import BUCKETS, WIDTHS, Envelope, face_limit
 
 WINDOWS = (9, 15, 21, 30, 45)
 """The numbers of whole buckets that lines are fitted to."""
@@ -44,7 +42,7 @@ _LAST = BUCKETS - 2
 
 
 @kernel
-def time_to_limit(envelope: Any, value: float, limit: float, side: int, horizon: int) -> float:
+def time_to_limit(envelope: Envelope, value: float, limit: float, side: int, horizon: int) -> float:
     """Milliseconds from the envelope's latest point, which had this value. Infinity if past the horizon."""
     near, far = np.empty((len(WIDTHS), BUCKETS)), np.empty((len(WIDTHS), BUCKETS))
     for scale in range(len(WIDTHS)):

@@ -7,7 +7,7 @@ it never has far to catch up.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import zstandard
@@ -19,11 +19,12 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY
 from monitor.core.events import Resolution
 from monitor.core.jit import kernel
-from monitor.core.scores import SCORE, Description, Result, State
+from monitor.core.records import Doubles, Int32
+from monitor.core.scores import SCORE, Description, Result, Row, State
 from monitor.core.sightings import Sighting
 from monitor.engine.feedback.teaching import teach_newcomer
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, hear, layout, need_before
+from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, Watched, hear, layout_of, need_before
 from monitor.engine.runtime.saving import Saved
 from monitor.engine.runtime.schedule import FOREVER
 from monitor.engine.runtime.single import Run, SinglePool
@@ -35,15 +36,17 @@ LONGEST_LAG = 512
 """The most points that a constant's model falls behind."""
 WAKE, CATCH_UP = range(Need.OWN, Need.OWN + 2)
 
-DORMANT = layout(
-    ("behind", np.int32),  # points that the model has not seen; past `NOTED`, they count as evenly spaced
-    ("allowed_lag", np.int32),
-    ("varied", np.bool_),
-    ("times", np.int64, (NOTED,)),
-    ("values", np.float64, (NOTED,)),
-    ("shown", SCORE),  # the model's latest row, which a constant repeats
-    scored=False,
-)
+
+class Dormant(Watched):
+    behind: Int32  # points that the model has not seen; past `NOTED`, they count as evenly spaced
+    allowed_lag: Int32
+    varied: bool
+    times: Annotated[NDArray[np.int64], NOTED]
+    values: Annotated[Doubles, NOTED]
+    shown: Row  # the model's latest row, which a constant repeats
+
+
+DORMANT = layout_of(Dormant)
 _HANDED_OVER = ("heard", "due", "live", "silence")
 """What happens to a series apart from its points, so that a replay cannot bring it back."""
 _MARK = b"dormant"
@@ -85,7 +88,7 @@ def run(
 
 
 @kernel
-def _own_need(series: Any, time: int, varied: bool) -> int:
+def _own_need(series: Dormant, time: int, varied: bool) -> int:
     intake = series.intake
     if varied and (intake.received >= NOTED or time - intake.first_time >= NEWBORN_FOR):
         return WAKE

@@ -1,14 +1,16 @@
 """From scores to incidents, with hysteresis: one start and one end each, however the score wavers."""
 
 from enum import IntEnum
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
-from monitor.core.scores import State
+from monitor.core.records import Byte, Int32, Record, Single, dtype_of
+from monitor.core.scores import Row, State
 from monitor.engine.feedback.lessons import NEAR, SMALLER, holding, note_near_miss, wanting
+
+if TYPE_CHECKING:
+    from monitor.engine.runtime.lifecycle import Scored
 
 CALM = 0.6
 """An open incident goes on while the score is above this."""
@@ -24,23 +26,23 @@ At a coarse step, four points over three days are enough.
 CHANGED_POINTS, CHANGED_TIME = 8, HOUR
 """The same after a marked change."""
 
-INCIDENT = np.dtype(
-    [
-        ("starts_at", np.int64),
-        ("calm_since", np.int64),
-        ("peak", np.float32),
-        ("deviation", np.float32),  # the value less the expected one, at its furthest
-        ("points", np.int32),  # since the start; 0 while there is no incident
-        ("calm_points", np.int32),
-        ("firing", np.bool_),
-        ("outage", np.bool_),  # a kind sets this while the service is dead, which is never a new normal
-        ("held", np.bool_),  # by a verdict: it runs its course like one that fired, but without events
-        ("wanted", np.bool_),  # it reached the threshold only because of a `missed` verdict
-        ("changed", np.bool_),  # it followed a marked change
-        ("severity", np.uint8),  # as it was sent, since a reload may change the rule
-    ],
-    align=True,
-)
+
+class Incident(Record):
+    starts_at: int
+    calm_since: int
+    peak: Single
+    deviation: Single  # the value less the expected one, at its furthest
+    points: Int32  # since the start; 0 while there is no incident
+    calm_points: Int32
+    firing: bool
+    outage: bool  # a kind sets this while the service is dead, which is never a new normal
+    held: bool  # by a verdict: it runs its course like one that fired, but without events
+    wanted: bool  # it reached the threshold only because of a `missed` verdict
+    changed: bool  # it followed a marked change
+    severity: Byte  # as it was sent, since a reload may change the rule
+
+
+INCIDENT = dtype_of(Incident)
 
 
 class Change(IntEnum):
@@ -51,7 +53,7 @@ class Change(IntEnum):
 
 
 @kernel
-def track(record: Any, row: Any, score: float, excuse: State) -> Change:
+def track(record: "Scored", row: Row, score: float, excuse: State) -> Change:
     """Move a record's incident on by a row's score, and write the outcome into the row.
 
     With an `excuse` other than `NORMAL` the score cannot page, and an open incident winds down.
@@ -72,7 +74,7 @@ def track(record: Any, row: Any, score: float, excuse: State) -> Change:
 
 
 @kernel
-def _heed_verdicts(record: Any, row: Any, score: float) -> float:
+def _heed_verdicts(record: "Scored", row: Row, score: float) -> float:
     """Raise a score that is like a missed incident's, and hold an incident that is like a wrong alert."""
     incident, feedback, step = record.incident, record.feedback, record.intake.step
     deviation = row.value - row.expected
@@ -99,7 +101,7 @@ def _heed_verdicts(record: Any, row: Any, score: float) -> float:
 
 
 @kernel
-def advance_incident(incident: Any, time: int, score: float, hold: int) -> Change:
+def advance_incident(incident: Incident, time: int, score: float, hold: int) -> Change:
     """Feed one score to an `INCIDENT` record. It fires once it has been anomalous for `hold`."""
     if incident.points == 0:
         if score <= 1:
@@ -139,25 +141,25 @@ def advance_incident(incident: Any, time: int, score: float, hold: int) -> Chang
 
 
 @kernel
-def _is_over(incident: Any, time: int) -> bool:
+def _is_over(incident: Incident, time: int) -> bool:
     calm_for = time - incident.calm_since if incident.calm_points else 0
     return (incident.calm_points >= QUIET_POINTS and calm_for >= QUIET_TIME) or calm_for >= DAY
 
 
 @kernel
-def close_incident(incident: Any) -> None:
+def close_incident(incident: Incident) -> None:
     """Its other fields stay, for the event that reports the end."""
     incident.points, incident.calm_points, incident.firing = 0, 0, False
 
 
 @kernel
-def is_disturbed(incident: Any) -> bool:
+def is_disturbed(incident: Incident) -> bool:
     """Whether the latest point belongs to an anomaly, and so must not be learned."""
     return incident.points > 0 and incident.calm_points == 0
 
 
 @kernel
-def _state_of(incident: Any) -> State:
+def _state_of(incident: Incident) -> State:
     if incident.points == 0 or incident.held:
         return State.NORMAL
     if not incident.firing:

@@ -1,13 +1,18 @@
 """Taking a series' points in: which are refused, its step, whether it is a counter, how fine it is."""
 
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.core.clock import SECOND
 from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
+from monitor.core.records import Byte, Int32, Record
+
+if TYPE_CHECKING:
+    from monitor.engine.runtime.lifecycle import Watched
 
 LARGEST_VALUE = 1e30
 STEP_SAMPLE = 7
@@ -19,27 +24,30 @@ MOST_DECIMALS = 3
 STEP_CHANGE = 1.8
 STEP_CHANGE_POINTS = 24
 """The step has changed when so many intervals in a row are off by that factor, in one direction."""
-INTAKE = np.dtype(
-    [
-        ("first_time", np.int64),
-        ("last_time", np.int64),
-        ("last_raw", np.float64),
-        ("received", np.int64),
-        ("unrated_time", np.int64),  # how long a counter has gone without a rate, and its rise meanwhile
-        ("unrated_rise", np.float64),
-        ("intervals", np.int64, (STEP_SAMPLE,)),
-        ("step", np.int64),
-        ("usual_gap", np.int64),  # the longest recent interval
-        ("off_step", np.int32),  # intervals in a row that were too long, or if negative too short
-        ("rises", np.int32),
-        ("falls", np.int32),
-        ("kind", np.uint8),
-        ("decimals", np.uint8),  # the most that a value has had
-        ("fractional", np.bool_),
-        ("negative", np.bool_),
-    ],
-    align=True,
-)
+
+
+class Intake(Record):
+    first_time: int
+    last_time: int
+    last_raw: float
+    received: int
+    unrated_time: int  # how long a counter has gone without a rate, and its rise meanwhile
+    unrated_rise: float
+    intervals: Annotated[NDArray[np.int64], STEP_SAMPLE]
+    step: int
+    usual_gap: int  # the longest recent interval
+    off_step: Int32  # intervals in a row that were too long, or if negative too short
+    rises: Int32
+    falls: Int32
+    kind: Byte
+    decimals: Byte  # the most that a value has had
+    fractional: bool
+    negative: bool
+
+
+class Reading(Protocol):
+    time: int
+    value: float
 
 
 class Fate(IntEnum):
@@ -57,7 +65,7 @@ class Fate(IntEnum):
 
 
 @kernel
-def refusal(series: Any, row: Any) -> int:
+def refusal(series: "Watched", row: Reading) -> int:
     if not np.isfinite(row.value):
         return Fate.NOT_FINITE.value
     intake = series.intake
@@ -70,7 +78,7 @@ def refusal(series: Any, row: Any) -> int:
 
 
 @kernel
-def reading(intake: Any, time: int, raw: float) -> float:
+def reading(intake: Intake, time: int, raw: float) -> float:
     """The value to judge: a gauge's own, or a counter's rate a second.
 
     A counter gives NaN at its start, at a reset, and until half a step has passed: a second scraper may
@@ -85,7 +93,7 @@ def reading(intake: Any, time: int, raw: float) -> float:
 
 
 @kernel
-def one_count(intake: Any) -> float:
+def one_count(intake: Intake) -> float:
     """What a single event adds to the reading of a counter, or of a gauge of whole numbers; otherwise 0."""
     if is_counter(intake) and intake.decimals <= MOST_DECIMALS:
         return SECOND / max(intake.step, 1) / 10.0**intake.decimals
@@ -93,7 +101,7 @@ def one_count(intake: Any) -> float:
 
 
 @kernel
-def take_in(intake: Any, time: int, raw: float) -> bool:
+def take_in(intake: Intake, time: int, raw: float) -> bool:
     """Record a point's arrival. True if the step has just been found, or found to have changed."""
     interval, seen = time - intake.last_time, intake.received
     waits = seen > 0 and raw >= intake.last_raw and np.isnan(reading(intake, time, raw))

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
-from monitor.engine.feedback.lessons import FEEDBACK
-from monitor.engine.runtime.incidents import INCIDENT, Change
-from monitor.engine.runtime.intake import INTAKE
-from monitor.engine.runtime.policy import RULE_FIELDS
+from monitor.core.records import Record, dtype_of
+from monitor.engine.feedback.lessons import Feedback
+from monitor.engine.runtime.incidents import Change, Incident
+from monitor.engine.runtime.intake import Intake
+from monitor.engine.runtime.policy import Rule
 from monitor.engine.runtime.saving import Layout
 
 SILENCE_STEPS = 10
@@ -42,31 +42,35 @@ class Need(IntEnum):
     OWN = 8  # from here on, the numbers are for each kind of unit to use
 
 
-def layout(
-    *fields: tuple, rule: Sequence[tuple] = (), transient: Sequence[str] = (), scored: bool = True
-) -> Layout:
-    """A record with the fields that the runtime needs, and then a kind's own. `rule` holds its settings.
+class Watched(Record):
+    """The fields that the runtime needs. Each kind of unit adds its own."""
 
-    Only a `scored` record can be given to `track`.
-    """
-    settings = [*RULE_FIELDS, *rule]
-    common = [
-        ("heard", np.int64),  # the stream's clock when the last point came
-        ("due", np.int64),  # when it falls silent or, once it has, is forgotten
-        ("live", np.bool_),
-        ("rule", np.dtype(settings, align=True)),
-        ("intake", INTAKE),
-        ("incident", INCIDENT),
-        ("silence", INCIDENT),
-        *[("feedback", FEEDBACK)] * scored,
-    ]
+    heard: int  # the stream's clock when the last point came
+    due: int  # when it falls silent or, once it has, is forgotten
+    live: bool
+    rule: Rule
+    intake: Intake
+    incident: Incident
+    silence: Incident
+
+
+class Scored(Watched):
+    """What can be given to `track`."""
+
+    feedback: Feedback
+
+
+def layout_of(record: type[Watched], *more: tuple, transient: Sequence[str] = ()) -> Layout:
+    """`more` are further fields, as numpy describes them."""
+    declared = dtype_of(record)
+    kind = np.dtype([*((name, declared[name]) for name in declared.names or ()), *more], align=True)
     # The offset is saved because seasons were learned with it, whatever the next rule says.
-    unsaved = [f"rule.{name}" for name, *_ in settings if name != "offset"]
-    return Layout(np.dtype([*common, *fields], align=True), [*unsaved, *transient])
+    unsaved = [f"rule.{name}" for name in kind["rule"].names or () if name != "offset"]
+    return Layout(kind, [*unsaved, *transient])
 
 
 @kernel
-def need_before(record: Any, time: int) -> int:
+def need_before(record: Watched, time: int) -> int:
     """What the runtime must do before a series may take a point."""
     if time > record.due:
         return Need.SILENCE.value
@@ -76,7 +80,7 @@ def need_before(record: Any, time: int) -> int:
 
 
 @kernel
-def hear(record: Any, pace: Any, heard: int) -> None:
+def hear(record: Watched, pace: Intake, heard: int) -> None:
     """Put off a series' silence, by a patience that suits the intake `pace`."""
     patience = record.rule.no_data or max(SILENCE_TIME, SILENCE_STEPS * pace.step, 3 * pace.usual_gap)
     record.live, record.heard, record.due = True, heard, heard + patience

@@ -1,33 +1,36 @@
 """A policy in the form that compiled code reads, for any kind of unit."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from monitor.config.rules import MinDeviation, Policy, ValidRange
 from monitor.core.clock import NEVER
 from monitor.core.jit import kernel
+from monitor.core.records import Record
 from monitor.core.scores import State
 
-RULE_FIELDS = [
-    ("sensitivity", np.float64),
-    ("min_absolute", np.float64),
-    ("min_relative", np.float64),
-    ("lowest", np.float64),
-    ("highest", np.float64),
-    ("hold", np.int64),
-    ("no_data", np.int64),
-    ("offset", np.int64),  # local time less UTC
-    ("until", np.int64),  # when `offset` and `muted` must be looked up again
-    ("muted", np.bool_),  # by a calendar window
-    ("never_pages", np.bool_),
-    ("direction", np.int8),  # 1 up, -1 down, 0 both
-]
+
+class Rule(Record):
+    sensitivity: float
+    min_absolute: float
+    min_relative: float
+    lowest: float
+    highest: float
+    hold: int
+    no_data: int
+    offset: int  # local time less UTC
+    until: int  # when `offset` and `muted` must be looked up again
+    muted: bool  # by a calendar window
+    never_pages: bool
+    direction: Annotated[int, np.int8]  # 1 up, -1 down, 0 both
+
+
 _DIRECTIONS = {"up": 1, "down": -1}
 
 
 def write_rule(rule: np.void, policy: Policy, sensitivity: float) -> None:
-    """Fill a record of `RULE_FIELDS`. Its schedule is looked up again at the next point."""
+    """Fill a `Rule` record. Its schedule is looked up again at the next point."""
     least, valid = policy.min_deviation or MinDeviation(), policy.valid_range or ValidRange()
     rule["sensitivity"] = sensitivity * (policy.sensitivity or 1.0)
     rule["min_absolute"], rule["min_relative"] = least.absolute, least.relative
@@ -38,7 +41,7 @@ def write_rule(rule: np.void, policy: Policy, sensitivity: float) -> None:
 
 
 @kernel
-def excuse_for(rule: Any, departure: float, expected: float) -> State:
+def excuse_for(rule: Rule, departure: float, expected: float) -> State:
     """Why a rule lets this departure pass; `NORMAL` if it does not."""
     if departure * rule.direction < 0:
         return State.WRONG_DIRECTION

@@ -40,7 +40,7 @@ class Table(ABC):
     """
 
     layout: ClassVar[Layout]
-    """Made by `lifecycle.layout`."""
+    """Made by `lifecycle.layout_of`."""
     version: ClassVar[int] = 1
     """Raise it when a saved field changes its meaning, and write `migrate`."""
     incidents: ClassVar[dict[EventKind, str]] = {"anomaly": "incident", "no_data": "silence"}

@@ -4,12 +4,13 @@ The tail is extended from the 90th and 99th percentiles as a power law. So the l
 six standard deviations for Gaussian noise, and much further out for a statistic that is prone to spikes.
 """
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
+from monitor.core.records import Doubles, Record
 
 LOWEST_OCTAVE, OCTAVES, BINS_AN_OCTAVE = -8, 20, 6
 BINS = OCTAVES * BINS_AN_OCTAVE
@@ -22,35 +23,32 @@ YOUTH = 4.0
 MEMORY_SAMPLES, MEMORY_TIME = 1024, 2 * DAY
 """The past counts half after both. Until then it fades faster, because early models fit badly."""
 
-TAIL = np.dtype(
-    [
-        ("counts", np.float64, (BINS,)),
-        ("limit", np.float64),
-        ("peak", np.float64),  # the largest size of late
-        ("seen", np.int64),
-        ("seen_at_fade", np.int64),
-        ("faded_at", np.int64),
-    ],
-    align=True,
-)
+
+class Tail(Record):
+    counts: Annotated[Doubles, BINS]
+    limit: float
+    peak: float  # the largest size of late
+    seen: int
+    seen_at_fade: int
+    faded_at: int
 
 
 @kernel
-def clear_tail(tail: Any) -> None:
+def clear_tail(tail: Tail) -> None:
     tail.counts[:] = 0
     tail.limit = tail.peak = 0.0
     tail.seen = tail.seen_at_fade = 0
 
 
 @kernel
-def observe(tail: Any, size: float) -> None:
+def observe(tail: Tail, size: float) -> None:
     place = (np.log2(max(size, 2.0**LOWEST_OCTAVE)) - LOWEST_OCTAVE) * BINS_AN_OCTAVE
     tail.counts[int(min(place, BINS - 1))] += 1
     tail.seen += 1
 
 
 @kernel
-def update_limit(tail: Any, time: int) -> None:
+def update_limit(tail: Tail, time: int) -> None:
     total = tail.counts.sum()
     if total == 0:
         return
@@ -65,7 +63,7 @@ def update_limit(tail: Any, time: int) -> None:
 
 
 @kernel
-def _exceeded_by(tail: Any, count: float) -> float:
+def _exceeded_by(tail: Tail, count: float) -> float:
     above, place = 0.0, BINS - 1
     while place > 0 and above + tail.counts[place] < count:
         above += tail.counts[place]

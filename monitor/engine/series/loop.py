@@ -36,7 +36,7 @@ def run(
             return position, need
 
         if row.series != last_series:
-            scratch[0].edition, last_series = -1, row.series
+            scratch[0]["edition"], last_series = -1, row.series
         raw = row.value
         row.value = reading(series.intake, row.time, raw)
         moment = row.time + series.rule.offset - series.history.origin

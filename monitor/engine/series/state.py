@@ -3,7 +3,8 @@
 import numpy as np
 
 from monitor.engine.runtime.incidents import INCIDENT
-from monitor.engine.runtime.lifecycle import layout
+from monitor.engine.runtime.lifecycle import Scored, layout_of
+from monitor.engine.runtime.policy import Rule
 from monitor.engine.series.forecast.expect import EXPECTATION, LEVEL
 from monitor.engine.series.forecast.history import HISTORY
 from monitor.engine.series.forecast.plan import PLAN
@@ -14,7 +15,20 @@ from monitor.engine.series.signals.score import EVIDENCE
 from monitor.engine.series.signals.spread import SPREAD
 from monitor.engine.series.signals.tails import TAILS
 
-SERIES = layout(
+
+class SeriesRule(Rule):
+    plugged: bool
+    use_lof: bool
+    use_forest: bool
+    use_features: bool
+
+
+class Series(Scored):
+    rule: SeriesRule
+
+
+SERIES = layout_of(
+    Series,
     ("seed", np.int64),
     ("points", np.int64),  # learned since the model was begun
     ("warm_points", np.int64),  # of the warm-up, which a change of step repeats
@@ -38,6 +52,5 @@ SERIES = layout(
     ("first_residuals", np.float64, (WARM_UP,)),
     ("plan", PLAN),
     ("history", HISTORY),
-    rule=[(name, np.bool_) for name in ("plugged", "use_lof", "use_forest", "use_features")],
     transient=["seed", "expected"],
 )

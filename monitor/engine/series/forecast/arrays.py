@@ -48,7 +48,7 @@ def mean(values: Values) -> float:
     for i in range(len(values)):
         if values[i] == values[i]:
             total, count = total + values[i], count + 1
-    return total / count
+    return total / count if count else np.nan
 
 
 @kernel
