@@ -1,6 +1,5 @@
 """What operators tell the monitor: verdicts on what it did, and changes that they made."""
 
-import hashlib
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
@@ -10,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.core.events import Event
+from monitor.core.hashing import stable_hash
 from monitor.core.matcher import Matcher
 
 Judgement = Literal["wrong", "useful", "missed"]
@@ -111,4 +111,4 @@ def selector(series: str) -> Callable[[str], bool]:
 
 def short_id(*parts: object) -> str:
     """Eight hexadecimal digits, so that an id can be typed and fits the `verdict` column of a score."""
-    return hashlib.blake2b(repr(parts).encode(), digest_size=4).hexdigest()
+    return stable_hash(repr(parts), 4).hex()

@@ -1,6 +1,5 @@
 """Which shard of the point log a unit belongs to, and which shapes a point."""
 
-import hashlib
 from dataclasses import replace as replace_field
 
 import numpy as np
@@ -11,6 +10,7 @@ from monitor.config.settings import Settings
 from monitor.config.signals import shaped_with
 from monitor.core.batch import Batch
 from monitor.core.details import Origin
+from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
 from monitor.engine.engine import Engine
 from monitor.shape.shaper import FORMATS, RULES, Shaper
@@ -25,7 +25,7 @@ Addressed = list[tuple[int, Entry]]
 
 def shard_of(unit: str, shards: int) -> int:
     """Part of the stored format: it must never change."""
-    return int.from_bytes(hashlib.blake2b(unit.encode(), digest_size=8).digest(), "little") % shards
+    return int.from_bytes(stable_hash(unit, 8), "little") % shards
 
 
 def shapes(shard: int, shards: int, subject: str | int) -> bool:

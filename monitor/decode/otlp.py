@@ -4,12 +4,12 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
-from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
 from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
+from monitor.core.hashing import stable_hash
 from monitor.core.series import series_key, split_key
 from monitor.core.units import declare
 from monitor.decode.errors import Malformed
@@ -76,7 +76,7 @@ class OtlpReader(Reader):
         self._default_time = default_time
         for resource in resources:
             shared = self._shared_labels[self.written(resource.resource.attributes)]
-            identity = int.from_bytes(blake2b(shared.encode(), digest_size=7).digest())
+            identity = int.from_bytes(stable_hash(shared, 7))
             for scope in resource.scope_metrics:
                 scoped = self._shared_labels[self.written(scope.scope.attributes)]
                 self._origin = Origin(identity, scope.scope.name[: self.limits.label_length])

@@ -1,7 +1,7 @@
 """The engine: hands each batch to the pool of every kind of unit."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from monitor.engine.groups.pool import GroupPool
 from monitor.engine.limits.pool import LimitPool
 from monitor.engine.runtime.dormant import DormantPool
 from monitor.engine.runtime.pool import Pool
+from monitor.engine.runtime.table import Table
 from monitor.engine.series.pool import SeriesPool
 from monitor.engine.traces import Traces, sightings_in
 
@@ -43,8 +44,10 @@ class Engine:
         self._traces = Traces()
         for pool in pools:
             pool.guidance = self.guidance
+        for table in self._tables():
+            table.guidance = self.guidance
         self._declared: dict[str, str] = {}
-        self.tutor = Tutor(self.guidance, lambda: (table for pool in pools for table in pool.tables()))
+        self.tutor = Tutor(self.guidance, lambda: self._tables(but="limit"))
 
     def process(self, batch: Batch) -> Result:
         """Score the points in the order given, then apply the batch's clock."""
@@ -99,7 +102,7 @@ class Engine:
 
     def open_incidents(self) -> set[str]:
         """The ids of the incidents that are firing."""
-        return {incident for pool in self._pools.values() for incident in pool.open_incidents()}
+        return {incident for table in self._tables() for incident in table.open_incidents()}
 
     def series(self) -> list[str]:
         """The keys of the single series."""
@@ -108,11 +111,15 @@ class Engine:
     def live_series(self) -> list[Sighting]:
         """A sighting of each series that reports, for state that was learned without them."""
         pool = self._pools.get("series")
-        return pool.live_series() if isinstance(pool, DormantPool) else []
+        tables = pool.tables() if isinstance(pool, DormantPool) else []
+        return [sighting for table in tables for sighting in table.live_series()]
 
     def describe(self, key: str) -> Description | None:
-        found = next(filter(None, (pool.describe(key) for pool in self._pools.values())), None)
+        found = next(filter(None, (table.describe(key) for table in self._tables())), None)
         return found and dataclasses.replace(found, unit=unit_of(self._declared, split_key(key)[0]))
+
+    def _tables(self, but: str = "") -> Iterator[Table]:
+        return (table for kind, pool in self._pools.items() if kind != but for table in pool.tables())
 
     def _pool_of(self, unit: str) -> Pool:
         kind = unit.partition(":")[0]

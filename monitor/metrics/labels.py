@@ -1,9 +1,9 @@
 """A series' labels as Prometheus sees them: valid names, and no two series alike."""
 
-import hashlib
 import re
 from collections import Counter
 
+from monitor.core.hashing import stable_hash
 from monitor.core.label_names import prometheus_labels
 from monitor.core.series import split_key
 
@@ -54,5 +54,5 @@ def _escaped(value: str) -> str:
 
 
 def _hashed(key: str, rendered: bytes) -> bytes:
-    digest = hashlib.blake2b(key.encode(), digest_size=8).hexdigest()
+    digest = stable_hash(key, 8).hex()
     return rendered + f',{HASH_LABEL}="{digest}"'.encode()

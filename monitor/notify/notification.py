@@ -1,11 +1,11 @@
 """A notification: the events that one receiver gets at once, and how they read to a person."""
 
-import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
+from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
 from monitor.core.text import clip
 from monitor.notify.budget import Digest
@@ -163,7 +163,7 @@ class Notification:
         parts = [f"{event.id}/{event.status}" for event in self.events]
         parts += [f"{each.size} {each.title} {each.suspects}" for each in self.reports if each.is_update]
         parts += [entry.id for entry in self.digest.problems] if self.digest else []
-        return "msg_" + hashlib.blake2b(" ".join(parts).encode(), digest_size=12).hexdigest()
+        return "msg_" + stable_hash(" ".join(parts), 12).hex()
 
     @cached_property
     def firing(self) -> list[Event]:

@@ -1,6 +1,5 @@
 """The open problems and the latest resolved ones, and which problem each alert belongs to."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 from datetime import datetime
@@ -11,6 +10,7 @@ import msgspec
 from monitor.core.clock import DAY, from_datetime
 from monitor.core.delivery import Standing
 from monitor.core.events import Severity, raised
+from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
 from monitor.problems import story
 from monitor.problems.census import Census
@@ -118,7 +118,7 @@ class Register:
     def new_ids(self, time: int, taken: Set[str]) -> Iterator[str]:
         """From the time, and not from an alert, so that the order in which alerts arrive hardly matters."""
         for number in count():
-            id = hashlib.blake2b(f"{time} {number}".encode(), digest_size=12).hexdigest()
+            id = stable_hash(f"{time} {number}", 12).hex()
             if id not in self._known_as and id not in self._closed and id not in taken:
                 yield id
 

@@ -5,7 +5,6 @@ Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chose
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
 
 import msgspec
 import numpy as np
@@ -16,6 +15,7 @@ from monitor.config.signals import SERVICE_LABELS, Feed, feeds, is_source, kin, 
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
+from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
 from monitor.shape import windows
@@ -189,4 +189,4 @@ class _Signal(Combiner):
 
 
 def _hash(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(), digest_size=7).digest())
+    return int.from_bytes(stable_hash(text, 7))

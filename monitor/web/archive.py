@@ -4,7 +4,6 @@ Nothing here is needed to score or to alert. So a file that is damaged is begun 
 disk refuses is dropped; neither stops the daemon.
 """
 
-import hashlib
 import logging
 import sqlite3
 import threading
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, from_datetime
 from monitor.core.events import Event
+from monitor.core.hashing import stable_hash
 from monitor.metrics import trace
 
 log = logging.getLogger(__name__)
@@ -172,7 +172,7 @@ def _columns(event: Event) -> tuple:
 
 
 def _digest(key: str) -> bytes:
-    return hashlib.blake2b(key.encode(), digest_size=8).digest()
+    return stable_hash(key, 8)
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: list[Any]) -> None:

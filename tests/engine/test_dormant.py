@@ -16,6 +16,7 @@ from monitor.engine.series.pool import SeriesPool
 from tests.support.signals import MONDAY, random
 
 DEFAULTS = parse_settings({})
+MUTED = parse_settings({"rules": [{"match": "quiet", "mute": True}]})
 
 
 def scrapes(keys, values, start=MONDAY, step=MINUTE):
@@ -77,16 +78,32 @@ def test_batches_and_restarts_change_nothing(seed):
     assert play(np.unique(rng.integers(1, 6000, 150))) == play([])
 
 
-@pytest.mark.parametrize("values", [noise(NOTED), np.ones(60)], ids=["newborn", "constant"])
-def test_it_takes_under_two_kilobytes(values):
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("cpu", noise(NOTED)), ("cpu", np.ones(60)), ("quiet", noise(60))],
+    ids=["newborn", "constant", "muted"],
+)
+def test_it_takes_under_two_kilobytes(name, values):
     Engine(DEFAULTS).process(scrapes(["compiled"], values))
-    batch, engine = scrapes([f'cpu{{host="{number}"}}' for number in range(200)], values), Engine(DEFAULTS)
+    batch, engine = scrapes([f'{name}{{host="{number}"}}' for number in range(200)], values), Engine(MUTED)
     engine.process(scrapes(["first"], values))
     tracemalloc.start()
     engine.process(batch)
     used = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert len(engine.units()) == 201 and used / 200 < 2048
+
+
+def test_a_muted_counter_is_rated_and_is_learned_once_it_is_unmuted():
+    engine, totals = Engine(MUTED), np.cumsum(60 * np.r_[noise(900), 900, noise(900), 900])
+    muted = engine.process(scrapes(["quiet"], totals[:1000]))
+    assert muted.rows["value"][-1] == pytest.approx(100, abs=5) and engine.describe("quiet").counter
+    assert muted.rows["time"][muted.rows["state"] == State.MUTED][0] == MONDAY + 900 * MINUTE
+
+    engine.reconfigure(DEFAULTS)
+    heard = engine.process(scrapes(["quiet"], totals[1000:], MONDAY + 1000 * MINUTE))
+    assert heard.rows["state"][0] == State.LEARNING and not muted.events
+    assert [event.value for event in heard.events] == [pytest.approx(900)]
 
 
 def test_strays_go_after_a_day_but_daily_and_weekly_series_stay():

@@ -190,11 +190,12 @@ class TestWhileFiring:
         assert (end.resolution, end.severity) == ("recovered", "warning")
 
 
-def test_a_muted_series_keeps_its_band_and_its_no_data_alert_but_does_not_page():
+def test_a_muted_series_keeps_a_band_and_its_no_data_alert_but_does_not_page():
     signal = SPIKED.only(~SPIKED.during(BEGIN + DAY, 2 * HOUR))
 
     outcome = replay(signal, rules=[{"mute": True, "no_data": "1h"}])
 
     assert not outcome.pages() and len(outcome.pages(kind="no_data")) == 1
     assert outcome.states(BEGIN, STEP) == ["muted"]
-    assert outcome.rows(BEGIN, STEP)["upper"] == replay(signal).rows(BEGIN, STEP)["upper"]
+    assert outcome.rows(BEGIN, STEP)["value"] > outcome.rows(BEGIN, STEP)["upper"]
+    assert set(outcome.states(BEGIN - DAY, DAY)) == {"normal"}

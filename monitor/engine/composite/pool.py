@@ -15,7 +15,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.events import Resolution
-from monitor.core.scores import SCORE, Description, Result
+from monitor.core.scores import SCORE, Result
 from monitor.core.series import split_key
 from monitor.engine.composite.members import POINT, UNKNOWN
 from monitor.engine.composite.unit import Delivery, Unit
@@ -116,14 +116,6 @@ class CompositePool(ABC, Generic[Kind]):
             self._settle(key, result)
         return result
 
-    def open_incidents(self) -> Iterator[str]:
-        for unit in self._units.values():
-            yield from unit.open_incidents()
-
-    def describe(self, key: str) -> Description | None:
-        subjects = ((unit, slot) for unit in self._units.values() for slot in unit.subjects())
-        return next((unit.description(slot) for unit, slot in subjects if unit.shown_key(slot) == key), None)
-
     def tables(self) -> list[Kind]:
         return list(self._units.values())
 
@@ -200,8 +192,6 @@ class CompositePool(ABC, Generic[Kind]):
         """A fault in the block costs only this unit, and its `points`."""
         try:
             yield
-        except MemoryError:
-            raise
         except Exception:
             note_failure(f"{self.kind}:{key}", result)
             result.extend(self.drop(result.failed[-1], "new_normal"))

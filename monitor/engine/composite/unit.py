@@ -149,6 +149,9 @@ class Unit(Table):
             self.records[slot]["rule"]["no_data"] = 0  # that is for the series' own unit to watch
             self.records[slot]["restarted"] |= self.declare_kind(slot, policy)
 
+    def describe(self, key: str) -> Description | None:
+        return next((self.description(slot) for slot in self.subjects() if self.shown_key(slot) == key), None)
+
     def description(self, slot: int) -> Description:
         return replace(super().description(slot), channels=tuple(sorted(self.slot_of)[:_DESCRIBED]))
 

@@ -2,32 +2,35 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from monitor.config.rules import Limit, Policy
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import in_words, to_datetime
 from monitor.core.counters import is_counter
-from monitor.core.events import Kind, Resolution, incident_id
+from monitor.core.events import Resolution
 from monitor.core.memo import Memo
 from monitor.core.scores import Result
 from monitor.core.series import split_key
+from monitor.core.text import figures
 from monitor.engine.limits.loop import HAS_SIZE, LIMITED, PAUSED, run
-from monitor.engine.runtime import alerts
-from monitor.engine.runtime.incidents import Change, close_incident
+from monitor.engine.runtime.alerts import Alarm
+from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.single import SinglePool
 
 _MEMO_BYTES = 16 << 20
 
 
 class LimitPool(SinglePool):
-    kind, layout, has_rows = "limit", LIMITED, False
-    incidents: ClassVar[dict[Kind, str]] = {"limit": "incident"}
+    kind, layout = "limit", LIMITED
+    incidents: ClassVar[dict[str, Alarm]] = {
+        "incident": Alarm("limit", "critical", "crossed"),
+        "forecast": Alarm("limit", "warning", "forecast"),
+    }
     run = staticmethod(run)
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
@@ -47,9 +50,11 @@ class LimitPool(SinglePool):
     def process(self, batch: Batch) -> Result:
         """Most series have no limit, and must cost next to nothing here."""
         others = np.fromiter(map(self._passed_over.__contains__, batch.keys), np.bool_, len(batch.keys))
-        if others.all():
-            return super().process(Batch.tick(batch.clock))
-        return super().process(self._with_sizes(batch.take(~others[batch.index])))
+        ours = Batch.tick(batch.clock) if others.all() else self._with_sizes(batch.take(~others[batch.index]))
+        return _alerts_in(super().process(ours))
+
+    def drop(self, unit: str, resolution: Resolution | None) -> Result:
+        return _alerts_in(super().drop(unit, resolution))
 
     def _limited(self, key: str) -> str:
         """The series that this one is the size of. Otherwise itself."""
@@ -86,68 +91,44 @@ class LimitPool(SinglePool):
         upward = row["value"] >= series["rule"]["max"]
         value, limit = self._figures(slot, row, upward)
         beyond = "at" if value == limit else "above" if upward else "below"
-        return self._readings(slot, row) | {
+        return {
             "summary": f"Limit reached: {self.keys[slot]} is {value}, {beyond} its limit of {limit}.",
-            "shape": "crossed",
             "reaches_at": to_datetime(series["incident"]["starts_at"]),
         }
 
     def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
         series, time = self.records[slot], int(row["time"])
+        numbers = {"value": row["value"], "lower": series["rule"]["min"], "upper": series["rule"]["max"]}
+        seen: dict[str, Any] = {name: float(size) for name, size in numbers.items() if math.isfinite(size)}
         if series["crossing_change"] == Change.FIRED:
-            self.fire(slot, "limit", time, result, **self.explain(slot, row))
+            self.fire(slot, "incident", time, result, **seen, **self.explain(slot, row))
         elif series["crossing_change"]:
-            self._end(slot, "limit", time, "recovered", result, shape="crossed", **self._readings(slot, row))
+            self.end_alert(slot, "incident", time, "recovered", result, **seen)
         if series["forecast_change"] == Change.FIRED:
-            self._warn(slot, row, result)
+            self.fire(slot, "forecast", time, result, **seen, **self._explain_forecast(slot, row))
         elif series["forecast_change"]:
             summary = f"{self.keys[slot]} is no longer heading for its limit."
-            self._end_warning(slot, time, "recovered", result, summary=summary, **self._readings(slot, row))
+            self.end_alert(slot, "forecast", time, "recovered", result, summary=summary, **seen)
 
-    def policy(self, slot: int) -> Policy:
-        """For the crossing. A forecast is only a warning, unless a rule says otherwise."""
-        policy = super().policy(slot)
-        return policy if policy.severity else replace(policy, severity="critical")
-
-    def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
-        super().resolve(slot, at, resolution, result)
-        if self.records[slot]["forecast"]["firing"]:
-            self._end_warning(slot, at, resolution, result)
-        close_incident(self.records[slot]["forecast"])
-
-    def open_incidents(self) -> Iterator[str]:
-        yield from super().open_incidents()
-        forecasts = self.records["forecast"]
-        for slot in np.flatnonzero(forecasts["firing"]).tolist():
-            yield incident_id("limit", self.keys[slot], int(forecasts["starts_at"][slot]))
-
-    def _warn(self, slot: int, row: np.void, result: Result) -> None:
-        series, key, time = self.records[slot], self.keys[slot], int(row["time"])
+    def _explain_forecast(self, slot: int, row: np.void) -> dict[str, Any]:
+        series = self.records[slot]
         value, limit = self._figures(slot, row, series["upward"])
-        evidence = self._readings(slot, row) | {"shape": "forecast"}
+        opening = f"Limit ahead: {self.keys[slot]} is {value}"
         trend, reaches_at = "rising" if series["upward"] else "falling", int(series["told_at"])
         if reaches_at == PAUSED:
-            evidence["summary"] = f"Limit ahead: {key} is {value}. For now it is not {trend} towards {limit}."
-        else:
-            left, evidence["reaches_at"] = in_words(reaches_at - time), to_datetime(reaches_at)
-            evidence["summary"] = (
-                f"Limit ahead: {key} is {value} and {trend}. It will reach {limit} in about {left}."
-            )
-        policy = super().policy(slot)
-        result.events.append(alerts.firing("limit", key, policy, series["forecast"], time, **evidence))
-
-    def _end_warning(self, slot: int, at: int, how: Resolution, result: Result, **seen: Any) -> None:
-        key, policy, forecast = self.keys[slot], self.policy(slot), self.records[slot]["forecast"]
-        result.events.append(
-            alerts.resolved("limit", key, policy, forecast, at, how, shape="forecast", **seen)
-        )
+            return {"summary": f"{opening}. For now it is not {trend} towards {limit}."}
+        left = in_words(reaches_at - int(row["time"]))
+        return {
+            "summary": f"{opening} and {trend}. It will reach {limit} in about {left}.",
+            "reaches_at": to_datetime(reaches_at),
+        }
 
     def _figures(self, slot: int, row: np.void, upward: bool) -> list[str]:
         series = self.records[slot]
-        figures = alerts.figures(float(row["value"]), float(series["rule"]["max" if upward else "min"]))
-        return [figure + "/s" * is_counter(series["intake"]) for figure in figures]
+        texts = figures(float(row["value"]), float(series["rule"]["max" if upward else "min"]))
+        return [text + "/s" * is_counter(series["intake"]) for text in texts]
 
-    def _readings(self, slot: int, row: np.void) -> dict[str, Any]:
-        rule = self.records[slot]["rule"]
-        numbers = {"value": row["value"], "lower": rule["min"], "upper": rule["max"]}
-        return {name: float(number) for name, number in numbers.items() if math.isfinite(number)}
+
+def _alerts_in(result: Result) -> Result:
+    """A series' rows, refusals and comings and goings are its own unit's to report."""
+    return Result(events=result.events, dropped=result.dropped, failed=result.failed)

@@ -1,12 +1,13 @@
-"""Series that need no model yet: the newborn, and those that have only ever had one value.
+"""Series that need no model yet: the newborn, the muted, and those that have only ever had one value.
 
 A dormant series is a small record that notes its points. When it has enough varied ones, they are
 replayed into a model, which takes over. A constant's points are replayed now and then, and its model is
 kept compressed in between. So the first change is judged by a model that has seen the whole past, and
-it never has far to catch up.
+it never has far to catch up. A muted series notes nothing: it has a running band for its chart, and its
+model begins if it is ever unmuted.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,23 +18,25 @@ from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
+from monitor.core.counters import reconsider_kind
 from monitor.core.events import Resolution
 from monitor.core.jit import kernel
 from monitor.core.records import Doubles, Int32
 from monitor.core.scores import SCORE, Description, Result, Row, State
-from monitor.core.sightings import Sighting
 from monitor.engine.feedback.teaching import teach_newcomer
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
 from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, Watched, hear, layout_of, need_before
 from monitor.engine.runtime.saving import Saved
 from monitor.engine.runtime.schedule import FOREVER
 from monitor.engine.runtime.single import Run, SinglePool
-from monitor.engine.runtime.table import Table, seed_of
+from monitor.engine.runtime.table import seed_of
 
 NOTED, NEWBORN_FOR = 12, DAY
 """A series is newborn within both this many points and this time. No model may page so early."""
 LONGEST_LAG = 512
 """The most points that a constant's model falls behind."""
+LEVEL_POINTS, SPREAD_POINTS, SPREADS = 8, 512, 8
+"""A muted series' band lies so many mean deviations around the mean of its last few points."""
 WAKE, CATCH_UP = range(Need.OWN, Need.OWN + 2)
 
 
@@ -44,6 +47,9 @@ class Dormant(Watched):
     times: Annotated[NDArray[np.int64], NOTED]
     values: Annotated[Doubles, NOTED]
     shown: Row  # the model's latest row, which a constant repeats
+    glanced: Int32  # points since it was muted, up to `SPREAD_POINTS`
+    level: float
+    spread: float
 
 
 DORMANT = layout_of(Dormant)
@@ -65,18 +71,20 @@ def run(
         if fates[at] != Fate.SCORED:
             continue
         varied = series.varied or (series.intake.received > 0 and row.value != series.intake.last_raw)
-        need = need_before(series, row.time) or _own_need(series, row.time, varied)
+        need = need_before(series, row.time) or _own_need(series, row, varied)
         if need:
             return position, need
         if series.behind < NOTED:
             series.times[series.behind], series.values[series.behind] = row.time, row.value
-        series.behind, series.varied = series.behind + 1, varied
+        series.behind, series.varied = (0, True) if series.rule.never_pages else (series.behind + 1, varied)
         raw, shown = row.value, series.shown
         row.value = reading(series.intake, row.time, raw)
         take_in(series.intake, row.time, raw)
         hear(series, series.intake, max(row.time, clock))
         if np.isnan(row.value):
             fates[at] = Fate.UNRATED
+        elif series.rule.never_pages and not series.rule.muted:
+            _glance(series, row)
         elif shown.state == State.LEARNING or series.rule.muted:
             row.state = State.CALENDAR if series.rule.muted else State.LEARNING
             row.expected = row.value
@@ -88,8 +96,26 @@ def run(
 
 
 @kernel
-def _own_need(series: Dormant, time: int, varied: bool) -> int:
-    intake = series.intake
+def _glance(series: Dormant, row: Row) -> None:
+    """Score a muted series' point against its running band."""
+    row.expected = series.level if series.glanced else row.value
+    departure, width = row.value - row.expected, SPREADS * series.spread / series.rule.sensitivity
+    row.state = State.LEARNING
+    row.lower = row.upper = row.lof = row.iforest = np.nan
+    if series.glanced >= 2 * NOTED:
+        row.state = State.MUTED if abs(departure) > width else State.NORMAL
+        row.score = 1.0 if abs(departure) > width else abs(departure) / width if width else 0.0
+        row.lower, row.upper = row.expected - width, row.expected + width
+    series.glanced = min(series.glanced + 1, SPREAD_POINTS)
+    series.level = row.expected + departure / min(series.glanced, LEVEL_POINTS)
+    series.spread += (abs(departure) - series.spread) / series.glanced
+
+
+@kernel
+def _own_need(series: Dormant, row: Row, varied: bool) -> int:
+    intake, time = series.intake, row.time
+    if series.rule.never_pages:
+        return Need.NEW_KIND.value if reconsider_kind(intake, row.value) else Need.NOTHING.value
     if varied and (intake.received >= NOTED or time - intake.first_time >= NEWBORN_FOR):
         return WAKE
     after_gap = series.behind >= NOTED and time - intake.last_time > SILENCE_STEPS * intake.step
@@ -146,6 +172,8 @@ class DormantPool(SinglePool):
         self._allow_lag(slot, int(series["intake"]["received"]))
 
     def description(self, slot: int) -> Description:
+        if self.records[slot]["glanced"]:
+            return super().description(slot)
         model, _ = self._replay(slot, Result())
         try:
             return self._models.description(model)
@@ -154,17 +182,10 @@ class DormantPool(SinglePool):
 
     # The two tables as one pool.
 
-    def tiers(self) -> list[Table]:
+    def tables(self) -> list[SinglePool]:
         return [self, self._models]
 
-    def holds(self, key: str) -> bool:
-        return key in self.slot_of or key in self._models.slot_of
-
-    def units(self) -> list[str]:
-        return super().units() + self._models.units()
-
     def process(self, batch: Batch) -> Result:
-        self._models.guidance = self.guidance
         result = super().process(batch)
         result.extend(self._models.process(Batch.tick(batch.clock)))
         return result
@@ -174,7 +195,6 @@ class DormantPool(SinglePool):
         return _MARK + super().dump(unit) if dormant else self._models.dump(unit)
 
     def load(self, unit: str, state: bytes) -> None:
-        self._models.guidance = self.guidance
         if state.startswith(_MARK):
             super().load(unit, state[len(_MARK) :])
         else:
@@ -191,16 +211,6 @@ class DormantPool(SinglePool):
         result = self._models.reconfigure(settings)
         result.extend(super().reconfigure(settings))
         return result
-
-    def open_incidents(self) -> Iterator[str]:
-        yield from super().open_incidents()
-        yield from self._models.open_incidents()
-
-    def describe(self, key: str) -> Description | None:
-        return self._models.describe(key) or super().describe(key)
-
-    def live_series(self) -> list[Sighting]:
-        return super().live_series() + self._models.live_series()
 
     def slots_of(self, batch: Batch) -> NDArray[np.int64]:
         return self._models.slots_of(batch)

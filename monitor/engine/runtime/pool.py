@@ -1,12 +1,12 @@
 """The contract between the engine and each kind of unit."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.events import Resolution
-from monitor.core.scores import Description, Result
+from monitor.core.scores import Result
 from monitor.engine.feedback.guidance import Guidance
 from monitor.engine.runtime.table import Table
 
@@ -42,10 +42,5 @@ class Pool(Protocol):
     def reconfigure(self, settings: Settings) -> Result:
         """Adopt new rules and keep the models."""
 
-    def open_incidents(self) -> Iterable[str]:
-        """The ids of the incidents that are firing."""
-
-    def tables(self) -> Iterable[Table]:
-        """Those that verdicts apply to."""
-
-    def describe(self, key: str) -> Description | None: ...
+    def tables(self) -> Sequence[Table]:
+        """Those that hold its units' records."""

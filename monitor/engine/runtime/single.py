@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, format_duration
 from monitor.core.counters import first_kind
 from monitor.core.events import Resolution
-from monitor.core.scores import SCORE, Description, Result
+from monitor.core.scores import SCORE, Result
 from monitor.core.series import split_key
 from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
 from monitor.engine.runtime.intake import Fate
@@ -45,8 +45,6 @@ class SinglePool(Table):
     """
 
     kind: str
-    has_rows: ClassVar[bool] = True
-    """False for a kind that only raises events, about series whose rows and refusals another reports."""
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
         super().__init__(settings)
@@ -98,7 +96,7 @@ class SinglePool(Table):
         return [self._unit(key)] if self.selects(self.settings.policies.of(name, labels), labels) else []
 
     def units(self) -> list[str]:
-        return list(map(self._unit, self.slot_of))
+        return [self._unit(key) for table in self.tables() for key in table.slot_of]
 
     def process(self, batch: Batch) -> Result:
         result = Result(keys=batch.keys)
@@ -107,11 +105,7 @@ class SinglePool(Table):
         self._clock = max(self._clock, batch.clock)
         if self._due < self._clock:
             self._due = self.expire(self._clock, result)
-        return (
-            result
-            if self.has_rows
-            else Result(events=result.events, dropped=result.dropped, failed=result.failed)
-        )
+        return result
 
     def dump(self, unit: str) -> bytes:
         slot = self.slot_of[_key(unit)]
@@ -140,12 +134,12 @@ class SinglePool(Table):
     def _drop(self, key: str, resolution: Resolution | None, clock: int) -> Result:
         if key not in self.slot_of:
             return Result()
-        result, slot = Result(retired=[key] * self.has_rows, dropped=[self._unit(key)]), self.slot_of[key]
+        result, slot = Result(retired=[key], dropped=[self._unit(key)]), self.slot_of[key]
         if resolution:
             record = self.records[slot]
             now = max(min(clock, int(record["due"])), int(record["intake"]["last_time"]))
             self.resolve(slot, now, resolution, result)
-            result.sightings += [(now, LEFT, key, float(resolution == "new_normal"))] * self.has_rows
+            result.sightings.append((now, LEFT, key, float(resolution == "new_normal")))
         self.free(slot)
         return result
 
@@ -160,15 +154,7 @@ class SinglePool(Table):
                 result.extend(self.drop(self._unit(key), "data_stopped"))
         return result
 
-    def describe(self, key: str) -> Description | None:
-        return self.description(self.slot_of[key]) if key in self.slot_of else None
-
-    def tables(self) -> list[Table]:
-        """Those that verdicts apply to."""
-        return self.tiers() if self.has_rows else []
-
-    def tiers(self) -> list[Table]:
-        """The tables that hold this pool's series."""
+    def tables(self) -> list["SinglePool"]:
         return [self]
 
     def live_series(self) -> list[Sighting]:
@@ -185,11 +171,11 @@ class SinglePool(Table):
             return
         wanted = record["incident"]["firing"] if policy.no_data is None else policy.no_data
         self.resolve(slot, at, "data_stopped", result)
-        if wanted and "no_data" in self.incidents:
+        if wanted and "silence" in self.incidents:
             last = int(record["intake"]["last_time"])
             record["silence"]["starts_at"], record["silence"]["firing"] = last, True
             waited = format_duration(round(at - last, -3))
-            self.fire(slot, "no_data", at, result, summary=f"No data: {key} has sent nothing for {waited}.")
+            self.fire(slot, "silence", at, result, summary=f"No data: {key} has sent nothing for {waited}.")
         super().fall_silent(slot, at, result)
         result.retired.append(key)
         result.sightings.append((at, STOPPED, key, int(record["intake"]["last_time"])))
@@ -200,13 +186,11 @@ class SinglePool(Table):
     def pass_deadline(self, slot: int, at: int, result: Result) -> None:
         try:
             super().pass_deadline(slot, at, result)
-        except MemoryError:
-            raise
         except Exception:
             self.fail(slot, result)
 
     def holds(self, key: str) -> bool:
-        return key in self.slot_of
+        return any(key in table.slot_of for table in self.tables())
 
     def work(self, run: Run, result: Result) -> NDArray:
         """Score a run's rows. Gives those that are left, because their series gave up its slot first."""
@@ -218,8 +202,6 @@ class SinglePool(Table):
                 if position == len(order) or self.keys[slots[series[position]]]:
                     continue
                 position = int(np.searchsorted(series, series[position], "right"))
-            except MemoryError:
-                raise
             except Exception:
                 position = int(np.flatnonzero(fates[order] != Fate.UNSEEN).max(initial=position))
                 end = int(np.searchsorted(series, series[position], "right"))
@@ -238,8 +220,6 @@ class SinglePool(Table):
         for at, slot, change in zip(rest.tolist(), owners.tolist(), changes.tolist(), strict=True):
             try:
                 self.report(slot, change, rows[at], result)
-            except MemoryError:
-                raise
             except Exception:
                 self.fail(slot, result)
                 fates[at] = Fate.INTERNAL_ERROR
@@ -290,7 +270,7 @@ class SinglePool(Table):
         if slots.min() >= 0:
             return self.work(run, result)
         counts = np.bincount(batch.index[order], minlength=len(slots))
-        unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tiers(), batch)
+        unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tables(), batch)
         for i in unknown.tolist():
             slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, room, result)
             room.unproven += slots[i] >= 0 and counts[i] == 1

@@ -1,8 +1,8 @@
 """Watched series, one record each, and all that happens to them outside compiled code."""
 
-import hashlib
 import heapq
 import logging
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from math import isqrt
@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.counters import Kind, is_counter
-from monitor.core.events import Kind as EventKind
 from monitor.core.events import Resolution, incident_id
 from monitor.core.feedback import ChangeMarker
+from monitor.core.hashing import stable_hash
 from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
 from monitor.engine.feedback.changes import began_after, change_behind
 from monitor.engine.feedback.guidance import Guidance
 from monitor.engine.feedback.teaching import finish_lessons, teach_newcomer
 from monitor.engine.runtime import alerts
+from monitor.engine.runtime.alerts import Alarm
 from monitor.engine.runtime.incidents import Change, close_incident
 from monitor.engine.runtime.lifecycle import KEEP_AT_LEAST, kept_for
 from monitor.engine.runtime.policy import write_rule
@@ -43,8 +44,8 @@ class Table(ABC):
     """Made by `lifecycle.layout_of`."""
     version: ClassVar[int] = 1
     """Raise it when a saved field changes its meaning, and write `migrate`."""
-    incidents: ClassVar[dict[EventKind, str]] = {"anomaly": "incident", "no_data": "silence"}
-    """The field that holds each kind of incident. The first is the one that scores drive."""
+    incidents: ClassVar[dict[str, Alarm]] = {"incident": Alarm("anomaly"), "silence": Alarm("no_data")}
+    """The fields that hold incidents, and the alert that each raises."""
     shortest_keep: ClassVar[int] = KEEP_AT_LEAST
 
     def __init__(self, settings: Settings) -> None:
@@ -73,7 +74,7 @@ class Table(ABC):
         """Write the settings into the record, for compiled code to read."""
         record = self.record(slot)
         write_rule(record["rule"], policy, self.settings.sensitivity)
-        record["rule"]["never_pages"] = bool(policy.mute) and "anomaly" in self.incidents
+        record["rule"]["never_pages"] = bool(policy.mute)
         if "feedback" in (record.dtype.names or ()) and not record["feedback"]["taught"]:
             teach_newcomer(record, self.shown_key(slot), self.guidance)
 
@@ -90,6 +91,9 @@ class Table(ABC):
     def shown_key(self, slot: int) -> str:
         """The series that a slot's rows and events are filed under."""
         return self.keys[slot]
+
+    def describe(self, key: str) -> Description | None:
+        return self.description(self.slot_of[key]) if key in self.slot_of else None
 
     def description(self, slot: int) -> Description:
         intake = self.record(slot)["intake"]
@@ -173,23 +177,22 @@ class Table(ABC):
 
     def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
         """Make the event for a `Change` that a row has caused."""
-        kind, time, readings = next(iter(self.incidents)), int(row["time"]), alerts.readings(row)
-        incident = self.record(slot)["incident"]
+        incident, time, readings = self.record(slot)["incident"], int(row["time"]), alerts.readings(row)
         if change == Change.FIRED:
             evidence: dict[str, Any] = readings | self.explain(slot, row)
             if incident["wanted"]:
                 evidence["summary"] += " It is like an incident that was marked as missed."
-            self.fire(slot, kind, time, result, **evidence)
+            self.fire(slot, "incident", time, result, **evidence)
         elif not incident["held"]:
             ending: Resolution = "recovered" if change == Change.RECOVERED else "new_normal"
-            self._end(slot, kind, time, ending, result, **readings)
+            self.end_alert(slot, "incident", time, ending, result, **readings)
 
-    def fire(self, slot: int, kind: EventKind, at: int, result: Result, **evidence: Any) -> None:
-        key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+    def fire(self, slot: int, field: str, at: int, result: Result, **evidence: Any) -> None:
+        alarm, key, incident = self.incidents[field], self.shown_key(slot), self.record(slot)[field]
         if change := self.look_for_change(slot, incident):
             evidence["summary"] += f" {began_after(change, int(incident['starts_at']))}"
             evidence["change"] = change.note
-        result.events.append(alerts.firing(kind, key, self.policy(slot), incident, at, **evidence))
+        result.events.append(alerts.firing(alarm, key, self.policy(slot), incident, at, **evidence))
 
     def look_for_change(self, slot: int, incident: np.void) -> ChangeMarker | None:
         """The marked change that an incident followed. With one, it becomes the new normal sooner."""
@@ -202,32 +205,34 @@ class Table(ABC):
 
     def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
         """End whatever incidents a slot has."""
-        for kind, field in self.incidents.items():
+        for field in self.incidents:
             incident = self.record(slot)[field]
             if incident["firing"]:
-                self._end(slot, kind, at, resolution, result)
+                self.end_alert(slot, field, at, resolution, result)
             close_incident(incident)
 
     def open_incidents(self) -> Iterator[str]:
         return self.firing_among(self.records, 0)
 
     def firing_among(self, records: NDArray, first_slot: int) -> Iterator[str]:
-        for kind, field in self.incidents.items():
+        for field, alarm in self.incidents.items():
             for place in np.flatnonzero(records[field]["firing"]).tolist():
                 starts_at = int(records[field]["starts_at"][place])
-                yield incident_id(kind, self.shown_key(first_slot + place), starts_at)
+                yield incident_id(alarm.kind, self.shown_key(first_slot + place), starts_at)
 
-    def _end(self, slot: int, kind: EventKind, at: int, how: Resolution, result: Result, **seen: Any) -> None:
-        key, incident = self.shown_key(slot), self.record(slot)[self.incidents[kind]]
+    def end_alert(self, slot: int, field: str, at: int, how: Resolution, result: Result, **seen: Any) -> None:
+        alarm, key, incident = self.incidents[field], self.shown_key(slot), self.record(slot)[field]
         if change := self.look_for_change(slot, incident):
             seen["change"] = change.note
-        if kind == "anomaly" and self.guidance:
+        if alarm.kind == "anomaly" and self.guidance:
             finish_lessons(self.record(slot), int(incident["calm_since"]) if how == "recovered" else at)
-        result.events.append(alerts.resolved(kind, key, self.policy(slot), incident, at, how, **seen))
+        result.events.append(alerts.resolved(alarm, key, self.policy(slot), incident, at, how, **seen))
 
 
 def note_failure(unit: str, result: Result) -> None:
     """For the `except` block around one unit's work. The caller then drops the unit."""
+    if isinstance(error := sys.exception(), MemoryError):  # no unit is to blame for that
+        raise error
     if not result.failed:  # one trace for a batch, however many units it strikes
         _log.exception("the engine failed on %s, which is learned afresh; please report this", unit)
     result.failed.append(unit)
@@ -235,4 +240,4 @@ def note_failure(unit: str, result: Result) -> None:
 
 def seed_of(key: str) -> int:
     """A unit's own seed, the same in every process."""
-    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=4).digest(), "little")
+    return int.from_bytes(stable_hash(key, 4), "little")

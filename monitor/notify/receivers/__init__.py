@@ -1,10 +1,10 @@
 """The kinds of receiver. Each module turns a notification into one receiver's requests."""
 
-import hashlib
 import logging
 
 from monitor.config.alerts import Alertmanager, KafkaTopic, PagerDuty, Receiver, Slack, Teams, Webhook
 from monitor.config.settings import Settings
+from monitor.core.hashing import stable_hash
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
 from monitor.notify.receivers.kafka import KafkaSender
@@ -49,7 +49,7 @@ def make_sender(receiver: Receiver, settings: Settings) -> Sender:
 
 def key_of(receiver: Receiver) -> str:
     """A digest of the destination, then the name. So stored state holds no secret."""
-    digest = hashlib.blake2b(receiver.destination().encode(), digest_size=6).hexdigest()
+    digest = stable_hash(receiver.destination(), 6).hex()
     return f"{digest}/{receiver.label}"
 
 
