@@ -1,7 +1,8 @@
-"""What the notifier shows of its work: silences, and a record of notifications."""
+"""What the notifier shows of its work: silences, and the notification log."""
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Literal
 
 import msgspec
 
@@ -19,6 +20,8 @@ class Silence(msgspec.Struct, frozen=True, kw_only=True):
     comment: str = ""
     warning: str | None = None
     """Set if its matcher selected no series when it was made."""
+    scheduled: bool = False
+    """It was made before its start."""
 
 
 def stored_silences(blobs: Mapping[str, bytes]) -> list[Silence]:
@@ -27,16 +30,48 @@ def stored_silences(blobs: Mapping[str, bytes]) -> list[Silence]:
     return [msgspec.msgpack.decode(blob, type=Silence) for blob in stored]
 
 
-class Notice(msgspec.Struct, frozen=True, kw_only=True):
-    """A notification that was sent, would have been sent, or was withheld."""
+Outcome = Literal[
+    "queued",
+    "sent",
+    "trial",  # it would have been sent, but there is no receiver
+    "joined",  # a person had been sent its problem, so it was not sent by itself
+    "failed",  # and is being tried again
+    "rejected",  # the receiver objected to it
+    "refused",  # the receiver's queue was full, or the receiver is gone
+    "capped",
+    "silenced",
+    "digest",
+    "unrouted",
+    "too_old",
+    "verdict",
+]
+
+
+class Notice(msgspec.Struct, gc=False):
+    """A line of the notification log."""
 
     at: datetime
     receiver: str
-    outcome: str
-    """`sent`, `trial`, or why it was not sent, such as `silenced`, `too_old` or `failed`."""
+    outcome: Outcome
     title: str
+    """Its own problem's, even if it left together with others."""
     incidents: list[str]
-    """The ids of the events in it."""
+    ended: list[str] = []
+    """The ids of the alerts whose starts it is about, and of those whose ends."""
+    why: str = ""
+    problem: str = ""
+    count: int = 0
+    url: str | None = None
+    """These two are filled in for readers, who get at most 1,000 ids of each kind."""
+
+
+class Delivery(msgspec.Struct, frozen=True):
+    """What became of an alert or a problem at one receiver."""
+
+    receiver: str
+    outcome: Outcome
+    at: datetime
+    why: str = ""
 
 
 class Standing(msgspec.Struct, frozen=True, kw_only=True):

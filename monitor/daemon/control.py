@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from monitor.core.commands import Relearn
-from monitor.core.delivery import Notice, Silence, Standing
+from monitor.core.delivery import Delivery, Notice, Silence, Standing
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
@@ -25,7 +25,9 @@ _REPLY_BYTES = 800_000
 
 
 class _Request(msgspec.Struct):
-    action: _Shown | Literal["silence", "unsilence", "standings", "alerts_of", "relearn", "count"]
+    action: (
+        _Shown | Literal["silence", "unsilence", "standings", "deliveries", "alerts_of", "relearn", "count"]
+    )
     subject: str = ""
     duration: int = 0
     comment: str = ""
@@ -60,8 +62,17 @@ class Control:
     def silences(self) -> Sequence[Silence]:
         return self._shown("silences", list[Silence], [])
 
-    def notices(self) -> Sequence[Notice]:
+    def notices(self, about: Iterable[str] = ()) -> Sequence[Notice]:
+        if leader := self._replica.leader:
+            return leader.notifier.notices(about)
+        if subject := "\n".join(about):
+            return next(self._ask(_Request("notices", subject), list[Notice]), [])
         return self._shown("notices", list[Notice], [])
+
+    def deliveries(self, ids: Iterable[str]) -> dict[str, list[Delivery]]:
+        if leader := self._replica.leader:
+            return leader.notifier.deliveries(ids)
+        return next(self._ask(_Request("deliveries", "\n".join(ids)), dict[str, list[Delivery]]), {})
 
     def failing(self) -> dict[str, str]:
         return self._shown("failing", dict[str, str], {})
@@ -150,7 +161,8 @@ def _carry_out(request: _Request, leader: Leader) -> object:
             return leader.notifier.standings(request.subject.split())
         case "alerts_of":
             return leader.notifier.alerts_of(request.subject)
-    shown = getattr(leader.notifier, request.action)()
+    about = [request.subject.split("\n")] if request.subject else []
+    shown = getattr(leader.notifier, request.action)(*about)
     while isinstance(shown, list) and len(msgspec.json.encode(shown)) > _REPLY_BYTES:  # one Kafka message
         shown = shown[: len(shown) * 3 // 4]
     return shown

@@ -1,6 +1,7 @@
 """The alerts of one problem that one receiver gets."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
@@ -49,9 +50,6 @@ class Group:
     def end(self, resolved: Event) -> None:
         self._ends[resolved.id] = resolved.resolution
 
-    def reopen(self, incident_id: str) -> None:
-        del self._ends[incident_id]
-
     def state(self, derived: Severity, news: int) -> Announced:
         return Announced(
             len(self._series), max(SEVERITIES.index(derived), *+self._ranks), self._stopped > 0, news
@@ -67,9 +65,10 @@ class Group:
             resolutions = set({event.series: ends[id] for id, event in self.starts.items()}.values())
         severity = SEVERITIES[self.state(derived, 0).severity]
         first = next(iter(self.starts.values()))
-        grew = SEVERITIES.index(derived) > rank(first)
+        outgrown = SEVERITIES.index(severity) > min(+self._ranks)
         starts = {id: self.starts[id] for id in (first.id, *(event.id for event in events))}
-        return Report(self.id, len(self.starts), starts, events, firing, severity, resolutions, problem, grew)
+        size = len(self.starts)
+        return Report(self.id, size, starts, events, firing, severity, resolutions, problem, outgrown)
 
     def _count(self, firing: Event, by: int) -> None:
         self._ranks[rank(firing)] += by
@@ -103,6 +102,9 @@ class Groups(dict[str, Group]):
     def state(self, id: str) -> Announced:
         problem = self._problems.find(self[id].problem)
         return self[id].state(self.derived(id), problem.header.news if problem else 0)
+
+    def stir(self, ids: Iterable[str], receiver: Receiver) -> None:
+        self.grown |= {id: None for id in ids if self.has_news(id, receiver)}
 
     def is_graver(self, id: str) -> bool:
         return self.state(id).severity > self.announced[id].severity

@@ -4,14 +4,15 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.core.clock import to_datetime
+from monitor.core.delivery import Outcome
 from monitor.core.events import Event, Severity, graver, raised
 
 
-class Delivery(msgspec.Struct, omit_defaults=True, gc=False):
+class Leg(msgspec.Struct, omit_defaults=True, gc=False):
     """How far one receiver has got with one incident."""
 
     group: str = ""
-    """Stored before the first attempt, so that after a crash the receiver counts as perhaps told."""
+    """Set while its start may have arrived. That is stored before the attempt, so a crash cannot hide it."""
     told: bool = False
     done: bool = False
     escalated: Severity | bool = False
@@ -31,7 +32,9 @@ class Incident(msgspec.Struct, omit_defaults=True, gc=False):
     """It began long before the first start, and waits to show whether it is still open."""
     escalated: Severity | bool = False
     """What its problem has risen to since it fired."""
-    deliveries: dict[str, Delivery] = msgspec.field(default_factory=dict, name="legs")
+    legs: dict[str, Leg] = {}
+    withheld: dict[str, Outcome] = {}
+    """By the name of each receiver that has no leg: why not."""
 
     @property
     def id(self) -> str:

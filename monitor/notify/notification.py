@@ -11,8 +11,6 @@ from monitor.core.text import clip
 from monitor.notify.budget import Digest
 from monitor.problems.wording import place
 
-STORM_SIZE = 3
-"""A problem of this many alerts is also given in the `storm` fields that receivers may rely on."""
 TITLE_LENGTH = 1000
 MOST_RELATED = 10
 _NAMED_PROBLEMS = _NAMED_RELATED = 3
@@ -50,13 +48,17 @@ class Report:
     problem: Problem | None = None
     """None for an alert about the monitor itself, or if the problem is long forgotten."""
     escalated: bool = False
-    """It is graver than its first alert was. That holds until it is over, whatever joins it."""
+    """It is graver than one of its alerts was sent as. That holds until it is over, whatever joins it."""
     is_update: bool = False
     """The receiver has had these events before."""
 
     @property
     def over(self) -> bool:
         return not self.firing and (self.problem is None or self.problem.status == "resolved")
+
+    @property
+    def has_starts(self) -> bool:
+        return any(event.status == "firing" for event in self.events)
 
     @property
     def is_single(self) -> bool:
@@ -168,10 +170,6 @@ class Notification:
     @cached_property
     def firing(self) -> list[Event]:
         return [event for event in self.events if event.status == "firing"]
-
-    @cached_property
-    def resolved(self) -> list[Event]:
-        return [event for event in self.events if event.status == "resolved"]
 
     @cached_property
     def ranked(self) -> list[Report]:

@@ -33,67 +33,57 @@ def new_silence(
         ends_at=to_datetime(starts_at + duration),
         comment=comment,
         warning=warning,
+        scheduled=starts_at > now,
     )
 
 
 class Silences:
-    """One that runs out while the monitor is down, or behind, still covers the alerts of its time."""
+    """Being down changes nothing: a silence covers the alerts that it would have covered."""
 
     def __init__(self, state: State, now: int) -> None:
-        self._state = state
-        stored = state.restore(_KIND, Silence).values()
-        self._all = {silence.id: (silence, Matcher(silence.matcher)) for silence in stored}
-        self._now = now
-        self._lapsed = {silence.id for silence in stored if from_datetime(silence.ends_at) <= now}
-        self._in_force = self._current()
+        self._state, self._started = state, now
+        self._all = {id: (each, Matcher(each.matcher)) for id, each in state.restore(_KIND, Silence).items()}
+        self._look(now)
 
     def add(self, silence: Silence, now: int) -> None:
         if len(self._all) >= MOST:
-            raise MonitorError(
-                f"{MOST} silences are in force or scheduled, which is the limit; end some first"
-            )
+            raise MonitorError(f"{MOST} silences are in force or scheduled, the limit; end some first")
         self._all[silence.id] = silence, Matcher(silence.matcher)
         self._state.put(_KIND, silence.id, silence)
-        self._now = now
-        self._in_force = self._current()
+        self._look(now)
 
-    def remove(self, silence_id: str) -> bool:
-        if self._all.pop(silence_id, None) is None:
-            return False
-        self._lapsed.discard(silence_id)
-        self._in_force.pop(silence_id, None)
-        self._state.put(_KIND, silence_id, None)
-        return True
+    def remove(self, id: str) -> bool:
+        if found := self._all.pop(id, None):
+            self.in_force.discard(id)
+            self._state.put(_KIND, id, None)
+        return bool(found)
 
-    def refresh(self, now: int, progress: Progress, clock: int) -> tuple[bool, bool]:
-        """Whether any has begun, and whether any has ended. Alerts are known up to the event time `clock`."""
-        self._now, before, count = now, self._in_force.keys(), len(self._all)
+    def refresh(self, now: int, progress: Progress, clock: int) -> bool:
+        """Whether any has begun or ended. One is kept until the alerts of its time, up to `clock`, are in."""
+        before = set(self.in_force), len(self._all)
         for silence, _ in list(self._all.values()):
-            if (end := from_datetime(silence.ends_at)) <= now:
-                behind = not progress.caught_up and (progress.clock > NEVER or silence.id in self._lapsed)
-                if behind and clock < end:
-                    self._lapsed.add(silence.id)
-                else:
-                    self.remove(silence.id)
-        self._in_force = self._current()
-        return bool(self._in_force.keys() - before), len(self._all) < count
+            end = from_datetime(silence.ends_at)
+            behind = not progress.caught_up and (progress.clock > NEVER or end <= self._started)
+            if end <= now and not (behind and clock < end):
+                self.remove(silence.id)
+        self._look(now)
+        return before != (self.in_force, len(self._all))
 
     def listed(self) -> list[Silence]:
         """Those in force or scheduled."""
-        silences = (silence for silence, _ in self._all.values() if silence.id not in self._lapsed)
+        silences = (silence for silence, _ in self._all.values() if silence.ends_at > self._now)
         return sorted(silences, key=lambda each: each.ends_at)
 
-    @property
-    def in_force(self) -> int:
-        return len(self._in_force)
+    def cover(self, event: Event) -> Silence | None:
+        for silence, matcher in self._all.values():
+            if silence.id in self.in_force:
+                is_time = not (silence.scheduled and event.late and event.at < silence.starts_at)
+            else:
+                is_time = silence.starts_at <= event.at < silence.ends_at <= self._now
+            if is_time and matcher.matches(event.name, event.labels):
+                return silence
+        return None
 
-    def cover(self, event: Event) -> bool:
-        if not self._all:
-            return False
-        lapsed = (self._all[id] for id in self._lapsed)
-        matchers = [*self._in_force.values(), *(m for s, m in lapsed if s.starts_at <= event.at < s.ends_at)]
-        return any(matcher.matches(event.name, event.labels) for matcher in matchers)
-
-    def _current(self) -> dict[str, Matcher]:
-        now = to_datetime(self._now)
-        return {s.id: m for s, m in self._all.values() if s.starts_at <= now and s.id not in self._lapsed}
+    def _look(self, now: int) -> None:
+        self._now = to_datetime(now)
+        self.in_force = {s.id for s, _ in self._all.values() if s.starts_at <= self._now < s.ends_at}

@@ -1,20 +1,15 @@
 """What the receivers would get, worked out by the daemon's own dispatcher with event time for a clock."""
 
 import heapq
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 
 from msgspec.structs import replace
-from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
 from monitor.core.clock import HOUR, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Silence
-from monitor.core.ledger import Logged
 from monitor.core.problems import Telling
 from monitor.notify.backlog import Progress
-from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
@@ -23,36 +18,22 @@ from monitor.notify.state import State
 from monitor.problems import Tracker, Update
 
 
-class _NoLedger:
-    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
-        return []
-
-    def blobs(self) -> dict[str, bytes]:
-        return {}
-
-    def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
-        pass
-
-
 class Simulation:
     """Sends nothing. `counts` has each receiver's `problems`, `notifications` and `digested`."""
 
     def __init__(self, settings: Settings, tracker: Tracker, silences: list[Silence]) -> None:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self._lock = threading.Condition()
         self.told: dict[str, set[str]] = defaultdict(set)
         """By receiver: the problems that it heard of."""
         self.tellings: list[Telling] = []
         self._groups: dict[str, set[str]] = defaultdict(set)
         self._looks: list[int] = []
         """The times at which something may have become due."""
-        with self._lock:
-            self._state = State(_NoLedger(), self._lock, 0)
-            log = DeliveryLog(CollectorRegistry(), self._state)
-            self._dispatcher = Dispatcher(settings, self._state, log, 0, tracker)
-            for silence in silences:
-                self._dispatcher.silences.add(silence, 0)
-                self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
+        self._state = State({}, settings, 0, tracker)
+        self._dispatcher = Dispatcher(settings, self._state, 0)
+        for silence in silences:
+            self._dispatcher.silences.add(silence, 0)
+            self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
         self._outboxes = self._dispatcher.outboxes.values()
         self._fits = {outbox: make_sender(outbox.receiver, settings).fit for outbox in self._outboxes}
 
@@ -60,34 +41,30 @@ class Simulation:
         """Call it before the tracker takes in what happened at that time."""
         while self._looks and self._looks[0] <= time:
             now = heapq.heappop(self._looks)
-            with self._lock:
-                self._dispatcher.tick(Progress(now, True), now)
-                for outbox in self._outboxes:
-                    self._deliver(outbox, now, hurry=False)
-                self._state.discard()
+            self._dispatcher.tick(Progress(now, True), now)
+            for outbox in self._outboxes:
+                self._deliver(outbox, now, hurry=False)
+            self._state.discard()
 
     def apply(self, update: Update) -> None:
-        with self._lock:
-            self._dispatcher.apply([update], update.time)
+        self._dispatcher.apply([update], update.time)
         if not all(outbox.is_idle for outbox in self._outboxes):
             self._look_at(update.time + 1)
 
     def finish(self, time: int) -> None:
         """Send what only waits for more of its group."""
         self.run_until(time)
-        with self._lock:
-            self._dispatcher.close_digests(time)
-            for outbox in self._outboxes:
-                self._deliver(outbox, time, hurry=True)
+        self._dispatcher.close_digests(time)
+        for outbox in self._outboxes:
+            self._deliver(outbox, time, hurry=True)
 
     def _deliver(self, outbox: Outbox, now: int, hurry: bool) -> None:
         while notification := outbox.take(now, self._fits[outbox], hurry):
             self._count(outbox.receiver.label, notification, now)
             outbox.delivered(notification, now)
         if not outbox.is_idle:
-            limiter = outbox.limiter
-            soon = limiter.gathering(now) or limiter.resting(now)
-            self._look_at(now + SECOND if soon else max(now + SECOND, limiter.state.hour_start + HOUR))
+            soon = outbox.pace.gathering(now) or outbox.pace.resting(now)
+            self._look_at(now + SECOND if soon else max(now + SECOND, outbox.pace.state.hour_start + HOUR))
 
     def _count(self, receiver: str, notification: Notification, now: int) -> None:
         counts = self.counts[receiver]

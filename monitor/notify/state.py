@@ -1,7 +1,7 @@
-"""The notifier's durable state, written behind so that a slow or broken store delays no page."""
+"""The notifier's durable state, as named blobs."""
 
 import logging
-import threading
+from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
@@ -9,191 +9,126 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.core.delivery import PROBLEMS
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START, Ledger
-from monitor.core.threads import supervise
+from monitor.core.ledger import START
 from monitor.notify.incidents import Incident
+from monitor.notify.pace import ReceiverState
 from monitor.problems import Tracker
 from monitor.problems.tables import Table
 
 VERSION = 2
-_PREFIX = "notify/"
+LINE = "notice"
+_PREFIX, _COPY = "notify/", "notify/copy/"
 _HEAD = _PREFIX + "head"
+_COPIED = tuple(_PREFIX + kind for kind in ("head", "incidents/", "pace/", "silence/"))
+"""A store drops a damaged blob whole. These say what is owed to whom, so each is kept twice."""
 _INCIDENTS_A_BLOB = 64
-_GATHER_SECONDS = 0.1
-"""How long a change that nobody waits for may wait for others."""
-_RETRY_SECONDS = 2.0
 
 Record = TypeVar("Record")
 log = logging.getLogger(__name__)
 
 
-class _Versioned(msgspec.Struct):
+class Head(msgspec.Struct):
     version: int
-
-
-class Head(_Versioned):
-    first_start: int
+    first_start: int = 0
     cursor: int = START
     """The last record of the event log that has been taken in."""
 
 
 class State:
-    """Records are mutable, and are encoded when they are written. `lock` guards them and this.
+    """Records are mutable, and are encoded when `changes` is called. Not thread-safe."""
 
-    All changes are written at once or not at all, so the records always agree with the cursor.
-    """
-
-    def __init__(self, ledger: Ledger, lock: threading.Condition, now: int) -> None:
-        self._ledger = ledger
-        self._lock = lock
-        self._stored = dict(ledger.blobs())
-        self._dirty: dict[str, object] = {}
-        self._tracker: Tracker | None = None
-        self._changes = self._saved = self._awaited = 0
-        self._failing = self._closing = False
-        versioned = self._decoded(_HEAD, _Versioned)
-        if versioned and versioned.version > VERSION:
-            raise MonitorError("the stored alerts are from a newer version of the monitor; upgrade it")
-        head = self._decoded(_HEAD, Head) if versioned else None
-        self.head = head or Head(VERSION, first_start=now)
-        self.saved_cursor = self.head.cursor
-        if not head or head.version < VERSION:
-            self.head.version = VERSION
-            self._mark(_HEAD, self.head)
-        self.incidents = self._open_incidents()
-        """By id, in the order of firing. Whoever changes it calls `changed`."""
-
-    @property
-    def cursor(self) -> int:
-        return self.head.cursor
-
-    def _open_incidents(self) -> Table[Incident]:
-        """Version 1 had a record for each, and two if a crash had made an event come again."""
-        table = Table(_PREFIX + "incidents", Incident, self._stored, _INCIDENTS_A_BLOB)
-        for name, incident in sorted(self.restore("incident", Incident).items(), key=lambda i: i[1].fired):
-            table.put(incident.id, incident)
-            self.put("incident", name, None)
-        for incident in sorted(table.values(), key=lambda each: each.fired):
-            table[incident.id] = table.pop(incident.id)
-        self._stored = {
-            n: blob for n, blob in self._stored.items() if not n.startswith(_PREFIX + "incidents")
+    def __init__(
+        self, blobs: Mapping[str, bytes], settings: Settings, now: int, tracker: Tracker | None = None
+    ) -> None:
+        self._stored = _mended(blobs)
+        lone = (name for name in self._stored if not (name in blobs and _COPY + name in blobs))
+        self._dirty: dict[str, object] = {
+            name: self._stored[name] for name in lone if name.startswith(_COPIED)
         }
-        return table
-
-    def open_tracker(self, settings: Settings) -> Tracker:
-        """The stored problems. From now on their changes are saved too."""
-        names = [name for name in self._stored if name.startswith(PROBLEMS)]
-        self._tracker = Tracker(
-            settings, {name.removeprefix(PROBLEMS): self._stored.pop(name) for name in names}
-        )
-        return self._tracker
+        self.head = self._decoded(_HEAD, Head) or Head(VERSION, first_start=now)
+        if self.head.version > VERSION:
+            raise MonitorError("the stored alerts are from a newer version of the monitor; upgrade it")
+        self.head.version = VERSION
+        self.advance()
+        problems = {n.removeprefix(PROBLEMS): blob for n, blob in blobs.items() if n.startswith(PROBLEMS)}
+        self.tracker = tracker or Tracker(settings, problems)
+        self.incidents = Table(_PREFIX + "incidents", Incident, self._stored, _INCIDENTS_A_BLOB)
+        # Version 1 had a record for each, and two if a crash had made an event come again.
+        for name, incident in sorted(self.restore("incident", Incident).items(), key=lambda i: i[1].fired):
+            self.incidents.put(incident.id, incident)
+            self.put("incident", name, None)
+        self.receivers = self.restore("pace", ReceiverState)
+        """By key. They are few, so each is written whenever it differs from what is stored."""
+        self._written = dict.fromkeys(self.receivers, b"")
+        self._stored = {
+            n: b for n, b in self._stored.items() if not n.startswith((PROBLEMS, _PREFIX + "inc"))
+        }
 
     def restore(self, kind: str, record_type: type[Record]) -> dict[str, Record]:
         """The stored records of one kind, by name. Each kind can be asked for once."""
-        prefix, records = f"{_PREFIX}{kind}/", {}
-        for name in [name for name in self._stored if name.startswith(prefix)]:
-            if record := self._decoded(name, record_type):
-                records[name.removeprefix(prefix)] = record
-            del self._stored[name]
-        return records
+        prefix = f"{_PREFIX}{kind}/"
+        found = {
+            name: self._decoded(name, record_type) for name in list(self._stored) if name.startswith(prefix)
+        }
+        return {name.removeprefix(prefix): record for name, record in found.items() if record}
 
-    def put(self, kind: str, name: str, record: msgspec.Struct | None) -> None:
-        self._mark(f"{_PREFIX}{kind}/{name}", record)
+    def put(self, kind: str, name: str, record: object) -> None:
+        self._dirty[f"{_PREFIX}{kind}/{name}"] = record
 
-    def changed(self) -> None:
-        if self._changes == self._saved:
-            self._lock.notify_all()
-        self._changes += 1
+    def touch(self, incident: Incident) -> None:
+        """It has changed. It is forgotten once it is over and owed to nobody."""
+        if incident.resolved and not incident.legs:
+            self.incidents.drop(incident.firing.id)
+        else:
+            self.incidents.put(incident.firing.id, incident)
+
+    def advance(self, cursor: int = START) -> None:
+        """The log has been taken in up to there. In any case, the problems or receivers may have changed."""
+        self.head.cursor = max(cursor, self.head.cursor)
+        self._dirty[_HEAD] = self.head
 
     def discard(self) -> None:
-        """Forget the changes, for a state that is never saved."""
+        """Forget the changes, for a state that is never stored."""
         self._dirty.clear()
         self.incidents.dirty.clear()
 
-    def advance(self, cursor: int) -> None:
-        self.head.cursor = cursor
-        self._mark(_HEAD, self.head)
-
-    def flush(self, timeout: float) -> bool:
-        """With the lock held: wait for all changes so far, and say whether they are durable."""
-        wanted = self._awaited = self._changes
-        self._lock.notify_all()
-        self._lock.wait_for(lambda: self._saved >= wanted or self._failing, timeout)
-        return self._saved >= wanted
-
-    def start(self) -> None:
-        self._writer = supervise("notify-state", self._write_behind)
-
-    def close(self, timeout: float) -> None:
-        with self._lock:
-            self._closing = True
-            self._lock.notify_all()
-        self._writer.join(timeout)
-
-    def save(self) -> None:
-        """Write what has changed, or raise the store's error and keep it for the next call."""
-        with self._lock:
-            dirty, self._dirty = self._dirty, {}
-            changes, cursor = self._changes, self.cursor
-            if self._tracker:
-                dirty |= {PROBLEMS + name: blob for name, blob in self._tracker.changes().items()}
-            dirty |= self.incidents.changes()
-            blobs = {name: _encoded(record) for name, record in dirty.items()}
-        try:
-            if blobs:
-                self._ledger.put_blobs(blobs)
-        except Exception:
-            with self._lock:
-                self._dirty = dirty | self._dirty
-            raise
-        with self._lock:
-            self._saved, self.saved_cursor, self._failing = changes, cursor, False
-            self._lock.notify_all()
-
-    def _mark(self, name: str, record: object) -> None:
-        self._dirty[name] = record
-        self.changed()
+    def changes(self) -> dict[str, bytes | None]:
+        """The blobs to write or delete, all or not at all, so that the records agree with the cursor."""
+        if not (self._dirty or self.incidents.dirty):
+            return {}
+        encode = msgspec.msgpack.encode
+        before, self._written = self._written, {key: encode(each) for key, each in self.receivers.items()}
+        for key, _ in before.items() ^ self._written.items():
+            self.put("pace", key, self._written.get(key))
+        blobs = {n: r if r is None or isinstance(r, bytes) else encode(r) for n, r in self._dirty.items()}
+        self._dirty = {}
+        blobs |= self.incidents.changes()
+        blobs |= {_COPY + name: blob for name, blob in blobs.items() if name.startswith(_COPIED)}
+        return blobs | {PROBLEMS + name: blob for name, blob in self.tracker.changes().items()}
 
     def _decoded(self, name: str, record_type: type[Record]) -> Record | None:
-        if name not in self._stored:
-            return None
         try:
-            return msgspec.msgpack.decode(self._stored[name], type=record_type)
+            return msgspec.msgpack.decode(self._stored.pop(name), type=record_type)
         except (msgspec.DecodeError, UnicodeDecodeError):
             log.warning("a damaged record of alerts is left out", extra={"record": name})
-            self._mark(name, None)
-            return None
-
-    def _write_behind(self) -> None:
-        closing = False
-        while not closing:
-            with self._lock:
-                if self._failing:
-                    self._lock.wait_for(lambda: self._closing, _RETRY_SECONDS)
-                self._lock.wait_for(lambda: self._changes > self._saved or self._closing)
-                self._lock.wait_for(lambda: self._awaited > self._saved or self._closing, _GATHER_SECONDS)
-                closing = self._closing
-            try:
-                self.save()
-            except Exception as error:
-                with self._lock:
-                    if not self._failing:
-                        text = "cannot store the state of alerts; they are still sent, and may repeat later"
-                        log.error(text, extra={"cause": str(error)})
-                    self._failing = True
-                    self._lock.notify_all()
+            self._dirty[name] = None
+        except KeyError:
+            pass
+        return None
 
 
-def _encoded(record: object) -> bytes | None:
-    return record if record is None or isinstance(record, bytes) else msgspec.msgpack.encode(record)
+def _mended(blobs: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name.removeprefix(_COPY): blob for name, blob in blobs.items()}
 
 
 def cursor_in(blobs: dict[str, bytes]) -> int:
-    return msgspec.msgpack.decode(blobs[_HEAD], type=Head).cursor if _HEAD in blobs else START
+    head = _mended(blobs).get(_HEAD)
+    return msgspec.msgpack.decode(head, type=Head).cursor if head else START
 
 
 def with_cursor(blobs: dict[str, bytes], cursor: int) -> dict[str, bytes]:
     """For moving the state to an event log with other offsets."""
-    if _HEAD not in blobs:
-        return blobs
-    return blobs | {_HEAD: msgspec.msgpack.encode(msgspec.msgpack.decode(blobs[_HEAD]) | {"cursor": cursor})}
+    blobs = _mended(blobs)
+    if _HEAD in blobs:
+        blobs[_HEAD] = msgspec.msgpack.encode(msgspec.msgpack.decode(blobs[_HEAD]) | {"cursor": cursor})
+    return blobs

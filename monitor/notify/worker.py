@@ -7,151 +7,123 @@ import threading
 import time
 
 from monitor.config.settings import Settings
-from monitor.core.clock import SECOND, wall_clock
-from monitor.notify.delivery_log import DeliveryLog
+from monitor.core.clock import wall_clock
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import Trial, make_sender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
-from monitor.notify.state import State
+from monitor.notify.writer import Writer
 
 # All in seconds.
-FIRST_RETRY = 0.5
-LONGEST_RETRY = 30.0
+FIRST_RETRY, LONGEST_RETRY = 0.5, 30.0
 _BUSY_POLL, _IDLE_POLL = 0.1, 1.0
 _AFTER_REJECTION = 0.2
 _STORE_PATIENCE = 2.0
+_COMPLAINT_INTERVAL = 60.0
 _RETIRED_PATIENCE = 3600.0
 
 log = logging.getLogger(__name__)
 
 
-def back_off(failures: int) -> float:
-    """Doubles from `FIRST_RETRY`, with jitter so that monitors do not return to a receiver together."""
-    return min(FIRST_RETRY * 2 ** min(failures - 1, 32), LONGEST_RETRY) * random.uniform(0.75, 1.0)
-
-
 class Worker(threading.Thread):
     """`lock` guards the outbox and this, and is never held while a receiver is spoken to."""
 
-    def __init__(
-        self,
-        outbox: Outbox,
-        settings: Settings,
-        lock: threading.Condition,
-        state: State,
-        delivery_log: DeliveryLog,
-    ) -> None:
+    def __init__(self, outbox: Outbox, settings: Settings, lock: threading.Condition, writer: Writer) -> None:
         super().__init__(name=f"notify-{outbox.receiver.label}", daemon=True)
-        self.retired = False
-        self._outbox, self._lock, self._state, self._log = outbox, lock, state, delivery_log
+        self.retired = self.finishing = self.abandoned = False
+        """A finishing worker sends what it can without waiting. An abandoned one starts nothing more."""
+        self.broken_since = self._failing_since = math.inf
+        """Since when a fault of ours has stopped it, and since when the receiver has."""
+        self._outbox, self._lock, self._writer = outbox, lock, writer
         self._sender = self._wanted = make_sender(outbox.receiver, settings)
-        self._finishing = self._abandoned = False
-        self._failures, self._failing_since = 0, math.inf
-        self._retry_at = self._allowed_at = self._remind_at = self._spent_until = -math.inf
+        self._failures = 0
+        self._retry_at = self._allowed_at = self._remind_at = self._spent_until = (
+            self._complained_at
+        ) = -math.inf
 
     def reconfigure(self, settings: Settings) -> None:
         """With the lock held. It ends a back-off, but not a pause that the receiver asked for."""
         self._wanted = make_sender(self._outbox.receiver, settings)
         self._retry_at = self._remind_at = -math.inf
 
-    def finish(self) -> None:
-        """With the lock held: send what can be sent without waiting, then end."""
-        self._finishing = True
-
-    def abandon(self) -> None:
-        """With the lock held: start nothing more."""
-        self._abandoned = True
-
     def run(self) -> None:
-        while True:
+        going = True
+        while going:
             try:
                 if self._wanted is not self._sender:
                     old, self._sender = self._sender, self._wanted
                     old.close()
-                if not self._step(self._sender):
-                    return self._sender.close()
+                going, self.broken_since = self._step(self._sender), math.inf
             except Exception:  # a fault of ours must not end this receiver's deliveries
                 log.exception("delivery broke", extra={"receiver": self._outbox.receiver.label})
-                if self._finishing:
-                    return None
+                going, self.broken_since = not self.finishing, min(self.broken_since, time.monotonic())
                 time.sleep(_IDLE_POLL)
+        self._sender.close()
 
     def _step(self, sender: Sender) -> bool:
         """Make one attempt or wait a moment. False when there is nothing more to do."""
+        outbox = self._outbox
         with self._lock:
             moment = time.monotonic()
-            if self._abandoned or (self.retired and self._is_spent(moment)):
+            if self.abandoned or (self.retired and self._is_spent(moment)):
                 return False
             if (pause := max(self._retry_at, self._allowed_at) - moment) > 0:
-                if self._finishing and self._failures:
-                    return False
-                self._lock.wait(min(pause, _IDLE_POLL))
-                return True
-            reminder = None
-            if sender.reminder_interval and moment >= self._remind_at:
+                return not (self.finishing and self._failures) and self._wait(pause)
+            if reminding := bool(sender.reminder_interval and moment >= self._remind_at):
                 self._remind_at = moment + sender.reminder_interval
-                reminder = self._outbox.active() or Notification([], [])
-            notification = reminder or self._outbox.take(wall_clock(), sender.fit, hurry=self._finishing)
-            if notification is None:
-                if self._finishing:
-                    return False
-                self._lock.wait(_IDLE_POLL if self._outbox.is_idle else _BUSY_POLL)
-                return True
-        if reminder:
-            self._remind(sender, reminder)
-        else:
-            self._deliver(sender, notification)
+                if not sender.has_reminder(notification := outbox.active()):
+                    return True
+            elif due := outbox.take(wall_clock(), sender.fit, hurry=self.finishing):
+                notification = due
+                if outbox.fresh:
+                    self._writer.flush(_STORE_PATIENCE)
+            else:
+                return not self.finishing and self._wait(_IDLE_POLL if outbox.is_idle else _BUSY_POLL)
+        error = sender.attempt(sender.remind if reminding else sender.send, notification)
+        with self._lock:
+            if reminding:
+                outbox.reminded(error)
+            elif error:
+                outbox.failed(notification, error, wall_clock())
+            else:
+                outbox.delivered(notification, wall_clock())
+                self._sent(sender, notification)
+            if not error:
+                self._failures, self._failing_since = 0, math.inf
+            elif not (reminding and isinstance(error, Rejected)):
+                self._back_off(sender, error)
+                if reminding:
+                    self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
         return True
 
-    def _deliver(self, sender: Sender, notification: Notification) -> None:
-        with self._lock:
-            if self._outbox.unstored:
-                self._outbox.unstored = False
-                self._state.flush(_STORE_PATIENCE)
-        error = sender.attempt(sender.send, notification)
-        with self._lock:
-            now, label = wall_clock(), self._outbox.receiver.label
-            if error is None:
-                trial = isinstance(sender.receiver, Trial)
-                self._outbox.delivered(notification, now, "trial" if trial else "sent")
-                self._log.sent(label, notification, trial, now)
-                self._failures, self._failing_since = 0, math.inf
-                self._spent_until = max(self._spent_until, time.monotonic()) + sender.spacing
-                self._allowed_at = self._spent_until - (sender.burst - 1) * sender.spacing
-                if self._outbox.is_idle:  # no next notification will have this one stored as sent
-                    self._state.flush(0)
-                return
-            self._outbox.failed(error.perhaps_arrived)
-            if isinstance(error, Rejected):
-                self._outbox.rejected(notification, sender.divisible, now + sender.rejection_pause * SECOND)
-            self._note_failure(error, notification)
-            self._back_off(sender, error)
+    def _wait(self, seconds: float) -> bool:
+        self._lock.wait(min(seconds, _IDLE_POLL))
+        return True
 
-    def _remind(self, sender: Sender, active: Notification) -> None:
-        if not sender.has_reminder(active):
-            return
-        error = sender.attempt(sender.remind, active)
-        with self._lock:
-            if error is None:
-                self._log.attempted(self._outbox.receiver.label, "sent")
-                self._failures, self._failing_since = 0, math.inf
-                return
-            self._note_failure(error, active)
-            if not isinstance(error, Rejected):
-                self._back_off(sender, error)
-                self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
-
-    def _note_failure(self, error: Undelivered, notification: Notification) -> None:
-        outcome = "rejected" if isinstance(error, Rejected) else "failed"
-        self._log.failed(self._outbox.receiver.label, outcome, str(error), notification.events, wall_clock())
-        self._failing_since = min(self._failing_since, time.monotonic())
+    def _sent(self, sender: Sender, sent: Notification) -> None:
+        starts = len(sent.firing)
+        extra = {"receiver": sender.receiver.label, "title": sent.title}
+        text = (
+            "trial: a notification would be sent"
+            if isinstance(sender.receiver, Trial)
+            else "notification sent"
+        )
+        log.info(text, extra=extra | {"firing": starts, "resolved": len(sent.events) - starts})
+        self._spent_until = max(self._spent_until, time.monotonic()) + sender.spacing
+        self._allowed_at = self._spent_until - (sender.burst - 1) * sender.spacing
+        if self._outbox.is_idle:  # no next notification will have this one stored as sent
+            self._writer.flush(0)
 
     def _back_off(self, sender: Sender, error: Undelivered) -> None:
+        """The pause doubles, with jitter so that monitors do not return to a receiver together."""
         moment = time.monotonic()
-        self._failures += 1
-        pause = _AFTER_REJECTION if isinstance(error, Rejected) else back_off(self._failures)
+        if moment - self._complained_at >= _COMPLAINT_INTERVAL:
+            self._complained_at, extra = moment, {"receiver": sender.receiver.label, "cause": str(error)}
+            log.warning("delivery failed; the alerts are kept", extra=extra)
+        pause = min(FIRST_RETRY * 2 ** min(self._failures, 32), LONGEST_RETRY) * random.uniform(0.75, 1.0)
+        self._failures, self._failing_since = self._failures + 1, min(self._failing_since, moment)
         if sender is self._wanted:
+            pause = _AFTER_REJECTION if isinstance(error, Rejected) else pause
             self._retry_at = math.inf if error.gone else moment + pause
         self._allowed_at = moment + max(error.retry_after, sender.spacing)
 
@@ -159,5 +131,5 @@ class Worker(threading.Thread):
         if moment - self._failing_since > _RETIRED_PATIENCE:
             extra = {"receiver": self._outbox.receiver.label, "alerts": len(self._outbox.incidents)}
             log.warning("a removed receiver cannot be reached, so its alerts stay open", extra=extra)
-            return True
+            self._outbox.abandon()
         return not self._outbox.incidents

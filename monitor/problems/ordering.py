@@ -30,7 +30,7 @@ class Waiting:
         self._latest: dict[str, int] = {}
         self._number = max(map(int, self.stored), default=0)
         for name in sorted(self.stored, key=int):
-            self._sort(name, done)
+            self._sort(name, self.stored[name], done)
 
     @property
     def earliest(self) -> int:
@@ -44,8 +44,8 @@ class Waiting:
         piece = Tick(list(events), list(sightings))
         if piece.events or piece.sightings:
             self._number += 1
+            self._sort(str(self._number), piece, NEVER)  # first, so that what it cannot take is not stored
             self.stored.put(str(self._number), piece)
-            self._sort(str(self._number), NEVER)
 
     def take(self) -> Tick:
         tick = self._ticks.pop(heapq.heappop(self._times))
@@ -59,9 +59,9 @@ class Waiting:
             del self._latest[name]
             self.stored.drop(name)
 
-    def _sort(self, name: str, done: int) -> None:
+    def _sort(self, name: str, piece: Tick, done: int) -> None:
         """A silence that is complete at some time is noticed only once the clock has passed that time."""
-        piece, ticks, times = self.stored[name], self._ticks, {NEVER}
+        ticks, times = self._ticks, {NEVER}
         moments = {at: from_datetime(at) for at in {event.at for event in piece.events}}
         for event in piece.events:
             silence = event.resolution == "data_stopped" or (event.kind == "no_data" and not event.resolution)

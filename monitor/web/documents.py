@@ -76,7 +76,7 @@ def gravity(problem: Problem) -> tuple:
 
 def brief(notice: Notice) -> Document:
     """A storm's notice holds thousands of ids, of which readers need only the count."""
-    return msgspec.structs.asdict(notice) | {"incidents": len(notice.incidents)}
+    return msgspec.structs.asdict(notice) | {"incidents": notice.count, "ended": len(notice.ended)}
 
 
 def model(description: Description | None) -> Document | None:

@@ -1,6 +1,5 @@
 """Events, and the notifier's deciding parts on a clock that the test turns."""
 
-import threading
 from collections import defaultdict
 
 from msgspec.structs import replace
@@ -13,9 +12,10 @@ from monitor.core.matcher import Matcher
 from monitor.core.series import series_key
 from monitor.core.sightings import JOINED, Sightings
 from monitor.notify.backlog import Progress
-from monitor.notify.delivery_log import DeliveryLog
 from monitor.notify.dispatch import Dispatcher
+from monitor.notify.metrics import Metrics
 from monitor.notify.receivers import make_sender
+from monitor.notify.receivers.sender import Undelivered
 from monitor.notify.silences import new_silence
 from monitor.notify.state import State
 
@@ -94,7 +94,7 @@ class Desk:
 
     def __init__(self, *receivers, live=(), **options):
         self.settings = settings_of(*receivers, **options)
-        self.ledger, self.registry = MemoryLedger(), CollectorRegistry()
+        self.ledger = MemoryLedger()
         self.now, self.got, self.down, self.progress = NOON, defaultdict(list), set(), Progress()
         self.restart()
         if live:
@@ -103,10 +103,14 @@ class Desk:
     def restart(self, *receivers):
         """As after a crash: only what was saved remains."""
         self.settings = settings_of(*receivers) if receivers else self.settings
-        self.state = State(self.ledger, _Unlocked(), self.now)
-        self.delivery_log = DeliveryLog(self.registry, self.state)
-        self.dispatcher = Dispatcher(self.settings, self.state, self.delivery_log, self.now)
+        self.state = State(self.ledger.blobs(), self.settings, self.now)
+        self.dispatcher, self.registry = Dispatcher(self.settings, self.state, self.now), CollectorRegistry()
+        self.registry.register(Metrics(self.dispatcher))
         self.log()
+
+    def save(self):
+        if changes := self.state.changes():
+            self.ledger.put_blobs(changes)
 
     def reload(self, *receivers):
         self.settings = settings_of(*receivers)
@@ -114,7 +118,7 @@ class Desk:
 
     def log(self, *events):
         self.ledger.events += events
-        self.dispatcher.admit(self.ledger.events[self.state.cursor + 1 :], self.now, hurry=True)
+        self.dispatcher.admit(self.ledger.events[self.state.head.cursor + 1 :], self.now, hurry=True)
         self.state.advance(len(self.ledger.events) - 1)
 
     def fire(self, host="a", ago=0, **fields):
@@ -127,8 +131,13 @@ class Desk:
 
     def silence(self, matcher, duration=10 * MINUTE, starts_at=None):
         silence = new_silence(Matcher(matcher), duration, "", starts_at, self.now)
-        self.dispatcher.silence(silence, self.now)
+        self.dispatcher.silences.add(silence, self.now)
+        self.dispatcher.review(self.now)
         return silence
+
+    def unsilence(self, silence):
+        assert self.dispatcher.silences.remove(silence.id)
+        self.dispatcher.review(self.now)
 
     def outboxes(self):
         return [*self.dispatcher.outboxes.values(), *self.dispatcher.retired]
@@ -143,11 +152,11 @@ class Desk:
             for outbox in self.outboxes():
                 while notification := self.take(outbox):
                     if outbox.receiver.label in self.down:
-                        outbox.failed(perhaps_arrived=False)
+                        outbox.failed(notification, Undelivered("it is down"), self.now)
                         break
                     self.got[outbox.receiver.label].append(notification)
                     outbox.delivered(notification, self.now)
-            self.state.save()
+            self.save()
 
     def events(self, name="webhook"):
         return [event for notification in self.got[name] for event in notification.events]
@@ -162,7 +171,6 @@ class Desk:
     def remembered(self):
         return [name for name in self.ledger.stored if "/incident" in name]
 
-
-class _Unlocked(threading.Condition):
-    def notify_all(self):
-        pass
+    def fate(self, id):
+        """By receiver, what the log says of an alert, a problem or a series."""
+        return {each.receiver: each.outcome for each in self.dispatcher.log.deliveries([id]).get(id, [])}

@@ -1,6 +1,7 @@
 """Against a real Alertmanager."""
 
 import time
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
@@ -124,3 +125,21 @@ def test_an_incident_that_is_already_over_and_a_test_alert_are_passed_on(start, 
         assert send_test_alert(running.settings) == {"alertmanager": None}
         wait_until(lambda: len(webhook.alerts()) == 2)
         running.notifier.stop()
+
+
+@pytest.mark.parametrize("critical_first", [False, True])
+def test_a_problem_stays_critical_when_its_one_critical_alert_recovers(start, alertmanager, critical_first):
+    def held():
+        return Counter((a["labels"]["alertname"], a["labels"]["severity"]) for a in alertmanager.alerts())
+
+    running, now = start(manager(alertmanager)), wall_clock()
+    warnings = [firing(host, now, expected=30.0) for host in range(45)]
+    critical = [firing(45, now, expected=30.0, severity="critical")]
+    for events in (critical, warnings) if critical_first else (warnings, critical):
+        running.log(*events)
+        wait_until(lambda e=events: held()["MetricAnomaly", e[0].severity] == len(e))
+    running.log(resolved(critical[0]))
+    expected = {("MetricAnomaly", "warning"): 45, ("MetricProblem", "critical"): 1}
+    wait_until(lambda: held() == expected)
+    sent = running.outcomes("sent", "alertmanager")
+    wait_until(lambda: running.outcomes("sent", "alertmanager") > sent + 5 and held() == expected)

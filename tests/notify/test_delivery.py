@@ -1,6 +1,7 @@
 """The notifier's threads, on a real store, against a webhook that misbehaves."""
 
 import logging
+import threading
 import time
 from email.utils import formatdate
 from itertools import pairwise
@@ -13,6 +14,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.sightings import Sightings
 from monitor.notify import notifier, worker
+from monitor.notify.receivers.webhook import WebhookSender
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -216,3 +218,30 @@ def test_no_secret_reaches_logs_metrics_notices_or_the_store(start, webhook, cap
     shown = repr(shown) + generate_latest(running.registry).decode()
     assert "Connection refused" in shown and "302 Found" in shown
     assert "hush" not in shown
+
+
+@pytest.mark.parametrize(("call", "task"), [("events_after", "read the event log"), ("put_blobs", "store")])
+def test_it_says_when_it_is_stalled_and_when_that_is_over(start, webhook, monkeypatch, call, task):
+    running = start(hook(webhook))
+    monkeypatch.setattr(notifier, "_STALLED_SECONDS", 0.6)
+    monkeypatch.setattr(notifier, "_CONFIRM_SECONDS", 0.1)
+    stuck, works = threading.Event(), getattr(running.store, call)
+    monkeypatch.setattr(running.store, call, lambda *given: stuck.wait() and works(*given))
+    running.log(firing())
+    wait_until(lambda: f"cannot {task}" in (running.notifier.stalled or ""))
+    stuck.set()
+    wait_until(lambda: webhook.alerts() and running.notifier.stalled is None)
+
+
+def test_an_alert_that_cannot_be_rendered_holds_up_no_other(start, webhook, monkeypatch):
+    def send(sender, notification, send=WebhookSender.send):
+        assert all(event.labels["host"] != "poison" for event in notification.events)
+        send(sender, notification)
+
+    monkeypatch.setattr(WebhookSender, "send", send)
+    running, poison = start(hook(webhook)), firing("poison")
+    running.log(poison, firing("well"))
+    assert [alert["labels"]["host"] for alert in wait_until(webhook.alerts)] == ["well"]
+    assert running.notifier.deliveries([poison.id])[poison.id][0].outcome == "rejected"
+    (notice,) = wait_until(lambda: [each for each in running.notifier.notices() if each.outcome == "sent"])
+    assert notice.url == running.settings.http.problem_url(webhook.alerts()[0]["problem"])

@@ -1,13 +1,17 @@
 """Routing, silences, reloads and the limit."""
 
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.errors import MonitorError
+from monitor.core.sightings import Sightings
 from monitor.notify.backlog import Progress
+from monitor.notify.receivers.sender import Undelivered
 from tests.notify.rig import Desk, firing, receiver, resolved
 
 
@@ -70,8 +74,7 @@ def test_what_may_have_arrived_before_a_silence_is_resolved_too():
     desk = Desk(receiver(group_wait="0"))
     event = desk.fire()
     (outbox,) = desk.outboxes()
-    assert desk.take(outbox)
-    outbox.failed(perhaps_arrived=True)
+    outbox.failed(desk.take(outbox), Undelivered("no answer", perhaps_arrived=True), desk.now)
     desk.silence("*")
     desk.run()
     desk.resolve(event)
@@ -86,7 +89,8 @@ def test_an_incident_that_outlasts_its_silence_is_sent(early):
     desk.fire()
     desk.run(50 * SECOND)
     assert desk.heard() == []
-    assert not early or desk.dispatcher.unsilence(silence.id, desk.now)
+    if early:
+        desk.unsilence(silence)
     desk.run(20 * SECOND)
     assert desk.heard() == ["+a"]
     desk.restart()
@@ -187,7 +191,7 @@ def test_a_full_outbox_refuses_new_alerts_but_no_end_and_no_other_receiver():
 def test_a_reading_that_is_not_a_number_survives_a_restart():
     desk = Desk(receiver())
     desk.fire(detectors={"lof": float("nan")})
-    desk.state.save()
+    desk.save()
     desk.restart()
     desk.run()
     assert desk.heard() == ["+a"]
@@ -198,7 +202,7 @@ def test_a_silenced_storm_is_one_notice():
     desk.silence("cpu")
     for host in range(500):
         desk.fire(host)
-    assert [(n.outcome, n.title, len(n.incidents)) for n in desk.delivery_log.notices] == [
+    assert [(n.outcome, n.title, n.count) for n in desk.dispatcher.log.notices()] == [
         ("silenced", "500 alerts", 500)
     ]
 
@@ -217,20 +221,54 @@ def test_two_version_1_records_of_one_incident_are_sent_once_and_both_removed():
     assert desk.remembered() == []
 
 
-def test_a_damaged_record_costs_only_the_alerts_that_were_stored_in_it(caplog):
+def test_no_alert_or_silence_is_lost_with_any_one_record():
+    """A store drops a record whose checksum is wrong."""
     desk = Desk(receiver())
+    desk.silence('{host="quiet"}', HOUR)
     desk.down.add("webhook")
-    desk.fire("a")
+    desk.log(*(firing(host, desk.now) for host in range(70)))
     desk.run()
-    [name] = desk.remembered()
-    desk.fire("b")
-    desk.run()
-    desk.ledger.stored[name] = b"\x84\xa6firing\xff"
-    desk.down.clear()
+    whole = desk.ledger.blobs()
+    for lost in whole:
+        again = Desk(receiver())
+        again.now, again.ledger.events = desk.now, list(desk.ledger.events)
+        again.ledger.stored = {name: blob for name, blob in whole.items() if name != lost}
+        again.restart()
+        again.fire("quiet")
+        again.run(3 * SECOND)
+        assert sorted(again.heard()) == sorted(f"+{host}" for host in range(70)), lost
+        assert lost in again.ledger.stored or "/notice/" in lost or "/problems/" in lost
+
+
+def test_a_record_that_cannot_be_taken_is_skipped_and_counted(caplog):
+    desk = Desk(receiver())
+    naive = replace(firing("naive", desk.now), at=datetime(2025, 6, 16))
+    desk.log(firing("a", desk.now), naive, Sightings([], desk.now, 5, 2), firing("b", desk.now))
+    assert desk.metric("monitor_alerts_withheld_total", reason="unreadable") == 2
+    desk.save()
     desk.restart()
     desk.run()
-    assert desk.heard() == ["+b"]
-    assert "damaged" in caplog.text and name not in desk.remembered()
+    assert desk.heard() == ["+a", "+b"] and "is skipped" in caplog.text
+
+
+def test_an_alert_from_before_a_scheduled_silence_is_sent_though_the_monitor_was_down():
+    desk = Desk(receiver())
+    desk.silence("*", HOUR, starts_at=desk.now + HOUR)
+    desk.run()
+    desk.now += 90 * MINUTE
+    desk.restart()
+    before, during = desk.fire("before", ago=31 * MINUTE), desk.fire("during", ago=29 * MINUTE)
+    desk.resolve(before, during, ago=10 * MINUTE)
+    desk.run()
+    assert desk.heard() == ["+before", "-before"]
+
+
+def test_a_silence_made_now_covers_a_backlog_too():
+    desk = Desk(receiver())
+    desk.silence("*")
+    desk.fire(ago=20 * MINUTE)
+    desk.run()
+    assert desk.heard() == []
 
 
 def test_state_from_a_newer_version_is_refused_and_kept():

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from monitor.core.clock import HOUR, MINUTE, SECOND
+from monitor.notify.receivers.sender import Rejected, Undelivered
 from tests.notify.rig import Desk, receiver
 
 HOSTS = range(8)
@@ -28,9 +29,8 @@ def simulate(seed, disturbances):
             desk.got[outbox.receiver.label].append(notification)
         if outcome == "sent":
             return outbox.delivered(notification, desk.now)
-        outbox.failed(perhaps_arrived=outcome == "unheard")
-        if outcome == "rejected":
-            outbox.rejected(notification, outbox.receiver.label == "webhook", desk.now + MINUTE)
+        kind = Rejected if outcome == "rejected" else Undelivered
+        outbox.failed(notification, kind(outcome, perhaps_arrived=outcome == "unheard"), desk.now)
 
     for _ in range(150):
         desk.now += rng.choice([1, SECOND, 3 * SECOND, MINUTE])
@@ -47,7 +47,7 @@ def simulate(seed, disturbances):
         elif trouble == "crash":
             desk.ledger.room = rng.randrange(2)
             with suppress(OSError):
-                desk.state.save()
+                desk.save()
             desk.ledger.room = None
             for outbox, notification in flying.items():
                 desk.got[outbox.receiver.label] += [notification] * rng.randrange(2)
@@ -58,11 +58,12 @@ def simulate(seed, disturbances):
             if outbox in flying:
                 land(outbox, flying.pop(outbox))
             elif notification := desk.take(outbox):
-                desk.state.save()
+                desk.save()
                 flying[outbox] = notification
     for outbox, notification in flying.items():
         land(outbox, notification)
     desk.resolve(*firing.values())
+    desk.dispatcher.configure(desk.settings, desk.now)  # what PagerDuty rejected waits for a reload
     desk.run(2 * HOUR, 10 * MINUTE)
     return desk
 
@@ -72,6 +73,16 @@ def stories(events):
     for event in events:
         by_incident[event.id].append(event.status)
     return by_incident
+
+
+def check_the_log_is_true(desk):
+    """Without crashes and lost answers, the log says `sent` of exactly what arrived."""
+    for name in ("webhook", "pagerduty"):
+        sent = (each for each in desk.got[name] if not each.is_update)
+        arrived = {event.id for notification in sent for event in notification.firing}
+        fates = {id: desk.fate(id)[name] for id in stories(desk.ledger.events)}
+        assert {id for id, fate in fates.items() if fate == "sent"} == arrived
+        assert set(fates.values()) <= {"sent", "joined", "silenced", "unrouted"}
 
 
 def check_nothing_is_left(desk):
@@ -109,3 +120,8 @@ def test_crashes_and_failures_lose_nothing_and_keep_firing_first(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_no_sent_alert_is_left_unresolved(seed):
     check_nothing_is_left(simulate(seed, {"lost", "unheard", "rejected", "crash", "silence", "reload"}))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_log_tells_what_each_receiver_got(seed):
+    check_the_log_is_true(simulate(seed, {"lost", "rejected", "silence", "reload"}))

@@ -85,14 +85,9 @@ def test_a_storms_body_names_the_slice(start, webhook):
     running.log(census(event.series for event in live), *live[1:152:4], census([], now))
     (body,) = bodies(webhook, 1)
     assert len(body["alerts"]) == 38
-    assert body["storms"] == [
-        {
-            "id": body["alerts"][0]["id"],
-            "size": 38,
-            "firing": 38,
-            "slice": "38 of 40 series with zone=b; 0 of 120 elsewhere",
-        }
-    ]
+    (problem,) = body["problems"]
+    assert (problem["size"], problem["firing"]) == (38, 38)
+    assert problem["slice"] == "38 of 40 series with zone=b; 0 of 120 elsewhere"
 
 
 def test_slack_keeps_hostile_labels_as_text_and_a_storm_inside_its_limits(start, webhook):

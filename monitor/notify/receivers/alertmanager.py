@@ -12,7 +12,7 @@ from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, to_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.label_names import prometheus_labels
-from monitor.notify.notification import STORM_SIZE, Notification, Report
+from monitor.notify.notification import Notification, Report
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.sender import Rejected
 
@@ -100,8 +100,7 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
             }
         for report in notification.reports:
             if report.escalated:
-                brief = any(event.id in starting for event in report.events)
-                ends_at = lapses_at if report.firing else to_datetime(now + _BRIEF * brief)
+                ends_at = lapses_at if report.firing else to_datetime(now + _BRIEF * report.has_starts)
                 alerts |= _escalation(report, min(to_datetime(now), ends_at), ends_at)
         return alerts
 
@@ -149,7 +148,7 @@ def _annotations(described: Event, latest: Event, report: Report) -> dict[str, s
         "problem": problem.id if problem else None,
         "title": problem.title if problem else None,
         "suspect": report.suspects[0] if report.suspects else None,
-        "storm": problem.slice if problem and problem.size >= STORM_SIZE else None,
+        "slice": problem.slice if problem else None,
         "resolution": latest.resolution,
     }
     return {name: f"{v:.6g}" if isinstance(v, float) else v for name, v in given.items() if v is not None}

@@ -29,7 +29,7 @@ class PagerDutySender(HttpSender[PagerDuty]):
             return self._send_digest(notification)
         requests = []
         for report in notification.reports:
-            if any(event.status == "firing" for event in report.events):
+            if report.has_starts:
                 requests.append(self._request("trigger", report) | _page(report, notification.note))
         for report in notification.reports:
             if not report.firing and report.resolutions.issubset(self.receiver.close_on):

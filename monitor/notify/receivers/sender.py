@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
+from monitor.core.delivery import Outcome
 from monitor.core.events import Event
 from monitor.notify.notification import Notification
 
@@ -14,6 +15,8 @@ Kind = TypeVar("Kind", bound=Receiver)
 
 class Undelivered(Exception):
     """A failed attempt. Its text is logged and shown, so it holds no address and no reply."""
+
+    outcome: Outcome = "failed"
 
     def __init__(
         self, cause: str, *, perhaps_arrived: bool = False, retry_after: float = 0.0, gone: bool = False
@@ -26,6 +29,8 @@ class Undelivered(Exception):
 
 class Rejected(Undelivered):
     """The receiver is up, and objects to this notification."""
+
+    outcome = "rejected"
 
 
 class Sender(Generic[Kind]):
@@ -40,8 +45,8 @@ class Sender(Generic[Kind]):
     divisible = True
     """Whether a rejected notification is worth trying in halves."""
     rejection_pause = 60.0
-    reminder_interval: float | None = None
-    """How often open alerts must be sent again."""
+    reminder_interval = 0.0
+    """How often open alerts must be sent again, if at all."""
     withdraws = True
     """Whether its open alerts are closed at once when it is removed, or when they truly end."""
 
@@ -75,6 +80,6 @@ class Sender(Generic[Kind]):
             send(notification)
         except Undelivered as error:
             return error
-        except Exception as error:  # its text may quote a secret
-            return Undelivered(f"unexpected {type(error).__name__}", perhaps_arrived=True)
+        except Exception as error:  # its text may quote a secret. The alert that caused it is set aside
+            return Rejected(f"unexpected {type(error).__name__}", perhaps_arrived=True)
         return None

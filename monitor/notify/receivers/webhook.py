@@ -11,7 +11,7 @@ import msgspec
 from monitor.config.alerts import Webhook
 from monitor.config.settings import Settings
 from monitor.core.events import Event
-from monitor.notify.notification import MOST_RELATED, STORM_SIZE, Notification
+from monitor.notify.notification import MOST_RELATED, Notification
 from monitor.notify.receivers.http import HttpSender
 from monitor.notify.receivers.template import Template
 
@@ -49,13 +49,8 @@ class WebhookSender(HttpSender[Webhook]):
 def _body(notification: Notification) -> dict[str, object]:
     alerts = [] if notification.is_update else notification.events
     body = {"version": BODY_VERSION, "alerts": alerts, "title": notification.title}
-    storms = [
-        {"id": r.id, "size": r.size, "firing": r.firing, "slice": r.problem and r.problem.slice}
-        for r in notification.reports
-        if r.size >= STORM_SIZE
-    ]
-    extras = {"problems": notification.problems, "storms": storms, "note": notification.note}
-    return body | {key: value for key, value in (extras | {"digest": notification.digest}).items() if value}
+    extras = {"problems": notification.problems, "note": notification.note, "digest": notification.digest}
+    return body | {key: value for key, value in extras.items() if value}
 
 
 def _sizes(events: Iterable[Event]) -> Iterator[int]:

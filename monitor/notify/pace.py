@@ -34,7 +34,7 @@ def urgency(event: Event) -> Urgency:
 
 
 class ReceiverState(msgspec.Struct):
-    """What is stored for a receiver, beside its deliveries."""
+    """What is stored for a receiver, beside its legs."""
 
     hour_start: int = NEVER
     count: int = msgspec.field(default=0, name="announced")
@@ -46,14 +46,13 @@ class ReceiverState(msgspec.Struct):
     budget: Budget = msgspec.field(default_factory=Budget)
 
 
-class RateLimiter:
+class Pace:
     """Every span is checked at both ends, so that a wall clock that is set back holds nothing."""
 
     def __init__(self, receiver: Receiver, state: ReceiverState) -> None:
         self.receiver = receiver
         self.state = state
         self._first_arrival = self._last_arrival = self._last_release = NEVER
-        self.held_by_cap = False
 
     def arrived(self, now: int, alone: bool) -> None:
         self._last_arrival = now
@@ -80,7 +79,7 @@ class RateLimiter:
     def released(self, now: int) -> None:
         self._first_arrival, self._last_release = NEVER, now
 
-    def announced(self, now: int, gravest: Urgency) -> str:
+    def announced(self, now: int, gravest: Urgency, was_held: bool) -> str:
         """Count a notification with new alerts, and give what it should say about the cap."""
         state, notes, was_capped = self.state, [], self.least_urgency(now)
         if not self._is_same_hour(now):
@@ -88,8 +87,7 @@ class RateLimiter:
         state.count += 1
         state.critical += gravest >= Urgency.CRITICAL
         state.pipeline += gravest >= Urgency.PIPELINE
-        if self.held_by_cap and not was_capped:
-            self.held_by_cap = False
+        if was_held and not was_capped:
             notes.append("This is the summary of the alerts that the hourly cap held back.")
         if least := self.least_urgency(now):
             until = to_datetime(state.hour_start + HOUR)
