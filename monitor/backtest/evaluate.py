@@ -45,8 +45,8 @@ class Trial:
     def total(self) -> Tally:
         return sum(self.tallies.values(), Tally())
 
-    def play(self, recording: Recording) -> Iterator[int]:
-        """Replay and judge a recording. Yields the number of points in each batch as it is done."""
+    def play(self, recording: Recording) -> Iterator[float]:
+        """Replay and judge a recording. Yields each batch's share of it as it is done."""
         paged: dict[str, list[int]] = defaultdict(list)
         self.summary.add_recording(recording)
         self._replay.set_apart(recording)
@@ -54,12 +54,12 @@ class Trial:
         if self._joint and timelines:
             timelines = [_merged(timelines, series_key(recording.stem))]
         operator = LabelOperator(timelines) if self._feedback else None
-        for count, result in self._replay.play(recording, operator):
+        for share, result in self._replay.play(recording, operator):
             self.summary.add(result)
             for event in result.events:
                 if event.status == "firing" and event.kind == "anomaly":
                     paged[event.series].append(from_datetime(event.at))
-            yield count
+            yield share
 
         for timeline in timelines:
             keys = list(paged) if len(timelines) == 1 else timeline.keys
@@ -109,8 +109,8 @@ def evaluate(
     with progress_bar(len(sources)) as bar:
         for recording in readable(sources, bar, faults):
             for trial in trials:
-                for count in trial.play(recording):
-                    bar.advance(count / len(recording.spool) / len(trials))
+                for share in trial.play(recording):
+                    bar.advance(share / len(trials))
     return trials, faults
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,12 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY, NEVER, from_datetime, to_datetime
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, Verdict, selector
-from monitor.core.scores import Result
 from monitor.engine.feedback.guidance import EARLY
 from monitor.engine.feedback.teaching import REACH
 from monitor.engine.feedback.tutor import Tutor
 from monitor.engine.runtime.incidents import QUIET_POINTS, QUIET_TIME
 from monitor.engine.runtime.schedule import FOREVER
 from monitor.files.recording import Timeline
-from monitor.pipeline import Pipeline
 
 _PATIENCE = DAY
 """How long a verdict waits for its alert, which a rule's `for` may delay."""
@@ -42,26 +40,26 @@ class Operator(ABC):
     def _look_in(self, tutor: Tutor, until: int) -> int:
         """Act on what has happened before `until`, the time of the next point. Gives the next `due`."""
 
-    def play(self, pipeline: Pipeline, batch: Batch) -> Iterator[tuple[int, Result]]:
-        start = 0
-        while start < len(batch):
-            if self.due < batch.time[start]:
-                self.due = self._look_in(pipeline.engine.tutor, int(batch.time[start]))
-            stop = int(np.searchsorted(batch.time, max(self.due, batch.time[start]), "right"))
-            self._now = int(batch.time[stop - 1])
-            result = pipeline.process(batch.take(slice(start, stop), self._now))
-            for event in result.events:
-                if event.kind == "anomaly":
-                    self._see(event)
-            yield stop - start, result
-            start = stop
+    def attend(self, tutor: Tutor, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The same points, cut where it looks in. It must `see` each part's events before the next."""
+        for batch in batches:
+            start = 0
+            while start < len(batch):
+                if self.due < batch.time[start]:
+                    self.due = self._look_in(tutor, int(batch.time[start]))
+                stop = int(np.searchsorted(batch.time, max(self.due, batch.time[start]), "right"))
+                self._now = int(batch.time[stop - 1])
+                yield batch.take(slice(start, stop), self._now)
+                start = stop
+        self._finish(tutor)
 
-    def finish(self, tutor: Tutor) -> None:
-        """The recording has ended."""
+    def see(self, events: list[Event]) -> None:
+        for event in events:
+            if event.kind == "anomaly":
+                self._alerts[event.series][event.id] = event
+
+    def _finish(self, tutor: Tutor) -> None:
         self._look_in(tutor, self._now + 1)
-
-    def _see(self, event: Event) -> None:
-        self._alerts[event.series][event.id] = event
 
     def _judge(self, tutor: Tutor, alert: Event, verdict: Judgement, comment: str = "") -> None:
         tutor.give(Verdict.on(alert, verdict, to_datetime(self._now), comment))
@@ -109,7 +107,7 @@ class ScriptedOperator(Operator):
         self._waiting: list[Line] = []
         """Their time has come, and their incident is not over."""
 
-    def finish(self, tutor: Tutor) -> None:
+    def _finish(self, tutor: Tutor) -> None:
         self._look_in(tutor, self._now + REACH + 1)
         self._script.used.update(c.id for c in self._script.changes if tutor.selects_any(c.matcher))
 
@@ -170,10 +168,9 @@ class LabelOperator(Operator):
         self._pace = max(QUIET_TIME, (QUIET_POINTS - 1) * step)
         self._news: dict[str, Event] = {}
 
-    def _see(self, event: Event) -> None:
-        super()._see(event)
-        if event.series in self._timelines:
-            self._news[event.id] = event
+    def see(self, events: list[Event]) -> None:
+        super().see(events)
+        self._news |= {e.id: e for e in events if e.kind == "anomaly" and e.series in self._timelines}
 
     def _look_in(self, tutor: Tutor, until: int) -> int:
         for alert in self._news.values():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from monitor.core.compiling import announce_compiling
 from monitor.core.text import printable
 
 
@@ -39,4 +40,6 @@ def progress_bar(sources: int) -> Iterator[Bar]:
         refresh_per_second=4,
         disable=not sys.stderr.isatty(),
     ) as progress:
-        yield Bar(progress, sources)
+        bar = Bar(progress, sources)
+        announce_compiling(bar.say)
+        yield bar

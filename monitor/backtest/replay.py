@@ -1,20 +1,25 @@
 """Playing recordings through the pipeline, each as a stream with its own clock."""
 
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor
+from functools import cache, partial
+from itertools import filterfalse
 
 import numpy as np
-from numpy.typing import NDArray
 
+from monitor.backtest.crew import Crew, Solo, Units, fork_workers
 from monitor.backtest.operators import Operator
 from monitor.backtest.paging import Paging
 from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
+from monitor.core.batch import Batch
 from monitor.core.delivery import Silence
 from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
-from monitor.engine.feedback.guidance import GUIDANCE
+from monitor.core.sightings import Sighting
 from monitor.files.recording import Recording
 from monitor.pipeline import Pipeline
 from monitor.store.shelf import Shelf
@@ -23,71 +28,125 @@ BATCH_POINTS = 1 << 18
 _POINTS_A_SERIES = 256
 """Enough to repay bringing a series into the processor's cache. Fewer points stay there themselves."""
 _PROBE_POINTS = 1 << 14
+_WORTH_A_CREW = 250_000
+"""Points. Fewer are done before workers would repay their start."""
+_FEWEST_EACH = 200
+"""With fewer points for each series, sending its model to and fro would cost more than scoring it."""
+_MOST_SHAPED = 10
+"""The most series that shaping is taken to make of one."""
+
+Played = tuple[float, Result]
+"""A batch's share of its recording, and its result."""
 
 
 class Replay:
-    """A recording continues the streams that it has series in common with. Others are left alone."""
+    """A recording continues the streams that it has series in common with. Others are left alone.
 
-    def __init__(self, settings: Settings, joint: bool = False, batch_points: int = BATCH_POINTS) -> None:
+    With more `cores` than one, results may come after their `play` has ended, and `rest` gives the last.
+    """
+
+    def __init__(
+        self, settings: Settings, joint: bool = False, batch_points: int = BATCH_POINTS, cores: int = 1
+    ) -> None:
         self.settings = settings
         self.streams: list[Stream] = []
         self.engine = Pipeline(settings).engine
-        """The engine of the recording that was played last."""
+        """On one core, the engine of the recording that was played last."""
         self.stream_name = ""
         """The source that began that recording's stream."""
         self.pagings: dict[str, Paging] = {}
         """By the name of their streams."""
         self.silences: list[Silence] | None = None
         """Set it, even to none, to have what the receivers would get worked out."""
-        self._joint = joint
-        self._batch_points = batch_points
+        self._joint, self._batch_points, self.cores = joint, batch_points, cores
         self._played: dict[str, int] = {}
+        self._points = 0
+        self._workers: deque[Executor] = deque()
+        self._asked: deque[tuple[int, Callable[[], Played]]] = deque()
+        """Steps that are still to be followed up, each with its number of points."""
 
-    def play(self, recording: Recording, operator: Operator | None = None) -> Iterator[tuple[int, Result]]:
-        """The result of each batch, with the number of points that went into it."""
+    def play(self, recording: Recording, operator: Operator | None = None) -> Iterator[Played]:
         self.set_apart(recording)
-        keys = self._keys(recording)
-        joint = recording.stem if self._joint else None
+        keys, joint = self._keys(recording), recording.stem if self._joint else None
         pipeline = Pipeline(self.settings, joint=joint, warn=recording.notes.append)
-        engine = self.engine = pipeline.engine
-        earlier = self._take_earlier(recording, keys)
+        self.engine = pipeline.engine
+        earlier = yield from self._take_earlier(recording, keys)
         self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)
-        for stream in earlier:
-            for unit, state in stream.units.items():
-                pipeline.load_unit(unit, bytes(state))
-            pipeline.load_shaper(stream.shaper)
+        stream = Stream(self.stream_name, keys.union(*(each.keys for each in earlier)), recording.spool.end)
+        units = {unit: state for each in earlier for unit, state in each.units.items()}
+        for each in earlier:
+            pipeline.load_shaper(each.shaper)
+        scorer = (None if operator else self._crew(recording, joint, units)) or Solo(pipeline, units)
+        paging = cache(lambda: self._paging(stream.name, earlier, scorer.live()))
+        alarm, shaped_keys = LimitAlarm(self.settings), set(keys)
 
-        paging = self._paging(earlier)
-        alarm = LimitAlarm(self.settings)
-        size = min(self._batch_points, _POINTS_A_SERIES * max(len(keys), 128))
-        for batch in recording.batches(size, self._cuts(recording, len(keys))):
-            parts = operator.play(pipeline, batch) if operator else [(len(batch), pipeline.process(batch))]
-            for count, result in parts:
-                if not self.settings.shape:  # shaped points come as their windows close, and keep that order
-                    _sort_by_time(result)
-                if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
-                    result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
-                yield count, paging.follow(result)
-        if operator:
-            operator.finish(engine.tutor)
+        def follow(batch: Batch, outcome: Callable[[], Result], refused: Counter[str]) -> Played:
+            result = outcome()
+            result.refused += refused
+            if operator:
+                operator.see(result.events)
+            if not self.settings.shape:  # shaped points come as their windows close, and keep that order
+                _sort_by_time(result)
+            if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
+                result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
+            return len(batch) / len(recording.spool), paging().follow(result)
 
-        clock = recording.spool.end
-        if (rest := paging.finish(clock)).events:
-            yield 0, rest
-        self._played |= dict.fromkeys(keys, clock)
-        keys = keys.union(*(stream.keys for stream in earlier))
-        shelf, names = Shelf(), [GUIDANCE] * bool(engine.guidance) + engine.units()
-        units = {unit: shelf.put(engine.dump(unit)) for unit in names}
-        self.streams.append(
-            Stream(self.stream_name, keys, clock, units, pipeline.shaper.dump(), paging.blobs)
-        )
+        def finish(dumped: Callable[[], Units]) -> Played:
+            result = paging().finish(stream.clock)
+            stream.units, stream.problems = dict(dumped()), paging().blobs
+            return 0, result
 
-    def _paging(self, earlier: list[Stream]) -> Paging:
-        if self.stream_name not in self.pagings:
+        batches = self._batches(recording, len(keys), len(units))
+        for batch in operator.attend(self.engine.tutor, batches) if operator else batches:
+            shaped, refused = pipeline.shape(batch)
+            shaped_keys.update(shaped.keys)
+            self._asked.append((len(batch), partial(follow, batch, scorer.process(shaped), refused.copy())))
+            yield from self.rest(scorer.ahead)
+        if isinstance(scorer, Crew):  # until its units come, a later recording must see which they may be
+            stream.units = dict.fromkeys([*units, *self._units_of(shaped_keys)])
+        stream.shaper = pipeline.shaper.dump()
+        self.streams.append(stream)
+        self._played |= dict.fromkeys(keys, stream.clock)
+        self._asked.append((0, partial(finish, scorer.end(Shelf().put))))
+        yield from self.rest(scorer.ahead)
+
+    def rest(self, but: int = -1) -> Iterator[Played]:
+        """The results that workers still owe, `but` for so many points."""
+        while self._asked and sum(count for count, _ in self._asked) > but:
+            yield self._asked.popleft()[1]()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.shutdown(cancel_futures=True)
+
+    def _batches(self, recording: Recording, series: int, units: int) -> Iterator[Batch]:
+        fits = series + units <= self.settings.limits.series
+        cuts = () if fits else arrival_cuts(recording.spool.in_order(self._batch_points))
+        return recording.batches(min(self._batch_points, _POINTS_A_SERIES * max(series, 128)), cuts)
+
+    def _crew(self, recording: Recording, joint: str | None, units: Units) -> Crew | None:
+        """All the workers if the series do not depend on each other, or else the next in turn."""
+        settings, points, series = self.settings, len(recording.spool), len(recording.spool.keys)
+        self._points += points
+        if self.cores == 1 or self._points < _WORTH_A_CREW or points < _FEWEST_EACH * max(series, len(units)):
+            return None
+        if not self._workers:  # one series loads the kernels first, so that the workers inherit them
+            batch = next(recording.batches(self._batch_points))
+            Pipeline(settings).process(batch.take(np.flatnonzero(batch.index == 0)[:_PROBE_POINTS]))
+            self._workers += fork_workers(settings, self.cores)
+        self._workers.rotate()
+        linked = joint or settings.groups or settings.fleets or any(r.categories for r in settings.rules)
+        apart = not linked and series > 1 and _MOST_SHAPED * series + len(units) < settings.limits.series
+        crew = Crew(list(self._workers) if apart else [self._workers[0]], settings, joint, units)
+        recording.notes += crew.warnings() if units else ()
+        return crew
+
+    def _paging(self, name: str, earlier: list[Stream], live: list[Sighting]) -> Paging:
+        if name not in self.pagings:
             blobs, taken = earlier[0].problems if earlier else {}, {each.id for each in self.problems()}
-            self.pagings[self.stream_name] = Paging(self.settings, blobs, taken, self.silences)
-        self.pagings[self.stream_name].begin(self.engine.live_series())
-        return self.pagings[self.stream_name]
+            self.pagings[name] = Paging(self.settings, blobs, taken, self.silences)
+        self.pagings[name].begin(live)
+        return self.pagings[name]
 
     def problems(self) -> list[Problem]:
         problems = [problem for paging in self.pagings.values() for problem in paging.problems()]
@@ -100,24 +159,25 @@ class Replay:
     def _keys(self, recording: Recording) -> set[str]:
         return {series_key(recording.stem)} if self._joint else set(recording.spool.keys)
 
-    def _take_earlier(self, recording: Recording, keys: set[str]) -> list[Stream]:
+    def _units_of(self, keys: set[str]) -> set[str]:
+        return {unit for key in keys for unit in self.engine.units_of(key)}
+
+    def _take_earlier(self, recording: Recording, keys: set[str]) -> Generator[Played, None, list[Stream]]:
         """The streams that have the same series, or that have ended and fed the same units."""
         if not self.streams:
             return []
         shaped = Pipeline(self.settings).shape(next(recording.batches(_PROBE_POINTS)))[0].keys
-        units = {unit for key in keys.union(shaped) for unit in self.engine.units_of(key)}
-        start = recording.spool.start
-        earlier: list[Stream] = []
-        others: list[Stream] = []
-        for stream in self.streams:
-            follows = stream.clock <= start and not units.isdisjoint(stream.units)
-            (earlier if follows or not keys.isdisjoint(stream.keys) else others).append(stream)
-        self.streams = others
-        return earlier
+        units, start = self._units_of(keys.union(shaped)), recording.spool.start
 
-    def _cuts(self, recording: Recording, series: int) -> NDArray[np.int64]:
-        fits = series + len(self.engine.units()) <= self.settings.limits.series
-        return np.empty(0, np.int64) if fits else arrival_cuts(recording.spool.in_order(self._batch_points))
+        def goes_on(stream: Stream) -> bool:
+            follows = stream.clock <= start and not units.isdisjoint(stream.units)
+            return follows or not keys.isdisjoint(stream.keys)
+
+        if any(map(goes_on, self.streams)):
+            yield from self.rest()
+        earlier = list(filter(goes_on, self.streams))
+        self.streams = list(filterfalse(goes_on, self.streams))
+        return earlier
 
     def set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""

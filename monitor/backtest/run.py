@@ -1,15 +1,13 @@
 """A whole replay: sources in; files, saved state and a summary out."""
 
 import io
-import os
-import shutil
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,19 +15,23 @@ from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import AlertsFile, ScoresFile
 from monitor.backtest.paging import problem_lines, receiver_lines
 from monitor.backtest.progress import Bar, progress_bar
-from monitor.backtest.replay import Replay
+from monitor.backtest.replay import Played, Replay
 from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
 from monitor.config.unmatched import unmatched
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
+from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.core.text import printable
 from monitor.files.recording import Recording
+from monitor.files.writing import STANDARD_OUTPUT, created
 
-STANDARD_OUTPUT = Path("-")
+if TYPE_CHECKING:
+    from monitor.web.report import Report
 
 Source = Callable[[], Recording]
+_ROW_FILES: dict[str, type[ScoresFile | AlertsFile]] = {"scores": ScoresFile, "alerts": AlertsFile}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +44,12 @@ class Outputs:
     notifications: Path | None = None
 
     @property
-    def files(self) -> list[Path]:
-        return list(filter(None, (self.scores, self.alerts, self.report, self.problems, self.notifications)))
+    def files(self) -> dict[str, Path]:
+        return {name: path for name, path in asdict(self).items() if path and name != "state"}
 
     def check_apart_from(self, inputs: Sequence[Path]) -> None:
         taken = {path.resolve() for path in inputs if path != STANDARD_OUTPUT}
-        for path in self.files:
+        for path in self.files.values():
             if path.resolve() in taken and not path.is_char_device():
                 raise MonitorError(f"{path} is given twice; each output needs a file of its own")
             taken.add(path.resolve())
@@ -72,75 +74,61 @@ def readable(sources: Sequence[Source], bar: Bar, faults: list[MonitorError]) ->
 def run_replay(
     replay: Replay, sources: Sequence[Source], outputs: Outputs, title: str, script: Script | None = None
 ) -> tuple[Summary, list[MonitorError]]:
-    summary = Summary()
-    faults: list[MonitorError] = []
+    summary, faults = Summary(), list[MonitorError]()
     with ExitStack() as stack:
         saved = stack.enter_context(SavedStreams(outputs.state)) if outputs.state else None
         replay.streams, replay.silences = (saved.restore(), saved.silences()) if saved else ([], [])
         bar = stack.enter_context(progress_bar(len(sources)))
+        stack.callback(replay.close)
         recordings = readable(sources, bar, faults)
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
-        if first := next(recordings, None):
-            try:
-                _play(replay, chain([first], recordings), outputs, title, summary, faults, bar, script)
-            except BrokenPipeError:
-                raise  # the reader has seen enough, as `head` does
-            except OSError as error:
-                target = error.filename or "the results"
-                raise MonitorError(f"cannot write {target}: {error.strerror}") from None
-            if saved:
-                events = [*summary.pages.values(), *summary.resolved.values()]
-                saved.save(replay.streams, [event for event in events if _is_the_engines(event, replay)])
+        if not (first := next(recordings, None)):
+            return summary, faults
+        with ExitStack() as writing:
+            files = {name: writing.enter_context(created(path)) for name, path in outputs.files.items()}
+            report = _report(title, replay) if outputs.report else None
+            sinks: list[Callable[[Result], None]] = [summary.add]
+            sinks += [kind(files[name]).add for name, kind in _ROW_FILES.items() if name in files]
+            sinks += [lambda result: report.add(result, replay.stream_name)] if report else []
+
+            for recording in chain([first], recordings):
+                summary.add_recording(recording)
+                _deliver(replay.play(recording, ScriptedOperator(script) if script else None), sinks, bar)
+                if report:
+                    report.describe(replay.engine.describe, replay.stream_name)
+                    report.notes += [f"{recording.source}: {note}" for note in recording.notes]
+                    report.changes |= {change.id: change for change in replay.engine.guidance.changes}
+            _deliver(replay.rest(), sinks, bar)
+
+            for name, lines in (("problems", replay.problems), ("notifications", replay.tellings)):
+                if name in files:
+                    files[name].write(msgspec.json.Encoder().encode_lines(lines()))
+            for note in script.notes() if script else ():
+                bar.say(note)
+            if report:
+                report.problems += replay.problems()
+                report.write(page := io.StringIO(), summary.refused, list(map(str, faults)))
+                files["report"].write(page.getvalue().encode())
+        if saved:
+            events = [*summary.pages.values(), *summary.resolved.values()]
+            saved.save(replay.streams, [event for event in events if _is_the_engines(event, replay)])
     return summary, faults
 
 
-def _play(
-    replay: Replay,
-    recordings: Iterator[Recording],
-    outputs: Outputs,
-    title: str,
-    summary: Summary,
-    faults: list[MonitorError],
-    bar: Bar,
-    script: Script | None,
-) -> None:
-    with ExitStack() as files:
-        sinks: list[Summary | ScoresFile | AlertsFile] = [summary]
-        if outputs.scores:
-            sinks.append(ScoresFile(_create(outputs.scores, files)))
-        if outputs.alerts:
-            sinks.append(AlertsFile(_create(outputs.alerts, files)))
-        report = None
-        if outputs.report:
-            from monitor.web.report import Report  # slow to import
+def _report(title: str, replay: Replay) -> "Report":
+    from monitor.web.report import Report  # slow to import
 
-            report, report_file = Report(title, replay.settings), _create(outputs.report, files)
+    return Report(title, replay.settings)
 
-        for recording in recordings:
-            summary.add_recording(recording)
-            for count, result in replay.play(recording, ScriptedOperator(script) if script else None):
-                for sink in sinks:
-                    sink.add(result)
-                if report:
-                    report.add(result, replay.stream_name)
-                bar.advance(count / len(recording.spool))
-            if report:
-                report.describe(replay.engine.describe, replay.stream_name)
-                report.notes += [f"{recording.source}: {note}" for note in recording.notes]
-                report.changes |= {change.id: change for change in replay.engine.guidance.changes}
 
-        write = msgspec.json.Encoder().encode_lines
-        if outputs.problems:
-            _create(outputs.problems, files).write(write(replay.problems()))
-        if outputs.notifications:
-            _create(outputs.notifications, files).write(write(replay.tellings()))
-        for note in script.notes() if script else ():
-            bar.say(note)
-        if report:
-            report.problems += replay.problems()
-            page = io.StringIO()
-            report.write(page, summary.refused, list(map(str, faults)))
-            report_file.write(page.getvalue().encode())
+def _deliver(played: Iterator[Played], sinks: list[Callable[[Result], None]], bar: Bar) -> None:
+    try:
+        for share, result in played:
+            for sink in sinks:
+                sink(result)
+            bar.advance(share)
+    except BrokenExecutor:
+        raise MonitorError("a worker process has died, perhaps for lack of memory") from None
 
 
 def closing_lines(replay: Replay, summary: Summary) -> list[str]:
@@ -159,29 +147,3 @@ def closing_lines(replay: Replay, summary: Summary) -> list[str]:
 def _is_the_engines(event: Event, replay: Replay) -> bool:
     """A daemon's scorer would end any other open alert as lost."""
     return event.kind != "no_data" or bool(replay.settings.policies.of(event.name, event.labels).no_data)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """The file takes its name only once it is whole, so an interrupted run leaves the last one's."""
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(target)
-    except OSError as error:
-        error.filename = path if error.filename == str(partial) else error.filename
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _create(path: Path, files: ExitStack) -> BinaryIO:
-    if path != STANDARD_OUTPUT:
-        is_device = path.exists() and not path.is_file()
-        return files.enter_context(path.open("wb") if is_device else _replacing(path))
-    files.callback(sys.stdout.buffer.flush)
-    return sys.stdout.buffer

@@ -1,5 +1,6 @@
 """`monitor replay`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,6 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @options.sensitivity
 @options.config
 def replay(
-    scores: Path | None,
-    alerts: Path | None,
-    problems: Path | None,
-    notifications: Path | None,
-    report: Path | None,
-    state: Path | None,
     feedback: Path | None,
     changes: Path | None,
     joint: bool,
@@ -49,24 +44,21 @@ def replay(
     Each FILE is CSV or messages, one a line, and may be gzipped; - is standard input or output.
     With no FILE, it reads the past of the topics or queries in --config.
     """
+    from monitor.backtest.crew import usable_cores
     from monitor.backtest.paging import with_a_chat
     from monitor.backtest.replay import Replay
-    from monitor.backtest.run import STANDARD_OUTPUT, Outputs, closing_lines, run_replay
+    from monitor.backtest.run import Outputs, closing_lines, run_replay
     from monitor.backtest.scripts import read_script
     from monitor.config.load import load_settings
 
     settings = load_settings(config, {"sensitivity": sensitivity})
-    outputs = Outputs(scores, alerts, report, state, problems, notifications)
+    outputs = Outputs(**{field.name: source.pop(field.name) for field in fields(Outputs)})
     outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
     script = read_script(feedback, changes) if feedback or changes else None
-    player = Replay(with_a_chat(settings) if notifications else settings, joint)
-    summary, faults = run_replay(
-        player,
-        history.sources(settings, truth=False, **source),
-        outputs,
-        history.title(source),
-        script,
-    )
+    cores = 1 if outputs.report else usable_cores()  # a report asks the engine about each series
+    player = Replay(with_a_chat(settings) if outputs.notifications else settings, joint, cores=cores)
+    sources = history.sources(settings, truth=False, **source)
+    summary, faults = run_replay(player, sources, outputs, history.title(source), script)
     if summary.spans:
-        history.show(summary.lines() + closing_lines(player, summary), err=STANDARD_OUTPUT in outputs.files)
+        history.show(summary.lines() + closing_lines(player, summary), Path("-") in outputs.files.values())
     history.fail_on(faults)

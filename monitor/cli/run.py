@@ -38,6 +38,7 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
 
     SIGTERM saves the state and stops. SIGHUP reloads the configuration.
     """
+    import logging
     from functools import partial
 
     from monitor.config.load import load_settings
@@ -53,8 +54,10 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
         )
     configure_logging(log_level, log_format)
 
+    from monitor.core.compiling import announce_compiling
     from monitor.daemon.daemon import Daemon
     from monitor.daemon.process import serve, share_one_heap
 
     share_one_heap()
+    announce_compiling(logging.getLogger(__name__).info)
     serve(Daemon(settings), load)

@@ -150,7 +150,7 @@ def test_a_bad_message_is_counted_and_named_by_its_line():
 
     assert "Scored 864 points" in result.stdout
     assert "Refused 2: 1 malformed, 1 no timestamp." in result.stdout
-    assert result.stderr.startswith("standard input: line 6: ")
+    assert result.stderr.splitlines()[-1].startswith("standard input: line 6: ")
 
 
 def test_the_wrong_format_is_refused_with_the_right_one():
