@@ -1,10 +1,7 @@
 """Cosine dissimilarity between each row and the table as a whole."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.core.jit import kernel
-from monitor.detectors.cosine import from_products
 from monitor.tables.method import Columns, Options, Verdict, upper_fence
 
 _LEAST_RANGE = 0.02
@@ -24,13 +21,7 @@ def cosine(columns: Columns, options: Options) -> Verdict:
         directions = columns.numbers / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
         whole = directions.mean(axis=0)
         products = columns.numbers @ whole
-    score = _dissimilarities(products, squares, float(whole @ whole))
+    length, lengths = np.linalg.norm(whole), np.sqrt(squares)
+    alike = np.divide(products, lengths * length, out=1.0 * (lengths == length), where=lengths * length > 0)
+    score = np.maximum(1 - alike, 0)
     return Verdict(score, score > max(upper_fence(score, _LEAST_RANGE), np.quantile(score, _COMMON)))
-
-
-@kernel
-def _dissimilarities(products: NDArray, squares: NDArray, whole_square: float) -> NDArray[np.float64]:
-    found = np.empty(len(products))
-    for row in range(len(products)):
-        found[row] = from_products(products[row], squares[row], whole_square)
-    return found

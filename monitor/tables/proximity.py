@@ -1,16 +1,15 @@
 """Methods that assume no distribution: local outlier factor, distance-based outliers, isolation forest."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
-from monitor.core.jit import kernel
 from monitor.detectors.forest import MAX_SAMPLE, forest_scores, grow_forest, new_forest
-from monitor.detectors.lof import mean_reach, outlier_factor
 from monitor.tables.method import Columns, Options, Verdict, upper_fence
-from monitor.tables.neighbors import Neighborhoods, distinct, k_distances, neighborhoods
+from monitor.tables.neighbors import Neighborhoods, distinct, neighborhoods
 
 _NEIGHBORS = 20
 _MOST_PAIRS = 100_000_000
@@ -21,18 +20,24 @@ _FOREST_THRESHOLD = 0.6
 
 def lof(columns: Columns, options: Options) -> Verdict:
     points, place, weight, k = _prepared(columns, options)
-    found = neighborhoods(points, weight, k)
+    found = list(neighborhoods(points, weight, k))
+    k_distance = _k_distances(found, len(points))
     # More than k equal rows are infinitely dense. They get the table's mean k-distance instead, in
     # which a heap counts for no more rows than it takes to make one.
-    floor = float(np.average(found.k_distance, weights=np.minimum(weight, k + 1))) or 1.0
-    score = _factors(found, weight, floor)[place]
+    k_distance[k_distance == 0] = np.average(k_distance, weights=np.minimum(weight, k + 1)) or 1.0
+    reach, factor = np.empty(len(points)), np.empty(len(points))
+    for part in found:
+        reach[part.own] = np.average(np.maximum(part.distance, k_distance[part.other]), 1, part.copies)
+    for part in found:
+        factor[part.own] = np.average(reach[part.own, None] / reach[part.other], 1, part.copies)
+    score = factor[place]
     return Verdict(score, score > _LOF_THRESHOLD)
 
 
 def distance(columns: Columns, options: Options) -> Verdict:
     """Fewer than k rows lie within dmin of a row exactly when its k-distance is more than dmin."""
     points, place, weight, k = _prepared(columns, options)
-    score = k_distances(points, weight, k)[place]
+    score = _k_distances(neighborhoods(points, weight, k), len(points))[place]
     return Verdict(score, score > upper_fence(score, float(np.quantile(score, 0.9)) / 10))
 
 
@@ -63,30 +68,8 @@ def _prepared(columns: Columns, options: Options) -> tuple[NDArray, NDArray, NDA
     return points, place, weight, k
 
 
-@kernel
-def _factors(found: Neighborhoods, weight: NDArray, floor: float) -> NDArray[np.float64]:
-    count = len(weight)
-    reaches, factors = np.empty(count), np.empty(count)
-    theirs, copies = np.empty(count), np.empty(count, np.int64)
-    for own in range(count):
-        size = _gather(found, weight, own, found.k_distance, theirs, copies)
-        for i in range(size):
-            theirs[i] = theirs[i] or floor
-        distances = found.distance[found.start[own] : found.stop[own]]
-        reaches[own] = mean_reach(distances, theirs, 0.0 if found.k_distance[own] else floor, copies)
-    for own in range(count):
-        size = _gather(found, weight, own, reaches, theirs, copies)
-        factors[own] = outlier_factor(reaches[own], theirs[:size], copies)
-    return factors
-
-
-@kernel
-def _gather(
-    found: Neighborhoods, weight: NDArray, own: int, values: NDArray, theirs: NDArray, copies: NDArray
-) -> int:
-    """List the values of a point's neighbours and the rows that each stands for. Returns how many."""
-    size = found.stop[own] - found.start[own]
-    for i in range(size):
-        other = found.point[found.start[own] + i]
-        theirs[i], copies[i] = values[other], weight[other] - (other == own)
-    return size
+def _k_distances(found: Iterable[Neighborhoods], count: int) -> NDArray[np.float64]:
+    k_distance = np.empty(count)
+    for part in found:
+        k_distance[part.own] = part.k_distance
+    return k_distance

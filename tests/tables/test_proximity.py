@@ -40,9 +40,7 @@ def test_ties_and_copies_agree_with_the_naive_twin_in_any_unit(seed):
 
 
 @pytest.mark.parametrize("apart", [0, 1e3, 1e9])
-@pytest.mark.parametrize("product_cost", [0, np.inf], ids=["product", "tree"])
-def test_both_searches_are_exact_where_single_precision_is_not(product_cost, apart, monkeypatch):
-    monkeypatch.setattr("monitor.tables.neighbors._PRODUCT_COST", (product_cost, 0))
+def test_the_search_is_exact_where_single_precision_is_not(apart):
     points = np.random.default_rng(0).integers(3, size=(300, 12)).astype(float)
     points[:100] += apart
     points[0] *= 1e60 if apart == 1e3 else 1
@@ -59,7 +57,7 @@ def test_heaps_of_equal_rows_are_ordinary_and_take_no_memory():
     assert found[1] < 1.5
     assert found[-1] == pytest.approx(1)
     few, _, weight = distinct(points)
-    assert len(neighborhoods(few, weight, 20).point) < 30 * 1000
+    assert sum(part.other.size for part in neighborhoods(few, weight, 20)) < 30 * 1000
 
 
 @pytest.mark.parametrize("method", ["lof", "distance", "iforest"])
