@@ -1,6 +1,7 @@
 """`monitor silence` and `monitor relearn`, which act on a running daemon."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -33,17 +34,16 @@ def _line(silence: dict[str, str]) -> str:
     return printable(line) + warning
 
 
-def _moment(text: str) -> str:
+def moment(text: str, sign: int, example: str) -> str:
+    """A time for the API. A duration counts from now: ahead with the `sign` 1, and back with -1."""
     from monitor.core.clock import parse_duration, to_datetime, wall_clock
     from monitor.core.times import parse_time
 
-    try:
-        time = wall_clock() + parse_duration(text[1:]) if text.startswith("+") else parse_time(text)
-        return to_datetime(time).isoformat()
-    except (ValueError, OverflowError):
-        raise click.UsageError(
-            f"--from: {text!r} is not a time; write it like 2030-01-31T22:00+01:00 or +3h"
-        ) from None
+    span = "0" if text == "now" else text.removeprefix("+") if sign > 0 else text.removesuffix("ago")
+    for read in (lambda: wall_clock() + sign * parse_duration(span), lambda: parse_time(text)):
+        with suppress(ValueError, OverflowError):
+            return to_datetime(read()).isoformat()
+    raise click.UsageError(f"{text!r} is not a time; write it like {example}")
 
 
 @click.command()
@@ -76,7 +76,7 @@ def silence(
         raise click.UsageError("give one of MATCHER, --list and --end ID")
     if matcher is not None:
         asked = {"matcher": checked(matcher), "for": duration, "comment": comment}
-        asked |= {} if start is None else {"starts_at": _moment(start)}
+        asked |= {} if start is None else {"starts_at": moment(start, 1, "2030-01-31T22:00+01:00 or +3h")}
         click.echo(f"Silenced: {_line(Remote(**daemon).ask('POST', 'silences', asked))}")
     elif ending is not None:
         Remote(**daemon).ask("DELETE", f"silences/{quote(ending, safe='')}")

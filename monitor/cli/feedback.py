@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from monitor.cli.control import checked, daemon_options
+from monitor.cli.control import checked, daemon_options, moment
 from monitor.core.text import printable
 
 _Entry = dict[str, Any]
@@ -116,17 +116,7 @@ def _manage(
 
 
 def _time(text: str) -> str:
-    from contextlib import suppress
-
-    from monitor.core.clock import parse_duration, to_datetime, wall_clock
-    from monitor.core.times import parse_time
-
-    with suppress(ValueError, OverflowError):
-        return to_datetime(wall_clock() - parse_duration(text.removesuffix("ago"))).isoformat()
-    try:
-        return to_datetime(wall_clock() if text == "now" else parse_time(text)).isoformat()
-    except (ValueError, OverflowError):
-        raise click.UsageError(f"{text!r} is not a time; write it like 2026-03-01T14:05Z, or 2h") from None
+    return moment(text, -1, "2026-03-01T14:05Z, or 2h")
 
 
 def _minute(entry: _Entry) -> str:

@@ -240,12 +240,12 @@ def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
 
 def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[tuple[str, ...]]]:
     """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
-    group = np.zeros(len(rows), np.int64)
-    for name in columns:
-        cells = frame[name].array
-        group = pd.factorize(group * (len(cells.categories) + 1) + cells.codes[rows] + 1)[0]
+    arrays, group = [frame[name].array for name in columns], np.zeros(len(frame), np.int64)
+    for cells in arrays:
+        group = group if group.max(initial=0) < 1 << 31 else pd.factorize(group)[0]
+        group = group * (len(cells.categories) + 1) + (cells.codes.astype(np.int64) + 1)
+    group = pd.factorize(group[rows])[0]
     first = rows[np.diff(np.maximum.accumulate(group), prepend=-1) > 0]
-    arrays = (frame[name].array for name in columns)
     texts = [
         np.append(cells.categories.to_numpy(object), "")[cells.codes[first]].tolist() for cells in arrays
     ]

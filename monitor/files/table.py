@@ -7,9 +7,10 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
 """A character that no number, `nan`, `infinity`, `true` or `false` has."""
 _PROBES = 1000
+_THREADS = 2
 _FOOTERS = ("total", "totals", "grand total", "sum", "```")
 _DEFAULT_LIMITS = Limits()
 
@@ -95,10 +97,19 @@ def parse_tables(blocks: Iterable[bytes], source: str, text: Text = ()) -> Itera
         mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
         kinds = _column_kinds(layout, names, as_text, mark or ".")
         start = len(head[: layout.start].encode())
-        for block, following in pairwise(chain([first], blocks, [b""])):
-            parse = partial(_parse, block, start, layout, names, source)
-            yield _table(parse, layout, kinds, as_text, mark, source, not following)
-            start = 0
+
+        def table(block: bytes, following: bytes) -> Table:
+            parse = partial(_parse, block, start if block is first else 0, layout, names, source)
+            return _table(parse, layout, kinds, as_text, mark, source, not following)
+
+        pairs = pairwise(chain([first], blocks, [b""]))
+        with ThreadPoolExecutor(_THREADS) as threads:  # pandas parses without the GIL
+            while some := list(islice(pairs, _THREADS)):
+                with warnings.catch_warnings():  # which is for the whole process, so no thread may do it
+                    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                    warnings.simplefilter("error", pd.errors.ParserWarning)
+                    tables = list(threads.map(table, *zip(*some, strict=True)))
+                yield from tables
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
 
@@ -171,19 +182,16 @@ def _parse(
     body = io.BytesIO(content)
     body.seek(start)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            return pd.read_csv(
-                body,
-                sep=layout.separator,
-                names=names,
-                index_col=False,
-                low_memory=len(content) > _LARGE_BYTES,  # which is slower
-                keep_default_na=False,
-                skipinitialspace=b" " in content,  # which is slower
-                **options,
-            )
+        return pd.read_csv(
+            body,
+            sep=layout.separator,
+            names=names,
+            index_col=False,
+            low_memory=len(content) > _LARGE_BYTES,  # which is slower
+            keep_default_na=False,
+            skipinitialspace=b" " in content,  # which is slower
+            **options,
+        )
     except pd.errors.ParserWarning:
         raise MonitorError(f"{source}, line {layout.lines + 1}: more cells than the header has") from None
     except pd.errors.ParserError as error:
@@ -230,7 +238,8 @@ def _are_plain(cells: list[str], decimal: str) -> bool:
 
 def _tidy(column: pd.Series) -> pd.Categorical:
     """Text without spaces around it, and with one spelling for each accented letter."""
-    codes, distinct = pd.factorize(column)
+    coded = column.array
+    codes, distinct = (coded.codes, coded.categories) if column.dtype == "category" else pd.factorize(column)
     written = list(map(str, distinct.tolist()))
     tidy = written if "".join(written).isascii() else [unicodedata.normalize("NFC", cell) for cell in written]
     tidy = list(map(str.strip, tidy))
