@@ -136,6 +136,9 @@
 ## Built-in rules for well-known exporters: true, false, or a list of those to use. See docs/presets.md.
 # presets: [node-exporter, deploys]
 
+## More rules, from files beside this one. Each file has a `rules` list.
+# rule_files: [teams/*.yaml]
+
 ## Every rule that matches a series applies, and later ones win. See docs/rules.md.
 # rules:
 #   - match: 'debug_*'

@@ -15,7 +15,7 @@ from monitor.check.receivers import try_receivers
 from monitor.check.rights import try_rights
 from monitor.check.suggest import suggest_format
 from monitor.check.weekly import weekly_load
-from monitor.config.formats import as_format
+from monitor.config.rules import FiledRule
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import WEEK, wall_clock
@@ -32,12 +32,17 @@ from monitor.prometheus.warm_start import WarmStart
 _POINTS_A_MESSAGE = 10
 
 
-def run_checks(settings: Settings, most_messages: int, test_alert: bool) -> Iterator[Finding]:
+def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline: bool) -> Iterator[Finding]:
     """Raises MonitorError if the configuration itself is bad."""
     settings.check_one_input()
     check_receivers(settings)
     Pipeline(settings)
     yield Finding("ok", "configuration", "valid")
+    if settings.rule_files:
+        count = sum(isinstance(rule, FiledRule) for rule in settings.rules)
+        yield Finding("ok" if count else "note", "rule files", f"they hold {counted(count, 'rule')}")
+    if offline:
+        return
     sample = None
     if settings.kafka.addresses or settings.kafka.topic_names:
         try:
@@ -92,7 +97,7 @@ def _topic(settings: Settings, name: str, seen: TopicSample) -> Finding:
     subject = f"topic {name}"
     if not seen.messages:
         return Finding("note", subject, "it has no messages yet")
-    format = as_format(settings.format_of(name)).type
+    format = settings.format_of(name).type
     text = (
         f"{counted(seen.points, 'point')} in the newest {counted(seen.messages, 'message')}, read as {format}"
     )

@@ -8,7 +8,7 @@ import msgspec
 
 from monitor.check.fields import Fields
 from monitor.check.finding import Finding
-from monitor.config.formats import FORMAT_NAMES, Format, SchemaType, as_format
+from monitor.config.formats import FORMAT_NAMES, Format, SchemaType
 from monitor.config.server import Server
 from monitor.config.settings import Settings
 from monitor.config.types import one_line, read_value
@@ -22,7 +22,7 @@ _MOST = 0.9
 
 def suggest_format(settings: Settings, topic: str, seen: TopicSample) -> Iterator[Finding]:
     """For a topic that cannot be read, or whose events are being read as metrics."""
-    format, subject = as_format(settings.format_of(topic)), f"topic {topic}"
+    format, subject = settings.format_of(topic), f"topic {topic}"
     name = re.sub(r"\W+", "_", topic)
     if not seen.kept:
         return
@@ -37,7 +37,7 @@ def suggest_format(settings: Settings, topic: str, seen: TopicSample) -> Iterato
                 yield _finding(settings, topic, text, _reading(format.type) | fields.events(name))
         return
     for setting in _candidates(settings, format, seen, name):
-        if _reads(settings, _format(setting, format.registry), seen):
+        if _reads(settings, _format(setting, format), seen):
             yield _finding(settings, topic, "this configuration reads it:", setting)
             return
     if format.registry is None and seen.kept[0][1][:1] in (b"\0", b"\1"):
@@ -49,7 +49,7 @@ def _candidates(settings: Settings, format: Format, seen: TopicSample, name: str
     yield from ({"type": each} for each in FORMAT_NAMES)
     for kind in ("json", *get_args(SchemaType)):
         possible = format.registry or kind in ("json", "json-schema")
-        if possible and (records := _records(settings, _format({"type": kind}, format.registry), seen)):
+        if possible and (records := _records(settings, _format({"type": kind}, format), seen)):
             yield _reading(kind) | Fields(records).setting(name)
 
 
@@ -57,8 +57,9 @@ def _reading(kind: str) -> dict[str, Any]:
     return {} if kind in ("json", "prometheus") else {"type": kind}
 
 
-def _format(setting: dict[str, Any], registry: Server | str | None) -> Format:
-    login = {"registry": registry} if setting.get("type") in ("avro", "protobuf") else {}
+def _format(setting: dict[str, Any], given: Format) -> Format:
+    binary = setting.get("type") in ("avro", "protobuf")
+    login = {"registry": given.registry, "subject": given.subject} if binary else {}
     return msgspec.convert(setting | login, Format, dec_hook=read_value)
 
 
@@ -83,7 +84,7 @@ def _reads(settings: Settings, format: Format, seen: TopicSample) -> bool:
 
 def _finding(settings: Settings, topic: str, text: str, setting: dict[str, Any]) -> Finding:
     """A registry's login is never shown."""
-    registry, more = as_format(settings.format_of(topic)).registry, []
+    registry, more = settings.format_of(topic).registry, []
     if setting.get("type") in ("avro", "protobuf") and isinstance(registry, Server):
         url = registry.url.reveal()
         if registry == Server(url=registry.url) and not re.search("[@?]", url):

@@ -27,7 +27,8 @@ from monitor.cli.history import show
     help="The most messages to read.",
 )
 @click.option("--test-alert", is_flag=True, help="Send an alert to every receiver, and resolve it.")
-def check(config: Path | None, sample: int, test_alert: bool, **flags: Any) -> None:
+@click.option("--offline", is_flag=True, help="Only validate: connect to nothing, and read no secret.")
+def check(config: Path | None, sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
     """Validate the configuration, try each connection, and preview the series.
 
     Changes nothing in Kafka or in the state. The exit status is 1 if anything fails.
@@ -35,14 +36,17 @@ def check(config: Path | None, sample: int, test_alert: bool, **flags: Any) -> N
     import logging
 
     from monitor.config.load import load_settings
+    from monitor.config.types import read_offline, read_value
 
-    settings = load_settings(config, options.overrides(flags))
+    if offline and test_alert:
+        raise click.UsageError("--test-alert needs a connection, so it cannot go with --offline")
+    settings = load_settings(config, options.overrides(flags), read_offline if offline else read_value)
     logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
 
     from monitor.check import run_checks
 
     failed = False
-    for finding in run_checks(settings, sample, test_alert):
+    for finding in run_checks(settings, sample, test_alert, offline):
         show(finding.lines())
         failed |= finding.verdict == "FAIL"
     if failed:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from monitor.config.limits import Count
-from monitor.config.types import Duration, Secret, Section
+from monitor.config.types import Duration, Secret, Section, Unread
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.matcher import Matcher
@@ -41,8 +41,6 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
     """A notification leaves once no alert has come for this long..."""
     group_max_wait: Duration = Duration(30 * SECOND)
     """...or once its first alert has waited this long."""
-    storm_window: Duration = Duration(5 * MINUTE)
-    """Accepted, and without effect: an alert's cause decides which problem it joins."""
     storm_interval: Duration = Duration(0)
     """The least time between two notifications about one problem."""
     hourly_cap: Count | None = None
@@ -129,7 +127,7 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
         return self.template is None or self.reaches_people
 
     def signing_keys(self) -> list[bytes]:
-        if self.secret is None:
+        if self.secret is None or isinstance(self.secret, Unread):
             return []
         written = [key.removeprefix("whsec_") for key in self.secret.reveal().split()]
         try:

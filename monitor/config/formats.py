@@ -47,6 +47,8 @@ class Format(Section, frozen=True, kw_only=True):
     mapping: FieldMapping | None = None
     events: Events | tuple[Events, ...] = ()
     registry: str | Server | None = None
+    subject: str | None = None
+    """Tells the registry in which context to look for a schema's id. By default, `TOPIC-value`."""
     time_unit: TimeUnit | None = None
     """The unit of epoch numbers. By default each number's size tells."""
     quantiles: tuple[Annotated[float, msgspec.Meta(gt=0, lt=1)], ...] = (0.5, 0.99)

@@ -1,20 +1,30 @@
 """Reading settings from a YAML file, with the command line's values laid over them."""
 
 import difflib
+import glob
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
 
+from monitor.config.rules import FiledRule, Rule
 from monitor.config.settings import Settings
 from monitor.config.types import Section, read_value
 from monitor.core.errors import MonitorError
 
 _PROMETHEUS_FLAGS = {"url": "--prometheus URL", "queries": "--query PROMQL"}
 _MARKS = {"*": "an alias", "&": "an anchor", "!": "a tag"}
+_REMOVED = {"storm_window": "alerts are grouped into problems by their cause"}
+
+Kind = TypeVar("Kind")
+Read = Callable[[type, Any], Any]
+
+
+class _RuleFile(Section, frozen=True, kw_only=True):
+    rules: tuple[Rule, ...] = ()
 
 
 class _Loader(yaml.SafeLoader):
@@ -64,7 +74,9 @@ def _fault(problem: str, place: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(None, None, problem, place.start_mark)
 
 
-def load_settings(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(
+    path: Path | None = None, overrides: Mapping[str, Any] | None = None, read: Read = read_value
+) -> Settings:
     """Overrides are keyed by dotted path, such as `limits.series`; those that are None are left out."""
     tree = _read(path) if path else {}
     for dotted, value in (overrides or {}).items():
@@ -78,12 +90,30 @@ def load_settings(path: Path | None = None, overrides: Mapping[str, Any] | None 
                 if not isinstance(section, dict):
                     raise MonitorError(f"{path}: `{parent}` must be a mapping")
             section[leaf] = value
-    return parse_settings(tree, str(path or "settings"))
+    return parse_settings(tree, path or "settings", read)
 
 
-def parse_settings(tree: Mapping[str, Any], source: str = "settings") -> Settings:
+def parse_settings(
+    tree: Mapping[str, Any], source: Path | str = "settings", read: Read = read_value
+) -> Settings:
+    """`rule_files` are looked for beside the source, if that is a file. Their rules follow its own."""
+    settings, rules = _convert(tree, Settings, source, read), []
+    folder = source.parent if isinstance(source, Path) else Path()
+    for path in dict.fromkeys(path for pattern in settings.rule_files for path in _find(pattern, folder)):
+        for number, rule in enumerate(_convert(_read(path), _RuleFile, path, read).rules, 1):
+            rules.append(FiledRule(**msgspec.structs.asdict(rule), place=f"rule {number} of {path}"))
+    return msgspec.structs.replace(settings, rules=(*settings.rules, *rules)) if rules else settings
+
+
+def _find(pattern: str, folder: Path) -> list[Path]:
+    """A name with no wildcard must exist."""
+    names = glob.glob(pattern, root_dir=folder, recursive=True) if glob.has_magic(pattern) else [pattern]
+    return [folder / name for name in sorted(names)]
+
+
+def _convert(tree: Mapping[str, Any], kind: type[Kind], source: Path | str, read: Read) -> Kind:
     try:
-        return msgspec.convert(tree, Settings, dec_hook=read_value, strict=False)
+        return msgspec.convert(tree, kind, dec_hook=read, strict=False)
     except msgspec.ValidationError as error:
         raise MonitorError(f"{source}: {_readable(str(error))}") from None
 
@@ -111,7 +141,9 @@ def _readable(message: str) -> str:
     unknown = re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL)
     if unknown is None:
         return message
-    close = difflib.get_close_matches(unknown[1], _keys(Section) - {unknown[1]}, 1, 0.75)
+    if unknown[1] in _REMOVED:
+        return f"delete `{unknown[1]}`{unknown[2]}: it is no longer a setting, since {_REMOVED[unknown[1]]}"
+    close = difflib.get_close_matches(unknown[1], _keys(Section) - {unknown[1], "place"}, 1, 0.75)
     return f"unknown key `{unknown[1]}`{unknown[2]}" + (f"; did you mean `{close[0]}`?" if close else "")
 
 

@@ -3,7 +3,7 @@
 import logging
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Annotated
 from urllib.parse import quote_plus
 
@@ -66,16 +66,17 @@ class OAuth(Section, frozen=True, kw_only=True):
         raise NoToken(f"{endpoint} answered {response.status_code} with {cause}; check `{setting}`")
 
 
-class Tokens:
+class Tokens(httpx.Auth):
     def __init__(self, fetch: Callable[[], Grant]) -> None:
         self._fetch = fetch
         self._lock = threading.Lock()
         self._token = self._fault = ""
-        self._renew_at = self._expires_at = NEVER
+        self._asked_at = self._renew_at = self._expires_at = NEVER
 
     def current(self) -> str:
         with self._lock:
             if (now := steady_clock()) >= self._renew_at:
+                self._asked_at = now
                 try:
                     grant = self._fetch()
                 except NoToken as error:
@@ -89,6 +90,11 @@ class Tokens:
                 raise NoToken(self._fault)
             return self._token
 
-    def sign(self, request: httpx.Request) -> httpx.Request:
-        request.headers["Authorization"] = f"Bearer {self.current()}"
-        return request
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        """A token may be revoked before its time, so one that is refused is renewed at once."""
+        request.headers["Authorization"] = refused = f"Bearer {self.current()}"
+        if (yield request).status_code == httpx.codes.UNAUTHORIZED:
+            self._renew_at = min(self._renew_at, self._asked_at + _RETRY_PAUSE)
+            request.headers["Authorization"] = f"Bearer {self.current()}"
+            if request.headers["Authorization"] != refused:
+                yield request

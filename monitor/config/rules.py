@@ -102,6 +102,12 @@ class Rule(Policy, frozen=True, kw_only=True):
             raise ValueError("a limit with `size` needs a `match` that names one metric")
 
 
+class FiledRule(Rule, frozen=True, kw_only=True):
+    """From one of the `rule_files`."""
+
+    place: str
+
+
 def policy_for(rules: Sequence[Rule], name: str, labels: dict[str, str]) -> Policy:
     """Of these rules alone. `Settings.policies` has the presets too."""
     return combined(rule for rule in rules if rule.match.matches(name, labels))

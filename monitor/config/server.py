@@ -58,7 +58,7 @@ def http_client(server: Server, what: str) -> httpx.Client:
         base_url=url.copy_with(userinfo=b"", query=None),
         params=url.params,
         headers=headers,
-        auth=tokens.sign if tokens else login or ((url.username, url.password) if url.userinfo else None),
+        auth=tokens or login or ((url.username, url.password) if url.userinfo else None),
         verify=trust,
         timeout=server.timeout / SECOND,
     )

@@ -37,6 +37,8 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     detectors: frozenset[Detector] = frozenset(get_args(Detector))
     presets: bool | tuple[str, ...] = True
     rules: tuple[Rule, ...] = ()
+    rule_files: tuple[str, ...] = ()
+    """Patterns. Loading adds the files' rules to `rules`."""
 
     # Groups and fleets
     groups: tuple[Group, ...] = ()
@@ -87,10 +89,13 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     def only_events(self) -> bool:
         """Whether every topic holds events. Silence then means that none happen, and is no fault."""
         topics = self.kafka.topic_names
-        return bool(topics) and all(as_format(self.format_of(topic)).events for topic in topics)
+        return bool(topics) and all(self.format_of(topic).events for topic in topics)
 
-    def format_of(self, topic: str) -> FormatSetting:
-        return self.topic_formats.get(topic, self.format)
+    def format_of(self, topic: str) -> Format:
+        format = as_format(self.topic_formats.get(topic, self.format))
+        if format.registry and not format.subject:
+            return msgspec.structs.replace(format, subject=f"{topic}-value")
+        return format
 
     @property
     def text_fields(self) -> frozenset[str]:

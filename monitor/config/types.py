@@ -41,6 +41,13 @@ class Secret:
         return hash(self._text)
 
 
+class Unread(Secret):
+    """Stands in for a secret that is not at hand, where nothing will be connected to."""
+
+    def __init__(self) -> None:
+        super().__init__("https://unread.invalid/")
+
+
 def _secret(written: Any) -> Secret:
     match written:
         case str():
@@ -82,6 +89,14 @@ def read_value(kind: type, written: Any) -> Any:
     if written is None:
         raise ValueError("a value is missing")
     return written if isinstance(written, kind) else _READERS[kind](written)
+
+
+def read_offline(kind: type, written: Any) -> Any:
+    """The same, but a secret that is kept elsewhere is not read."""
+    match written:
+        case {"env": str()} | {"file": str()} if kind is Secret and len(written) == 1:
+            return Unread()
+    return read_value(kind, written)
 
 
 def one_line(setting: Any) -> str:

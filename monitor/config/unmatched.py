@@ -20,7 +20,7 @@ def unmatched(
     """Each rule, group, fleet, route and silence that selects none of the series, and a sentence about it."""
     joint = [("group", each) for each in settings.groups] + [("fleet", each) for each in settings.fleets]
     known = with_units(settings, series)
-    matchers = [(f"rule {number}", rule.match) for number, rule in enumerate(settings.rules, 1)]
+    matchers = [(getattr(rule, "place", f"rule {n}"), rule.match) for n, rule in enumerate(settings.rules, 1)]
     matchers += [(f"{kind} {each.name}", each.match) for kind, each in joint]
     for receiver in settings.alerts.all_receivers():
         matchers.append((f"receiver {receiver.label}", receiver.match))

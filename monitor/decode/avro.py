@@ -1,14 +1,35 @@
 """Avro records, each read with the schema that it was written with."""
 
 import io
+import json
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
-import msgspec
 from fastavro import parse_schema, schemaless_reader
+from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.errors import Malformed
 from monitor.decode.registry import Schema
+
+_LENIENT = "-or-plain"
+
+
+def _or_plain(read: Callable[..., Any], plain: Any, *schemas: Any) -> Any:
+    """Records hold times of `Long.MAX_VALUE` and empty UUIDs, which matter only if the settings use them."""
+    try:
+        return read(plain, *schemas)
+    except (ValueError, OverflowError):
+        return plain
+
+
+def _lenient_type(node: dict[str, Any]) -> dict[str, Any]:
+    """Under names of our own, since the library's table also serves any program that imports us."""
+    name = f"{node.get('type')}-{node.get('logicalType')}"
+    if name in LOGICAL_READERS and node["logicalType"] != "decimal":
+        LOGICAL_READERS[name + _LENIENT] = partial(_or_plain, LOGICAL_READERS[name])
+        node["logicalType"] += _LENIENT
+    return node
 
 
 def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
@@ -16,7 +37,7 @@ def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Cal
     named: dict[str, Any] = {}
     try:
         for each in schemas:
-            schema = parse_schema(msgspec.json.decode(each.text), named)
+            schema = parse_schema(json.loads(each.text, object_hook=_lenient_type), named)
     except Exception as error:  # the library has no common class for its errors
         raise ValueError(f"{type(error).__name__}: {error}") from None
 

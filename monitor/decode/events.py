@@ -162,6 +162,6 @@ def _text(found: Any) -> str:
 
 def _number_or_nan(found: Any) -> float:
     try:
-        return float(found)
-    except (ValueError, TypeError, OverflowError):
+        return math.nan if found is ABSENT else number(found)
+    except Malformed:
         return math.nan

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -29,8 +29,9 @@ class JsonReader(Reader):
 
     def expect(self, entry: Any, strict: bool = True) -> None:
         """Name the type of an entry. Unless `strict`, numbers may come in quotes."""
-        self._parse = msgspec.json.Decoder(Any if entry is Any else entry | list[entry], strict=strict).decode
-        self._parse_entry = msgspec.json.Decoder(entry, strict=strict).decode
+        message = Any if entry is Any else entry | list[entry]
+        self._parse: Callable[[Any], Any] = msgspec.json.Decoder(message, strict=strict).decode
+        self._parse_entry: Callable[[Any], Any] = msgspec.json.Decoder(entry, strict=strict).decode
 
     @abstractmethod
     def entry(self, entry: Any, default_time: int) -> None: ...

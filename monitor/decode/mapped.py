@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
+from monitor.decode.decimals import is_decimal
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.paths import ABSENT, LabelFinder, Path
 from monitor.decode.reader import label_text, number, text_size
@@ -65,7 +66,7 @@ class MappedReader(RecordReader):
                 break
         for path in self._fields:
             found = path.find(entry, message)
-            if type(found) is dict:
+            if type(found) is dict and not is_decimal(found):
                 numeric = ((field, value) for field, value in found.items() if type(value) in _NUMBERS)
                 stem = name if len(self._fields) == 1 else _joined(name, path.text.replace(".", "_"))
                 values += [(_joined(stem, field), number(value)) for field, value in numeric]

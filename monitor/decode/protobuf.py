@@ -4,7 +4,9 @@ import base64
 import binascii
 import subprocess
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,8 +15,10 @@ from typing import Any
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import StringValue, UInt64Value
 from grpc_tools import protoc
 
+from monitor.decode.decimals import decimal
 from monitor.decode.descriptors import describe
 from monitor.decode.errors import Malformed, Unavailable
 from monitor.decode.registry import Schema
@@ -25,15 +29,13 @@ _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "google.protobuf.Struct": json_format.MessageToDict,
     "google.protobuf.Value": json_format.MessageToDict,
     "google.protobuf.ListValue": json_format.MessageToDict,
-    "google.type.Decimal": lambda decimal: decimal.value,
+    "google.type.Decimal": lambda given: given.value,
     "google.type.Money": lambda money: {
         "amount": money.units + money.nanos / 1e9,
         "currency_code": money.currency_code,
         "units": money.units,
     },
-    "confluent.type.Decimal": lambda decimal: (
-        int.from_bytes(decimal.value, signed=True) / 10.0**decimal.scale
-    ),
+    "confluent.type.Decimal": lambda given: decimal(given.value, given.scale),
 }
 """Messages that stand for one value."""
 _STANDARD = {
@@ -60,8 +62,8 @@ def _built_in() -> dict[str, FileDescriptorProto]:
         for folder, names in _STANDARD.items()
         for name in names.split()
     ]
-    decimal = "optional bytes value 1; optional uint32 precision 2; optional int32 scale 3"
-    files.append(describe("confluent/type/decimal.proto", "confluent.type", Decimal=decimal))
+    fields = "optional bytes value 1; optional uint32 precision 2; optional int32 scale 3"
+    files.append(describe("confluent/type/decimal.proto", "confluent.type", Decimal=fields))
     files.append(
         FileDescriptorProto(
             name="confluent/types/decimal.proto", dependency=[files[-1].name], public_dependency=[0]
@@ -109,21 +111,40 @@ def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Cal
         raise ValueError(f"it imports {error}, but has no reference to it") from None
     except TypeError as error:
         raise ValueError(str(error)) from None
-    parsers: dict[bytes, tuple[Any, Callable[[Any], Any]]] = {}
+    kinds = dict(_beginnings(file.message_type, file.package, []))
+    lengths = sorted(set(map(len, kinds)), reverse=True)
+
+    @cache
+    def parser(name: str) -> tuple[Any, Callable[[Any], Any]]:
+        kind = pool.FindMessageTypeByName(name)
+        return message_factory.GetMessageClass(kind), _record(kind, wanted, {})
 
     def parse(body: bytes) -> Any:
         """The body begins by saying which of the file's messages it is."""
-        try:
-            place = b"\0" if body[0] == 0 else body[: _positions(body)[1]]
-            if place not in parsers:
-                kind = pool.FindMessageTypeByName(_message_name(file, _positions(place)[0] or [0]))
-                parsers[place] = message_factory.GetMessageClass(kind), _record(kind, wanted, {})
-            message, convert = parsers[place]
-            return convert(message.FromString(body[len(place) :]))
-        except (DecodeError, IndexError):
-            raise Malformed("malformed", "the message does not fit its Protobuf schema") from None
+        for length in lengths:
+            if name := kinds.get(body[:length]):
+                message, convert = parser(name)
+                with suppress(DecodeError):
+                    return convert(message.FromString(body[length:]))
+        raise Malformed("malformed", "the message does not fit its Protobuf schema")
 
     return parse
+
+
+def _beginnings(messages: Any, scope: str, path: list[int]) -> Iterator[tuple[bytes, str]]:
+    """Confluent's serializers write a message's position in its file, and Apicurio's its name."""
+    for position, message in enumerate(messages):
+        name, place = f"{scope}.{message.name}".lstrip("."), [*path, position]
+        yield from _beginnings(message.nested_type, name, place)
+        yield b"".join(_varint(2 * number) for number in (len(place), *place)), name
+        if place == [0]:
+            yield b"\0", name
+        reference = StringValue(value=message.name).SerializeToString()
+        yield _varint(len(reference)) + reference, name
+
+
+def _varint(number: int) -> bytes:
+    return UInt64Value(value=number).SerializeToString()[1:] or b"\0"
 
 
 def _descriptor(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptorProto:
@@ -143,25 +164,6 @@ def _descriptor(text: str, known: dict[str, FileDescriptorProto]) -> FileDescrip
         if done.returncode:
             raise ValueError(" ".join(done.stderr.split()))
         return FileDescriptorSet.FromString(Path(folder, "out").read_bytes()).file[0]
-
-
-def _positions(body: bytes) -> tuple[list[int], int]:
-    """Zigzag numbers that follow their count, and where they end."""
-    numbers: list[int] = []
-    end = 0
-    while not numbers or len(numbers) <= numbers[0]:
-        low, high = body[end], body[end + 1] if body[end] >= 0x80 else 0
-        numbers.append((low & 0x7F | high << 7) >> 1)
-        end += 1 + (low >= 0x80)
-    return numbers[1:], end
-
-
-def _message_name(file: FileDescriptorProto, positions: list[int]) -> str:
-    names, choices = [file.package], file.message_type
-    for position in positions:
-        names.append(choices[position].name)
-        choices = choices[position].nested_type
-    return ".".join(filter(None, names))
 
 
 def _record(kind: Any, wanted: Collection[str] | None, made: dict[str, Any]) -> Callable[[Any], Any]:

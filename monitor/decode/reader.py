@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import chain
 from typing import Any
@@ -12,6 +13,7 @@ from monitor.core.details import Detail
 from monitor.core.memo import Key, Memo, Value
 from monitor.core.series import series_key
 from monitor.core.times import from_epoch, from_epochs, from_moment, parse_time
+from monitor.decode.decimals import decimal, is_decimal
 from monitor.decode.errors import Malformed, excerpt
 
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
@@ -138,7 +140,12 @@ def number(written: Any) -> float:
     try:
         return float("nan" if written is None else written)
     except (ValueError, TypeError, OverflowError):
-        raise Malformed("malformed", f"the value {excerpt(written)} is not a number") from None
+        with suppress(ValueError, TypeError, OverflowError):
+            if is_decimal(written):
+                return decimal(written["value"], written["scale"])
+        is_base64 = type(written) is str and written.endswith("=")
+        advice = "; if it is Debezium's, set decimal.handling.mode to double" * is_base64
+        raise Malformed("malformed", f"the value {excerpt(written)} is not a number{advice}") from None
 
 
 def label_text(written: Any) -> str:

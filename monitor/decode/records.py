@@ -9,6 +9,7 @@ from monitor.config.formats import Format
 from monitor.config.limits import Limits
 from monitor.config.server import Server
 from monitor.core.errors import MonitorError
+from monitor.decode.decimals import with_decimals
 from monitor.decode.errors import Malformed
 from monitor.decode.json_reader import JsonReader
 from monitor.decode.reader import FAULTS
@@ -26,6 +27,10 @@ class RecordReader(JsonReader):
         self.wanted: frozenset[str] | None = self.format.top_fields.union(
             path.partition(".")[0] for path in self.text_fields
         )
+        if "payload" in self.wanted:  # Kafka Connect's envelope, whose schema says what is a decimal
+            parse, parse_entry = self._parse, self._parse_entry
+            self._parse = lambda text: with_decimals(parse(text))
+            self._parse_entry = lambda text: with_decimals(parse_entry(text))
         self._parsers: dict[bytes, Parser] = {}
         self._binary = self.format.type in ("avro", "protobuf")
         if self._binary:
@@ -35,7 +40,7 @@ class RecordReader(JsonReader):
                 command = f"pip install 'anomaly-monitor[{self.format.type}]'"
                 raise MonitorError(f"the {self.format.type} format needs an extra: {command}") from None
             assert isinstance(self.format.registry, Server)
-            self._registry = Registry(self.format.registry, self.format.type.upper())
+            self._registry = Registry(self.format.registry, self.format.type.upper(), self.format.subject)
 
     def read(self, payload: bytes, default_time: int) -> None:
         if self._binary:
@@ -79,7 +84,7 @@ class RecordReader(JsonReader):
 class _Collector(RecordReader):
     def entry(self, entry: Any, default_time: int) -> None:
         if type(entry) is dict:
-            self.cells.append((default_time, entry))
+            self.cells.append((default_time, with_decimals(entry)))
 
 
 def records_in(

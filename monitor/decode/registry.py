@@ -1,5 +1,6 @@
 """Fetching schemas from a registry that speaks Confluent's REST API."""
 
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 from urllib.parse import quote
@@ -43,10 +44,10 @@ class _Answer(msgspec.Struct, rename="camel"):
 class Registry:
     """Raises Unavailable if asking again later may help, and otherwise Malformed."""
 
-    def __init__(self, server: Server, schema_type: str) -> None:
+    def __init__(self, server: Server, schema_type: str, subject: str | None) -> None:
         self._http = http_client(server, "the schema registry")
         self._name = f"the schema registry at {self._http.base_url.netloc.decode()}"
-        self._type = schema_type
+        self._type, self._subject = schema_type, subject
         self._outage: tuple[float, str] = (0.0, "")
         self._refusals: dict[bytes, tuple[float, Malformed]] = {}
 
@@ -87,7 +88,13 @@ class Registry:
         return [*schemas, Schema(name, answer.schema or "")]
 
     def _ask(self, path: str) -> _Answer:
-        parameters = {"deleted": "true"} if path.startswith("subjects") else {}
+        """Ids repeat across contexts, and the subject tells which is meant. It may be named otherwise."""
+        if self._subject and path.startswith("schemas/ids"):
+            with suppress(Malformed):
+                return self._get(path, {"subject": self._subject})
+        return self._get(path, {"deleted": "true"} if path.startswith("subjects") else {})
+
+    def _get(self, path: str, parameters: dict[str, str]) -> _Answer:
         try:
             response = self._http.get(path, params=parameters)
         except httpx.HTTPError as error:

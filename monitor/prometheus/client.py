@@ -1,5 +1,6 @@
 """Asking a Prometheus-compatible HTTP API."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -22,6 +23,9 @@ MOST_STEPS = 10_000
 """Prometheus refuses a query of more than 11,000."""
 _RETRY_SECONDS = (0.5, 2.0)
 _PASSING_STATUSES = (429, 500, 502, 503, 504)
+_ADVICE = re.compile(r"PromQL |\d+ more warning annotations omitted")
+_STORE_FAILED = re.compile(r"(?!.*(?:exhausted|exceeded .*limit)).*rpc error", re.IGNORECASE | re.DOTALL)
+"""Thanos gives the failure of a store the status of a bad query. A store's limits mean a smaller span."""
 _LONGEST_ERROR = 200
 _SERVER_TIMEOUT = 0.9
 """Of our own time-out. A server that gives up first can say so, and is then asked for less."""
@@ -44,10 +48,6 @@ class Incomplete(MonitorError):
     """The server says that a part of the data is missing from its answer."""
 
 
-class _Invalid(Refused):
-    """No span would do."""
-
-
 class _TimedOut(MonitorError):
     pass
 
@@ -58,8 +58,8 @@ class _Answer(msgspec.Struct, Generic[Data], rename="camel"):
     is_partial: bool = False
 
     def missing(self) -> str | None:
-        """Warnings that begin with "PromQL" are advice on the query. Others mean that a store failed."""
-        causes = [text for text in self.warnings or () if not text.startswith("PromQL ")]
+        """A warning that is not advice on the query means that a store failed."""
+        causes = [text for text in self.warnings or () if not _ADVICE.match(text)]
         return _short(causes[0]) if causes else "a storage node did not answer" if self.is_partial else None
 
 
@@ -152,11 +152,11 @@ class Client:
             try:
                 traces = self._matrix("query_range", {"query": query, "step": _seconds(step), **span})
             except (Refused, _TimedOut) as error:
-                if steps > 1 and not isinstance(error, _Invalid):
+                if steps > 1:
                     self._widths[query] = steps // 2
                 elif skip and isinstance(error, Refused):
                     skip(error)
-                    start, leap = start + max(leap, steps) * step, leap * 2
+                    start, leap = start + leap * step, leap * 2
                 else:
                     raise
                 continue
@@ -215,8 +215,12 @@ class Client:
         except (ValueError, RecursionError):
             advice = "; the url is the part before /api/v1" if status < 429 else ""
             return MonitorError(f"{self.name} answered {status}{advice}")
-        timed_out = refusal.error_type == "timeout" or "timeout exceeded" in refusal.error
-        kind = _TimedOut if timed_out else {400: _Invalid, 422: Refused}.get(status, MonitorError)
+        if refusal.error_type == "timeout" or "timeout exceeded" in refusal.error:
+            kind: type[MonitorError] = _TimedOut
+        elif _STORE_FAILED.match(refusal.error):
+            return MonitorError(f"a store behind {self.name} failed: {_short(refusal.error)}")
+        else:
+            kind = Refused if status in (400, 422) else MonitorError
         return kind(f"{self.name} refused the query: {_short(refusal.error)}")
 
 
@@ -255,9 +259,12 @@ def _traces(result: list[_Series]) -> list[Trace]:
 
 
 def _parts(series: _Series) -> list[Trace]:
-    """A native histogram as a classic one. What a query has computed from one has no name, and gives none."""
+    """A native histogram as a classic one. One that a query has computed has no name, and gives its mean."""
+    time = np.array([round(seconds * SECOND) for seconds, _ in series.histograms], np.int64)
     if not (name := series.metric.get("__name__")):
-        return []
+        counts, sums = np.array([(native.count, native.sum) for _, native in series.histograms]).T
+        seen = counts > 0
+        return [Trace(series.metric, time[seen], sums[seen] / counts[seen])] if seen.any() else []
     parts: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _, native in series.histograms:
         parts["count", ""].append(native.count)
@@ -265,7 +272,6 @@ def _parts(series: _Series) -> list[Trace]:
         buckets = ((float(upper), count) for _, _, upper, count in native.buckets)
         for le, count in classic_buckets(name, native.count, buckets).items():
             parts["bucket", le].append(count)
-    time = np.array([round(seconds * SECOND) for seconds, _ in series.histograms], np.int64)
     return [
         Trace(series.metric | {"__name__": f"{name}_{part}", "le": le}, time, np.array(values))
         for (part, le), values in parts.items()

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.config.formats import Format, as_format
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.details import Histogram, quantile_suffix
@@ -76,10 +75,6 @@ def live_metrics(sample: Batch) -> list[LiveMetric]:
     return list(metrics.values())
 
 
-def formats_of(settings: Settings) -> list[Format]:
-    return [as_format(format) for format in (settings.format, *settings.topic_formats.values())]
-
-
 def selector_for(name: str, labels: Labels) -> str:
     tests = {"__name__": name, **labels}.items()
     return "{" + ",".join(f"{label_name(label)}={quoted(value)}" for label, value in tests) + "}"
@@ -100,7 +95,7 @@ def recipe_for(
     """`stored` is the server's metric names. `only` narrows the queries to series with those labels."""
     assert settings.warm_start is not None
     names, tests = settings.warm_start.names, {**settings.warm_start.select, **(only or {})}
-    types = {format.type for format in formats_of(settings)}
+    types = {format.type for format in settings.formats}
     otlp, telegraf = bool(types & {"otlp", "otlp-json"}), bool(types & {"influx", "telegraf"})
     suffixes = ("", *_UNIT_SUFFIXES * otlp, *_TELEGRAF_SUFFIXES * telegraf)
 

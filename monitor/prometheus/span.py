@@ -16,7 +16,6 @@ from monitor.prometheus.matching import (
     Labels,
     LiveMetric,
     as_live,
-    formats_of,
     identity_of,
     label_name,
     pair_series,
@@ -102,7 +101,7 @@ class _Reader:
         names = client.names(self._start, self._end)
         histograms = [
             LiveMetric(name.rpartition("_")[0], quantiles=format.quantiles)
-            for format in formats_of(settings)
+            for format in settings.formats
             if format.type.startswith("otlp")
         ]
         for metric in (*histograms, LiveMetric(name, counter=counter)):

@@ -22,6 +22,10 @@ def load(tmp_path):
     [
         ("sensitivty: 2", "unknown key `sensitivty`; did you mean `sensitivity`?"),
         ("rules: [{match: a, direction: sideways}]", "'sideways' at `rules[0].direction`"),
+        (
+            "alerts: {receivers: [{type: kafka, topic: a, storm_window: 5m}]}",
+            "delete `storm_window` at `alerts.receivers[0]`: it is no longer a setting",
+        ),
         ("rules: [{for: 5}]", "'5' is not a duration"),
         ("rules: [{timezone: Mars/Olympus}]", "unknown time zone 'Mars/Olympus'"),
         ("rules: [{match: 'cpu{'}]", "is not a matcher"),

@@ -132,6 +132,25 @@ def test_muting_an_exporters_detail_spares_its_faults(key):
     assert policy(key, rules=[{"mute": True}]).mute
 
 
+@pytest.mark.parametrize(
+    ("key", "pages"),
+    [
+        ('kube_pod_container_status_waiting_reason{pod="a",reason="CrashLoopBackOff"}', True),
+        ('node_filesystem_device_error{device_error="mountpoint timeout",mountpoint="/a"}', True),
+        ('node_filesystem_device_error{device_error="permission denied",mountpoint="/a"}', False),
+    ],
+)
+def test_a_series_that_exists_only_during_a_fault_pages_and_recovers_by_vanishing(key, pages):
+    others = {f'load{{host="{host}"}}': flat(9 * HOUR, MINUTE, 1) for host in "abc"}
+    events = replay({key: flat(HOUR, MINUTE, 1), **others}).result.events
+    assert [(e.kind, e.resolution) for e in events] == [("limit", None), ("limit", "recovered")] * pages
+
+
+@pytest.mark.parametrize("name", ["system.memory.linux.available", "system_memory_linux_available_bytes"])
+def test_available_memory_has_a_limit_under_its_new_name(name):
+    assert policy(name).limit.min == 0
+
+
 def test_pods_that_cannot_start_page():
     keys = [
         'kube_pod_init_container_status_waiting_reason{container="c",pod="a",reason="CrashLoopBackOff"}',

@@ -126,6 +126,65 @@ def test_protobuf_with_references_nesting_and_well_known_types(registry, as_text
     ]
 
 
+def test_the_subject_tells_apart_ids_that_repeat_across_contexts(registry):
+    message = registry.order_writer("avro")(ORDER)
+    registry.schemas.insert(0, {"id": 1, "subject": "another-context", "schema": '"boolean"'})
+    format = {"type": "avro", "registry": registry.url, "mapping": MAPPING}
+    for topic, given in [("orders", {}), ("renamed", {"subject": "orders-value"})]:
+        settings = parse_settings({"format": format | given})
+        assert read(Decoder(settings.format_of(topic), settings.limits), message) == [POINT]
+    del registry.schemas[0]
+    by_record_name = parse_settings({"format": format}).format_of("has-no-subject")
+    assert read(Decoder(by_record_name, settings.limits), message) == [POINT]
+
+
+def test_apicurio_names_a_protobuf_message_in_place_of_its_position(registry):
+    message, _ = registry.writer("protobuf", proto_classes(SHOP)["shop.Events"].Order)(
+        {"at": AT, "retries": 7}
+    )
+    assert message[5:8] == b"\4\2\0"
+    named = message[:5] + b"\7\n\5Order" + message[8:]
+    assert read(decoder_for("protobuf", registry.url, value="retries"), (named, [])) == [("sale", T, 7)]
+
+
+def test_an_avro_value_that_fits_no_logical_type_does_not_cost_its_message(registry):
+    plain = {"until": "long", "user": "string", "at": "long", "amount": "double"}
+    logical = {"until": "timestamp-millis", "user": "uuid", "at": "timestamp-micros"}
+    schema = ORDER_AVRO | {"fields": [{"name": name, "type": kind} for name, kind in plain.items()]}
+    message = registry.writer("avro", schema)({"until": 2**63 - 1, "user": "", "at": T * 1000, "amount": 2})
+    for field in schema["fields"][:3]:
+        field["type"] = {"type": field["type"], "logicalType": logical[field["name"]]}
+    registry.schemas[0]["schema"] = json.dumps(schema)
+    assert read(decoder_for("avro", registry.url), message) == [("sale", T, 2)]
+
+
+def test_debeziums_decimal_of_variable_scale_in_avro(registry):
+    parts = [{"name": "scale", "type": "int"}, {"name": "value", "type": "bytes"}]
+    amount = {"type": "record", "name": "io.debezium.data.VariableScaleDecimal", "fields": parts}
+    write = registry.writer("avro", ORDER_AVRO | {"fields": [{"name": "amount", "type": amount}]})
+    message = write({"amount": {"scale": 2, "value": (-1250).to_bytes(2, signed=True)}})
+    decoder = decoder_for("avro", registry.url, value=[], fields=["amount"], timestamp=None)
+    assert read(decoder, message) == [("sale_amount", 0, -12.5)]
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["singly", "in bulk"])
+def test_debeziums_decimals_in_json_are_summed(copies):
+    fixed = {"field": "price", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    schema = {"fields": [{"field": "after", "fields": [fixed, {"field": "tip"}]}]}
+    row = {
+        "price": "1234",
+        "tip": {"scale": 1, "value": "fQ=="},
+    }  # the first is Base64, though it is all digits
+    events = {"name": "sales", "sum": ["payload.after.price", "payload.after.tip"]}
+    settings = parse_settings({"format": {"events": events}})
+    decoder = Decoder(settings.format, settings.limits)
+    message = json.dumps({"schema": schema, "payload": {"after": row}}).encode()
+    assert not list(decoder.add_all([(0, T, message)] * copies))
+    assert [value for _, _, value in rows_of(decoder.flush())] == [1, -26588.24, 12.5] * copies
+    without_schema = json.dumps({"payload": {"after": {"price": "BOI="}}}).encode()
+    assert "set decimal.handling.mode to double" in str(decoder.add(without_schema, T))
+
+
 def test_a_registry_that_is_down_refuses_no_message_and_is_not_hammered(registry, clock):
     message, decoder = registry.order_writer("avro")(ORDER), decoder_for("avro", registry.url)
     registry.requests.clear()

@@ -4,7 +4,7 @@ import json
 import tempfile
 import uuid
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -85,7 +85,7 @@ class Registry(Webhook):
             case ["subjects", subject, "versions", version]:
                 return self._find(40402, subject=subject, version=int(version))
             case ["schemas", "ids", number]:
-                return self._find(40403, id=int(number))
+                return self._find(40403, id=int(number), **dict(parse_qsl(urlsplit(request.path).query)))
             case ["schemas", "guids", guid]:
                 return self._find(40403, guid=guid)
         return _reply(404, {"error_code": 404, "message": "HTTP 404 Not Found"})

@@ -147,6 +147,12 @@ rules:
     role: health
     mute: false
     direction: up
+  # Since 1.8 the error is also a label, so a failure is a new series that is 1 from its first point. The errors
+  # that are left out come from an exporter that may not see the mount.
+  - match: 'node_filesystem_device_error{device_error!~"|permission denied|no such file or directory"}'
+    limit: {max: 1, ahead: "0"}
+    for: 5m
+    no_data: "0"
   - match: [node_network_up, node_bonding_active, node_timex_sync_status, node_scrape_collector_success]
     role: health
     mute: false

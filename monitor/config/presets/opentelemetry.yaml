@@ -41,7 +41,11 @@ rules:
       - 'system_filesystem_usage_bytes{state="free"}'
       - 'system_filesystem_inodes_usage{state="free"}'
     limit: {min: 0}
-  - match: [system.linux.memory.available, system_linux_memory_available_bytes]
+  - match:
+      - system.memory.linux.available
+      - system_memory_linux_available_bytes
+      - system.linux.memory.available   # its name in earlier conventions
+      - system_linux_memory_available_bytes
     limit: {min: 0, ahead: 1h}
     direction: down
     min_deviation: {relative: 0.5}
