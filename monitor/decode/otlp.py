@@ -1,5 +1,6 @@
 """OpenTelemetry metrics: the walk from resources to points that both encodings share."""
 
+import base64
 import math
 import operator
 from abc import abstractmethod
@@ -15,7 +16,7 @@ from monitor.core.units import declare
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader, label_text
 
-DELTA = 1
+_DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_VALUE = 1
 _NANOS_PER_MILLISECOND = 1_000_000
 _UINT64 = range(2**64)
@@ -60,7 +61,8 @@ class OtlpReader(Reader):
         """Attributes, unparsed, as a cache's key."""
 
     @abstractmethod
-    def attributes(self, written: Any) -> dict[str, str]: ...
+    def pairs(self, written: Any) -> list[Any]:
+        """Those attributes, as `KeyValue` messages."""
 
     @abstractmethod
     def kind(self, metric: Any) -> str | None: ...
@@ -97,13 +99,13 @@ class OtlpReader(Reader):
     def _sum(self, point: Any, context: tuple[Source, Any]) -> None:
         source, data = context
         detail, suffix = self._origin, ""
-        if data.aggregation_temporality == DELTA:
+        if data.aggregation_temporality in _DELTA:
             detail = Delta(detail.resource, detail.scope, _milliseconds(point.start_time_unix_nano))
             if source[0].endswith(_COUNTER_SUFFIX):  # under that name it would be rated again
                 source, suffix = (source[0].removesuffix(_COUNTER_SUFFIX), *source[1:]), "_rate"
         key = self._keys[source, suffix, self.written(point.attributes)]
         self._add(key, self._time(point), self.value(point), detail)
-        if data.is_monotonic and data.aggregation_temporality != DELTA:
+        if data.is_monotonic and data.aggregation_temporality not in _DELTA:
             self.counters.add(key)
 
     def _histogram(self, point: Any, context: tuple[Source, Any]) -> None:
@@ -138,7 +140,7 @@ class OtlpReader(Reader):
                 raise Malformed("malformed", "a histogram's bounds must be finite and rising")
             self._bounds = bounds
         bounds = self._bounds
-        cumulative = context[1].aggregation_temporality != DELTA
+        cumulative = context[1].aggregation_temporality not in _DELTA
         self._add_reading(point, context[0], cumulative, self.total(point), bounds if counts else [], counts)
 
     def _add_reading(
@@ -163,16 +165,31 @@ class OtlpReader(Reader):
 
     def _key(self, identity: tuple[Source, str, Hashable]) -> str:
         (name, shared, scoped), suffix, own = identity
-        labels = split_key(shared)[1] | split_key(scoped)[1] | self.attributes(own)
+        labels = split_key(shared)[1] | split_key(scoped)[1] | self._attributes(own)
         return self.key(name and name + suffix, labels)
 
     def _resource_labels(self, written: Hashable) -> str:
-        pairs = self.attributes(written).items()
+        pairs = self._attributes(written).items()
         return series_key("", {label: value for label, value in pairs if not label.startswith(_DESCRIPTIVE)})
 
+    def _attributes(self, written: Hashable) -> dict[str, str]:
+        plain = {pair.key: self._plain(pair.value, 1) for pair in self.pairs(written)}
+        return {
+            key: msgspec.json.encode(value).decode() if isinstance(value, list | dict) else label_text(value)
+            for key, value in plain.items()
+        }
 
-def attribute_text(value: Any) -> str:
-    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else label_text(value)
+    def _plain(self, value: Any, depth: int) -> Any:
+        if depth > self.limits.nesting:
+            raise Malformed("too_deep", f"an attribute is nested deeper than limits.nesting, {depth - 1}")
+        match kind := value.WhichOneof("value"):
+            case "array_value":
+                return [self._plain(item, depth + 1) for item in value.array_value.values]
+            case "kvlist_value":
+                return {pair.key: self._plain(pair.value, depth + 1) for pair in value.kvlist_value.values}
+            case "bytes_value":
+                return base64.b64encode(value.bytes_value).decode()
+        return getattr(value, kind) if kind else None
 
 
 def _milliseconds(nanos: int) -> int:

@@ -1,6 +1,5 @@
 """OTLP in Protobuf, the OpenTelemetry Collector's default."""
 
-import base64
 import math
 from functools import cache
 from typing import Any
@@ -12,7 +11,7 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 
 from monitor.decode.errors import Malformed
-from monitor.decode.otlp import OtlpReader, attribute_text
+from monitor.decode.otlp import OtlpReader
 
 
 @cache
@@ -41,9 +40,8 @@ class OtlpProtoReader(OtlpReader):
     def written(self, attributes: Any) -> tuple[bytes, ...]:
         return tuple(attributes[:])
 
-    def attributes(self, written: tuple[bytes, ...]) -> dict[str, str]:
-        pairs = [_parsed(common_pb2.KeyValue, pair) for pair in written]
-        return {pair.key: attribute_text(self._plain(pair.value, 1)) for pair in pairs}
+    def pairs(self, written: tuple[bytes, ...]) -> list[Any]:
+        return [_parsed(common_pb2.KeyValue, pair) for pair in written]
 
     def kind(self, metric: Any) -> str | None:
         return metric.WhichOneof("data")
@@ -53,18 +51,6 @@ class OtlpProtoReader(OtlpReader):
 
     def total(self, point: Any) -> float | None:
         return point.sum if point.HasField("sum") else None
-
-    def _plain(self, value: Any, depth: int) -> Any:
-        if depth > self.limits.nesting:
-            raise Malformed("too_deep", f"an attribute is nested deeper than limits.nesting, {depth - 1}")
-        match kind := value.WhichOneof("value"):
-            case "array_value":
-                return [self._plain(item, depth + 1) for item in value.array_value.values]
-            case "kvlist_value":
-                return {pair.key: self._plain(pair.value, depth + 1) for pair in value.kvlist_value.values}
-            case "bytes_value":
-                return base64.b64encode(value.bytes_value).decode()
-        return getattr(value, kind) if kind else None
 
 
 def _parsed(message_class: Any, data: bytes) -> Any:
