@@ -50,11 +50,16 @@ def cpu_time(work, repeats=1):
     return min(times)
 
 
-def run_monitor(*arguments, **environment):
-    """Run the `monitor` command to its end, and return the seconds that it took."""
+def run_monitor(*arguments, cores=1, **environment):
+    """Run the `monitor` command to its end on so many cores, and return the seconds that it took."""
+    allowed = sorted(os.sched_getaffinity(0))[-cores:]
     before, start = _children_cpu(), time.perf_counter()
     done = subprocess.run(
-        [*MONITOR, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True
+        [*MONITOR, *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
     )
     if done.returncode:
         raise ChildProcessError(done.stderr)

@@ -26,14 +26,18 @@ def measure(quick):
         "a learned series with a full chart, `run`": (partial(_embedded, steps=_CHARTED), 32),
         "a newborn series, `run`": (partial(_embedded, taught=False), 2),
         "a constant series, `run`": (partial(_embedded, steps=_CHARTED, taught=False, constant=True), 2),
+        "a muted series, `run`": (
+            partial(_embedded, steps=_CHARTED, taught=False, rules=[{"mute": True}]),
+            2,
+        ),
     }
     for name, (peak, target) in runs.items():
         each = (peak(many, quick) - peak(few, quick)) / (many - few) / 1024
         yield Row(f"Peak memory for {name}", each, "KB", _NOTE.format(few, many), at_most=target)
 
 
-def _embedded(count, quick, steps=2, taught=True, constant=False):
-    with rig(count, steps * STEP, quick, taught, pipeline={"lateness": "0"}) as bench:
+def _embedded(count, quick, steps=2, taught=True, constant=False, **settings):
+    with rig(count, steps * STEP, quick, taught, pipeline={"lateness": "0"}, **settings) as bench:
         bench.producer.constant = constant
         return _score_and_stop(bench, bench.monitor.start(PATIENCE), steps)
 

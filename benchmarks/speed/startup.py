@@ -27,5 +27,5 @@ def measure(quick):
         pd.DataFrame({"timestamp": times // 1000, "value": rows[:, 0]}).to_csv(file, index=False)
         yield best(f"`replay` of {_ROWS:,} rows, once compiled", 5, "replay", file)
         if not quick:
-            usage = run_monitor("replay", file, NUMBA_CACHE_DIR=folder)
-            yield Row("The same, compilation included", usage.wall, "s", f"{usage.cpu:.1f} CPU-s", at_most=10)
+            usage = run_monitor("replay", file, cores=2, NUMBA_CACHE_DIR=folder)
+            yield Row("The same, compilation included", usage.wall, "s", f"{usage.cpu:.1f} CPU-s", at_most=20)

@@ -32,12 +32,12 @@ class ScoresFile:
         series = np.array([_cell(key) for key in result.keys], object)
         for start in range(0, len(result.rows), _ROWS_AT_ONCE):
             rows = result.rows[start : start + _ROWS_AT_ONCE]
-            numbers = [rows[name] for name in _MEASURES]
+            numbers = [rows[name].copy() for name in _MEASURES]
             numbers += [rows[name].astype(np.float64).round(_SCORE_DECIMALS) for name in _SCORES]
             columns = (
                 _times(rows["time"]),
                 series[rows["series"]].tolist(),
-                _numbers(np.column_stack(numbers)),
+                _numbers(numbers),
                 _STATES[rows["state"]].tolist(),
             )
             self._file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n")
@@ -71,10 +71,7 @@ def _times(time: NDArray[np.int64]) -> list[bytes]:
     return text[np.cumsum(fresh) - 1].tolist()
 
 
-def _numbers(table: NDArray[np.float64]) -> list[bytes]:
+def _numbers(columns: list[NDArray[np.float64]]) -> list[bytes]:
     """Each row's cells, joined. The JSON encoder prints floats exactly, and ten times as fast as Python."""
-    text = bytearray(msgspec.json.encode(table.ravel().tolist())[1:-1].replace(b"null", b""))
-    characters = np.frombuffer(text, np.uint8)
-    width = table.shape[1]
-    characters[np.flatnonzero(characters == ord(","))[width - 1 :: width]] = ord("\n")
-    return bytes(text).split(b"\n")
+    lines = msgspec.json.Encoder().encode_lines(zip(*(column.data for column in columns), strict=True))
+    return lines.translate(None, b"[]null")[:-1].split(b"\n")
