@@ -44,7 +44,9 @@ def check(config: Path | None, sample: int, test_alert: bool, offline: bool, **f
     logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
 
     from monitor.check import run_checks
+    from monitor.core.compiling import announce_compiling
 
+    announce_compiling(lambda line: show([line], err=True))
     failed = False
     for finding in run_checks(settings, sample, test_alert, offline):
         show(finding.lines())
