@@ -79,10 +79,12 @@ def _views(keys, problem):
     def chart(key):
         return "series/chart", {"series": key, "start": NOW - DAY, "end": NOW + DAY}
 
-    yield "Problems", listed("problems", status="firing") + listed("problems", status="resolved")
+    lists = [listed("problems", status=status)[0] for status in ("firing", "firing", "resolved")]
+    yield "Problems", [*lists, ("notifications", {})]
+    yield "Problems, searched", listed("problems", q="web-7")
     yield (
         "The largest problem",
-        [(f"problems/{problem.id}", {}), *(chart(m.series) for m in problem.members[:4])],
+        [(f"problems/{problem.id}", {}), *(chart(m.series) for m in problem.members[:8])],
     )
     yield "Open incidents", listed("incidents")
     yield "Open incidents, searched", listed("incidents", q="zone=z1")

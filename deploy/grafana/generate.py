@@ -70,11 +70,20 @@ def problems() -> dashboard.Dashboard:
         "anomaly-problems",
         "Anomalies: problems, limits and feedback",
         [label_variable("job", "monitor_series_exported")],
-        figure("Open problems", f"sum({open_now})", alarm=1),
         figure("Critical problems", 'sum(monitor_problems_open{job="$job",severity="critical"})', alarm=1),
+        figure("Warnings", 'sum(monitor_problems_open{job="$job",severity="warning"})', alarm=1),
         figure("Limit alerts", 'sum(monitor_incidents_open{job="$job",kind="limit"})', alarm=1),
         figure("Receivers that fail", f"sum(1 - monitor_receiver_up{JOB})", alarm=1),
-        counts("Open problems, by severity", {"{{severity}}": f"sum by (severity) ({open_now})"}),
+        counts("Open problems, by severity", {"{{severity}}": f"sum by (severity) ({open_now})"})
+        .description("Critical problems do harm. Info problems are recorded, but not sent to people.")
+        .override_by_name("critical", styled({"color": fixed("red")}))
+        .override_by_name("warning", styled({"color": fixed("orange")}))
+        .override_by_name("info", styled({"color": fixed("blue")})),
+        counts(
+            "Firing series, by role", {"{{role}}": f"sum by (role) (monitor_series_firing{JOB})"}
+        ).description(
+            "Health, errors, latency and traffic are what users feel. The others help to find the cause."
+        ),
         counts("New problems in the last hour", {"problems": hourly(f"monitor_problems_total{JOB}")}),
         counts("Notifications in the last hour", {"{{receiver}}": sent}),
         listing("Time left before a limit", left, "Time left", order="sort")
@@ -83,7 +92,9 @@ def problems() -> dashboard.Dashboard:
         )
         .no_value("No series is near its limit")
         .thresholds(thresholds(None))
-        .override_by_name("Time left", styled({"unit": "dtdurations", "decimals": 1})),
+        .override_by_name("Time left", styled({"unit": "dtdurations", "decimals": 1}))
+        .span(FULL - THIRD)
+        .height(8),
         counts("Verdicts in force", {"{{verdict}}": verdicts}),
         counts("Unusual series that are held back", {"{{state}}": held_back}),
         counts("Silences in force", {"silences": f"sum(monitor_silences{JOB})"}),
@@ -107,7 +118,11 @@ def one_series() -> dashboard.Dashboard:
         .expr(f"{held('anomaly_firing', ONE_METRIC)} == 1 and {chosen}")
         .title_format("{{metric}} is firing")
     )
-    detectors = f"{held('anomaly_detector_score', ONE_METRIC)} and ignoring (detector) {chosen}"
+
+    def detector(name: str, title: str, meaning: str) -> timeseries.Panel:
+        scored = held("anomaly_detector_score", f'{{metric="$metric",detector="{name}"}}')
+        return graph(title, {name: f"{scored} and ignoring (detector) {chosen}"}).description(meaning)
+
     return assemble(
         "anomaly-series",
         "Anomalies: one series",
@@ -125,8 +140,13 @@ def one_series() -> dashboard.Dashboard:
         .override_by_name("lower", styled(band))
         .span(FULL)
         .height(12),
-        scores("Score", {"score": f"{held('anomaly_score', ONE_METRIC)} and {chosen}"}).span(HALF),
-        graph("What each detector saw", {"{{detector}}": detectors}).span(HALF),
+        scores("Score", {"score": f"{held('anomaly_score', ONE_METRIC)} and {chosen}"}),
+        detector(
+            "lof",
+            "Local outlier factor",
+            "About 1 is familiar. It rises as a departure is unlike earlier ones.",
+        ),
+        detector("iforest", "Isolation forest", "Higher is rarer, up to 1.").max(1),
         listing("Other series of this metric", f"topk(100, {peak(ONE_METRIC)})", "Highest score").description(
             "To chart one, filter for its label values with the magnifier in their cells."
         ),

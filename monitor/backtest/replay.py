@@ -58,7 +58,7 @@ class Replay:
         """By the name of their streams."""
         self.silences: list[Silence] | None = None
         """Set it, even to none, to have what the receivers would get worked out."""
-        self._joint, self._batch_points, self.cores = joint, batch_points, cores
+        self.joint, self._batch_points, self.cores = joint, batch_points, cores
         self._played: dict[str, int] = {}
         self._points = 0
         self._workers: deque[Executor] = deque()
@@ -67,7 +67,7 @@ class Replay:
 
     def play(self, recording: Recording, operator: Operator | None = None) -> Iterator[Played]:
         self.set_apart(recording)
-        keys, joint = self._keys(recording), recording.stem if self._joint else None
+        keys, joint = self._keys(recording), recording.stem if self.joint else None
         pipeline = Pipeline(self.settings, joint=joint, warn=recording.notes.append)
         self.engine = pipeline.engine
         earlier = yield from self._take_earlier(recording, keys)
@@ -157,7 +157,7 @@ class Replay:
         return sorted(tellings, key=lambda each: each.at)
 
     def _keys(self, recording: Recording) -> set[str]:
-        return {series_key(recording.stem)} if self._joint else set(recording.spool.keys)
+        return {series_key(recording.stem)} if self.joint else set(recording.spool.keys)
 
     def _units_of(self, keys: set[str]) -> set[str]:
         return {unit for key in keys for unit in self.engine.units_of(key)}
@@ -184,7 +184,7 @@ class Replay:
         start = recording.spool.start
         if all(self._played.get(key, start) <= start for key in self._keys(recording)):
             return
-        if self._joint:
+        if self.joint:
             recording.stem = recording.source
         else:
             renamed = {key: _with_file(key, recording.source) for key in recording.spool.keys}

@@ -15,7 +15,7 @@ from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import AlertsFile, ScoresFile
 from monitor.backtest.paging import problem_lines, receiver_lines
 from monitor.backtest.progress import Bar, progress_bar
-from monitor.backtest.replay import Played, Replay
+from monitor.backtest.replay import BATCH_POINTS, Played, Replay
 from monitor.backtest.streams import SavedStreams
 from monitor.backtest.summary import Summary
 from monitor.config.unmatched import unmatched
@@ -95,6 +95,9 @@ def run_replay(
                 summary.add_recording(recording)
                 _deliver(replay.play(recording, ScriptedOperator(script) if script else None), sinks, bar)
                 if report:
+                    for batch in recording.batches(BATCH_POINTS) if replay.joint else ():
+                        report.add_channels(batch, replay.stream_name)
+                    report.problems = replay.problems()
                     report.describe(replay.engine.describe, replay.stream_name)
                     report.notes += [f"{recording.source}: {note}" for note in recording.notes]
                     report.changes |= {change.id: change for change in replay.engine.guidance.changes}
@@ -106,7 +109,6 @@ def run_replay(
             for note in script.notes() if script else ():
                 bar.say(note)
             if report:
-                report.problems += replay.problems()
                 report.write(page := io.StringIO(), summary.refused, list(map(str, faults)))
                 files["report"].write(page.getvalue().encode())
         if saved:

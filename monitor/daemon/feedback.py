@@ -26,6 +26,7 @@ from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import Guidance
+from monitor.engine.feedback.teaching import families_quietened
 from monitor.store.contract import Store
 from monitor.web.archive import Archive
 
@@ -95,8 +96,7 @@ class Feedback:
     def judge(
         self, alerts: list[Event], judgement: Judgement, comment: str, problem: str | None
     ) -> list[Verdict]:
-        now = self._now()
-        verdicts = [replace(Verdict.on(alert, judgement, now, comment), problem=problem) for alert in alerts]
+        verdicts = _verdicts_on(alerts, judgement, self._now(), comment, problem)
         self._tell(Judge(verdicts[0], tuple(verdicts[1:])))
         self._await(
             lambda guidance: (
@@ -105,6 +105,10 @@ class Feedback:
             )
         )
         return verdicts
+
+    def siblings_reached(self, alerts: list[Event], judgement: Judgement, problem: str | None) -> list[str]:
+        verdicts = _verdicts_on(alerts, judgement, to_datetime(0), "", problem)
+        return families_quietened(self._guidance().verdicts, verdicts)
 
     def missed(self, matcher: str, at: datetime, comment: str) -> Verdict:
         """The verdict has figures only if something unusual was seen."""
@@ -210,6 +214,12 @@ class Feedback:
         return map(
             zlib.decompress, self._replica.store.ask(FEEDBACK_PREFIX + msgspec.msgpack.encode(request))
         )
+
+
+def _verdicts_on(
+    alerts: list[Event], judgement: Judgement, now: datetime, comment: str, problem: str | None
+) -> list[Verdict]:
+    return [replace(Verdict.on(alert, judgement, now, comment), problem=problem) for alert in alerts]
 
 
 def _found(scorers: Mapping[int, Scorer], verdict: Verdict) -> _Found:

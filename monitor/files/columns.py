@@ -98,6 +98,7 @@ class _Series:
         self._plan: tuple[list[str], _Roles, list[str]] | None = None
         self.keys: dict[tuple[str, ...], list[str | None]] = {}
         """For the text of each row's name and labels, the key of each of its numbers."""
+        self._filled: dict[str, bool] = {}
         self._marks: dict[tuple[str, ...], list[tuple[NDArray[np.int64], NDArray[np.int8]]]] = {}
 
     def read(self, tables: Iterable[Table]) -> Recording:
@@ -107,7 +108,8 @@ class _Series:
             if earlier:
                 table.follow(earlier)
             earlier = table
-        recording.notes = table.notes
+        empty = [name for name, is_filled in self._filled.items() if not is_filled]
+        recording.notes = table.notes + [f"{listed(empty)} holds no number at all"] * bool(empty)
         for member, parts in self._marks.items():
             time, marks = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(time, kind="stable")
@@ -132,6 +134,8 @@ class _Series:
 
         values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
         present = np.count_nonzero(~np.isnan(values), axis=1)
+        for name, column in zip(roles.numbers, values.T, strict=False):
+            self._filled[name] = self._filled.get(name) or not np.isnan(column).all()
         rows = dated_rows(time, refused, present)
         # In a wide table an empty cell is no point at all, since the columns need not share their times.
         unreadable = sum(table.unreadable[name] for name in roles.numbers)

@@ -18,7 +18,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
-from monitor.core.events import Event, Kind
+from monitor.core.events import Event, Kind, Role
 from monitor.core.series import split_key
 from monitor.metrics import labels
 from monitor.metrics.live import STATES, STOPPED, LiveState, SeriesTable
@@ -82,7 +82,7 @@ class Exposition:
     def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
         """The positions of the series to export, and how many the limit left out."""
         preferences = self._rule_preferences(table.keys)
-        current = (table.states < STOPPED) & (table.caught_up | ~table.heads["history"])
+        current = (table.heads["present"] | table.firing) & (table.caught_up | ~table.heads["history"])
         eligible = np.flatnonzero((preferences >= 0) & current)
         if len(eligible) <= self._limit:
             return eligible, 0
@@ -117,6 +117,11 @@ class Exposition:
         for kind in get_args(Kind):
             by_kind.add_metric([kind], counts[kind])
         yield by_kind
+        by_role = GaugeMetricFamily("monitor_series_firing", "Series with an open incident.", labels=["role"])
+        roles = Counter({event.series: event.role for event in firing if event.kind != "pipeline"}.values())
+        for role in get_args(Role):
+            by_role.add_metric([role], roles[role])
+        yield by_role
         yield GaugeMetricFamily("monitor_series_exported", "Series in this scrape.", exported)
         yield GaugeMetricFamily(
             "monitor_series_omitted", "Series left out by metrics.max_series.", over_limit

@@ -1,10 +1,24 @@
-"""Which incidents are open, going by their events."""
+"""The record of an incident, and which incidents are open."""
 
 from collections import OrderedDict
+from collections.abc import Collection
+from typing import NamedTuple
 
 from monitor.core.events import Event, Kind
 
 _ENDED_REMEMBERED = 5000
+
+
+class Incident(NamedTuple):
+    """Its latest firing event, and its end. If it began out of sight, the end stands for both."""
+
+    firing: Event
+    resolved: Event | None = None
+
+
+def is_alert(event: Event) -> bool:
+    """A scorer only proposes `no_data`. The leader tells an outage from a deploy, and gives it a problem."""
+    return event.kind != "no_data" or event.problem is not None
 
 
 class OpenIncidents:
@@ -16,7 +30,7 @@ class OpenIncidents:
 
     def add(self, event: Event) -> bool:
         """Returns whether the event was news."""
-        if event.id in self._ended:
+        if event.id in self._ended or not is_alert(event):
             return False
         ongoing = self._open.setdefault(event.series, {})
         if event.status == "firing":
@@ -31,13 +45,10 @@ class OpenIncidents:
             self._ended.popitem(last=False)
         return True
 
-    def disown(self, key: str, but: Kind | None) -> None:
-        """Forget a series' open incidents without ending them, except those of one kind."""
-        if kept := {event.id: event for event in self._open.pop(key, {}).values() if event.kind == but}:
+    def keep_only(self, key: str, kinds: Collection[Kind]) -> None:
+        """Forget a series' other open incidents without ending them."""
+        if kept := {event.id: event for event in self._open.pop(key, {}).values() if event.kind in kinds}:
             self._open[key] = kept
-
-    def count(self, key: str) -> int:
-        return len(self._open.get(key, ()))
 
     def of(self, key: str | None) -> list[Event]:
         """The firing events of one series, or of all."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import repeat
 from operator import itemgetter
 
 import numpy as np
@@ -21,9 +21,9 @@ from monitor.core.scores import Result, State
 from monitor.metrics import trace
 from monitor.metrics.incidents import OpenIncidents
 
-STATES = (*(state.label for state in State), "no_data", "stopped", "ignored")
-"""What a series can be in: its latest point's state, or one of three reasons for having no current point."""
-NO_DATA, STOPPED, IGNORED = range(len(State), len(STATES))
+STATES = (*(state.label for state in State), "no_data", "stopped", "ignored", "waiting")
+"""What a series can be in: its latest point's state, or a reason for having no current point."""
+NO_DATA, STOPPED, IGNORED, WAITING = range(len(State), len(STATES))
 
 _GROWTH = 512
 _UNKNOWN = -1
@@ -50,9 +50,7 @@ class SeriesTable:
     @property
     def states(self) -> NDArray[np.uint8]:
         """Positions in `STATES`."""
-        heads = self.heads
-        absent = np.where(heads["incidents"] > 0, NO_DATA, np.where(heads["ignored"], IGNORED, STOPPED))
-        return np.where(heads["present"], heads["last"]["state"], absent)
+        return np.where(self.heads["present"], self.heads["last"]["state"], self.heads["absence"])
 
     def state_counts(self) -> dict[str, int]:
         return dict(zip(STATES, np.bincount(self.states, minlength=len(STATES)).tolist(), strict=True))
@@ -76,6 +74,8 @@ class LiveState:
         self._pages = np.zeros((1, trace.PAGE), trace.SAMPLE)  # the first stays empty, as `NO_PAGE`
         self._spare = array("i")
         self._incidents = OpenIncidents()
+        self._borrowed: set[str] = set()
+        """Series that are known here only by a `no_data` alert. Another replica may be scoring them."""
         self._caught_up = False
 
     def update(self, result: Result, caught_up: bool = True) -> None:
@@ -93,15 +93,15 @@ class LiveState:
             dropped = {unit.partition(":")[2] for unit in result.dropped}
             for key in result.retired:
                 # Only no_data outlasts silence, so any other open incident has gone to another replica.
-                self._incidents.disown(key, but=None if key in dropped else "no_data")
+                self._incidents.keep_only(key, ["no_data"])
                 self._retire(key)
             for key in dropped:
                 if key in self._slots and not self._is_active(key):
                     self._remove(key)
-            self._list_inactive(result.ignored, ignored=True)
+            self._list_inactive(result.ignored, IGNORED)
 
     def restore(self, events: Iterable[Event]) -> None:
-        """Learn what was firing before a restart from the event log, oldest first."""
+        """Take in events that come with no points, oldest first: the leader's, and those before a restart."""
         with self._lock:
             for event in events:
                 self._note(event)
@@ -111,13 +111,14 @@ class LiveState:
         with self._lock:
             for event in self._incidents.of(None):
                 if event.kind == "no_data":
-                    self._incidents.disown(event.series, but="limit")
-                    self._retire(event.series)
+                    self._incidents.keep_only(event.series, ["anomaly", "limit"])
+                    self._recount(event.series)
 
     def list_restored(self, keys: list[str]) -> None:
         """Let series be found that have a model, but have had no point since the start."""
         with self._lock:
             self._admit(keys)
+            self._borrowed.difference_update(keys)
 
     def reconfigure(self, settings: Settings) -> None:
         self._hold = settings.metrics.spike_hold
@@ -134,21 +135,14 @@ class LiveState:
             caught_up = self._caught_up
         return SeriesTable(known, raw.ravel().view(trace.HEAD), self._now() // self._hold, caught_up)
 
-    def keys(self) -> list[str]:
-        """Of the series that have current points or an open incident."""
-        with self._lock:
-            heads = self._heads[: len(self._keys)]
-            return list(compress(self._keys, (heads["present"] | (heads["incidents"] > 0)).tolist()))
-
-    def samples(self, key: str, notable: bool = False) -> NDArray[np.void]:
-        """A series' latest samples, oldest first, and then if asked its notable ones."""
+    def samples(self, key: str) -> NDArray[np.void]:
+        """A series' latest samples, oldest first."""
         with self._lock:
             if (slot := self._slots.get(key)) is None:
                 return np.empty(0, trace.SAMPLE)
-            rings = self._pages.view(np.uint8)[self._page_numbers[slot]].ravel().view(trace.SAMPLE)
+            ring = self._pages.view(np.uint8)[self._page_numbers[slot]].ravel().view(trace.SAMPLE)
             cursor = int(self._heads[slot]["recent_cursor"])
-        recent, others = trace.in_order(rings[: trace.RECENT], cursor), rings[trace.RECENT :]
-        return np.concatenate([recent, others[others["second"] > 0]]) if notable else recent
+        return trace.in_order(ring, cursor)
 
     def incident_peaks(self, keys: list[str]) -> NDArray[np.float64]:
         """Each series' highest score since it began to fire, or 0."""
@@ -163,7 +157,7 @@ class LiveState:
 
     def _record(self, slots: NDArray[np.int32], rows: NDArray[np.void], period: int, before: int) -> None:
         while len(rows):
-            if len(self._spare) < 2:
+            if not self._spare:
                 first = len(self._pages)
                 self._pages.resize((first + _GROWTH + first // 64, trace.PAGE), refcheck=False)
                 self._spare.extend(range(first, len(self._pages)))
@@ -200,12 +194,14 @@ class LiveState:
             self._page_numbers[new] = trace.NO_PAGE
             self._heads["last"]["time"][new] = NEVER
             self._heads["last"]["value"][new] = np.nan
+            self._heads["absence"][new] = WAITING
         return [self._slots[key] for key in keys]
 
     def _remove(self, key: str) -> None:
         """The last series moves into the hole, which keeps the arrays dense."""
         slot, moved = self._slots.pop(key), self._keys.pop()
         self._inactive.pop(key, None)
+        self._borrowed.discard(key)
         numbers = [number for number in self._page_numbers[slot].tolist() if number != trace.NO_PAGE]
         self._pages.view(np.uint8)[numbers] = 0
         self._spare.extend(numbers)
@@ -223,33 +219,42 @@ class LiveState:
     def _note(self, event: Event) -> None:
         if not self._incidents.add(event) or event.kind == "pipeline":
             return
-        slot = self._slots.get(event.series)
-        head = self._heads[self._admit([event.series])[0] if slot is None else slot]
-        head["incidents"] = self._incidents.count(event.series)
-        ended = event.status == "resolved"
-        if (ended or event.kind == "no_data") and from_datetime(event.at) >= head["last"]["time"]:
-            if ended:
-                head["last"]["firing"] = False
-            else:
-                head["present"] = False
-        if not head["present"]:
-            self._retire(event.series)
+        key, slot = event.series, self._slots.get(event.series)
+        if slot is None and event.kind == "no_data":
+            self._borrowed.add(key)
+        head = self._heads[self._admit([key])[0] if slot is None else slot]
+        if event.status == "firing" and event.kind != "no_data":
+            head["incidents"] += 1
+            return
+        if from_datetime(event.at) >= head["last"]["time"]:
+            head["last"]["firing"] = False
+            head["present"] &= event.status == "resolved"
+        self._recount(key)
 
     def _retire(self, key: str) -> None:
-        """A silent series is exported for as long as it has an open incident."""
-        if key not in self._slots:
-            return
-        head = self._heads[self._slots[key]]
-        head["present"] = head["last"]["firing"] = False
-        head["incidents"] = self._incidents.count(key)
-        if not head["incidents"]:
-            self._list_inactive([key], ignored=False)
+        if key in self._slots:
+            head = self._heads[self._slots[key]]
+            head["present"], head["last"]["firing"], head["absence"] = False, False, STOPPED
+            self._recount(key)
 
-    def _list_inactive(self, keys: list[str], ignored: bool) -> None:
+    def _recount(self, key: str) -> None:
+        """A silent series is exported for as long as it has an open incident."""
+        head, kinds = self._heads[self._slots[key]], [event.kind for event in self._incidents.of(key)]
+        head["incidents"] = len(kinds)
+        if head["present"]:
+            return
+        if "no_data" in kinds:
+            head["absence"] = NO_DATA
+        elif not kinds and key in self._borrowed and head["last"]["time"] == NEVER:
+            self._remove(key)
+        elif not kinds and head["absence"] != WAITING:
+            self._list_inactive([key], STOPPED)
+
+    def _list_inactive(self, keys: list[str], absence: int) -> None:
         if not keys:
             return
         slots = self._admit(keys)
-        self._heads["ignored"][slots] = ignored
+        self._heads["absence"][slots] = absence
         self._heads["present"][slots] = False
         for key in keys:
             self._inactive[key] = None

@@ -1,8 +1,8 @@
 """What is kept of each series for scrapes and charts, and the compiled loop that keeps it.
 
-A series has a head (its latest row and recent peak) and a trace, which is two rings of samples: its latest
-points, and the highest-scoring point of each recent half day. The rings are made of small pages, taken from a
-shared pool as they fill. A run of equal points is kept as its two ends, so a constant series fills few.
+A series has a head (its latest row and recent peak) and a trace, which is a ring of its latest points. The
+ring is made of small pages, taken from a shared pool as they fill. A run of equal points is kept as its two
+ends, so a constant series fills few.
 """
 
 import numpy as np
@@ -14,10 +14,6 @@ from monitor.core.scores import SCORE
 
 PAGE = 8
 RECENT = 64
-NOTABLE = 16
-NOTABLE_WIDTH = 12 * HOUR
-NOTABLE_SCORE = 0.25
-"""Below this no likely sensitivity would make a point anomalous."""
 NO_PAGE = 0
 
 FRESH = 5 * MINUTE
@@ -25,7 +21,7 @@ FRESH = 5 * MINUTE
 PEAK_WINDOW = HOUR
 """A peak further than this behind its series' latest point is history, however recently it arrived."""
 
-_SCORE_SCALE = 2048.0
+_SCORE_SCALE, _LOF_SCALE, _FOREST_SCALE = 2048.0, 28.0, 250.0
 _SCORE_TOP = 65535.0
 _OFFSET_PRECISION = 1e-6
 _STATES_ROOM = 64
@@ -45,21 +41,18 @@ HEAD = np.dtype(
         ("period", np.int64),  # the wall clock in units of the spike hold, when `peak` was begun
         ("peak", PEAK),
         ("earlier_peak", PEAK),  # of the period before
-        ("notable_until", np.int64),
-        ("notable_score", np.float32),
         ("incident_peak", np.float32),  # the highest score since the series began to fire
         ("incidents", np.int32),  # how many are open
         ("gap", np.float32),  # between the last two points
         ("in_run", np.bool_),  # the latest sample ends a run
         ("recent_cursor", np.uint8),  # where the next sample goes
-        ("notable_cursor", np.uint8),
         ("present", np.bool_),  # has points, and has not gone silent since
         ("history", np.bool_),  # `last` was already old when it was scored
-        ("ignored", np.bool_),
+        ("absence", np.uint8),  # while it is not present, why
     ],
     align=True,
 )
-PAGES_A_SERIES = (RECENT + NOTABLE) // PAGE
+PAGES_A_SERIES = RECENT // PAGE
 SAMPLE = np.dtype(
     [
         ("value", "<f8"),
@@ -69,9 +62,19 @@ SAMPLE = np.dtype(
         ("upper", "<f4"),
         ("log_score", "<u2"),
         ("millisecond_and_state", "<u2"),
+        ("seasonal", "<f4"),
+        ("log_lof", "u1"),  # both are 0 if unknown
+        ("iforest", "u1"),
     ]
 )
-"""A scored point in 28 bytes. Incident charts are stored in this form, so it must not change."""
+"""A scored point in 34 bytes. Incident charts are stored in this form, so only append to it."""
+_FIRST_SIZE = 28
+POINT = np.dtype(
+    [("time", np.int64), ("state", np.uint8), ("stretch", np.int32)]
+    + [(name, np.float64) for name in ("value", "expected", "lower", "upper")]
+    + [(name, np.float32) for name in ("seasonal", "score", "lof", "iforest")]
+)
+"""A point of a chart. No data is missing between the points of one `stretch`."""
 
 
 @kernel
@@ -96,7 +99,7 @@ def record(
         head = heads[slot]
         if row["time"] <= head["last"]["time"]:
             continue
-        if left < 2:
+        if not left:
             return i, left
         if not head["last"]["firing"] or row["score"] > head["incident_peak"]:
             head["incident_peak"] = row["score"] if row["firing"] else 0.0
@@ -109,16 +112,15 @@ def record(
                 head["recent_cursor"] = (start + 1) % RECENT
         head["gap"], head["in_run"] = gap if head["present"] else 0, repeats
         head["last"] = row
-        head["present"], head["ignored"] = True, False
+        head["present"] = True
         head["history"] = row["time"] < history_before
         if not head["history"]:
             _hold_peak(head, row, period)
-        for place in (np.int64(head["recent_cursor"]), -1 if repeats else _notable_place(head, row)):
-            if place >= 0:
-                if page_numbers[slot, place // PAGE] == NO_PAGE:
-                    left -= 1
-                    page_numbers[slot, place // PAGE] = spare[left]
-                _pack(pages[page_numbers[slot, place // PAGE], place % PAGE], row, repeats)
+        place = np.int64(head["recent_cursor"])
+        if page_numbers[slot, place // PAGE] == NO_PAGE:
+            left -= 1
+            page_numbers[slot, place // PAGE] = spare[left]
+        _pack(pages[page_numbers[slot, place // PAGE], place % PAGE], row, repeats)
         head["recent_cursor"] = (head["recent_cursor"] + 1) % RECENT
     return len(rows), left
 
@@ -149,20 +151,6 @@ def _hold_peak(head: np.void, row: np.void, period: int) -> None:
 
 
 @kernel
-def _notable_place(head: np.void, row: np.void) -> int:
-    """The row's place in the trace if it is the highest-scoring of its interval so far, or else -1."""
-    if not row["score"] > NOTABLE_SCORE:
-        return -1
-    if row["time"] >= head["notable_until"]:
-        head["notable_until"] = (row["time"] // NOTABLE_WIDTH + 1) * NOTABLE_WIDTH
-        head["notable_cursor"] = (head["notable_cursor"] + 1) % NOTABLE
-    elif row["score"] <= head["notable_score"]:
-        return -1
-    head["notable_score"] = row["score"]
-    return RECENT + int(head["notable_cursor"])
-
-
-@kernel
 def _pack(sample: np.void, row: np.void, ends_run: bool) -> None:
     score = row["score"] if row["score"] > 0 else 0.0
     sample["value"] = row["value"]
@@ -170,6 +158,10 @@ def _pack(sample: np.void, row: np.void, ends_run: bool) -> None:
     sample["expected"] = row["expected"] - row["value"]
     sample["lower"] = row["lower"] - row["value"]
     sample["upper"] = row["upper"] - row["value"]
+    sample["seasonal"] = np.nan
+    lof, iforest = _LOF_SCALE * (np.log2(row["lof"]) + 1), _FOREST_SCALE * row["iforest"]
+    sample["log_lof"] = min(max(lof + 0.5, 1), 255) if lof == lof else 0
+    sample["iforest"] = min(max(iforest + 0.5, 1), 255) if iforest == iforest else 0
     # Rounded away from 1, so that a point stays on its side of the threshold.
     exact = (np.log1p(score) - np.log(2.0)) * _SCORE_SCALE
     sample["log_score"] = min((np.ceil(exact) if score > 1 else np.floor(exact)) + _SCORE_SCALE, _SCORE_TOP)
@@ -211,13 +203,33 @@ def in_order(ring: NDArray[np.void], cursor: int) -> NDArray[np.void]:
 
 
 def unpack(samples: NDArray[np.void]) -> NDArray[np.void]:
-    """One series' samples as scored rows in time order, without repeats."""
+    """One series' samples as points in time order, without repeats."""
     moments, first = np.unique(times(samples), return_index=True)
-    samples, rows = samples[first], np.zeros(len(first), SCORE)
+    samples, rows = samples[first], np.zeros(len(first), POINT)
     rows["time"], rows["value"] = moments, samples["value"]
     rows["score"] = (2 * np.exp(samples["log_score"] / _SCORE_SCALE - 1) - 1).clip(0)
     rows["state"] = samples["millisecond_and_state"] % _ENDS_RUN
+    rows["seasonal"] = samples["seasonal"]
+    rows["lof"] = np.where(samples["log_lof"], 2 ** (samples["log_lof"] / _LOF_SCALE - 1), np.nan).round(2)
+    rows["iforest"] = np.where(samples["iforest"], samples["iforest"] / _FOREST_SCALE, np.nan).round(2)
     for name in ("expected", "lower", "upper"):
         level = samples["value"] + samples[name]
         rows[name] = np.where(np.abs(level) < _OFFSET_PRECISION * np.abs(samples[name]), 0, level)
     return rows
+
+
+def encode(samples: NDArray[np.void]) -> bytes:
+    """They follow a byte that gives their size, which makes the length odd."""
+    return bytes([SAMPLE.itemsize]) + samples.tobytes()
+
+
+def decode(stored: bytes) -> NDArray[np.void]:
+    """Bytes of even length are samples of the first size. Damaged ones give none."""
+    size, body = (stored[0], stored[1:]) if len(stored) % 2 else (_FIRST_SIZE, stored)
+    if not _FIRST_SIZE <= size <= SAMPLE.itemsize or len(body) % size:
+        return np.empty(0, SAMPLE)
+    samples = np.zeros(len(body) // size, SAMPLE)
+    samples["seasonal"] = np.nan
+    raw = samples.view(np.uint8).reshape(-1, SAMPLE.itemsize)
+    raw[:, :size] = np.frombuffer(body, np.uint8).reshape(-1, size)
+    return samples

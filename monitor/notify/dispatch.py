@@ -53,7 +53,8 @@ class Dispatcher:
         self.severities = self.problems.severities()
 
     def open_incidents(self) -> list[Event]:
-        return [incident.firing for incident in self._incidents.values() if not incident.resolved]
+        ongoing = (incident for incident in self._incidents.values() if not incident.resolved)
+        return [i.firing if i.firing.problem else replace(i.firing, problem=i.problem) for i in ongoing]
 
     def problem(self, id: str) -> Problem | None:
         problem = self.problems.whole(id)

@@ -7,7 +7,7 @@ from monitor.core.problems import Hurt, Share
 from monitor.core.series import split_key
 from monitor.problems import wording
 from monitor.problems.harm import HURTS
-from monitor.problems.labels import labels_of
+from monitor.problems.labels import HOSTS, SERVICES, labels_of
 from monitor.problems.records import OpenProblem
 
 _SEARCHED, _WEIGHED, _LISTED = 1000, 200, 12
@@ -20,7 +20,9 @@ def hurt(problem: OpenProblem) -> list[Hurt]:
     found: dict[tuple, Hurt] = {}
     for alert in heapq.nlargest(_WEIGHED, harmful, key=lambda alert: alert.course.harm):
         if words := wording.harm(alert):
-            labels = dict([alert.home] if all(alert.home) else [("__name__", split_key(alert.series)[0])])
+            name, labels = split_key(alert.series)
+            is_thing = alert.home[0] in HOSTS or alert.home[0] in SERVICES
+            labels = dict([alert.home]) if is_thing else {"__name__": name, **labels}
             found.setdefault((*labels.items(), alert.course.role), Hurt(labels, alert.course.role, words))
     return list(found.values())[:_LISTED]
 
@@ -41,4 +43,5 @@ def share(problem: OpenProblem) -> Share | None:
     if not any(inside.values()):
         return None
     view = max(inside, key=inside.__getitem__)
-    return Share(view[0], view[1], round(inside[view] / total[view], 3))
+    is_alone = sum(alert.symptom == view[:2] for alert in problem.alerts) == 1
+    return None if is_alone else Share(view[0], view[1], round(inside[view] / total[view], 3))

@@ -3,8 +3,10 @@
 import gzip
 import hmac
 import ipaddress
+import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -22,23 +24,26 @@ from monitor.core.matcher import Matcher
 from monitor.core.times import MOST_SECONDS
 from monitor.metrics.exposition import Exposition
 from monitor.metrics.live import LiveState
+from monitor.web.documents import notices
 from monitor.web.feedback import FeedbackRoutes
 from monitor.web.hooks import Hooks
 from monitor.web.messages import Paging, SearchText, arguments, body, json_response
-from monitor.web.page import render_page
+from monitor.web.page import library_path, packed_library, render_page
 from monitor.web.problems import ProblemRoutes
 from monitor.web.queries import FILTERS, Queries
 from monitor.web.recorder import Recorder
-from monitor.web.replica import Replica
+from monitor.web.records import Records
+from monitor.web.replica import Replica, Replicas
 from monitor.web.search import BadSearch
+from monitor.web.what_if import Trial
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LONGEST_SILENCE = 366 * DAY
 TOKEN_HEADER = "X-Monitor-Token"
 """For when a proxy's own login takes up the Authorization header."""
 
-_ASKING_PROMETHEUS = 3
-"""So many threads may wait for it. The others stay free for probes and scrapes."""
+_ASKING_PROMETHEUS, _TRYING_RULES = 3, 1
+"""So many threads may do each. The others stay free for probes and scrapes."""
 _COMPRESS_ABOVE = 1024
 _PRIVATE_SUFFIXES = (".localhost", ".internal")
 _Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
@@ -104,12 +109,16 @@ class App:
         self._hooks = hooks
         self._exposition = Exposition(settings, live, registry)
         self.replica = Replica(live, recorder.archive, hooks.describe)
-        self._queries = Queries(settings, self.replica, recorder, hooks)
+        replicas = Replicas(self.replica, hooks.gather)
+        self._records = Records(settings, replicas, recorder, hooks.alerting)
+        self._queries = Queries(replicas, self._records, recorder, hooks)
+        self._trying_rules = threading.Semaphore(_TRYING_RULES)
         self._asking_prometheus = threading.Semaphore(_ASKING_PROMETHEUS)
         self._page = render_page("Anomaly monitor")
         self.wsgi = Flask(__name__, static_folder=None)
         routes: tuple[tuple[str, str, Callable[..., Response]], ...] = (
             ("GET", "/", lambda: Response(self._page, mimetype="text/html")),
+            ("GET", f"/{library_path()}", _library),
             ("GET", "/metrics", lambda: Response(self._exposition.render(), content_type=METRICS_TYPE)),
             ("GET", "/healthz", lambda: self._health("live")),
             ("GET", "/readyz", lambda: self._health("ready")),
@@ -119,12 +128,13 @@ class App:
             ("GET", "/api/v1/series/detail", self._detail),
             ("GET", "/api/v1/series/chart", self._chart),
             ("GET", "/api/v1/series/stored", self._stored),
-            ("GET", "/api/v1/notifications", lambda: json_response(self._queries.notifications())),
+            ("GET", "/api/v1/series/what-if", self._what_if),
+            ("GET", "/api/v1/notifications", self._notifications),
             ("GET", "/api/v1/silences", lambda: json_response({"silences": hooks.alerting.silences()})),
             ("POST", "/api/v1/silences", self._silence),
             ("DELETE", "/api/v1/silences/<silence_id>", self._unsilence),
             ("POST", "/api/v1/relearn", self._relearn),
-            *ProblemRoutes(hooks.alerting).routes(),
+            *ProblemRoutes(hooks.alerting, self._records).routes(),
             *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
         )
         for method, path, view in routes:
@@ -136,13 +146,13 @@ class App:
         self.wsgi.register_error_handler(
             HTTPException, lambda e: json_response({"error": e.description}, e.code)
         )
-        self.wsgi.register_error_handler(msgspec.DecodeError, lambda e: json_response({"error": str(e)}, 400))
-        self.wsgi.register_error_handler(BadSearch, lambda e: json_response({"error": str(e)}, 400))
+        self.wsgi.register_error_handler(msgspec.DecodeError, _refuse)
+        self.wsgi.register_error_handler(BadSearch, _refuse)
         self.wsgi.register_error_handler(MonitorError, lambda e: json_response({"error": str(e)}, 503))
 
     def reconfigure(self, settings: Settings) -> None:
         self._http = settings.http
-        self._queries.settings = settings
+        self._records.settings = settings
         self._exposition.reconfigure(settings)
 
     def _check_host(self) -> None:
@@ -181,13 +191,8 @@ class App:
 
     def _incidents(self) -> Response:
         asked = arguments(_IncidentSearch)
-        resolved = asked.status == "resolved"
-        sort = asked.sort or ("newest" if resolved else "gravity")
-        found = self._queries.incidents(resolved, asked.q, sort, asked.offset, asked.limit)
-        standings = self._hooks.alerting.standings([incident["id"] for incident in found["incidents"]])
-        for incident in found["incidents"]:
-            incident["problem"] = standings[incident["id"]].problem if incident["id"] in standings else None
-        return json_response(found)
+        sort = asked.sort or ("newest" if asked.status == "resolved" else "gravity")
+        return json_response(self._records.listed(asked.status, asked.q, sort, asked.offset, asked.limit))
 
     def _search(self) -> Response:
         asked = arguments(_Search)
@@ -207,14 +212,20 @@ class App:
 
     def _stored(self) -> Response:
         asked = arguments(_Span)
-        if not self._asking_prometheus.acquire(blocking=False):
-            abort(429, "Prometheus is busy with other charts")
-        try:
+        with _turn(self._asking_prometheus, "Prometheus is busy with other charts"):
             return json_response(self._queries.stored(asked.series, asked.start, asked.end))
-        except MonitorError as error:
-            abort(424, str(error))
-        finally:
-            self._asking_prometheus.release()
+
+    def _what_if(self) -> Response:
+        with _turn(self._trying_rules, "another rule is being tried just now"):
+            outcome = self._queries.what_if(arguments(Trial))
+        return (
+            json_response(outcome)
+            if outcome
+            else abort(404, "only a single series that is judged can be tried")
+        )
+
+    def _notifications(self) -> Response:
+        return json_response({"notifications": notices(self._hooks.alerting.notices())})
 
     def _silence(self) -> Response:
         asked = body(_NewSilence)
@@ -232,12 +243,37 @@ class App:
         return json_response({"relearned": self._hooks.relearn(body(_Relearn).matcher)})
 
 
+@contextmanager
+def _turn(room: threading.Semaphore, busy: str) -> Iterator[None]:
+    """For slow work that may ask Prometheus."""
+    if not room.acquire(blocking=False):
+        abort(429, busy)
+    try:
+        yield
+    except MonitorError as error:
+        abort(424, str(error))
+    finally:
+        room.release()
+
+
+def _library() -> Response:
+    """Every browser takes gzip."""
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "private, max-age=31536000, immutable"}
+    return Response(packed_library(), headers=headers, mimetype="text/javascript")
+
+
+def _refuse(error: Exception) -> Response:
+    return json_response({"error": re.sub(r"(?s)^(.*) - at `\$\.([\w.]+)`$", r"\2: \1", str(error))}, 400)
+
+
 def _finish(response: Response) -> Response:
-    response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Content-Security-Policy"] = "frame-ancestors 'self'"  # or a site could steal a click
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
-    if request.accept_encodings["gzip"] and (response.content_length or 0) > _COMPRESS_ABOVE:
+    is_large = (response.content_length or 0) > _COMPRESS_ABOVE
+    if request.accept_encodings["gzip"] and is_large and not response.content_encoding:
         response.set_data(gzip.compress(response.get_data(), compresslevel=1))
         response.content_encoding = "gzip"
     return response

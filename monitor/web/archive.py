@@ -1,4 +1,4 @@
-"""Past incidents and their charts, in a SQLite file of their own.
+"""Every incident and its chart, in a SQLite file of their own.
 
 Nothing here is needed to score or to alert. So a file that is damaged is begun again, and a write that the
 disk refuses is dropped; neither stops the daemon.
@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, from_datetime
-from monitor.core.events import Event
+from monitor.core.events import Event, Severity
 from monitor.core.hashing import stable_hash
 from monitor.metrics import trace
+from monitor.metrics.incidents import Incident
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +45,16 @@ CREATE INDEX IF NOT EXISTS events_by_end ON events (status, at);
 """
 _BYTES_USED = """SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+_IF_LATER = """(id, status) DO UPDATE
+    SET written = excluded.written, at = excluded.at, record = excluded.record WHERE excluded.at > at"""
+"""A limit's forecast fires again when its time has moved."""
 _TABLES = ("chunks", "events")
-
-
-class Incident(NamedTuple):
-    firing: Event
-    resolved: Event | None = None
 
 
 class Ended(NamedTuple):
     id: str
     series: str
-    severity: str
+    severity: Severity
     peak: float
 
 
@@ -66,7 +65,7 @@ class Chunk(msgspec.Struct, frozen=True, array_like=True):
     first: int
     last: int
     samples: bytes
-    """An array of `trace.SAMPLE`."""
+    """As `trace.encode` gives them."""
 
 
 class Update(msgspec.Struct, frozen=True):
@@ -92,8 +91,8 @@ class Archive:
         events = [(written, *_columns(event)) for event in update.events]
 
         def write(db: sqlite3.Connection) -> list:
-            _insert(db, "chunks", chunks)
-            _insert(db, "events", events)
+            _insert(db, "chunks", chunks, "DO NOTHING")
+            _insert(db, "events", events, _IF_LATER)
             self._evict(db, written - RETENTION)
             self.trouble = None
             return []
@@ -102,8 +101,8 @@ class Archive:
 
     def samples(self, key: str, start: int, end: int) -> NDArray[np.void]:
         statement = "SELECT samples FROM chunks WHERE series = ? AND last >= ? AND first <= ?"
-        blobs = (blob for (blob,) in self._query(statement, _digest(key), start, end))
-        return np.frombuffer(b"".join(b for b in blobs if len(b) % trace.SAMPLE.itemsize == 0), trace.SAMPLE)
+        parts = [trace.decode(blob).data for (blob,) in self._query(statement, _digest(key), start, end)]
+        return np.frombuffer(b"".join(parts), trace.SAMPLE)
 
     def ended(self, most: int) -> list[Ended]:
         """The last incidents to end, the latest first."""
@@ -175,8 +174,9 @@ def _digest(key: str) -> bytes:
     return stable_hash(key, 8)
 
 
-def _insert(db: sqlite3.Connection, table: str, rows: list[Any]) -> None:
+def _insert(db: sqlite3.Connection, table: str, rows: list[Any], on_conflict: str) -> None:
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         part = rows[start : start + _ROWS_A_STATEMENT]
         places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
-        db.execute(f"INSERT OR IGNORE INTO {table} VALUES {places}", list(chain.from_iterable(part)))
+        statement = f"INSERT INTO {table} VALUES {places} ON CONFLICT {on_conflict}"
+        db.execute(statement, list(chain.from_iterable(part)))

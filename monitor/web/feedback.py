@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from flask import Response, abort, request
 
 from monitor.config.types import Section
+from monitor.core.events import Event
 from monitor.core.feedback import Judgement, Note
 from monitor.core.matcher import Matcher
+from monitor.core.problems import MOST_LISTED
 from monitor.web.hooks import Feedback
-from monitor.web.messages import body, json_response
+from monitor.web.messages import arguments, body, json_response
 
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4000)]
 _UNJUDGED = {
@@ -34,6 +36,11 @@ class _NewVerdict(Section, frozen=True, kw_only=True):
             raise ValueError("`wrong` and `useful` take an `incident`; `missed` takes a `matcher` and `at`")
 
 
+class _Intended(Section, frozen=True, kw_only=True):
+    verdict: Literal["wrong", "useful"]
+    incident: _Text
+
+
 class _NewChange(Section, frozen=True, kw_only=True):
     matcher: Matcher
     note: Note
@@ -49,6 +56,7 @@ class FeedbackRoutes:
         return [
             ("GET", "/api/v1/feedback", lambda: _listing("verdicts", feedback.verdicts)),
             ("POST", "/api/v1/feedback", self._judge),
+            ("GET", "/api/v1/feedback/reach", self._reach),
             (
                 "DELETE",
                 "/api/v1/feedback/<id>",
@@ -68,15 +76,27 @@ class FeedbackRoutes:
                 )
             except LookupError as error:
                 abort(404, str(error))
-        alerts = self._feedback.alerts_of(asked.incident or "")
+        anomalies, problem = self._judged(asked.incident or "")
+        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment, problem)
+        return json_response({"verdicts": verdicts} if problem else verdicts[0], 201)
+
+    def _reach(self) -> Response:
+        """What a verdict would change, without giving it."""
+        asked = arguments(_Intended)
+        anomalies, problem = self._judged(asked.incident)
+        keys = list(dict.fromkeys(alert.series for alert in anomalies))
+        siblings = self._feedback.siblings_reached(anomalies, asked.verdict, problem)
+        return json_response({"total": len(keys), "series": keys[:MOST_LISTED], "siblings": siblings})
+
+    def _judged(self, id: str) -> tuple[list[Event], str | None]:
+        """The alerts that a verdict would be about, and `id` if that is a problem's."""
+        alerts = self._feedback.alerts_of(id)
         if not alerts:
-            abort(404, f"no alert or problem of the last 30 days has the id {asked.incident}")
+            abort(404, f"no alert or problem of the last 30 days has the id {id}")
         anomalies = [alert for alert in alerts if alert.kind == "anomaly"]
         if not anomalies:
             abort(400, f"only anomalies take verdicts, and this alert {_UNJUDGED[alerts[0].kind]}")
-        problem = None if alerts[0].id == asked.incident else asked.incident
-        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment, problem)
-        return json_response({"verdicts": verdicts} if problem else verdicts[0], 201)
+        return anomalies, None if alerts[0].id == id else id
 
     def _mark(self) -> Response:
         asked = body(_NewChange)

@@ -3,49 +3,54 @@
 from collections.abc import Callable
 from typing import Literal
 
-import msgspec
 from flask import Response, abort
+from msgspec.structs import replace
 
 from monitor.core.problems import Problem
 from monitor.core.series import series_key
-from monitor.web.documents import brief, gravity
+from monitor.web import documents
+from monitor.web.documents import gravity
 from monitor.web.hooks import Alerting
 from monitor.web.messages import Paging, arguments, json_response
+from monitor.web.records import Records
 from monitor.web.search import Search
 
 _ORDERS: dict[str, Callable[[Problem], tuple]] = {
     "gravity": lambda problem: (problem.status != "firing", gravity(problem)),
     "newest": lambda problem: (-problem.starts_at.timestamp(), gravity(problem)),
+    "ended": lambda problem: (-(problem.ends_at or problem.starts_at).timestamp(), gravity(problem)),
     "size": lambda problem: (-problem.size, gravity(problem)),
 }
 
 
 class _ProblemSearch(Paging, frozen=True, kw_only=True):
     status: Literal["firing", "resolved"] | None = None
-    sort: Literal["gravity", "newest", "size"] = "gravity"
+    info: bool | None = None
+    """Only those of that severity, or only the others."""
+    sort: Literal["gravity", "newest", "ended", "size"] = "gravity"
 
 
 class ProblemRoutes:
-    def __init__(self, alerting: Alerting) -> None:
-        self._alerting = alerting
+    def __init__(self, alerting: Alerting, records: Records) -> None:
+        self._alerting, self._records = alerting, records
 
     def routes(self) -> list[tuple[str, str, Callable[..., Response]]]:
         return [("GET", "/api/v1/problems", self._list), ("GET", "/api/v1/problems/<id>", self._one)]
 
     def _list(self) -> Response:
-        """A problem is found by its title, its scope or the series that it lists."""
         asked = arguments(_ProblemSearch)
         problems = [
-            problem for problem in self._alerting.problems() if asked.status in (None, problem.status)
+            problem
+            for problem in self._alerting.problems()
+            if asked.status in (None, problem.status) and asked.info in (None, problem.severity == "info")
         ]
-        if asked.q:
-            keys = [(i, key) for i, problem in enumerate(problems) for key in _searchable(problem)]
-            found = {keys[position][0] for position in Search(asked.q).find([key for _, key in keys])}
-            problems = [problems[i] for i in sorted(found)]
-        page = sorted(problems, key=_ORDERS[asked.sort])[asked.offset :][: asked.limit]
-        outlines = [
-            msgspec.structs.replace(problem, members=problem.members[:1], related=[]) for problem in page
-        ]
+        problems.sort(key=_ORDERS[asked.sort])
+        problems = self._found(problems, asked.q) if asked.q else problems
+        page = problems[asked.offset :][: asked.limit]
+        # The rest are needed only to tell whether all is silenced.
+        wanted = slice(None if self._alerting.silences() and asked.status != "resolved" else 1)
+        whole = self._documents([replace(each, members=each.members[wanted], related=[]) for each in page])
+        outlines = [problem | {"members": problem["members"][:1]} for problem in whole]
         return json_response({"total": len(problems), "problems": outlines})
 
     def _one(self, id: str) -> Response:
@@ -54,9 +59,26 @@ class ProblemRoutes:
         problem = next((p for p in self._alerting.problems() if wanted == p.id or wanted in p.merged), None)
         if problem is None:
             abort(404, "this problem is no longer kept; its alerts may still be among the ended incidents")
-        alerts = {member.id for member in problem.members}
-        notices = [brief(n) for n in self._alerting.notices() if not alerts.isdisjoint(n.incidents)]
-        return json_response(msgspec.structs.asdict(problem) | {"notifications": notices})
+        notices = documents.notices(self._alerting.notices([problem.id]))
+        silences = self._records.silences_of(member.series for member in problem.members)
+        return json_response(self._documents([problem])[0] | {"notifications": notices, "silences": silences})
+
+    def _documents(self, problems: list[Problem]) -> list[documents.Document]:
+        incidents = self._records.by_id([member.id for problem in problems for member in problem.members])
+        whole = [documents.problem(problem, incidents) for problem in problems]
+        for problem in whole:
+            ongoing = [member.get("silenced") for member in problem["members"] if not member["ends_at"]]
+            problem["silenced"] = bool(ongoing) and all(ongoing)
+        return whole
+
+    def _found(self, problems: list[Problem], text: str) -> list[Problem]:
+        """By its title, its scope or its series. Those that match whole words come first."""
+        search, keys = Search(text), [(p.id, key) for p in problems for key in _searchable(p)]
+        keys = [keys[position] for position in search.find([key for _, key in keys])]
+        partial = search.partial([key for _, key in keys])
+        whole = {id for (id, _), is_partial in zip(keys, partial, strict=True) if not is_partial}
+        found = self._records.problems_with(text).union(id for id, _ in keys)
+        return sorted((each for each in problems if each.id in found), key=lambda each: each.id not in whole)
 
 
 def _searchable(problem: Problem) -> list[str]:

@@ -1,51 +1,43 @@
-"""Answers to the API's read-only questions, about the whole fleet whichever replica is asked."""
+"""Answers to the API's questions about series, for the whole fleet whichever replica is asked."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.config.settings import Settings
-from monitor.core.clock import NEVER, parse_duration, to_datetime, wall_clock
-from monitor.core.delivery import Notice, Silence
-from monitor.core.matcher import Matcher
-from monitor.core.scores import SCORE
+from monitor.core.clock import DAY, NEVER, from_datetime, parse_duration, to_datetime, wall_clock
+from monitor.core.delivery import Silence
 from monitor.metrics import trace
 from monitor.metrics.live import STATES, STOPPED
-from monitor.prometheus.span import span
-from monitor.web import documents
-from monitor.web.documents import SEVERITY_ORDER, Document
-from monitor.web.downsampling import downsample
+from monitor.prometheus.span import Span, span
+from monitor.web import charts, documents, what_if
+from monitor.web.documents import Document
 from monitor.web.hooks import Hooks
 from monitor.web.recorder import Recorder
-from monitor.web.replica import Ranked, Replica
-from monitor.web.search import BadSearch, Search
+from monitor.web.records import Records
+from monitor.web.replica import Replicas
 
 FILTERS = ("firing", *STATES)
-INCIDENTS_PER_SERIES = 100
-ENDED_INCIDENTS = 5000
-CHART_POINTS = 10_000
+CHART_POINTS = 4000
 STORED_POINTS = 1500
+WHAT_IF_SPAN = 30 * DAY
 
 
 class Queries:
-    def __init__(self, settings: Settings, replica: Replica, recorder: Recorder, hooks: Hooks) -> None:
-        self.settings = settings
-        self._replica, self._recorder, self._hooks = replica, recorder, hooks
+    def __init__(self, replicas: Replicas, records: Records, recorder: Recorder, hooks: Hooks) -> None:
+        self._replicas, self._records, self._recorder, self._hooks = replicas, records, recorder, hooks
 
     def status(self) -> Document:
-        answers, complete = self._gather("counts")
-        health, alerting = self._hooks.health(), self._hooks.alerting
+        answers, complete = self._replicas.gather("counts")
+        health, alerting, settings = self._hooks.health(), self._hooks.alerting, self._records.settings
         states: Counter[str] = Counter(dict.fromkeys(STATES, 0))
         for answer in answers:
             states.update(answer["states"])
         latest = max((answer["latest"] for answer in answers), default=NEVER)
         faults = list(dict.fromkeys(fault for answer in answers for fault in answer["faults"]))
         firing = sum(answer["firing"] for answer in answers)
+        severities = Counter[str](each.severity for each in alerting.problems() if each.status == "firing")
         troubles = [
             not health.ready
             and f"The monitor is not scoring current points: {health.detail or 'not ready'}.",
@@ -58,144 +50,134 @@ class Queries:
             "health": health,
             "trial": alerting.trial,
             "troubles": list(dict.fromkeys(filter(None, troubles))),
-            "writable": self.settings.http.token is not None,
-            "prometheus": bool(self.settings.prometheus or self.settings.warm_start),
+            "writable": settings.http.token is not None,
+            "prometheus": bool(settings.prometheus or settings.warm_start),
             "latest_point": None if latest == NEVER else to_datetime(latest),
             "series": sum(states[state] for state in STATES[:STOPPED]),
             "firing": firing + len(faults),
-            "problems": sum(problem.status == "firing" for problem in alerting.problems()),
+            "problems": severities.total(),
+            "severities": {severity: severities[severity] for severity in documents.SEVERITY_ORDER},
             "firing_series": firing,
             "states": states,
         }
 
-    def incidents(self, resolved: bool, text: str, sort: str, offset: int, limit: int) -> Document:
-        if resolved:
-            archive = self._recorder.current()
-            ended = archive.ended(ENDED_INCIDENTS)
-            found = [ended[i] for i in Search(text).find([incident.series for incident in ended])]
-            if sort != "newest":
-                found.sort(key=lambda i: (sort == "gravity" and SEVERITY_ORDER[i.severity], -i.peak))
-            incidents = archive.incidents(incident.id for incident in found[offset : offset + limit])
-            page = [documents.incident(incident) | {"silenced": False, "spark": []} for incident in incidents]
-            return {"total": len(found), "incidents": page}
-        total, firing = _merged(self._ask("firing", text, sort, offset + limit), offset, limit)
-        silences = self._silences()
-        page = [incident | {"silenced": bool(_covering(silences, incident["series"]))} for incident in firing]
-        return {"total": total, "incidents": page}
-
     def search(
         self, text: str, strict: bool, state: str | None, sort: str, offset: int, limit: int
     ) -> Document:
-        total, keys = _merged(self._ask("rank", text, strict, state, sort, offset + limit), offset, limit)
-        lines = {line["series"]: line for part in self._ask("lines", keys) for line in part} if keys else {}
+        total, ranks = self._replicas.ranked("rank", text, strict, state, sort, offset + limit)
+        keys = list(dict.fromkeys(rank[-1] for rank in ranks[offset : offset + limit]))
+        lines: dict[str, Document] = {}
+        for part in self._replicas.ask("lines", keys) if keys else ():
+            lines |= {line["series"]: _joined([line, lines.get(line["series"], line)]) for line in part}
         return {"total": total, "series": [lines[key] for key in keys if key in lines]}
 
-    def detail(self, key: str, incident_id: str | None) -> Document | None:
+    def detail(self, key: str, incident_id: str | None = None) -> Document | None:
         """`incident_id` is listed even if it is not among the series' latest."""
-        archive = self._recorder.current()
-        held = max(self._ask("describe", key), key=lambda answer: answer["at"] is not None, default=None)
-        rules = documents.rules(self.settings, key, held["model"]["unit"] if held and held["model"] else "")
-        kept = [*archive.incidents_of(key, INCIDENTS_PER_SERIES), *archive.incidents([incident_id or ""])]
-        ignored = rules["rule"].get("ignore") == "true"
-        if not (held or kept or ignored):
-            return None
-        detail = held or _unheld(key)
-        if ignored:
+        held, incidents = self._replicas.ask("describe", key), self._records.of_series(key, incident_id)
+        detail = _joined(held) if held else _unheld(key)
+        rules = documents.rules(self._records.settings, key, (detail["model"] or {}).get("unit", ""))
+        if rules["rule"].get("ignore") == "true":
             detail["state"] = "ignored"
-        ended = {i.firing.id: documents.incident(i) for i in kept if i.resolved and i.firing.series == key}
-        ongoing = [incident for incident in detail["incidents"] if incident["id"] not in ended]
-        incidents = [*ongoing, *ended.values()]
-        notices, silences = self._notices({i["id"] for i in incidents}), _covering(self._silences(), key)
+        elif not (held or incidents):
+            return None
+        notices = self._hooks.alerting.notices([key, *(incident["id"] for incident in incidents)])
+        silences = self._records.silences_of([key])
+        ongoing = [incident for incident in incidents if incident["status"] == "firing"]
         return {
             **detail,
             **rules,
-            "why": list(self._why(detail["state"], ongoing, silences, notices)),
+            "why": list(self._why(detail["state"], ongoing, silences)),
             "incidents": incidents,
             "silences": silences,
-            "notifications": list(map(documents.brief, notices)),
+            "notifications": documents.notices(notices),
         }
 
     def chart(self, key: str, start: int, end: int) -> Document:
         """All that the monitor itself keeps of a span, with one point beyond each end."""
-        held: Document = max(
-            self._ask("chart", key, start, end), key=lambda part: len(part["samples"]), default={}
-        )
-        latest = np.frombuffer(held.get("samples", b""), trace.SAMPLE)
-        samples = np.concatenate([self._recorder.current().samples(key, start, end), latest])
-        rows, run_ends = trace.unpack(samples), trace.times(samples)[trace.ends_run(samples)]
-        step = held.get("step") or (int(np.median(np.diff(rows["time"]))) if len(rows) > 1 else 0)
-        first, last = np.searchsorted(rows["time"], (start, end + 1))
-        widths = np.zeros(1, np.int64)
-        rows = downsample(rows[max(0, first - 1) : last + 1], CHART_POINTS, widths)
-        chart = documents.chart(rows, step, int(widths[0]), run_ends)
-        learned = [documents.beside_line(layer, chart["points"]) for layer in held.get("ranges", [])]
-        return chart | {"ranges": chart["ranges"] + learned, "ahead": held.get("ahead")}
+        points, step, held = self._points(key, start, end)
+        known = [(part["time"][0], part["time"][-1]) for part in charts.stretches(points)]
+        latest = trace.times(np.frombuffer(held.get("samples", b""), trace.SAMPLE))
+        known += [(latest[0], -NEVER)] if len(latest) else []
+        for (firing, resolved), _ in self._records.seen_of(key) if held.get("ranges") else ():
+            ends_at = from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
+            known += [(from_datetime(firing.starts_at), ends_at)] * (firing.kind == "no_data")
+        first, last = np.searchsorted(points["time"], (start, end + 1))
+        points = points[max(0, first - 1) : last + 1]
+        return {
+            "step": step,
+            "points": charts.columns(charts.thinned(points, CHART_POINTS)),
+            "thinned": len(points) > CHART_POINTS,
+            "ranges": [charts.without(ranges, known) for ranges in held.get("ranges", [])],
+            "ahead": held.get("ahead"),
+        }
 
     def stored(self, key: str, start: int, end: int) -> Document:
-        """Only for the monitor's own series: its login to Prometheus must not open the others to anyone."""
-        detail = self.detail(key, None)
-        if detail is None or not (detail["model"] or detail["incidents"]):
-            return documents.stored(None)
+        detail = self.detail(key)
+        return charts.stored(self._span(detail, start, end, STORED_POINTS) if detail else None)
+
+    def what_if(self, trial: what_if.Trial) -> Document | None:
+        """On what Prometheus has of the series, and otherwise on what is recorded."""
+        key, detail = trial.series, self.detail(trial.series)
+        if not (detail and detail["model"] and detail["model"]["step"]) or detail["channels"]:
+            return None
+        rule, step = trial.rule(detail["tuning"]), parse_duration(detail["model"]["step"])
+        end = from_datetime(detail["at"]) if detail["at"] else wall_clock()
+        start = end - min(WHAT_IF_SPAN, (what_if.MOST_POINTS - 1) * step)
+        stored = self._span(detail, start, end, what_if.MOST_POINTS)
+        if stored and not stored.width:
+            source, points = "prometheus", np.zeros(len(stored.time), trace.POINT)
+            points["time"], points["value"] = stored.time, stored.low
+            points["stretch"] = np.cumsum(charts.gaps(stored.time, charts.usual_step(stored.time)))
+        else:
+            source, points = "recorded", what_if.unrolled(self._points(key, end - WHAT_IF_SPAN, end)[0], step)
+        outcome = what_if.what_if(self._records.settings, key, rule, points, detail["model"]["counter"])
+        return outcome | {"source": source}
+
+    def _points(self, key: str, start: int, end: int) -> tuple[NDArray[np.void], int, Document]:
+        """A series' recordings and latest points as one history, its step, and what its replica holds."""
+        answers = self._replicas.ask("chart", key, start, end)
+        held: Document = max(answers, key=lambda part: len(part["samples"]), default={})
+        latest = np.frombuffer(held.get("samples", b""), trace.SAMPLE)
+        samples = np.concatenate([self._recorder.current().samples(key, start, end), latest])
+        step = held.get("step") or charts.usual_step(np.unique(trace.times(samples)))
+        return charts.from_samples(samples, step), step, held
+
+    def _span(self, detail: Document, start: int, end: int, most: int) -> Span | None:
+        """Only for the monitor's own series: its login to Prometheus must not open the others to anyone.
+
+        It ends at the latest point, since a step that is not over would give a counter too low a rate.
+        """
+        if not (detail["model"] or detail["incidents"]):
+            return None
         model = detail["model"] or {"counter": False, "step": None}
+        end = min(end, from_datetime(detail["at"]) if detail["at"] else wall_clock())
         step = parse_duration(model["step"] or "1m")
-        return documents.stored(span(self.settings, key, start, end, STORED_POINTS, model["counter"], step))
+        return span(self._records.settings, detail["series"], start, end, most, model["counter"], step)
 
-    def notifications(self) -> Document:
-        return {"notifications": [documents.brief(notice) for notice in self._hooks.alerting.notices()]}
-
-    def _gather(self, name: str, *arguments: object) -> tuple[list[Any], bool]:
-        question, gather = msgspec.msgpack.encode([name, arguments]), self._hooks.gather
-        answers, complete = gather(question) if gather else ([self._replica.answer(question)], True)
-        given = [answer for answer in map(msgspec.msgpack.decode, answers) if answer is not None]
-        if refusals := [answer for answer in given if isinstance(answer, str)]:
-            raise BadSearch(refusals[0])
-        return given, complete
-
-    def _ask(self, name: str, *arguments: object) -> list[Any]:
-        return self._gather(name, *arguments)[0]
-
-    def _notices(self, ids: set[str]) -> list[Notice]:
-        return [notice for notice in self._hooks.alerting.notices() if not ids.isdisjoint(notice.incidents)]
-
-    def _why(
-        self, state: str, ongoing: list[Document], silences: list[Silence], notices: list[Notice]
-    ) -> Iterator[str]:
+    def _why(self, state: str, ongoing: list[Document], silences: list[Silence]) -> Iterator[str]:
         """Why the series is or is not paging, in sentences."""
         yield from (incident["summary"] for incident in ongoing)
-        if not ongoing or state == "recovering":
+        if not ongoing or state in ("recovering", "waiting"):
             yield documents.REASONS[state]
-        ids = {incident["id"] for incident in ongoing}
-        told = {n.receiver for n in notices if n.outcome == "sent" and not ids.isdisjoint(n.incidents)}
+        told = {name for each in ongoing for name, outcome in each["notified"].items() if outcome == "sent"}
         if told:
             yield f"Sent to {', '.join(sorted(told))}."
         for silence in silences:
-            yield f"Silenced until {silence.ends_at:%Y-%m-%d %H:%M} UTC by {silence.matcher}."
+            begun = from_datetime(silence.starts_at) <= wall_clock()
+            since = "Silenced" if begun else f"To be silenced from {silence.starts_at:%Y-%m-%d %H:%M}"
+            yield f"{since} until {silence.ends_at:%Y-%m-%d %H:%M} UTC by {silence.matcher}."
         if ongoing and self._hooks.alerting.trial:
             yield "Nobody is paged: no receiver is configured, so notifications are only recorded."
 
-    def _silences(self) -> list[tuple[Matcher, Silence]]:
-        """Those that have begun."""
-        now = to_datetime(wall_clock())
-        return [(Matcher(s.matcher), s) for s in self._hooks.alerting.silences() if s.starts_at <= now]
 
-
-def _merged(answers: list[Ranked], offset: int, limit: int) -> tuple[int, list[Any]]:
-    """One page of the replicas' lists. Ties keep each replica's order, so that pages never overlap."""
-    lists = [ranks for _, ranks in sorted(answers, key=lambda answer: str(answer[1][:1]))]
-    merged = heapq.merge(*lists, key=lambda rank: rank[:-1] or rank)
-    return sum(total for total, _ in answers), [rank[-1] for rank in islice(merged, offset, offset + limit)]
+def _joined(lines: list[Document]) -> Document:
+    """The replica that scores a series has its points, and the leader its `no_data` alert."""
+    line = max(lines, key=lambda each: (each["at"] is not None, bool(each.get("model"))))
+    silent = any(each["state"] == "no_data" for each in lines)
+    return line | {"state": "no_data", "firing": True} if silent else line
 
 
 def _unheld(key: str) -> Document:
     """A series of which nothing is left but its incidents."""
-    return documents.series(key, "stopped", False, None, 0) | {
-        "model": None,
-        "channels": [],
-        "points": documents.points(np.empty(0, SCORE)),
-        "history": documents.history(None, 0),
-        "incidents": [],
-    }
-
-
-def _covering(silences: list[tuple[Matcher, Silence]], key: str) -> list[Silence]:
-    return [silence for matcher, silence in silences if matcher.matches_key(key)]
+    nothing = {"points": charts.columns(np.empty(0, trace.POINT)), "history": charts.history(None, 0)}
+    return documents.series(key, "stopped", False, None) | {"model": None, "channels": [], **nothing}

@@ -14,6 +14,7 @@ from monitor.core.events import Event
 from monitor.core.scores import Description, Result, State
 from monitor.core.threads import supervise
 from monitor.metrics import trace
+from monitor.metrics.incidents import is_alert
 from monitor.metrics.live import LiveState
 from monitor.web.archive import Archive, Chunk, Update
 
@@ -70,14 +71,15 @@ class Recorder:
     def add(self, result: Result) -> None:
         """Call it before the live state takes the result, which may push the lead-up out of the trace."""
         keys, rows = result.keys, result.rows
-        pending = np.flatnonzero(rows["state"] == State.PENDING)  # a long `for` would outlast the lead-up
+        # A long `for` would outlast the lead-up, and what a verdict holds back has no event.
+        pending = np.flatnonzero((rows["state"] == State.PENDING) | (rows["state"] == State.FEEDBACK))
         if not (result.events or self._until or len(pending)):
             return
         now = steady_clock()
         with self._lock:
             for series, time in rows[["series", "time"]][pending].tolist():
                 self._extend(keys[series], time, max(time + AFTERMATH, self._until.get(keys[series], NEVER)))
-            for event in result.events:
+            for event in filter(is_alert, result.events):
                 self._follow(event)
                 if event.status == "firing" and event.series not in self._until and not self.share:
                     self._put_off[event.id], self._put_off_at = event, now
@@ -93,7 +95,7 @@ class Recorder:
 
     def restore(self, events: Iterable[Event]) -> None:
         """Take up recording after a restart, from events of the event log, oldest first."""
-        events = list(events)
+        events = list(filter(is_alert, events))
         if events:
             self.archive.add(Update(wall_clock(), events))
         with self._lock:
@@ -101,9 +103,14 @@ class Recorder:
                 self._follow(event)
 
     def receive(self, update: bytes) -> None:
-        """Take in what a replica has shared."""
+        """Take in what a replica has shared. The leader's `no_data` alerts may be about our series."""
         with suppress(msgspec.DecodeError):
-            self.archive.add(msgspec.msgpack.decode(update, type=Update))
+            shared = msgspec.msgpack.decode(update, type=Update)
+            self.archive.add(shared)
+            with self._lock:
+                for event in shared.events:
+                    if event.kind == "no_data" and len(self._live.samples(event.series)):
+                        self._follow(event)
 
     def current(self) -> Archive:
         """The archive, once it has every event so far."""
@@ -169,7 +176,7 @@ def _chunks(
 ) -> Iterator[Chunk]:
     for key, samples in lead_ups:
         times = trace.times(samples)
-        yield Chunk(key, int(times[0]), int(times[-1]), samples.tobytes())
+        yield Chunk(key, int(times[0]), int(times[-1]), trace.encode(samples))
     if not batches:
         return
     numbers: dict[str, int] = {}
@@ -180,9 +187,9 @@ def _chunks(
     rows = rows[np.lexsort((rows["time"], np.array(owners)))]
     samples = np.zeros(len(rows), trace.SAMPLE)
     trace.pack(samples, rows)
-    packed, size, times = samples.tobytes(), trace.SAMPLE.itemsize, rows["time"].tolist()
+    times = rows["time"].tolist()
     bounds = [0, *np.cumsum(np.bincount(owners)).tolist()]
     for key, (first, last) in zip(numbers, pairwise(bounds), strict=True):
         for start in range(first, last, _SAMPLES_A_CHUNK):
             end = min(start + _SAMPLES_A_CHUNK, last)
-            yield Chunk(key, times[start], times[end - 1], packed[start * size : end * size])
+            yield Chunk(key, times[start], times[end - 1], trace.encode(samples[start:end]))

@@ -1,4 +1,4 @@
-"""What one replica knows of the series that it scores. `Queries` puts every replica's answers together.
+"""What one replica knows of the series that it scores. `Replicas` puts every replica's answers together.
 
 Questions and answers are MessagePack, since they may travel between replicas.
 """
@@ -9,15 +9,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.core.clock import NEVER
 from monitor.core.events import Event
 from monitor.core.scores import Description
 from monitor.metrics import trace
 from monitor.metrics.live import STATES, STOPPED, LiveState, SeriesTable
-from monitor.web import documents
-from monitor.web.archive import Archive, Incident
+from monitor.web import charts, documents
+from monitor.web.archive import Archive
 from monitor.web.documents import SEVERITY_ORDER, Document
 from monitor.web.search import BadSearch, Search
 
@@ -36,7 +35,7 @@ class Replica:
     def answer(self, question: bytes) -> bytes:
         """A question is a method's name and its arguments. An answer that is text says why it is refused."""
         name, arguments = msgspec.msgpack.decode(question)
-        methods = (self.counts, self.rank, self.lines, self.firing, self.describe, self.chart)
+        methods = (self.counts, self.rank, self.lines, self.firing, self.firing_of, self.describe, self.chart)
         try:
             answer: Any = next((method(*arguments) for method in methods if method.__name__ == name), None)
         except BadSearch as error:
@@ -54,21 +53,21 @@ class Replica:
         }
 
     def rank(self, text: str, strict: bool, state: str | None, sort: str, most: int) -> Ranked:
-        """Series that match. A rank ends in the key. Stopped and ignored ones must be asked for."""
+        """Series that match. A rank ends in the key. Those with no current point must be asked for."""
         table, search = self._live.table(), Search(text, strict)
         states, firing, keys = table.states, table.firing, table.keys
         found = np.array(search.find(keys), np.intp) if text else np.arange(len(keys))
         if state is not None:
             found = found[(firing if state == "firing" else states == STATES.index(state))[found]]
         elif not text:
-            found = found[states < STOPPED]
+            found = found[(states < STOPPED) | firing]
         chosen = [keys[i] for i in found.tolist()]
         if sort == "name":
             return len(found), [[key] for key in heapq.nsmallest(most, chosen)]
         measure = np.nan_to_num(-table.heads["last"][sort][found].astype(np.float64), nan=np.inf)
         columns = [states[found] >= STOPPED, measure]
         if sort == "score":
-            columns = [~np.array(search.whole(chosen), np.bool_), ~firing[found], *columns]
+            columns = [np.array(search.partial(chosen), np.bool_), ~firing[found], *columns]
         first = np.lexsort(columns[::-1])[:most]
         ranks = [*(column[first].tolist() for column in columns), [chosen[i] for i in first.tolist()]]
         return len(found), list(map(list, zip(*ranks, strict=True)))
@@ -77,67 +76,93 @@ class Replica:
         return [line | {"spark": self._spark(line["series"])} for line in _lines(self._live.table(keys))]
 
     def firing(self, text: str, sort: str, most: int) -> Ranked:
-        """Open incidents, the pipeline's first. A rank ends in the incident."""
-        events = self._live.open_incidents()
-        if text:
-            events = [events[i] for i in Search(text).find([event.series for event in events])]
+        """Open incidents, the pipeline's first. A rank ends in the firing event and its peak."""
+        events, search = self._live.open_incidents(), Search(text)
+        events = [events[i] for i in search.find([event.series for event in events])]
         peaks = self._peaks(events)
         columns = [
+            np.array(search.partial([event.series for event in events])),
             np.array([event.kind != "pipeline" for event in events]),
             np.array([SEVERITY_ORDER[event.severity] for event in events]) * (sort == "gravity"),
-            -peaks * (sort != "newest"),
+            -np.array(peaks) * (sort != "newest"),
             np.array([-event.starts_at.timestamp() for event in events]),
         ]
+        first = np.lexsort(columns[::-1])[:most].tolist()
         return len(events), [
-            [
-                *(column[i].item() for column in columns),
-                documents.incident(Incident(events[i]), float(peaks[i]))
-                | {"spark": self._spark(events[i].series)},
-            ]
-            for i in np.lexsort(columns[::-1])[:most].tolist()
+            [*(column[i].item() for column in columns), (events[i], peaks[i])] for i in first
         ]
+
+    def firing_of(self, keys: list[str]) -> list[tuple[Event, float]]:
+        events = [event for key in keys for event in self._live.open_incidents(key)]
+        return list(zip(events, self._peaks(events), strict=True))
 
     def describe(self, key: str) -> Document | None:
         table, description = self._live.table([key]), self._describe(key)
-        firing = self._live.open_incidents(key)
-        if not (table.keys or description or firing):
+        if not (table.keys or description):
             return None
-        rows, peaks = trace.unpack(self._live.samples(key)), self._peaks(firing).tolist()
-        return (next(_lines(table), None) or documents.series(key, "stopped", bool(firing), None, 0)) | {
+        points = charts.from_samples(self._live.samples(key), description.step if description else 0)
+        return (next(_lines(table), None) or documents.series(key, "waiting", False, None)) | {
             "model": documents.model(description),
             "channels": description.channels if description else [],
-            "points": documents.points(rows),
-            "history": documents.history(description, int(rows["time"].min(initial=-NEVER))),
-            "incidents": list(map(documents.incident, map(Incident, firing), peaks)),
+            "points": charts.columns(points),
+            "history": charts.history(description, int(points["time"].min(initial=-NEVER))),
         }
 
     def chart(self, key: str, start: int, end: int) -> Document | None:
         """The parts of a chart that are not in the archive."""
-        samples, description = self._live.samples(key, notable=True), self._describe(key)
+        samples, description = self._live.samples(key), self._describe(key)
         if not (len(samples) or description):
             return None
         return {
             "samples": samples.tobytes(),
             "step": max(0, description.step) if description else 0,
-            "ranges": documents.learned_ranges(description, start, end) if description else [],
-            "ahead": description and documents.forecast(description, trace.unpack(samples)[-1:]),
+            "ranges": charts.learned_ranges(description, start, end) if description else [],
+            "ahead": description and charts.forecast(description, trace.unpack(samples)[-1:]),
         }
 
-    def _peaks(self, events: list[Event]) -> NDArray[np.float64]:
-        """Open incidents' highest scores so far."""
+    def _peaks(self, events: list[Event]) -> list[float]:
+        """Open incidents' highest scores, as far as this process has seen them."""
         so_far = np.nan_to_num(self._live.incident_peaks([event.series for event in events]))
         anomalies = np.array([event.kind == "anomaly" for event in events], np.bool_)
-        return np.maximum(so_far * anomalies, np.array([event.score or 0.0 for event in events]))
+        return np.maximum(so_far * anomalies, np.array([event.score or 0.0 for event in events])).tolist()
 
     def _spark(self, key: str) -> list[float]:
+        """The value at each of the latest steps, or NaN where there was none."""
         samples = self._live.samples(key)
-        gaps, ends_run = np.diff(trace.times(samples), prepend=NEVER), trace.ends_run(samples)
-        lengths = np.where(ends_run, gaps // gaps.min(initial=-NEVER), 1).clip(1, SPARK_POINTS)
-        return np.repeat(samples["value"], lengths)[-SPARK_POINTS:].tolist()
+        step = int(np.quantile(np.diff(trace.times(samples)), 0.25)) if len(samples) > 1 else 1
+        points = charts.from_samples(samples, step)
+        lengths = np.append(np.diff(points["time"]) // step, 1)[: len(points)].clip(1, SPARK_POINTS)
+        missing = (lengths - 1) * (np.diff(points["stretch"], append=0) > 0)
+        values = np.column_stack([points["value"], np.full(len(points), np.nan)])
+        return np.repeat(values, np.column_stack([lengths - missing, missing]).ravel())[
+            -SPARK_POINTS:
+        ].tolist()
+
+
+class Replicas:
+    """`gather` puts a question to every replica, and says whether all have answered."""
+
+    def __init__(self, own: Replica, gather: Callable[[bytes], tuple[list[bytes], bool]] | None) -> None:
+        self._gather = gather or (lambda question: ([own.answer(question)], True))
+
+    def gather(self, name: str, *arguments: object) -> tuple[list[Any], bool]:
+        answers, complete = self._gather(msgspec.msgpack.encode([name, arguments]))
+        given = [answer for answer in map(msgspec.msgpack.decode, answers) if answer is not None]
+        if refusals := [answer for answer in given if isinstance(answer, str)]:
+            raise BadSearch(refusals[0])
+        return given, complete
+
+    def ask(self, name: str, *arguments: object) -> list[Any]:
+        return self.gather(name, *arguments)[0]
+
+    def ranked(self, name: str, *arguments: object) -> Ranked:
+        """One list from all of theirs. Ties keep each replica's order, so that pages never overlap."""
+        answers = sorted(self.ask(name, *arguments), key=lambda answer: str(answer[1][:1]))
+        merged = heapq.merge(*(ranks for _, ranks in answers), key=lambda rank: rank[:-1] or rank)
+        return sum(total for total, _ in answers), list(merged)
 
 
 def _lines(table: SeriesTable) -> Iterator[Document]:
     rows = zip(table.keys, table.states, table.firing, table.heads["last"], strict=True)
     for key, state, firing, last in rows:
-        scored = None if last["time"] == NEVER else last
-        yield documents.series(key, STATES[state], firing, scored, last["score"])
+        yield documents.series(key, STATES[state], firing, None if last["time"] == NEVER else last)

@@ -1,37 +1,39 @@
 """`replay --report`: the page with its data inside, of bounded size however long the replay."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
-from monitor.core.clock import from_datetime
-from monitor.core.events import Event
+from monitor.core.batch import Batch
+from monitor.core.clock import NEVER, from_datetime, to_datetime
+from monitor.core.delivery import Standing
 from monitor.core.feedback import ChangeMarker
 from monitor.core.problems import Problem
 from monitor.core.scores import SCORE, Description, Result, State
-from monitor.web import documents
-from monitor.web.archive import Incident
+from monitor.metrics.incidents import Incident
+from monitor.web import charts, documents
 from monitor.web.documents import SEVERITY_ORDER, Document
-from monitor.web.downsampling import downsample
 from monitor.web.page import render_page
+from monitor.web.spool import PointSpool, Wanted
 
-MAX_SERIES = 500
+MAX_SERIES, MAX_INCIDENTS, MAX_NOTES = 500, 2000, 50
 NOISIEST = 100
 """So many places go to the series with the most incidents, however slight those were."""
-MAX_INCIDENTS = 2000
-MAX_PROBLEMS = 200
-MAX_NOTES = 50
-ROWS_IN_FILE = 120_000
-ROWS_IN_MEMORY = 1_000_000
-MOST_ROWS_A_SERIES = 25_000
-LEAST_ROWS_A_SERIES = 16
-SPARK_ROWS = 160
+LEAD_UP, ONSET, AFTERMATH = 30, 90, 30
+"""Every point is kept from so many before an incident, for so many of it, until so many after."""
+WHOLE_POINTS, OTHER_POINTS, MOST_POINTS_A_SERIES = 90_000, 45_000, 12_000
+"""The room for those points, and for the rest of the charts."""
+_SPARK_POINTS, _OTHER_CHANNELS, _ENOUGH_POINTS = 120, 12, 100
 _UNJUDGED = [State.LEARNING, State.CALENDAR]
+_TALLY = np.dtype(
+    [("states", np.int64, len(State)), ("first", np.int64), ("highest", np.float32), ("last", SCORE)]
+)
+_Name = tuple[int, str]
+"""Of an incident: the number of its series, and its id."""
 
 
 class Report:
@@ -42,205 +44,235 @@ class Report:
         self.changes: dict[str, ChangeMarker] = {}
         self.notes: list[str] = []
         """What the readers said about the input."""
-        self._title, self._settings = title, settings
-        self._ids: dict[str, dict[str, int]] = defaultdict(dict)
+        self._title, self._settings, self._spool = title, settings, PointSpool()
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
         self._names: list[tuple[str, str]] = []
-        self._descriptions: dict[int, Description | None] = {}
-        self._incidents: dict[tuple[int, str], Incident] = {}
-        self._prune_at = 2 * MAX_INCIDENTS
-        self._incident_counts: Counter[int] = Counter()
+        self._tallies = np.zeros(0, _TALLY)
+        self._ends: dict[str, int] = {}
+        """The time of each source's last point."""
+        self._descriptions: dict[int, Description] = {}
+        self._incidents: dict[_Name, Incident] = {}
         self._ignored: set[str] = set()
-        self._kept = np.empty(0, SCORE)
-        self._pending: list[NDArray[np.void]] = []
-        self._pending_rows = 0
-        self._states = np.zeros((0, len(State)), np.int64)
-        """How many points of each series were in each state."""
-        self._widths = np.zeros(0, np.int64)
-        """Of the buckets that each series has been downsampled into."""
+        self._inputs: set[int] = set()
+        """The series that were judged only as channels."""
 
     def add(self, result: Result, source: str = "") -> None:
-        if len(result.rows):
-            rows = result.rows.copy()
-            used = np.flatnonzero(np.bincount(rows["series"]))
-            ids = np.zeros(len(result.keys), np.int32)
-            ids[used] = [self._id(source, result.keys[i]) for i in used.tolist()]
-            rows["series"] = ids[rows["series"]]
-            self._pending.append(rows)
-            self._pending_rows += len(rows)
+        if len(rows := result.rows):
+            self._tally(result.keys, rows, source)
         for event in result.events:
-            self._note(self._id(source, event.series), event)
+            name = self._number(source, event.series), event.id
+            begun = self._incidents.get(name, Incident(event)).firing
+            self._incidents[name] = Incident(begun, event) if event.status == "resolved" else Incident(event)
         self._ignored.update(result.ignored)
-        if self._pending_rows > max(ROWS_IN_MEMORY, len(self._kept)):
-            self._compact()
+
+    def add_channels(self, batch: Batch, source: str = "") -> None:
+        """Input that has no scores of its own, since it is judged jointly."""
+        rows = np.zeros(len(batch), SCORE)
+        for name in ("expected", "lower", "upper", "score", "lof", "iforest"):
+            rows[name] = np.nan
+        rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
+        rows["state"] = State.NORMAL
+        self._inputs.update(self._tally(batch.keys, rows, source))
 
     def describe(self, describe: Callable[[str], Description | None], source: str = "") -> None:
         """Note what a finished stream's engine has learned, for the series that may yet be shown."""
-        ids = list(self._ids[source].values())
-        for series in self._foremost(ids) if len(ids) > MAX_SERIES else ids:
-            if description := describe(self._names[series][1]):
-                learned = description.step, description.seasons, description.counter, description.points
-                self._descriptions[series] = Description(*learned, channels=description.channels)
+        for _ in range(2):  # the first turn finds the channels
+            for series in self._chosen(source)[0].keys() - self._descriptions.keys():
+                if found := describe(self._names[series][1]):
+                    learned = found.step, found.seasons, found.counter, found.points
+                    self._descriptions[series] = Description(
+                        *learned, channels=found.channels, unit=found.unit
+                    )
 
     def write(self, file: TextIO, refused: Counter[str], unread: list[str]) -> None:
         """`refused` counts points by reason, and `unread` says why each source that failed did."""
-        shown = self._foremost(range(len(self._names)))
-        rows = self._downsampled(self._kept[np.isin(self._kept["series"], shown)], ROWS_IN_FILE, len(shown))
-        sparks = downsample(rows, SPARK_ROWS, self._widths.copy())
-        series = [self._series(i, _rows_of(rows, i), _rows_of(sparks, i)) for i in shown]
-        incidents = self._incidents_of(set(shown))
-        changes = list(self.changes.values())
-        problems = sorted(self.problems, key=documents.gravity)[:MAX_PROBLEMS]
-        summary = self._summary() | {
-            "refused": dict(refused.most_common()),
-            "unread": unread,
-            "notes": self.notes[:MAX_NOTES],
+        windows, names, problems = self._chosen()
+        room = min(MOST_POINTS_A_SERIES, OTHER_POINTS // max(1, len(windows)))
+        points = self._spool.take(
+            {series: self._wanted(series, own, room) for series, own in windows.items()}
+        )
+        counts, standings = Counter(series for series, _ in self._incidents), self._standings()
+        incidents = [self._incident(name, standings.get(name), points[name[0]]) for name in names]
+        report = {
+            "summary": self._summary() | {"refused": dict(refused.most_common()), "unread": unread},
+            "series": [self._series(series, counts[series], points[series]) for series in windows],
+            "incidents": incidents,
+            "problems": problems,
+            "changes": list(self.changes.values()),
         }
-        content = {"series": series, "incidents": incidents, "problems": problems, "changes": changes}
-        file.write(render_page(f"Replay of {self._title}", {"summary": summary, **content}))
+        drawn = [self._chart(series, points[series]) for series in windows]
+        file.write(render_page(f"Replay of {self._title}", report, drawn))
 
-    def _id(self, source: str, key: str) -> int:
-        series = self._ids[source].setdefault(key, len(self._names))
+    def _number(self, source: str, key: str) -> int:
+        series = self._numbers[source].setdefault(key, len(self._names))
         if series == len(self._names):
             self._names.append((source, key))
+            if series == len(self._tallies):
+                self._tallies = np.concatenate([self._tallies, np.zeros(series + 1, _TALLY)])
+            self._tallies["first"][series] = -NEVER
         return series
 
-    def _note(self, series: int, event: Event) -> None:
-        """An incident that began in an earlier run is known by its end alone."""
-        begun = self._incidents.get((series, event.id))
-        self._incident_counts[series] += begun is None
-        resolved = event if event.status == "resolved" else None
-        self._incidents[series, event.id] = Incident(begun.firing if begun else event, resolved)
-        if len(self._incidents) > self._prune_at:
-            ranked = self._ranked_incidents()
-            kept = {*ranked[:MAX_INCIDENTS], *_first_of_each(ranked)}
-            self._incidents = {k: i for k, i in self._incidents.items() if k in kept or not i.resolved}
-            self._prune_at = 2 * len(self._incidents)
+    def _tally(self, keys: list[str], rows: NDArray[np.void], source: str) -> list[int]:
+        """Gives the numbers of the rows' series."""
+        used = np.flatnonzero(np.bincount(rows["series"]))
+        numbers, last = np.zeros(len(keys), np.int32), np.zeros(len(keys), np.intp)
+        numbers[used] = [self._number(source, keys[i]) for i in used.tolist()]
+        series, tallies = numbers[rows["series"]], self._tallies
+        states = np.bincount(rows["series"] * len(State) + rows["state"], minlength=len(keys) * len(State))
+        tallies["states"][numbers[used]] += states.reshape(-1, len(State))[used]
+        np.minimum.at(tallies["first"], series, rows["time"])
+        np.fmax.at(tallies["highest"], series, rows["score"])
+        np.maximum.at(last, rows["series"], np.arange(len(rows)))
+        tallies["last"][numbers[used]] = rows[last[used]]
+        self._ends[source] = max(self._ends.get(source, NEVER), int(rows["time"].max()))
+        self._spool.add(series, {name: rows[name] for name in SCORE.names or ()})
+        return numbers[used].tolist()
 
-    def _ranked_incidents(self, open_peaks: dict[int, float] | None = None) -> list[tuple[int, str]]:
-        """The gravest first."""
+    def _chosen(self, source: str | None = None) -> tuple[dict[int, list], list[_Name], list[Problem]]:
+        """The series, each with the spans to keep whole, the incidents and the problems. Gravest first."""
+        own = [number for number, name in enumerate(self._names) if source in (None, name[0])]
+        counts = Counter(series for series, _ in self._incidents if source in (None, self._names[series][0]))
+        noisiest = {series for series, _ in counts.most_common(NOISIEST)}
+        windows: dict[int, list[tuple[int, int]]] = {}
+        names, problems, points = dict[_Name, None](), [], 0
+        for problem, members in self._candidates(source):
+            needed = [each for name in members if name not in names for each in self._windows(name, problem)]
+            more = sum((end - start) // max(1, self._step(series)) for series, start, end in needed)
+            shown = len(noisiest.union(windows, (series for series, _, _ in needed)))
+            if names and (points + more > WHOLE_POINTS or shown > MAX_SERIES or len(names) >= MAX_INCIDENTS):
+                break
+            for series, start, end in needed:
+                windows.setdefault(series, []).append((start, end))
+            names |= dict.fromkeys(members)
+            points += more
+            problems += [problem] if problem else []
+        by_score = sorted(own, key=lambda series: (series not in noisiest, -self._tallies["highest"][series]))
+        rest = [series for series in by_score if series not in windows][: max(0, MAX_SERIES - len(windows))]
+        return windows | {series: [] for series in rest}, list(names), problems
 
-        def gravity(name: tuple[int, str]) -> tuple[int, float]:
+    def _candidates(self, source: str | None) -> Iterator[tuple[Problem | None, list[_Name]]]:
+        """Each problem with the alerts that it lists, and then each other alert."""
+        names = [name for name in self._incidents if source in (None, self._names[name[0]][0])]
+        by_id = {name[1]: name for name in names}
+        for problem in sorted(self.problems, key=documents.gravity):
+            if members := [by_id[member.id] for member in problem.members if member.id in by_id]:
+                yield problem, members
+
+        def gravity(name: _Name) -> tuple[int, float]:
             firing, resolved = self._incidents[name]
-            peak = resolved.peak_score if resolved else (open_peaks or {}).get(name[0])
-            return SEVERITY_ORDER[firing.severity], -max(peak or 0, firing.score or 0)
+            return SEVERITY_ORDER[firing.severity], -((resolved or firing).peak_score or firing.score or 0)
 
-        return sorted(self._incidents, key=gravity)
+        yield from ((None, [name]) for name in sorted(names, key=gravity))
 
-    def _open_peaks(self) -> dict[int, float]:
-        """No event has yet told the highest score of an anomaly that is still open."""
-        peaks = {}
-        for (series, _), (firing, resolved) in self._incidents.items():
-            if not resolved and firing.kind == "anomaly":
-                rows = _rows_of(self._kept, series)
-                since = rows["score"][rows["time"] >= from_datetime(firing.starts_at)]
-                peaks[series] = float(np.fmax.reduce(since, initial=0))
-        return peaks
+    def _windows(self, name: _Name, problem: Problem | None) -> Iterator[tuple[int, int, int]]:
+        """An incident's onset, on its own series, its channels and, once for a problem, the related ones."""
+        (firing, resolved), step = self._incidents[name], self._step(name[0])
+        start, numbers = from_datetime(firing.starts_at), self._numbers[self._names[name[0]][0]]
+        end = min(
+            start + ONSET * step, from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
+        )
+        channels = self._descriptions[name[0]].channels if name[0] in self._descriptions else ()
+        related = problem.related if problem and problem.members[0].id == name[1] else []
+        keys = (firing.series, *firing.contributors, *channels[:_OTHER_CHANNELS], *related[:_OTHER_CHANNELS])
+        for key in filter(numbers.__contains__, dict.fromkeys(keys)):
+            yield numbers[key], start - LEAD_UP * step, end + AFTERMATH * step + 1
 
-    def _compact(self) -> None:
-        new_series = len(self._names) - len(self._states)
-        self._states = np.pad(self._states, ((0, new_series), (0, 0)))
-        self._widths = np.pad(self._widths, (0, new_series))
-        if self._pending:
-            rows = np.concatenate([self._kept, *self._pending])
-            new = rows[len(self._kept) :]
-            self._pending, self._pending_rows = [], 0
-            cells = new["series"].astype(np.int64) * len(State) + new["state"]
-            self._states += np.bincount(cells, minlength=self._states.size).reshape(self._states.shape)
-            self._kept = self._downsampled(rows, ROWS_IN_MEMORY, len(self._names))
+    def _step(self, series: int) -> int:
+        """The model's, or else the mean."""
+        if (description := self._descriptions.get(series)) and description.step > 0:
+            return description.step
+        tally = self._tallies[series]
+        return max(0, int(tally["last"]["time"] - tally["first"]) // max(1, int(tally["states"].sum()) - 1))
 
-    def _downsampled(self, rows: NDArray[np.void], room: int, series: int) -> NDArray[np.void]:
-        """If room is short, the series that had incidents share at least half of it."""
-        troubled = np.isin(np.arange(len(self._names)), list(self._incident_counts))
-        count = min(series, int(troubled.sum()))
-        generous = max(_quota(room // 2, count), _quota(room, series))
-        modest = _quota(room - generous * count, series - count)
-        return downsample(rows, np.where(troubled, generous, modest), self._widths)
+    def _wanted(self, series: int, windows: list[tuple[int, int]], room: int) -> Wanted:
+        tally = self._tallies[series]
+        span = int(tally["last"]["time"] - tally["first"]) if tally["states"].sum() > room else 0
+        return Wanted(self._step(series), span * charts.POINTS_A_BUCKET // room + 1, windows)
 
-    def _foremost(self, ids: Iterable[int]) -> list[int]:
-        """Those to show: by their gravest incident, then their highest score. The noisiest always are."""
-        self._compact()
-        among, highest = set(ids), np.zeros(len(self._names), np.float32)
-        np.fmax.at(highest, self._kept["series"], self._kept["score"])
-        gravest = [series for series, _ in self._ranked_incidents(self._open_peaks())]
-        ranked = [
-            s for s in dict.fromkeys(gravest + np.argsort(-highest, stable=True).tolist()) if s in among
-        ]
-        noisiest = [series for series, _ in self._incident_counts.most_common() if series in among]
-        chosen = set(list(dict.fromkeys(noisiest[:NOISIEST] + ranked))[:MAX_SERIES])
-        return [series for series in ranked if series in chosen]
-
-    def _series(self, series: int, rows: NDArray[np.void], spark: NDArray[np.void]) -> Document:
-        (source, key), description = self._names[series], self._descriptions.get(series)
-        last = rows[-1] if len(rows) else None
-        state = "no_data" if last is None else State(last["state"]).label
-        firing = last is not None and last["firing"]
-        width, gaps = int(self._widths[series]), np.diff(rows["time"])
-        usual_gap = int(gaps.min() if width else np.median(gaps)) if len(gaps) else 0
+    def _standings(self) -> dict[_Name, Standing]:
+        """An alert has its problem's severity, unless a rule's may have given the problem that."""
+        problems = {id: problem for problem in self.problems for id in (problem.id, *problem.merged)}
+        firing = {name: incident.firing for name, incident in self._incidents.items()}
+        found = {name: problems[event.problem] for name, event in firing.items() if event.problem in problems}
+        ruled = {each.id for name, each in found.items() if documents.is_ruled(self._settings, firing[name])}
         return {
-            **documents.series(key, state, firing, last, np.fmax.reduce(rows["score"], initial=0)),
+            name: Standing(problem=each.id, severity=(firing[name] if each.id in ruled else each).severity)
+            for name, each in found.items()
+        }
+
+    def _incident(self, name: _Name, standing: Standing | None, points: NDArray[np.void]) -> Document:
+        """No event has yet told the highest score of an anomaly that is still open."""
+        incident, source = self._incidents[name], self._names[name[0]][0]
+        is_open = not incident.resolved and incident.firing.kind == "anomaly"
+        since = points["score"][is_open & (points["time"] >= from_datetime(incident.firing.starts_at))]
+        document = documents.incident(
+            self._settings, incident, standing, float(np.fmax.reduce(since, initial=0))
+        )
+        return document | self._origin(source)
+
+    def _series(self, series: int, incidents: int, points: NDArray[np.void]) -> Document:
+        (source, key), tally, description = (
+            self._names[series],
+            self._tallies[series],
+            self._descriptions.get(series),
+        )
+        last = tally["last"] if len(points) else None
+        state = "no_data" if last is None else State(last["state"]).label
+        return {
+            **documents.series(key, state, tally["last"]["firing"], last),
             **documents.rules(self._settings, key, description.unit if description else ""),
-            "source": self._shown_source(source),
-            "scored": int(self._states[series].sum()),
-            "incident_count": self._incident_counts[series],
-            "why": self._why(series),
+            **self._origin(source),
+            "score": round(float(tally["highest"]), documents.SCORE_DECIMALS),
+            "scored": int(tally["states"].sum()),
+            "incident_count": incidents,
+            "why": ["It was judged only as a channel."] if series in self._inputs else _why(tally, incidents),
             "model": documents.model(description),
             "channels": description.channels if description else [],
-            "chart": documents.chart(rows, max(usual_gap, description.step if description else 0), width),
-            "spark": documents.points(spark)["value"],
+            "spark": charts.columns(charts.thinned(points, _SPARK_POINTS))["value"],
         }
 
-    def _why(self, series: int) -> list[str]:
-        counts, pages = self._states[series], self._incident_counts[series]
-        times = {0: "not have alerted", 1: "have alerted once"}.get(pages, f"have alerted {pages:,} times")
-        judged = counts.sum() > counts[_UNJUDGED].sum()
-        sentences = [f"It would {times}." if judged or pages else "None of its points was judged."]
-        if counts.sum():
-            states = zip(State, counts.tolist(), strict=True)
-            listed = ", ".join(f"{n:,} {state.label.replace('_', ' ')}" for state, n in states if n)
-            sentences.append(f"Points by state: {listed}.")
-        return sentences
+    def _chart(self, series: int, points: NDArray[np.void]) -> Document:
+        thinned = len(points) < int(self._tallies[series]["states"].sum())
+        return {
+            "step": self._step(series),
+            "points": charts.columns(points),
+            "thinned": thinned,
+            "ranges": [],
+        }
 
-    def _incidents_of(self, shown: set[int]) -> list[Document]:
-        """The gravest of each series that is shown, and then the gravest of the rest."""
-        peaks = self._open_peaks()
-        ranked = [name for name in self._ranked_incidents(peaks) if name[0] in shown]
-        chosen = set(list(dict.fromkeys(_first_of_each(ranked) + ranked))[:MAX_INCIDENTS])
-        listed = []
-        for series, incident in ((name[0], self._incidents[name]) for name in ranked if name in chosen):
-            peak = 0 if incident.resolved or incident.firing.kind != "anomaly" else peaks[series]
-            source = self._shown_source(self._names[series][0])
-            listed.append(documents.incident(incident, peak) | {"source": source})
-        return listed
-
-    def _shown_source(self, source: str) -> str | None:
-        return source if len(self._ids) > 1 else None
+    def _origin(self, source: str) -> Document:
+        """What is open is so `as_of` the end of its own file."""
+        end = to_datetime(self._ends[source]) if source in self._ends else None
+        return {"source": source if len(self._numbers) > 1 else None, "as_of": end}
 
     def _summary(self) -> Document:
-        times, points = self._kept["time"], self._states.sum(axis=1)
-        judged = points - self._states[:, _UNJUDGED].sum(axis=1)
-        lasts = np.diff(self._kept["series"], append=-1) != 0
+        tallies = np.delete(self._tallies[: len(self._names)], list(self._inputs))
+        tallies = tallies[tallies["states"].any(axis=1)]
+        points = tallies["states"].sum(axis=1)
+        judged = points - tallies["states"][:, _UNJUDGED].sum(axis=1)
         return {
-            "series": int(np.count_nonzero(points)),
+            "series": len(tallies),
             "judged_series": int(np.count_nonzero(judged)),
+            "short_series": int(np.count_nonzero((judged > 0) & (judged < _ENOUGH_POINTS))),
             "ignored_series": len(self._ignored),
-            "firing_series": int(self._kept["firing"][lasts].sum()),
+            "firing_series": int(tallies["last"]["firing"].sum()),
             "points": int(points.sum()),
             "judged_points": int(judged.sum()),
-            "states": {state.label: int(self._states[:, state].sum()) for state in State},
-            "incidents": self._incident_counts.total(),
+            "states": {state.label: int(tallies["states"][:, state].sum()) for state in State},
+            "incidents": len(self._incidents),
             "problems": len(self.problems),
-            "first": int(times.min()) if len(times) else None,
-            "last": int(times.max()) if len(times) else None,
+            "first": int(tallies["first"].min()) if len(tallies) else None,
+            "last": max(self._ends.values(), default=None),
+            "notes": self.notes[:MAX_NOTES],
         }
 
 
-def _first_of_each(ranked: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    return list({name[0]: name for name in reversed(ranked)}.values())
-
-
-def _quota(rows: int, series: int) -> int:
-    return min(MOST_ROWS_A_SERIES, max(LEAST_ROWS_A_SERIES, rows // max(1, series)))
-
-
-def _rows_of(rows: NDArray[np.void], series: int) -> NDArray[np.void]:
-    return rows[bisect_left(rows["series"], series) : bisect_left(rows["series"], series + 1)]
+def _why(tally: np.void, incidents: int) -> list[str]:
+    counts = tally["states"]
+    times = {0: "not have alerted", 1: "have alerted once"}.get(
+        incidents, f"have alerted {incidents:,} times"
+    )
+    judged = counts.sum() > counts[_UNJUDGED].sum()
+    states = [f"{n:,} {state.label.replace('_', ' ')}" for state, n in zip(State, counts, strict=True) if n]
+    listed = [f"Points by state: {', '.join(states)}."] if states else []
+    return [f"It would {times}." if judged or incidents else "None of its points was judged.", *listed]

@@ -16,6 +16,7 @@ from monitor.core.series import label_values
 _SECONDS = 2.0
 _MOST_REPEATS = 10_000
 _COUNTED_REPEAT = re.compile(r"\{(\d+)")
+_MATCHER = re.compile(r"\{\s*\}|\{[^{}]*[=~]|^[^\s*]*\*\S*$")
 _VERBOSE = re.compile(r"\(\?[a-zA-Z]*x")
 _LITERAL_START = re.compile(r"(?:\(\?s:)?((?:(?:[-\w/:@]|\\[-. ])(?![*?{]))*)")
 
@@ -25,11 +26,11 @@ class BadSearch(ValueError):
 
 
 class Search:
-    """Text with a brace or a `*` is a matcher, and so is any text if `strict`. Other text is words."""
+    """Text with a test in braces, or one word with a `*`, is a matcher, as is any text if `strict`."""
 
     def __init__(self, text: str, strict: bool = False) -> None:
         self._tests, self._words = [], []
-        if strict or "{" in text or ("*" in text and len(text.split()) == 1):
+        if strict or _MATCHER.search(text.strip()):
             try:
                 tests = Matcher(text).tests
                 self._tests = [
@@ -59,13 +60,13 @@ class Search:
             found = [i for i, value in zip(found, values, strict=True) if value in passing]
         return found
 
-    def whole(self, keys: Sequence[str]) -> list[bool]:
-        """Whether each word runs to the end of a name, label or value. `web-1` does not in `web-10`."""
+    def partial(self, keys: Sequence[str]) -> list[bool]:
+        """Whether a word is only part of a name, label or value, as `web-1` is of `web-10`."""
         if not self._words:
-            return [True] * len(keys)
-        endings = ('="?'.join(map(re.escape, word.split("="))) + '(?:[{"=]|$)' for word in self._words)
+            return [False] * len(keys)
+        endings = ('="?'.join(map(re.escape, word.split("="))) + '(?:[{"=,: ]|$)' for word in self._words)
         test = re.compile("".join(f"(?=.*{ending})" for ending in endings), re.DOTALL).match
-        return [test(key.lower()) is not None for key in keys]
+        return [test(key.lower()) is None for key in keys]
 
 
 def _compiled(pattern: str) -> regex.Pattern[str]:

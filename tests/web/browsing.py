@@ -7,15 +7,7 @@ from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-_NOTE_LABELS = """for (const [name, note] of [
-    ["clearRect", (canvas) => canvas.labels = []], ["fillText", (canvas, text) => canvas.labels.push(text)],
-]) {
-    const original = CanvasRenderingContext2D.prototype[name];
-    CanvasRenderingContext2D.prototype[name] = function (...given) {
-        note(this.canvas, given[0]);
-        return original.apply(this, given);
-    };
-}"""
+_CONFIGS = "all => all.map(chart => chart.config).filter(config => config.charts)"
 
 
 class Tab:
@@ -25,7 +17,6 @@ class Tab:
         context.set_default_timeout(60_000)
         self.url, self.page, self.faults = url, context.new_page(), []
         self.page.on("pageerror", lambda error: self.faults.append(error.stack))
-        self.page.add_init_script(_NOTE_LABELS)
         self.page.on("console", self._note)
 
     def _note(self, line):
@@ -56,11 +47,15 @@ class Tab:
         return self.page.get_by_role("button", name=name, exact=True)
 
     def chart(self, position=0):
-        """What a chart was given to draw."""
-        return self.page.locator("time-chart").nth(position).evaluate("chart => chart.config")
+        """What a chart was given to draw, with its first series."""
+        config = self.page.locator("time-chart").evaluate_all(_CONFIGS)[position]
+        return config | config["charts"][0]
 
-    def axis_labels(self):
-        return self.page.locator("canvas").first.evaluate("canvas => canvas.labels")
+    def plot(self, position=0):
+        """The area of a chart's first row, once it is drawn."""
+        area = self.page.locator("time-chart").nth(position).locator(".nsewdrag").first
+        area.scroll_into_view_if_needed()
+        return area
 
     def flaws(self):
         """What axe finds, and sideways scrolling."""

@@ -12,6 +12,7 @@ from monitor.config.load import parse_settings
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.events import Event, incident_id
+from monitor.core.problems import Member, Problem
 from monitor.core.scores import SCORE, Result, State
 from monitor.core.series import series_key, split_key
 from monitor.metrics import trace
@@ -68,6 +69,7 @@ def event(key, status="firing", kind="anomaly", start=NOW, at=None, **fields):
     name, labels = split_key(key)
     at = to_datetime(start if at is None else at)
     ending = {"ends_at": at, "resolution": "recovered"} if status == "resolved" else {}
+    fields.setdefault("problem", "outage" if kind == "no_data" else None)  # as the leader raises it
     return Event(
         id=incident_id(kind, key, start),
         status=status,
@@ -79,6 +81,14 @@ def event(key, status="firing", kind="anomaly", start=NOW, at=None, **fields):
         starts_at=to_datetime(start),
         **{"summary": f"{name} is far above its usual range.", **ending, **fields},
     )
+
+
+def problem(id, severity, *events):
+    members = [
+        Member(id=e.id, kind=e.kind, series=e.series, summary="", starts_at=e.starts_at) for e in events
+    ]
+    fields = {"title": id, "status": "resolved", "scope": {}, "firing": 0, "starts_at": to_datetime(NOW)}
+    return Problem(id=id, severity=severity, size=len(members), members=members, **fields)
 
 
 @dataclass
@@ -103,7 +113,7 @@ class Alerting:
     def silences(self):
         return self.active
 
-    def notices(self):
+    def notices(self, about=()):
         return self.record
 
     def failing(self):

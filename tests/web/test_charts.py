@@ -54,8 +54,32 @@ def test_points_that_are_far_apart_are_not_joined_and_older_history_is_ranges():
     drawn = chart(site, end=NOW + DAY)
     times, joined = (np.array(drawn["points"][name]) for name in ("time", "joined"))
     assert (joined[1:] == (np.diff(times) == MINUTE)).all() and joined.tolist().count(0) == 2
-    drawn_as_line = {time - time % HOUR for time in times[joined == 1].tolist()}
-    assert drawn["ranges"][0]["time"] == [time for time in bins[14:].tolist() if time not in drawn_as_line]
+    (ranges,), first, last = drawn["ranges"], times[0], times[np.flatnonzero(joined == 0)[1] - 1]
+    covered = np.zeros(len(TIMES), np.bool_)
+    for start, end in zip(ranges["time"], ranges["end"], strict=True):
+        covered |= (start < TIMES + 1) & (end > TIMES + 1)
+    bare = ((first > TIMES) | (last <= TIMES)) & (TIMES >= NOW - 6 * HOUR) & (times[-trace.RECENT] > TIMES)
+    assert (covered == bare).all()
+
+
+def test_no_range_is_drawn_through_an_outage():
+    site, bins = Site(), NOW + HOUR * np.arange(-5, 0)
+    learned = {"history_width": HOUR, "history_low": np.full(5, 9.0), "history_high": np.full(5, 11.0)}
+    site.models["a"] = Description(MINUTE, (), False, 9000, bins, np.full(5, 10.0), **learned)
+    start, end = NOW - 100 * MINUTE, NOW - 80 * MINUTE
+    site.update(Result(events=[event("a", s, "no_data", start, end) for s in ("firing", "resolved")]))
+    (ranges,) = chart(site)["ranges"]
+    assert (ranges["end"][-3], ranges["time"][-2]) == (start, end)
+
+
+def test_charts_that_were_stored_with_fewer_columns_are_read():
+    samples = np.zeros(3, trace.SAMPLE)
+    trace.pack(samples, scored("a", NOW + MINUTE * np.arange(3), value=[1, 2, 3]).rows)
+    site = Site()
+    old = b"".join(sample.tobytes()[:28] for sample in samples)
+    site.recorder.archive.add(Update(NOW, [], [Chunk("a", NOW, NOW + 2 * MINUTE, old)]))
+    points = chart(site)["points"]
+    assert (points["value"], points["upper"], points["lof"]) == ([1, 2, 3], [12] * 3, [None] * 3)
 
 
 def test_a_constant_series_is_one_line_in_any_span():
@@ -104,7 +128,7 @@ def test_starts_without_a_chart_wait_out_their_storm_unless_they_end_or_are_aske
 def chunk(number):
     samples = np.zeros(100, trace.SAMPLE)
     samples["second"] = 1 + np.arange(100)
-    return Chunk(f"s{number}", 0, 1, samples.tobytes())
+    return Chunk(f"s{number}", 0, 1, trace.encode(samples))
 
 
 def test_charts_go_after_30_days():

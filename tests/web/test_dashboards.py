@@ -47,7 +47,8 @@ def test_every_query_returns_data_from_prometheus_scraping_the_demo(tmp_path, ka
     filling.update(Result(events=[event("disk", kind="limit", reaches_at=to_datetime(NOW))]))
     with demo, filling.serving():
         prometheus = start_prometheus([demo.address, filling.server.address])
-        firing = wait_until(lambda: prometheus.query("anomaly_firing == 1 and anomaly_score"))
+        judged = "anomaly_firing == 1 and ignoring (detector) anomaly_detector_score"
+        firing = wait_until(lambda: prometheus.query(judged))
         assert promtool("check", "metrics", stdin=demo.get("/metrics").text) == ""
         variables = {"__range": f"{RANGE}s", "__rate_interval": "60s"}
         variables |= {label: firing[0]["metric"][label] for label in ("metric", "job")}

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
+from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.scores import Result
 from monitor.metrics import trace
 from tests.web.samples import NOW, Site, event, scored
@@ -18,15 +18,6 @@ def test_the_latest_points_are_kept_as_they_came():
     assert rows["value"].tolist() == values[-48:].tolist()
     assert rows["lower"] == pytest.approx(1e9 - 3, abs=1e-5)
     assert rows["score"] == pytest.approx(0.37, abs=1e-3)
-
-
-@pytest.mark.parametrize("step", [15 * SECOND, 10 * MINUTE])
-def test_the_highest_score_of_each_half_day_stays_for_a_week(step):
-    site, times = Site(), np.arange(NOW - 9 * DAY, NOW, step)
-    peak = times == times[np.searchsorted(times, NOW - 7 * DAY) + 1]
-    site.live.update(scored("a", times, np.where(peak, 0.9, 0.3), np.where(peak, 500, 10)))
-    rows = trace.unpack(site.live.samples("a", notable=True))
-    assert rows["time"][rows["value"] == 500].tolist() == times[peak].tolist()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -55,7 +46,7 @@ def test_batch_boundaries_and_repeats_do_not_change_the_trace():
         pieces.update(Result(result.keys, rows))
         pieces.update(Result(result.keys, result.rows[:0] if len(rows) % 2 else rows))
     for key in result.keys:
-        assert pieces.recent(key).tolist() == whole.recent(key).tolist()
+        assert pieces.recent(key).tobytes() == whole.recent(key).tobytes()
 
 
 def test_series_keep_their_own_points_while_others_come_and_go():
@@ -147,14 +138,32 @@ def test_a_silent_series_shows_only_its_alert_until_that_ends():
     assert (site.values("anomaly_firing"), site.values("anomaly_score")) == ({"a": 0}, {"a": 0.2})
 
 
-@pytest.mark.parametrize(("unit", "kind"), [("series:a", "no_data"), ("fleet:web", "anomaly")])
-def test_a_unit_handed_to_another_replica_stops_firing_here(unit, kind):
+def test_a_unit_handed_to_another_replica_stops_firing_here():
     site, result = Site(), scored("a", score=3, firing=True)
-    result.events = [event("a", kind=kind)]
+    result.events = [event("a")]
     site.live.update(result)
-    site.live.update(Result(retired=["a"], dropped=[unit]))
+    site.live.update(Result(retired=["a"], dropped=["fleet:web"]))
     assert site.values("anomaly_firing") == {}
     assert site.live.open_incidents() == []
+
+
+def test_no_data_is_the_leaders_to_show_and_leaves_no_trace_of_another_replicas_series():
+    site = Site()
+    site.live.update(scored("own"))
+    site.live.update(Result(events=[event("own", kind="no_data", problem=None)], retired=["own"]))
+    assert site.values("anomaly_firing") == {}
+    site.live.restore([event("own", kind="no_data"), event("other", kind="no_data")])
+    assert site.values("anomaly_firing") == {"own": 1, "other": 1}
+    site.live.step_down()
+    assert (site.values("anomaly_firing"), site.live.table().keys) == ({}, ["own"])
+    assert site.live.table().state_counts()["stopped"] == 1
+
+
+def test_a_restored_series_waits_for_its_point_and_has_not_stopped():
+    site = Site()
+    site.live.restore([event("firing")])
+    site.live.list_restored(["calm", "firing"])
+    assert site.live.table().state_counts()["waiting"] == 2
 
 
 def test_a_pipeline_alert_is_an_incident_but_not_a_series():

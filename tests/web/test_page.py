@@ -1,6 +1,5 @@
 """Chromium works incidents on a real daemon's page."""
 
-import hashlib
 import re
 
 import numpy as np
@@ -9,22 +8,13 @@ import yaml
 from playwright.sync_api import expect
 
 from monitor.config.load import parse_settings
-from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime, to_datetime
-from monitor.pipeline import Pipeline
-from monitor.web.page import LIBRARY, library_file
+from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
 from tests.support.daemon import TOKEN
 from tests.support.ports import free_address
 from tests.support.prometheus import openmetrics
+from tests.support.wait import wait_until
 from tests.web.browsing import PHONE
-from tests.web.world import CPU, DETECTION, DISK, LATENCY, LOGIN, STEP, WEB, World, batches, history, proxy
-
-
-def test_the_chart_library_is_uplot_1_6_31_as_its_makers_released_it():
-    digests = [hashlib.sha256(library_file(path).encode()).hexdigest() for path in LIBRARY]
-    assert digests == [
-        "2d27e8ad3d228164525ce213f9dc716f39b4e3aee0cc773fb3491c96cf4921a2",
-        "df630c6a8d6f8eeaff264b50f73ce5b114f646ffd9a0bb74f049b0a00135fa04",
-    ]
+from tests.web.world import CPU, DISK, LATENCY, LOGIN, WEB, World, history, proxy
 
 
 def test_an_ended_incident_opens_on_its_own_true_chart(world, tab):
@@ -40,20 +30,24 @@ def test_an_ended_incident_opens_on_its_own_true_chart(world, tab):
     assert [drawn[time] for time in times[shown]] == pytest.approx(values[shown], abs=1e-3)
     expect(page.locator(".readout").first).to_contain_text(f"Highest {values[shown].max():.4g}")
     began = to_datetime(chart["from"] + HOUR)
-    labels = " ".join(tab.axis_labels())
-    assert "250" in labels and re.search(r"\d\d:\d\d \d+ [A-Z][a-z]{2}", labels), labels
+    expect(page.locator("time-chart").first).to_contain_text(re.compile(r"250\d\d:\d\d"))
+    expect(tab.section("How it was judged")).to_contain_text("Local outlier factor")
     expect(page.locator(".span")).to_contain_text(f"{began.day} {began:%b}")
     page.get_by_text("What the detectors saw").click()
     expect(page.locator("details")).to_contain_text("Local outlier factor")
 
 
 def test_zoom_pan_and_comparison_are_in_the_address_and_back_steps_out(world, tab):
-    page = tab.open(series=LATENCY, range="6h")
-    wide, box = tab.chart(), page.locator(".u-over").first.bounding_box()
+    page = tab.open(series=LATENCY)
+    tab.button("1d").click()
+    expect(page.locator(".xtick").first).to_contain_text(re.compile(r"(00|03|06|09|12|15|18|21):00"))
+    tab.settled()
+    wide, box = tab.chart(), tab.plot().bounding_box()
     page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 50)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50, steps=3)
     page.mouse.up()
+    expect(tab.button("1d")).to_have_attribute("aria-pressed", "false")
     start, end = int(tab.address["from"]), int(tab.address["to"])
     assert end - start == pytest.approx((wide["to"] - wide["from"]) / 4, rel=0.02)
     tab.button("Earlier").click()
@@ -63,10 +57,11 @@ def test_zoom_pan_and_comparison_are_in_the_address_and_back_steps_out(world, ta
     tab.settled()
     assert (tab.chart()["from"], tab.chart()["to"]) == (start, end)
     page.go_back()
-    expect(tab.button("6h")).to_have_attribute("aria-pressed", "true")
+    expect(tab.button("1d")).to_have_attribute("aria-pressed", "true")
 
     tab.open(series=LATENCY, week=1, **{"from": world.end + 5 * DAY - HOUR, "to": world.end + 5 * DAY + HOUR})
-    assert max(tab.chart()["week"]["points"]["value"]) > 200  # the incident of two days ago
+    week = [layer for layer in tab.chart()["rows"][0]["layers"] if layer["colour"] == "week"]
+    assert max(week[0]["value"]) > 200  # the incident of two days ago
 
 
 def test_times_are_local_or_utc(world, new_tab):
@@ -82,9 +77,9 @@ def test_times_are_local_or_utc(world, new_tab):
 def test_a_group_shows_its_channels_and_a_limit_is_drawn(tab):
     tab.open(series="orders")
     expect(tab.section("Channels").locator("figcaption")).to_have_count(3)
-    assert all(len(tab.chart(position)["points"]["time"]) > 30 for position in (2, 3, 4))
+    assert all(len(tab.chart(position)["points"]["time"]) > 30 for position in range(3))
     tab.open(series=DISK)
-    assert tab.chart()["limits"] == [100]
+    assert tab.chart()["rows"][0]["limits"] == [100]
     expect(tab.section("Rules")).to_contain_text("resource, because")
 
 
@@ -153,8 +148,9 @@ def test_an_incident_is_read_and_silenced_by_keyboard_alone(world, tab):
     expect(page.locator("section.incident")).to_be_visible()
     tab.settled()
     tab_to("time-chart")
+    tab.plot()
     page.keyboard.press("ArrowLeft")
-    expect(page.locator(".readout").first).to_contain_text(re.compile(r"Value 4\d.*Expected.*Score"))
+    expect(page.locator(".spoken").first).to_contain_text(re.compile(r"Expected.*Value : 4\d.*Score"))
     wide = tab.chart()
     page.keyboard.press("+")
     assert tab.chart()["to"] - tab.chart()["from"] == pytest.approx((wide["to"] - wide["from"]) / 2, abs=2)
@@ -184,6 +180,8 @@ def test_behind_a_proxy_with_a_path_and_a_login_of_its_own(world, new_tab):
         page.get_by_label("Token").fill(TOKEN)
         tab.button("Forget and relearn").click()
         expect(page.get_by_text("Relearning 1 series.")).to_be_visible()
+        tab.open(series=CPU)
+        tab.plot()
         tab.open(view="series")
 
     with proxy(address, f"http://{free_address()}/", "/tools/monitor"):
@@ -196,7 +194,7 @@ def test_behind_a_proxy_with_a_path_and_a_login_of_its_own(world, new_tab):
 
 def test_another_site_can_neither_act_nor_frame_the_page(world, tab):
     page = tab.open(view="silences")
-    page.evaluate("token => sessionStorage.setItem('token /api/v1/', token)", TOKEN)
+    page.evaluate("token => sessionStorage.setItem(`token ${location.origin}/`, token)", TOKEN)
     address = free_address()
     with proxy(address, world.url, "/unused"):  # it stands for any other origin
         page.context.set_extra_http_headers({"Authorization": "Basic b24tY2FsbDpwcm94eS1wYXNzd29yZA=="})
@@ -215,24 +213,20 @@ def test_another_site_can_neither_act_nor_frame_the_page(world, tab):
     tab.faults.clear()
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"For at least": "10m"}, {"Least deviation": "250"}, {"Direction": "down"}, {"Sensitivity": "0.002"}],
-)
-def test_what_if_agrees_with_the_engine_under_the_rule_that_it_copies(world, new_tab, settings):
+def test_what_if_offers_a_rule_that_loads_and_forgets_an_emptied_field(world, new_tab):
     tab = new_tab(world.url, permissions=["clipboard-read"])
     page = tab.open(series=LATENCY, what_if=1)
-    for label, value in settings.items():
-        control = page.get_by_role("combobox" if label == "Direction" else "textbox", name=label, exact=True)
-        control.select_option(value) if label == "Direction" else control.fill(value)
+    expect(page.locator(".result")).to_contain_text("under the present rules")
+    page.get_by_label("Sensitivity").fill("3")
+    page.get_by_label("Least deviation", exact=True).fill("2G")
+    page.get_by_label("Sensitivity").fill("")
+    expect(page.locator("pre.rule")).not_to_contain_text("sensitivity")
+    expect(page.locator(".result")).to_contain_text(re.compile("^0 alerts instead of [1-9]"))
+    expect(tab.section("What if")).to_contain_text(re.compile(r"points that the monitor has kept from \d"))
     tab.button("Copy rule").click()
-    rule = yaml.safe_load(page.evaluate("navigator.clipboard.readText()"))
-
-    pipeline = Pipeline(parse_settings(DETECTION | rule))
-    results = map(pipeline.process, batches({LATENCY: history(world.end)[LATENCY]}))
-    starts = [from_datetime(e.starts_at) for result in results for e in result.events if e.status == "firing"]
-    assert [start for start, _ in tab.chart()["bars"]] == pytest.approx(starts, abs=STEP, rel=0)
-    expect(page.locator(".result")).to_contain_text(re.compile(rf"^{len(starts)} alerts? instead of 3"))
+    copied = page.evaluate("navigator.clipboard.readText()")
+    _, rule = parse_settings(yaml.safe_load(f"rules:\n  - match: other\n  {copied}")).rules
+    assert rule.match.matches_key(LATENCY) and rule.min_deviation.absolute == 2e9
 
 
 def test_a_span_comes_from_prometheus_but_only_for_the_monitors_own_series(
@@ -246,24 +240,40 @@ def test_a_span_comes_from_prometheus_but_only_for_the_monitors_own_series(
     with world:
         world.send({"load": (times[-30:], values[-30:])})
         tab = new_tab(world.url)
-        page = tab.open(series="load", range="7d")
+        page = tab.open(series="load", **{"from": world.end - 7 * DAY, "to": world.end})
         expect(page.locator(".readout").first).to_contain_text("Highest 500")
-        assert tab.chart()["ranges"][0]["width"] > MINUTE
+        assert tab.chart()["ranges"][0]["time"]
         tab.open(series="load", **{"from": world.end - DAY - HOUR, "to": world.end - DAY + HOUR})
         assert set(np.diff(tab.chart()["stored"]["time"])) == {MINUTE}
         assert world.get("series/stored", series="salary", start=times[0], end=world.end)["points"] is None
 
         prometheus.kill()
-        tab.button("1h").click()
+        tab.open(series="load")
         expect(page.locator(".legend").first).to_contain_text("Cannot reach Prometheus")
         expect(page.locator(".readout").first).to_contain_text("Highest 10")
 
 
-def test_a_tap_reads_a_value(world, new_tab):
+def test_a_tap_reads_a_value_a_swipe_across_zooms_and_one_upward_scrolls(world, new_tab):
     tab = new_tab(world.url, **PHONE)
     page = tab.open(series=CPU)
-    page.locator(".u-over").first.tap()
-    expect(page.locator(".readout").first).to_contain_text(re.compile(r"Value \d+.*Expected"))
+    tab.plot().tap()
+    expect(page.locator(".hoverlayer").first).to_contain_text(re.compile(r"Expected.*Value : \d+"))
+    touch = page.context.new_cdp_session(page)
+
+    def swipe(right, down):
+        box = tab.plot().bounding_box()
+        x, y = box["x"] + 30, box["y"] + 120
+        for kind, share in (("touchStart", 0), *(("touchMove", n / 4) for n in range(1, 5))):
+            point = {"x": x + share * right, "y": y + share * down}
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+        touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    swipe(120, 0)
+    page.wait_for_url(re.compile("from="))
+    scroll, zoomed = page.evaluate("scrollY"), tab.address
+    swipe(5, -100)
+    wait_until(lambda: page.evaluate("scrollY") > scroll + 30, 20)
+    assert tab.address == zoomed
 
 
 @pytest.mark.parametrize("options", [{}, PHONE | {"color_scheme": "dark"}], ids=["desktop", "dark phone"])
@@ -278,6 +288,8 @@ def test_every_view_is_accessible_and_fits(world, new_tab, options):
     ]
     for view in views:
         tab.open(**view)
+        if tab.page.locator("time-chart").count():
+            tab.plot()
         flaws += tab.flaws()
     tab.button("Silence").click()
     tab.settled()

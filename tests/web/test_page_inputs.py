@@ -1,10 +1,10 @@
 """The page and the report on awkward input, and the report's account of what it judged."""
 
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
-import yaml
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
@@ -13,11 +13,14 @@ from monitor.config.serving import Http
 from monitor.config.settings import Settings
 from monitor.core.clock import HOUR, MINUTE
 from monitor.core.matcher import Matcher
-from monitor.core.scores import Result
+from monitor.core.scores import Description, Result
 from monitor.core.series import series_key, split_key
 from monitor.web.report import Report
 from tests.web.browsing import PHONE
-from tests.web.samples import HOSTILE_KEYS, MARKUP, MATCHERS, NOW, SEARCHED, Site, event, scored
+from tests.web.samples import HOSTILE_KEYS, MARKUP, MATCHERS, NOW, SEARCHED, Site, event, problem, scored
+
+LINKS = ["<a href='https://example.com'>%{x}</a>", "<b>&amp;</b>"]
+"""What the chart library would take for markup."""
 
 
 def spiking(key, **fields):
@@ -71,7 +74,7 @@ def assert_shown_as_text(page, key):
     assert page.evaluate("window.ran") is None
 
 
-def test_hostile_text_stays_text_on_the_page_and_in_the_rule_that_it_offers(new_tab):
+def test_hostile_text_stays_text_on_the_page(new_tab):
     site = Site()
     for key in HOSTILE_KEYS:
         site.update(spiking(key, summary=MARKUP, runbook="javascript:1", contributors={MARKUP: 1.0}))
@@ -84,48 +87,46 @@ def test_hostile_text_stays_text_on_the_page_and_in_the_rule_that_it_offers(new_
         expect(tab.section("Incidents")).to_contain_text("cpu\\u202e is 123")
         assert "\u202e" not in page.content().partition("<script")[0]
         for key in HOSTILE_KEYS:
-            page.goto(Http(url=site.url).series_url(key) + "&what_if=1&sensitivity=2")
+            page.goto(Http(url=site.url).series_url(key))
             assert_shown_as_text(page, key)
-            (rule,) = yaml.safe_load(page.locator("pre.rule").text_content())["rules"]
-            assert list(filter(Matcher(rule["match"]).matches_key, SEARCHED)) == [key]
         page.goto(Http(url=site.url).series_url(MARKUP))
         expect(page.get_by_text("This monitor knows no such series")).to_be_visible()
 
 
 def test_a_report_keeps_text_as_text_and_searches_as_the_daemon_does(show):
-    report = Report(f"</title>{MARKUP}", Settings())
+    report, twins = Report(f"</title>{MARKUP}", Settings()), [series_key("twin", {"a": a}) for a in LINKS]
     for key in SEARCHED:
         report.add(spiking(key, summary=MARKUP), source=MARKUP)
+    for key in twins:
+        report.add(spiking(key), source=MARKUP)
+    report.problems = [problem("twins", "warning", *(spiking(key).events[0] for key in twins))]
     tab = show(report)
+    tab.open(problem="twins")
+    tab.plot().hover(force=True)
+    for text in LINKS:
+        expect(tab.page.locator(".hoverlayer")).to_contain_text(text)
     expect(tab.open()).to_have_title(f"Replay of </title>{MARKUP}")
     for key in HOSTILE_KEYS:
         assert_shown_as_text(tab.open(series=key), key)
     for text in MATCHERS:
         links = tab.open(view="series", q=text).locator("tbody a")
         found = links.evaluate_all("all => all.map(a => new URLSearchParams(a.hash.slice(1)).get('series'))")
-        assert sorted(found) == sorted(filter(Matcher(text).matches_key, SEARCHED)), text
+        assert sorted(found) == sorted(filter(Matcher(text).matches_key, SEARCHED + twins)), text
 
 
 def test_nothing_is_drawn_between_points_that_are_far_apart(show):
     report, hours = Report("gaps", Settings()), np.array([-170, -169, -160, -20, 0, 1, 9, 30])
     times = (NOW + HOUR * hours[:, None] + MINUTE * np.arange(5)).ravel()
-    report.add(scored("a", times, value=10 + np.arange(40) % 7))
+    report.add(scored("a", times, value=10 + np.arange(40) % 7, lower=np.nan))
+    report.describe(lambda key: Description(MINUTE, (), False, 40))
     tab = show(report)
 
-    def painted(hour):
-        """Coloured pixels at a time, in a chart of the hours from -2 to 12."""
-        count = """(canvas, share) => {
-            const over = canvas.parentNode.querySelector(".u-over");
-            const x = over.offsetLeft + share * over.offsetWidth;
-            const {data} = canvas.getContext("2d").getImageData(x, 0, 1, over.offsetHeight);
-            return data.filter((alpha, i) => i % 4 == 3 && alpha > 100).length;
-        }"""
-        return tab.page.locator("canvas").first.evaluate(count, (hour + 2) / 14)
-
     tab.open(series="a", week=1, **{"from": NOW - 2 * HOUR, "to": NOW + 12 * HOUR})
-    tab.page.wait_for_function("document.querySelector('canvas')?.labels?.length")
-    assert painted(0.03) and painted(8.03)  # today, and last week
-    assert [painted(hour) for hour in (-1.5, -0.5, 0.5, 4.5, 8.5, 10.5)] == [0] * 6
+    tab.plot()
+    lines = tab.page.locator("time-chart").first.locator(".subplot.xy .js-line")
+    widths = lines.evaluate_all("all => all.map(line => line.getBBox().width)")
+    assert len(widths) == 3 + 3  # today's, and last week's
+    assert 0 < max(widths) < tab.plot().bounding_box()["width"] * 5 / (14 * 60)
 
 
 def test_degenerate_series_and_addresses_draw_without_fault(show):
@@ -138,7 +139,7 @@ def test_degenerate_series_and_addresses_draw_without_fault(show):
     report.add(Result(events=[event("no points", kind="no_data")]))
     report.add(scored(series_key("a" * 300, {"b": "c" * 300})))
     tab = show(report)
-    views = [{"series": key, "what_if": 1} for key in ("one point", "zero", "huge", "fine", "no points")]
+    views = [{"series": key} for key in ("one point", "zero", "huge", "fine", "no points")]
     views += [
         {},
         {"view": "constructor"},
@@ -147,10 +148,11 @@ def test_degenerate_series_and_addresses_draw_without_fault(show):
     ]
     views += [
         {"series": "zero", "from": "-1e99", "to": "Infinity"},
-        {"series": "zero", "range": "9" * 400 + "d"},
     ]
     for view in views:
-        text = tab.open(**view).locator("main").inner_text()
+        if tab.open(**view).locator("time-chart").count():
+            tab.plot()
+        text = tab.page.locator("main").inner_text()
         assert not any(word in text for word in ("NaN", "undefined", "null")), view
 
 
@@ -164,19 +166,25 @@ def test_replay_writes_a_report_that_needs_nothing_else(replayed, tmp_path):
     expect(tab.page.locator("section.incident")).to_contain_text("15 Nov 2023, 23:13")
     expect(tab.section("What it has learned")).to_contain_text("Step1m")
     assert tab.chart()["to"] - tab.chart()["from"] < 2 * HOUR
-    tab.button("What if").click()
-    tab.page.get_by_label("For at least").fill("10m")
-    expect(tab.page.locator(".result")).to_contain_text("0 alerts instead of 1")
+    tab.button("6h").click()
+    assert tab.chart()["from"] < 1_700_090_000_000 < tab.chart()["to"]
+    tab.plot()
     assert (flaws + tab.flaws(), tab.fetched) == ([], [tab.url])
 
 
 def test_a_report_gives_an_all_clear_only_for_what_it_judged(replayed, tmp_path):
     def conclusion(*arguments):
-        return replayed(*arguments).section("What was judged").inner_text()
+        tab = replayed(*arguments)
+        with closing(tab.page):  # before it has drawn its charts
+            return tab.section("What was judged").inner_text()
 
     calm = write_csv(tmp_path / "calm.csv", noise(600))
     assert conclusion(calm).startswith("Nothing would have alerted.")
     assert conclusion(write_csv(tmp_path / "short.csv", noise(5))).startswith("Nothing was judged")
+    assert "too few judged points" in conclusion(write_csv(tmp_path / "forty.csv", noise(40)))
+    empty = write_csv(tmp_path / "empty.csv", [f"{value}," for value in noise(600)])
+    empty.write_text(empty.read_text().replace("load", "load,idle"))
+    assert "but part of the input was not" in conclusion(empty)
 
     (tmp_path / "rules.yaml").write_text("rules: [{valid_range: {max: 1}}]")
     refused = conclusion(calm, "--config", tmp_path / "rules.yaml")
@@ -186,6 +194,6 @@ def test_a_report_gives_an_all_clear_only_for_what_it_judged(replayed, tmp_path)
     beside = conclusion(calm, tmp_path / "broken.csv")
     assert "but part of the input was not" in beside and "Not read:" in beside and "broken.csv" in beside
 
-    replayed(write_csv(tmp_path / "a.csv", [*noise(600), 900, 900]), "--state", tmp_path / "state")
+    conclusion(write_csv(tmp_path / "a.csv", [*noise(600), 900, 900]), "--state", tmp_path / "state")
     resumed = conclusion(write_csv(tmp_path / "a.csv", noise(200), 602), "--state", tmp_path / "state")
     assert resumed.startswith("1 incident")

@@ -31,6 +31,7 @@ def test_from_the_front_page_to_a_problems_story(world, tab):
     expect(page).to_have_title(re.compile(r"^\(\d+\) Problems"))
     gravest = tab.section("Open").locator("tbody tr").first
     expect(gravest).to_contain_text(re.compile("critical.*db-3.*open.*pager sent"))
+    tab.page.get_by_role("button", name="Show info").click()
     expect(tab.section("Recent").get_by_role("link", name="checkout").first).not_to_contain_text("expected")
     page.get_by_role("searchbox").fill('db_queries{host="db-3"}')
     expect(tab.section("Recent")).to_contain_text("No problem matches.")
@@ -76,21 +77,24 @@ def test_verdicts_are_given_and_withdrawn_in_place(world, tab):
     assert wait_until(verdicts)["wrong"]["incident"] == incident["id"]
     expect(page.locator("section.incident")).to_contain_text("Marked aswrong")
 
-    tab.open(series=LATENCY, **{"from": world.end - 10 * HOUR, "to": world.end - 8 * HOUR})
-    page.locator(".u-over").first.hover()
+    tab.open(series=LATENCY, **{"from": world.end - 2 * HOUR, "to": world.end})
+    tab.plot().click()
+    page.mouse.move(0, 0, steps=5)
     tab.button("Missed").click()
     confirm(tab, "Report")
     missed = wait_until(lambda: verdicts().get("missed"))
-    assert abs(np.datetime64(missed["at"][:-1], "ms").astype(int) - (world.end - 9 * HOUR)) < MINUTE
+    assert abs(np.datetime64(missed["at"][:-1], "ms").astype(int) - (world.end - HOUR)) < MINUTE
 
     tab.open(problem=world.incident_of(CPU, 0)["id"])
-    tab.button("Useful").click()
-    confirm(tab, "Mark as useful")
-    wait_until(lambda: "useful" in verdicts())
+    tab.button("Wrong").click()
+    expect(page.locator(".preview")).to_contain_text("It applies to 3 series")
+    confirm(tab, "Mark as wrong")
+    expect(page.get_by_text("Marked 3 alerts as wrong.")).to_be_visible()
     tab.open(view="activity")
-    tab.section("Verdicts").get_by_role("row", name="wrong").get_by_role("button").click()
+    tab.section("Verdicts").get_by_role("row", name="whole problem").get_by_role("button").click()
     confirm(tab, "Withdraw verdict")
-    wait_until(lambda: verdicts().keys() == {"missed", "useful"})
+    assert [given["incident"] for given in world.get("feedback")["verdicts"]] == [incident["id"], None]
+    expect(page.locator("main")).to_be_focused()
 
 
 def test_it_says_when_nobody_is_told_and_a_restart_loses_nothing(new_tab, tmp_path, webhook):
@@ -119,7 +123,7 @@ def test_it_says_when_nobody_is_told_and_a_restart_loses_nothing(new_tab, tmp_pa
         world.start()
         wait_until(lambda: world.get("incidents")["total"])
         page.goto(webhook.alerts(series=CPU)[0]["url"])
-        expect(page.locator("section.incident")).to_contain_text("Sent to pager.")
+        expect(page.locator("section.incident")).to_contain_text("pager sent")
         tab.settled()
         assert tab.chart()["points"]["time"][-30:] == times[-30:].tolist()
 

@@ -5,8 +5,8 @@ import threading
 import numpy as np
 import pytest
 
-from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
-from monitor.core.delivery import Notice
+from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime, wall_clock
+from monitor.core.delivery import Silence, Standing
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result, State
 from monitor.web import search
@@ -38,12 +38,16 @@ def test_a_matcher_finds_what_it_would_select_in_a_rule(site, client):
 def test_a_whole_word_comes_before_a_higher_score(site, client):
     site.update(scored(['cpu{host="web-10"}', 'cpu{host="web-1"}'], score=[0.9, 0.1]))
     assert keys_found(client, q="host=web-1") == ['cpu{host="web-1"}', 'cpu{host="web-10"}']
+    site.update(
+        Result(events=[event('cpu{host="web-10"}', score=9.0), event('cpu{host="web-1"}', score=2.0)])
+    )
+    assert client.get("/api/v1/incidents?q=host=web-1").json()["incidents"][0]["labels"] == {"host": "web-1"}
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("cpu{", "not a matcher"),
+        ("cpu{host=", "not a matcher"),
         ('{a=~"(x|xx)+y"}', "takes too long"),
         ('{a=~"(x{999}){999}"}', "too costly"),
     ],
@@ -138,17 +142,58 @@ def test_a_firing_series_says_who_was_told(site, client):
     fired = event("cpu", summary="It spiked.")
     site.live.update(Result(events=[fired]))
     site.alerting.trial = False
-    for receiver, incident in (("slack", fired.id), ("pager", "another")):
-        notice = Notice(
-            at=to_datetime(NOW), receiver=receiver, outcome="sent", title="t", incidents=[incident]
-        )
-        site.alerting.record.append(notice)
+    notified = {"slack": "sent", "pager": "failed"}
+    site.alerting.standing[fired.id] = Standing(problem="p", severity="warning", notified=notified)
     site.alerting.silence(Matcher("c*"), HOUR, "")
     assert client.get("/api/v1/series/detail?series=cpu").json()["why"] == [
         "It spiked.",
+        "No point has arrived since the monitor started. Its next one is judged.",
         "Sent to slack.",
         "Silenced until 2027-01-15 09:00 UTC by c*.",
     ]
+
+
+def test_a_scheduled_silence_silences_nothing_yet(site, client):
+    site.update(Result(events=[event("cpu")]))
+    times = {"starts_at": to_datetime(wall_clock() + DAY), "ends_at": to_datetime(wall_clock() + 2 * DAY)}
+    site.alerting.active.append(Silence(id="1", matcher="cpu", **times))
+    detail = client.get("/api/v1/series/detail?series=cpu").json()
+    assert not detail["incidents"][0]["silenced"]
+    assert next(text for text in detail["why"] if "ilenced" in text).startswith("To be silenced from")
+
+
+def test_an_alert_has_and_sorts_by_its_present_severity_and_peak(site, client):
+    slight, grave = event("a", score=50.0), event("b", score=2.0)
+    site.update(Result(events=[slight, grave]))
+    site.alerting.standing = {
+        slight.id: Standing(problem="p", severity="info"),
+        grave.id: Standing(problem="q", severity="critical", peak_score=9.0),
+    }
+    for status in ("firing", "resolved"):
+        listed = client.get("/api/v1/incidents", params={"status": status, "sort": "gravity"}).json()
+        seen = [(i["series"], i["severity"], i["peak_score"], i["problem"]) for i in listed["incidents"]]
+        assert seen == [("b", "critical", 9, "q"), ("a", "info", 50, "p")]
+        site.update(Result(events=[event(key, "resolved") for key in "ab"]))
+
+
+def test_a_limit_shows_its_latest_forecast(site, client):
+    for at, left in ((NOW, 4 * HOUR), (NOW + HOUR, 29 * MINUTE)):
+        forecast = event("disk", kind="limit", at=at, shape="forecast", reaches_at=to_datetime(at + left))
+        site.update(Result(events=[forecast]))
+        site.recorder.flush()
+    (shown,) = client.get("/api/v1/incidents").json()["incidents"]
+    assert (shown["at"], shown["reaches_at"]) == ("2027-01-15T09:00:00Z", "2027-01-15T09:29:00Z")
+    assert site.recorder.archive.incidents([forecast.id])[0].firing == forecast
+
+
+def test_text_with_braces_but_no_test_is_words(site, client):
+    site.update(scored(['hits{route="GET /api/{id}"}', "other"]))
+    assert keys_found(client, q="GET /api/{id}") == ['hits{route="GET /api/{id}"}']
+
+
+def test_a_spark_breaks_where_points_are_missing(site, client):
+    site.update(scored("a", NOW + MINUTE * np.array([0, 1, 2, 3, 7, 8]), value=np.arange(6)))
+    assert client.get("/api/v1/series").json()["series"][0]["spark"] == [0, 1, 2, 3, None, None, None, 4, 5]
 
 
 def test_reading_while_series_churn_never_mixes_them_up(site, client):

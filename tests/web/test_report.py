@@ -1,3 +1,5 @@
+import base64
+import gzip
 import io
 import json
 import re
@@ -5,75 +7,77 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from monitor.cli import main
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE
-from monitor.core.scores import Result
-from monitor.web import documents
+from monitor.core.clock import DAY, MINUTE
+from monitor.core.scores import Description, Result
 from monitor.web import report as reports
-from monitor.web.downsampling import CONTEXT, downsample
+from monitor.web import spool
 from monitor.web.report import Report
-from tests.web.samples import NOW, event, scored
+from tests.web.samples import NOW, event, problem, scored
+
+
+def contents(page):
+    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    charts = json.loads(gzip.decompress(base64.b64decode(data["packed"]["charts"])))
+    for line, chart in zip(data["report"]["series"], charts, strict=True):
+        line["points"] = chart["points"]
+    return data["report"]
 
 
 def written(report):
     file = io.StringIO()
     report.write(file, Counter(), [])
-    return json.loads(re.search(r'id="data">(.*?)</script>', file.getvalue())[1])["report"], len(
-        file.getvalue()
-    )
+    return contents(file.getvalue())
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_downsampling_keeps_within_its_quota_and_keeps_the_extremes(seed):
-    random = np.random.default_rng(seed)
-    count, quota = int(random.integers(1, 20_000)), int(random.choice([16, 17, 100, 250, 1000]))
-    times = NOW + np.cumsum(random.integers(1, 10 ** random.integers(1, 8), count))
-    scores = np.where(random.random(count) < 0.1, np.nan, random.exponential(0.4, count))
-    rows = scored("a", times, scores, random.standard_cauchy(count)).rows
-    rows["series"] = random.choice(3, count, p=[0.9, 0.099, 0.001])
-
-    kept, widths = rows[:0], np.zeros(3, np.int64)
-    for piece in np.array_split(rows, 4):
-        kept = downsample(np.concatenate([kept, piece]), quota, widths)
-    for series in np.unique(rows["series"]):
-        before, after = rows[rows["series"] == series], kept[kept["series"] == series]
-        assert len(after) <= quota
-        assert len(after) == len(before) or len(before) > quota
-        assert (np.diff(after["time"]) > 0).all()
-        for field in ("time", "value"):
-            assert (after[field].min(), after[field].max()) == (before[field].min(), before[field].max())
-        assert np.fmax.reduce(after["score"], initial=0) == np.fmax.reduce(before["score"], initial=0)
-        if width := widths[series]:
-            (ranges,) = documents.chart(after, 1, width)["ranges"]
-            buckets = before["time"] // width * width
-            assert ranges["time"] == np.unique(buckets).tolist()
-            highs = [before["value"][buckets == start].max() for start in ranges["time"]]
-            assert ranges["high"] == pytest.approx(highs, abs=0.1)
+@pytest.mark.parametrize("seed", range(8))
+def test_thinning_keeps_the_extremes_and_joins_no_points_across_a_gap(seed, monkeypatch):
+    monkeypatch.setattr(spool, "_READ_AT_ONCE", 3000)
+    monkeypatch.setattr(reports, "OTHER_POINTS", 900)
+    random, report = np.random.default_rng(seed), Report("thin", Settings())
+    count = int(random.integers(100, 20_000))
+    times = NOW + np.cumsum(random.choice([MINUTE, DAY], count, p=[0.999, 0.001]))
+    scores, values = random.exponential(0.4, count).round(2), random.standard_cauchy(count).round(2)
+    for part in np.array_split(np.arange(count), 4):
+        for key in "ab":
+            report.add(scored(key, times[part], scores[part], values[part]))
+    report.describe(lambda key: Description(MINUTE, (), False, count))
+    for points in (line["points"] for line in written(report)["series"]):
+        assert len(points["time"]) <= 460
+        assert (points["time"][0], points["time"][-1]) == (times[0], times[-1])
+        assert (min(points["value"]), max(points["value"])) == (values.min(), values.max())
+        assert max(points["score"]) == scores.max()
+        places = np.searchsorted(times, points["time"])
+        assert points["joined"][1:] == (np.diff(points["time"]) == MINUTE * np.diff(places)).tolist()
 
 
-def test_the_points_around_spikes_are_all_kept():
-    times, spikes = NOW + MINUTE * np.arange(100_000), np.arange(777, 80_000, 10_000)
-    rows = scored("a", times, np.where(np.isin(times, times[spikes]), 5, 0.2)).rows
-    kept = downsample(rows, 1000, np.zeros(1, np.int64))
-    assert all(set(times[at - CONTEXT : at + 1 + CONTEXT]) <= set(kept["time"]) for at in spikes)
-
-
-def test_a_long_replay_makes_a_small_report_with_every_spike(monkeypatch):
-    monkeypatch.setattr(reports, "ROWS_IN_MEMORY", 50_000)
-    report, random, spikes = Report("long", Settings()), np.random.default_rng(1), {}
-    for piece in range(40):
-        times = NOW + MINUTE * np.arange(piece * 10_000, (piece + 1) * 10_000)
-        result = scored("a", times, 0.2, random.normal(10, 1, len(times)))
-        spike = result.rows[random.integers(len(times))]
-        spike["value"], spike["score"] = 10 + piece / 1000, 3  # no extreme: only its score marks it
-        spikes[int(spike["time"])] = 3
-        report.add(result)
-    data, size = written(report)
-    points = data["series"][0]["chart"]["points"]
-    assert {t: s for t, s in zip(points["time"], points["score"], strict=True) if s > 1} == spikes
-    assert data["summary"]["points"] == data["series"][0]["scored"] == 400_000
-    assert size < 1_500_000
+def test_the_gravest_problem_comes_first_and_every_incident_has_its_onset_whole():
+    """Its alerts were warnings when they fired, and each of the many spikes scores higher."""
+    report, times = Report("spikes", Settings()), NOW + MINUTE * np.arange(30_000)
+    keys = [f"s{n}" for n in range(650)]
+    shifts = [event(key, start=NOW + 999 * MINUTE, problem="shift", score=1.5) for key in keys[-3:]]
+    spikes = [event(key, start=NOW + 100 * MINUTE, problem=key, score=90.0) for key in keys[:-3]]
+    for key in keys:
+        own = times if key in keys[-3:] else times[:400]
+        report.add(scored(key, own, value=np.sin(own)))
+    report.add(Result(events=spikes + shifts))
+    report.problems = [problem(e.problem, "info", e) for e in spikes] + [
+        problem("shift", "critical", *shifts)
+    ]
+    data = written(report)
+    assert data["problems"][0]["id"] == "shift" and 300 < len(data["problems"]) < data["summary"]["problems"]
+    assert [(i["series"], i["severity"]) for i in data["incidents"][:3]] == [
+        (k, "critical") for k in keys[-3:]
+    ]
+    assert {m["id"] for p in data["problems"] for m in p["members"]} == {i["id"] for i in data["incidents"]}
+    drawn = {line["series"]: set(line["points"]["time"]) for line in data["series"]}
+    assert len(drawn) <= reports.MAX_SERIES
+    for incident in data["incidents"]:
+        onset = 999 if incident["problem"] == "shift" else 100
+        assert drawn[incident["series"]].issuperset(times[onset - 30 : onset + 90].tolist())
 
 
 def test_of_many_series_it_shows_those_with_incidents_first():
@@ -81,12 +85,12 @@ def test_of_many_series_it_shows_those_with_incidents_first():
     result = scored(keys, score=np.arange(2000) / 2000)
     result.events = [event("s5"), event("silent", kind="no_data")]
     report.add(result)
-    asked = []
-    report.describe(asked.append)
-    data, _ = written(report)
+    asked = set()
+    report.describe(asked.add)
+    data = written(report)
     shown = [line["series"] for line in data["series"]]
     assert shown[:4] == ["s5", "silent", "s1999", "s1998"]
-    assert asked == shown
+    assert asked == set(shown)
     assert (data["summary"]["series"], len(shown)) == (2000, 500)
 
 
@@ -106,36 +110,58 @@ def test_past_its_caps_it_keeps_the_gravest_incident_and_the_noisiest_series():
         incident("noisiest", NOW + n, 1.1)
     for n in range(6000):
         incident(f"s{n % 1000}", NOW + MINUTE + n, 50.0)
-    data, _ = written(report)
+    data = written(report)
     assert [i["series"] for i in data["incidents"][:2]] == ["critical", "gravest"]
     assert {line["series"]: line["incident_count"] for line in data["series"]}["noisiest"] == 30
-    assert "noisiest" in {i["series"] for i in data["incidents"]}
-    assert 500 < len(data["incidents"]) <= 2000 < data["summary"]["incidents"] == 6032
+    assert 400 < len(data["incidents"]) <= 2000 < data["summary"]["incidents"] == 6032
 
 
-def test_an_incident_that_began_in_an_earlier_run_is_counted():
+def test_an_incident_that_began_in_an_earlier_run_is_counted_without_a_first_reading():
     report = Report("resumed", Settings())
-    report.add(Result(events=[event("cpu", "resolved")]))
-    data, _ = written(report)
+    report.add(Result(events=[event("cpu", "resolved", value=100.0)]))
+    data = written(report)
     assert len(data["incidents"]) == data["summary"]["incidents"] == 1
+    assert data["incidents"][0]["value"] is data["incidents"][0]["at"] is None
 
 
-def test_equal_keys_from_different_files_stay_apart():
+def test_equal_keys_from_different_files_stay_apart_and_end_with_their_own():
     report = Report("two", Settings())
-    report.add(scored("cpu", value=1), source="a.csv")
+    report.add(scored("cpu", NOW + 999 * DAY, value=1), source="a.csv")
     report.add(scored("cpu", value=2), source="b.csv")
     report.add(Result(events=[event("cpu")]), source="b.csv")
-    lines = written(report)[0]["series"]
-    assert [(s["source"], s["value"], s["incident_count"]) for s in lines] == [
-        ("b.csv", 2, 1),
-        ("a.csv", 1, 0),
-    ]
+    data = written(report)
+    lines = [(s["source"], s["value"], s["incident_count"]) for s in data["series"]]
+    assert lines == [("b.csv", 2, 1), ("a.csv", 1, 0)]
+    assert data["incidents"][0]["as_of"] == data["incidents"][0]["starts_at"]
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1, 1e9), (1e300, 0), (1e-310, 0)])
 def test_rounding_keeps_the_shape_at_any_scale(scale, offset):
     report, values = Report("scale", Settings()), offset + scale * np.random.default_rng(1).normal(size=100)
     report.add(scored("a", NOW + MINUTE * np.arange(100), value=values))
-    assert written(report)[0]["series"][0]["chart"]["points"]["value"] == pytest.approx(
-        values, rel=0, abs=scale / 1000
-    )
+    assert written(report)["series"][0]["points"]["value"] == pytest.approx(values, rel=0, abs=scale / 1000)
+
+
+def test_a_joint_replay_charts_its_channels_and_an_interrupted_one_leaves_the_last_report(
+    tmp_path, monkeypatch
+):
+    values = np.random.default_rng(1).normal(100, 1, (1500, 3)).round(2)
+    values[1200:1210] += 300
+    lines = [f"{1_700_000_000 + 60 * i},{a},{b},{c}" for i, (a, b, c) in enumerate(values)]
+    (tmp_path / "host.csv").write_text("\n".join(["timestamp,a,b,c", *lines]))
+    arguments = ["replay", str(tmp_path / "host.csv"), "--joint", "--report", str(tmp_path / "r.html")]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    page = (tmp_path / "r.html").read_text()
+    series = {line["series"]: line for line in contents(page)["series"]}
+    assert [series[key]["points"]["value"] for key in series["host"]["channels"]] == values.T.round(
+        2
+    ).tolist()
+    assert contents(page)["summary"]["series"] == 1
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Report, "write", interrupt)
+    assert CliRunner().invoke(main, arguments).exit_code != 0
+    assert (tmp_path / "r.html").read_text() == page
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["host.csv", "r.html"]

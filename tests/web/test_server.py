@@ -126,7 +126,7 @@ def test_a_reload_changes_the_token(site, client):
 def test_a_bad_request_names_its_cause(site, client, body, cause):
     response = client.post("/api/v1/silences", content=body, headers=TOKEN)
     assert response.status_code == 400
-    assert cause in response.json()["error"]
+    assert cause in response.json()["error"] and "$" not in response.json()["error"]
     assert site.alerting.active == []
 
 

@@ -1,14 +1,16 @@
 """Turning verdicts into the lessons of one series' `Feedback` record."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE, SECOND, from_datetime
 from monitor.core.feedback import Verdict
-from monitor.engine.feedback.guidance import Guidance
+from monitor.engine.feedback.guidance import Guidance, family_of
 from monitor.engine.feedback.lessons import LARGER, LESSON, SMALLER, Kind
 
 SEVERAL = 3
@@ -97,3 +99,14 @@ def shared_lessons(verdicts: Sequence[Verdict]) -> NDArray[np.void]:
             lasted = median(verdict.lasted_seconds or 0 for verdict in wrong) * SECOND
             lessons[side] = int(wrong[-1].id, 16), score, 0, lasted, Kind.WRONG, False
     return lessons
+
+
+def families_quietened(given: Mapping[str, Verdict], new: Sequence[Verdict]) -> list[str]:
+    """Those whose shared lessons the new verdicts would add to, once their alerts are over."""
+    by_family = defaultdict(list)
+    for verdict in {**given, **{verdict.id: verdict for verdict in new}}.values():
+        if verdict.incident:
+            by_family[family_of(verdict.series)].append(replace(verdict, lasted_seconds=0))
+    lessons = {family: shared_lessons(by_family[family]) for family in {family_of(v.series) for v in new}}
+    sides = {(family_of(v.series), int(v.direction == "up")) for v in new if v.verdict == "wrong"}
+    return sorted({family for family, side in sides if lessons[family][side]["kind"] == Kind.WRONG})

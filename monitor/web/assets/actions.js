@@ -1,7 +1,7 @@
 // Acting in place. Each action is a form in the page's one dialog.
 // The token travels in a header and never in a cookie, so no other site can make the browser act.
 
-const TOKEN_KEY = `token ${API}`;
+const TOKEN_KEY = `token ${ROOT}`;
 const PREVIEWED = 8;
 const SAID_FOR = 8 * SECOND;
 const dialog = document.querySelector("dialog");
@@ -13,6 +13,7 @@ let said = null;
 dialog.onclose = () => {
   if (!dialog.open) form = null;
   render();
+  if (document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
 };
 
 /** `content` draws the form from its values, and `send` gives its method, path and body. */
@@ -151,7 +152,8 @@ const silence = (matcher) =>
       "silences",
       { matcher, for: duration, comment, starts_at: enteredTime(from) },
     ],
-    done: (made) => `Silenced until ${timeText(made.ends_at)}. ${made.warning ? capital(made.warning) : ""}`,
+    done: ({ starts_at, ends_at, warning }) =>
+      `${ms(starts_at) > Date.now() + MINUTE ? `To be silenced from ${timeText(starts_at)}` : "Silenced"} until ${timeText(ends_at)}. ${warning ? capital(warning) : ""}`,
   });
 
 const relearn = (matcher) =>
@@ -160,40 +162,61 @@ const relearn = (matcher) =>
     verb: "Forget and relearn",
     values: { matcher },
     content: (values) => [
-      note("What these series have learned is forgotten, and their open incidents end. This cannot be undone."),
+      note(
+        "What these series have learned is forgotten, and their open anomalies end. Limits still hold. This cannot be undone.",
+      ),
       matcherInput(values),
     ],
     send: ({ matcher }) => ["POST", "relearn", { matcher }],
-    done: ({ relearned }) => `Relearning ${plural(relearned, "series")}.`,
+    done: ({ relearned }) =>
+      relearned ? `Relearning ${plural(relearned, "series")}.` : "No series matches, so nothing changed.",
   });
 
-const MEANINGS = {
-  wrong: "Nobody needed to hear of this. Alerts like it will be held back, and worse ones still sent.",
+const VERDICTS = {
   useful: "This was worth hearing of. Alerts like it will keep coming.",
+  wrong: "Nobody needed to hear of this. Alerts like it will be held back, and worse ones still sent.",
 };
+
+function reach(incident, verdict) {
+  const query = use("reach", "feedback/reach", { incident, verdict });
+  const { total, series = [], siblings = [] } = query.data ?? {};
+  return h(
+    "div",
+    { class: "preview", key: "preview", "aria-live": "polite" },
+    placeholder(query) ?? [
+      h("p", {}, `It applies to ${plural(total, "series")}:`),
+      h(
+        "ul",
+        {},
+        series.slice(0, PREVIEWED).map((key) => h("li", {}, seriesName({ series: key }))),
+      ),
+      total > PREVIEWED && note(`And ${count(total - PREVIEWED)} more.`),
+      siblings.length > 0 &&
+        h("p", {}, h("b", {}, "It also quietens every other series of "), breakable(siblings.join(", ")), "."),
+    ],
+  );
+}
 
 /** `id` is an incident's or a problem's. */
 const judge = (id, verdict) =>
   openForm({
     title: `Mark as ${verdict}`,
     verb: `Mark as ${verdict}`,
-    content: () => [note(MEANINGS[verdict]), input("Comment", "comment", { maxlength: 200 })],
+    content: () => [note(VERDICTS[verdict]), reach(id, verdict), input("Comment", "comment", { maxlength: 200 })],
     send: ({ comment }) => ["POST", "feedback", { incident: id, verdict, comment }],
-    done: () => `Marked as ${verdict}.`,
+    done: ({ verdicts }) => `Marked ${plural(verdicts?.length ?? 1, "alert")} as ${verdict}.`,
   });
 
 const verdictButtons = (id) =>
-  Object.keys(MEANINGS)
-    .reverse()
-    .map((verdict) => button(capital(verdict), () => judge(id, verdict)));
+  Object.keys(VERDICTS).map((verdict) => button(capital(verdict), () => judge(id, verdict)));
 
 const missed = (matcher, time) =>
   openForm({
     title: "Report a missed incident",
     verb: "Report",
-    values: { matcher, at: zoned(time).toISOString().slice(0, 19) },
+    values: { matcher, at: time && plotTime(time).slice(0, 19) },
     content: (values) => [
-      note("Something went wrong at this time, and no alert came. The time is where you last pointed at the chart."),
+      note("Something went wrong at this time, and no alert came. To fill in the time, first click the chart."),
       timeInput("When", "at", true),
       matcherInput(values),
       input("Comment", "comment", { maxlength: 200 }),
@@ -203,7 +226,10 @@ const missed = (matcher, time) =>
       "feedback",
       { matcher, verdict: "missed", at: enteredTime(at), comment },
     ],
-    done: () => "Reported as missed.",
+    done: ({ peak_score }) =>
+      peak_score == null
+        ? "Nothing unusual is remembered near that time, so this changes nothing."
+        : `Departures like this one, which scored ${scoreText(peak_score)}, will now alert.`,
   });
 
 const markChange = (matcher) =>
@@ -213,7 +239,7 @@ const markChange = (matcher) =>
     values: { matcher },
     content: (values) => [input("What changed", "note", { required: true, maxlength: 200 }), matcherInput(values)],
     send: ({ matcher, note }) => ["POST", "changes", { matcher, note }],
-    done: () => "The change is marked.",
+    done: ({ warning }) => `The change is marked. ${warning ? capital(warning) : ""}`,
   });
 
 /** A button that ends a silence, or withdraws a verdict or a change. */

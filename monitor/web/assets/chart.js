@@ -1,56 +1,56 @@
-// Charts as the views use them: the span in the address, the data for it, and what a reading says.
+// Charts as the views use them: the span in the address, the data for it, and what is drawn of that.
 
 const RANGES = ["1h", "6h", "1d", "7d", "30d"];
 const SHORTEST_SPAN = 10 * SECOND;
 const LAST_TIME = Date.UTC(5000, 0);
 const AHEAD_SHARE = 0.15;
+const NO_POINTS = { time: [], value: [], joined: [] };
 
-/** Where a chart was last pointed at, which is where "missed" starts from. */
-let pointedTime = null;
-
-const latestTime = () => (live ? ms(status()?.latest_point ?? now()) : (now() ?? 0));
+const latestTime = (item) => (live ? ms(status()?.latest_point ?? now()) : (now(item) ?? 0));
 
 /** The span that the address asks for, or else the view's own. */
 function chosenSpan([from, to]) {
-  const range = parseDuration(route.range ?? "");
-  if (range > 0) [from, to] = recentSpan(range);
-  else if (Number(route.from) < Number(route.to)) [from, to] = [Number(route.from), Number(route.to)];
+  if (Number(route.from) < Number(route.to)) [from, to] = [Number(route.from), Number(route.to)];
   from = Math.min(Math.max(0, Math.floor(from)), LAST_TIME);
   return { from, to: Math.max(Math.min(Math.ceil(to), LAST_TIME), from + SHORTEST_SPAN) };
 }
 
-const recentSpan = (range, end = latestTime()) => [end - range, end + (live ? Math.min(range * AHEAD_SHARE, DAY) : 0)];
+const recentSpan = (range, end) => [end - range, end + (live ? Math.min(range * AHEAD_SHARE, DAY) : 0)];
+const spanOf = (item) => [ms(item.starts_at), Math.max(ms(item.starts_at), ms(item.ends_at ?? latestTime(item)))];
 
 /** An incident or problem, with its lead-up and aftermath. */
-function spanAround({ starts_at, ends_at }, step = MINUTE) {
-  const start = ms(starts_at);
-  const end = Math.max(start, ends_at ? ms(ends_at) : latestTime());
+function spanAround(item, step = MINUTE) {
+  const [start, end] = spanOf(item);
   const margin = Math.max((end - start) / 2, 30 * step);
-  return [start - margin, end + (ends_at ? margin : margin / 4)];
+  return [start - margin, end + (item.ends_at ? margin : margin / 4)];
 }
 
-const showSpan = (from, to) =>
-  go({ from: Math.round(from), to: Math.round(Math.max(to, from + SHORTEST_SPAN)), range: null });
+const showSpan = (from, to) => go({ from: Math.round(from), to: Math.round(Math.max(to, from + SHORTEST_SPAN)) });
 const pan = ({ from, to }, side) => showSpan(from + (side * (to - from)) / 2, to + (side * (to - from)) / 2);
 const zoom = ({ from, to }, factor) =>
   showSpan((from + to) / 2 - (factor * (to - from)) / 2, (from + to) / 2 + (factor * (to - from)) / 2);
 
-function timeBar(span, ownName) {
+/** A range is laid around what is shown, and goes into the address as two times, so that a link shows the same. */
+function timeBar(span, ownName, item) {
   const sign = (text, label, onclick) => button(text, onclick, { "aria-label": label, title: label, class: "sign" });
-  const choose = (range) => () => go({ range, from: null, to: null });
+  const choice = (name) => {
+    const range = parseDuration(name);
+    const latest = recentSpan(range, latestTime(item))[1];
+    const centre = Math.min((span.from + span.to) / 2, latestTime(item));
+    const end = span.to >= latestTime(item) ? latest : Math.min(centre + range / 2, latest);
+    return toggle(name, route.from && span.to - span.from === range, () => showSpan(end - range, end));
+  };
   return h(
     "div",
     { class: "time-bar", key: "time" },
     h("span", { class: "span" }, spanText(span.from, span.to), utc && " UTC"),
-    h(
-      "div",
-      { class: "joined", role: "group", "aria-label": "Span" },
-      toggle(ownName, !route.range && !route.from, choose(null)),
-      RANGES.map((range) => toggle(range, route.range === range, choose(range))),
+    joined(
+      "Span",
+      toggle(ownName, !route.from, () => go({ from: null, to: null })),
+      RANGES.map(choice),
     ),
-    h(
-      "div",
-      { class: "joined", role: "group", "aria-label": "Move" },
+    joined(
+      "Move",
       sign("‹", "Earlier", () => pan(span, -1)),
       sign("−", "Zoom out", () => zoom(span, 2)),
       sign("+", "Zoom in", () => zoom(span, 0.5)),
@@ -60,152 +60,227 @@ function timeBar(span, ownName) {
   );
 }
 
+/** The part of some columns that shows in a span, moved on by `shift`. */
+function within(layer, from, to, shift = 0) {
+  const { time, end = time, joined = [] } = layer;
+  const shows = (i) => (joined[i + 1] ? time[i + 1] : end[i]) >= from && (joined[i] ? time[i - 1] : time[i]) <= to;
+  const shown = [...time.keys()].filter(shows);
+  const part = ([name, column]) => [
+    name,
+    shown.map((i) => (["time", "end"].includes(name) ? column[i] + shift : column[i])),
+  ];
+  return Object.fromEntries(Object.entries(layer).flatMap((entry) => (Array.isArray(entry[1]) ? [part(entry)] : [])));
+}
+
 /** What is known of a series in a span. Prometheus, where it has the series, replaces the learned ranges. */
-function useSpan(item, { from, to }, shift = 0) {
-  const slot = `${item.series} ${shift}`;
+function useSpan({ series, source }, { from, to }, { shift = 0, alone = true } = {}) {
   const [start, end] = [Math.max(0, from - shift), Math.max(1, to - shift)];
-  const { data, error } = use(`chart ${slot}`, "series/chart", {
-    series: item.series,
-    source: item.source,
-    start,
-    end,
-  });
+  const { data, error } = use(`chart ${series} ${shift}`, "series/chart", { series, source, start, end });
   const grain = Math.max(MINUTE, 2 ** Math.floor(Math.log2((end - start) / 100))); // so that a refresh seldom asks again
-  const rounded = { start: Math.floor(start / grain) * grain, end: Math.ceil(end / grain) * grain };
-  const stored = status()?.prometheus
-    ? use(`stored ${slot}`, "series/stored", { series: item.series, ...rounded }, true)
-    : {};
-  const chart = {
-    points: NO_POINTS,
-    ranges: [],
-    ...data,
+  const rounded = { series, start: Math.floor(start / grain) * grain, end: Math.ceil(end / grain) * grain };
+  const stored = alone && status()?.prometheus ? use(`stored ${series} ${shift}`, "series/stored", rounded, true) : {};
+  const shown = (layer) => within(layer ?? NO_POINTS, start, end, shift);
+  return {
+    points: shown(data?.points),
+    stored: shown(stored.data?.points),
+    ranges: ((stored.data?.points ? stored.data : data)?.ranges ?? []).map(shown),
+    ahead: data?.ahead && shown({ ...data.ahead, joined: data.ahead.time.map((_, i) => i > 0) }),
+    thinned: data?.thinned,
+    fromPrometheus: Boolean(stored.data?.points),
     error: (error ?? stored.error)?.message,
     loaded: Boolean(data),
   };
-  return stored.data?.points
-    ? { ...chart, stored: stored.data.points, ranges: stored.data.ranges, from_prometheus: true }
-    : chart;
 }
 
-function lastWeek(item, span) {
-  const { points, stored, ranges } = useSpan(item, span, WEEK);
-  const later = (layer) => ({ ...layer, time: layer.time.map((time) => time + WEEK), lower: null, upper: null });
-  return { points: later(stored?.time.length ? stored : points), ranges: ranges.map(later) };
+/** Ranges are blocks, which touch only where their times do. */
+function rangeLayers({ time, end, low, high }, name, colour) {
+  const twice = (column) => column.flatMap((value) => [value, value]);
+  const joined = time.flatMap((start, i) => [start === end[i - 1], true]);
+  const middles = { time: time.map((start, i) => (start + end[i]) / 2), value: low, lower: low, upper: high };
+  return [
+    {
+      band: true,
+      colour,
+      width: 1,
+      time: time.flatMap((start, i) => [start, end[i]]),
+      joined,
+      lower: twice(low),
+      upper: twice(high),
+    },
+    { ...middles, name, colour, dots: 0.1 },
+  ];
 }
 
-const spanOf = (item) => [
-  ms(item.starts_at),
-  item.ends_at ? ms(item.ends_at) : Math.max(ms(item.starts_at), latestTime()),
-];
+const lineOf = ({ time, joined }, value, name, colour, more) => ({
+  time,
+  joined,
+  value: value ?? [],
+  name,
+  colour,
+  ...more,
+});
+const where = (points, test) => points.value.map((value, i) => (test(i) ? value : null));
 
-/** `extras` is more of a <time-chart>'s configuration. The result also has `config`, for the legend. */
-function seriesChart(item, span, extras) {
-  const config = { ...useSpan(item, span), ...span, week: route.week ? lastWeek(item, span) : null, ...extras };
-  const label = `Chart of ${spelled(item.series)}. Arrows read points; with Shift they pan. Plus and minus zoom.`;
-  return { ...h("time-chart", { config, key: item.series, tabindex: 0, role: "group", "aria-label": label }), config };
+function bandLayers(points, name, colour) {
+  const { expected = [], lower, upper } = points;
+  const judged = expected.map((value, i) => (lower && lower[i] == null ? null : value));
+  return [
+    lower && lineOf(points, null, null, colour, { band: true, lower, upper }),
+    lineOf(points, judged, name, "muted", { dash: "dot", width: 1, lower, upper }),
+  ].filter(Boolean);
 }
 
-const scoreChart = (config) =>
-  h("time-chart", {
-    key: "scores",
-    "aria-hidden": "true",
-    config: { ...config, height: 72, scores: true, timeless: true },
-  });
+function valueLayers({ points, stored, ranges, ahead }) {
+  return [
+    ...ranges.flatMap((layer) => rangeLayers(layer, "Values", "range")),
+    ...bandLayers(points, "Expected", "band"),
+    ...(ahead ? bandLayers(ahead, "Forecast", "ahead") : []),
+    lineOf(stored, stored.value, "In Prometheus", "accent", { width: 1.2 }),
+    lineOf(points, points.value, "Value", "accent", { state: points.state }),
+    lineOf(
+      points,
+      where(points, (i) => points.score?.[i] > 1),
+      null,
+      "red",
+      { dots: 5 },
+    ),
+    lineOf(
+      points,
+      where(points, (i) => points.state?.[i] === "feedback"),
+      null,
+      "violet",
+      { dots: 6 },
+    ),
+  ];
+}
+
+function weekLayers(item, span) {
+  const { points, stored, ranges } = useSpan(item, span, { shift: WEEK });
+  const line = stored.time.length ? stored : points;
+  return [
+    ...ranges.flatMap((layer) => rangeLayers(layer, "Last week", "week-wash")),
+    lineOf(line, line.value, "Last week", "week"),
+  ];
+}
+
+/** `config` has a figure's `rows`, with `charts`: what they were made from. */
+function timeChart(subject, config) {
+  const label = `Chart of ${spelled(subject)}. Arrows read points; with Shift they pan. Plus and minus zoom.`;
+  return { ...h("time-chart", { config, key: subject, tabindex: 0, role: "group", "aria-label": label }), config };
+}
+
+function seriesChart(item, span, { height, limits, ahead, scores, ...extras }) {
+  const chart = { ...useSpan(item, span), ...(ahead && { ahead }) };
+  const rows = [{ height, limits, layers: [...(route.week ? weekLayers(item, span) : []), ...valueLayers(chart)] }];
+  const score = lineOf(chart.points, chart.points.score, "Score", "violet", { width: 1.2 });
+  const axis =
+    highest(known(score.value)) > 20
+      ? { type: "log", range: [-1, null], autorange: "max", autorangeoptions: {}, dtick: 1 }
+      : { rangemode: "tozero" };
+  if (scores) rows.push({ height: 60, title: "Score; above 1 is anomalous", limits: [1], layers: [score], axis });
+  return timeChart(item.series, { ...span, ...extras, rows, charts: [chart] });
+}
+
+/** Several series of one metric. Each has a `colour`, and is told from the others by its `label`. */
+function overlaidChart(subject, items, span, extras) {
+  const charts = items.map((item) => useSpan(item, span, { alone: false }));
+  const layers = items.flatMap(({ label, colour }, i) => [
+    ...charts[i].ranges.flatMap((layer) => rangeLayers(layer, null, "faint")),
+    lineOf(charts[i].points, charts[i].points.value, label, colour),
+  ]);
+  if (route.week) layers.unshift(...weekLayers(items[0], span));
+  return timeChart(subject, { ...span, ...extras, rows: [{ height: 170, layers }], charts });
+}
+
+/** STL's parts of each value, and what the two detectors made of the rest. */
+function partsChart({ from, to, shades, charts: [{ points }] }) {
+  const { value, expected = [], seasonal = [] } = points;
+  const part = (read) => value.map((_, i) => (seasonal[i] == null || expected[i] == null ? null : read(i)));
+  const rows = [
+    ["Trend", "Trend", part((i) => expected[i] - seasonal[i]), "accent"],
+    ["Season", "Season", part((i) => seasonal[i]), "accent"],
+    ["Residual: the value less trend and season", "Residual", part((i) => value[i] - expected[i]), "accent"],
+    ["Local outlier factor: about 1 is familiar", "LOF", points.lof, "violet"],
+    ["Isolation forest: higher is rarer, up to 1", "Forest", points.iforest, "violet"],
+  ]
+    .filter(([, , column]) => known(column).length)
+    .map(([title, name, column, colour]) => ({
+      title,
+      height: 64,
+      layers: [lineOf(points, column, name, colour)],
+      axis: { nticks: 4 },
+    }));
+  return rows.length > 0 && timeChart("its parts", { from, to, shades, rows });
+}
 
 function legend(configs) {
-  const shows = (layersOf) =>
-    configs.some((config) =>
-      layersOf(config).some((layer) => layer && indexesWithin(layer, config.from, config.to).length),
-    );
-  const has = (name) => configs.some((config) => config[name]?.length);
+  const layers = configs.flatMap((config) => config.rows[0].layers);
+  const draws = (...colours) =>
+    layers.some((l) => colours.includes(l.colour) && known(l.band ? l.lower : l.value).length);
+  const has = (name) => configs.some((config) => (config[name] ?? config.rows[0][name])?.length);
+  const charts = configs.flatMap((config) => config.charts);
   const entries = [
-    ["value", "Value"],
-    ["band", "Expected range"],
-    shows((config) => config.ranges) && ["range", "Lowest to highest"],
-    shows((config) => [config.ahead]) && ["ahead", "Forecast"],
-    route.week && [
-      "week",
-      shows(({ week }) => [week.points, ...week.ranges]) ? "Last week" : "Last week: nothing is kept",
-    ],
+    draws("band") && ["band", "Expected range"],
+    draws("range", "faint") && ["range", "Lowest to highest, where single points are not kept"],
+    draws("ahead") && ["ahead", "Forecast"],
+    draws("violet") && ["held", "Held back by a verdict"],
+    route.week && ["week", draws("week", "week-wash") ? "Last week" : "Last week: nothing is kept"],
     has("shades") && ["incident", "Incident"],
     has("limits") && ["limit", "Limit"],
     has("marks") && ["change", "Change"],
     has("bars") && ["bar", "Would alert"],
   ];
-  const errors = new Set(configs.map((config) => config.error).filter(Boolean));
+  const errors = new Set(charts.map((chart) => chart.error).filter(Boolean));
   return h(
     "p",
     { class: "legend", key: "legend" },
     entries.filter(Boolean).map(([kind, text]) => h("span", {}, h("i", { class: kind }), text)),
-    configs.some((config) => config.from_prometheus) && h("span", {}, "History is from Prometheus."),
+    charts.some((chart) => chart.fromPrometheus) && h("span", {}, "History is from Prometheus."),
+    charts.some((chart) => chart.thinned) &&
+      h("span", {}, `${live ? "Only" : "Away from onsets, only"} the extremes are drawn.`),
     live && [...errors].map((error) => h("span", { class: "error" }, capital(error))),
   );
 }
 
-const reading = (name, text) => [h("span", {}, name && `${name} `, h("b", {}, text)), " "];
-
-/** What the chart says while nothing on it is pointed at. */
-function extremesText({ from, to, points, ranges, stored = NO_POINTS, loaded, error }) {
-  const within = (layer, name) =>
-    indexesWithin(layer, from, to)
-      .map((i) => layer[name][i])
-      .filter((value) => value != null);
-  const run = points.time.findIndex((time, i) => time > to && points.joined[i] && points.time[i - 1] < from);
-  const values = [
-    ...[points, stored].flatMap((layer) => within(layer, "value")),
-    ...(run > 0 ? [points.value[run]] : []),
-    ...ranges.flatMap((layer) => [...within(layer, "low"), ...within(layer, "high")]),
+function readout({ charts }) {
+  const columns = ({ points, stored, ranges }) => [
+    points.value,
+    stored.value,
+    ...ranges.flatMap((r) => [r.low, r.high]),
   ];
-  if (!values.length) return [loaded ? "Nothing is kept for this span." : (error ?? "Loading…")];
-  const [low, high] = [Math.min, Math.max].map((extreme) => values.reduce((a, b) => extreme(a, b)));
-  return [reading("Lowest", number(low, (high - low) / 10)), reading("Highest", number(high, (high - low) / 10))];
+  const values = known(charts.flatMap(columns).flat());
+  const [low, high] = [lowest(values), highest(values)];
+  const nothing = charts.every((chart) => chart.loaded)
+    ? "Nothing is kept for this span."
+    : (charts[0].error ?? "Loading…");
+  const extremes = () => `Lowest ${number(low, (high - low) / 10)} · Highest ${number(high, (high - low) / 10)}`;
+  return h("p", { class: "readout", key: "readout" }, values.length ? extremes() : nothing);
 }
 
-/** Of the points that are `near` a time, an anomalous one is read first, and then the nearest. */
-function readingAt({ points, ranges, ahead, week, stored = NO_POINTS }, time, near) {
-  function pointIn(layer, reach) {
-    const rows = indexesWithin(layer ?? NO_POINTS, time - reach, time + reach).map((i) =>
-      rowOf({ ...layer, lower: layer.lower ?? [], upper: layer.upper ?? [] }, i),
-    );
-    const rank = (row) =>
-      row.score > 1 && Math.abs(row.time - time) <= near / 2 ? -row.score : Math.abs(row.time - time);
-    return rows.sort((a, b) => rank(a) - rank(b))[0];
-  }
-  function onLine(layer) {
-    const next = layer.time.findIndex((other) => other > time);
-    return (
-      pointIn(layer, near) ?? (layer.joined[next] ? pointIn(layer, layer.time[next] - layer.time[next - 1]) : null)
-    );
-  }
-  const rangeIn = (layers) => layers.flatMap((layer) => indexesWithin(layer, time, time).map((i) => [layer, i]))[0];
-  const rangeReading = ([layer, i]) => rangeText(layer.low[i], layer.high[i]);
-  const [point, range] = [onLine(points) ?? onLine(stored), rangeIn(ranges)];
-  const forecast = time > ahead?.time[0] && pointIn(ahead, ahead.time[1] - ahead.time[0]);
-  const [earlier, earlierRange] = week ? [onLine(week.points), rangeIn(week.ranges)] : [];
-  const compared =
-    (earlier || earlierRange) && reading("Last week", earlier ? valueText(earlier) : rangeReading(earlierRange));
-  if (point) {
-    return [
-      reading("", timeText(point.time, true)),
-      reading("Value", valueText(point)),
-      point.lower != null && reading("Expected", bandText(point)),
-      point.state && reading("Score", scoreText(point.score)),
-      point.state && point.state !== "normal" && reading("", words(point.state)),
-      compared,
-    ];
-  }
-  if (range)
-    return [
-      reading("", spanText(range[0].time[range[1]], range[0].time[range[1]] + range[0].width)),
-      reading("Values", rangeReading(range)),
-      compared,
-    ];
-  if (forecast)
-    return [
-      reading("", timeText(forecast.time)),
-      reading("Forecast", number(forecast.expected)),
-      forecast.lower != null && reading("Expected", bandText(forecast)),
-      compared,
-    ];
-  return [reading("", timeText(time, true)), "Nothing is kept here. ", compared];
+/** Charts on one time axis, a few at first. `name` is the parameter of the address that says how many. */
+function chartStack(name, items, draw, atFirst = 4) {
+  const shown = items.slice(0, offsetIn(name) || atFirst).map(draw);
+  const more = () => go({ [name]: shown.length + atFirst }, true);
+  return [
+    legend(shown.map(([, chart]) => chart.config)),
+    shown.map(([caption, chart]) =>
+      h("figure", { key: chart.attributes.key }, h("figcaption", {}, caption), chart, readout(chart.config)),
+    ),
+    items.length > shown.length &&
+      h(
+        "div",
+        { class: "pager" },
+        h("span", {}, `${shown.length} of ${count(items.length)}`),
+        button("Chart more", more),
+      ),
+  ];
 }
+
+/** For `chartStack`: one series under its name. */
+const captioned = (item, span, extras) => [
+  [
+    seriesLink(item, item.id ? { incident: item.id } : span),
+    item.remark && h("span", { class: "remark" }, item.remark),
+  ],
+  seriesChart(item, span, { height: 130, ...extras }),
+];

@@ -2,8 +2,20 @@
 // A view describes what it wants with `h`, and `patch` changes only what differs, so that focus, selection and
 // scroll outlive a refresh. Text enters the document here alone, as text nodes: nothing is parsed as HTML.
 
-const { constants, report } = JSON.parse(document.getElementById("data").textContent);
+const {
+  detectors: MEANINGS,
+  library: libraryPath,
+  report,
+  packed,
+} = JSON.parse(document.getElementById("data").textContent);
 const live = !report;
+
+/** The text of a part that a report carries compressed. */
+function unpacked(name) {
+  const text = atob(packed[name]);
+  const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+}
 
 const SVG_TAGS = new Set(["svg", "path"]);
 const REORDERING = /[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;

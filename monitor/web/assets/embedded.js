@@ -1,5 +1,14 @@
 // A report answers the API's questions from the data inside it.
 
+if (report) {
+  const incidents = new Map(report.incidents.map((incident) => [incident.id, incident]));
+  JSON.parse(await unpacked("charts")).forEach((chart, i) => (report.series[i].chart = chart));
+  for (const problem of report.problems) {
+    problem.members = problem.members.map((member) => ({ ...member, ...incidents.get(member.id) }));
+    problem.as_of = problem.members[0].as_of;
+  }
+}
+
 const isOf = (asked) => (item) => item.series === asked.series && (!asked.source || item.source === asked.source);
 const descending = (measure) => (a, b) => (measure(b) ?? -Infinity) - (measure(a) ?? -Infinity) || 0;
 
@@ -17,6 +26,8 @@ function reportPage(name, items, keysOf, { q, sort, offset = 0, limit }) {
   const matches = searchTest(q);
   const found = items.filter((item) => keysOf(item).some(matches));
   if (Object.hasOwn(REPORT_ORDERS, sort)) found.sort(REPORT_ORDERS[sort]);
+  const isWhole = (item) => keysOf(item).some((key) => `${key}"`.replace(/="/g, "=").includes(`${q}"`));
+  if (q) found.sort(descending((item) => +isWhole(item))); // `host=web-1` before `host=web-10`
   return { total: found.length, [name]: found.slice(offset, offset + limit) };
 }
 
@@ -29,13 +40,16 @@ const REPORT_STATES = {
 };
 
 const REPORT_ANSWERS = {
-  problems: (asked) =>
-    reportPage("problems", report.problems, (p) => [p.title, ...p.members.map((m) => m.series)], asked),
-  problem: ({ id }) =>
-    report.problems.find(
-      (problem) =>
-        problem.id === id || problem.merged.includes(id) || problem.members.some((member) => member.id === id),
-    ),
+  problems: (asked) => {
+    const own = grouped(report.incidents, (incident) => incident.problem);
+    return reportPage(
+      "problems",
+      report.problems,
+      (p) => [p.title, ...(own.get(p.id) ?? []).map((i) => i.series)],
+      asked,
+    );
+  },
+  problem: ({ id }) => report.problems.find((problem) => problem.id === id || problem.merged.includes(id)),
   incidents: (asked) =>
     reportPage(
       "incidents",

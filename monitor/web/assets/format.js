@@ -7,7 +7,6 @@ const DAY = 24 * HOUR;
 const WEEK = 7 * DAY;
 const UNITS = { w: WEEK, d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 };
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-const WEEKDAYS = ["Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"];
 const MAGNITUDES = [
   [1e12, "T"],
   [1e9, "G"],
@@ -38,7 +37,8 @@ const valueText = (point) => number(point.value, bandResolution(point));
 
 function rangeText(low, high) {
   if (low == null || high == null) return "–";
-  const [from, to] = [low, high].map((end) => number(end, (high - low) / 10));
+  const shown = (end) => (Math.abs(end) < 1e-12 * Math.max(1, high - low) ? 0 : end); // a band's rounding error
+  const [from, to] = [low, high].map((end) => number(shown(end), (high - low) / 10));
   return from === to ? from : `${from} to ${to}`;
 }
 
@@ -51,6 +51,7 @@ const ms = (time) => new Date(time).getTime();
 const zoneOffset = (time) => (utc ? 0 : -new Date(time).getTimezoneOffset() * MINUTE);
 /** A date whose UTC fields are the wall clock of the chosen zone. */
 const zoned = (time) => new Date(ms(time) + zoneOffset(time));
+const unzoned = (wall) => wall - zoneOffset(wall - zoneOffset(wall));
 const clockText = (time, seconds = false) =>
   zoned(time)
     .toISOString()

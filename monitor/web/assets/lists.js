@@ -3,21 +3,25 @@
 const heading = (text, ...more) => h("div", { class: "heading", key: "heading" }, h("h1", {}, text), more);
 const panel = (label, ...content) => h("section", { class: "card", key: label, "aria-label": label }, content);
 
-/** What the alert saw when it fired, in the past tense: the series may have gone on from there. */
-function firstReading(incident) {
-  if (incident.kind !== "anomaly" || incident.lower == null || Object.keys(incident.contributors).length) {
-    return sentence(incident.summary, incident.series);
-  }
-  return `Alerted at a value of ${valueText(incident)}, when it expected ${bandText(incident)}.`;
+/** What an alert last said, with its time: the series may have gone on from there. */
+function lastReading(incident, timed = true) {
+  const { kind, at, summary, series, reaches_at, shape } = incident;
+  if (!summary) return "It began before this replay.";
+  const when = timed && at ? `At ${timeText(at)}: ` : "";
+  if (shape === "forecast" && reaches_at)
+    return `${when}${valueText(incident)}, and forecast to reach its limit at about ${timeText(reaches_at)}.`;
+  if (kind !== "anomaly" || incident.lower == null || Object.keys(incident.contributors).length)
+    return [when, sentence(summary, series)];
+  return `${when}${valueText(incident)}, where ${bandText(incident)} was expected.`;
 }
 
+const incidentCell = (i) => [
+  seriesLink(i, { incident: i.id }),
+  h("p", {}, h("b", {}, `${whatHappened(i)}. `), lastReading(i)),
+];
 const INCIDENT_COLUMNS = [
-  [
-    "Incident",
-    (i) => [seriesLink(i, { incident: i.id }), h("p", {}, h("b", {}, `${whatHappened(i)}. `), firstReading(i))],
-    "main",
-  ],
-  ["Severity", (i) => [pill(i.severity), i.silenced && pill("quiet", "silenced")], "tight"],
+  ["Incident", incidentCell, "main"],
+  ["Severity", severityPills, "tight"],
   ["Began", (i) => moment(i.starts_at), "tight"],
   ["Outcome", outcome, "tight"],
   ["Peak score", (i) => scoreText(i.peak_score), "number labelled"],
@@ -38,13 +42,8 @@ function incidentsView() {
     heading("Incidents"),
     !live &&
       report.incidents.length < report.summary.incidents &&
-      leftOut(report.incidents.length, report.summary.incidents, "incident", "the most severe"),
-    listTools(
-      "Search incidents",
-      orders,
-      ["offset"],
-      h("div", { class: "joined", role: "group", "aria-label": "Status" }, choices.map(choice)),
-    ),
+      leftOut(report.incidents.length, report.summary.incidents, "incident", "those of the gravest problems"),
+    listTools("Search incidents", orders, ["offset"], joined("Status", choices.map(choice))),
     panel(
       "Incidents",
       pagedList({
@@ -108,7 +107,7 @@ function seriesListView() {
         report.series.length,
         report.summary.series,
         "series",
-        "the most severe, the noisiest, then the highest-scoring",
+        "those of the gravest problems, the noisiest, then the highest-scoring",
       ),
     listTools(
       "Search series",
@@ -144,22 +143,47 @@ const SILENCE_COLUMNS = [
   ["Action", (s) => removal("End", "silence", "silences", s, s.matcher), "tight"],
 ];
 
+function noticeLink({ series, at, url, problem, title }) {
+  if (series) return seriesLink({ series }, { from: ms(at) - HOUR, to: ms(at) + HOUR });
+  return url ? link({ problem }, breakable(title)) : breakable(title);
+}
+
 const NOTICE_COLUMNS = [
-  ["Notification", (n) => breakable(n.title), "main"],
+  ["Notification", (n) => [noticeLink(n), h("p", {}, n.why)], "main"],
   ["Receiver", (n) => n.receiver, "tight"],
   ["Outcome", (n) => outcomePill(n.outcome), "tight"],
   ["Time", (n) => moment(n.at), "tight"],
 ];
 
+/** The verdicts on the alerts of one problem were given as one. */
+const asGiven = (verdicts) =>
+  [...grouped(verdicts, (v) => v.problem ?? v.id).values()].map((own) => ({ ...own[0], alerts: own.length }));
+
+function verdictSubject(v) {
+  if (v.problem)
+    return link(
+      { problem: v.problem },
+      v.alerts ? `A whole problem of ${plural(v.alerts, "alert")}` : "A whole problem",
+    );
+  return v.incident ? seriesLink(v, { incident: v.incident }) : matcherLink(v.series);
+}
+
 const VERDICT_COLUMNS = [
   [
     "About",
-    (v) => [v.incident ? seriesLink(v, { incident: v.incident }) : matcherLink(v.series), h("p", {}, v.comment)],
+    (v) => [
+      verdictSubject(v),
+      h("p", {}, v.comment, v.peak_score == null && " Nothing unusual was seen, so it changes nothing."),
+    ],
     "main",
   ],
   ["Verdict", (v) => pill({ useful: "normal", missed: "warning" }[v.verdict] ?? "quiet", v.verdict), "tight"],
   ["Time", (v) => moment(v.at), "tight"],
-  ["Action", (v) => removal("Withdraw", "verdict", "feedback", v, `${v.verdict}: ${v.series}`), "tight"],
+  [
+    "Action",
+    (v) => removal("Withdraw", "verdict", "feedback", v, `${v.verdict}: ${v.problem ? "the whole problem" : v.series}`),
+    "tight",
+  ],
 ];
 
 const CHANGE_COLUMNS = [
@@ -170,12 +194,10 @@ const CHANGE_COLUMNS = [
 
 const newestFirst = (items) => items.toSorted(descending((item) => ms(item.at)));
 
-function wholeList(path, name, columns, none) {
+function wholeList(path, name, columns, none, arrange = (items) => items) {
   const query = use(name, path);
-  return (
-    placeholder(query) ??
-    (query.data[name].length ? pagedTable(name, 10, columns, newestFirst(query.data[name])) : empty(none))
-  );
+  const items = newestFirst(arrange(query.data?.[name] ?? []));
+  return placeholder(query) ?? (items.length ? pagedTable(name, 10, columns, items) : empty(none));
 }
 
 const silencesView = () => [
@@ -194,7 +216,13 @@ const activityView = () => [
   card("Notifications", wholeList("notifications", "notifications", NOTICE_COLUMNS, "None yet.")),
   card(
     "Verdicts",
-    wholeList("feedback", "verdicts", VERDICT_COLUMNS, "None yet. Mark an incident as useful or wrong on its page."),
+    wholeList(
+      "feedback",
+      "verdicts",
+      VERDICT_COLUMNS,
+      "None yet. Mark an incident as useful or wrong on its page.",
+      asGiven,
+    ),
   ),
   card("Changes", wholeList("changes", "changes", CHANGE_COLUMNS, "None is marked.")),
 ];

@@ -30,13 +30,15 @@ function troubles(state) {
   ].filter(Boolean);
 }
 
+const pressing = (state) => (state ? state.problems - state.severities.info : 0);
+
 function header(state, troubled) {
   const tab = (name) =>
     h(
       "a",
       { href: address({ view: name }), "aria-current": name === viewName() && "page" },
       capital(name),
-      name === "problems" && state?.problems > 0 && [" ", h("b", { class: "count" }, count(state.problems))],
+      name === "problems" && pressing(state) > 0 && [" ", h("b", { class: "count" }, count(pressing(state)))],
     );
   const chooseZone = (zone) => () => (remembered("localStorage", "zone", zone), (utc = zone === "utc"), render());
   const health = outage()
@@ -61,18 +63,14 @@ function header(state, troubled) {
       "div",
       { class: "state" },
       live && health,
-      h(
-        "div",
-        { class: "joined", role: "group", "aria-label": "Time zone" },
-        toggle("Local", !utc, chooseZone("local")),
-        toggle("UTC", utc, chooseZone("utc")),
-      ),
+      joined("Time zone", toggle("Local", !utc, chooseZone("local")), toggle("UTC", utc, chooseZone("utc"))),
     ),
   );
 }
 
 function render() {
   beginQueries();
+  const focused = document.activeElement;
   const [state, content, formContent] = [status(), view(), formView()];
   const wrong = troubles(state);
   const trial =
@@ -100,8 +98,9 @@ function render() {
     h("div", { class: "toast", key: "toast", role: "status" }, said && h("p", {}, said.text)),
   ]);
   patch(dialog, [formContent]);
+  if (!focused.isConnected && !dialog.open) document.querySelector("main").focus({ preventScroll: true });
   const subject = document.querySelector("h1").textContent;
-  const marks = `${wrong.length ? "(!) " : ""}${state?.problems ? `(${count(state.problems)}) ` : ""}`;
+  const marks = `${wrong.length ? "(!) " : ""}${pressing(state) ? `(${count(pressing(state))}) ` : ""}`;
   document.title = marks + (subject === TITLE ? TITLE : `${subject} · ${TITLE}`);
   arrive(!waiting());
 }

@@ -45,10 +45,10 @@ function matcherTest(text) {
   };
 }
 
-/** Text with a brace or a `*` is a matcher. Other text is words, whatever their letter case and quotes. */
+/** Text with a test in braces, or one word with a `*`, is a matcher. Other text is words, whatever their letter case and quotes. */
 function searchTest(text = "") {
   const folded = (part) => part.toLowerCase().replace(/["\\]/g, "");
   const wanted = folded(text).trim().split(/\s+/);
-  if (text.includes("{") || (text.includes("*") && wanted.length === 1)) return matcherTest(text);
+  if (/\{\s*\}|\{[^{}]*[=~]|^[^\s*]*\*\S*$/.test(text.trim())) return matcherTest(text);
   return (key) => wanted.every((word) => folded(key).includes(word));
 }

@@ -1,6 +1,12 @@
 // Pieces that the views are made of.
 
-const OUTCOMES = { trial: "would have been sent", digest: "in the digest", too_old: "too old to send" };
+const OUTCOMES = {
+  trial: "would have been sent",
+  digest: "in the digest",
+  too_old: "too old to send",
+  joined: "told of its problem",
+  verdict: "held back by a verdict",
+};
 
 const pill = (kind, text = words(kind)) => h("span", { class: `pill ${kind}` }, text);
 const empty = (...text) => h("p", { class: "empty" }, text);
@@ -11,6 +17,7 @@ const button = (text, onclick, more = {}) => h("button", { type: "button", key: 
 const toggle = (text, on, onclick) => button(text, onclick, { "aria-pressed": String(Boolean(on)) });
 const link = (parameters, ...content) => h("a", { href: address(parameters) }, content);
 const field = (label, control) => h("label", { class: "field", key: label }, h("span", {}, label), control);
+const joined = (label, ...buttons) => h("div", { class: "joined", role: "group", "aria-label": label }, buttons);
 
 function facts(pairs, kind = "facts") {
   const pair = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
@@ -57,29 +64,31 @@ const whatHappened = ({ kind, shape }) =>
       ? "Trouble in the monitor"
       : capital(words(kind === "anomaly" ? (shape ?? kind) : kind));
 
-const lasted = (item) => durationText((item.ends_at ? ms(item.ends_at) : now()) - ms(item.starts_at));
+const lasted = (item) => durationText((item.ends_at ? ms(item.ends_at) : now(item)) - ms(item.starts_at));
 
 function outcome(item) {
   if (!item.ends_at) return [pill("firing", live ? "open" : "open at the end"), ` for ${lasted(item)}`];
   return `${words(item.resolution ?? "ended")} after ${lasted(item)}`;
 }
 
+const severityPills = (item) => [item.severity && pill(item.severity), item.silenced && pill("quiet", "silenced")];
 const outcomePill = (name) =>
-  pill({ sent: "normal", failed: "firing", queued: "warning" }[name] ?? "quiet", OUTCOMES[name] ?? words(name));
-
-function sparkline({ spark = [], firing }) {
-  const values = spark.filter((value) => value != null).map((value) => value / 2); // so that differences stay finite
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const at = (value, i) =>
-    `${((i / (values.length - 1)) * 120).toFixed(1)} ${(high > low ? 26 - 24 * ((value - low) / (high - low)) : 14).toFixed(1)}`;
-  return (
-    values.length > 1 &&
-    h(
-      "svg",
-      { class: `spark${firing ? " alarmed" : ""}`, viewBox: "0 0 120 28", "aria-hidden": "true" },
-      h("path", { d: `M${values.map(at).join("L")}` }),
-    )
+  pill(
+    { sent: "normal", failed: "firing", rejected: "firing", refused: "firing", queued: "warning" }[name] ?? "quiet",
+    OUTCOMES[name] ?? words(name),
   );
+
+/** The line breaks where a value is missing. */
+function sparkline({ spark = [], firing }) {
+  const halves = spark.map((value) => value && value / 2); // so that differences stay finite
+  const [low, high] = [lowest(known(halves)), highest(known(halves))];
+  const y = (value) => (high > low ? 26 - 24 * ((value - low) / (high - low)) : 14).toFixed(1);
+  const move = (value, i) =>
+    value == null
+      ? ""
+      : `${halves[i - 1] == null ? "M" : "L"}${((i / (halves.length - 1)) * 120).toFixed(1)} ${y(value)}`;
+  const attributes = { class: `spark${firing ? " alarmed" : ""}`, viewBox: "0 0 120 28", "aria-hidden": "true" };
+  return halves.length > 1 && h("svg", attributes, h("path", { d: halves.map(move).join("") }));
 }
 
 /** Each column is [heading, function from an item to its cell, class]. On a phone a row becomes a block. */
@@ -109,7 +118,7 @@ function table(columns, items) {
   );
 }
 
-const keyOf = (item) => `${item.id ?? item.series ?? item.at} ${item.source ?? ""}`;
+const keyOf = (item) => `${item.id ?? item.series ?? item.at} ${item.source ?? item.receiver ?? ""}`;
 
 /** `name` is the parameter of the address that holds the offset. */
 function pager(name, limit, total) {
@@ -137,6 +146,8 @@ const offsetIn = (name) => Math.max(0, Math.floor(Number(route[name])) || 0);
 function pagedTable(name, limit, columns, items) {
   return [table(columns, items.slice(offsetIn(name), offsetIn(name) + limit)), pager(name, limit, items.length)];
 }
+
+const listed = (title, name, columns, items) => items?.length > 0 && card(title, pagedTable(name, 5, columns, items));
 
 /** What stands in for data that has not come, or null if it has. */
 function placeholder({ data, error }) {

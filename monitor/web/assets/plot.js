@@ -1,99 +1,163 @@
-// <time-chart>: one chart, drawn by uPlot. Only points that are `joined` are joined, and ranges are blocks along a thin line.
+// <time-chart>: rows of lines on one time axis. plotly.js draws them, and does the hovering and zooming.
 
-const NEAR_PIXELS = 10;
-/** uPlot's mode for a null that also covers the times that other tables bring in around it. */
-const WHOLE_GAPS = 2;
-const BAND_CLIPPED = 0.05;
-const NO_POINTS = { time: [], value: [], joined: [] };
+const AXIS_HEIGHT = 40;
+const ROW_GAP = 26;
 
-/** A scale from values to 0..1, with round ticks. uPlot's own would fail on the largest and smallest numbers. */
-function linearScale(low, high, ticksWanted) {
-  if (!(low <= high)) return { place: (value) => (value == null ? value : -1), ticks: [] };
-  const size = Math.max(Math.abs(low), Math.abs(high));
-  const half = high / 2 - low / 2 > size * 1e-13 ? high / 2 - low / 2 : size / 20 || 0.5;
-  const [middle, rough] = [low / 2 + high / 2, (half / ticksWanted) * 2];
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * ([1, 2, 5].find((n) => n * power >= rough) ?? 10);
-  const place = (value) => (value == null ? value : 0.5 + (value / 2 - middle / 2) / half / 1.12);
-  const ticks = Array.from({ length: 21 }, (_, i) => (Math.round(middle / step) + i - 10) * step);
-  return {
-    place,
-    ticks: ticks.filter((tick) => place(tick) >= 0 && place(tick) <= 1),
-    label: (tick) => number(tick, step),
-  };
+let library = null;
+
+/** It is large, so it waits for the first chart. The page's policy knows it by its digest. */
+async function loadLibrary() {
+  const source = await (live ? fetch(`${ROOT}${libraryPath}`).then((answer) => answer.text()) : unpacked("library"));
+  // It would add a style sheet for maps, which the policy forbids, unless that seems to be there.
+  const [, id = ""] = source.match(/createElement\("style"\);\w+\.id="(\w+)"/) ?? [];
+  document.head.append(Object.assign(document.createElement("meta"), { id }));
+  document.head.append(Object.assign(document.createElement("script"), { text: source }));
+  return window.Plotly;
 }
 
-/** Scores are mostly below 1 and sometimes in the thousands. */
-function scoreScale(high) {
-  const top = Math.asinh(2 * Math.max(high, 1.5)) * 1.08;
-  const place = (value) => (value == null ? value : Math.asinh(2 * value) / top);
-  const decade = 10 ** Math.floor(Math.log10(Math.max(high, 1)));
-  return {
-    place,
-    ticks: [...new Set([0, 1, decade])].filter((tick) => tick !== 1 || decade === 1 || place(1) > 0.2),
-    label: number,
-  };
-}
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+/** plotly reads some HTML in names, and knows no time zones. */
+const escaped = (text) => spelled(text).replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);
+const plotTime = (time) => zoned(time).toISOString().slice(0, -1);
+const fromPlotTime = (text) => unzoned(ms(text.length > 10 ? `${text.replace(" ", "T").padEnd(16, ":00")}Z` : text));
 
-/** Columns for uPlot, with a null wherever two points must not be joined. */
-function withGaps(points, names, place) {
-  const columns = [[], ...names.map(() => [])];
-  points.time.forEach((time, i) => {
-    if (i > 0 && points.joined && !points.joined[i]) columns.forEach((column, c) => column.push(c ? null : time - 0.5));
-    columns[0].push(time);
-    names.forEach((name, c) => columns[c + 1].push(place(points[name]?.[i] ?? null)));
+/** The positions of each unbroken run of a layer's points. */
+function runs({ time, joined }, column) {
+  const found = [];
+  time.forEach((_, i) => {
+    if (column[i] == null) return;
+    if (found.at(-1)?.at(-1) === i - 1 && (!joined || joined[i])) found.at(-1).push(i);
+    else found.push([i]);
   });
-  return columns;
+  return found;
 }
 
-const rowOf = (columns, i) => Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, column[i]]));
-const indexesWithin = ({ time, width = 0 }, from, to) =>
-  [...time.keys()].filter((i) => time[i] + width >= from && time[i] <= to);
-
-/** The lowest and highest of what is shown. The band's widest moments, as while learning, may be cut off. */
-function extent(layers, names, from, to) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const layer of layers) {
-    const shown = indexesWithin(layer, from, to);
-    const entering = layer.time.findLastIndex((time) => time < from);
-    if (layer.joined?.[entering + 1]) shown.push(entering);
-    const sorted = (name) =>
-      Float64Array.from(shown.map((i) => layer[name]?.[i]).filter((value) => value != null)).sort();
-    for (const values of names.map(sorted).filter(({ length }) => length)) {
-      [low, high] = [Math.min(low, values[0]), Math.max(high, values.at(-1))];
-    }
-    if (names.includes("score")) continue;
-    const [lower, upper] = ["lower", "upper"].map(sorted);
-    low = Math.min(low, lower[Math.floor(lower.length * BAND_CLIPPED)] ?? low);
-    high = Math.max(high, upper.at(-1 - Math.floor(upper.length * BAND_CLIPPED)) ?? high);
+/** A layer is a `band` from `lower` to `upper`, `dots`, or a line. It is read on hover if it has a `name`. */
+function traces(layer, digits) {
+  const { band, dots, time, value, lower, upper, name, width = 1.6, dash } = layer;
+  const [color, parts] = [colour(layer.colour), runs(layer, band ? lower : value)];
+  const along = (parts, read) => parts.flatMap((part) => [...part.map(read), null]);
+  const x = (parts) => along(parts, (i) => plotTime(time[i]));
+  if (band) {
+    const outlines = parts.map((part) => [...part, ...part.toReversed()]);
+    const y = along(outlines, (i, place, all) => (2 * place < all.length ? upper : lower)[i]);
+    const line = { color, width: layer.width ?? 0 };
+    return [{ x: x(outlines), y, mode: "lines", fill: "toself", fillcolor: color, line, hoverinfo: "skip" }];
   }
-  return [low, high];
-}
-
-function timeLabels(plot, ticks, axis, space, step) {
-  return ticks.map((tick, i) => {
-    const date = zoned(tick);
-    const day = `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}`;
-    if (step >= DAY) return `${day}\n${step < WEEK && i > 0 ? WEEKDAYS[date.getUTCDay()] : date.getUTCFullYear()}`;
-    return clockText(tick, step < MINUTE) + (i === 0 || dayText(tick) !== dayText(ticks[i - 1]) ? `\n${day}` : "");
+  const shown = (field) => `%{${field}:,.${digits}~g}`;
+  const reading = lower ? `${shown("customdata[0]")} to ${shown("customdata[1]")}` : `${shown("y")}%{text}`;
+  const hover = name && {
+    name: escaped(name),
+    hovertemplate: reading,
+    text: along(parts, (i) => (layer.state && layer.state[i] !== "normal" ? `, ${words(layer.state[i])}` : " ")),
+    customdata: lower && along(parts, (i) => [lower[i], upper[i]]),
+  };
+  const drawn = (parts, mode) => ({
+    x: x(parts),
+    y: along(parts, (i) => value[i]),
+    mode,
+    line: { color, width, dash },
+    marker: { color, size: dots ?? 3 },
   });
+  const alone = dots || dash ? [] : parts.filter((part) => part.length === 1);
+  return [
+    { ...drawn(parts, dots ? "markers" : "lines"), ...(hover || { hoverinfo: "skip" }) },
+    { ...drawn(alone, "markers"), hoverinfo: "skip" },
+  ];
 }
 
-/**
- * `config` has `from`, `to`, `height`, `points` and `ranges`, and may have `stored` (points from Prometheus),
- * `ahead`, `week`, `limits`, `shades`, `bars` and `marks`. With `scores`, it draws the points' scores.
- */
+const lowest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
+const highest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
+const known = (values = []) => values.filter((value) => value != null);
+
+/** The axis takes in the values and limits. The band's widest moments, as while learning, may be cut off. */
+function valueAxis({ layers, limits = [] }) {
+  const values = layers.flatMap(({ band, value, lower, upper, dash }) =>
+    band ? [] : known(dash || !lower ? value : [...lower, ...upper]),
+  );
+  const [low, high] = [lowest([...values, ...limits]), highest([...values, ...limits])];
+  const widths = layers.flatMap(({ band, lower, upper }) => (band ? upper.map((top, i) => top - lower[i]) : []));
+  const margin = Math.max(high - low, Float64Array.from(widths).sort()[widths.length >> 1] || 0);
+  const digits = Math.ceil(Math.log10(Math.max(-low, high) / (high - low))) + 3;
+  const clip = margin > 0 ? { clipmin: low - margin, clipmax: high + margin } : {};
+  // Beyond its prefixes plotly would raise the exponent with a style, which the page's policy forbids.
+  const exponentformat = Math.abs(Math.log10(Math.max(-low, high, margin))) < 11 ? "SI" : "e";
+  const axis = {
+    autorangeoptions: { ...clip, include: limits },
+    exponentformat,
+    minexponent: 4,
+    separatethousands: true,
+  };
+  return [axis, Math.min(15, Math.max(4, Number.isFinite(digits) ? digits : 6))];
+}
+
+/** `shades` and `bars` are spans of time, and `marks` are times. A row has `layers`, and may have `limits`. */
+function figure({ from, to, rows, shades = [], bars = [], marks = [] }) {
+  const inner = rows.reduce((sum, row) => sum + row.height + ROW_GAP, -ROW_GAP);
+  const top = rows[0].title ? ROW_GAP : 8;
+  const axis = { gridcolor: colour("grid"), zeroline: false };
+  const rule = (name, more) => ({ type: "line", line: { color: colour(name), width: 1.2, dash: "dash" }, ...more });
+  const during = ([start, end]) => ({ x0: plotTime(start), x1: plotTime(end), yref: "paper", y0: 0, y1: 1 });
+  const inView = (spans) => spans.filter(([start, end]) => end >= from && start <= to).map(during);
+  const filled = (name) => ({ type: "rect", fillcolor: colour(name), line: { color: colour(name), width: 1 } });
+  const layout = {
+    height: top + inner + AXIS_HEIGHT,
+    margin: { l: 52, r: 14, t: top, b: AXIS_HEIGHT, pad: 4 },
+    font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    showlegend: false,
+    hovermode: "x unified",
+    hoversubplots: "axis",
+    hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("text") } },
+    xaxis: {
+      ...axis,
+      type: "date",
+      range: [from, to].map(plotTime),
+      anchor: `y${rows.length}`,
+      tickangle: 0,
+      hoverformat: "%-d %b, %H:%M:%S",
+      spikethickness: -2,
+      spikecolor: colour("muted"),
+    },
+    annotations: [],
+    shapes: [
+      ...inView(shades).map((span) => ({ ...span, ...filled("red-wash"), layer: "below" })),
+      ...inView(bars).map((span) => ({ ...span, ...filled("violet"), y1: 5 / inner })),
+      ...inView(marks.map((time) => [time, time])).map((span) => rule("amber", span)),
+    ],
+  };
+  let above = 0;
+  const data = rows.flatMap((row, i) => {
+    const [yaxis, [scale, digits]] = [`y${i + 1}`, valueAxis(row)];
+    const domain = [Math.max(0, 1 - (above + row.height) / inner), 1 - above / inner];
+    above += row.height + ROW_GAP;
+    layout[`yaxis${i ? i + 1 : ""}`] = { ...axis, ...scale, domain, fixedrange: true, automargin: true, ...row.axis };
+    const corner = { xref: "paper", yref: "paper", x: 0, y: domain[1], xanchor: "left", yanchor: "bottom" };
+    if (row.title) layout.annotations.push({ ...corner, text: row.title, showarrow: false });
+    for (const y of row.limits ?? [])
+      layout.shapes.push(rule("red", { xref: "paper", x0: 0, x1: 1, yref: yaxis, y0: y, y1: y }));
+    const drawn = row.layers.flatMap((layer) => traces(layer, digits)).filter((trace) => trace.x.length);
+    return (drawn.length ? drawn : [{ x: [], y: [] }]).map((trace) => ({ type: "scatter", yaxis, ...trace }));
+  });
+  return { data, layout, config: { displayModeBar: false, doubleClick: false, showTips: false } };
+}
+
+/** The time that was last clicked on a chart, or reached with the arrow keys. */
+let pickedTime = null;
+
 class TimeChart extends HTMLElement {
-  #plot;
   #config;
-  #scale;
+  #drawn;
+  #held = false;
   #frame = document.createElement("div");
-  #readout = Object.assign(document.createElement("p"), { className: "readout" });
+  #spoken = Object.assign(document.createElement("p"), { className: "spoken", ariaLive: "polite" });
   #resizing = new ResizeObserver(() => this.#draw());
 
   set config(config) {
     this.#config = config;
-    if (this.#plot) this.#draw();
+    this.style.minHeight = `${config.rows.reduce((sum, row) => sum + row.height + ROW_GAP, 8 + AXIS_HEIGHT - ROW_GAP)}px`;
+    this.#draw();
   }
 
   get config() {
@@ -101,262 +165,73 @@ class TimeChart extends HTMLElement {
   }
 
   connectedCallback() {
-    this.replaceChildren(this.#frame, this.#readout);
+    let touched;
+    this.replaceChildren(this.#frame, this.#spoken);
     this.#resizing.observe(this);
     this.onkeydown = (event) => this.#press(event);
-    this.onblur = () => this.#readout.removeAttribute("aria-live");
+    this.onpointerdown = (event) => {
+      [this.#held, touched] = [true, event];
+      for (const type of ["pointerup", "pointercancel"])
+        addEventListener(type, () => (this.#held = false), { once: true });
+    };
+    // plotly takes every swipe for a zoom, but one that goes up or down must scroll the page.
+    const isScroll = ({ touches: [{ clientX, clientY }] }) =>
+      Math.abs(clientY - touched.clientY) > Math.abs(clientX - touched.clientX);
+    const keepDefault = (event) => {
+      if (event.type === "touchend" && event.cancelable) event.preventDefault(); // or a tap counts twice
+      event.preventDefault = () => {};
+    };
+    for (const type of ["touchstart", "touchend"]) this.addEventListener(type, keepDefault, true);
+    this.addEventListener("touchmove", (event) => isScroll(event) && event.stopPropagation(), true);
   }
 
   disconnectedCallback() {
     this.#resizing.disconnect();
-    this.#plot?.destroy();
-    this.#plot = null;
+    if (this.#drawn) Plotly.purge(this.#frame);
+    this.#drawn = null;
   }
 
-  #colour = (name) => () => getComputedStyle(this).getPropertyValue(`--${name}`);
-
-  #create(size) {
-    const colour = this.#colour;
-    const line = (name, width, more) => ({ stroke: colour(name), width, points: { show: false }, ...more });
-    const band = [line("clear", 0), line("clear", 0), line("muted", 1, { dash: [3, 4] })];
-    const axis = {
-      stroke: colour("muted"),
-      font: "12px system-ui, sans-serif",
-      ticks: { show: false },
-      grid: { stroke: colour("grid"), width: 1 },
-    };
-    const { scores, timeless } = this.#config;
-    const own = scores ? line("violet", 1.2, { fill: colour("violet-wash") }) : line("accent", 1.6);
-    const plot = new uPlot(
-      {
-        ...size,
-        ms: 1,
-        legend: { show: false },
-        padding: [6, 14, timeless ? 6 : 0, 0],
-        tzDate: (time) => (utc ? uPlot.tzDate(new Date(time), "Etc/UTC") : new Date(time)),
-        scales: { x: { range: () => [this.#config.from, this.#config.to] }, y: { range: () => [0, 1] } },
-        series: [{}, line("week", 1.2), line("accent", 1.2), ...band, ...band.map((series) => ({ ...series })), own],
-        bands: [
-          { series: [3, 4], fill: colour("band") },
-          { series: [6, 7], fill: colour("ahead") },
-        ],
-        axes: [
-          {
-            ...axis,
-            size: timeless ? 0 : 38,
-            gap: 3,
-            space: 64,
-            values: timeless ? (_, ticks) => ticks.map(() => "") : timeLabels,
-          },
-          {
-            ...axis,
-            gap: 4,
-            splits: () => this.#scale.ticks.map(this.#scale.place),
-            values: () => this.#scale.ticks.map((tick) => this.#scale.label(tick)),
-            size: (_, labels) => Math.max(54, 8 + 6.6 * Math.max(...(labels ?? []).map((label) => label.length))),
-          },
-        ],
-        cursor: {
-          y: false,
-          points: { show: false },
-          drag: { setScale: false, dist: 8 },
-          sync: { key: "time", filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } },
-          bind: { dblclick: () => () => zoom(this.#config, 2) },
-        },
-        hooks: {
-          drawAxes: [() => this.#paintBehind()],
-          draw: [() => this.#paintOver()],
-          setCursor: [() => this.#read()],
-          setSelect: [() => this.#zoomIn()],
-        },
-      },
-      [[]],
-      this.#frame,
-    );
-    plot.over.onpointerdown = plot.over.onpointermove = (event) => {
-      if (event.pointerType !== "mouse")
-        plot.setCursor({ left: event.clientX - plot.over.getBoundingClientRect().left, top: 1 }, true, true);
-    };
-    return plot;
-  }
-
-  #draw() {
-    const { from, to, height, points, ranges, scores, limits = [], stored = NO_POINTS, ahead, week } = this.#config;
-    const size = { width: this.clientWidth, height };
-    if (!size.width) return;
-    const layers = scores ? [points] : [points, stored, ahead, week?.points, ...ranges, ...(week?.ranges ?? [])];
-    const [low, high] = extent(layers.filter(Boolean), scores ? ["score"] : ["value", "low", "high"], from, to);
-    this.#scale = scores
-      ? scoreScale(high)
-      : linearScale(Math.min(low, ...limits), Math.max(high, ...limits), Math.max(4.5, height / 55));
-    const columns = (layer, ...names) => withGaps((!scores && layer) || NO_POINTS, names, this.#scale.place);
-    const tables = [
-      columns(week?.points, "value"),
-      columns(stored, "value"),
-      columns(points, "upper", "lower", "expected"),
-      columns(ahead, "upper", "lower", "expected"),
-      withGaps(points, [scores ? "score" : "value"], this.#scale.place),
-      [[from, to]],
-    ];
-    const data = uPlot.join(
-      tables,
-      tables.map((table) => table.map(() => WHOLE_GAPS)),
-    );
-    this.#plot ??= this.#create(size);
-    if (this.#plot.width !== size.width || this.#plot.height !== height) this.#plot.setSize(size);
-    this.#plot.setData(data);
-    this.#plot.redraw(false, true); // the ticks change, though uPlot's own scale does not
-    queueMicrotask(() => this.#plot && this.#read());
-  }
-
-  /** Runs `work` with functions from a time and a value to the canvas, clipped to the plot. */
-  #paint(work) {
-    const plot = this.#plot;
-    if (!plot) return;
-    const { ctx, bbox } = plot;
-    const x = (time) => Math.max(-1e5, Math.min(1e5, plot.valToPos(time, "x", true)));
-    const y = (value) => bbox.top + bbox.height * (1 - this.#scale.place(value));
-    const fill = (colour, rectangles) => {
-      ctx.beginPath();
-      for (const [left, right, top, bottom] of rectangles) {
-        const least = devicePixelRatio;
-        ctx.rect(
-          Math.round(left),
-          top - least / 2,
-          Math.max(least, Math.round(right) - Math.round(left)),
-          bottom - top + least,
-        );
-      }
-      ctx.fillStyle = this.#colour(colour)();
-      ctx.fill();
-    };
-    ctx.save();
-    ctx.beginPath();
-    ctx.rect(bbox.left, 0, bbox.width, bbox.top + bbox.height + 3);
-    ctx.clip();
-    work({ ctx, x, y, fill, top: bbox.top, bottom: bbox.top + bbox.height, pixel: devicePixelRatio });
-    ctx.restore();
-    ctx.beginPath();
-  }
-
-  #paintBehind() {
-    const { from, to, ranges, week, scores, shades = [], bars = [] } = this.#config;
-    this.#paint(({ ctx, x, y, fill, top, bottom, pixel }) => {
-      const trace = (colour, layers) => {
-        ctx.beginPath();
-        for (const { time, width, low, high } of layers.filter((layer) => !layer.lower))
-          for (const i of indexesWithin({ time, width }, from - width, to + width))
-            ctx[time[i] - time[i - 1] === width ? "lineTo" : "moveTo"](x(time[i] + width / 2), y(low[i] / 2 + high[i] / 2));
-        Object.assign(ctx, { strokeStyle: this.#colour(colour)(), lineWidth: pixel }).stroke();
-      };
-      const boxes = (layers, low, high) =>
-        layers.flatMap((layer) =>
-          indexesWithin(layer, from, to)
-            .filter((i) => layer[low]?.[i] != null && layer[high][i] != null)
-            .map((i) => [x(layer.time[i]), x(layer.time[i] + layer.width), y(layer[high][i]), y(layer[low][i])]),
-        );
-      const across = (spans, y0, y1) => spans.map(([start, end]) => [x(start) - pixel, x(end) + pixel, y0, y1]);
-      fill("red-wash", across(shades, top, bottom));
-      if (scores) return;
-      fill("red", across(shades, top - 4 * pixel, top - 2 * pixel));
-      fill("violet", across(bars, bottom - 5 * pixel, bottom));
-      fill("week-wash", boxes(week?.ranges ?? [], "low", "high"));
-      fill("band", boxes(ranges, "lower", "upper"));
-      fill("range", boxes(ranges, "low", "high"));
-      trace("week", week?.ranges ?? []);
-      trace("accent", ranges);
+  /** Not in the middle of a drag, and not if nothing has changed, since either would end what the reader does. */
+  async #draw() {
+    const loaded = await (library ??= loadLibrary()).catch(() => null);
+    if (!loaded) return void ((library = null), (this.#frame.textContent = "The chart library did not load."));
+    const [width, isNew] = [this.clientWidth, !this.#drawn];
+    const wanted = JSON.stringify([this.#config, width, utc, colour("text")]);
+    if (!width || this.#held || wanted === this.#drawn) return;
+    this.#drawn = wanted;
+    if (isNew) this.#frame.replaceChildren();
+    const { data, layout, config } = figure(this.#config);
+    await Plotly.react(this.#frame, data, { ...layout, width }, config);
+    if (!isNew || !this.#frame.on) return;
+    this.#frame.on("plotly_click", ({ points: [point] }) => (pickedTime = fromPlotTime(point.x)));
+    this.#frame.on("plotly_doubleclick", () => zoom(this.#config, 2));
+    this.#frame.on("plotly_relayout", ({ "xaxis.range[0]": start, "xaxis.range[1]": end }) => {
+      if (start && end) showSpan(fromPlotTime(start), fromPlotTime(end));
     });
   }
-
-  #paintOver() {
-    const { from, to, points, ranges, scores, limits = [], marks = [] } = this.#config;
-    this.#paint(({ ctx, x, y, fill, top, bottom, pixel }) => {
-      const dashes = (start, end) =>
-        Array.from({ length: Math.ceil((end - start) / (8 * pixel)) }, (_, i) => start + i * 8 * pixel);
-      for (const level of scores ? [1] : limits)
-        fill(
-          "red",
-          dashes(x(from), x(to)).map((at) => [at, at + 4 * pixel, y(level), y(level)]),
-        );
-      for (const time of marks)
-        fill(
-          "amber",
-          dashes(top, bottom).map((at) => [x(time) - pixel, x(time) + pixel, at, at + 3 * pixel]),
-        );
-      const shown = indexesWithin(points, from, to);
-      const alone = (i) => !points.joined[i] && !points.joined[i + 1];
-      if (scores)
-        return fill(
-          "violet",
-          shown
-            .filter((i) => alone(i) && points.score[i] != null)
-            .map((i) => [x(points.time[i]), x(points.time[i]), y(points.score[i]), bottom]),
-        );
-      const crowded = ranges.some((layer) => layer.lower) && shown.length > 100; // the ranges say it all
-      for (const [colour, radius, wanted] of [
-        ["accent", 1.8, (i) => !crowded && alone(i)],
-        ["red", 2.6, (i) => points.score?.[i] > 1],
-      ]) {
-        ctx.beginPath();
-        for (const i of shown.filter(wanted)) {
-          ctx.moveTo(x(points.time[i]), y(points.value[i]));
-          ctx.arc(x(points.time[i]), y(points.value[i]), radius * pixel, 0, 2 * Math.PI);
-        }
-        ctx.fillStyle = this.#colour(colour)();
-        ctx.fill();
-      }
-    });
-  }
-
-  #zoomIn() {
-    const { left, width } = this.#plot.select;
-    if (!width) return;
-    this.#plot.setSelect({ width: 0, height: 0 }, false);
-    showSpan(this.#plot.posToVal(left, "x"), this.#plot.posToVal(left + width, "x"));
-  }
-
-  #read() {
-    const plot = this.#plot;
-    if (!plot || this.#config.scores) return;
-    const { left } = plot.cursor;
-    const time = left >= 0 ? plot.posToVal(left, "x") : null;
-    const exact = plot.cursor.left === this.#stepped?.left;
-    if (time != null) pointedTime = time;
-    const near = exact ? 0 : plot.posToVal(NEAR_PIXELS, "x") - plot.posToVal(0, "x");
-    patch(
-      this.#readout,
-      time == null ? extremesText(this.#config) : readingAt(this.#config, exact ? this.#stepped.time : time, near),
-    );
-  }
-
-  #stepped;
 
   #press(event) {
-    const config = this.#config;
     const side = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (side && event.shiftKey) pan(config, side);
+    if (side && event.shiftKey) pan(this.#config, side);
     else if (side) this.#step(side);
-    else if ("+=-".includes(event.key)) zoom(config, event.key === "-" ? 2 : 0.5);
+    else if ("+=-".includes(event.key)) zoom(this.#config, event.key === "-" ? 2 : 0.5);
     else return;
     event.preventDefault();
   }
 
-  /** Move the cursor to the next point or range. */
+  /** Hover over the next point, and say what that shows. */
   #step(side) {
-    const { from, to, points, ranges, stored = NO_POINTS } = this.#config;
-    const isBare = (start, width) => !points.time.some((time) => time >= start && time < start + width);
-    const middles = ranges.flatMap(({ time, width }) =>
-      time.filter((start) => isBare(start, width)).map((start) => start + width / 2),
-    );
-    const times = [...points.time, ...stored.time, ...middles]
+    const { from, to, rows } = this.#config;
+    const times = rows[0].layers
+      .flatMap((layer) => (layer.name && !layer.dash ? layer.time : []))
       .filter((time) => time >= from && time <= to)
       .sort((a, b) => side * (a - b));
-    const time = times.find((other) => side * (other - this.#stepped?.time) > 0) ?? times[0];
-    if (time == null) return;
-    this.#readout.setAttribute("aria-live", "polite");
-    this.#stepped = { time, left: this.#plot.valToPos(time, "x") };
-    this.#plot.setCursor({ left: this.#stepped.left, top: 1 }, true, true);
+    if (!times.length || !this.#drawn) return;
+    pickedTime = times.find((time) => pickedTime != null && side * (time - pickedTime) > 0) ?? times[0];
+    Plotly.Fx.hover(this.#frame, { xval: zoned(pickedTime).getTime() }, "xy");
+    const said = () => [...this.querySelectorAll(".hoverlayer text")].map((text) => text.textContent).join("; ");
+    setTimeout(() => (this.#spoken.textContent = said()), 100); // plotly hovers at most every 50 ms
   }
 }
 

@@ -1,7 +1,7 @@
 // The front page, and one problem's story.
 
-const CHARTED_AT_FIRST = 4;
 const CHANGE_LEAD = 2 * HOUR;
+const OVERLAID = 8;
 const PROBLEM_ORDERS = [
   ["gravity", "Most severe"],
   ["newest", "Newest"],
@@ -18,18 +18,28 @@ function told({ notified }) {
   return Object.keys(notified).length ? Object.entries(notified).map(each) : pill("quiet", "nobody");
 }
 
-/** A lone anomaly's title is its first reading, which would pass for the present one. */
+/** A lone alert's title is one reading, which would pass for the present one. */
 function headline({ title, size, members: [first] }) {
-  if (size > 1 || first?.kind !== "anomaly" || !title.includes(first.summary)) return breakable(title);
-  const shape = title.startsWith(first.series) ? null : title.match(/^[A-Z][a-z]+(?=:| in )/);
-  return [`${shape ?? "Anomaly"}: `, seriesName(first)];
+  const isReading =
+    size === 1 && ["anomaly", "limit"].includes(first?.kind) && /^[^:]*:.*, expected |^Limit /.test(title);
+  return isReading ? [`${whatHappened(first)}: `, seriesName(first)] : breakable(title);
+}
+
+const placeText = ({ __name__: name, ...rest }) =>
+  breakable([name, ...Object.entries(rest).map((pair) => pair.join("="))].filter(Boolean).join(", "));
+const placeSearch = ({ __name__: name, ...rest }) =>
+  name?.endsWith(".*") ? name : matcherFor(name, Object.entries(rest));
+
+/** What its first alert last said, with the time of that; or where to look. */
+function subtitle({ size, suspects: [suspect], members: [first] }) {
+  if (size === 1) return first?.at && first.kind !== "no_data" && h("p", {}, lastReading(first));
+  return suspect && h("p", {}, "Suspect: ", h("b", {}, placeText(suspect.labels)));
 }
 
 const PROBLEM_COLUMNS = [
-  ["Severity", (p) => pill(p.severity), "tight"],
-  ["Problem", (p) => h("a", { class: "title", href: address({ problem: p.id }) }, headline(p)), "main"],
+  ["Severity", severityPills, "tight"],
+  ["Problem", (p) => [h("a", { class: "title", href: address({ problem: p.id }) }, headline(p)), subtitle(p)], "main"],
   ["Series", (p) => count(p.size), "number labelled"],
-  ["Peak score", (p) => scoreText(p.peak_score), "number wide"],
   ["Began", (p) => moment(p.starts_at), "tight"],
   ["Outcome", outcome, "tight"],
   TELLS && [TOLD, told, "tight labelled"],
@@ -45,16 +55,39 @@ const problemList = (slot, parameters, limit, none) =>
     none: route.q ? "No problem matches." : none,
   });
 
+/** A tile for each place, with all the harm that these problems have done there. */
+function hurtTiles(problems) {
+  const harms = problems.flatMap((problem) => problem.hurt.map((harm) => ({ ...harm, problem })));
+  const tile = ([key, own]) =>
+    h(
+      "li",
+      { key, class: own[0].problem.severity },
+      link(
+        own[0].problem.id === route.problem
+          ? { view: "series", q: placeSearch(own[0].labels) }
+          : { problem: own[0].problem.id },
+        placeText(own[0].labels),
+      ),
+      own.map(({ worst }) => h("p", {}, capital(worst.replace(/^is /, "")))),
+    );
+  const places = grouped(harms, ({ labels }) => JSON.stringify(labels));
+  return harms.length > 0 && h("ul", { class: "hurt" }, [...places].slice(0, 12).map(tile));
+}
+
 function problemsView() {
   const state = status();
-  const judged = state && state.series - state.states.learning;
+  const slight = state?.severities.info ?? 0;
   const calm =
     !state || state.troubles.length || outage()
       ? "No open problem is known, but the monitor is in trouble. This is no all-clear."
-      : judged
-        ? "No problem is open."
-        : "No series is judged yet, so this is no all-clear.";
+      : state.series === state.states.learning
+        ? "No series is judged yet, so this is no all-clear."
+        : `No ${slight ? "warning or critical " : ""}problem is open.`;
   const figure = (n, parameters) => link({ view: "series", ...parameters }, count(n));
+  const notices = use("notices", "notifications").data?.notifications ?? [];
+  const held = notices.filter(({ outcome, at }) => outcome === "verdict" && ms(at) > latestTime() - DAY).length;
+  const info = route.q || route.info ? null : false;
+  const hurt = hurtTiles(use("hurt", "problems", { status: "firing", info: false, limit: 20 }).data?.problems ?? []);
   return [
     heading(
       "Problems",
@@ -69,9 +102,23 @@ function problemsView() {
           "figures",
         ),
     ),
-    listTools("Search problems", PROBLEM_ORDERS, ["open", "ended"]),
-    card("Open", problemList("open", { status: "firing" }, 20, calm)),
-    card("Recent", problemList("ended", { status: "resolved", sort: route.sort ?? "newest" }, 10, "No problem has ended lately.")),
+    hurt && card("Who is hurt, at worst", hurt),
+    held > 0 && note(link({ view: "activity" }, `Verdicts held back ${plural(held, "alert")} in the last day.`)),
+    listTools(
+      "Search problems",
+      PROBLEM_ORDERS,
+      ["open", "ended"],
+      button(
+        `Show info${slight ? ` (${count(slight)} open)` : ""}`,
+        () => go({ info: route.info ? null : 1, open: null, ended: null }),
+        { key: "info", "aria-pressed": String(info === null) },
+      ),
+    ),
+    card("Open", problemList("open", { status: "firing", info }, 20, calm)),
+    card(
+      "Recent",
+      problemList("ended", { status: "resolved", info, sort: route.sort ?? "ended" }, 10, "None has ended lately."),
+    ),
   ];
 }
 
@@ -83,97 +130,121 @@ function scopeMatcher({ scope, members }) {
 }
 
 /** The most likely first. Each leads to its series. */
-function suspects(problem) {
-  const item = ({ labels, why }) => {
-    const { __name__: name, ...rest } = labels;
-    const words = [name, ...Object.entries(rest).map((pair) => pair.join("="))].filter(Boolean).join(", ");
-    const q = name?.endsWith(".*") ? name : matcherFor(name, Object.entries(rest));
-    return h("li", {}, link({ view: "series", q }, breakable(words)), h("p", {}, why));
-  };
-  return h("ol", { class: "suspects" }, problem.suspects.map(item));
+function suspects({ suspects, share, slice }) {
+  const damage =
+    share &&
+    h(
+      "p",
+      { class: "share" },
+      h("meter", { value: share.share, "aria-hidden": "true" }),
+      h("b", {}, ` ${Math.round(100 * share.share)}% `),
+      breakable(
+        `of what the alerting series of ${share.metric} have ${share.direction === "down" ? "lost" : "gained"} is here.`,
+      ),
+    );
+  const item = ({ labels, why }, place) =>
+    h(
+      "li",
+      {},
+      link({ view: "series", q: placeSearch(labels) }, placeText(labels)),
+      h("p", {}, breakable(why)),
+      !place && damage,
+    );
+  return [
+    h("ol", { class: "suspects" }, suspects.map(item)),
+    note(slice && `The problem is in ${slice}. `, "Each figure is the worst so far."),
+  ];
 }
 
 function story(problem, members, changes) {
   const [first, second] = members;
   const lead = second && ms(second.starts_at) - ms(first.starts_at);
   const later = members.length > 1 && ms(members.at(-1).starts_at) - ms(first.starts_at);
-  const leader = members.find((member) => member.series === problem.first);
-  const notices = (problem.notifications ?? []).toReversed().slice(0, 6);
+  const leader = lead > 0 && first.series === problem.first && first;
+  const together = `${plural(problem.size, "series")} ${first?.kind === "no_data" ? "stopped" : "moved"} ${later > 0 ? `within ${durationText(later)}` : "together"}.`;
   const steps = [
     ...changes.map((change) => [change.at, "change", h("b", {}, "Change: "), change.note]),
-    leader && second
+    leader
       ? [
           leader.starts_at,
           "alert",
           seriesLink(leader, { incident: leader.id }),
-          ` moved first${lead > 0 ? `, ${durationText(lead)} before the next` : ""}.`,
+          ` moved first, ${durationText(lead)} before the next.`,
         ]
-      : first &&
-        (problem.size > 1
-          ? [
-              first.starts_at,
-              "alert",
-              `${plural(problem.size, "series")} moved ${later > 0 ? `within ${durationText(later)}` : "together"}.`,
-            ]
-          : [first.starts_at, "alert", "The alert said: ", h("q", {}, sentence(first.summary, first.series))]),
-    leader && second && problem.size > 1 && [second.starts_at, "alert", `${count(problem.size - 1)} more followed.`],
-    ...notices.map((notice) => [
-      notice.at,
-      "notice",
-      notice.receiver && `${notice.receiver} `,
-      outcomePill(notice.outcome),
-      " ",
-      notice.receiver && breakable(notice.title),
-    ]),
+      : problem.size > 1
+        ? [first.starts_at, "alert", together]
+        : first && [first.at ?? first.starts_at, "alert", lastReading(first, false)],
+    leader && problem.size > 1 && [second.starts_at, "alert", `${count(problem.size - 1)} more followed.`],
+    ...(problem.notifications ?? [])
+      .slice(0, 8)
+      .toReversed()
+      .map((n) => [
+        n.at,
+        "notice",
+        n.receiver && `${n.receiver} `,
+        outcomePill(n.outcome),
+        " ",
+        breakable(n.why || n.title),
+      ]),
     problem.ends_at && [problem.ends_at, "end", `${capital(outcome(problem))}.`],
   ];
   const step = ([time, kind, ...text]) => h("li", { class: kind }, moment(time, true), h("div", {}, text));
-  return h(
-    "ol",
-    { class: "story" },
-    steps
-      .filter(Boolean)
-      .sort((a, b) => ms(a[0]) - ms(b[0]))
-      .map(step),
+  const inOrder = steps.filter(Boolean).sort((a, b) => ms(a[0]) - ms(b[0]));
+  return h("ol", { class: "story" }, inOrder.map(step));
+}
+
+/** One chart for each metric, the suspect's first. Related series, which did not alert, are grey. */
+function metricCharts(problem, span, marks) {
+  const alerted = grouped(
+    problem.members.filter(({ kind }) => kind !== "pipeline"),
+    (member) => member.series,
+  );
+  const { source } = problem.members[0] ?? {};
+  const items = [
+    ...[...alerted.values()].map(([first]) => first),
+    ...problem.related.map((series) => ({ series, source })),
+  ];
+  const suspect = Object.entries(problem.suspects[0]?.labels ?? {}).map(String);
+  const isSuspect = ({ id, series }) =>
+    Boolean(id) && suspect.every((label) => splitKey(series)[1].map(String).includes(label));
+  const metrics = [
+    ...grouped(items.toSorted(descending((item) => +isSuspect(item))), (item) => splitKey(item.series)[0]),
+  ];
+
+  function draw([name, all]) {
+    const shades = all.flatMap((item) => (alerted.get(item.series) ?? []).map(spanOf));
+    const remark = (item) => !item.id && "moved without alerting";
+    if (all.length === 1) return captioned({ ...all[0], remark: remark(all[0]) }, span, { shades, marks });
+    const pairs = all.map((item) => splitKey(item.series)[1].map((pair) => pair.join("=")));
+    const items = all
+      .slice(0, OVERLAID)
+      .map((item, i) => ({
+        ...item,
+        label: pairs[i].filter((pair) => !pairs.every((other) => other.includes(pair))).join(" ") || "all",
+        colour: item.id ? `series-${i}` : "edge",
+      }));
+    const entry = (item) =>
+      h(
+        "span",
+        {},
+        h("i", { class: item.colour }),
+        link({ series: item.series, source, ...(item.id ? { incident: item.id } : span) }, item.label),
+        remark(item),
+      );
+    const caption = [
+      h("span", { class: "name" }, breakable(name)),
+      all.length > OVERLAID && h("span", { class: "remark" }, `${OVERLAID} of ${all.length} series`),
+      h("p", { class: "legend" }, items.map(entry)),
+    ];
+    const whole = shades.length
+      ? [[lowest(shades.map(([start]) => start)), highest(shades.map(([, end]) => end))]]
+      : [];
+    return [caption, overlaidChart(name, items, span, { shades: whole, marks })];
+  }
+  return (
+    metrics.length > 0 && card("Its series", timeBar(span, "Problem", problem), chartStack("charted", metrics, draw, 3))
   );
 }
-
-/** Charts on one time axis, a few at first. `name` is the parameter of the address that says how many. */
-function chartStack(name, items, span, extrasOf) {
-  const shown = items.slice(0, offsetIn(name) || CHARTED_AT_FIRST);
-  const charts = shown.map((item) => seriesChart(item, span, { height: 150, ...extrasOf(item) }));
-  const figure = (item, i) =>
-    h(
-      "figure",
-      { key: item.series },
-      h(
-        "figcaption",
-        {},
-        seriesLink(item, item.id ? { incident: item.id } : span),
-        item.remark && h("span", { class: "remark" }, item.remark),
-      ),
-      charts[i],
-    );
-  const more = () => go({ [name]: shown.length + 2 * CHARTED_AT_FIRST }, true);
-  return [
-    legend(charts.map((chart) => chart.config)),
-    shown.map(figure),
-    items.length > shown.length &&
-      h(
-        "div",
-        { class: "pager" },
-        h("span", {}, `${shown.length} of ${count(items.length)}`),
-        button("Chart more", more),
-      ),
-  ];
-}
-
-const MEMBER_COLUMNS = [
-  ["Alert", (m) => [seriesLink(m, { incident: m.id }), h("p", {}, sentence(m.summary, m.series))], "main"],
-  ["Began", (m) => moment(m.starts_at, true), "tight"],
-  ["Outcome", outcome, "tight"],
-  ["Peak score", (m) => scoreText(m.peak_score), "number labelled"],
-];
 
 /** `id` is the problem's own, or that of one of its alerts. */
 const useProblem = (id) => (live ? use(`problem ${id}`, idPath("problems", id)) : use("problem", "problem", { id }));
@@ -188,22 +259,15 @@ function problemView() {
   const near = (change) =>
     ms(change.at) >= start - CHANGE_LEAD && ms(change.at) <= end && keys.some((key) => changeCovers(change, key));
   const changes = (use("changes", "changes").data?.changes ?? []).filter(near);
-  const verdicts = (use("verdicts", "feedback").data?.verdicts ?? []).filter((v) =>
-    members.some(({ id }) => id === v.incident),
-  );
-  const marks = changes.map((change) => ms(change.at));
-  const charted = [
-    ...grouped(
-      problem.members.filter(({ kind }) => kind !== "pipeline"),
-      (member) => member.series,
-    ).values(),
-  ].map((own) => ({
-    ...own[0],
-    shades: own.map(spanOf),
-    remark: own[0].series === problem.first && problem.size > 1 && "moved first",
-  }));
-  const step = charted.length ? use("step", "series/detail", { series: charted[0].series }).data?.model?.step : null;
+  const isAbout = (v) =>
+    [problem.id, ...problem.merged].includes(v.problem) || members.some(({ id }) => id === v.incident);
+  const verdicts = asGiven((use("verdicts", "feedback").data?.verdicts ?? []).filter(isAbout));
+  const [{ series, source, kind } = {}] = members;
+  const step =
+    series && kind !== "pipeline" ? use("step", "series/detail", { series, source }).data?.model?.step : null;
   const span = chosenSpan(spanAround(problem, parseDuration(step ?? "1m")));
+  const hurt = hurtTiles([problem]);
+  const judged = members.some(({ kind }) => kind === "anomaly");
   return [
     heading(
       headline(problem),
@@ -211,52 +275,43 @@ function problemView() {
         h(
           "div",
           { class: "buttons" },
-          members.some(({ kind }) => kind === "anomaly") && verdictButtons(problem.id),
+          judged && verdictButtons(problem.id),
           button("Silence", () => silence(scopeMatcher(problem))),
         ),
     ),
-    panel(
-      "Summary",
-      facts(
-        [
-          ["Severity", pill(problem.severity)],
-          ["Outcome", outcome(problem)],
-          ["Began", moment(problem.starts_at, true)],
-          ["Series", count(problem.size)],
-          !problem.ends_at && ["Open alerts", count(problem.firing)],
-          problem.peak_score != null && ["Peak score", scoreText(problem.peak_score)],
-          TELLS && [TOLD, told(problem)],
-          verdicts.length > 0 && ["Marked as", verdicts.at(-1).verdict],
-        ],
-        "figures",
-      ),
-      problem.severity === "info" &&
-        note("It does no harm and is no more than this fleet does by chance, so only receivers that take info get it."),
-      problem.slice && note(`${problem.slice}.`),
+    facts(
+      [
+        ["Severity", severityPills(problem)],
+        ["Outcome", outcome(problem)],
+        ["Began", moment(problem.starts_at, true)],
+        ["Series", count(problem.size)],
+        !problem.ends_at && ["Open alerts", count(problem.firing)],
+        problem.peak_score != null && ["Peak score", scoreText(problem.peak_score)],
+        TELLS && [TOLD, told(problem)],
+        verdicts.some((v) => v.problem) && ["Marked as", verdicts.findLast((v) => v.problem).verdict],
+      ],
+      "figures",
     ),
-    problem.size > 1 && problem.suspects.length > 0 && card("Suspects", suspects(problem)),
+    problem.severity === "info" && note("It is too slight to tell people of, so only receivers that take info get it."),
+    problem.size > 1 &&
+      h(
+        "div",
+        { class: "columns" },
+        problem.suspects.length > 0 && card("Suspects", suspects(problem)),
+        hurt && card("Who is hurt, at worst", hurt),
+      ),
+    metricCharts(
+      problem,
+      span,
+      changes.map((change) => ms(change.at)),
+    ),
     card("What happened", story(problem, members, changes)),
-    charted.length > 0 &&
-      card(
-        "Its series",
-        timeBar(span, "Problem"),
-        chartStack("charted", charted, span, ({ shades }) => ({ shades, marks })),
-      ),
-    problem.related.length > 0 &&
-      card(
-        "Related series",
-        note("These moved at the same time, without alerting."),
-        chartStack(
-          "related",
-          problem.related.map((series) => ({ series })),
-          span,
-          () => ({ marks }),
-        ),
-      ),
     card(
       "Alerts",
       members.length < problem.size && note(`The earliest and the most severe, of ${plural(problem.size, "series")}.`),
-      pagedTable("alerts", 10, MEMBER_COLUMNS, members),
+      pagedTable("alerts", 10, INCIDENT_COLUMNS, members),
     ),
+    listed("Silences", "silences", SILENCE_COLUMNS, problem.silences),
+    listed("Verdicts", "verdicts", VERDICT_COLUMNS, verdicts),
   ];
 }

@@ -31,7 +31,7 @@ function rulesCard({ rule, presets, role }) {
 }
 
 function evidenceCard({ detectors }) {
-  const meaning = (name) => (Object.hasOwn(constants.detectors, name) ? constants.detectors[name] : "");
+  const meaning = (name) => (Object.hasOwn(MEANINGS, name) ? MEANINGS[name] : "");
   const columns = [
     ["Signal", ({ id }) => h("code", {}, id), "tight"],
     ["Reading", ({ figure }) => number(figure), "number"],
@@ -51,11 +51,13 @@ function evidenceCard({ detectors }) {
 
 function incidentPanel(incident, detail, verdicts) {
   const verdict = verdicts.findLast((given) => given.incident === incident.id);
-  const problem = useProblem(incident.id).data;
+  const problem = incident.problem && useProblem(incident.problem).data;
   const runbook =
     /^https?:\/\//i.test(incident.runbook) && h("a", { href: incident.runbook, rel: "noreferrer" }, "Runbook");
   const standing =
-    !incident.ends_at && live && detail.why.filter((text) => !detail.incidents.some(({ summary }) => summary === text));
+    !incident.ends_at &&
+    live &&
+    detail.why.filter((text) => !/^Sent to /.test(text) && !detail.incidents.some(({ summary }) => summary === text));
   return h(
     "section",
     {
@@ -71,22 +73,25 @@ function incidentPanel(incident, detail, verdicts) {
     ),
     facts(
       [
-        ["Severity", pill(incident.severity)],
+        ["Severity", severityPills(incident)],
         ["Outcome", outcome(incident)],
         ["Began", moment(incident.starts_at, true)],
         incident.peak_score != null && ["Peak score", scoreText(incident.peak_score)],
-        incident.reaches_at && ["Reaches the limit", moment(incident.reaches_at)],
-        !incident.ends_at &&
-          live &&
-          detail.value != null &&
-          detail.state !== "no_data" && ["Latest value", valueText(detail)],
+        incident.reaches_at &&
+          !incident.ends_at && [
+            incident.shape === "crossed"
+              ? "Reached the limit"
+              : `Reaches the limit, as forecast at ${clockText(incident.at)}`,
+            moment(incident.reaches_at),
+          ],
+        !incident.ends_at && live && detail.at && [`Value at ${clockText(detail.at, true)}`, valueText(detail)],
         verdict && ["Marked as", verdict.verdict],
-        problem && TELLS && [TOLD, told(problem)],
+        live && incident.problem && [TOLD, told(incident)],
         problem && [
           "Part of",
           link(
             { problem: problem.id },
-            `A ${problem.severity === "critical" ? "critical " : ""}problem of ${plural(problem.size, "series")}`,
+            `${problem.severity === "info" ? "An" : "A"} ${problem.severity} problem of ${plural(problem.size, "series")}`,
           ),
         ],
         runbook && ["Help", runbook],
@@ -96,8 +101,12 @@ function incidentPanel(incident, detail, verdicts) {
     h(
       "p",
       { class: "said" },
-      `At ${clockText(incident.at, true)} the alert said: `,
-      h("q", {}, sentence(incident.summary, incident.series)),
+      incident.at
+        ? [
+            `At ${timeText(incident.at, true)} the alert said: `,
+            h("q", {}, sentence(incident.summary, incident.series)),
+          ]
+        : lastReading(incident),
     ),
     standing && standing.map((text) => note(text)),
   );
@@ -140,11 +149,10 @@ function channelsCard(detail, incident, span) {
       "Channels",
       others.length > 0 && facts(others.map((key) => [breakable(key), share(key)])),
       channels.length > 0 &&
-        chartStack(
-          "channels",
-          channels.map((series) => ({ series, source: detail.source, remark: share(series) })),
-          span,
-          () => ({ shades: incident ? [spanOf(incident)] : [] }),
+        chartStack("channels", channels, (series) =>
+          captioned({ series, source: detail.source, remark: share(series) }, span, {
+            shades: incident ? [spanOf(incident)] : [],
+          }),
         ),
     )
   );
@@ -159,33 +167,16 @@ function ownSpan(detail, incident) {
   if (!live)
     return detail.chart.points.time.length
       ? [detail.chart.points.time[0], detail.chart.points.time.at(-1)]
-      : [report.summary.first, now()];
+      : [report.summary.first, now(detail)];
   const age = detail.model?.step ? Math.max(detail.model.points * step, 5 * MINUTE) : Infinity;
   return recentSpan(Math.min(Math.max(USUAL_SPAN, 100 * step), age), detail.at ? ms(detail.at) : latestTime());
 }
 
-/** While a limit is warned of, the forecast is the line that the alert foresaw. */
-function towardsLimit({ at, value }, ongoing) {
-  const warning = ongoing.find(({ reaches_at }) => reaches_at && at && ms(reaches_at) > ms(at));
-  const limit = warning?.upper ?? warning?.lower;
-  return limit == null ? {} : { ahead: { time: [ms(at), ms(warning.reaches_at)], expected: [value, limit] } };
-}
-
-/** When a whole host stops, its alerts are raised for the problem, and only that knows them. */
-function alertOfProblem(id, series) {
-  const problem = useProblem(id).data;
-  if (!problem) return null;
-  const { starts_at, ends_at, severity, title } = problem;
-  const alert = {
-    id,
-    series,
-    kind: "no_data",
-    summary: title,
-    starts_at,
-    ends_at,
-    ...problem.members.find((member) => member.id === id),
-  };
-  return { ...alert, severity, at: alert.starts_at, detectors: {}, contributors: {} };
+/** While a limit is warned of, the forecast is the line that the alert foresaw, from the reading that it had. */
+function towardsLimit(ongoing) {
+  const { at, value, reaches_at, lower, upper } = ongoing.find(({ shape }) => shape === "forecast") ?? {};
+  const [limit] = known([lower, upper]).sort((a, b) => Math.abs(a - value) - Math.abs(b - value));
+  return reaches_at ? { time: [ms(at), ms(reaches_at)], expected: [value, limit] } : at && NO_POINTS;
 }
 
 function seriesView() {
@@ -202,30 +193,30 @@ function seriesView() {
     ];
   }
   const detail = query.data;
-  const linked =
-    route.incident &&
-    (detail.incidents.find(({ id }) => id === route.incident) ?? alertOfProblem(route.incident, detail.series));
+  const linked = detail.incidents.find(({ id }) => id === route.incident);
   const ongoing = live ? detail.incidents.filter((incident) => !incident.ends_at) : [];
   const incident = linked || ongoing[0];
   const verdicts = use("verdicts", "feedback", { series: detail.series }).data?.verdicts ?? [];
   const changes = use("changes", "changes", { series: detail.series }).data?.changes ?? [];
   const span = chosenSpan(ownSpan(detail, incident));
-  const trial = route.what_if && whatIf(detail);
+  const canTry = live && detail.model?.step && !detail.channels.length;
+  const trial = canTry && route.what_if && whatIf(detail);
   const chart = seriesChart(detail, span, {
-    height: innerWidth < 640 ? 230 : 300,
+    height: innerWidth < 640 ? 190 : 260,
+    scores: true,
     limits: detail.limits,
-    ...towardsLimit(detail, ongoing),
+    ahead: towardsLimit(ongoing),
     bars: trial?.bars,
-    shades: [...new Set([...detail.incidents, linked])].filter(Boolean).map(spanOf),
+    shades: detail.incidents.map(spanOf),
     marks: changes.map((change) => ms(change.at)),
   });
   const matcher = matcherFor(...splitKey(detail.series));
   const ownAlert = incident?.kind === "pipeline";
   const incidentColumns = [
-    ["Incident", (i) => [link({ ...asked, incident: i.id }, whatHappened(i)), h("p", {}, firstReading(i))], "main"],
+    ["Incident", (i) => [link({ ...asked, incident: i.id }, whatHappened(i)), h("p", {}, lastReading(i))], "main"],
     ...INCIDENT_COLUMNS.slice(1),
   ];
-  const listed = (title, name, columns, items) => items?.length > 0 && card(title, pagedTable(name, 5, columns, items));
+  const parts = partsChart(chart.config);
   return [
     heading(
       [seriesName(detail), live && !ownAlert && [" ", statePill(detail)]],
@@ -233,42 +224,29 @@ function seriesView() {
         h(
           "div",
           { class: "buttons" },
-          toggle("What if", route.what_if, () => go({ what_if: route.what_if ? null : 1 }, true)),
+          canTry && toggle("What if", route.what_if, () => go({ what_if: route.what_if ? null : 1 }, true)),
           live && [
             button("Silence", () => silence(matcher)),
             button("Missed", () =>
-              missed(
-                matcher,
-                Math.min(
-                  latestTime(),
-                  pointedTime >= span.from && pointedTime <= span.to ? pointedTime : (span.from + span.to) / 2,
-                ),
-              ),
+              missed(matcher, pickedTime >= span.from && pickedTime <= span.to ? pickedTime : null),
             ),
             button("Relearn", () => relearn(matcher)),
           ],
         ),
     ),
-    route.incident &&
-      !linked &&
-      useProblem(route.incident).error &&
-      note("The incident in this link is no longer kept."),
+    route.incident && !linked && note("The incident in this link is no longer kept."),
     incident ? incidentPanel(incident, detail, verdicts) : standingPanel(detail),
     !ownAlert &&
       panel(
         "Chart",
-        timeBar(span, incident ? "Incident" : live ? "Recent" : "All"),
+        timeBar(span, incident ? "Incident" : live ? "Recent" : "All", detail),
         legend([chart.config]),
         chart,
-        h(
-          "p",
-          { class: "legend", key: "score" },
-          h("span", {}, h("i", { class: "score" }), "Score; above 1 is anomalous"),
-        ),
-        scoreChart(chart.config),
+        readout(chart.config),
       ),
     trial?.panel,
     channelsCard(detail, incident, span),
+    parts && card("How it was judged", parts),
     incident && evidenceCard(incident),
     listed("Incidents", "incidents", incidentColumns, detail.incidents),
     !ownAlert && h("div", { class: "columns" }, modelCard(detail), rulesCard(detail)),

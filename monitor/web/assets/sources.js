@@ -1,7 +1,7 @@
 // Where views get their data. A view calls `use` while it renders, and renders again when the answer comes.
 
 const TIMEOUT = 30 * SECOND;
-const API = `${location.pathname.replace(/\/?$/, "/")}api/v1/`;
+const ROOT = location.origin + location.pathname.replace(/\/?$/, "/");
 
 class Refusal extends Error {
   constructor(message, status) {
@@ -12,7 +12,7 @@ class Refusal extends Error {
 
 /** Throws a Refusal if the monitor says no, and another error if it is not the monitor that answers. */
 async function request(path, options = {}) {
-  const url = location.origin + API + path;
+  const url = `${ROOT}api/v1/${path}`;
   const response = await fetch(url, { ...options, signal: AbortSignal.timeout(TIMEOUT) }).catch((error) => {
     throw new Error(error.name === "TimeoutError" ? "it takes too long" : "there is no connection");
   });
@@ -77,5 +77,5 @@ const isOutage = (error) => error && !(error.status < 500);
 const waiting = () => [...queries.values()].some((query) => query.waiting);
 const outage = () => [...queries.values()].find((query) => isOutage(query.error));
 const status = () => (live ? use("", "status").data : null);
-/** It moves only with a refresh, or each answer would change the next question. */
-const now = () => (live ? refreshedAt : report.summary.last);
+/** It moves only with a refresh, or each answer would change the next question. A report's item ends with its file. */
+const now = (item) => (live ? refreshedAt : ms(item?.as_of ?? report.summary.last));

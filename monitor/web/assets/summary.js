@@ -9,7 +9,7 @@ const HELD_STATES = {
 };
 
 /** Each reason why some of the input says nothing about what would have alerted. */
-function unjudged({ unread, refused, series, judged_series, ignored_series, states }) {
+function unjudged({ unread, refused, series, judged_series, short_series, ignored_series, states, notes }) {
   const reasons = Object.entries(refused).filter(([, n]) => n > 0);
   const refusals = reasons.reduce((sum, [, n]) => sum + n, 0);
   return [
@@ -22,6 +22,8 @@ function unjudged({ unread, refused, series, judged_series, ignored_series, stat
       true,
       `${plural(series - judged_series, "series")} never judged: too few points, or none outside a calendar window.`,
     ],
+    short_series > 0 && [true, `${plural(short_series, "series")} with too few judged points to tell what is usual.`],
+    ...notes.map((line) => [true, line]),
     ignored_series > 0 && [false, `${plural(ignored_series, "series")} turned away by an ignore rule.`],
     states.learning > 0 && [false, `${plural(states.learning, "point")} used only to learn.`],
     states.calendar > 0 && [false, `${plural(states.calendar, "point")} inside a calendar window.`],
@@ -81,9 +83,7 @@ function summaryView() {
       h(
         "ul",
         { class: "gaps" },
-        [...gaps, ...summary.notes.map((line) => [false, line])].map(([grave, line]) =>
-          h("li", { class: grave && "grave" }, breakable(line)),
-        ),
+        gaps.map(([grave, line]) => h("li", { class: grave && "grave" }, breakable(line))),
       ),
     ),
     summary.problems > 0 &&
@@ -97,11 +97,13 @@ function summaryView() {
       card(
         "Series",
         timeBar(span, "All"),
-        chartStack("charted", charted, span, (line) => ({
-          height: summary.series > 1 ? 170 : 320,
-          limits: line.limits,
-          shades: report.incidents.filter(isOf(line)).map(spanOf),
-        })),
+        chartStack("charted", charted, (line) =>
+          captioned(line, span, {
+            height: summary.series > 1 ? 150 : 280,
+            limits: line.limits,
+            shades: report.incidents.filter(isOf(line)).map(spanOf),
+          }),
+        ),
       ),
     summary.incidents > 0 &&
       card(

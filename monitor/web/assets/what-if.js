@@ -1,87 +1,16 @@
-// What would have alerted under another rule, going by the scores that are kept. A test compares it with the engine.
+// What would have alerted under another rule. The daemon runs its engine to tell.
 
-const WHAT_IF_HISTORY = 30 * DAY;
-const HELD_BACK = ["too_small", "wrong_direction"];
+const TRIED = {
+  sensitivity: "Sensitivity",
+  for: "For at least",
+  absolute: "Least deviation",
+  relative: "Least deviation, as a share",
+};
 const DIRECTIONS = [
   ["both", "Up or down"],
   ["up", "Up only"],
   ["down", "Down only"],
 ];
-
-/** A point's score under `wanted`. One that a rule held back is stored as 1, so its band must stand in. */
-function rescored(point, present, wanted) {
-  const departure = point.value - point.expected;
-  const side = { up: 1, down: -1 }[wanted.direction] ?? 0;
-  if (
-    departure * side < 0 ||
-    Math.abs(departure) < Math.max(wanted.absolute, wanted.relative * Math.abs(point.expected))
-  )
-    return 0;
-  const byBand = departure / ((departure > 0 ? point.upper : point.lower) - point.expected) || 0;
-  const heldBack = HELD_BACK.includes(point.state) || (point.state === "muted" && wanted.unmutes);
-  if (!heldBack && ["feedback", "muted"].includes(point.state)) return 0;
-  return ((heldBack ? Math.max(1.001, byBand) : point.score) * wanted.sensitivity) / present.sensitivity;
-}
-
-/** The spans that would have alerted. `real` has those that did: a gap in the points does not end one of them. */
-function simulate({ points, step }, real, present, wanted) {
-  const calmDay = Math.max(86_400_000, step);
-  const quiet = Math.min(Math.max(constants.quiet_time, (constants.quiet_points - 1) * step), calmDay);
-  const alerts = [];
-  let open = null;
-  points.time.forEach((time, i) => {
-    const before = points.time[i - 1];
-    const unbroken = points.joined[i] || real.some(([start, end]) => start <= before && time <= end);
-    if (open && !unbroken && (!open.firing || time - before > quiet)) open = null;
-    if (open?.calmSince != null && time - open.calmSince > quiet) open = null;
-    const score = rescored(rowOf(points, i), present, wanted);
-    if (score > 1) open ??= { start: time, peak: 0 };
-    if (!open) return;
-    if (score > constants.calm) Object.assign(open, { end: time, calmSince: null, peak: Math.max(open.peak, score) });
-    else if (open.firing) open.calmSince ??= time;
-    else open = null;
-    if (score > 1 && !open.firing && time - open.start >= wanted.hold) {
-      open.firing = true;
-      alerts.push(open);
-    }
-  });
-  return alerts;
-}
-
-/** The settings in the address, laid over the series' own; null while one of them is not valid. */
-function wantedTuning({ tuning, presets }) {
-  const given = (name) => route[name] ?? tuning[name];
-  const [sensitivity, absolute, relative] = ["sensitivity", "absolute", "relative"].map((name) => Number(given(name)));
-  const wanted = {
-    sensitivity,
-    absolute,
-    relative,
-    direction: given("direction"),
-    for: given("for"),
-    hold: parseDuration(given("for")),
-  };
-  const valid =
-    sensitivity > 0 && sensitivity <= 1000 && [absolute, relative, wanted.hold].every((n) => n >= 0 && n < Infinity);
-  if (!valid || !DIRECTIONS.some(([name]) => name === wanted.direction)) return null;
-  const lines = [
-    sensitivity !== tuning.sensitivity && `sensitivity: ${sensitivity}`,
-    wanted.direction !== tuning.direction && `direction: ${wanted.direction}`,
-    wanted.hold !== parseDuration(tuning.for) && `for: ${wanted.for}`,
-    (absolute !== tuning.absolute || relative !== tuning.relative) &&
-      `min_deviation: {absolute: ${absolute}, relative: ${relative}}`,
-  ].filter(Boolean);
-  return { ...wanted, lines, unmutes: lines.length > 0 && presets.length > 0 };
-}
-
-function ruleText(key, lines) {
-  const matcher = matcherFor(...splitKey(key));
-  const escape = (c) => `\\U${c.codePointAt(0).toString(16).padStart(8, "0")}`;
-  const unprintable = /[\p{C}\u2028\u2029]/gu;
-  const scalar = matcher.match(unprintable)
-    ? quoted(matcher).replace(unprintable, escape)
-    : `'${matcher.replaceAll("'", "''")}'`;
-  return ["rules:", `  - match: ${scalar}`, ...lines.map((line) => `    ${line}`), ""].join("\n");
-}
 
 /** Pages that are served over plain HTTP have no `navigator.clipboard`. */
 function copyRule() {
@@ -90,100 +19,83 @@ function copyRule() {
   render();
 }
 
-/** The panel, and the spans to mark on the chart. */
-function whatIf(detail) {
-  const end = latestTime() + MINUTE;
-  const history = use("what-if", "series/chart", {
-    series: detail.series,
-    source: detail.source,
-    start: Math.max(0, end - WHAT_IF_HISTORY),
-    end,
-  });
-  const wanted = wantedTuning(detail);
-  const setting = (label, name, more) =>
-    field(
-      label,
-      h("input", {
-        value: String(route[name] ?? detail.tuning[name]),
-        inputmode: "decimal",
-        ...more,
-        oninput: (event) => event.target.value && go({ [name]: event.target.value }, true),
-      }),
-    );
-  const settings = h(
-    "div",
-    { class: "settings" },
-    setting("Sensitivity", "sensitivity"),
-    field(
-      "Direction",
-      select(route.direction ?? detail.tuning.direction, DIRECTIONS, (direction) => go({ direction }, true)),
-    ),
-    setting("For at least", "for", { inputmode: "text" }),
-    setting("Least deviation", "absolute"),
-    setting("Least deviation, as a share", "relative"),
+function trialBasis({ source, points, stretches }) {
+  const kept = `the ${plural(points, "point")} that ${source === "prometheus" ? "Prometheus has" : "the monitor has kept"}`;
+  const broken = stretches.length > 1 ? `, in ${count(stretches.length)} stretches` : "";
+  return note(
+    `Both counts are from a new engine, without verdicts, on ${kept} from ${spanText(stretches[0][0], stretches.at(-1)[1])}${broken}. `,
+    source !== "prometheus" &&
+      "It keeps only the latest points and those around incidents. To try all of your history, replay it with the rule.",
   );
-  if (!wanted || !history.data) {
-    const advice =
-      "Sensitivity is above 0 and at most 1000, deviations are numbers, and a duration is written like 5m.";
-    return {
-      bars: [],
-      panel: card("What if", settings, wanted ? placeholder(history) : h("p", { class: "empty error" }, advice)),
-    };
-  }
-  const { time } = history.data.points;
-  const charted = (incident) =>
-    incident.kind === "anomaly" && time.some((at) => at >= spanOf(incident)[0] && at <= spanOf(incident)[1]);
-  const real = detail.incidents.filter(charted);
-  const alerts = simulate(history.data, real.map(spanOf), detail.tuning, wanted);
-  const overlap = (alert, incident) => alert.start <= spanOf(incident)[1] && alert.end >= spanOf(incident)[0];
+}
+
+function trialOutcome(trial, step) {
+  const alerts = ({ before, after }) =>
+    [before, after].map((side) => side.map((alert) => ({ ...alert, id: alert.starts_at })));
+  const [before, after] = alerts(trial);
+  const meets = (alert, others) =>
+    others.some((o) => spanOf(o)[0] <= spanOf(alert)[1] && spanOf(o)[1] >= spanOf(alert)[0]);
   const rows = [
-    ...real.map((incident) => ({
-      ...incident,
-      peak: incident.peak_score,
-      effect: alerts.some((alert) => overlap(alert, incident)) ? "still alerts" : "no longer alerts",
-    })),
-    ...alerts
-      .filter((alert) => !real.some((incident) => overlap(alert, incident)))
-      .map(({ start, end, peak }) => ({ id: start, starts_at: start, ends_at: end, peak, effect: "new alert" })),
+    ...after.map((alert) => ({ ...alert, effect: meets(alert, before) ? "still alerts" : "new alert" })),
+    ...before.filter((alert) => !meets(alert, after)).map((alert) => ({ ...alert, effect: "no longer alerts" })),
   ].sort(REPORT_ORDERS.newest);
-  const tally = (effect) => count(rows.filter((row) => row.effect === effect).length);
-  const showRow = (row) => () => (
-    showSpan(...spanAround(row, history.data.step)),
+  const show = (row) => () => (
+    showSpan(...spanAround(row, step)),
     document.querySelector("time-chart").scrollIntoView({ block: "center" })
   );
   const columns = [
     ["Began", (row) => moment(row.starts_at), "tight"],
     ["Lasted", lasted, "tight labelled"],
-    ["Peak score", (row) => scoreText(row.peak), "number labelled"],
+    ["Peak score", (row) => scoreText(row.peak_score), "number labelled"],
     [
       "With this rule",
       (row) => pill({ "new alert": "added", "still alerts": "warning" }[row.effect] ?? "quiet", row.effect),
     ],
-    ["Chart", (row) => button("Show", showRow(row)), "tight"],
+    ["Chart", (row) => button("Show", show(row)), "tight"],
   ];
+  const result = `${plural(after.length, "alert")} ${trial.rule ? `instead of ${count(before.length)}` : "under the present rules"}.`;
+  return [
+    h("p", { class: "result", role: "status" }, h("strong", {}, result)),
+    trialBasis(trial),
+    rows.length > 0 && pagedTable("effects", 5, columns, rows),
+  ];
+}
+
+/** The panel, and the spans to mark on the chart. */
+function whatIf({ series, tuning, model }) {
+  const wanted = Object.fromEntries([...Object.keys(TRIED), "direction"].map((name) => [name, route[name]]));
+  const query = use("what-if", "series/what-if", { series, ...wanted }, true);
+  const trial = !query.error && !query.waiting && query.data;
+  const setting = ([name, label]) =>
+    field(
+      label,
+      h("input", {
+        value: route[name] ?? "",
+        placeholder: String(tuning[name]),
+        oninput: (e) => go({ [name]: e.target.value }, true),
+      }),
+    );
+  const direction = select(route.direction ?? tuning.direction, DIRECTIONS, (direction) => go({ direction }, true));
   const panel = card(
     "What if",
-    settings,
-    h(
-      "p",
-      { class: "result", role: "status" },
-      h("strong", {}, `${plural(alerts.length, "alert")} instead of ${count(real.length)}: `),
-      `${tally("no longer alerts")} gone, ${tally("new alert")} new.`,
-    ),
-    note(
-      time.length > 0 && `An estimate from ${plural(time.length, "kept point")} since ${timeText(time[0])}. `,
-      live &&
-        "Away from incidents only the highest score of each half day is kept, so a looser rule may alert more than this.",
-    ),
-    rows.length > 0 && pagedTable("effects", 5, columns, rows),
-    wanted.lines.length > 0 &&
+    h("div", { class: "settings" }, Object.entries(TRIED).map(setting), field("Direction", direction)),
+    !trial
+      ? placeholder({ error: !query.waiting && query.error })
+      : trial.points
+        ? trialOutcome(trial, parseDuration(model.step))
+        : empty("No point of it is kept, so there is nothing to try a rule on."),
+    trial?.rule &&
       h(
         "div",
         { class: "copy", key: "copy" },
-        h("pre", { class: "rule" }, ruleText(detail.series, wanted.lines)),
+        h("pre", { class: "rule" }, trial.rule),
         button("Copy rule", copyRule),
-        note("Put it after your other rules, and reload the monitor."),
+        note(
+          "Add it as the last item under ",
+          h("code", {}, "rules:"),
+          ", indented like the others, and reload the monitor.",
+        ),
       ),
   );
-  return { panel, bars: alerts.map(({ start, end }) => [start, end]) };
+  return { panel, bars: trial ? trial.after.map(spanOf) : [] };
 }

@@ -1,0 +1,143 @@
+"""A series' points as the page draws them. A gap in the data stays a gap, however many are left out."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.clock import NEVER
+from monitor.core.scores import Description, State
+from monitor.metrics import trace
+from monitor.prometheus.span import Span
+from monitor.web.documents import LEVELS, SCORE_DECIMALS, Document
+
+POINTS_A_BUCKET = 3
+"""What `extremes` keeps of each."""
+_RESOLUTION_DIGITS = 5
+"""A chart's numbers keep this many digits of their spread."""
+_JOINED_STEPS = 2.5
+"""Points further apart than so many steps have a gap between them."""
+
+
+def gaps(time: NDArray[np.int64], step: int, before: int = NEVER) -> NDArray[np.bool_]:
+    """Whether data is missing before each point."""
+    return np.diff(time, prepend=before) > _JOINED_STEPS * step
+
+
+def usual_step(time: NDArray[np.int64]) -> int:
+    return int(np.median(np.diff(time))) if len(time) > 1 else 0
+
+
+def from_samples(samples: NDArray[np.void], step: int) -> NDArray[np.void]:
+    """The two ends of a run of equal points are one stretch, however far apart."""
+    points = trace.unpack(samples)
+    ends_run = np.isin(points["time"], trace.times(samples)[trace.ends_run(samples)])
+    in_run = ends_run & (np.diff(points["value"], prepend=np.nan) == 0)
+    points["stretch"] = np.cumsum(gaps(points["time"], step) & ~in_run)
+    return points
+
+
+def extremes(points: NDArray[np.void], width: int) -> NDArray[np.bool_]:
+    """Marks both ends, and the lowest, highest and highest-scoring point of each `width` of time."""
+    start = np.flatnonzero(np.diff(points["time"] // width, prepend=NEVER))
+    length, keep = np.diff(start, append=len(points)), np.zeros(len(points), np.bool_)
+    for column in (points["value"], -points["value"], points["score"]):
+        known = np.where(np.isnan(column), -np.inf, column)
+        tops = np.flatnonzero(known == np.repeat(np.maximum.reduceat(known, start), length))
+        keep[tops[np.searchsorted(tops, start)]] = True
+    keep[[0, -1]] = True
+    return keep
+
+
+def thinned(points: NDArray[np.void], most: int) -> NDArray[np.void]:
+    """About `most` of them at most, with every spike."""
+    if len(points) <= most:
+        return points
+    return points[extremes(points, np.ptp(points["time"]) * POINTS_A_BUCKET // most + 1)]
+
+
+def columns(points: NDArray[np.void]) -> Document:
+    """With time in epoch milliseconds. A point is `joined` to the one before unless data is missing."""
+    labels = [state.label for state in State]
+    score, lof, iforest = (points[name].astype(np.float64) for name in ("score", "lof", "iforest"))
+    rounded = score.round(SCORE_DECIMALS)
+    return {
+        "time": points["time"].tolist(),
+        **_levels(**{level: points[level] for level in (*LEVELS, "seasonal")}),
+        "score": np.where(score > 1, rounded.clip(1 + 10**-SCORE_DECIMALS), rounded).tolist(),
+        "lof": lof.round(SCORE_DECIMALS).tolist(),
+        "iforest": iforest.round(SCORE_DECIMALS).tolist(),
+        "state": [labels[state] for state in points["state"].tolist()],
+        "joined": (np.diff(points["stretch"], prepend=-1) == 0).astype(int).tolist(),
+    }
+
+
+def history(description: Description | None, before: int) -> Document:
+    """The model's coarse history, as far as the latest points do not cover it."""
+    if description is None:
+        return {"time": [], "value": []}
+    time, value = description.history_time, description.history_value
+    return {"time": time[time < before].tolist(), **_levels(value=value[time < before])}
+
+
+def learned_ranges(description: Description, start: int, end: int) -> list[Document]:
+    time, width = description.history_time, description.history_width
+    shown = (time + width >= start) & (time <= end)
+    lows, highs = description.history_low, description.history_high
+    return [_ranges(time[shown], width, lows[shown], highs[shown])] if width else []
+
+
+def without(ranges: Document, spans: Iterable[tuple[int, int]]) -> Document:
+    """Cut ranges back from spans of which more is known: the points, or that there were none."""
+    time, end, low, high = (np.array(ranges[name]) for name in ("time", "end", "low", "high"))
+    for first, last in spans:
+        twice = np.repeat(np.arange(len(time)), 2)
+        starts = np.column_stack([time, np.maximum(time, last)]).ravel()
+        ends = np.column_stack([np.minimum(end, first), end]).ravel()
+        left = starts < ends
+        time, end, low, high = starts[left], ends[left], low[twice][left], high[twice][left]
+    return ranges | {"time": time.tolist(), "end": end.tolist(), "low": low.tolist(), "high": high.tolist()}
+
+
+def stretches(points: NDArray[np.void]) -> list[NDArray[np.void]]:
+    return np.split(points, np.flatnonzero(np.diff(points["stretch"])) + 1) if len(points) else []
+
+
+def stored(span: Span | None) -> Document:
+    """What Prometheus has of a series, as points or as ranges."""
+    if span is None:
+        return {"points": None, "ranges": []}
+    if span.width:
+        none: Document = {"time": [], "value": [], "joined": []}
+        return {"points": none, "ranges": [_ranges(span.time, span.width, span.low, span.high)]}
+    joined = (~gaps(span.time, usual_step(span.time))).astype(int).tolist()
+    return {"points": {"time": span.time.tolist(), **_levels(value=span.low), "joined": joined}, "ranges": []}
+
+
+def forecast(description: Description, latest: NDArray[np.void]) -> Document | None:
+    """None while the latest point is outside its band, as the forecast would then mislead."""
+    if ((latest["value"] < latest["lower"]) | (latest["value"] > latest["upper"])).any():
+        return None
+    band = {name: getattr(description, f"ahead_{name}") for name in LEVELS[1:]}
+    return {"time": description.ahead_time.tolist(), **_levels(**band)}
+
+
+def _ranges(time: NDArray[np.int64], width: int, low: NDArray, high: NDArray) -> Document:
+    """The lowest and highest value in each interval that starts at `time`. It is drawn up to `end`."""
+    known = np.isfinite(low) & np.isfinite(high)
+    span = {"width": int(width), "time": time[known].tolist(), "end": (time[known] + width).tolist()}
+    return span | _levels(low=low[known], high=high[known])
+
+
+def _levels(**columns: NDArray) -> dict[str, list[float]]:
+    """Rounded to places that keep the first column's ordinary differences, whatever their size and offset."""
+    numbers = {name: column.astype(np.float64) for name, column in columns.items()}
+    with np.errstate(all="ignore"):
+        steps = np.abs(np.diff(next(iter(numbers.values()))))
+        steps = steps[np.isfinite(steps) & (steps > 0)]
+        if len(steps) > 2:
+            decimals = max(0, _RESOLUTION_DIGITS - 1 - int(np.log10(np.median(steps))))
+            for name, column in numbers.items():
+                rounded = column.round(decimals)
+                numbers[name] = np.where(np.isfinite(rounded), rounded, column)
+    return {name: column.tolist() for name, column in numbers.items()}
