@@ -56,7 +56,7 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
         if self.severities == ():
             raise ValueError("severities is empty, so the receiver would get nothing")
 
-    @property
+    @cached_property
     def label(self) -> str:
         """What logs and metrics call the receiver."""
         return self.name or str(self.__struct_config__.tag)

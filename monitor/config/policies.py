@@ -162,7 +162,8 @@ class Policies:
         """By the conventions, unless a preset or a rule gives a role. `declared` is the source's unit."""
         meaning, numbers = conventional(name, labels, declared), self._matching(name, labels)
         policy = self._combined[numbers]
-        if self._signals and is_evidence(name, labels, self.of(ruled_as(name), labels)):
+        source = policy if ruled_as(name) == name else self.of(ruled_as(name), labels)
+        if self._signals and is_evidence(name, labels, source):
             meaning = meaning._replace(evidence=True)
         if policy.valid_range == _SHARE:
             meaning = meaning._replace(unit="ratio")

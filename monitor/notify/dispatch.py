@@ -101,7 +101,7 @@ class Dispatcher:
 
     def tick(self, progress: Progress, now: int) -> None:
         room = self._settings.limits.undelivered_alerts // 2
-        drained = {outbox for outbox in self._overflowed if outbox.undelivered <= room}
+        drained = {outbox for outbox in self._overflowed if len(outbox.queue) <= room}
         self._overflowed -= drained
         if self.silences.refresh(now, progress, self.tracker.time) or drained:
             self.review(now)
@@ -115,7 +115,7 @@ class Dispatcher:
         for outbox in self.outboxes.values():
             for incident in outbox.unsent():
                 if silence := self.silences.cover(incident.firing):
-                    outbox.mute(incident, now)
+                    outbox.mute(incident)
                     self._withhold(incident, outbox, *_silenced(silence), now)
                     muted.add(incident.id)
         self.log.counts.update({("alerts_withheld", "silenced"): len(muted)} if muted else {})
@@ -163,7 +163,8 @@ class Dispatcher:
                 logger.warning(
                     "a receiver was removed during a restart, so its alerts stay open", extra=extra
                 )
-            lost.abandon()
+            for id in list(lost.incidents):
+                lost.forget(id)
 
     def _retire(self, outbox: Outbox, heirs: list[Outbox], now: int) -> None:
         """What it has not heard the end of goes to the receivers that take its place."""
@@ -243,7 +244,7 @@ class Dispatcher:
         incident.resolved, incident.ended = event, next(self._order)
         for outbox in (*self.outboxes.values(), *self.retired):
             if outbox.key in incident.legs:
-                outbox.wake(incident, now)
+                outbox.end(incident, now)
         if incident.held:
             self._backlog.let_go(incident)
             if self._backlog.is_old(event):
@@ -254,7 +255,6 @@ class Dispatcher:
     def _route(self, incident: Incident, now: int) -> None:
         """Its first offer."""
         self._offer(incident, self.outboxes.values(), now)
-        self.state.touch(incident)
         if not incident.legs:
             if "silenced" in (reasons := set(incident.withheld.values())):
                 self.log.counts["alerts_withheld", "silenced"] += 1
@@ -277,8 +277,8 @@ class Dispatcher:
                 continue
             else:
                 outbox.add(incident, now)
-            incident.withheld.pop(outbox.receiver.label, None)
-            self.log.record(outbox.receiver.label, "queued", incident, now)
+            incident.withheld.pop(label := outbox.receiver.label, None)
+            self.log.record(label, "queued", incident, now)
             self.state.touch(incident)
 
     def _hindrance(
@@ -298,7 +298,7 @@ class Dispatcher:
             return _silenced(silence)
         if receiver.weekly_budget and not self._rationing.pages(outbox, incident):
             return "digest", "graver problems use the weekly budget"
-        if outbox.undelivered >= self._settings.limits.undelivered_alerts:
+        if len(outbox.queue) >= self._settings.limits.undelivered_alerts:
             if outbox not in self._overflowed:
                 text = "alerts are refused: limits.undelivered_alerts is reached"
                 logger.error(text, extra={"receiver": receiver.label})

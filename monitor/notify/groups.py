@@ -8,6 +8,7 @@ import msgspec
 from monitor.config.alerts import Receiver
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.problems import Problem
+from monitor.notify.incidents import Incident, Leg
 from monitor.notify.notification import Report, rank
 from monitor.problems.register import Register
 
@@ -89,6 +90,23 @@ class Groups(dict[str, Group]):
         self.withdrawn = False
         """The receiver was removed, so for it every problem is over."""
 
+    def join(self, incident: Incident, leg: Leg) -> None:
+        if not (group := self.get(leg.group)):
+            group = self[leg.group] = Group(leg.group, incident.problem)
+        elif not incident.firing.problem and not incident.resolved:  # only these lead to a format-1 storm
+            group.problem = incident.problem
+        group.join(leg.as_sent(incident.firing))
+        if leg.done:
+            group.end(incident.resolved or incident.firing)
+
+    def close(self, id: str) -> Iterable[str]:
+        """Gives its members if all have ended. They stay until then: together they say how it ended."""
+        if not self[id].over:
+            return ()
+        self.grown.pop(id, None)
+        self.announced.pop(id, None)
+        return self.pop(id).starts
+
     def by_problem(self) -> dict[str, str]:
         return {self._problems.id_of(g.problem) or g.problem: g.id for g in reversed(self.values())}
 
@@ -105,9 +123,6 @@ class Groups(dict[str, Group]):
 
     def stir(self, ids: Iterable[str], receiver: Receiver) -> None:
         self.grown |= {id: None for id in ids if self.has_news(id, receiver)}
-
-    def is_graver(self, id: str) -> bool:
-        return self.state(id).severity > self.announced[id].severity
 
     def has_news(self, id: str, receiver: Receiver) -> bool:
         """People hear again when a problem has become graver, has doubled or stopped, or has other news."""

@@ -41,7 +41,8 @@ class NotificationLog:
 
     def record(self, receiver: str, outcome: Outcome, incident: Incident, now: int, why: str = "") -> None:
         """What a stage did with an alert. Those that meet the same fate at about one time share a line."""
-        key = receiver, outcome, why, incident.problem, now // _TOGETHER
+        moment = now if outcome in ("joined", "capped") else now // _TOGETHER  # these must follow `queued`
+        key = receiver, outcome, why, incident.problem, moment
         line = self._lines.get(number := self._growing.get(key, 0))
         if line and len(line.incidents) < _IDS_A_LINE:
             line.incidents.append(incident.id)

@@ -39,7 +39,7 @@ class Metrics(Collector):
             name = outbox.receiver.label
             values |= {("deliveries", name, outcome): 0 for outcome in ("sent", "failed", "rejected")}
             values["alerts_refused", name, "undelivered_alerts"] = 0
-            values["alerts_undelivered", name] = outbox.undelivered
+            values["alerts_undelivered", name] = len(outbox.queue)
             values["receiver_up", name] = name not in dispatcher.log.failing
         values |= dispatcher.log.counts
         for name, (meaning, *labels) in (_COUNTERS | _GAUGES).items():

@@ -17,13 +17,12 @@ class Urgency(IntEnum):
     ORDINARY = 0
     CRITICAL = 1
     PIPELINE = 2
-    BEYOND_ANY = 3
 
 
-_HELD = {
-    Urgency.CRITICAL: "Further alerts, unless critical or about the monitor itself,",
-    Urgency.PIPELINE: "Further alerts, unless about the monitor itself,",
-    Urgency.BEYOND_ANY: "Further alerts",
+_UNLESS = {
+    1: ", unless critical or about the monitor itself,",
+    2: ", unless about the monitor itself,",
+    3: "",
 }
 
 
@@ -69,33 +68,34 @@ class Pace:
         """Whether it is too soon for more news of a problem."""
         return 0 <= now - self._last_release < self.receiver.storm_interval
 
-    def least_urgency(self, now: int) -> Urgency:
-        """What a new alert needs to pass the hourly cap."""
-        cap, state = self.receiver.hourly_cap, self.state
-        if cap is None or not self._is_same_hour(now):
-            return Urgency.ORDINARY
-        return Urgency(sum(count >= cap for count in (state.count, state.critical, state.pipeline)))
-
     def released(self, now: int) -> None:
         self._first_arrival, self._last_release = NEVER, now
 
-    def announced(self, now: int, gravest: Urgency, was_held: bool) -> str:
-        """Count a notification with new alerts, and give what it should say about the cap."""
-        state, notes, was_capped = self.state, [], self.least_urgency(now)
-        if not self._is_same_hour(now):
-            state.hour_start, state.count, state.critical, state.pipeline = now, 0, 0, 0
-        state.count += 1
-        state.critical += gravest >= Urgency.CRITICAL
-        state.pipeline += gravest >= Urgency.PIPELINE
-        if was_held and not was_capped:
-            notes.append("This is the summary of the alerts that the hourly cap held back.")
-        if least := self.least_urgency(now):
-            until = to_datetime(state.hour_start + HOUR)
+    def least_urgency(self, now: int, also: int = -1) -> int:
+        """What a new alert needs to pass the hourly cap, perhaps after a notification of urgency `also`."""
+        cap = self.receiver.hourly_cap
+        return sum(count >= cap for count in self._counts(now, also)[1:]) if cap else Urgency.ORDINARY
+
+    def count(self, now: int, gravest: Urgency) -> None:
+        """A notification with new alerts has been delivered."""
+        state = self.state
+        state.hour_start, state.count, state.critical, state.pipeline = self._counts(now, gravest)
+
+    def note(self, now: int, gravest: Urgency, was_held: bool) -> str:
+        """What such a notification should say about the cap."""
+        is_summary = was_held and not self.least_urgency(now)
+        notes = ["This is the summary of the alerts that the hourly cap held back."] * is_summary
+        if least := self.least_urgency(now, gravest):
+            until = to_datetime(self._counts(now, gravest)[0] + HOUR)
             notes.append(
                 f"The hourly cap of {self.receiver.hourly_cap} notifications is reached. "
-                f"{_HELD[least]} are held, and come as one summary at {until:%H:%M} UTC."
+                f"Further alerts{_UNLESS[least]} are held, and come as one summary at {until:%H:%M} UTC."
             )
         return " ".join(notes)
 
-    def _is_same_hour(self, now: int) -> bool:
-        return 0 <= now - self.state.hour_start < HOUR
+    def _counts(self, now: int, also: int) -> list[int]:
+        """The hour's start, and how many of its notifications had at least each urgency."""
+        start, *counts = self.state.hour_start, self.state.count, self.state.critical, self.state.pipeline
+        if not 0 <= now - start < HOUR:
+            start, counts = now, [0, 0, 0]
+        return [start, *(count + (also >= least) for least, count in enumerate(counts))]

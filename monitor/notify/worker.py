@@ -82,7 +82,9 @@ class Worker(threading.Thread):
         error = sender.attempt(sender.remind if reminding else sender.send, notification)
         with self._lock:
             if reminding:
-                outbox.reminded(error)
+                outbox.log.attempted(
+                    outbox.receiver.label, error.outcome if error else "sent", str(error or "")
+                )
             elif error:
                 outbox.failed(notification, error, wall_clock())
             else:
@@ -131,5 +133,5 @@ class Worker(threading.Thread):
         if moment - self._failing_since > _RETIRED_PATIENCE:
             extra = {"receiver": self._outbox.receiver.label, "alerts": len(self._outbox.incidents)}
             log.warning("a removed receiver cannot be reached, so its alerts stay open", extra=extra)
-            self._outbox.abandon()
+            return True
         return not self._outbox.incidents

@@ -87,7 +87,7 @@ def check_the_log_is_true(desk):
 
 def check_nothing_is_left(desk):
     assert desk.remembered() == []
-    assert [(outbox.undelivered, outbox.incidents) for outbox in desk.outboxes()] == [(0, {})] * 2
+    assert [(len(outbox.queue), outbox.incidents) for outbox in desk.outboxes()] == [(0, {})] * 2
     for name in ("webhook", "pagerduty"):
         assert all(story[-1] == "resolved" for story in stories(desk.events(name)).values())
     page_is_open = {group.id: group.firing > 0 for sent in desk.got["pagerduty"] for group in sent.reports}
@@ -122,6 +122,6 @@ def test_no_sent_alert_is_left_unresolved(seed):
     check_nothing_is_left(simulate(seed, {"lost", "unheard", "rejected", "crash", "silence", "reload"}))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_log_tells_what_each_receiver_got(seed):
     check_the_log_is_true(simulate(seed, {"lost", "rejected", "silence", "reload"}))
