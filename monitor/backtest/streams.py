@@ -10,6 +10,7 @@ from monitor.core.clock import NEVER
 from monitor.core.delivery import Silence
 from monitor.core.events import Event
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
+from monitor.problems.tracker import learned
 from monitor.store.saved import SavedState
 
 _STREAMS = "streams"
@@ -65,7 +66,7 @@ class SavedStreams:
         outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
         notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}
         self._saved.save(units, notes, (event for event in events if event.kind != "pipeline"))
-        self._saved.hand_over(streams[-1].problems)
+        self._saved.hand_over(learned(streams[-1].problems))
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from monitor.core.events import Event
+from monitor.core.events import Event, Role
 from monitor.core.hashing import stable_hash
 from monitor.core.matcher import Matcher
 
@@ -37,6 +37,8 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     """None while the alert is firing."""
     problem: str | None = None
     """Set if it was given to a whole problem. All that name one problem are given and withdrawn as one."""
+    part: Role | None = None
+    """The series' role, if that problem had several symptoms. `wrong` is then about them all together."""
 
     @classmethod
     def on(cls, alert: Event, verdict: Judgement, given_at: datetime, comment: str = "") -> "Verdict":
@@ -57,6 +59,25 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
         )
 
     @classmethod
+    def on_problem(
+        cls,
+        problem: str | None,
+        alerts: list[Event],
+        verdict: Judgement,
+        given_at: datetime,
+        comment: str = "",
+    ) -> list["Verdict"]:
+        several = verdict == "wrong" and len({alert.name for alert in alerts}) > 1
+        return [
+            replace(
+                cls.on(alert, verdict, given_at, comment),
+                problem=problem,
+                part=alert.role if several else None,
+            )
+            for alert in alerts
+        ]
+
+    @classmethod
     def missed(cls, series: str, at: datetime, given_at: datetime, comment: str = "") -> "Verdict":
         entry_id = short_id(series, at.timestamp())
         return cls(id=entry_id, verdict="missed", series=series, at=at, given_at=given_at, comment=comment)
@@ -71,6 +92,18 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
 
     def is_about(self, key: str) -> bool:
         return selector(self.series)(key) if self.verdict == "missed" else self.series == key
+
+
+class Judged(NamedTuple):
+    """What a `wrong` on a problem of several symptoms says of a later alert that has one of them."""
+
+    problem: str
+    symptoms: int
+    traffic: bool
+    """How many symptoms it had, and whether traffic was one."""
+    deviation: float
+    lasted: int
+    """How far and for how long the alert may go."""
 
 
 class NearMiss(NamedTuple):

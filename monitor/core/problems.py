@@ -22,8 +22,6 @@ class Member(msgspec.Struct, frozen=True, kw_only=True):
     starts_at: datetime
     ends_at: datetime | None = None
     peak_score: float | None = None
-    follows: bool = False
-    """It is load that came with more traffic. A verdict on the problem is then about the traffic."""
 
 
 class Suspect(msgspec.Struct, frozen=True):

@@ -1,14 +1,16 @@
 """What the engine sees short of an alert. Problems are judged by it, so it travels in the event log too."""
 
+from math import nan
 from typing import Any, NamedTuple
 
 from monitor.core.clock import MINUTE
 
-Reading = tuple[float, float, float, int, float]
-"""A point's score, value and expected value; the time since the point before; the level just before it.
-
-The last two are 0 and NaN for a unit of several series.
+Reading = tuple[float, float, float, int, float, int]
+"""A point's score, value and expected value; the time since the point before; the level just before it; and
+a bit for each number of days ago whose course an abnormal series follows instead of its forecast.
 """
+UNTRACED = 0, nan, 0
+"""The last three, for a unit of several series."""
 Sighting = tuple[int, int, str, Any]
 """An event time, one of the kinds below, a series' key, and what the kind says."""
 Stored = tuple[int, int, str, float | Reading | bytes]
@@ -30,8 +32,12 @@ SKETCH = 6
 """The series has fired. With a byte for each cell of the sketch of its residuals until then."""
 HELD = 7
 """In place of `MOVED`, for a point that a verdict holds back."""
+JUDGED = 8
+"""The series has fired as it did in a problem that was marked wrong. With a `Judged`, in MessagePack."""
 
 NOTABLE = 0.75
+DAYS_BACK = 5
+"""A reading looks this far back, which on any weekday takes in a Sunday."""
 PAUSE = 5 * MINUTE
 
 

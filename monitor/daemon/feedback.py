@@ -12,7 +12,6 @@ from datetime import datetime
 from typing import Literal, Protocol
 
 import msgspec
-from msgspec.structs import replace
 
 from monitor.config.unmatched import selects_nothing
 from monitor.core.clock import DAY, SECOND, steady_clock, to_datetime, wall_clock
@@ -96,7 +95,7 @@ class Feedback:
     def judge(
         self, alerts: list[Event], judgement: Judgement, comment: str, problem: str | None
     ) -> list[Verdict]:
-        verdicts = _verdicts_on(alerts, judgement, self._now(), comment, problem)
+        verdicts = Verdict.on_problem(problem, alerts, judgement, self._now(), comment)
         self._tell(Judge(verdicts[0], tuple(verdicts[1:])))
         self._await(
             lambda guidance: (
@@ -107,7 +106,7 @@ class Feedback:
         return verdicts
 
     def siblings_reached(self, alerts: list[Event], judgement: Judgement, problem: str | None) -> list[str]:
-        verdicts = _verdicts_on(alerts, judgement, to_datetime(0), "", problem)
+        verdicts = Verdict.on_problem(problem, alerts, judgement, to_datetime(0))
         return families_quietened(self._guidance().verdicts, verdicts)
 
     def missed(self, matcher: str, at: datetime, comment: str) -> Verdict:
@@ -214,12 +213,6 @@ class Feedback:
         return map(
             zlib.decompress, self._replica.store.ask(FEEDBACK_PREFIX + msgspec.msgpack.encode(request))
         )
-
-
-def _verdicts_on(
-    alerts: list[Event], judgement: Judgement, now: datetime, comment: str, problem: str | None
-) -> list[Verdict]:
-    return [replace(Verdict.on(alert, judgement, now, comment), problem=problem) for alert in alerts]
 
 
 def _found(scorers: Mapping[int, Scorer], verdict: Verdict) -> _Found:

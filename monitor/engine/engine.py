@@ -14,6 +14,7 @@ from monitor.core.sightings import Sighting
 from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
+from monitor.engine.feedback.patterns import recognised
 from monitor.engine.feedback.tutor import Tutor
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
@@ -135,4 +136,5 @@ class Engine:
             replace(e, role=meaning(e.name, e.labels, unit_of(units, e.name)).role) for e in result.events
         )
         result.events = sorted(events, key=lambda event: (event.at, event.series))
+        result.sightings += recognised(result.events, self.guidance) if self.guidance else ()
         return result

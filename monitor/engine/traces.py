@@ -3,15 +3,30 @@
 The sketch is a count sketch (Charikar, Chen and Farach-Colton, 2002) of the residuals. Each minute has a
 cell and a sign that are the same for every series, so the cosine of two sketches estimates how their
 residuals correlate, to about 0.06, with no state shared between them.
+
+The week holds the mean of each hour of the last days. It shows when a series follows another day's course.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import Result, State
-from monitor.core.sightings import ABNORMAL, FLOWING, HELD, MOVED, NOTABLE, PAUSE, SKETCH, Sighting
+from monitor.core.sightings import (
+    ABNORMAL,
+    DAYS_BACK,
+    FLOWING,
+    HELD,
+    MOVED,
+    NOTABLE,
+    PAUSE,
+    SKETCH,
+    UNTRACED,
+    Sighting,
+)
 
 CELLS = 256
 _FADING = 1 / 8
@@ -21,10 +36,24 @@ _UNIT = 1024.0
 _BIAS_POINTS = 64
 """A forecast that is off for longer than this says nothing of what the series has in common with others."""
 _LEVEL_POINTS = 3
+_HOURS, _MOST_POINTS = 24 * DAYS_BACK + 3, 0xFFFF
+_ALIKE = 0.4
+"""A series is like another day if it is nearer to it than this share of its distance from the forecast."""
 _TRACE = np.dtype(
-    [("time", "<i8"), ("level", "<f8"), ("bias", "<f4"), ("firing", "<i4"), ("cells", "<i2", (CELLS,))]
+    [
+        ("time", "<i8"),
+        ("level", "<f8"),
+        ("sum", "<f4"),  # of this hour's points
+        ("points", "<u2"),
+        ("firing", "<u2"),
+        ("scale", "<f4"),  # its first mean above 0
+        ("bias", "<f4"),
+        ("cells", "<i2", (CELLS,)),
+        ("week", "u1", (_HOURS,)),  # 0 for an hour without points
+    ],
+    align=True,
 )
-_MARK = b"trace 1"
+_MARK = b"trace 2"
 
 
 @kernel
@@ -34,10 +63,11 @@ def _follow(
     rows: NDArray,
     gaps: NDArray,
     levels: NDArray,
+    likes: NDArray,
     fired: NDArray,
     cells: NDArray,
 ) -> int:
-    """Fills in each row's gap and level, and the rows that fired and their sketches. Gives how many did."""
+    """Fills in the rest of each reading, and the rows that fired with their sketches. Gives how many."""
     count = 0
     for at in range(len(rows)):
         row = rows[at]
@@ -46,6 +76,12 @@ def _follow(
             trace.time, trace.level = row.time, row.value
         gaps[at], levels[at] = row.time - trace.time, trace.level
         trace.level += (row.value - trace.level) / _LEVEL_POINTS
+        if row.time // HOUR > trace.time // HOUR:
+            _close_hours(trace, row.time // HOUR)
+        if trace.points < _MOST_POINTS:
+            trace.sum, trace.points = trace.sum + row.value, trace.points + 1
+        if row.state == State.ANOMALOUS or row.state == State.PENDING:
+            likes[at] = _days_alike(trace, row.time, row.value, row.expected)
         if row.firing and not trace.firing and count < len(fired):
             fired[count] = at
             for cell in range(CELLS):
@@ -65,6 +101,39 @@ def _follow(
             change = share * (sign * _UNIT * residual - _FADING * trace.cells[cell])
             trace.cells[cell] += np.int16(np.rint(change))
     return count
+
+
+@kernel
+def _close_hours(trace: Any, hour: int) -> None:
+    last = trace.time // HOUR
+    mean = trace.sum / max(trace.points, 1)
+    if not trace.scale > 0:
+        trace.scale = mean
+    trace.week[last % _HOURS] = _height(mean, trace.scale)
+    for skipped in range(last + 1, min(hour, last + 1 + _HOURS)):
+        trace.week[skipped % _HOURS] = 0
+    trace.sum, trace.points = 0.0, 0
+
+
+@kernel
+def _days_alike(trace: Any, time: int, value: float, expected: float) -> int:
+    """A bit for each number of days ago whose course this point, and the two hours before it, follow."""
+    week, height, hour, days = trace.week, _height(value, trace.scale), time // HOUR, 0
+    near = _ALIKE * abs(height - _height(expected, trace.scale))
+    for ago in range(1, DAYS_BACK + 1):
+        then, part = divmod(time - ago * DAY - HOUR // 2, HOUR)
+        before, after = np.int64(week[then % _HOURS]), np.int64(week[(then + 1) % _HOURS])
+        is_alike = min(before, after) > 0 and abs(before + (after - before) * part / HOUR - height) < near
+        for past in (hour - 1, hour - 2):
+            is_alike &= abs(np.int64(week[past % _HOURS]) - np.int64(week[(past - 24 * ago) % _HOURS])) < near
+        days += 1 << ago if is_alike else 0
+    return days
+
+
+@kernel
+def _height(value: float, scale: float) -> int:
+    """A logarithm in a byte, in steps of 6%, and never 0."""
+    return int(min(max(12 * np.log2(value / scale) + 128, 1.0), 255.0)) if value > 0 and scale > 0 else 1
 
 
 @kernel
@@ -93,8 +162,9 @@ class Traces:
                 for series in np.unique(rows["series"][slots[rows["series"]] < 0]).tolist():
                     slots[series] = self._slot(keys[series])
             gaps, levels = np.empty(len(rows), np.int64), np.empty(len(rows))
+            likes = np.zeros(len(rows), np.uint8)
             fired, cells = np.empty(len(result.events), np.int64), np.empty((len(result.events), CELLS))
-            count = _follow(self._traces, slots, rows, gaps, levels, fired, cells)
+            count = _follow(self._traces, slots, rows, gaps, levels, likes, fired, cells)
             scaled = np.rint(127 * cells[:count] / np.abs(cells[:count]).max(1, initial=1, keepdims=True))
             firsts = rows[["time", "series"]][fired[:count]].tolist()
             found = [
@@ -102,7 +172,7 @@ class Traces:
                 for (time, series), sketch in zip(firsts, scaled.astype(np.int8), strict=True)
                 if sketch.any()
             ]
-            found += sightings_in(keys, rows, gaps, levels)
+            found += sightings_in(keys, rows, gaps, levels, likes)
         return found
 
     def forget(self, units: list[str]) -> None:
@@ -134,10 +204,8 @@ class Traces:
         return self._slot_of.setdefault(key, self._free.pop())
 
 
-def sightings_in(
-    keys: list[str], rows: NDArray[np.void], gaps: NDArray | None = None, levels: NDArray | None = None
-) -> list[Sighting]:
-    """Those that `SCORE` rows show."""
+def sightings_in(keys: list[str], rows: NDArray[np.void], *traced: NDArray) -> list[Sighting]:
+    """Those that `SCORE` rows show. For single series, `traced` has the other columns of their readings."""
     if not len(rows):
         return []
     at = np.flatnonzero((rows["score"] > NOTABLE) | rows["firing"])
@@ -148,8 +216,7 @@ def sightings_in(
     kinds[moved["state"] == State.FEEDBACK] = HELD
     readings = zip(
         *(moved[field].tolist() for field in ("score", "value", "expected")),
-        [0] * len(at) if gaps is None else gaps[at].tolist(),
-        [np.nan] * len(at) if levels is None else levels[at].tolist(),
+        *([column[at].tolist() for column in traced] or [[blank] * len(at) for blank in UNTRACED]),
         strict=True,
     )
     names = [keys[series] for series in moved["series"].tolist()]

@@ -2,21 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
-
-import msgspec
+from collections.abc import Iterable
 
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.core.events import Event
-from monitor.problems.alerts import Alerts
-from monitor.problems.census import Census
-from monitor.problems.evidence import Evidence, Symptom
-from monitor.problems.grouping import PARTNERS, Cluster, group
-from monitor.problems.labels import Label, described
-from monitor.problems.moves import Moves
-from monitor.problems.records import SKETCHED, Alert, Header, OpenProblem, Update
+from monitor.problems.evidence import Evidence, Pattern, Symptom
+from monitor.problems.grouping import PARTNERS, group
+from monitor.problems.labels import Label
+from monitor.problems.records import Alert, OpenProblem, Update
 from monitor.problems.register import Register
-from monitor.problems.tables import Table
 
 _REACH, _REACH_STEPS = HOUR, 4
 """A problem takes in alerts for this long after its last abnormal point, once it has been told."""
@@ -25,91 +18,66 @@ _CROWD = 20
 """While alerts pour in, a problem with this many of a symptom takes the next in its scope unweighed."""
 
 
-class _Counts(msgspec.Struct):
-    alerts: int = 0
-    problems: int = 0
+class Assignment:
+    """Of the alerts of one moment."""
 
+    def __init__(self, register: Register, update: Update) -> None:
+        self._register, self._update = register, update
+        self._patterns: list[Pattern] = []
+        self._joining: dict[OpenProblem, list[tuple[Alert, frozenset[Label]]]] = defaultdict(list)
+        self._crowds: dict[Symptom, list[OpenProblem]] = defaultdict(list)
+        large = [problem for problem in register.open.values() if len(problem.alerts) >= _CROWD]
+        for problem in sorted(large, key=lambda problem: -len(problem.header.scope)):
+            for symptom, count in problem.symptoms.items():
+                if count >= _CROWD and update.time - problem.header.joined_at <= MINUTE:
+                    self._crowds[symptom].append(problem)
 
-class Assigner:
-    def __init__(
-        self,
-        register: Register,
-        census: Census,
-        alerts: Alerts,
-        moves: Moves,
-        blobs: Mapping[str, bytes],
-        taken: Set[str],
-    ) -> None:
-        self._register, self._census, self._taken = register, census, taken
-        self._alerts, self._moves = alerts, moves
-        self.stored = Table("counts", _Counts, blobs, 1)
-        self._counts = self.stored.setdefault("", _Counts())
-
-    def assign(self, events: list[Event], vanished: set[str], evidence: Evidence, update: Update) -> None:
-        """`vanished` are the series among them whose stop is part of an outage."""
-        register, now = self._register, update.time
-        crowded: dict[Symptom, list[OpenProblem]] = defaultdict(list)
-        for each in register.open.values() if events else ():
-            if len(each.alerts) >= _CROWD and now - each.header.joined_at <= MINUTE:
-                for symptom in (symptom for symptom, count in each.symptoms.items() if count >= _CROWD):
-                    crowded[symptom].append(each)
-        joining: dict[OpenProblem, list[tuple[Alert, frozenset[Label]]]] = defaultdict(list)
-        clusters = []
-        for event in events:
-            metric, labels = described(event.name, event.labels)
-            alert = self._alerts.make(event, metric, labels, self._moves.table.drop(event.series), now)
-            alert.order = self._counts.alerts = self._counts.alerts + 1
-            update.moved.append(alert)
-            obvious = self._obvious(alert, labels, crowded, alert.series in vanished)
-            if not obvious or len(obvious.alerts) < SKETCHED:
-                self._alerts.tie(alert, event)
-            if event.problem:
-                problem = register.find(event.problem) or self._open(event.problem, labels, update)
-                joining[problem].append((alert, labels))
-            elif obvious:
-                joining[obvious].append((alert, labels))
-            else:
-                clusters.append(Cluster([alert], alert.pattern(labels)))
-        for problem, found in joining.items():
-            scope = problem.header.scope.intersection(*(labels for _, labels in found))
-            self._add(problem, [alert for alert, _ in found], scope, vanished, update)
-            if _has_grown(len(problem.alerts), len(found)):
-                update.stirred[problem] = None
-        if clusters or (update.stirred and len(register.open) > 1):
-            near = [
-                Cluster([problem], problem.pattern(now), len(problem.alerts), problem in update.stirred)
-                for problem in self._near(update)
-            ]
-            ids = register.new_ids(now, self._taken)
-            for cluster in sorted(group(clusters, near, evidence), key=lambda c: -c.size):
-                self._place(cluster, ids, vanished, update)
-        self.stored.dirty.add("")
-
-    def _near(self, update: Update) -> list[OpenProblem]:
-        """Those that may take more alerts. Of very many: the changed, the largest and the latest."""
-        near = [problem for problem in self._register.open.values() if _takes_more(problem, update.time)]
-        if len(near) <= 2 * PARTNERS:
-            return near
-        chosen = {*heapq.nlargest(PARTNERS, near, key=lambda each: len(each.alerts)), *near[-PARTNERS:]}
-        return [problem for problem in near if problem in chosen or problem in update.stirred]
-
-    def _obvious(
-        self, alert: Alert, labels: frozenset[Label], crowded: Mapping[Symptom, list[OpenProblem]], gone: bool
-    ) -> OpenProblem | None:
-        """The problem that the series is still in, or the narrowest that is pouring in around it."""
-        if earlier := self._register.latest.get(alert.series):
+    def obvious(self, key: str, symptom: Symptom, labels: frozenset[Label]) -> OpenProblem | None:
+        """The problem that a series is still in, or the narrowest that is pouring in around it."""
+        if earlier := self._register.latest.get(key):
             problem = self._register.of(earlier)
-            is_in = earlier.ends_at is None or alert.series in problem.header.awaited
-            if is_in and (not gone or len(problem.homes) == 1):  # a dead host is no part of a wider problem
+            is_in = earlier.ends_at is None or key in problem.header.awaited
+            # A dead host is no part of a wider problem.
+            if is_in and (key not in self._update.outage or len(problem.homes) == 1):
                 return problem
-        around = [problem for problem in crowded.get(alert.symptom, ()) if problem.header.scope <= labels]
-        return max(around, key=lambda problem: len(problem.header.scope), default=None)
+        for problem in self._crowds.get(symptom, ()):
+            if problem.header.scope <= labels:
+                return problem
+        return None
 
-    def _place(self, cluster: Cluster, ids: Iterator[str], vanished: set[str], update: Update) -> None:
-        alerts = sorted((item for item in cluster.items if isinstance(item, Alert)), key=lambda a: a.order)
-        problems = [item for item in cluster.items if isinstance(item, OpenProblem)]
+    def add(self, alert: Alert, labels: frozenset[Label], obvious: OpenProblem | None) -> None:
+        if alert.problem:
+            obvious = self._register.find(alert.problem) or self._open(labels, alert.problem)
+        if obvious:
+            self._joining[obvious].append((alert, labels))
+        else:
+            self._patterns.append(alert.pattern(labels))
+
+    def finish(self, evidence: Evidence) -> None:
+        update = self._update
+        for problem, found in self._joining.items():
+            self._join(problem, [alert for alert, _ in found], (labels for _, labels in found))
+            size = len(problem.alerts)
+            ignored = max(0, size.bit_length() - 5)  # past 32 alerts, it must grow by about 5%
+            if size >> ignored != (size - len(found)) >> ignored:
+                update.stirred[problem] = None
+        if self._patterns or (update.stirred and len(self._register.open) > 1):
+            near = [problem.pattern(update.time, problem in update.stirred) for problem in self._near()]
+            for pattern in sorted(group(self._patterns, near, evidence), key=lambda each: -each.size):
+                self._place(pattern)
+
+    def _near(self) -> list[OpenProblem]:
+        """Those that may take more alerts. Of very many: the changed, the largest and the latest."""
+        near = [
+            problem for problem in self._register.open.values() if _takes_more(problem, self._update.time)
+        ]
+        chosen = {*heapq.nlargest(PARTNERS, near, key=lambda each: len(each.alerts)), *near[-PARTNERS:]}
+        return [problem for problem in near if problem in chosen or problem in self._update.stirred]
+
+    def _place(self, pattern: Pattern) -> None:
+        update, problems = self._update, [item for item in pattern.items if isinstance(item, OpenProblem)]
         problems.sort(key=lambda each: (each.severity == "info", -len(each.series), each.header.order))
-        problem = problems[0] if problems else self._open(next(ids), cluster.pattern.scope, update)
+        problem = problems[0] if problems else self._open(pattern.scope)
         for other in problems[1:]:
             if other.header.derived != problem.header.derived:
                 update.escalated[problem] = None
@@ -117,44 +85,23 @@ class Assigner:
             update.changed.pop(other, None)
             update.changed[problem] = None
             update.merged.append(other.id)
-        if alerts:
-            self._add(problem, alerts, cluster.pattern.scope, vanished, update)
+        if alerts := [item for item in pattern.items if isinstance(item, Alert)]:
+            self._join(problem, sorted(alerts, key=lambda alert: alert.order), [pattern.scope])
 
-    def _open(self, id: str, scope: frozenset[Label], update: Update) -> OpenProblem:
-        self._counts.problems += 1
-        update.opened += 1
-        return self._register.start(Header(id, self._counts.problems, scope, update.time, "info"))
+    def _open(self, scope: frozenset[Label], id: str = "") -> OpenProblem:
+        self._update.opened += 1
+        return self._register.start(id, scope, self._update.time)
 
-    def _add(
-        self,
-        problem: OpenProblem,
-        alerts: list[Alert],
-        scope: frozenset[Label],
-        vanished: set[str],
-        update: Update,
-    ) -> None:
-        header, is_new = problem.header, not problem.alerts
-        widened = not header.scope <= scope
-        is_late = header.derived != "info" and update.time - header.joined_at > _QUIET
-        for number, alert in enumerate(alerts, len(problem.alerts)):
+    def _join(self, problem: OpenProblem, alerts: list[Alert], scopes: Iterable[frozenset[Label]]) -> None:
+        header, now = problem.header, self._update.time
+        is_late = header.derived != "info" and now - header.joined_at > _QUIET
+        for alert in alerts:
             alert.is_late = is_late and alert.symptom not in problem.symptoms
             header.mass += alert.course.weight
-            header.related.pop(alert.series, None)  # or members would crowd out those that only moved
-            if number >= SKETCHED:
-                alert.sketch, alert.has, alert.seeks = b"", frozenset(), frozenset()
         self._register.add(problem, alerts)
-        header.scope, header.joined_at = header.scope & scope, update.time
-        header.peak, header.abnormal_at = max(header.peak, *(alert.peak for alert in alerts)), update.time
-        header.vanished |= bool(vanished) and any(alert.series in vanished for alert in alerts)
-        update.changed[problem] = None
-        if is_new or widened:
-            self._moves.look_back(problem)
-
-
-def _has_grown(size: int, added: int) -> bool:
-    """Whether to compare a problem with the others again. Past 32 alerts, it must grow by about 5%."""
-    ignored = max(0, size.bit_length() - 5)
-    return size >> ignored != (size - added) >> ignored
+        header.scope, header.joined_at = header.scope.intersection(*scopes), now
+        header.peak, header.abnormal_at = max(header.peak, *(alert.peak for alert in alerts)), now
+        self._update.changed[problem] = None
 
 
 def _takes_more(problem: OpenProblem, now: int) -> bool:

@@ -17,14 +17,13 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE, NEVER
 from monitor.problems.background import Background
-from monitor.problems.census import Census
-from monitor.problems.labels import EVERYWHERE, Label
+from monitor.problems.labels import EVERYWHERE, Census, Label
 
 Symptom = tuple[str, str]
 """A metric, and how it moved. Series that stop do so alike, whatever their metric."""
 STOPPED: Symptom = ("", "stopped")
-Tie = tuple[str, float]
-"""Something that an alert has, or seeks in another, and the evidence that a match gives."""
+Tie = tuple[str, int, float]
+"""A name, a side, and the evidence that it gives. Side 1 matches -1, as a server its caller; 0 matches 0."""
 
 _COINCIDENCE = 3.0
 """The most that beginning together is worth, since unrelated faults do coincide."""
@@ -53,33 +52,44 @@ class Pattern:
     first: int
     last: int
     """The earliest and the latest beginning."""
+    items: Sequence[object] = ()
+    """The alerts and problems that it stands for."""
     step: int = MINUTE
     active_at: int = NEVER
-    has: frozenset[Tie] = frozenset()
-    seeks: frozenset[Tie] = frozenset()
+    ties: frozenset[Tie] = frozenset()
     sketch: NDArray[np.float64] | None = None
     """The sum of their sketches, each turned the way that its series moved."""
+    like: int = 0
+    """The days whose course they follow, as in a reading."""
+    fresh: bool = True
+    """Whether it has changed, so that it must be compared with the others."""
+    merged: bool = False
     cost: float | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(self.symptoms.values())
 
 
 def joined(parts: Sequence[Pattern]) -> Pattern:
+    """It takes their place."""
+    whole, sketches = _place_of(parts), [part.sketch for part in parts if part.sketch is not None]
+    whole.items = [item for part in parts for item in part.items]
+    whole.step, whole.active_at = max(part.step for part in parts), max(part.active_at for part in parts)
+    whole.ties = frozenset().union(*(part.ties for part in parts))
+    whole.sketch = np.sum(sketches, axis=0) if sketches else None
+    for part in parts:
+        whole.like, part.merged = whole.like | part.like, True
+    return whole
+
+
+def _place_of(parts: Sequence[Pattern]) -> Pattern:
     symptoms: dict[Symptom, int] = {}
     for part in parts:
         for symptom, count in part.symptoms.items():
             symptoms[symptom] = symptoms.get(symptom, 0) + count
-    sketches = [part.sketch for part in parts if part.sketch is not None]
-    return Pattern(
-        frozenset.intersection(*(part.scope for part in parts)),
-        symptoms,
-        set().union(*(part.homes for part in parts)),
-        min(part.first for part in parts),
-        max(part.last for part in parts),
-        max(part.step for part in parts),
-        max(part.active_at for part in parts),
-        frozenset().union(*(part.has for part in parts)),
-        frozenset().union(*(part.seeks for part in parts)),
-        np.sum(sketches, axis=0) if sketches else None,
-    )
+    scope, homes = frozenset.intersection(*(p.scope for p in parts)), set().union(*(p.homes for p in parts))
+    return Pattern(scope, symptoms, homes, min(p.first for p in parts), max(p.last for p in parts))
 
 
 class Evidence:
@@ -89,6 +99,8 @@ class Evidence:
     def between(self, one: Pattern, other: Pattern) -> float:
         early, late = (one, other) if one.first <= other.first else (other, one)
         apart = max(0, late.first - early.last) / max(_SOON, 2 * one.step, 2 * other.step)
+        if one.like & other.like:
+            return _MOST_KIN
         time = self._time(early, late) - apart * len(late.symptoms.keys() - early.symptoms.keys())
         return time + max(self._place(one, other), -_UNRELATED) + _kinship(one, other) * exp(-apart / 2)
 
@@ -100,9 +112,7 @@ class Evidence:
         is_near = shared or around or any(2 * self._census.count(label) <= fleet for label in scope)
         if not is_near and one.symptoms.keys().isdisjoint(other.symptoms):
             return -_UNRELATED
-        symptoms = dict(one.symptoms)
-        for symptom, count in other.symptoms.items():
-            symptoms[symptom] = symptoms.get(symptom, 0) + count
+        symptoms = one.symptoms | {each: n + one.symptoms.get(each, 0) for each, n in other.symptoms.items()}
         homes, covered = len(one.homes) + len(other.homes) - shared, self._covered(one, other)
         place = self._cost_of(one) + self._cost_of(other) - self._cost(scope, symptoms, homes, covered)
         if one.scope == other.scope:
@@ -114,11 +124,10 @@ class Evidence:
         return place
 
     def among(self, parts: Sequence[Pattern]) -> float:
-        """Of many at once, by time and place alone."""
+        """For each of many at once, by time and place alone."""
         ordered = sorted(parts, key=lambda part: part.first)
-        whole = joined([Pattern(p.scope, p.symptoms, p.homes, 0, 0) for p in parts])
         time = sum(map(self._time, ordered, ordered[1:]))
-        return time + sum(map(self._cost_of, parts)) - self._cost_of(whole)
+        return (time + sum(map(self._cost_of, parts)) - self._cost_of(_place_of(parts))) / len(parts)
 
     def _time(self, early: Pattern, late: Pattern) -> float:
         """A cause that is still active may well spread. One that has passed seldom does."""
@@ -144,10 +153,8 @@ class Evidence:
             pattern.cost = self._cost(pattern.scope, pattern.symptoms, homes, self._covered(pattern))
             ((metric, _), count), step = next(iter(pattern.symptoms.items())), max(pattern.step, MINUTE)
             if count == len(pattern.symptoms) == 1:  # a metric that often spikes needs little explaining
-                chance = self._background.rarity(step, metric) + log(
-                    self._census.count(EVERYWHERE, metric) or 1
-                )
-                pattern.cost = min(pattern.cost, chance - self._together(step))
+                chance = self._background.rarity(step, metric) - self._together(step)
+                pattern.cost = min(pattern.cost, chance + log(self._census.count(EVERYWHERE, metric) or 1))
         return pattern.cost
 
     def _cost(self, scope: frozenset[Label], symptoms: dict[Symptom, int], homes: int, covered: int) -> float:
@@ -166,9 +173,7 @@ class Evidence:
         cost += kinds * _SYMPTOM + (kinds - 1) * _UNRELATED * (homes > 1 or not covered)
         counts = [(census.count(label, metric), count) for (metric, _), count in symptoms.items()]
         series = sum(_choice(possible, count) for possible, count in counts)
-        if (
-            homes > 1 and 0 < (share := homes * covered / inside) < 1
-        ):  # which homes, and which series in those
+        if homes > 1 and 0 < (share := homes * covered / inside) < 1:  # which homes, and which series there
             within = sum(_choice(round(possible * share), count) for possible, count in counts)
             series = min(series, _choice(round(homes / share), homes) + within)
         return cost + series + _WIDE * log(homes)
@@ -179,7 +184,7 @@ def cosine(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
 
 
 def _kinship(one: Pattern, other: Pattern) -> float:
-    tied = max((worth for _, worth in (one.has & other.seeks) | (one.seeks & other.has)), default=0.0)
+    tied = max((worth for name, side, worth in one.ties if (name, -side, worth) in other.ties), default=0.0)
     if one.sketch is None or other.sketch is None:
         return tied
     errors = cosine(one.sketch, other.sketch) * sqrt(np.count_nonzero(one.sketch * other.sketch))

@@ -6,90 +6,64 @@ since no two of them may show what all of them do. What is left is joined in pai
 
 import heapq
 from collections import defaultdict
-from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 from monitor.problems.evidence import Evidence, Pattern, Symptom, joined
 from monitor.problems.labels import EVERYWHERE, Label
 
 _AT_ONCE, _SMALL = 3, 4
 PARTNERS = 24
-"""A cluster is compared with this many of the largest others, and as many of the latest."""
+"""A pattern is compared with this many of the largest others, and as many of the latest."""
 
 
-@dataclass(slots=True, eq=False)
-class Cluster:
-    items: list[Any]
-    pattern: Pattern
-    size: int = 1
-    fresh: bool = True
-    """Whether it has changed, so that it must be compared with the others."""
-    merged: bool = False
+def group(alerts: list[Pattern], problems: list[Pattern], evidence: Evidence) -> list[Pattern]:
+    """The fresh patterns that are left after merging."""
+    small = alerts + [problem for problem in problems if len(problem.homes) <= _SMALL]
+    patterns = [*(_join_parts(small, evidence) if alerts else ()), *alerts, *problems]
+    _join_pairs(patterns, evidence)
+    return [pattern for pattern in patterns if pattern.fresh and not pattern.merged]
 
 
-def group(alerts: list[Cluster], problems: list[Cluster], evidence: Evidence) -> list[Cluster]:
-    """The fresh clusters that are left after merging."""
-    small = alerts + [problem for problem in problems if len(problem.pattern.homes) <= _SMALL]
-    made = _join_parts(small, evidence) if alerts and len(small) >= _AT_ONCE else []
-    clusters = made + [cluster for cluster in (*alerts, *problems) if not cluster.merged]
-    if len(clusters) > 1:
-        _join_pairs(clusters, evidence)
-    return [cluster for cluster in clusters if cluster.fresh and not cluster.merged]
-
-
-def _join_parts(alerts: list[Cluster], evidence: Evidence) -> list[Cluster]:
-    """Gives the clusters that it makes. The new alerts must come first."""
-    parts: dict[tuple[Label, Symptom | None], list[Cluster]] = defaultdict(list)
-    for alert in alerts:
-        for label in (EVERYWHERE, *alert.pattern.scope):
-            for symptom in (*alert.pattern.symptoms, None) if alert.fresh else alert.pattern.symptoms:
-                if alert.fresh or (label, symptom) in parts:
-                    parts[label, symptom].append(alert)
-
-    def ranked(part: list[Cluster], name: str) -> tuple[float, str, list[Cluster]]:
-        return -evidence.among([alert.pattern for alert in part]) / len(part), name, part
-
-    distinct = {tuple(part): str(name) for name, part in sorted(parts.items(), key=lambda item: str(item[0]))}
-    queue = [ranked(list(part), name) for part, name in distinct.items() if len(part) >= _AT_ONCE]
+def _join_parts(patterns: list[Pattern], evidence: Evidence) -> list[Pattern]:
+    """Gives the patterns that it makes. The fresh ones must come first."""
+    parts: dict[tuple[Label, Symptom | None], list[Pattern]] = defaultdict(list)
+    for pattern in patterns:
+        for label in (EVERYWHERE, *pattern.scope):
+            for symptom in (*pattern.symptoms, None) if pattern.fresh else pattern.symptoms:
+                if pattern.fresh or (label, symptom) in parts:
+                    parts[label, symptom].append(pattern)
+    distinct = {tuple(parts[name]): str(name) for name in sorted(parts, key=str)}
+    queue = [(-evidence.among(part), name, part) for part, name in distinct.items() if len(part) >= _AT_ONCE]
     heapq.heapify(queue)
     made = []
     while queue and queue[0][0] < 0:
         _, name, part = heapq.heappop(queue)
-        left = [alert for alert in part if not alert.merged]
+        left = tuple(pattern for pattern in part if not pattern.merged)
         if len(left) == len(part):
-            made.append(_merge(part))
+            made.append(joined(part))
         elif len(left) >= _AT_ONCE:
-            heapq.heappush(queue, ranked(left, name))
+            heapq.heappush(queue, (-evidence.among(left), name, left))
     return made
 
 
-def _join_pairs(clusters: list[Cluster], evidence: Evidence) -> None:
-    """Appends the clusters that it makes."""
-    queue, order = list[tuple[float, int, Cluster, Cluster]](), count()
-    seen = [cluster for cluster in clusters if not cluster.fresh]
+def _join_pairs(patterns: list[Pattern], evidence: Evidence) -> None:
+    """Appends the patterns that it makes."""
+    queue, order = list[tuple[float, int, Pattern, Pattern]](), count()
+    seen = [pattern for pattern in patterns if not pattern.fresh]
 
-    def compare(cluster: Cluster) -> None:
-        partners = seen[:] = [other for other in seen if not other.merged]
-        if len(partners) > 2 * PARTNERS:
-            largest = heapq.nlargest(PARTNERS, seen[:-PARTNERS], key=lambda other: other.size)
-            partners = seen[:] = largest + seen[-PARTNERS:]
-        for other in partners:
-            if (odds := evidence.between(other.pattern, cluster.pattern)) > 0:
-                heapq.heappush(queue, (-odds, next(order), other, cluster))
-        seen.append(cluster)
+    def compare(pattern: Pattern) -> None:
+        seen[:] = [other for other in seen if not other.merged]
+        if len(seen) > 2 * PARTNERS:
+            seen[:-PARTNERS] = heapq.nlargest(PARTNERS, seen[:-PARTNERS], key=lambda other: other.size)
+        for other in seen:
+            if (odds := evidence.between(other, pattern)) > 0:
+                heapq.heappush(queue, (-odds, next(order), other, pattern))
+        seen.append(pattern)
 
-    for cluster in [cluster for cluster in clusters if cluster.fresh]:
-        compare(cluster)
+    for pattern in [pattern for pattern in patterns if pattern.fresh and not pattern.merged]:
+        compare(pattern)
     while queue:
         *_, one, other = heapq.heappop(queue)
         if not (one.merged or other.merged):
-            clusters.append(_merge([one, other]))
-            compare(clusters[-1])
-
-
-def _merge(parts: list[Cluster]) -> Cluster:
-    for part in parts:
-        part.merged = True
-    items = [item for part in parts for item in part.items]
-    return Cluster(items, joined([part.pattern for part in parts]), sum(part.size for part in parts))
+            patterns.append(joined([one, other]))
+            compare(patterns[-1])

@@ -50,7 +50,7 @@ class Course(msgspec.Struct, array_like=True, gc=False):
     waits: bool = False
     """It is a caller's measure of what it calls."""
     excused: bool = False
-    """For now it weighs nothing, unless it does harm."""
+    """By a verdict, so that for now it weighs nothing."""
     began: int = NEVER
     last: int = NEVER
     """The first point of its latest departure, and the last so far."""
@@ -66,7 +66,8 @@ class Course(msgspec.Struct, array_like=True, gc=False):
     harm: float = 0.0
     value: float = 0.0
     expected: float = 0.0
-    """Of the worst point of that departure."""
+    like: int = 0
+    """All four are of the worst point of that departure. The last is as in its reading."""
     deviation: float = 0.0
     excess: float = 0.0
     """The value less the expected one: at the latest point, and added up over the seconds."""
@@ -89,9 +90,13 @@ class Course(msgspec.Struct, array_like=True, gc=False):
         alone = self.step >= _CONFIRMED and self.harm >= _MOST["health"] and self.role in ("health", "errors")
         return self.exposure >= _CONFIRMED and (self.grave_points > 1 or alone)
 
+    @property
+    def a_while(self) -> int:
+        return max(_RELAPSE_TIME, _RELAPSE_POINTS * self.step)
+
     def relapses(self, time: int) -> bool:
         """Whether a departure at this time would be a new one."""
-        return self.last != NEVER and time - self.last > max(_RELAPSE_TIME, _RELAPSE_POINTS * self.step)
+        return self.last != NEVER and time - self.last > self.a_while
 
     def failing(self, value: float) -> float | None:
         """The share of requests that fail at a value, if that is what the series says."""
@@ -104,7 +109,7 @@ class Course(msgspec.Struct, array_like=True, gc=False):
 
     def follow(self, time: int, reading: Reading, departed: bool) -> float:
         """Take in the next point, and give the weight that it adds."""
-        score, value, expected, gap, before = reading
+        score, value, expected, gap, before, like = reading
         if not (known := isfinite(value) and isfinite(expected)):
             value = expected = 0.0
         if is_first := departed and (self.last == NEVER or self.relapses(time)):
@@ -128,17 +133,15 @@ class Course(msgspec.Struct, array_like=True, gc=False):
             return 0.0
         self.last, self.excess = time, self.excess + self.deviation * self.step / 1000
         if (harm, abs(self.deviation)) > (self.harm, abs(self.value - self.expected)):
-            self.harm, self.value = harm, value
+            self.harm, self.value, self.like = harm, value, like
             self.expected = self.expected if self.role == "errors" else expected  # as before they began
-        if self.evidence:
+        if self.evidence or self.excused:
             return 0.0
         minutes = self.step / MINUTE
         weight = max(min(doublings(value, expected), _LARGEST), min(_BY_SCORE, _A_SCORE * score))
         weight *= min(minutes, sqrt(minutes), 2.0)
         if harm >= HURTS:
             weight *= 2
-        elif self.excused:
-            weight = 0.0
         elif self.bad * self.deviation < 0 and self.role != "traffic":
             weight *= _BETTER
         else:

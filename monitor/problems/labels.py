@@ -1,5 +1,6 @@
-"""What a series' labels say about where it comes from."""
+"""What a series' labels say about where it comes from, and which other series have them."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
@@ -28,6 +29,7 @@ SERVICES = frozenset(
 SITES = frozenset(
     {"zone", "az", "availability_zone", "region", "dc", "datacenter", "site", "rack", "cluster", "namespace"}
 )
+THINGS = frozenset({*HOSTS, *SERVICES, *SITES})
 _PRECEDENCE = {label: number for number, label in enumerate(HOSTS)}
 
 
@@ -56,3 +58,53 @@ def host_of(labels: Iterable[Label]) -> Label | None:
 
 def written(label: Label) -> str:
     return f"{label[1]}.*" if label[0] == PATH else f"{label[0]}={label[1]}"
+
+
+class Census:
+    """The series that report. A label that few of them share is evidence of one cause."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Label, int] = {}
+        self._series: dict[Label, dict[str, set[str]]] = {}
+
+    def __len__(self) -> int:
+        return self._counts.get(EVERYWHERE, 0)
+
+    def count(self, label: Label, metric: str = "") -> int:
+        """The series with a label: those of one metric, or all."""
+        return len(self._series.get(label, {}).get(metric, ())) if metric else self._counts.get(label, 0)
+
+    def within(self, labels: Iterable[Label], metric: str) -> int:
+        """The series of a metric that have all these labels."""
+        parts = sorted((self._series.get(label, {}).get(metric, set()) for label in labels), key=len)
+        return len(set.intersection(*parts)) if parts else self.count(EVERYWHERE, metric)
+
+    def metrics(self, label: Label) -> int:
+        return len(self._series.get(label, ()))
+
+    def width(self, label: Label, metric: str = "") -> tuple[int, bool, bool, Label]:
+        """Orders labels by how few series have them. Of equals, the first tells a person most."""
+        return self.count(label, metric), label[0] not in HOSTS, label[0] not in THINGS, label
+
+    def narrowest(self, labels: Iterable[Label], metric: str = "") -> Label:
+        return min(labels, key=lambda label: self.width(label, metric), default=EVERYWHERE)
+
+    def home(self, labels: frozenset[Label]) -> Label:
+        """The host or service that a series belongs to, or else its narrowest label. Never a pod."""
+        found = [label for label in labels if label[0] in HOSTS or label[0] in SERVICES]
+        if len(found) == 1:
+            return found[0]
+        services = [label for label in found if label[0] in SERVICES and label[0] != "job"]
+        is_pod = bool(services) and any(HOSTS.get(name) == "pod" for name, _ in found)
+        return self.narrowest(services if is_pod else found or labels)
+
+    def change(self, key: str, by: int) -> None:
+        metric, labels = described(*split_key(key))
+        for label in (EVERYWHERE, *labels):
+            self._counts[label] = self._counts.get(label, 0) + by
+            metrics = self._series.setdefault(label, {})
+            metrics.setdefault(sys.intern(metric), set()).symmetric_difference_update([key])
+            if not metrics[metric]:
+                del metrics[metric]
+            if not metrics:
+                del self._counts[label], self._series[label]

@@ -1,15 +1,15 @@
 """Series that move and have no alert. They may get one, or help to explain another's."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 
 from monitor.core.clock import MINUTE, SECOND
 from monitor.core.series import split_key
 from monitor.core.sightings import Reading
-from monitor.problems.labels import described, host_of
+from monitor.problems.labels import Label, described, host_of
 from monitor.problems.records import OpenProblem
-from monitor.problems.register import Register
 from monitor.problems.tables import Table
 
 _RUN_GAP, _WINDOW = 90 * SECOND, 5 * MINUTE
@@ -27,7 +27,8 @@ class Move(msgspec.Struct, array_like=True, gc=False):
     step: int = 0
     readings: list[tuple[int, Reading]] = []
     """Its latest abnormal points, while its alert is held back."""
-    sketch: bytes = b""
+    notes: dict[int, bytes] = {}
+    """What the engine has said of it as it fired, by the kind of sighting."""
 
     @property
     def is_real(self) -> bool:
@@ -35,50 +36,40 @@ class Move(msgspec.Struct, array_like=True, gc=False):
         return self.peak >= 1 or self.again or self.last > self.first
 
 
-class Moves:
-    def __init__(self, register: Register, blobs: Mapping[str, bytes]) -> None:
-        self._register, self.table = register, Table("moves", Move, blobs)
+def note(moves: Table[Move], key: str, time: int, reading: Reading, departed: bool) -> None:
+    move, score, step = moves.get(key), reading[0], reading[3]
+    if move is None or time - move.last > max(_RUN_GAP, step * (step > _WINDOW or departed)):
+        move = Move(time, time, score, move is not None and time - move.last <= _WINDOW)
+    move.last, move.peak, move.step = time, max(move.peak, score), step
+    if departed:
+        move.readings = [*move.readings[1 - _MOST_READINGS :], (time, reading)]
+    moves.put(key, move)
 
-    def moved(self, key: str, time: int, reading: Reading, departed: bool) -> None:
-        move, score, step = self.table.get(key), reading[0], reading[3]
-        if move is None or time - move.last > max(_RUN_GAP, step * (step > _WINDOW or departed)):
-            move = Move(time, time, score, move is not None and time - move.last <= _WINDOW)
-        move.last, move.peak, move.step = time, max(move.peak, score), step
-        if departed:
-            move.readings = [*move.readings[1 - _MOST_READINGS :], (time, reading)]
-        self.table.put(key, move)
 
-    def sketched(self, key: str, sketch: bytes) -> None:
-        if key in self.table:
-            self.table[key].sketch = sketch
+def tidy(moves: Table[Move], now: int) -> None:
+    for key in [key for key, move in moves.items() if now - move.last > 2 * max(_WINDOW, move.step)]:
+        moves.drop(key)
 
-    def tidy(self, now: int) -> None:
-        for key in [key for key, move in self.table.items() if now - move.last > 2 * max(_WINDOW, move.step)]:
-            self.table.drop(key)
 
-    def relate(self, keys: Iterable[str], now: int) -> None:
-        """Name series that have just moved in the young problems near them."""
-        if moves := {key: move for key in keys if (move := self.table.get(key)) and move.is_real}:
-            since = now - max(_WINDOW, *(move.step for move in moves.values()))
-            self._relate([p for p in self._register.open.values() if p.header.joined_at >= since], moves)
-
-    def look_back(self, problem: OpenProblem) -> None:
-        """Name those that moved just before a problem opened or widened."""
-        lately = {k: m for k, m in self.table.items() if m.is_real and problem.first - m.last <= _WINDOW}
-        self._relate([problem], lately)
-
-    def _relate(self, problems: list[OpenProblem], moves: Mapping[str, Move]) -> None:
-        """A series is related if it is on the problem's host, or else in its scope, or else of its metric."""
-        for key, move in sorted(moves.items()) if problems else ():
-            if not any(key in p.header.related or len(p.header.related) < _MOST_RELATED for p in problems):
-                continue
-            metric, labels = described(*split_key(key))
-            for problem in problems:
-                header = problem.header
-                host = host_of(header.scope)
-                near = host in labels if host else header.scope <= labels
-                if not header.scope:
-                    near = any(metric == each for each, _ in problem.symptoms)
-                if near and (key in header.related or len(header.related) < _MOST_RELATED):
-                    header.related[key] = max(move.peak, header.related.get(key, 0.0))
-                    self._register.headers.dirty.add(problem.id)
+def relate(moves: Table[Move], problems: Iterable[OpenProblem], now: int) -> list[str]:
+    """Name what moves on a young problem's host, or else in its scope or its metrics. Gives their ids."""
+    young = [p for p in problems if now - p.header.joined_at <= max(_WINDOW, p.alerts[-1].course.step)]
+    at: dict[Label, set[str]] = defaultdict(set)
+    for key in [key for key, move in moves.items() if move.is_real] if young else ():
+        metric, labels = described(*split_key(key))
+        for place in (("__name__", metric), *labels):
+            at[place].add(key)
+    for problem in young:
+        scope, related = problem.header.scope, problem.header.related
+        if labels := frozenset([host]) if (host := host_of(scope)) else scope:
+            near = set.intersection(*(at[label] for label in labels))
+        else:
+            near = set().union(*(at["__name__", metric] for metric, _ in problem.symptoms))
+        for key in problem.series.intersection(related) if len(related) >= _MOST_RELATED else ():
+            del related[key]
+        for key in sorted(near - problem.series):
+            if problem.first - moves[key].last <= _WINDOW and (
+                key in related or len(related) < _MOST_RELATED
+            ):
+                related[key] = max(moves[key].peak, related.get(key, 0.0))
+    return [problem.id for problem in young]

@@ -1,14 +1,14 @@
 """Putting the event log in event-time order, however it was cut into batches and shards."""
 
 import heapq
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import msgspec
 
 from monitor.core.clock import NEVER, from_datetime
 from monitor.core.events import Event
 from monitor.core.sightings import LEFT, STOPPED, Sighting, Stored
-from monitor.problems.tables import Table
+from monitor.problems.tables import Tables
 
 
 class Tick(msgspec.Struct):
@@ -21,8 +21,8 @@ class Tick(msgspec.Struct):
 class Waiting:
     """Holds what the slowest shard has not reached. All up to `done` has been taken already."""
 
-    def __init__(self, blobs: Mapping[str, bytes], done: int) -> None:
-        self.stored = Table("waiting", Tick, blobs, 1)
+    def __init__(self, tables: Tables, done: int) -> None:
+        self.stored = tables.open("waiting", Tick, 1)
         """As it arrived, so that each piece is written once."""
         self.alerts = 0
         self._ticks: dict[int, Tick] = {}

@@ -8,17 +8,31 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import HOUR, NEVER, from_datetime
-from monitor.core.events import Event, Resolution, Severity, graver
+from monitor.core.clock import HOUR, NEVER
+from monitor.core.events import Event, Resolution, Role, Severity, graver
+from monitor.core.feedback import Judged
 from monitor.core.problems import Member, Problem, Suspect
 from monitor.problems.evidence import STOPPED, Pattern, Symptom, Tie, joined
 from monitor.problems.harm import Course
 from monitor.problems.labels import EVERYWHERE, Label, labels_of
 
-SKETCHED = 50
-"""So many of a problem's alerts keep their sketches."""
-_FEW = 300
+SKETCHED, FOLLOWED = 50, 500
+"""So many of a problem's alerts keep their sketches and ties, and have their every point weighed."""
 _LIMIT_NEAR = HOUR
+
+
+class Life(msgspec.Struct, array_like=True, gc=False):
+    """Of a series."""
+
+    first: int
+    counted: bool = True
+    """It reports, or its stop is recent or has an open alert."""
+    stopped: int | None = None
+    """The time of its last point, while it is silent."""
+    habit: int = NEVER
+    """When it last stopped for hours and then came back."""
+    returns: list[int] = []
+    """When it did come back, in the last week."""
 
 
 class Alert(msgspec.Struct, array_like=True, gc=False):
@@ -45,30 +59,32 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     reaches_at: int | None = None
     course: Course = msgspec.field(default_factory=Course)
     home: Label = EVERYWHERE
-    has: frozenset[Tie] = frozenset()
-    seeks: frozenset[Tie] = frozenset()
+    ties: frozenset[Tie] = frozenset()
     sketch: bytes = b""
     is_wanted: bool = False
     """The user has asked to hear of this series, so chance is no excuse."""
     is_late: bool = False
     """It departed when its problem had long been told, and people have not heard of that."""
+    judged: Judged | None = None
 
     @property
     def wobble(self) -> NDArray[np.float64] | None:
         """Its sketch, turned the way that the series moved."""
-        if not self.sketch:
-            return None
-        return np.frombuffer(self.sketch, np.int8).astype(np.float64) * (
-            -1.0 if self.symptom[1] == "down" else 1.0
-        )
+        sign = -1.0 if self.symptom[1] == "down" else 1.0
+        return sign * np.frombuffer(self.sketch, np.int8).astype(np.float64) if self.sketch else None
 
     def is_active(self, now: int) -> bool:
         return self.ends_at is None and not self.course.relapses(now)
 
+    def is_as_judged(self, time: int, deviation: float) -> bool:
+        largest, longest = (self.judged.deviation, self.judged.lasted) if self.judged else (0.0, 0)
+        return abs(deviation) <= largest and time - self.starts_at <= longest + 5 * self.course.step
+
     def pattern(self, labels: frozenset[Label]) -> Pattern:
-        start, step, ties = self.starts_at, self.course.step, (self.has, self.seeks)
+        start, course = self.starts_at, self.course
+        kin = self.ties, self.wobble, course.like
         return Pattern(
-            labels, {self.symptom: 1}, {self.home}, start, start, step, self.seen_at, *ties, self.wobble
+            labels, {self.symptom: 1}, {self.home}, start, start, [self], course.step, self.seen_at, *kin
         )
 
 
@@ -110,7 +126,6 @@ class Header(msgspec.Struct, omit_defaults=True):
     """The first suspects that people have been given."""
     news: int = 0
     """Goes up when people should hear of it again."""
-    rested: int = 0
     rests_until: int = NEVER
 
 
@@ -123,7 +138,8 @@ class OpenProblem:
         self.series: set[str] = set()
         self.symptoms: dict[Symptom, int] = {}
         self.homes: set[Label] = set()
-        self.has, self.seeks = frozenset[Tie](), frozenset[Tie]()
+        self.judged: dict[str, set[tuple[Symptom, Role]]] = {}
+        """By problem that was marked wrong: those of its symptoms that this one has."""
         self.sketch: NDArray[np.float64] | None = None
         self._sketched = 0.0
         self.ruled: set[Severity] = set()
@@ -138,16 +154,32 @@ class OpenProblem:
     def severity(self) -> Severity:
         return graver(*self.ruled, self.header.derived if self.unruled else "info")
 
-    def pattern(self, now: int) -> Pattern:
+    def follows(self, role: Role) -> bool:
+        """Whether points of such a series are weighed. In a storm, only while they could make it graver."""
+        harms = role not in ("resource", "other")
+        return (
+            len(self.alerts) <= FOLLOWED
+            or self.header.derived == "info"
+            or (harms and self.header.derived != "critical")
+        )
+
+    def repeats(self, judged: Judged) -> bool:
+        """Whether it has most symptoms of a problem that was marked wrong. Load needs its traffic too."""
+        found = self.judged[judged.problem]
+        return 2 * len(found) > judged.symptoms and judged.traffic <= any(
+            role == "traffic" for _, role in found
+        )
+
+    def pattern(self, now: int, fresh: bool) -> Pattern:
         """Of the alerts that were last active, so that a problem does not attract whatever it once held."""
-        header, few = self.header, 1 < len(self.alerts) <= _FEW
-        active = [a for a in self.alerts if not a.course.relapses(header.abnormal_at)] if few else []
-        if 0 < len(active) < len(self.alerts):
-            pattern = joined([alert.pattern(labels_of(alert.series)) for alert in active])
-        else:
-            step = max(self.alerts[0].course.step, self.alerts[-1].course.step)
-            pattern = Pattern(header.scope, self.symptoms, self.homes, self.first, self.last, step)
-            pattern.has, pattern.seeks, pattern.sketch = self.has, self.seeks, self.sketch
+        header, is_large = self.header, len(self.alerts) > FOLLOWED
+        active = self.alerts[:SKETCHED] if is_large else self.alerts
+        active = [alert for alert in active if not alert.course.relapses(header.abnormal_at)] or active
+        pattern = joined([alert.pattern(labels_of(alert.series)) for alert in active])
+        if is_large:
+            pattern.scope, pattern.symptoms, pattern.homes = header.scope, self.symptoms, self.homes
+            pattern.last = self.last
+        pattern.items, pattern.fresh = [self], fresh
         pattern.active_at = now if STOPPED in self.symptoms and self.firing else header.abnormal_at
         if header.derived == "info" and header.stirred_at > pattern.last:
             pattern.first = pattern.last = header.stirred_at
@@ -177,18 +209,13 @@ class OpenProblem:
             self.weighed += alert.kind == "anomaly" and not alert.course.evidence
             if alert.kind == "limit" and not alert.ruled:
                 self.forecasts.append(alert)
-            if alert.has or alert.seeks:
-                self.has, self.seeks = self.has | alert.has, self.seeks | alert.seeks
-            if (wobble := alert.wobble) is not None:
+            if alert.judged:
+                self.judged.setdefault(alert.judged.problem, set()).add((alert.symptom, alert.course.role))
+            if alert.sketch and (wobble := alert.wobble) is not None:
                 self.sketch = wobble if self.sketch is None else self.sketch + wobble
                 self._sketched += float(wobble @ wobble)
         starts = [alert.starts_at for alert in alerts]
         self.first, self.last = min(self.first, *starts), max(self.last, *starts)
-
-    def end(self, alert: Alert, event: Event) -> None:
-        alert.ends_at, alert.resolution = from_datetime(event.ends_at or event.at), event.resolution
-        alert.peak = max(alert.peak, event.peak_score or 0.0)
-        self.firing -= 1
 
     def absorb(self, other: "OpenProblem") -> None:
         ours, theirs = self.header, other.header
@@ -222,6 +249,8 @@ class Update:
     opened: int = 0
     judged: bool = False
     """Whether the series that had stopped have been judged."""
+    outage: set[str] = field(default_factory=set)
+    """Those of them that are part of an outage."""
     moved: list[Alert] = field(default_factory=list)
     """The alerts that are new, or have had an abnormal point."""
     stirred: dict[OpenProblem, None] = field(default_factory=dict)

@@ -1,22 +1,21 @@
 """The open problems and the latest resolved ones, and which problem each alert belongs to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Set
-from datetime import datetime
+from collections.abc import Iterator, Set
 from itertools import count
 
 import msgspec
 
-from monitor.core.clock import DAY, from_datetime
+from monitor.core.clock import DAY, NEVER, from_datetime
 from monitor.core.delivery import Standing
-from monitor.core.events import Severity, raised
+from monitor.core.events import Event, Severity, raised
 from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
 from monitor.problems import story
-from monitor.problems.census import Census
 from monitor.problems.evidence import STOPPED
-from monitor.problems.records import Alert, Header, OpenProblem
-from monitor.problems.tables import Table
+from monitor.problems.labels import Census, Label
+from monitor.problems.records import SKETCHED, Alert, Header, OpenProblem
+from monitor.problems.tables import Table, Tables
 
 _KEPT, _KEPT_FOR = 1000, 30 * DAY
 _ALERTS_KEPT = 1000
@@ -31,12 +30,23 @@ class _Resolved(msgspec.Struct):
 
 
 class Register:
-    def __init__(self, blobs: Mapping[str, bytes], census: Census) -> None:
-        self._census = census
-        self.alerts = Table("alerts", Alert, blobs)
+    def __init__(self, tables: Tables, taken: Set[str]) -> None:
+        self.census, self._taken = Census(), taken
+        self._ids: tuple[int | None, Iterator[str]] = None, iter(())
+        self.alerts = tables.open("alerts", Alert)
         """Those of the open problems, ended or not."""
-        self.headers = Table("open", Header, blobs, 8)
-        self.resolved = Table("resolved", _Resolved, blobs, 4)
+        self.headers, self.resolved = tables.open("open", Header, 8), tables.open("resolved", _Resolved, 4)
+        self.order = count(
+            max(
+                (
+                    0,
+                    *(each.order for each in self.alerts.values()),
+                    *(each.order for each in self.headers.values()),
+                )
+            )
+            + 1
+        )
+        """Numbers alerts and problems."""
         self.open = {h.id: OpenProblem(h) for h in sorted(self.headers.values(), key=lambda h: h.order)}
         self._known_as = {id: p for p in self.open.values() for id in (p.id, *p.header.merged)}
         self.firing: dict[str, Alert] = {}
@@ -54,7 +64,7 @@ class Register:
                 self._index(problem, by_problem[problem])
             else:
                 self._forget(problem)
-        self._history = dict.fromkeys(sorted(self.resolved, key=lambda id: self._end_of(id)))
+        self._history = dict.fromkeys(sorted(self.resolved, key=self._end_of))
         self._closed = {id: each.problem.id for each in self.resolved.values() for id in _ids(each)}
 
     def of(self, alert: Alert) -> OpenProblem:
@@ -85,12 +95,12 @@ class Register:
 
     def whole(self, id: str) -> Problem | None:
         if problem := self.find(id):
-            return story.whole(problem, self._census)
+            return story.whole(problem, self.census)
         return self.resolved[self._closed[id]].problem if id in self._closed else None
 
     def ids(self) -> list[str]:
         """The open ones and then the resolved, each newest first."""
-        return [*reversed(self.open), *sorted(self._history, key=self._recency, reverse=True)]
+        return [*reversed(self.open), *sorted(self._history, key=self._end_of, reverse=True)]
 
     def derived(self, id: str) -> Severity:
         """The severity of those of a problem's alerts for which no rule sets one."""
@@ -115,27 +125,35 @@ class Register:
             notified[receiver] = outcome
             table.dirty.add(id)
 
-    def new_ids(self, time: int, taken: Set[str]) -> Iterator[str]:
-        """From the time, and not from an alert, so that the order in which alerts arrive hardly matters."""
-        for number in count():
-            id = stable_hash(f"{time} {number}", 12).hex()
-            if id not in self._known_as and id not in self._closed and id not in taken:
-                yield id
-
-    def start(self, header: Header) -> OpenProblem:
-        problem = self.open[header.id] = self._known_as[header.id] = OpenProblem(header)
-        self.headers.put(header.id, header)
+    def start(self, id: str, scope: frozenset[Label], time: int) -> OpenProblem:
+        """A new id comes from the time, and not from an alert, so that the alerts' order hardly matters."""
+        if self._ids[0] != time:
+            self._ids = time, (stable_hash(f"{time} {number}", 12).hex() for number in count())
+        id = id or next(id for id in self._ids[1] if not (self.id_of(id) or id in self._taken))
+        self.headers.put(id, Header(id, next(self.order), scope, time, "info"))
+        problem = self.open[id] = self._known_as[id] = OpenProblem(self.headers[id])
         return problem
 
     def add(self, problem: OpenProblem, alerts: list[Alert]) -> None:
-        for alert in alerts:
-            alert.problem = problem.id
-        ids = [alert.id for alert in alerts]
-        self.alerts.update(zip(ids, alerts, strict=True))
-        self.alerts.dirty.update(ids)
+        for number, alert in enumerate(alerts, len(problem.alerts)):
+            alert.problem, self.alerts[alert.id] = problem.id, alert
+            self.alerts.dirty.add(alert.id)
+            if number >= SKETCHED:
+                alert.sketch, alert.ties = b"", frozenset()
         self._index(problem, alerts)
 
-    def ended(self, alert: Alert) -> None:
+    def revise(self, forecast: Event) -> OpenProblem:
+        """A limit's forecast has moved."""
+        alert = self.alerts[forecast.id]
+        alert.summary, self.of(alert).header.reviewed = forecast.summary, (0, NEVER)
+        alert.reaches_at = from_datetime(forecast.reaches_at) if forecast.reaches_at else None
+        self.alerts.dirty.add(alert.id)
+        return self.of(alert)
+
+    def end(self, alert: Alert, event: Event) -> None:
+        alert.ends_at, alert.resolution = from_datetime(event.ends_at or event.at), event.resolution
+        alert.peak = max(alert.peak, event.peak_score or 0.0)
+        self.of(alert).firing -= 1
         self.alerts.dirty.add(alert.id)
         by_series = self.silent if alert.symptom == STOPPED else self.firing
         if by_series.get(alert.series) is alert:
@@ -147,7 +165,7 @@ class Register:
         self._known_as |= dict.fromkeys(problem.header.merged, problem)
 
     def close(self, problem: OpenProblem, now: int) -> Problem:
-        told = story.whole(problem, self._census)
+        told = story.whole(problem, self.census)
         ids = dict.fromkeys([m.id for m in told.members] + [a.id for a in problem.alerts[:_ALERTS_KEPT]])
         escalated = self.derived(problem.id)
         self._forget(problem)
@@ -158,7 +176,7 @@ class Register:
         self.resolved.put(told.id, _Resolved(told, list(ids), escalated))
         self._history[told.id] = None
         self._closed |= dict.fromkeys(_ids(self.resolved[told.id]), told.id)
-        while len(self._history) > _KEPT or self._end_of(next(iter(self._history))) < now - _KEPT_FOR:
+        while len(self._history) > _KEPT or self._end_of(next(iter(self._history)))[0] < now - _KEPT_FOR:
             if (oldest := next(iter(self._history))) == told.id:
                 break
             for id in _ids(self.resolved[oldest]):
@@ -167,12 +185,9 @@ class Register:
             self.resolved.drop(oldest)
         return self.resolved[told.id].problem
 
-    def _recency(self, id: str) -> tuple[datetime | None, str]:
-        return self.resolved[id].problem.ends_at, id
-
-    def _end_of(self, id: str) -> int:
+    def _end_of(self, id: str) -> tuple[int, str]:
         problem = self.resolved[id].problem
-        return from_datetime(problem.ends_at or problem.starts_at)
+        return from_datetime(problem.ends_at or problem.starts_at), id
 
     def _index(self, problem: OpenProblem, alerts: list[Alert]) -> None:
         problem.add(alerts)

@@ -1,43 +1,27 @@
-"""Series that stop: which were replaced, which will not be missed, and which are an outage."""
+"""Series that stop. A stop matters if nothing explains it, and most of a host, service or site shares it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from datetime import UTC
 from typing import Any
 
 import msgspec
 
+from monitor.config.policies import Policies
 from monitor.config.rules import Policy
-from monitor.config.settings import Settings
-from monitor.core.clock import HOUR, MINUTE, NEVER, SECOND, format_duration, to_datetime
+from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, WEEK, format_duration, to_datetime
 from monitor.core.events import ENDINGS, Event, Resolution, incident_id
-from monitor.core.series import series_key, split_key
-from monitor.problems import timetable
-from monitor.problems.census import Census
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, labels_of
-from monitor.problems.records import Alert
-from monitor.problems.tables import Table
+from monitor.core.series import split_key
+from monitor.problems.labels import EVERYWHERE, HOSTS, THINGS, Label, host_of, labels_of
+from monitor.problems.records import Life
+from monitor.problems.register import Register
+from monitor.problems.successors import Successors
+from monitor.problems.tables import Tables
 
-GATHER = 30 * SECOND
-"""Series that stop together fall silent a little apart, since they are scraped apart."""
 _RECENT = 10 * MINUTE
 """A stop that did not matter alone still counts towards a larger one for this long."""
-_OVERLAP = {False: 15 * MINUTE, True: HOUR}
-"""A successor may start this long before the series that it replaces stops, by whether that is a pod's."""
-_YOUNGER = 2 * MINUTE
 _ESTABLISHED = {False: 10 * MINUTE, True: 30 * MINUTE}
 """How long a series must have lived to be missed, by whether it is a pod's."""
-
-
-class Life(msgspec.Struct, array_like=True, gc=False):
-    first: int
-    counted: bool = True
-    """It reports, or its stop is recent or has an open alert."""
-    stopped: int | None = None
-    """The time of its last point, while it is silent."""
-    habit: int = NEVER
-    """When it last stopped for hours and then came back."""
-    returns: list[int] = []
-    """When it did come back, in the last week."""
+_A_NIGHT, _SAME_TIME, _KEPT = 4 * HOUR, 30 * MINUTE, 8 * DAY
 
 
 class Stop(msgspec.Struct, array_like=True, gc=False):
@@ -46,280 +30,211 @@ class Stop(msgspec.Struct, array_like=True, gc=False):
     troubled: bool = False
     """It had an open alert."""
     judged: bool = False
-    overdue: bool = False
-    """It stopped by habit, and has not come back as it usually does."""
+    replaced: bool = False
 
 
 class Stops:
     """Keeps the census, since it knows when a series no longer counts."""
 
-    def __init__(self, settings: Settings, blobs: Mapping[str, bytes]) -> None:
-        self.lives = Table("series", Life, blobs)
-        self.recent = Table("stops", Stop, blobs)
-        self.newcomers = Table("newcomers", int, blobs)
-        """Series that began lately and have replaced none, with their first times."""
-        self.away = Table("away", int, blobs)
+    def __init__(self, tables: Tables, register: Register) -> None:
+        self.lives, self.recent = tables.open("series", Life), tables.open("stops", Stop)
+        self.away = tables.open("away", int)
         """Series that have stopped by habit, and when each is overdue."""
-        self.replaced = Table("replaced", tuple[int, int], blobs)
-        """By host: when one of its series last had a successor, and how many lately had."""
-        self.census = Census()
-        for key, life in self.lives.items():
-            if life.counted:
-                self.census.change(key, 1)
-        self.silent: Mapping[str, Alert] = {}
-        """The open `no_data` alerts, by series."""
-        self._youngest = max(self.newcomers.values(), default=NEVER)
-        self.reconfigure(settings)
+        self.successors = Successors(tables, self.lives)
+        self._census, self._silent = register.census, register.silent
+        for key in (key for key, life in self.lives.items() if life.counted):
+            self._census.change(key, 1)
 
-    def reconfigure(self, settings: Settings) -> None:
-        self.settings = settings
-        self._roles: dict[str, dict[str, int]] | None = None
-        self._missed: dict[str, list[str]] | None = None
-        """By role: the newcomers, and the series with open alerts. Both are made when first needed."""
+    def reconfigure(self, policies: Policies) -> None:
+        self._policies = policies
+        self.successors.reconfigure(policies)
 
-    def policy(self, key: str) -> Policy:
-        return self.settings.policies.of(*split_key(key))
-
-    def joined(self, key: str, first: int, now: int) -> bool:
-        """True if the series is new."""
-        life = self.lives.get(key)
-        if life is None:
-            self.lives.put(key, Life(first))
-            self.census.change(key, 1)
-            if now - first <= _OVERLAP[True]:
-                self.newcomers.put(key, first)
-                self._youngest = max(self._youngest, first)
-                if self._roles is not None:
-                    for role in self.roles(key):
-                        self._roles[role][key] = first
-        elif life.stopped is not None:
-            if now - life.stopped >= timetable.A_NIGHT:
-                life.habit = life.stopped
-                life.returns = [*(time for time in life.returns if now - time < timetable.KEPT), now]
-            self.away.drop(key)
-            life.stopped = None
-            self.recent.drop(key)
-            self._count(key, True)
-        return life is None
+    def joined(self, key: str, first: int, now: int) -> list[Event]:
+        if key not in self.lives:
+            self.lives[key] = Life(first, counted=False)
+            self.successors.begin(key, first, now)
+        life = self.lives[key]
+        if life.stopped is not None and now - life.stopped >= _A_NIGHT:
+            life.habit = life.stopped
+            life.returns = [*(time for time in life.returns if now - time < _KEPT), now]
+        life.stopped = None
+        self._settle(key, True)
+        return self._end(key, now, "recovered")
 
     def stopped(self, key: str, last: int, now: int) -> None:
-        if key not in self.lives:
-            self.lives.put(key, Life(last, counted=False))
-        self.lives[key].stopped = last
-        self._count(key, True)
+        self.lives.setdefault(key, Life(last, counted=False)).stopped = last
+        self._settle(key, True)
+        self.successors.claim(key)
         self.recent.put(key, Stop(now, last))
 
-    def left(self, key: str) -> None:
+    def left(self, key: str, time: int, how: Resolution) -> list[Event]:
         """One that was missed is remembered a while, in case it keeps office hours."""
         if life := self.lives.get(key):
-            self.recent.drop(key)
-            self.away.drop(key)
-            self._count(key, False)
-            if life.stopped is None or (key not in self.silent and life.habit == NEVER):
+            self._settle(key, False)
+            self.successors.claim(key)
+            if life.stopped is None or (key not in self._silent and life.habit == NEVER):
                 self.lives.drop(key)
+        return self._end(key, time, how)
 
-    def ended(self, key: str) -> None:
-        """Its `no_data` alert is over."""
-        self._missed = None
-        if key in self.lives and self.lives[key].stopped is not None:
-            self._retire(key)
+    def ended(self, event: Event) -> bool:
+        """An alert is over. True if that is only because its series stopped, which is yet to be judged."""
+        key = event.series
+        if event.kind == "no_data" and key in self.lives and self.lives[key].stopped is not None:
+            self._settle(key, False)
+        elif event.resolution == "data_stopped" and key in self.recent:
+            self.recent[key].troubled = True
+            self.recent.dirty.add(key)
+            return True
+        return False
 
-    def is_unruled(self, no_data: Event) -> bool:
-        """Whether the engine raised this only because an incident was open, which is judged here instead."""
-        return bool(self.lives) and not self.settings.policies.of(no_data.name, no_data.labels).no_data
+    def is_judged_here(self, no_data: Event) -> bool:
+        """Whether the engine raised this only because an incident was open."""
+        is_known = no_data.series in self.recent if no_data.status == "firing" else bool(self.lives)
+        return is_known and not self._policy(no_data.series).no_data
 
-    def roles(self, key: str) -> list[str]:
-        """What a series may have in common with the one that would replace it.
-
-        That is all but its host and what deploys change. If it has neither, any one label may be a host's
-        under another name.
-        """
-        name, labels = split_key(key)
-        changing = self.settings.policies.of(name, labels).ephemeral_labels or ()
-        lasting = {k: v for k, v in labels.items() if k not in HOSTS and k not in changing}
-        unknown = [k for k in labels if k not in SERVICES and k not in SITES and lasting == labels]
-        return [series_key(name, lasting | {k: "*"}) for k in unknown] or [series_key(name, lasting)]
-
-    def has_newcomer(self, key: str) -> bool:
-        """Whether any series at all is young enough to replace this one."""
-        return bool(self.newcomers) and self._youngest >= self.lives[key].first + _YOUNGER
-
-    def successor(self, key: str, last: int) -> str | None:
-        """The newest series in the same role that has replaced no other."""
-        if not self.has_newcomer(key):
-            return None
-        if self._roles is None:
-            self._roles = defaultdict(dict)
-            for newcomer, first in sorted(self.newcomers.items(), key=lambda item: item[::-1]):
-                for role in self.roles(newcomer):
-                    self._roles[role][newcomer] = first
-        overlap = _OVERLAP[is_passing(self.policy(key), split_key(key)[1])]
-        for role in self.roles(key):
-            for peer, first in reversed(self._roles.get(role, {}).items()):
-                if first < max(last - overlap, self.lives[key].first + _YOUNGER):
-                    break
-                if self.lives[peer].stopped is None:
-                    return peer
-        return None
-
-    def predecessor(self, newcomer: str) -> Alert | None:
-        """The open alert of a series that this one replaces, if no rule asked for that alert."""
-        if self._missed is None:
-            self._missed = defaultdict(list)
-            for key in sorted(self.silent, reverse=True):
-                for role in () if self.policy(key).no_data else self.roles(key):
-                    self._missed[role].append(key)
-        if missed := next(filter(None, map(self._missed.get, self.roles(newcomer))), None):
-            self._claim(newcomer)
-            key = missed[-1]
-            for role in self.roles(key):
-                self._missed[role].remove(key)
-            return self.silent.get(key)
-        return None
-
-    def _claim(self, newcomer: str) -> None:
-        if self.newcomers.drop(newcomer) is not None and self._roles is not None:
-            for role in self.roles(newcomer):
-                self._roles[role].pop(newcomer, None)
-
-    def _retire(self, key: str) -> None:
-        self.recent.drop(key)
-        self._count(key, key in self.silent)
-
-    def judge(self, now: int) -> dict[str, tuple[Stop, bool]]:
-        """The stops that need an alert, and whether each is part of an outage."""
-        unexplained: dict[str, tuple[frozenset[Label], bool]] = {}
-        for key, stop in sorted(self.recent.items()):
-            policy, life = self.policy(key), self.lives[key]
-            labels = labels_of(key)
-            passing = is_passing(policy, dict(labels))
-            if stop.judged and now - stop.noticed > _RECENT:
-                self._retire(key)
-            elif policy.no_data or key in self.silent:  # it has an alert already
-                unexplained[key] = labels, passing
-            elif policy.no_data == 0 or self._is_replaced(key, stop):
-                self._retire(key)
-            elif timetable.is_habit(life.habit, stop.last) and not stop.overdue:
-                self._retire(key)
-                if due := timetable.overdue_at(life.returns, now, policy):
-                    self.away.put(key, due)
-            elif stop.troubled or stop.last - life.first >= _ESTABLISHED[passing]:
-                unexplained[key] = labels, passing
-            else:
-                self._retire(key)
-        hosts = {key: _host(key) for key in unexplained if key not in self.silent} if self.replaced else {}
-        left = Counter(hosts.values())
-        for key, host in hosts.items():  # a successor makes an error's series only when it must
-            if 2 * self.replaced.get(host, (0, 0))[1] >= left[host] and not self.policy(key).no_data:
-                del unexplained[key]
-                self._retire(key)
-        gone, missed, self._missed = self._gone(unexplained), {}, None
-        for key, (labels, _) in unexplained.items():
-            stop, outage = self.recent[key], EVERYWHERE in gone or not gone.isdisjoint(labels)
-            if outage or (stop.troubled and not stop.judged):
-                missed[key] = stop, outage
+    def judge(self, now: int) -> tuple[list[Event], set[str]]:
+        """The `no_data` events that are due, and the series that are part of an outage."""
+        self.tidy(now)
+        events = []
+        for key, alert in sorted(self._silent.items()) if self.successors.newcomers else ():
+            if not self._policy(key).no_data and (successor := self._succeed(key, alert.starts_at)):
+                events += self._end(key, now, "recovered", successor)
+        unexplained = [key for key in sorted(self.recent) if not self._is_explained(key, now)]
+        replaced = Counter(host_of(labels_of(key)) for key, stop in self.recent.items() if stop.replaced)
+        left = Counter(hosts := [host_of(labels_of(key)) for key in unexplained])
+        for key, host in zip(unexplained, hosts, strict=True):  # a successor makes a series only when it must
+            if host and 2 * replaced[host] >= left[host] and not self._has_alert(key):
+                self._settle(key, False)
+        unexplained = [key for key in unexplained if key in self.recent]
+        gone = self._gone(unexplained)
+        outage = {key for key in unexplained if EVERYWHERE in gone or not gone.isdisjoint(labels_of(key))}
+        for key in unexplained:
+            stop = self.recent[key]
+            if key not in self._silent and (key in outage or (stop.troubled and not stop.judged)):
+                silence = format_duration(round(stop.noticed - stop.last, -3))
+                summary = f"No data: {key} has sent nothing for {silence}."
+                events.append(self._event(key, stop.last, stop.noticed - 1, status="firing", summary=summary))
             stop.judged = True
             self.recent.dirty.add(key)
-        return missed
+        return events, outage
 
     def tidy(self, now: int) -> bool:
-        """True if there are stops to judge."""
+        """True if there are new stops to judge."""
         for key in (overdue := [key for key, due in self.away.items() if due <= now]):
-            self.away.drop(key)
+            self.lives[key].habit = NEVER
             self.stopped(key, self.lives[key].stopped or now, now)
-            self.recent[key].overdue = True
-        for key in [key for key, stop in self.recent.items() if stop.judged and now - stop.noticed > _RECENT]:
-            self._retire(key)
-        for key in [key for key, first in self.newcomers.items() if now - first > 2 * _OVERLAP[True]]:
-            self._claim(key)
-        for host in [host for host, (time, _) in self.replaced.items() if now - time > _OVERLAP[True]]:
-            self.replaced.drop(host)
-        if not self.newcomers:
-            self._roles = None
+        for key, stop in list(self.recent.items()):
+            if stop.judged and now - stop.noticed > (HOUR if stop.replaced else _RECENT):
+                self._settle(key, key in self._silent)
         return bool(overdue)
 
     def forget_old(self, now: int) -> None:
         for key, life in list(self.lives.items()):
-            if not life.counted and now - (life.stopped or NEVER) > timetable.KEPT:
+            if not life.counted and now - (life.stopped or NEVER) > _KEPT:
                 self.away.drop(key)
                 self.lives.drop(key)
 
-    def _count(self, key: str, counted: bool) -> None:
+    def _policy(self, key: str) -> Policy:
+        return self._policies.of(*split_key(key))
+
+    def _has_alert(self, key: str) -> bool:
+        return key in self._silent or bool(self._policy(key).no_data)
+
+    def _settle(self, key: str, counted: bool) -> None:
+        """Nothing more is to be decided about a series."""
         life = self.lives[key]
         if life.counted != counted:
             life.counted = counted
-            self.census.change(key, 1 if counted else -1)
-        if not counted:
-            self._claim(key)
+            self._census.change(key, 1 if counted else -1)
         self.lives.dirty.add(key)
+        self.recent.drop(key)
+        self.away.drop(key)
 
-    def _is_replaced(self, key: str, stop: Stop) -> bool:
-        if successor := self.successor(key, stop.last):
-            self._claim(successor)
-            if host := _host(key):
-                self.replaced.put(host, (stop.noticed, self.replaced.get(host, (0, 0))[1] + 1))
-        return successor is not None
+    def _succeed(self, key: str, last: int) -> str | None:
+        if successor := self.successors.of(key, last):
+            self.successors.claim(successor)
+        return successor
 
-    def _gone(self, stopped: Mapping[str, tuple[frozenset[Label], bool]]) -> set[Label]:
+    def _is_explained(self, key: str, now: int) -> bool:
+        """By a rule, a successor, the series' own timetable or its youth. It then no longer counts."""
+        stop, life, policy = self.recent[key], self.lives[key], self._policy(key)
+        if stop.replaced or self._has_alert(key):
+            return stop.replaced
+        is_replaced, is_habit = self._succeed(key, stop.last), _is_habit(life.habit, stop.last)
+        is_young = (
+            not stop.troubled and stop.last - life.first < _ESTABLISHED[self.successors.is_passing(key)]
+        )
+        if is_explained := bool(policy.no_data == 0 or is_replaced or is_habit or is_young):
+            self._settle(key, False)
+        if is_replaced:
+            self.recent.put(key, Stop(stop.noticed, stop.last, judged=True, replaced=True))
+        elif is_habit and policy.no_data != 0 and (due := _due_back(life.returns, now, policy)):
+            self.away.put(key, due + _SAME_TIME)
+        return is_explained
+
+    def _gone(self, stopped: list[str]) -> set[Label]:
         """The labels whose series have stopped in numbers that make an outage."""
-        counts = Counter(label for labels, _ in stopped.values() for label in (EVERYWHERE, *labels))
-        pods = {label for labels, passing in stopped.values() if passing for label in labels}
-        own = {host_of(labels) for labels, passing in stopped.values() if not passing}
-        hosted = {label for labels, _ in stopped.values() if host_of(labels) for label in labels}
-        gone = set()
-        for label, count in counts.items():
-            share = count / max(count, self.census.count(label))
+        counts, pods, hosted, hosts = Counter[Label](), set[Label](), set[Label](), set[Label | None]()
+        for key in stopped:
+            labels, is_passing = labels_of(key), self.successors.is_passing(key)
+            counts.update([EVERYWHERE, *labels])
+            pods.update(labels if is_passing else ())
+            hosted.update(labels if host_of(labels) else ())
+            hosts.add(None if is_passing else host_of(labels))
+
+        def is_gone(label: Label, count: int, share: float) -> bool:
             if label is EVERYWHERE:
-                matters = count >= 10 and share >= 0.25
-            elif label[0] in HOSTS:  # an autoscaler removes pods all day
-                matters = count >= 2 and share >= 0.8 and label in own
-            elif label[0] in SERVICES or label[0] in SITES:
-                matters = count >= 3 and share >= (0.9 if label in pods else 0.5)
-            elif label[0] == PATH or label not in hosted:  # it may be a host, under a name of the user's
-                matters = count >= 3 and share == 1 and self.census.metrics(label) >= 3
-            else:
-                matters = False
-            if matters:
-                gone.add(label)
-        return gone
+                return count >= 10 and share >= 0.25
+            if label[0] in HOSTS:  # an autoscaler removes pods all day
+                return count >= 2 and share >= 0.8 and label in hosts
+            if label[0] in THINGS:
+                return count >= 3 and share >= (0.9 if label in pods else 0.5)
+            return label not in hosted and share == 1 and self._census.metrics(label) >= 3  # perhaps a host
+
+        return {
+            label for label, n in counts.items() if is_gone(label, n, n / max(n, self._census.count(label)))
+        }
+
+    def _end(self, key: str, at: int, how: Resolution, successor: str | None = None) -> list[Event]:
+        """The end of a series' `no_data` alert, if it has one."""
+        if not (alert := self._silent.get(key)):
+            return []
+        lasted = format_duration(round(at - alert.starts_at, -3))
+        story = f"is replaced by {successor} after {lasted}" if successor else ENDINGS[how].format(lasted)
+        ending = {"resolution": how, "ends_at": to_datetime(at), "summary": f"{key} {story}."}
+        return [self._event(key, alert.starts_at, at, status="resolved", **ending)]
+
+    def _event(self, key: str, starts_at: int, at: int, **fields: Any) -> Event:
+        name, labels = split_key(key)
+        policy = self._policies.of(name, labels)
+        return Event(
+            id=incident_id("no_data", key, starts_at),
+            kind="no_data",
+            series=key,
+            name=name,
+            labels=labels,
+            at=to_datetime(at),
+            starts_at=to_datetime(starts_at),
+            severity=policy.severity or "warning",
+            runbook=policy.runbook,
+            role=self._policies.meaning(name, labels).role,
+            **fields,
+        )
 
 
-def _host(key: str) -> str:
-    return "=".join(host_of(labels_of(key)) or ())
+def _is_habit(earlier: int, time: int) -> bool:
+    """Whether they are at about the same time of day, in one week."""
+    return time - earlier < _KEPT and (time - earlier + _SAME_TIME) % DAY <= 2 * _SAME_TIME
 
 
-def is_passing(policy: Policy, labels: Mapping[str, str]) -> bool:
-    """Whether the series is a pod's, or another thing's that deploys replace."""
-    return any(label in labels for label in policy.ephemeral_labels or ())
-
-
-def no_data_fired(key: str, stop: Stop, stops: Stops) -> Event:
-    summary = f"No data: {key} has sent nothing for {format_duration(round(stop.noticed - stop.last, -3))}."
-    return _no_data(key, stop.last, stop.noticed - 1, stops, status="firing", summary=summary)
-
-
-def no_data_ended(
-    alert: Alert, at: int, how: Resolution, stops: Stops, successor: str | None = None
-) -> Event:
-    lasted = format_duration(round(at - alert.starts_at, -3))
-    story = f"is replaced by {successor} after {lasted}" if successor else ENDINGS[how].format(lasted)
-    ending = {"resolution": how, "ends_at": to_datetime(at), "summary": f"{alert.series} {story}."}
-    return _no_data(alert.series, alert.starts_at, at, stops, status="resolved", **ending)
-
-
-def _no_data(key: str, starts_at: int, at: int, stops: Stops, **fields: Any) -> Event:
-    name, labels = split_key(key)
-    policy = stops.settings.policies.of(name, labels)
-    return Event(
-        id=incident_id("no_data", key, starts_at),
-        kind="no_data",
-        series=key,
-        name=name,
-        labels=labels,
-        at=to_datetime(at),
-        starts_at=to_datetime(starts_at),
-        severity=policy.severity or "warning",
-        runbook=policy.runbook,
-        role=stops.settings.policies.meaning(name, labels).role,
-        **fields,
-    )
+def _due_back(returns: list[int], now: int, policy: Policy) -> int | None:
+    """As it came back a week before or, in its first week, on the next weekday."""
+    zone = policy.timezone or UTC
+    if len(returns) < 2 or not _is_habit(*returns[-2:]):
+        return None
+    weekly = [time + WEEK for time in returns if time + WEEK > now]
+    daily = [time for time in range(returns[-1], now + 4 * DAY, DAY) if time > now]
+    daily = [time for time in daily if to_datetime(time).astimezone(zone).weekday() < 5]
+    due = weekly[0] if weekly and now - returns[0] > 6 * DAY else daily[0]
+    spans = (span for window in policy.calendar or () for span in window.spans_near(due, zone))
+    return None if any(start <= due < end for start, end in spans) else due

@@ -10,9 +10,8 @@ from monitor.core.problems import MOST_LISTED, Member, Problem
 from monitor.core.series import split_key
 from monitor.core.text import clip
 from monitor.problems import damage
-from monitor.problems.census import Census
 from monitor.problems.evidence import STOPPED
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, SITES, Label, host_of, written
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, THINGS, Census, Label, host_of, written
 from monitor.problems.records import Alert, OpenProblem
 from monitor.problems.wording import NAME_LENGTH, place
 
@@ -67,7 +66,6 @@ def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
     for severity in reversed(SEVERITIES):
         if room := MOST_LISTED - len(gravest):
             gravest += heapq.nlargest(room, [a for a in problem.alerts if a.severity == severity], key=_peak)
-    surge = any(a.course.role == "traffic" and a.symptom[1] == "up" for a in (earliest, *gravest))
     return [
         Member(
             id=alert.id,
@@ -77,10 +75,6 @@ def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
             starts_at=to_datetime(alert.starts_at),
             ends_at=None if alert.ends_at is None else to_datetime(alert.ends_at),
             peak_score=alert.peak or None,
-            follows=surge
-            and alert.symptom[1] == "up"
-            and alert.course.role != "traffic"
-            and not alert.course.harm,
         )
         for alert in [earliest, *(alert for alert in gravest if alert is not earliest)][:MOST_LISTED]
     ]
@@ -149,8 +143,8 @@ def _stopped_title(stopped: int, scope: frozenset[Label], census: Census) -> str
 def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
     """The one that says most of where a problem is. `env=prod` says nothing if everything has it."""
     label = census.narrowest(scope, metric)
-    a_thing = label[0] in HOSTS or label[0] in SERVICES or label[0] in SITES
-    return label if a_thing or census.count(label, metric) < census.count(EVERYWHERE, metric) else EVERYWHERE
+    is_telling = label[0] in THINGS or census.count(label, metric) < census.count(EVERYWHERE, metric)
+    return label if is_telling else EVERYWHERE
 
 
 def _slice(problem: OpenProblem, census: Census) -> str | None:

@@ -3,22 +3,25 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import combinations
-from math import log, prod
+from math import log
 
+import numpy as np
+
+from monitor.config.policies import Policies
 from monitor.core.clock import MINUTE, SECOND
 from monitor.core.conventions import signal_of
 from monitor.core.problems import Suspect
 from monitor.core.series import split_key
+from monitor.core.sightings import DAYS_BACK
+from monitor.detectors.cube import explaining
 from monitor.problems import wording
 from monitor.problems.alerts import DEPENDS
-from monitor.problems.census import Census
 from monitor.problems.evidence import STOPPED, cosine
 from monitor.problems.harm import GRAVE, doublings
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, Label, labels_of
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, Census, Label, labels_of
 from monitor.problems.records import Alert, OpenProblem
 
-_WEIGHED, _LISTED, _LABELS, _DEEPEST = 200, 3, 8, 3
+_WEIGHED, _LISTED, _LABELS = 200, 3, 6
 _YOUNG, _BETWEEN = 5 * MINUTE, 10 * SECOND
 """For this long after its last new departure a problem's suspects follow its points, and this often."""
 _AS_CAUSE = {"health": 1.5, "resource": 1.3, "errors": 1.0, "latency": 1.0, "traffic": 1.5, "other": 0.6}
@@ -34,38 +37,42 @@ _CLOSE, _WEAK = 0.85, "the evidence is weak, and the next suspect is about as li
 class _Clue:
     alert: Alert
     labels: frozenset[Label]
-    size: float
     blame: float
     delay: float
-    """What its blame was divided by for coming late. A slice ignores that, since causes spread."""
+    """What its blame is divided by for coming late. A slice ignores that, since causes spread."""
     reasons: list[str]
 
 
-def review(problem: OpenProblem, census: Census, now: int, force: bool) -> None:
+def review(problem: OpenProblem, census: Census, policies: Policies, now: int, force: bool) -> None:
     """Bring a problem's suspects and headline up to date. A new first suspect is news."""
-    header, alerts = problem.header, len(problem.alerts)
+    header, size = problem.header, len(problem.alerts)
     young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * problem.alerts[-1].course.step)
-    due = young and header.abnormal_at == now and alerts <= _WEIGHED and now - header.reviewed[1] >= _BETWEEN
-    if not (force or due or alerts >= (1.25 if alerts <= _WEIGHED else 2) * header.reviewed[0]):
+    due = young and header.abnormal_at == now and size <= _WEIGHED and now - header.reviewed[1] >= _BETWEEN
+    if not (force or due or size >= (1.25 if size <= _WEIGHED else 2) * header.reviewed[0]):
         return
+    header.reviewed, alerts = (size, now), [a for a in problem.alerts[:_WEIGHED] if not a.course.evidence]
+    for ago in range(1, DAYS_BACK + 1) if header.derived != "critical" else ():
+        alike = [alert for alert in alerts if alert.course.like >> ago & 1]
+        if len(alike) >= max(2, len(alerts) / 2):
+            header.headline, suspect = wording.other_day(alike, ago, census, policies)
+            header.suspects = [suspect]
+            return
     clues = _clues(problem, now)
     ranked = _ranked(problem, clues, census)
-    header.reviewed, header.suspects = (alerts, now), [suspect for suspect, _ in ranked]
-    worst = max(clues, key=lambda clue: (_harm(clue.alert, now), clue in ranked[0][1], clue.blame))
-    where = next((each.labels for each, own in ranked if worst in own), None) or _named(
-        {worst.alert.home}, worst
-    )
+    header.suspects = [suspect for suspect, _ in ranked]
+    first, own = ranked[0]
+    worst = max(clues, key=lambda clue: (_harm(clue.alert, now), clue in own, clue.blame))
+    where = next((each.labels for each, own in ranked if worst in own), None)
+    where = where or _named({worst.alert.home}, worst.alert)
     header.headline = wording.headline(worst.alert, where, len(problem.series) > 1)
-    crossed = any(clue.alert.symptom[1] == "at its limit" for clue in clues)
-    if not header.headline and not crossed and (near := problem.near_limit(now)):
-        header.headline = wording.nearing(near)
-    elif header.headline and where != ranked[0][0].labels:
-        header.headline += f"; suspect: {wording.place(ranked[0][0].labels)}"
-    first = {name: value for name, value in header.suspects[0].labels.items() if name != "__name__"}
-    is_clear = not header.named or _WEAK not in header.suspects[0].why
-    if problem.severity != "info" and is_clear and first not in header.named:
+    if header.headline and where != first.labels:
+        header.headline += f"; suspect: {wording.place(first.labels)}"
+    elif not header.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
+        header.headline = wording.nearing(near) if (near := problem.near_limit(now)) else ""
+    place = {name: value for name, value in first.labels.items() if name != "__name__"}
+    if problem.severity != "info" and not (header.named and _WEAK in first.why) and place not in header.named:
         header.news += 0 < len(header.named) <= 2 * _LISTED
-        header.named = [*header.named[-2 * _LISTED :], first]
+        header.named = [*header.named[-2 * _LISTED :], place]
 
 
 def _harm(alert: Alert, now: int) -> int:
@@ -84,38 +91,33 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         for a in active
         if a.course.harm or a.kind != "anomaly" or latest - _began(a) <= max(_OLD, 4 * a.course.step)
     ]
-    finest = max(MINUTE, min(alert.course.step for alert in alerts))
-    current = set(map(id, active))
+    finest, current = max(MINUTE, min(alert.course.step for alert in alerts)), set(map(id, active))
     waiting = {(alert.home, alert.course.role) for alert in active if alert.course.waits}
     began = {alert.home: _began(alert) for alert in sorted(active, key=_began, reverse=True)}
     earliest = min(began.values())
     ahead = {alert.home for alert in active if _began(alert) < earliest + max(MINUTE, alert.course.step)}
-    sought, clues = {tie for tie in problem.seeks if tie[0].startswith(DEPENDS)}, []
+    sought = {name for a in alerts for name, side, _ in a.ties if side < 0 and name.startswith(DEPENDS)}
+    clues = []
     for alert in alerts:
         course, delay, reasons = alert.course, 1.0, []
-        blame = size = _size(alert)
+        blame = (
+            _size(alert) * (1.0 if id(alert) in current else _STALE) * (_EVIDENCE if course.evidence else 1)
+        )
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
         if (alert.home, course.role) in waiting:
             blame *= _WAITING
         if course.role == "errors" and wording.harm(alert):  # a ratio with rarer points rests on fewer events
             blame *= _SHARE * min(1.0, finest / course.step) ** 0.25
-        if course.evidence:
-            blame *= _EVIDENCE
-        if id(alert) not in current:
-            blame *= _STALE
         if len(problem.homes) > 1:
-            if alert.has & sought - alert.seeks:
+            if any(sum(side for name, side, _ in alert.ties if name == edge) > 0 for edge in sought):
                 blame, reasons = blame * _DEPENDED_ON, ["the others depend on it"]
-            late = (began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step)
-            delay += _LATE * min(late, 3)
+            delay += _LATE * min((began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step), 3)
             reasons += ["it moved first"] * (ahead == {alert.home})
             if (wobble := alert.wobble) is not None and problem.sketch is not None:
                 likeness = max(0.0, cosine(wobble, problem.sketch - wobble))
-                blame, reasons = (
-                    blame * (1 + likeness / 2),
-                    reasons + ["the others usually move with it"] * (likeness > 0.3),
-                )
-        clues.append(_Clue(alert, labels_of(alert.series), size, blame / delay, delay, reasons))
+                blame *= 1 + likeness / 2
+                reasons += ["the others usually move with it"] * (likeness > 0.3)
+        clues.append(_Clue(alert, labels_of(alert.series), blame, delay, reasons))
     return clues
 
 
@@ -137,84 +139,74 @@ def _size(alert: Alert) -> float:
 
 def _ranked(problem: OpenProblem, clues: list[_Clue], census: Census) -> list[tuple[Suspect, list[_Clue]]]:
     """Each suspect, with the clues that it accounts for."""
-    found: list[tuple[float, _Clue, frozenset[Label], int, list[_Clue]]] = []
+    found: list[tuple[float, _Clue, frozenset[Label], list[_Clue]]] = []
     while clues and len(found) < _LISTED:
         by_role: dict[Label, dict[str, float]] = defaultdict(dict)
         for clue in clues:
             roles, role = by_role[clue.alert.home], clue.alert.course.role
-            roles[role] = max(roles.get(role, 0.0), clue.blame)
+            roles[role] = max(roles.get(role, 0.0), clue.blame / clue.delay)
         blames = {home: (max(roles.values()) + sum(roles.values())) / 2 for home, roles in by_role.items()}
-        lead = max(clues, key=lambda clue: (blames[clue.alert.home], clue.blame))
+        lead = max(clues, key=lambda clue: (blames[clue.alert.home], clue.blame / clue.delay))
         if found and lead.alert.course.evidence:
             break
-        labels, possible = _slice(lead, clues, problem, census)
+        labels = _slice(lead, clues, problem, census)
         own = [c for c in clues if labels <= c.labels and (labels or c.alert.symptom == lead.alert.symptom)]
-        found.append((blames[lead.alert.home], lead, labels, possible, own))
+        found.append((blames[lead.alert.home], lead, labels, own))
         clues = [clue for clue in clues if clue not in own]
-    ranked = []
-    for number, (blame, lead, labels, possible, own) in enumerate(found):
+    ranked: list[tuple[Suspect, list[_Clue]]] = []
+    for blame, lead, labels, own in found:
         alike = [clue for clue in own if clue.alert.symptom == lead.alert.symptom]
         shared = frozenset.intersection(*(clue.labels for clue in alike))
         things = {label for label in shared if label[0] in HOSTS or label[0] in SERVICES}
-        named = _named(labels | things, lead)
-        spread = len({c.alert.series for c in alike}) if len(problem.alerts) <= _WEIGHED else 0
+        spread = len({clue.alert.series for clue in alike}) if len(problem.alerts) <= _WEIGHED else 0
         reasons = lead.reasons if len(found) > 1 else []
-        if len(found) > 1 and labels and not number:
-            reasons = reasons + ["it moved most"] * all(lead.size > other[1].size for other in found[1:])
-            reasons += [_WEAK] * (found[1][0] > _CLOSE * blame)
-        why = wording.why(lead.alert, spread, possible, _lost(lead, own), reasons)
-        ranked.append((Suspect(named, why), own))
+        if len(found) > 1 and labels and not ranked:
+            is_furthest = all(_size(lead.alert) > _size(other[1].alert) for other in found[1:])
+            reasons = reasons + ["it moved most"] * is_furthest + [_WEAK] * (found[1][0] > _CLOSE * blame)
+        why = wording.why(
+            lead.alert, spread, census.within(labels, lead.alert.symptom[0]), _lost(lead, own), reasons
+        )
+        ranked.append((Suspect(_named(labels | things, lead.alert), why), own))
     return ranked
 
 
-def _slice(
-    lead: _Clue, clues: list[_Clue], problem: OpenProblem, census: Census
-) -> tuple[frozenset[Label], int]:
-    """The cell of the cube over the lead's labels that holds most of its symptom, and little else.
-
-    An alert counts for less the further it is below the lead. Also gives the cell's number of series, or 0
-    if that is only estimated.
-    """
-    symptom = lead.alert.symptom
+def _slice(lead: _Clue, clues: list[_Clue], problem: OpenProblem, census: Census) -> frozenset[Label]:
+    """The cell of the cube over the lead's labels that holds most of its symptom, and little else."""
+    symptom, metric = lead.alert.symptom, lead.alert.symptom[0]
     alike = [clue for clue in clues if clue.alert.symptom == symptom]
-    shares = [(clue.labels, _likeness(clue, lead)) for clue in alike]
-    unseen = problem.symptoms[symptom] / len(alike) if len(problem.alerts) > _WEIGHED else 1.0
-    everywhere, total = max(census.count(EVERYWHERE, symptom[0]), 1), sum(share for _, share in shares) or 1.0
-    telling = [label for label in lead.labels if census.count(label, symptom[0]) < everywhere]
-    telling = sorted(telling, key=lambda label: census.width(label, symptom[0]))[:_LABELS]
-    best: tuple[float, frozenset[Label], int] = -1.0, frozenset(), 0
-    for depth in range(_DEEPEST + 1):
-        for cell in map(frozenset, combinations(telling, depth)):
-            inside = [share for labels, share in shares if cell <= labels]
-            possible = everywhere * prod(census.count(label, symptom[0]) / everywhere for label in cell)
-            fit = sum(inside) / total * min(1.0, unseen * sum(inside) / max(possible, len(inside))) ** 1.5
-            if fit * 0.97**depth > best[0]:
-                best = fit * 0.97**depth, cell, round(possible) * (depth < 2)
-        if best[0] >= 0.97 ** (depth + 1):
-            break
-    if not best[1] and symptom != STOPPED and len(alike) == 1 and lead.alert.home is not EVERYWHERE:
-        return frozenset({lead.alert.home} - {EVERYWHERE}), 1
-    return best[1:]
+    seen = len(alike) / problem.symptoms[symptom] if len(problem.alerts) > _WEIGHED else 1.0
+    telling = [
+        label for label in lead.labels if census.count(label, metric) < census.count(EVERYWHERE, metric)
+    ]
+    telling = sorted(telling, key=lambda label: census.width(label, metric))[:_LABELS]
+    cell = explaining(
+        [np.array([label in clue.labels for clue in alike], np.intp) for label in telling],
+        np.array([_likeness(clue, lead) for clue in alike]),
+        alike.index(lead),
+        lambda cell: seen * census.within([telling[number] for number in cell], metric),
+    )
+    if not cell and symptom != STOPPED and len(alike) == 1:
+        return frozenset({lead.alert.home} - {EVERYWHERE})
+    return frozenset(telling[number] for number in cell)
 
 
 def _likeness(clue: _Clue, lead: _Clue) -> float:
     """Shares of failures differ much by chance. Other sizes differ if one is only a copy of the other."""
     if lead.alert.course.role == "errors" and lead.alert.course.harm >= GRAVE:
         return min(1.5 * clue.alert.course.harm / lead.alert.course.harm, 1.0)
-    return min(clue.blame * clue.delay / (lead.blame * lead.delay or 1.0), 1.0) ** 3
+    return min(clue.blame / lead.blame, 1.0) ** 3 if lead.blame else 1.0
 
 
 def _lost(lead: _Clue, clues: list[_Clue]) -> float:
     """How many more than usual have failed, by the counters behind a derived ratio."""
     family, signal = signal_of(lead.alert.symptom[0])
-    counters = [c.alert for c in clues if c.alert.course.evidence and c.alert.symptom[0] == f"{family}_total"]
-    if not signal or lead.alert.course.role != "errors":
-        return 0.0
-    return sum(alert.course.excess for alert in counters if alert.course.role == "errors")
+    counters = [c.alert.course for c in clues if c.alert.symptom[0] == f"{family}_total"]
+    is_ratio = signal and lead.alert.course.role == "errors"
+    return sum(each.excess for each in counters if is_ratio and each.evidence and each.role == "errors")
 
 
-def _named(labels: set[Label] | frozenset[Label], lead: _Clue) -> dict[str, str]:
+def _named(labels: set[Label] | frozenset[Label], lead: Alert) -> dict[str, str]:
     named = {name: value for name, value in sorted(labels) if name}
     if PATH in named:
         return {"__name__": f"{named[PATH]}.*"}
-    return named or {"__name__": split_key(lead.alert.series)[0]}
+    return named or {"__name__": split_key(lead.series)[0]}

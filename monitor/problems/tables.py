@@ -73,3 +73,14 @@ class Table(dict[str, Value]):
             del parts[number]
         encode = msgspec.msgpack.encode
         return {f"{self._prefix}{n}": None if n in emptied else encode(parts[n]) for n in touched}
+
+
+class Tables(list[Table]):
+    """All that a tracker stores."""
+
+    def __init__(self, blobs: Mapping[str, bytes]) -> None:
+        self.blobs = blobs
+
+    def open(self, name: str, kind: type[Value], size: int = 128) -> Table[Value]:
+        self.append(Table(name, kind, self.blobs, size))
+        return self[-1]

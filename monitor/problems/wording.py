@@ -1,14 +1,17 @@
 """Harm and evidence in the words of a service's users."""
 
 from collections.abc import Mapping
+from datetime import UTC
 
-from monitor.core.clock import to_datetime
+from monitor.config.policies import Policies
+from monitor.core.clock import DAY, to_datetime
 from monitor.core.conventions import SECONDS, signal_of
+from monitor.core.problems import Suspect
 from monitor.core.series import split_key
 from monitor.core.text import clip, figures
 from monitor.problems.evidence import STOPPED
 from monitor.problems.harm import GRAVE, HURTS
-from monitor.problems.labels import HOSTS, SERVICES, host_of
+from monitor.problems.labels import HOSTS, PATH, SERVICES, Census, host_of, labels_of, written
 from monitor.problems.records import Alert
 
 NAME_LENGTH = 120
@@ -74,6 +77,19 @@ def headline(alert: Alert, where: Mapping[str, str], several: bool) -> str:
     return f"{family} {'on' if host_of(where.items()) else 'with'} {place(where)}: {words}"
 
 
+def other_day(alike: list[Alert], ago: int, census: Census, policies: Policies) -> tuple[str, Suspect]:
+    """The headline and the suspect of series that follow the course of the day so many days ago."""
+    lead = max(alike, key=lambda alert: (alert.course.role == "traffic", -alert.order))
+    zone, metric = policies.of(*split_key(lead.series)).timezone or UTC, clip(lead.symptom[0], NAME_LENGTH)
+    day = f"{to_datetime(lead.course.last - ago * DAY).astimezone(zone):%A}"
+    label = census.narrowest(frozenset.intersection(*(labels_of(alert.series) for alert in alike)))
+    is_part = census.count(label) < len(census) and label[0] != PATH
+    where = f"with {clip(written(label), NAME_LENGTH)}" if is_part else "everywhere"
+    why = f"Perhaps a holiday: for hours, {len(alike):,} series have run as they did last {day}."
+    title = f"{'traffic' if lead.course.role == 'traffic' else metric} is like a {day}'s {where}"
+    return title, Suspect(dict([label if is_part else ("__name__", lead.symptom[0])]), why)
+
+
 def why(alert: Alert, alike: int, possible: int, lost: float, reasons: list[str]) -> str:
     metric, course = clip(alert.symptom[0], NAME_LENGTH), alert.course
     if alert.symptom == STOPPED:
@@ -85,10 +101,8 @@ def why(alert: Alert, alike: int, possible: int, lost: float, reasons: list[str]
     else:
         said = "{} is {}, usually {}".format(metric, *figures(course.value, course.expected))
     if alike > 1:
-        said += (
-            f", {'on' if alert.symptom == STOPPED else 'the worst of'} {alike:,} series"
-            + f" out of {possible:,} there" * (possible >= alike)
-        )
+        said += f", {'on' if alert.symptom == STOPPED else 'the worst of'} {alike:,} series"
+        said += f" out of {possible:,} there" * (possible >= alike)
     if lost >= 10:
         said += f"; about {float(f'{lost:.2g}'):,.0f} more {_things(alert)} than usual have failed"
     return "; ".join([said, *reasons]) + "."
@@ -100,13 +114,8 @@ def _things(alert: Alert) -> str:
 
 
 def _percent(share: float) -> str:
-    return (
-        f"{100 * share:.0f}%"
-        if share >= 0.095
-        else f"{float(f'{100 * share:.1g}'):g}%"
-        if share >= 1e-5
-        else "0%"
-    )
+    rounded = round(100 * share) if share >= 0.095 else float(f"{100 * share:.1g}") * (share >= 1e-5)
+    return f"{rounded:g}%"
 
 
 def _time(seconds: float) -> str:

@@ -86,11 +86,11 @@ class SavedState:
             notes,
         )
 
-    def hand_over(self, problems: Mapping[str, bytes]) -> None:
+    def hand_over(self, learned: Mapping[str, bytes]) -> None:
         """Give a daemon what a tracker has learned of the fleet's chance, unless it has its own tracker."""
-        if not any(name.startswith(f"{PROBLEMS}clocks/") for name in self._store.blobs()):
-            learned = {name: blob for name, blob in problems.items() if name.startswith("background/")}
-            self._store.put_blobs({PROBLEMS + name: blob for name, blob in learned.items()})
+        blobs = {PROBLEMS + name: blob for name, blob in learned.items()}
+        if all(name in blobs for name in self._store.blobs() if name.startswith(PROBLEMS)):
+            self._store.put_blobs(blobs)
 
     def close(self) -> None:
         self._store.close()

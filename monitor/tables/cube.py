@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
-from monitor.detectors.cube import roll_up
+from monitor.detectors.cube import DEEPEST, lattice, roll_up
 from monitor.tables.cells import CRITICAL, exceptions
 from monitor.tables.method import Columns, Options, Verdict
 from monitor.tables.statistical import poisson_surprise
 
 _MOST_LABELS = 8
-_DEEPEST = 3
 _BACKFITS = 12
 
 _Floats = NDArray[np.float64]
@@ -83,18 +82,16 @@ def _cuboids(codes: list[_Places], measured: bool) -> Iterator[_Cuboid]:
     finest, cells = roll_up(codes, rows)
     if measured and cells < rows:
         yield _Cuboid(everything, np.arange(rows), [finest], of_rows=True)
-    for depth in range(min(len(codes), _DEEPEST if measured else 2), 0, -1):
-        for labels in sorted(combinations(everything, depth), key=lambda labels: -codes[labels[0]].max()):
-            cell, cells = roll_up([codes[label] for label in labels], rows)
-            member = np.empty(cells, np.intp)
-            member[cell] = np.arange(rows)
-            above = list(combinations(labels, depth - 1))
-            if depth == 1:  # where each host is in one zone, the zone is the host's parent
-                holding = [i for i in everything if (codes[i][member][cell] == codes[i]).all()]
-                above = [tuple(i for i in holding if codes[i].max() + 1 < cells)]
-            parents = [roll_up([codes[label][member] for label in fewer], cells) for fewer in above]
-            if all(count < cells for _, count in parents):
-                yield _Cuboid(labels, cell, [parent for parent, _ in parents])
+    for labels, cell, cells in lattice(codes, rows, range(DEEPEST if measured else 2, 0, -1)):
+        member = np.empty(cells, np.intp)
+        member[cell] = np.arange(rows)
+        above = list(combinations(labels, len(labels) - 1))
+        if len(labels) == 1:  # where each host is in one zone, the zone is the host's parent
+            holding = [i for i in everything if (codes[i][member][cell] == codes[i]).all()]
+            above = [tuple(i for i in holding if codes[i].max() + 1 < cells)]
+        parents = [roll_up([codes[label][member] for label in fewer], cells) for fewer in above]
+        if all(count < cells for _, count in parents):
+            yield _Cuboid(labels, cell, [parent for parent, _ in parents])
 
 
 def _judge_measure(codes: list[_Places], cuboids: list[_Cuboid], measure: _Floats, tests: int) -> _Finding:

@@ -86,6 +86,7 @@ def test_batches_and_restarts_change_nothing(seed):
 def test_it_takes_under_two_kilobytes(name, values):
     Engine(DEFAULTS).process(scrapes(["compiled"], values))
     batch, engine = scrapes([f'{name}{{host="{number}"}}' for number in range(200)], values), Engine(MUTED)
+    Engine(MUTED).process(batch)  # loads the kernels that only some of these need
     engine.process(scrapes(["first"], values))
     tracemalloc.start()
     engine.process(batch)

@@ -123,40 +123,71 @@ def test_traffic_that_moves_to_another_host_is_no_outage():
     assert [problem.severity for problem in told(fleet.scale('queries{host="b"}', 0.05, 5))] == ["critical"]
 
 
-def test_traffic_that_fails_to_rise_everywhere_is_one_warning_and_an_outage_meanwhile_pages():
-    def severities(outage):
-        fleet, random = Fleet(4 * 1440 + 900), np.random.default_rng(3)
-        minutes = np.arange(fleet.length)
-        office = np.clip(3 * np.sin(2 * np.pi * (minutes % 1440 - 420) / 1440), 0, 1) * (minutes < 4 * 1440)
-        load = (1 + 2 * office) * random.lognormal(0, 0.02, fleet.length)
-        for service in SERVICES:
-            fleet.add(["requests"], noise=0.03, service=service)
-        fleet.scale("*", load, -QUIET).scale('{service="cart"}', outage, 4 * 1440 + 600, 30)
-        late = [p for p in told(fleet, rules=[{"seasons": ["1d"]}]) if p.starts_at.day == 5]
-        return [(problem.severity, problem.suspects[0].labels) for problem in late]
+def holiday(regions, outage=1.0):
+    """What is told on the fourth Tuesday, when `regions` rest as they do at weekends."""
+    fleet, random = Fleet(22 * 1440 + 900), np.random.default_rng(3)
+    minutes = np.arange(fleet.length)
+    office = np.clip(3 * np.sin(2 * np.pi * (minutes % 1440 - 420) / 1440), 0, 1)
+    for service, region in product(SERVICES[:3], "ab"):
+        fleet.add(["requests", "cpu"], noise=0.03, service=service, region=region)
+    for region in "ab":
+        rests = (minutes // 1440 % 7 > 4) | ((minutes // 1440 == 22) & (region in regions))
+        load = (1 + np.where(rests, 0.3, 3) * office) * random.lognormal(0, 0.02, fleet.length)
+        fleet.scale(f'{{region="{region}"}}', load, -QUIET)
+    fleet.scale('{service="cart"}', outage, 22 * 1440 + 600, 30)
+    fleet.scale("*", np.where(minutes % 10, np.nan, 1), -QUIET)
+    return [p for p in told(fleet) if p.starts_at.day == 23]
 
-    assert severities(1) == [("warning", {"__name__": "requests"})]
-    assert [each for each in severities(0.1) if each[0] == "critical"] == [("critical", {"service": "cart"})]
+
+@pytest.mark.parametrize(("regions", "where"), [("ab", "everywhere"), ("b", "with region=b")])
+def test_a_holiday_is_one_warning_that_says_which_day_it_is_like(regions, where):
+    (problem,) = holiday(regions)
+    assert problem.severity == "warning" and problem.title.startswith(f"traffic is like a Sunday's {where}")
+
+
+def test_an_outage_on_a_holiday_pages():
+    (problem,) = [problem for problem in holiday("ab", outage=0.1) if problem.severity == "critical"]
+    assert problem.suspects[0].labels == {"service": "cart"} and "below usual" in problem.title
+
+
+def test_a_sudden_fall_to_sundays_level_is_no_holiday():
+    fleet = Fleet(2 * 1440)
+    for service in SERVICES:
+        fleet.add(["requests"], service=service)
+    fleet.scale("*", 0.3, 600, 240).scale("*", 0.3, 1440 + 700, 30)
+    problem = told(fleet)[-1]
+    assert (problem.starts_at.day, problem.severity) == (2, "critical") and "like" not in problem.title
 
 
 @pytest.mark.parametrize(
-    ("judged", "later", "is_told"), [(False, "*", True), (True, "*", False), (True, "cpu", True)]
+    ("verdict", "later", "times", "is_told"),
+    [
+        ("none", "*", 2.2, True),
+        ("undone", "*", 2.2, True),
+        ("wrong", "*", 2.2, False),
+        ("wrong", "*", 5.0, True),
+        ("wrong", "cpu", 2.2, True),
+        ("wrong", '{__name__=~"cpu|load"}', 2.2, True),
+        ("wrong", "requests", 2.2, True),
+    ],
 )
-def test_a_wrong_campaign_excuses_the_load_that_comes_with_its_traffic_and_no_other(judged, later, is_told):
-    fleet = Fleet(4 * 1440).hosts(8, ["cpu"]).add(["requests"], service="payments")
-    for matcher, at, times in [("*", 2 * 1440, 2.0), (later, 3 * 1440 + 300, 2.2)]:
-        fleet.scale(f'{matcher}{{service="payments"}}', times, at, 30)
+def test_a_wrong_campaign_holds_back_its_whole_pattern_and_no_part_alone(verdict, later, times, is_told):
+    fleet = Fleet(2 * 1440).hosts(8, ["cpu", "load"]).add(["requests"], service="payments")
+    later = f'{later}{{service="payments"}}'.replace("}{", ",")
+    fleet.scale('{service="payments"}', 2.0, 1440, 30).scale(later, times, 1440 + 600, 30)
     batch, engine, paging = fleet.batch(), Engine(Settings()), Paging(Settings(), {}, set(), None)
-    early = batch.time < MONDAY + (QUIET + 2 * 1440 + 200) * MINUTE
+    early = batch.time < MONDAY + (QUIET + 1440 + 200) * MINUTE
     events = paging.follow(engine.process(batch.take(early, int(batch.time[early][-1])))).events
     (campaign,) = [problem for problem in paging.problems() if problem.severity != "info"]
-    ends = {event.id: event for event in events}
-    for member in campaign.members if judged else ():
-        if not member.follows:
-            engine.tutor.give(Verdict.on(ends[member.id], "wrong", ends[member.id].at))
+    ends = [event for event in events if event.ends_at and event.problem in (campaign.id, *campaign.merged)]
+    verdicts = Verdict.on_problem(campaign.id, ends, "wrong", ends[-1].at)
+    if verdict != "none":
+        engine.tutor.give(*verdicts)
+    if verdict == "undone":
+        engine.tutor.withdraw(verdicts[0].id)
     paging.follow(engine.process(batch.take(~early, int(batch.time[-1]))))
     hours = [problem.starts_at.hour for problem in paging.problems() if problem.severity != "info"]
-    assert hours == [2] + [7] * is_told
+    assert hours == [2] + [12] * is_told
 
 
 def test_events_need_no_chosen_field(tmp_path):

@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime
 from monitor.problems.background import Background
 from tests.notify.rig import Desk, firing, receiver
 from tests.problems.fleet import QUIET, Fleet, got, heard
+from tests.support.signals import MONDAY
 
 EVERYONE = {"receivers": [receiver("pagerduty"), receiver("slack"), receiver()]}
 
@@ -95,6 +96,15 @@ def test_a_spike_that_recurs_often_is_told_in_the_end(apart, told):
         desk.restart()
         heard_after.append(bool(desk.heard("slack")))
     assert heard_after[:3] == [False] * 3 and heard_after[-1] == told
+
+
+@pytest.mark.parametrize(("after", "is_told"), [(3, True), (15, False)])
+def test_a_relapse_just_after_an_all_clear_is_told_at_once(after, is_told):
+    fleet = services(90).scale('cpu{host="h7"}', 9, 5, 10)
+    clear = (from_datetime(fleet.replay().events[-1].at) - MONDAY) // MINUTE - QUIET
+    replay = fleet.scale('cpu{host="h7"}', 9, clear + after, 1).replay(alerts=EVERYONE)
+    opened = [round(minute) for minute, each in heard(replay, "slack") if each.change == "opened"]
+    assert len(replay.problems()) == 2 and opened[1:] == [clear + after] * is_told
 
 
 def test_a_series_that_is_watched_alone_or_named_in_a_rule_is_always_told():

@@ -30,6 +30,8 @@ def teach_newcomer(record: np.void, key: str, guidance: Guidance) -> None:
 
 def teach(record: np.void, verdict: Verdict) -> None:
     """Give a series the lesson of a verdict about it. Its oldest lesson makes room."""
+    if verdict.part:
+        return unteach(record, verdict.id)
     if verdict.verdict != "missed":
         figures = _figures(verdict)
     elif (miss := near_miss(record, from_datetime(verdict.at))) is not None:
@@ -92,7 +94,7 @@ def shared_lessons(verdicts: Sequence[Verdict]) -> NDArray[np.void]:
     lessons = np.zeros(2, LESSON)
     for side, direction in enumerate(("down", "up")):
         ended = [verdict for verdict in verdicts if verdict.direction == direction and not verdict.is_open]
-        wrong = [verdict for verdict in ended if verdict.verdict == "wrong"]
+        wrong = [verdict for verdict in ended if verdict.verdict == "wrong" and not verdict.part]
         if len(wrong) >= SEVERAL:
             useful = (SMALLER * (v.peak_score or 1) for v in ended if v.verdict == "useful")
             score = min([LARGER * median(verdict.peak_score or 1 for verdict in wrong), *useful])
