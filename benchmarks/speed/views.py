@@ -79,7 +79,7 @@ def _views(keys, problem):
     def chart(key):
         return "series/chart", {"series": key, "start": NOW - DAY, "end": NOW + DAY}
 
-    lists = [listed("problems", status=status)[0] for status in ("firing", "firing", "resolved")]
+    lists = [listed("problems", status=status)[0] for status in ("firing", "resolved")]
     yield "Problems", [*lists, ("notifications", {})]
     yield "Problems, searched", listed("problems", q="web-7")
     yield (

@@ -22,7 +22,7 @@ def hurt(problem: OpenProblem) -> list[Hurt]:
         if words := wording.harm(alert):
             name, labels = split_key(alert.series)
             is_thing = alert.home[0] in HOSTS or alert.home[0] in SERVICES
-            labels = dict([alert.home]) if is_thing else {"__name__": name, **labels}
+            labels = dict([alert.home]) if is_thing else labels or {"__name__": name}
             found.setdefault((*labels.items(), alert.course.role), Hurt(labels, alert.course.role, words))
     return list(found.values())[:_LISTED]
 

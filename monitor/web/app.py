@@ -5,8 +5,7 @@ import hmac
 import ipaddress
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -19,6 +18,7 @@ from werkzeug.exceptions import HTTPException
 from monitor.config.settings import Settings
 from monitor.config.types import Duration, Section
 from monitor.core.clock import DAY, SECOND, from_datetime
+from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
 from monitor.core.times import MOST_SECONDS
@@ -27,7 +27,7 @@ from monitor.metrics.live import LiveState
 from monitor.web.documents import notices
 from monitor.web.feedback import FeedbackRoutes
 from monitor.web.hooks import Hooks
-from monitor.web.messages import Paging, SearchText, arguments, body, json_response
+from monitor.web.messages import Paging, Route, SearchText, json_response
 from monitor.web.page import library_path, packed_library, render_page
 from monitor.web.problems import ProblemRoutes
 from monitor.web.queries import FILTERS, Queries
@@ -111,34 +111,20 @@ class App:
         self.replica = Replica(live, recorder.archive, hooks.describe)
         replicas = Replicas(self.replica, hooks.gather)
         self._records = Records(settings, replicas, recorder, hooks.alerting)
-        self._queries = Queries(replicas, self._records, recorder, hooks)
-        self._trying_rules = threading.Semaphore(_TRYING_RULES)
-        self._asking_prometheus = threading.Semaphore(_ASKING_PROMETHEUS)
         self._page = render_page("Anomaly monitor")
         self.wsgi = Flask(__name__, static_folder=None)
-        routes: tuple[tuple[str, str, Callable[..., Response]], ...] = (
-            ("GET", "/", lambda: Response(self._page, mimetype="text/html")),
-            ("GET", f"/{library_path()}", _library),
-            ("GET", "/metrics", lambda: Response(self._exposition.render(), content_type=METRICS_TYPE)),
-            ("GET", "/healthz", lambda: self._health("live")),
-            ("GET", "/readyz", lambda: self._health("ready")),
-            ("GET", "/api/v1/status", lambda: json_response(self._queries.status())),
-            ("GET", "/api/v1/incidents", self._incidents),
-            ("GET", "/api/v1/series", self._search),
-            ("GET", "/api/v1/series/detail", self._detail),
-            ("GET", "/api/v1/series/chart", self._chart),
-            ("GET", "/api/v1/series/stored", self._stored),
-            ("GET", "/api/v1/series/what-if", self._what_if),
-            ("GET", "/api/v1/notifications", self._notifications),
-            ("GET", "/api/v1/silences", lambda: json_response({"silences": hooks.alerting.silences()})),
-            ("POST", "/api/v1/silences", self._silence),
-            ("DELETE", "/api/v1/silences/<silence_id>", self._unsilence),
-            ("POST", "/api/v1/relearn", self._relearn),
-            *ProblemRoutes(hooks.alerting, self._records).routes(),
-            *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
-        )
-        for method, path, view in routes:
-            self.wsgi.add_url_rule(path, f"{method} {path}", view, methods=[method])
+        views: dict[str, Callable[[], Response]] = {
+            "/": lambda: Response(self._page, mimetype="text/html"),
+            f"/{library_path()}": _library,
+            "/metrics": lambda: Response(self._exposition.render(), content_type=METRICS_TYPE),
+            "/healthz": lambda: self._health("live"),
+            "/readyz": lambda: self._health("ready"),
+        }
+        for path, view in views.items():
+            self.wsgi.add_url_rule(path, path, view)
+        for route in self._routes(Queries(replicas, self._records, recorder, hooks)):
+            name = f"{route.method} {route.path}"
+            self.wsgi.add_url_rule(f"/api/v1/{route.path}", name, route.answer, methods=[route.method])
         if local:
             self.wsgi.before_request(self._check_host)
         self.wsgi.before_request(self._check_token)
@@ -189,71 +175,55 @@ class App:
         text = health.detail or ("ok" if good else f"not {aspect}")
         return Response(f"{text}\n", 200 if good else 503, mimetype="text/plain")
 
-    def _incidents(self) -> Response:
-        asked = arguments(_IncidentSearch)
-        sort = asked.sort or ("newest" if asked.status == "resolved" else "gravity")
-        return json_response(self._records.listed(asked.status, asked.q, sort, asked.offset, asked.limit))
+    def _routes(self, queries: Queries) -> list[Route]:
+        hooks, alerting = self._hooks, self._hooks.alerting
 
-    def _search(self) -> Response:
-        asked = arguments(_Search)
-        text, strict = asked.match or asked.q, bool(asked.match)
-        return json_response(
-            self._queries.search(text, strict, asked.state, asked.sort, asked.offset, asked.limit)
-        )
+        def silence(matcher: Matcher, duration: int, comment: str, starts_at: datetime | None) -> Silence:
+            return alerting.silence(
+                matcher, duration, comment, from_datetime(starts_at) if starts_at else None
+            )
 
-    def _detail(self) -> Response:
-        asked = arguments(_OneSeries)
-        detail = self._queries.detail(asked.series, asked.incident)
-        return json_response(detail) if detail else abort(404, "this monitor knows no such series")
+        def unsilence(id: str) -> dict:
+            return {} if alerting.unsilence(id) else abort(404, "no such silence")
 
-    def _chart(self) -> Response:
-        asked = arguments(_Span)
-        return json_response(self._queries.chart(asked.series, asked.start, asked.end))
+        def detail(series: str, incident: str | None) -> dict:
+            return queries.detail(series, incident) or abort(404, "this monitor knows no such series")
 
-    def _stored(self) -> Response:
-        asked = arguments(_Span)
-        with _turn(self._asking_prometheus, "Prometheus is busy with other charts"):
-            return json_response(self._queries.stored(asked.series, asked.start, asked.end))
-
-    def _what_if(self) -> Response:
-        with _turn(self._trying_rules, "another rule is being tried just now"):
-            outcome = self._queries.what_if(arguments(Trial))
-        return (
-            json_response(outcome)
-            if outcome
-            else abort(404, "only a single series that is judged can be tried")
-        )
-
-    def _notifications(self) -> Response:
-        return json_response({"notifications": notices(self._hooks.alerting.notices())})
-
-    def _silence(self) -> Response:
-        asked = body(_NewSilence)
-        start = from_datetime(asked.starts_at) if asked.starts_at else None
-        return json_response(
-            self._hooks.alerting.silence(asked.matcher, asked.duration, asked.comment, start), 201
-        )
-
-    def _unsilence(self, silence_id: str) -> Response:
-        return (
-            json_response({}) if self._hooks.alerting.unsilence(silence_id) else abort(404, "no such silence")
-        )
-
-    def _relearn(self) -> Response:
-        return json_response({"relearned": self._hooks.relearn(body(_Relearn).matcher)})
+        stored = _in_turns(queries.stored, _ASKING_PROMETHEUS, "Prometheus is busy with other charts")
+        what_if = _in_turns(queries.what_if, _TRYING_RULES, "another rule is being tried just now")
+        return [
+            Route("GET", "status", queries.status),
+            Route("GET", "incidents", self._records.listed, _IncidentSearch),
+            Route("GET", "series", queries.search, _Search),
+            Route("GET", "series/detail", detail, _OneSeries),
+            Route("GET", "series/chart", queries.chart, _Span),
+            Route("GET", "series/stored", stored, _Span),
+            Route("GET", "series/what-if", what_if, Trial),
+            Route("GET", "notifications", lambda: {"notifications": notices(alerting.notices())}),
+            Route("GET", "silences", lambda: {"silences": alerting.silences()}),
+            Route("POST", "silences", silence, _NewSilence, 201),
+            Route("DELETE", "silences/<id>", unsilence),
+            Route("POST", "relearn", lambda matcher: {"relearned": hooks.relearn(matcher)}, _Relearn),
+            *ProblemRoutes(alerting, self._records).routes(),
+            *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
+        ]
 
 
-@contextmanager
-def _turn(room: threading.Semaphore, busy: str) -> Iterator[None]:
+def _in_turns(work: Callable[..., dict], threads: int, busy: str) -> Callable[..., dict]:
     """For slow work that may ask Prometheus."""
-    if not room.acquire(blocking=False):
-        abort(429, busy)
-    try:
-        yield
-    except MonitorError as error:
-        abort(424, str(error))
-    finally:
-        room.release()
+    room = threading.Semaphore(threads)
+
+    def limited(**asked: object) -> dict:
+        if not room.acquire(blocking=False):
+            abort(429, busy)
+        try:
+            return work(**asked)
+        except MonitorError as error:
+            abort(424, str(error))
+        finally:
+            room.release()
+
+    return limited
 
 
 def _library() -> Response:

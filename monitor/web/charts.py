@@ -38,14 +38,24 @@ def from_samples(samples: NDArray[np.void], step: int) -> NDArray[np.void]:
 
 
 def extremes(points: NDArray[np.void], width: int) -> NDArray[np.bool_]:
-    """Marks both ends, and the lowest, highest and highest-scoring point of each `width` of time."""
+    """Marks both ends, and the lowest, highest and highest-scoring point of each `width` of time.
+
+    A sudden change keeps its neighbours too, or a line would draw a spike as a slow rise.
+    """
     start = np.flatnonzero(np.diff(points["time"] // width, prepend=NEVER))
     length, keep = np.diff(start, append=len(points)), np.zeros(len(points), np.bool_)
-    for column in (points["value"], -points["value"], points["score"]):
+
+    def highest(column: NDArray) -> NDArray[np.intp]:
         known = np.where(np.isnan(column), -np.inf, column)
         tops = np.flatnonzero(known == np.repeat(np.maximum.reduceat(known, start), length))
-        keep[tops[np.searchsorted(tops, start)]] = True
-    keep[[0, -1]] = True
+        return tops[np.searchsorted(tops, start)]
+
+    value = points["value"] / 4  # so that differences stay finite
+    high, low, jump = highest(value), highest(-value), np.abs(np.diff(value, prepend=value[0]))
+    sudden = highest(jump)
+    sudden = sudden[jump[sudden] > 2 * np.median(value[high] - value[low])]
+    for places in (0, -1, high, low, highest(points["score"]), sudden[:, None] + np.arange(-2, 2)):
+        keep[np.minimum(places, len(points) - 1)] = True
     return keep
 
 

@@ -1,11 +1,10 @@
 """The routes for verdicts and change markers."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from flask import Response, abort, request
+from flask import abort, request
 
 from monitor.config.types import Section
 from monitor.core.events import Event
@@ -13,7 +12,7 @@ from monitor.core.feedback import Judgement, Note
 from monitor.core.matcher import Matcher
 from monitor.core.problems import MOST_LISTED
 from monitor.web.hooks import Feedback
-from monitor.web.messages import arguments, body, json_response
+from monitor.web.messages import Route
 
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4000)]
 _UNJUDGED = {
@@ -51,42 +50,34 @@ class FeedbackRoutes:
     def __init__(self, feedback: Feedback) -> None:
         self._feedback = feedback
 
-    def routes(self) -> list[tuple[str, str, Callable[..., Response]]]:
-        feedback = self._feedback
+    def routes(self) -> list[Route]:
+        verdicts, changes = self._feedback.verdicts, self._feedback.changes
         return [
-            ("GET", "/api/v1/feedback", lambda: _listing("verdicts", feedback.verdicts)),
-            ("POST", "/api/v1/feedback", self._judge),
-            ("GET", "/api/v1/feedback/reach", self._reach),
-            (
-                "DELETE",
-                "/api/v1/feedback/<id>",
-                lambda id: self._withdraw(id, "verdict", feedback.verdicts()),
-            ),
-            ("GET", "/api/v1/changes", lambda: _listing("changes", feedback.changes)),
-            ("POST", "/api/v1/changes", self._mark),
-            ("DELETE", "/api/v1/changes/<id>", lambda id: self._withdraw(id, "change", feedback.changes())),
+            Route("GET", "feedback", lambda: {"verdicts": verdicts(request.args.get("series"))}),
+            Route("POST", "feedback", self._judge, _NewVerdict, 201),
+            Route("GET", "feedback/reach", self._reach, _Intended),
+            Route("DELETE", "feedback/<id>", lambda id: self._withdraw(id, "verdict", verdicts())),
+            Route("GET", "changes", lambda: {"changes": changes(request.args.get("series"))}),
+            Route("POST", "changes", self._mark, _NewChange, 201),
+            Route("DELETE", "changes/<id>", lambda id: self._withdraw(id, "change", changes())),
         ]
 
-    def _judge(self) -> Response:
-        asked = body(_NewVerdict)
-        if asked.matcher and asked.at:
+    def _judge(self, verdict: Judgement, incident: str, matcher: str, at: datetime, comment: str) -> object:
+        if verdict == "missed":
             try:
-                return json_response(
-                    self._feedback.missed(asked.matcher, _in_utc(asked.at), asked.comment), 201
-                )
+                return self._feedback.missed(matcher, _in_utc(at), comment)
             except LookupError as error:
                 abort(404, str(error))
-        anomalies, problem = self._judged(asked.incident or "")
-        verdicts = self._feedback.judge(anomalies, asked.verdict, asked.comment, problem)
-        return json_response({"verdicts": verdicts} if problem else verdicts[0], 201)
+        anomalies, problem = self._judged(incident)
+        verdicts = self._feedback.judge(anomalies, verdict, comment, problem)
+        return {"verdicts": verdicts} if problem else verdicts[0]
 
-    def _reach(self) -> Response:
+    def _reach(self, verdict: Judgement, incident: str) -> dict:
         """What a verdict would change, without giving it."""
-        asked = arguments(_Intended)
-        anomalies, problem = self._judged(asked.incident)
+        anomalies, problem = self._judged(incident)
         keys = list(dict.fromkeys(alert.series for alert in anomalies))
-        siblings = self._feedback.siblings_reached(anomalies, asked.verdict, problem)
-        return json_response({"total": len(keys), "series": keys[:MOST_LISTED], "siblings": siblings})
+        siblings = self._feedback.siblings_reached(anomalies, verdict, problem)
+        return {"total": len(keys), "series": keys[:MOST_LISTED], "siblings": siblings}
 
     def _judged(self, id: str) -> tuple[list[Event], str | None]:
         """The alerts that a verdict would be about, and `id` if that is a problem's."""
@@ -98,21 +89,15 @@ class FeedbackRoutes:
             abort(400, f"only anomalies take verdicts, and this alert {_UNJUDGED[alerts[0].kind]}")
         return anomalies, None if alerts[0].id == id else id
 
-    def _mark(self) -> Response:
-        asked = body(_NewChange)
-        change = self._feedback.mark(asked.matcher.text, _in_utc(asked.at) if asked.at else None, asked.note)
-        warning = self._feedback.complaint_about(change.matcher)
-        return json_response(msgspec.structs.asdict(change) | {"warning": warning}, 201)
+    def _mark(self, matcher: Matcher, note: str, at: datetime | None) -> dict:
+        change = self._feedback.mark(matcher.text, _in_utc(at) if at else None, note)
+        return msgspec.structs.asdict(change) | {"warning": self._feedback.complaint_about(change.matcher)}
 
-    def _withdraw(self, entry_id: str, noun: str, entries: list[Any]) -> Response:
+    def _withdraw(self, entry_id: str, noun: str, entries: list[Any]) -> dict:
         if all(entry.id != entry_id for entry in entries):
             abort(404, f"no such {noun}")
         self._feedback.withdraw(entry_id)
-        return json_response({})
-
-
-def _listing(name: str, entries: Callable[[str | None], list[Any]]) -> Response:
-    return json_response({name: entries(request.args.get("series"))})
+        return {}
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Literal
 
-from flask import Response, abort
+from flask import abort
 from msgspec.structs import replace
 
 from monitor.core.problems import Problem
 from monitor.core.series import series_key
 from monitor.web import documents
-from monitor.web.documents import gravity
+from monitor.web.documents import Document, gravity
 from monitor.web.hooks import Alerting
-from monitor.web.messages import Paging, arguments, json_response
+from monitor.web.messages import Paging, Route
 from monitor.web.records import Records
 from monitor.web.search import Search
 
@@ -34,26 +34,29 @@ class ProblemRoutes:
     def __init__(self, alerting: Alerting, records: Records) -> None:
         self._alerting, self._records = alerting, records
 
-    def routes(self) -> list[tuple[str, str, Callable[..., Response]]]:
-        return [("GET", "/api/v1/problems", self._list), ("GET", "/api/v1/problems/<id>", self._one)]
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "problems", self._list, _ProblemSearch),
+            Route("GET", "problems/<id>", self._one),
+        ]
 
-    def _list(self) -> Response:
-        asked = arguments(_ProblemSearch)
+    def _list(
+        self, status: str | None, info: bool | None, sort: str, q: str, offset: int, limit: int
+    ) -> Document:
         problems = [
             problem
-            for problem in self._alerting.problems()
-            if asked.status in (None, problem.status) and asked.info in (None, problem.severity == "info")
+            for problem in sorted(self._alerting.problems(), key=_ORDERS[sort])
+            if status in (None, problem.status) and info in (None, problem.severity == "info")
         ]
-        problems.sort(key=_ORDERS[asked.sort])
-        problems = self._found(problems, asked.q) if asked.q else problems
-        page = problems[asked.offset :][: asked.limit]
+        problems = self._found(problems, q) if q else problems
+        page = problems[offset : offset + limit]
         # The rest are needed only to tell whether all is silenced.
-        wanted = slice(None if self._alerting.silences() and asked.status != "resolved" else 1)
+        wanted = slice(None if self._alerting.silences() and status != "resolved" else 1)
         whole = self._documents([replace(each, members=each.members[wanted], related=[]) for each in page])
         outlines = [problem | {"members": problem["members"][:1]} for problem in whole]
-        return json_response({"total": len(problems), "problems": outlines})
+        return {"total": len(problems), "problems": outlines}
 
-    def _one(self, id: str) -> Response:
+    def _one(self, id: str) -> Document:
         """`id` may also be that of an alert, or of a problem that has been merged into another."""
         wanted = next((each.problem for each in self._alerting.standings([id]).values()), id)
         problem = next((p for p in self._alerting.problems() if wanted == p.id or wanted in p.merged), None)
@@ -61,9 +64,9 @@ class ProblemRoutes:
             abort(404, "this problem is no longer kept; its alerts may still be among the ended incidents")
         notices = documents.notices(self._alerting.notices([problem.id]))
         silences = self._records.silences_of(member.series for member in problem.members)
-        return json_response(self._documents([problem])[0] | {"notifications": notices, "silences": silences})
+        return self._documents([problem])[0] | {"notifications": notices, "silences": silences}
 
-    def _documents(self, problems: list[Problem]) -> list[documents.Document]:
+    def _documents(self, problems: list[Problem]) -> list[Document]:
         incidents = self._records.by_id([member.id for problem in problems for member in problem.members])
         whole = [documents.problem(problem, incidents) for problem in problems]
         for problem in whole:

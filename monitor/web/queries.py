@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.typing import NDArray
+from werkzeug.exceptions import NotFound
 
 from monitor.core.clock import DAY, NEVER, from_datetime, parse_duration, to_datetime, wall_clock
 from monitor.core.delivery import Silence
+from monitor.core.problems import MOST_LISTED
 from monitor.metrics import trace
 from monitor.metrics.live import STATES, STOPPED
 from monitor.prometheus.span import Span, span
@@ -37,7 +41,13 @@ class Queries:
         latest = max((answer["latest"] for answer in answers), default=NEVER)
         faults = list(dict.fromkeys(fault for answer in answers for fault in answer["faults"]))
         firing = sum(answer["firing"] for answer in answers)
-        severities = Counter[str](each.severity for each in alerting.problems() if each.status == "firing")
+        problems = sorted((p for p in alerting.problems() if p.status == "firing"), key=documents.gravity)
+        severities = Counter[str](problem.severity for problem in problems)
+        hurt = (
+            asdict(harm) | {"problem": problem.id, "severity": problem.severity}
+            for problem in problems
+            for harm in (problem.hurt if problem.severity != "info" else ())
+        )
         troubles = [
             not health.ready
             and f"The monitor is not scoring current points: {health.detail or 'not ready'}.",
@@ -57,14 +67,13 @@ class Queries:
             "firing": firing + len(faults),
             "problems": severities.total(),
             "severities": {severity: severities[severity] for severity in documents.SEVERITY_ORDER},
+            "hurt": list(islice(hurt, MOST_LISTED)),
             "firing_series": firing,
             "states": states,
         }
 
-    def search(
-        self, text: str, strict: bool, state: str | None, sort: str, offset: int, limit: int
-    ) -> Document:
-        total, ranks = self._replicas.ranked("rank", text, strict, state, sort, offset + limit)
+    def search(self, q: str, match: str, state: str | None, sort: str, offset: int, limit: int) -> Document:
+        total, ranks = self._replicas.ranked("rank", match or q, bool(match), state, sort, offset + limit)
         keys = list(dict.fromkeys(rank[-1] for rank in ranks[offset : offset + limit]))
         lines: dict[str, Document] = {}
         for part in self._replicas.ask("lines", keys) if keys else ():
@@ -92,13 +101,13 @@ class Queries:
             "notifications": documents.notices(notices),
         }
 
-    def chart(self, key: str, start: int, end: int) -> Document:
+    def chart(self, series: str, start: int, end: int) -> Document:
         """All that the monitor itself keeps of a span, with one point beyond each end."""
-        points, step, held = self._points(key, start, end)
+        points, step, held = self._points(series, start, end)
         known = [(part["time"][0], part["time"][-1]) for part in charts.stretches(points)]
         latest = trace.times(np.frombuffer(held.get("samples", b""), trace.SAMPLE))
         known += [(latest[0], -NEVER)] if len(latest) else []
-        for (firing, resolved), _ in self._records.seen_of(key) if held.get("ranges") else ():
+        for (firing, resolved), _ in self._records.seen_of(series) if held.get("ranges") else ():
             ends_at = from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
             known += [(from_datetime(firing.starts_at), ends_at)] * (firing.kind == "no_data")
         first, last = np.searchsorted(points["time"], (start, end + 1))
@@ -106,21 +115,23 @@ class Queries:
         return {
             "step": step,
             "points": charts.columns(charts.thinned(points, CHART_POINTS)),
-            "thinned": len(points) > CHART_POINTS,
             "ranges": [charts.without(ranges, known) for ranges in held.get("ranges", [])],
             "ahead": held.get("ahead"),
         }
 
-    def stored(self, key: str, start: int, end: int) -> Document:
-        detail = self.detail(key)
+    def stored(self, series: str, start: int, end: int) -> Document:
+        detail = self.detail(series)
         return charts.stored(self._span(detail, start, end, STORED_POINTS) if detail else None)
 
-    def what_if(self, trial: what_if.Trial) -> Document | None:
+    def what_if(self, series: str, **trial: str) -> Document:
         """On what Prometheus has of the series, and otherwise on what is recorded."""
-        key, detail = trial.series, self.detail(trial.series)
+        detail = self.detail(series)
         if not (detail and detail["model"] and detail["model"]["step"]) or detail["channels"]:
-            return None
-        rule, step = trial.rule(detail["tuning"]), parse_duration(detail["model"]["step"])
+            raise NotFound("only a single series that is judged can be tried")
+        rule, step = (
+            what_if.rule_for(series, detail["tuning"], **trial),
+            parse_duration(detail["model"]["step"]),
+        )
         end = from_datetime(detail["at"]) if detail["at"] else wall_clock()
         start = end - min(WHAT_IF_SPAN, (what_if.MOST_POINTS - 1) * step)
         stored = self._span(detail, start, end, what_if.MOST_POINTS)
@@ -129,8 +140,11 @@ class Queries:
             points["time"], points["value"] = stored.time, stored.low
             points["stretch"] = np.cumsum(charts.gaps(stored.time, charts.usual_step(stored.time)))
         else:
-            source, points = "recorded", what_if.unrolled(self._points(key, end - WHAT_IF_SPAN, end)[0], step)
-        outcome = what_if.what_if(self._records.settings, key, rule, points, detail["model"]["counter"])
+            source, points = (
+                "recorded",
+                what_if.unrolled(self._points(series, end - WHAT_IF_SPAN, end)[0], step),
+            )
+        outcome = what_if.what_if(self._records.settings, series, rule, points, detail["model"]["counter"])
         return outcome | {"source": source}
 
     def _points(self, key: str, start: int, end: int) -> tuple[NDArray[np.void], int, Document]:

@@ -37,15 +37,17 @@ class Records:
         self.settings = settings
         self._replicas, self._recorder, self._alerting = replicas, recorder, alerting
 
-    def listed(self, status: str, text: str, sort: str, offset: int, limit: int) -> Document:
+    def listed(self, status: str, q: str, sort: str | None, offset: int, limit: int) -> Document:
+        sort = sort or ("newest" if status == "resolved" else "gravity")
         reordered = RANKED * (sort != "newest")
         find = self._ended if status == "resolved" else self._open
-        total, found = find(text, sort, max(reordered, offset + limit))
+        total, found = find(q, sort, max(reordered, offset + limit))
         first = self._documents(found[:reordered])
-        partial = dict(zip(map(id, first), Search(text).partial([i["series"] for i in first]), strict=True))
+        keys = [incident["series"] for incident in first]
+        partial = dict(zip(keys, Search(q).partial(keys), strict=True))
         first.sort(
             key=lambda incident: (
-                partial[id(incident)],
+                partial[incident["series"]],
                 incident["kind"] != "pipeline",
                 SEVERITY_ORDER[incident["severity"]] * (sort == "gravity"),
                 -(incident["peak_score"] or 0),

@@ -26,7 +26,7 @@ NOISIEST = 100
 LEAD_UP, ONSET, AFTERMATH = 30, 90, 30
 """Every point is kept from so many before an incident, for so many of it, until so many after."""
 WHOLE_POINTS, OTHER_POINTS, MOST_POINTS_A_SERIES = 90_000, 45_000, 12_000
-"""The room for those points, and for the rest of the charts."""
+"""The room for those points, and for the rest of the charts. The first charts get more of that."""
 _SPARK_POINTS, _OTHER_CHANNELS, _ENOUGH_POINTS = 120, 12, 100
 _UNJUDGED = [State.LEARNING, State.CALENDAR]
 _TALLY = np.dtype(
@@ -87,9 +87,10 @@ class Report:
     def write(self, file: TextIO, refused: Counter[str], unread: list[str]) -> None:
         """`refused` counts points by reason, and `unread` says why each source that failed did."""
         windows, names, problems = self._chosen()
-        room = min(MOST_POINTS_A_SERIES, OTHER_POINTS // max(1, len(windows)))
+        shares = 1 / np.sqrt(np.arange(1, len(windows) + 1))
+        rooms = (OTHER_POINTS * shares / shares.sum()).clip(max=MOST_POINTS_A_SERIES).astype(int).tolist()
         points = self._spool.take(
-            {series: self._wanted(series, own, room) for series, own in windows.items()}
+            dict(zip(windows, map(self._wanted, windows, windows.values(), rooms), strict=True))
         )
         counts, standings = Counter(series for series, _ in self._incidents), self._standings()
         incidents = [self._incident(name, standings.get(name), points[name[0]]) for name in names]
@@ -100,7 +101,7 @@ class Report:
             "problems": problems,
             "changes": list(self.changes.values()),
         }
-        drawn = [self._chart(series, points[series]) for series in windows]
+        drawn = [{"step": self._step(each), "points": charts.columns(points[each])} for each in windows]
         file.write(render_page(f"Replay of {self._title}", report, drawn))
 
     def _number(self, source: str, key: str) -> int:
@@ -168,9 +169,8 @@ class Report:
         """An incident's onset, on its own series, its channels and, once for a problem, the related ones."""
         (firing, resolved), step = self._incidents[name], self._step(name[0])
         start, numbers = from_datetime(firing.starts_at), self._numbers[self._names[name[0]][0]]
-        end = min(
-            start + ONSET * step, from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
-        )
+        end = from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
+        end = min(start + ONSET * step, end)
         channels = self._descriptions[name[0]].channels if name[0] in self._descriptions else ()
         related = problem.related if problem and problem.members[0].id == name[1] else []
         keys = (firing.series, *firing.contributors, *channels[:_OTHER_CHANNELS], *related[:_OTHER_CHANNELS])
@@ -205,17 +205,12 @@ class Report:
         incident, source = self._incidents[name], self._names[name[0]][0]
         is_open = not incident.resolved and incident.firing.kind == "anomaly"
         since = points["score"][is_open & (points["time"] >= from_datetime(incident.firing.starts_at))]
-        document = documents.incident(
-            self._settings, incident, standing, float(np.fmax.reduce(since, initial=0))
-        )
-        return document | self._origin(source)
+        peak = float(np.fmax.reduce(since, initial=0))
+        return documents.incident(self._settings, incident, standing, peak) | self._origin(source)
 
     def _series(self, series: int, incidents: int, points: NDArray[np.void]) -> Document:
-        (source, key), tally, description = (
-            self._names[series],
-            self._tallies[series],
-            self._descriptions.get(series),
-        )
+        (source, key), tally = self._names[series], self._tallies[series]
+        description = self._descriptions.get(series)
         last = tally["last"] if len(points) else None
         state = "no_data" if last is None else State(last["state"]).label
         return {
@@ -229,15 +224,6 @@ class Report:
             "model": documents.model(description),
             "channels": description.channels if description else [],
             "spark": charts.columns(charts.thinned(points, _SPARK_POINTS))["value"],
-        }
-
-    def _chart(self, series: int, points: NDArray[np.void]) -> Document:
-        thinned = len(points) < int(self._tallies[series]["states"].sum())
-        return {
-            "step": self._step(series),
-            "points": charts.columns(points),
-            "thinned": thinned,
-            "ranges": [],
         }
 
     def _origin(self, source: str) -> Document:
@@ -261,6 +247,7 @@ class Report:
             "states": {state.label: int(tallies["states"][:, state].sum()) for state in State},
             "incidents": len(self._incidents),
             "problems": len(self.problems),
+            "severities": Counter(problem.severity for problem in self.problems),
             "first": int(tallies["first"].min()) if len(tallies) else None,
             "last": max(self._ends.values(), default=None),
             "notes": self.notes[:MAX_NOTES],
@@ -269,9 +256,8 @@ class Report:
 
 def _why(tally: np.void, incidents: int) -> list[str]:
     counts = tally["states"]
-    times = {0: "not have alerted", 1: "have alerted once"}.get(
-        incidents, f"have alerted {incidents:,} times"
-    )
+    often = "once" if incidents == 1 else f"{incidents:,} times"
+    times = f"have alerted {often}" if incidents else "not have alerted"
     judged = counts.sum() > counts[_UNJUDGED].sum()
     states = [f"{n:,} {state.label.replace('_', ' ')}" for state, n in zip(State, counts, strict=True) if n]
     listed = [f"Points by state: {', '.join(states)}."] if states else []

@@ -1,7 +1,7 @@
 """What one series would have alerted on under another rule, by running the engine on its history."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from monitor.web import charts
 from monitor.web.documents import Document
 
 MOST_POINTS = 45_000
+_DEVIATIONS = ("absolute", "relative")
 _PLAIN = re.compile(r"[\w.:/-]+")
 _MAGNITUDES = {"k": "e3", "M": "e6", "G": "e9", "T": "e12"}
 
@@ -33,24 +34,19 @@ class Trial(Section, frozen=True, kw_only=True):
     absolute: str = ""
     relative: str = ""
 
-    def rule(self, tuning: Document) -> dict[str, Any]:
-        """As the configuration writes it, with only what differs from the series' `tuning`."""
-        numbers = {
-            name: _number(name, getattr(self, name)) for name in ("sensitivity", "absolute", "relative")
-        }
-        given = numbers | {"direction": self.direction, "for": self.hold.strip()}
-        changed: dict[str, Any] = {
-            name: value for name, value in given.items() if value not in ("", tuning[name])
-        }
-        if changed.keys() & {"absolute", "relative"}:
-            changed["min_deviation"] = {
-                name: changed.pop(name, tuning[name]) for name in ("absolute", "relative")
-            }
-        return {"match": _matcher(self.series), **changed} if changed else {}
+
+def rule_for(key: str, tuning: Document, direction: str = "", hold: str = "", **numbers: str) -> Document:
+    """As the configuration writes it, with only what differs from the series' `tuning`."""
+    given: Document = {name: _number(name, text) for name, text in numbers.items()}
+    given |= {"direction": direction, "for": hold.strip()}
+    changed = {name: value for name, value in given.items() if value not in ("", tuning[name])}
+    if changed.keys() & _DEVIATIONS:
+        changed["min_deviation"] = {name: changed.pop(name, tuning[name]) for name in _DEVIATIONS}
+    return {"match": _matcher(key), **changed} if changed else {}
 
 
 def what_if(
-    settings: Settings, key: str, rule: dict[str, Any], points: NDArray[np.void], counter: bool
+    settings: Settings, key: str, rule: Document, points: NDArray[np.void], counter: bool
 ) -> Document:
     """The alerts of a new engine on the points, under the present rules and with one more."""
     rules = (*settings.rules, msgspec.convert(rule, Rule, dec_hook=read_value)) if rule else ()

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, wall_clock
 from monitor.core.scores import Description, Result, State
 from monitor.metrics import trace
 from monitor.web import recorder
 from monitor.web.archive import Archive, Chunk, Update
+from tests.support.prometheus import openmetrics
 from tests.web.samples import NOW, Site, event, scored
 
 TIMES = NOW + MINUTE * np.arange(-600, 600)
@@ -169,3 +170,15 @@ def test_no_forecast_is_drawn_from_a_point_outside_its_band():
         result.rows["lower"], result.rows["upper"] = 9, 11
         site.update(result)
         assert bool(chart(site)["ahead"]) == drawn
+
+
+def test_a_counter_from_prometheus_ends_with_its_last_whole_step(start_prometheus):
+    last = wall_clock() // HOUR * HOUR - HOUR
+    times = np.arange(last - HOUR, last + 16 * SECOND, 15 * SECOND)
+    prometheus = start_prometheus(history=openmetrics({"sent_total": (times, (times - times[0]) / 100)}))
+    site = Site(prometheus={"url": prometheus.url, "queries": ["sent_total"], "step": "1m"})
+    site.models["sent_total"] = Description(MINUTE, (), True, 60)
+    site.update(scored("sent_total", last))
+    with site.serving() as client:
+        span = {"series": "sent_total", "start": last - 30 * MINUTE, "end": last + 30 * MINUTE}
+        assert set(client.get("/api/v1/series/stored", params=span).json()["points"]["value"]) == {10}

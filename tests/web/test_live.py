@@ -83,3 +83,36 @@ def test_any_replica_shows_the_whole_fleet_and_charts_outlive_the_one_that_drew_
         b.kill()
         a.until(lambda: "replicas do not answer" in str(get(a, "status")["troubles"]), "it to say so")
         a.until(lambda: all(highest(a)), "every chart")
+
+
+def test_a_dead_host_is_one_incident_a_series_on_any_replica_with_its_chart(tmp_path, kafka):
+    times, random = MONDAY - STEP * np.arange(200, 0, -1), np.random.default_rng(1)
+    lengths = {(f"metric_{n}", f"h{host}"): 200 if host else 150 for n in range(6) for host in range(4)}
+    sent = [points(name, {"host": h}, times[:n], random.normal(9, 1, n)) for (name, h), n in lengths.items()]
+    dead = sorted(f'{name}{{host="h0"}}' for name, host in lengths if host == "h0")
+    topic = kafka.create_topic()
+    flags = ["--brokers", kafka.address, "--topic", topic, "--group", topic, "--lateness", "1s"]
+    a, b = (
+        ForkedMonitor(tmp_path / name, {"state": {"store": "kafka", "shards": 2}}, flags) for name in "ab"
+    )
+
+    def shows_it(replica):
+        listed = [i["series"] for i in replica.api("incidents")["incidents"] if i["kind"] == "no_data"]
+        lines = replica.api("series?q=h0&sort=name")["series"]
+        return sorted(listed) == dead == [line["series"] for line in lines if line["state"] == "no_data"]
+
+    def is_charted(replica, key):
+        span = urlencode({"series": key, "start": times[100], "end": times[-1]})
+        return replica.api(f"series/chart?{span}")["points"]["time"][-30:] == times[120:150].tolist()
+
+    with a, b:
+        a.until(lambda: a.metric("monitor_shards") == b.metric("monitor_shards") == 1, "a shard each")
+        kafka.produce(topic, in_order(*sent))
+        for replica in (a, b):
+            replica.until(lambda r=replica: shows_it(r), "the dead host")
+        assert a.metric("anomaly_firing", host="h0") + b.metric("anomaly_firing", host="h0") == len(dead)
+        leader, follower = (a, b) if a.metric("monitor_leader") else (b, a)
+        leader.until(lambda: all(is_charted(leader, key) for key in dead), "every chart")
+        leader.stop()
+        follower.until(lambda: shows_it(follower), "the next leader to show it")
+        follower.until(lambda: all(is_charted(follower, key) for key in dead), "the recordings")

@@ -46,7 +46,7 @@ def test_thinning_keeps_the_extremes_and_joins_no_points_across_a_gap(seed, monk
             report.add(scored(key, times[part], scores[part], values[part]))
     report.describe(lambda key: Description(MINUTE, (), False, count))
     for points in (line["points"] for line in written(report)["series"]):
-        assert len(points["time"]) <= 460
+        assert len(points["time"]) <= 900
         assert (points["time"][0], points["time"][-1]) == (times[0], times[-1])
         assert (min(points["value"]), max(points["value"])) == (values.min(), values.max())
         assert max(points["score"]) == scores.max()
@@ -78,6 +78,16 @@ def test_the_gravest_problem_comes_first_and_every_incident_has_its_onset_whole(
     for incident in data["incidents"]:
         onset = 999 if incident["problem"] == "shift" else 100
         assert drawn[incident["series"]].issuperset(times[onset - 30 : onset + 90].tolist())
+
+
+def test_a_thinned_spike_keeps_its_neighbours_and_a_calm_series_keeps_to_its_room(monkeypatch):
+    monkeypatch.setattr(reports, "OTHER_POINTS", 300)
+    report, times = Report("spike", Settings()), NOW + MINUTE * np.arange(20_000)
+    report.add(
+        scored("a", times, value=np.random.default_rng(1).normal(size=20_000) + 50 * (times == times[777]))
+    )
+    drawn = written(report)["series"][0]["points"]["time"]
+    assert set(times[776:779]) < set(drawn) and len(drawn) <= 310
 
 
 def test_of_many_series_it_shows_those_with_incidents_first():

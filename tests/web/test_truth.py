@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from monitor.core.clock import MINUTE
-from tests.support.daemon import TOKEN, receiver
+from tests.support.daemon import receiver
 from tests.support.wait import wait_until
 from tests.support.webhook import Webhook
 from tests.web.world import World
@@ -139,8 +139,7 @@ def test_the_page_states_what_receivers_got_and_what_the_input_held(seed, tmp_pa
                 wait_until(lambda id=incident["id"]: id in [i["id"] for i in story.incidents("resolved")])
                 if mishap == "silence":
                     wait_until(lambda id=incident["id"]: world.get(f"problems/{id}")["status"] == "resolved")
-                    url, token = f"{world.url}api/v1/silences/{silence['id']}", {"X-Monitor-Token": TOKEN}
-                    httpx.delete(url, headers=token, trust_env=False).raise_for_status()
+                    world.delete(f"silences/{silence['id']}")
                 zone_a.reply = 200
                 story.agree()
                 wanted = set(range(onset - 30, onset + LASTING + 10))

@@ -11,7 +11,7 @@ from monitor.core.clock import MINUTE
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description
 from monitor.pipeline import Pipeline
-from monitor.web.what_if import Trial
+from monitor.web.what_if import rule_for
 from tests.support.prometheus import openmetrics
 from tests.web.samples import HOSTILE_KEYS, NOW, SEARCHED, Site, event, scored
 from tests.web.world import World
@@ -77,6 +77,6 @@ def test_without_prometheus_it_runs_on_the_recorded_points_and_says_which(muted)
 
 @pytest.mark.parametrize("key", [*HOSTILE_KEYS, "cpu.idle"])
 def test_the_rule_selects_its_series_whatever_that_is_called(key):
-    rule = Trial(series=key, sensitivity="2").rule(TUNING)
+    rule = rule_for(key, TUNING, sensitivity="2")
     assert Matcher(rule["match"]).matches_key(key)
     assert sum(map(Matcher(rule["match"]).matches_key, SEARCHED)) == 1

@@ -113,6 +113,9 @@ class World:
         answer = self._client.post(path, json=body, headers={"Authorization": f"Bearer {TOKEN}"})
         return answer.raise_for_status().json()
 
+    def delete(self, path):
+        self._client.delete(path, headers={"Authorization": f"Bearer {TOKEN}"}).raise_for_status()
+
     def incident_of(self, key, age):
         """The incident that began nearest to so long before the end."""
         incidents = self.get("series/detail", series=key)["incidents"]

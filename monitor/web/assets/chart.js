@@ -85,7 +85,7 @@ function useSpan({ series, source }, { from, to }, { shift = 0, alone = true } =
     stored: shown(stored.data?.points),
     ranges: ((stored.data?.points ? stored.data : data)?.ranges ?? []).map(shown),
     ahead: data?.ahead && shown({ ...data.ahead, joined: data.ahead.time.map((_, i) => i > 0) }),
-    thinned: data?.thinned,
+    step: data?.step,
     fromPrometheus: Boolean(stored.data?.points),
     error: (error ?? stored.error)?.message,
     loaded: Boolean(data),
@@ -97,29 +97,26 @@ function rangeLayers({ time, end, low, high }, name, colour) {
   const twice = (column) => column.flatMap((value) => [value, value]);
   const joined = time.flatMap((start, i) => [start === end[i - 1], true]);
   const middles = { time: time.map((start, i) => (start + end[i]) / 2), value: low, lower: low, upper: high };
+  const edges = { time: time.flatMap((start, i) => [start, end[i]]), joined, lower: twice(low), upper: twice(high) };
   return [
-    {
-      band: true,
-      colour,
-      width: 1,
-      time: time.flatMap((start, i) => [start, end[i]]),
-      joined,
-      lower: twice(low),
-      upper: twice(high),
-    },
+    { ...edges, band: true, colour, width: 1 },
     { ...middles, name, colour, dots: 0.1 },
   ];
 }
 
-const lineOf = ({ time, joined }, value, name, colour, more) => ({
-  time,
-  joined,
-  value: value ?? [],
-  name,
-  colour,
-  ...more,
-});
-const where = (points, test) => points.value.map((value, i) => (test(i) ? value : null));
+function lineOf({ time, joined }, value, name, colour, more) {
+  return { time, joined, value: value ?? [], name, colour, ...more };
+}
+
+/** Where points between two others are left out, the line is thin. */
+function valueLine({ points, step }, name, colour) {
+  const { time, value, state } = points;
+  const isWhole = (i) => !i || !step || time[i] - time[i - 1] <= 2.5 * step || value[i] === value[i - 1];
+  const joined = points.joined.map((on, i) => on && isWhole(i));
+  const thin = points.joined.some((on, i) => on && !joined[i]);
+  const line = lineOf(points, value, name, colour, { state, thin, width: thin ? 0.7 : 1.6 });
+  return thin ? [line, lineOf({ time, joined }, value, null, colour, { dash: "solid" })] : [line];
+}
 
 function bandLayers(points, name, colour) {
   const { expected = [], lower, upper } = points;
@@ -130,27 +127,17 @@ function bandLayers(points, name, colour) {
   ].filter(Boolean);
 }
 
-function valueLayers({ points, stored, ranges, ahead }) {
+function valueLayers({ points, stored, ranges, ahead, step }) {
+  const only = (test) => points.value.map((value, i) => (test(i) ? value : null));
+  const [anomalous, held] = [only((i) => points.score?.[i] > 1), only((i) => points.state?.[i] === "feedback")];
   return [
     ...ranges.flatMap((layer) => rangeLayers(layer, "Values", "range")),
     ...bandLayers(points, "Expected", "band"),
     ...(ahead ? bandLayers(ahead, "Forecast", "ahead") : []),
     lineOf(stored, stored.value, "In Prometheus", "accent", { width: 1.2 }),
-    lineOf(points, points.value, "Value", "accent", { state: points.state }),
-    lineOf(
-      points,
-      where(points, (i) => points.score?.[i] > 1),
-      null,
-      "red",
-      { dots: 5 },
-    ),
-    lineOf(
-      points,
-      where(points, (i) => points.state?.[i] === "feedback"),
-      null,
-      "violet",
-      { dots: 6 },
-    ),
+    ...valueLine({ points, step }, "Value", "accent"),
+    lineOf(points, anomalous, null, "red", { dots: 5 }),
+    lineOf(points, held, null, "violet", { dots: 6 }),
   ];
 }
 
@@ -173,10 +160,8 @@ function seriesChart(item, span, { height, limits, ahead, scores, ...extras }) {
   const chart = { ...useSpan(item, span), ...(ahead && { ahead }) };
   const rows = [{ height, limits, layers: [...(route.week ? weekLayers(item, span) : []), ...valueLayers(chart)] }];
   const score = lineOf(chart.points, chart.points.score, "Score", "violet", { width: 1.2 });
-  const axis =
-    highest(known(score.value)) > 20
-      ? { type: "log", range: [-1, null], autorange: "max", autorangeoptions: {}, dtick: 1 }
-      : { rangemode: "tozero" };
+  const top = Math.log10(highest(known(score.value)));
+  const axis = top > 1.3 ? { type: "log", range: [-1, top + 0.2], dtick: Math.ceil(top / 2) } : { rangemode: "tozero" };
   if (scores) rows.push({ height: 60, title: "Score; above 1 is anomalous", limits: [1], layers: [score], axis });
   return timeChart(item.series, { ...span, ...extras, rows, charts: [chart] });
 }
@@ -186,7 +171,7 @@ function overlaidChart(subject, items, span, extras) {
   const charts = items.map((item) => useSpan(item, span, { alone: false }));
   const layers = items.flatMap(({ label, colour }, i) => [
     ...charts[i].ranges.flatMap((layer) => rangeLayers(layer, null, "faint")),
-    lineOf(charts[i].points, charts[i].points.value, label, colour),
+    ...valueLine(charts[i], label, colour),
   ]);
   if (route.week) layers.unshift(...weekLayers(items[0], span));
   return timeChart(subject, { ...span, ...extras, rows: [{ height: 170, layers }], charts });
@@ -236,8 +221,7 @@ function legend(configs) {
     { class: "legend", key: "legend" },
     entries.filter(Boolean).map(([kind, text]) => h("span", {}, h("i", { class: kind }), text)),
     charts.some((chart) => chart.fromPrometheus) && h("span", {}, "History is from Prometheus."),
-    charts.some((chart) => chart.thinned) &&
-      h("span", {}, `${live ? "Only" : "Away from onsets, only"} the extremes are drawn.`),
+    layers.some((layer) => layer.thin) && h("span", {}, "Along a thin line only the extremes are kept."),
     live && [...errors].map((error) => h("span", { class: "error" }, capital(error))),
   );
 }

@@ -12,10 +12,10 @@ const PROBLEM_ORDERS = [
 const TELLS = live || report.problems.some(({ notified }) => Object.keys(notified).length);
 const TOLD = live ? "Told" : "Would tell";
 
-function told({ notified }) {
+function told({ notified }, none = "nobody") {
   const each = ([receiver, how]) =>
     h("span", { class: "told" }, how !== "trial" && receiver && `${receiver} `, outcomePill(how));
-  return Object.keys(notified).length ? Object.entries(notified).map(each) : pill("quiet", "nobody");
+  return Object.keys(notified).length ? Object.entries(notified).map(each) : pill("quiet", none);
 }
 
 /** A lone alert's title is one reading, which would pass for the present one. */
@@ -55,23 +55,18 @@ const problemList = (slot, parameters, limit, none) =>
     none: route.q ? "No problem matches." : none,
   });
 
-/** A tile for each place, with all the harm that these problems have done there. */
-function hurtTiles(problems) {
-  const harms = problems.flatMap((problem) => problem.hurt.map((harm) => ({ ...harm, problem })));
-  const tile = ([key, own]) =>
-    h(
-      "li",
-      { key, class: own[0].problem.severity },
-      link(
-        own[0].problem.id === route.problem
-          ? { view: "series", q: placeSearch(own[0].labels) }
-          : { problem: own[0].problem.id },
-        placeText(own[0].labels),
-      ),
-      own.map(({ worst }) => h("p", {}, capital(worst.replace(/^is /, "")))),
-    );
+/** A tile for each place, with all the harm done there. It leads to its problem, or else to its series. */
+function hurtTiles(harms) {
+  function tile([key, own]) {
+    const [{ labels, problem, severity }] = own;
+    const place = link(problem ? { problem } : { view: "series", q: placeSearch(labels) }, placeText(labels));
+    const lines = own.map(({ worst }) => h("p", {}, capital(worst.replace(/^is /, ""))));
+    return h("li", { key, class: severity }, place, lines);
+  }
   const places = grouped(harms, ({ labels }) => JSON.stringify(labels));
-  return harms.length > 0 && h("ul", { class: "hurt" }, [...places].slice(0, 12).map(tile));
+  return (
+    harms.length > 0 && card("Who is hurt, at worst", h("ul", { class: "hurt" }, [...places].slice(0, 12).map(tile)))
+  );
 }
 
 function problemsView() {
@@ -87,7 +82,6 @@ function problemsView() {
   const notices = use("notices", "notifications").data?.notifications ?? [];
   const held = notices.filter(({ outcome, at }) => outcome === "verdict" && ms(at) > latestTime() - DAY).length;
   const info = route.q || route.info ? null : false;
-  const hurt = hurtTiles(use("hurt", "problems", { status: "firing", info: false, limit: 20 }).data?.problems ?? []);
   return [
     heading(
       "Problems",
@@ -102,7 +96,7 @@ function problemsView() {
           "figures",
         ),
     ),
-    hurt && card("Who is hurt, at worst", hurt),
+    hurtTiles(state?.hurt ?? []),
     held > 0 && note(link({ view: "activity" }, `Verdicts held back ${plural(held, "alert")} in the last day.`)),
     listTools(
       "Search problems",
@@ -131,24 +125,15 @@ function scopeMatcher({ scope, members }) {
 
 /** The most likely first. Each leads to its series. */
 function suspects({ suspects, share, slice }) {
-  const damage =
-    share &&
-    h(
-      "p",
-      { class: "share" },
-      h("meter", { value: share.share, "aria-hidden": "true" }),
-      h("b", {}, ` ${Math.round(100 * share.share)}% `),
-      breakable(
-        `of what the alerting series of ${share.metric} have ${share.direction === "down" ? "lost" : "gained"} is here.`,
-      ),
-    );
+  const change = share?.direction === "down" ? "loss" : "rise";
+  const damage = share && `${Math.round(100 * share.share)}% of the ${change} in ${share.metric} that alerted is here.`;
   const item = ({ labels, why }, place) =>
     h(
       "li",
       {},
       link({ view: "series", q: placeSearch(labels) }, placeText(labels)),
       h("p", {}, breakable(why)),
-      !place && damage,
+      !place && damage && h("p", { class: "share" }, breakable(damage)),
     );
   return [
     h("ol", { class: "suspects" }, suspects.map(item)),
@@ -266,7 +251,7 @@ function problemView() {
   const step =
     series && kind !== "pipeline" ? use("step", "series/detail", { series, source }).data?.model?.step : null;
   const span = chosenSpan(spanAround(problem, parseDuration(step ?? "1m")));
-  const hurt = hurtTiles([problem]);
+  const hurt = hurtTiles(problem.hurt.map((harm) => ({ ...harm, severity: problem.severity })));
   const judged = members.some(({ kind }) => kind === "anomaly");
   return [
     heading(
@@ -294,12 +279,7 @@ function problemView() {
     ),
     problem.severity === "info" && note("It is too slight to tell people of, so only receivers that take info get it."),
     problem.size > 1 &&
-      h(
-        "div",
-        { class: "columns" },
-        problem.suspects.length > 0 && card("Suspects", suspects(problem)),
-        hurt && card("Who is hurt, at worst", hurt),
-      ),
+      h("div", { class: "columns" }, problem.suspects.length > 0 && card("Suspects", suspects(problem)), hurt),
     metricCharts(
       problem,
       span,

@@ -86,7 +86,7 @@ function incidentPanel(incident, detail, verdicts) {
           ],
         !incident.ends_at && live && detail.at && [`Value at ${clockText(detail.at, true)}`, valueText(detail)],
         verdict && ["Marked as", verdict.verdict],
-        live && incident.problem && [TOLD, told(incident)],
+        live && incident.problem && [TOLD, told(incident, "none on record")],
         problem && [
           "Part of",
           link(

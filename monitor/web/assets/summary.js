@@ -35,12 +35,15 @@ function unjudged({ unread, refused, series, judged_series, short_series, ignore
 }
 
 function conclusion(summary, partial) {
-  const { incidents, problems, firing_series: firing } = summary;
+  const { incidents, problems, severities, firing_series: firing } = summary;
+  const split = ["critical", "warning", "info"].flatMap((name) =>
+    severities[name] ? `${count(severities[name])} ${name}` : [],
+  );
   const caveat = partial ? " Part of the input was not judged." : "";
   if (incidents)
     return [
       "alarmed",
-      `${plural(incidents, "incident")}${problems ? ` in ${plural(problems, "problem")}` : ""}.${caveat}`,
+      `${plural(incidents, "incident")}${problems ? ` in ${plural(problems, "problem")}: ${split.join(", ")}` : ""}.${caveat}`,
     ];
   if (firing) return ["alarmed", `${plural(firing, "series")} still firing from an earlier run.${caveat}`];
   if (!summary.judged_points) return ["doubtful", "Nothing was judged, so this is no all-clear."];
