@@ -121,13 +121,14 @@ def is_source(name: str, policy: Policy) -> bool:
 
 def is_evidence(name: str, labels: Mapping[str, str], policy: Policy) -> bool:
     """Whether signals say all that it could, so that it only helps to explain them."""
-    made, status = feeds(name, labels, policy), outcome_of(labels)
+    can_be = _role(name, _parts(name)[1], policy) in ("latency", "traffic", "other")
+    made = feeds(name, labels, policy) if can_be else {}
     if TAIL in made or (MEAN in made and made[MEAN].sides == TOP):
         return True
     if _EXTREME.fullmatch(labels.get("quantile", "")) or name.removesuffix(AVERAGE).endswith("_seconds_max"):
         return by_name(f"{name.removesuffix(AVERAGE)}_mean").role == "latency"
     counted = RATE in made and (made[RATE].per_second or named_counter(name))
-    return counted and not (status and status[1] is Outcome.UNKNOWN)
+    return counted and not ((status := outcome_of(labels)) and status[1] is Outcome.UNKNOWN)
 
 
 def ruled_as(name: str) -> str:

@@ -223,8 +223,7 @@ class Dispatcher:
         if incident:
             self._end(incident, event, now)
         else:
-            self._begin(incident := Incident(event, next(self._order)), now)
-        self.state.touch(incident)
+            self._begin(Incident(event, next(self._order)), now)
 
     def _begin(self, incident: Incident, now: int) -> None:
         event, is_old = incident.firing, self._backlog.is_old(incident.firing)
@@ -233,6 +232,7 @@ class Dispatcher:
             for outbox in self.outboxes.values():
                 if not is_old and outbox.receiver.wants(event):
                     outbox.add(incident, now, told=True)
+            self.state.touch(incident)
         elif is_old:
             self._backlog.hold(incident, now)
             for outbox in self.outboxes.values():
@@ -251,6 +251,7 @@ class Dispatcher:
                 self.log.counts["alerts_withheld", "too_old"] += 1
             else:
                 self._route(incident, now)
+        self.state.touch(incident)
 
     def _route(self, incident: Incident, now: int) -> None:
         """Its first offer."""

@@ -23,11 +23,12 @@ _IDS_A_LINE, _LINES_SHOWN = 1000, 200
 _TOGETHER = 5 * SECOND
 _ROUTINE = ("queued", "joined", "unrouted")
 _FINAL = ("sent", "trial")
+_ATTEMPTS = (*_FINAL, "failed", "rejected")
 
 
 class NotificationLog:
     def __init__(self, state: State, problems: Register) -> None:
-        self._state, self._problems = state, problems
+        self._state, self._problems, self._id_of = state, problems, problems.id_of
         self._lines = dict(sorted((int(n), line) for n, line in state.restore(LINE, Notice).items()))
         self._number = max(self._lines, default=0)
         self._ids = sum(len(line.incidents) + len(line.ended) for line in self._lines.values())
@@ -45,11 +46,9 @@ class NotificationLog:
         key = receiver, outcome, why, incident.problem, moment
         line = self._lines.get(number := self._growing.get(key, 0))
         if line and len(line.incidents) < _IDS_A_LINE:
-            line.incidents.append(incident.id)
+            line.incidents.append(incident.firing.id)
             self._ids += 1
-            line.title = f"{len(line.incidents):,} alerts"
-            self._state.put(LINE, str(number), line)
-            return
+            return self._state.put(LINE, number, line)
         if len(self._growing) > _LINES_KEPT:
             self.turn()
         title = clip(sentence(incident.firing), TITLE_LENGTH)
@@ -127,19 +126,18 @@ class NotificationLog:
             return line.outcome not in _ROUTINE
 
         for line in islice(filter(is_shown, reversed(self._lines.values())), _LINES_SHOWN):
+            count = len({*line.incidents, *line.ended})
             yield replace(
                 line,
-                problem=self._problems.id_of(line.problem) or line.problem,
+                title=line.title if count < 2 or line.outcome in _ATTEMPTS else f"{count:,} alerts",
+                problem=self._id_of(line.problem) or line.problem,
                 incidents=line.incidents[:_IDS_A_LINE],
                 ended=line.ended[:_IDS_A_LINE],
-                count=len({*line.incidents, *line.ended}),
+                count=count,
             )
 
     def _named(self, line: Notice, wanted: set[str]) -> set[str]:
-        return wanted.intersection(line.incidents) | wanted & {
-            line.problem,
-            self._problems.id_of(line.problem),
-        }
+        return wanted.intersection(line.incidents).union(wanted & {line.problem, self._id_of(line.problem)})
 
     def _delivery(self, line: Notice) -> Delivery:
         if line.outcome == "queued" and (cause := self.failing.get(line.receiver)):
@@ -149,11 +147,11 @@ class NotificationLog:
     def _append(self, line: Notice) -> None:
         self._number += 1
         self._lines[self._number] = line
-        self._state.put(LINE, str(self._number), line)
+        self._state.put(LINE, self._number, line)
         self._ids += len(line.incidents) + len(line.ended)
         if line.incidents and line.receiver and line.outcome not in ("unrouted", "joined"):
             self._problems.note(line.problem, line.receiver, line.outcome)
         while len(self._lines) > _LINES_KEPT or self._ids > _IDS_KEPT:
             oldest = self._lines.pop(number := next(iter(self._lines)))
             self._ids -= len(oldest.incidents) + len(oldest.ended)
-            self._state.put(LINE, str(number), None)
+            self._state.put(LINE, number, None)

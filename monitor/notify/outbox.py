@@ -44,7 +44,7 @@ class Outbox:
         """Events in the log's order. One that was rejected has the time of its next try."""
         self.fresh: dict[str, str] = {}
         """The starts under way that cannot have arrived before, and their groups."""
-        self._owner, self.log, self._touch = owner, owner.log, owner.state.touch
+        self._owner, self.log, self._changed = owner, owner.log, owner.state.incidents.dirty.add
         self._capped: set[str] = set()
         self._deferred: dict[str, list[str]] = defaultdict(list)
         """By problem, the incidents whose ends wait for it to be over."""
@@ -64,8 +64,10 @@ class Outbox:
         incident.legs[self.key], self.incidents[event.id] = Leg("", told, False, escalated), incident
         if told:
             self._join(incident, event.id)
-        self.resume(incident, now)
-        self.end(incident, now)
+        else:
+            self._push(event.id, "firing", now)
+        if incident.resolved:
+            self.end(incident, now)
 
     def restore(self, incidents: list[Incident], now: int) -> None:
         self.incidents = {incident.id: incident for incident in incidents}
@@ -121,13 +123,13 @@ class Outbox:
         incident = self.incidents.pop(id)
         del incident.legs[self.key]
         self.queue.pop((id, "resolved"), None)
-        self._touch(incident)
+        self._owner.state.touch(incident)
 
     def configure(self, key: str, receiver: Receiver) -> None:
         """What it rejected is tried again."""
         for incident in self.incidents.values() if key != self.key else ():
             incident.legs[key] = incident.legs.pop(self.key)
-            self._touch(incident)
+            self._changed(incident.firing.id)
         self.key, self.receiver, self.pace.receiver = key, receiver, receiver
         self.queue, self._most, self._digest_at = dict.fromkeys(self.queue, 0), _ALL, 0
 
@@ -171,17 +173,16 @@ class Outbox:
         self._announce(report.id for report in sent.reports if report.has_starts)
         if sent.is_update:
             return self.pace.released(now)
-        if sent.firing:
+        if sent.firing and self.receiver.hourly_cap:
             self.pace.count(now, max(map(self._urgency, sent.firing)))
         for event in sent.events:
             self.queue.pop((event.id, event.status), None)
             self._capped.discard(event.id)
-            incident = self.incidents[event.id]
-            leg = incident.legs[self.key]
+            leg = self.incidents[event.id].legs[self.key]
             leg.told, leg.done = True, event.status == "resolved"
             if leg.done:
                 self._groups[leg.group].end(event)
-            self._touch(incident)
+            self._changed(event.id)
         for report in sent.reports:
             self._close_if_over(report.id)
 
@@ -193,7 +194,7 @@ class Outbox:
             self.fresh = {}
         for id, group in self.fresh.items():
             self.incidents[id].legs[self.key].group = ""
-            self._touch(self.incidents[id])
+            self._changed(id)
             self._groups[group].leave(id)
             self._close_if_over(group)
             if id in silenced:
@@ -243,8 +244,9 @@ class Outbox:
             if not self.incidents[event.id].legs[self.key].group:
                 self.fresh[event.id] = homes.setdefault(problem_of(event), event.id)
                 self._join(self.incidents[event.id], self.fresh[event.id])
-        was_capped = bool(self._capped) and any(event.id in self._capped for event in starts)
-        note = self.pace.note(now, max(map(self._urgency, starts)), was_capped) if starts else ""
+        was_capped, note = bool(self._capped) and any(event.id in self._capped for event in starts), ""
+        if starts and self.receiver.hourly_cap:
+            note = self.pace.note(now, max(map(self._urgency, starts)), was_capped)
         notification = self._describe(events, note)
         self._telling = {report.id: self._groups.state(report.id) for report in notification.reports}
         return notification
@@ -336,7 +338,7 @@ class Outbox:
         if group not in self._groups or incident.firing.id not in self._groups[group].starts:
             leg.group = group
             self._groups.join(incident, leg)
-        self._touch(incident)
+        self._changed(incident.firing.id)
 
     def _close_if_over(self, id: str) -> None:
         for member in self._groups.close(id):

@@ -72,7 +72,7 @@ class State:
         }
         return {name.removeprefix(prefix): record for name, record in found.items() if record}
 
-    def put(self, kind: str, name: str, record: object) -> None:
+    def put(self, kind: str, name: object, record: object) -> None:
         self._dirty[f"{_PREFIX}{kind}/{name}"] = record
 
     def touch(self, incident: Incident) -> None:
