@@ -292,9 +292,10 @@ class Dispatcher:
                 return "digest", "it is only info"
             if not receiver.selects(incident.firing):
                 return "unrouted", "the receiver's matchers leave it out"
-            if (alert := self.problems.alerts.get(incident.id)) and alert.course.excused:
+            alert, severity = self.problems.alerts.get(incident.id), incident.current.severity
+            if alert and alert.course.excused and severity == "info":
                 return "verdict", "a problem like it was marked wrong"
-            return "unrouted", f"the receiver does not take {incident.current.severity} alerts"
+            return "unrouted", f"the receiver does not take {severity} alerts"
         if silence:
             return _silenced(silence)
         if receiver.weekly_budget and not self._rationing.pages(outbox, incident):

@@ -106,13 +106,17 @@ class NotificationLog:
                 self._append(replace(line, incidents=starts, ended=ends))
 
     def deliveries(self, ids: Iterable[str]) -> dict[str, list[Delivery]]:
-        """For each alert, problem or series, the last word at each receiver. What was sent stays sent."""
+        """For each alert, problem or series, the last word at each receiver. What was sent stays sent.
+
+        That some of a problem's alerts are not routed counts only if nothing else is said of it.
+        """
         wanted = set(ids)
         found: dict[str, dict[str, Delivery]] = defaultdict(dict)
         for line in self._lines.values():
             for id in self._named(line, wanted) if line.incidents else ():
                 known = found[id].get(line.receiver)
-                if not known or not (known.outcome in _FINAL or line.outcome == "unrouted"):
+                is_partial = line.outcome == "unrouted" and id == self._id_of(line.problem)
+                if not known or not (known.outcome in _FINAL or is_partial):
                     found[id][line.receiver] = self._delivery(line)
         return {id: list(each.values()) for id, each in found.items()}
 

@@ -58,7 +58,7 @@ class Report:
 
     @property
     def has_starts(self) -> bool:
-        return any(event.status == "firing" for event in self.events)
+        return bool(self._starts)
 
     @property
     def is_single(self) -> bool:
@@ -79,26 +79,31 @@ class Report:
     def url(self) -> str | None:
         return self.ranked[0].url if self.is_single or not self.problem else self.problem.url
 
+    @property
+    def links(self) -> dict[str, str | None]:
+        return {"Chart": self.url, "Runbook": self.ranked[0].runbook}
+
+    @property
+    def byline(self) -> str:
+        return f"{self.severity} · since {(self.problem or self.ranked[0]).starts_at:%Y-%m-%d %H:%M} UTC"
+
     @cached_property
     def ranked(self) -> list[Event]:
         """Each incident's latest event, the most pressing first."""
-        return _ranked(self.events)
+        latest = {event.id: event for event in self.events}.values()
+        return sorted(latest, key=lambda e: (e.status != "firing", -rank(e), -(e.score or 0)))
 
     @cached_property
     def title(self) -> str:
-        latest, starts = self.ranked[0], [event for event in self.events if event.status == "firing"]
+        starts = list(self._starts.values())
         subject = self.problem.title if self.problem else f"{self.size} alerts"
-        late = (
-            ", reported late"
-            if (starts[0] if starts else self.events[-1]).late and not self.is_update
-            else ""
-        )
+        late = ", reported late" * (starts[0] if starts else self.events[-1]).late
         if self.is_update:
             title = f"Update, {self.severity}: {subject}"
         elif not starts and not self.over:
             title = f"{len(self.events):,} of its alerts ended, and it is not over: {subject}"
         elif self.is_plain:
-            title = self.line(latest)
+            title = self.line(self.ranked[0])
         elif not self.over:
             title = f"Firing{late}: {subject}"
         elif len(starts) == self.size:
@@ -211,20 +216,11 @@ class Notification:
     def headlines(self, most: int) -> list[tuple[str, str | None]]:
         """A line and a link for each problem."""
         if self.digest:
-            return [
-                (
-                    clip(f"{e.starts_at:%a %H:%M} UTC, {e.severity}, {e.status}: {e.title}", TITLE_LENGTH),
-                    e.url,
-                )
-                for e in self.digest.problems[:most]
-            ]
+            entries = self.digest.problems[:most]
+            lines = (f"{e.starts_at:%a %H:%M} UTC, {e.severity}, {e.status}: {e.title}" for e in entries)
+            return [(clip(line, TITLE_LENGTH), e.url) for line, e in zip(lines, entries, strict=True)]
         return [(report.title, report.url) for report in self.ranked[:most]]
 
     def footer(self, shown: int) -> list[str]:
         rest = len(self.digest.problems if self.digest else self.reports) - shown
         return [f"…and {rest:,} more."] * (rest > 0) + [self.note] * bool(self.note)
-
-
-def _ranked(events: list[Event]) -> list[Event]:
-    latest = {event.id: event for event in events}.values()
-    return sorted(latest, key=lambda e: (e.status != "firing", -rank(e), -(e.score or 0)))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
-from monitor.backtest.paging import Paging
+from monitor.backtest.paging import Paging, with_a_chat
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE
 from monitor.core.feedback import Verdict
@@ -175,7 +175,8 @@ def test_a_wrong_campaign_holds_back_its_whole_pattern_and_no_part_alone(verdict
     fleet = Fleet(2 * 1440).hosts(8, ["cpu", "load"]).add(["requests"], service="payments")
     later = f'{later}{{service="payments"}}'.replace("}{", ",")
     fleet.scale('{service="payments"}', 2.0, 1440, 30).scale(later, times, 1440 + 600, 30)
-    batch, engine, paging = fleet.batch(), Engine(Settings()), Paging(Settings(), {}, set(), None)
+    batch, engine, paging = fleet.batch(), Engine(Settings()), Paging(with_a_chat(Settings()), {}, set(), [])
+    paging.begin([])
     early = batch.time < MONDAY + (QUIET + 1440 + 200) * MINUTE
     events = paging.follow(engine.process(batch.take(early, int(batch.time[early][-1])))).events
     (campaign,) = [problem for problem in paging.problems() if problem.severity != "info"]
@@ -188,6 +189,7 @@ def test_a_wrong_campaign_holds_back_its_whole_pattern_and_no_part_alone(verdict
     paging.follow(engine.process(batch.take(~early, int(batch.time[-1]))))
     hours = [problem.starts_at.hour for problem in paging.problems() if problem.severity != "info"]
     assert hours == [2] + [12] * is_told
+    assert is_told or {"chat": "verdict"} in [problem.notified for problem in paging.problems()]
 
 
 def test_events_need_no_chosen_field(tmp_path):

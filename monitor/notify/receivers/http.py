@@ -68,6 +68,10 @@ def safe_link(url: str | None) -> str | None:
     return link if link.startswith(("http://", "https://")) and len(link) <= _LINK_LENGTH else None
 
 
+def safe_links(links: Mapping[str, str | None]) -> dict[str, str]:
+    return {label: link for label, url in links.items() if (link := safe_link(url))}
+
+
 def _seconds(retry_after: str) -> float:
     """The header holds seconds or a date."""
     try:

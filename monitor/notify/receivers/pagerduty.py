@@ -63,10 +63,9 @@ def _page(report: Report, note: str) -> dict[str, Any]:
         details |= {field: getattr(starts[0], field) for field in _DETAILS}
     labels = report.problem.scope if report.problem and not report.is_single else first.labels
     details["labels"] = {clip(k, _FIELD_LENGTH): clip(v, _FIELD_LENGTH) for k, v in labels.items()}
-    links = [("Chart", report.url), ("Runbook", first.runbook)]
     return {
         "client": "anomaly-monitor",
-        "links": [{"text": text, "href": url} for text, url in links if url],
+        "links": [{"text": text, "href": url} for text, url in report.links.items() if url],
         "payload": {
             "summary": report.title.encode()[:_SUMMARY_BYTES].decode(errors="ignore"),
             "source": clip(first.series, _FIELD_LENGTH) if report.is_single else "anomaly-monitor",

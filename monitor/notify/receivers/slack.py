@@ -7,7 +7,7 @@ import msgspec
 from monitor.config.alerts import Slack
 from monitor.core.text import clip
 from monitor.notify.notification import Notification, Report
-from monitor.notify.receivers.http import HttpSender, safe_link
+from monitor.notify.receivers.http import HttpSender, safe_links
 
 _LISTED = 10
 _IN_A_DIGEST, _LINES, _BRIEF = 150, 14, 200
@@ -28,14 +28,12 @@ class SlackSender(HttpSender[Slack]):
         title = f"{_icon(first)} {notification.title}"
         blocks = [_section(title)]
         if first and len(notification.reports) == 1:
-            starts_at = first.problem.starts_at if first.problem else first.ranked[0].starts_at
-            links = [("chart", first.url), ("runbook", first.ranked[0].runbook)]
-            blocks.append(_context([first.severity, f"since {starts_at:%Y-%m-%d %H:%M} UTC"], links))
+            blocks.append(_context(first.byline, first.links))
             blocks += map(_section, notification.text(_LISTED))
         else:
             headlines = notification.headlines(_IN_A_DIGEST if notification.digest else _LISTED)
             for line, url in headlines[:_LISTED]:
-                blocks += [_section(line), _context(["details:"], [("chart", url)])]
+                blocks += [_section(line), _context("details:", {"chart": url})]
             lines = [_escaped(line, _BRIEF) for line, _ in headlines[_LISTED:]]
             blocks += [_block("\n".join(lines[at : at + _LINES])) for at in range(0, len(lines), _LINES)]
             blocks += map(_section, notification.footer(len(headlines)))
@@ -65,6 +63,9 @@ def _block(escaped: str) -> dict[str, Any]:
     return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
 
 
-def _context(parts: list[str], links: list[tuple[str, str | None]]) -> dict[str, Any]:
-    parts += [f"<{link.translate(_ESCAPES)}|{label}>" for label, url in links if (link := safe_link(url))]
+def _context(text: str, links: dict[str, str | None]) -> dict[str, Any]:
+    parts = [
+        text,
+        *(f"<{url.translate(_ESCAPES)}|{label.lower()}>" for label, url in safe_links(links).items()),
+    ]
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": " · ".join(parts), "verbatim": True}]}

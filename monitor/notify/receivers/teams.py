@@ -7,13 +7,14 @@ import msgspec
 from monitor.config.alerts import Teams
 from monitor.core.text import clip
 from monitor.notify.notification import Notification
-from monitor.notify.receivers.http import HttpSender, safe_link
+from monitor.notify.receivers.http import HttpSender, safe_link, safe_links
 
 _LISTED = 10
 _IN_A_DIGEST = 100
 _LINE_LENGTH = 500
 _MOST_BYTES = 26_000
 """Teams takes about 28 KB."""
+_OPEN = {"type": "Action.OpenUrl"}
 _COLORS = {"critical": "Attention", "warning": "Warning", "info": "Accent"}
 
 
@@ -36,27 +37,21 @@ def _message(notification: Notification, most: int) -> dict[str, Any]:
     first = notification.ranked[0] if notification.reports else None
     color = "Default" if not first else "Good" if first.over else _COLORS[first.severity]
     body = [_text(notification.title, weight="Bolder", size="Medium", color=color)]
-    links: list[tuple[str, str | None]] = []
+    links = {}
     if first and len(notification.reports) == 1:
-        starts_at = first.problem.starts_at if first.problem else first.ranked[0].starts_at
-        body.append(_text(f"{first.severity} · since {starts_at:%Y-%m-%d %H:%M} UTC", isSubtle=True))
-        body += map(_text, notification.text(most))
-        links = [("Chart", first.url), ("Runbook", first.ranked[0].runbook)]
+        body += [_text(first.byline, isSubtle=True), *map(_text, notification.text(most))]
+        links = safe_links(first.links)
     else:
         for line, url in notification.headlines(most):
             link = safe_link(url)
-            body.append(
-                _text(line, selectAction={"type": "Action.OpenUrl", "url": link}) if link else _text(line)
-            )
+            body.append(_text(line, selectAction=_OPEN | {"url": link}) if link else _text(line))
         body += map(_text, notification.footer(most))
     card = {
         "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
         "type": "AdaptiveCard",
         "version": "1.2",
         "body": body,
-        "actions": [
-            {"type": "Action.OpenUrl", "title": t, "url": to} for t, u in links if (to := safe_link(u))
-        ],
+        "actions": [_OPEN | {"title": title, "url": url} for title, url in links.items()],
         "msteams": {"width": "Full"},
     }
     attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
