@@ -158,13 +158,7 @@ class Dispatcher:
                 self._backlog.hold(incident, now)
         self.configure(self._settings, now)
         while self.retired:  # their addresses are secrets, and were never stored
-            if (lost := self.retired.pop()).incidents and lost.receiver.label != Trial().label:
-                extra = {"receiver": lost.receiver.label, "alerts": len(lost.incidents)}
-                logger.warning(
-                    "a receiver was removed during a restart, so its alerts stay open", extra=extra
-                )
-            for id in list(lost.incidents):
-                lost.forget(id)
+            self.retired.pop().abandon("a receiver was removed during a restart")
 
     def _retire(self, outbox: Outbox, heirs: list[Outbox], now: int) -> None:
         """What it has not heard the end of goes to the receivers that take its place."""

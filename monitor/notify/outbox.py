@@ -1,5 +1,6 @@
 """One receiver's undelivered alerts: when they leave, and in which notifications."""
 
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -27,6 +28,8 @@ _ALL = sys.maxsize
 _APART = 3
 """Up to this many problems that open together reach a person as a notification each."""
 _IN_AN_UPDATE = 50
+
+logger = logging.getLogger(__name__)
 
 
 class Outbox:
@@ -117,13 +120,14 @@ class Outbox:
         self._capped.discard(incident.id)
         self._last = None
         if not incident.legs[self.key].group:
-            self.forget(incident.id)
+            self._forget(incident.id)
 
-    def forget(self, id: str) -> None:
-        incident = self.incidents.pop(id)
-        del incident.legs[self.key]
-        self.queue.pop((id, "resolved"), None)
-        self._owner.state.touch(incident)
+    def abandon(self, why: str) -> None:
+        if self.incidents and self.receiver.label != Trial().label:
+            extra = {"receiver": self.receiver.label, "alerts": len(self.incidents)}
+            logger.warning("%s, so its alerts stay open", why, extra=extra)
+        for id in list(self.incidents):
+            self._forget(id)
 
     def configure(self, key: str, receiver: Receiver) -> None:
         """What it rejected is tried again."""
@@ -198,7 +202,7 @@ class Outbox:
             self._groups[group].leave(id)
             self._close_if_over(group)
             if id in silenced:
-                self.forget(id)
+                self._forget(id)
         if sent.is_update or isinstance(error, Rejected):
             self._last = None
         if isinstance(error, Rejected):  # halve it until the culprit is alone, and set that aside
@@ -342,4 +346,10 @@ class Outbox:
 
     def _close_if_over(self, id: str) -> None:
         for member in self._groups.close(id):
-            self.forget(member)
+            self._forget(member)
+
+    def _forget(self, id: str) -> None:
+        incident = self.incidents.pop(id)
+        del incident.legs[self.key]
+        self.queue.pop((id, "resolved"), None)
+        self._owner.state.touch(incident)

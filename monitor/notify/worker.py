@@ -81,21 +81,20 @@ class Worker(threading.Thread):
                 return not self.finishing and self._wait(_IDLE_POLL if outbox.is_idle else _BUSY_POLL)
         error = sender.attempt(sender.remind if reminding else sender.send, notification)
         with self._lock:
+            if error:
+                self._back_off(sender, error)
+            else:
+                self._failures, self._failing_since = 0, math.inf
             if reminding:
-                outbox.log.attempted(
-                    outbox.receiver.label, error.outcome if error else "sent", str(error or "")
-                )
+                outcome = error.outcome if error else "sent"
+                outbox.log.attempted(outbox.receiver.label, outcome, str(error or ""))
+                if outcome == "failed":
+                    self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
             elif error:
                 outbox.failed(notification, error, wall_clock())
             else:
                 outbox.delivered(notification, wall_clock())
                 self._sent(sender, notification)
-            if not error:
-                self._failures, self._failing_since = 0, math.inf
-            elif not (reminding and isinstance(error, Rejected)):
-                self._back_off(sender, error)
-                if reminding:
-                    self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
         return True
 
     def _wait(self, seconds: float) -> bool:
@@ -105,11 +104,8 @@ class Worker(threading.Thread):
     def _sent(self, sender: Sender, sent: Notification) -> None:
         starts = len(sent.firing)
         extra = {"receiver": sender.receiver.label, "title": sent.title}
-        text = (
-            "trial: a notification would be sent"
-            if isinstance(sender.receiver, Trial)
-            else "notification sent"
-        )
+        is_trial = isinstance(sender.receiver, Trial)
+        text = "trial: a notification would be sent" if is_trial else "notification sent"
         log.info(text, extra=extra | {"firing": starts, "resolved": len(sent.events) - starts})
         self._spent_until = max(self._spent_until, time.monotonic()) + sender.spacing
         self._allowed_at = self._spent_until - (sender.burst - 1) * sender.spacing
@@ -131,7 +127,5 @@ class Worker(threading.Thread):
 
     def _is_spent(self, moment: float) -> bool:
         if moment - self._failing_since > _RETIRED_PATIENCE:
-            extra = {"receiver": self._outbox.receiver.label, "alerts": len(self._outbox.incidents)}
-            log.warning("a removed receiver cannot be reached, so its alerts stay open", extra=extra)
-            return True
+            self._outbox.abandon("a removed receiver cannot be reached")
         return not self._outbox.incidents

@@ -156,6 +156,19 @@ def test_a_reload_moves_an_open_alert_to_the_new_address(start, webhook):
         wait_until(lambda: statuses(new) == statuses(webhook) == ["firing", "resolved"])
 
 
+def test_a_removed_receiver_that_stays_down_is_given_up(start, webhook, monkeypatch, caplog):
+    monkeypatch.setattr(worker, "_RETIRED_PATIENCE", 0.1)
+    running, event = start(hook(webhook)), firing()
+    running.log(event)
+    wait_until(lambda: running.outcomes("sent"))
+    webhook.reply = 503
+    running.notifier.reconfigure(settings_of())
+    running.log(resolved(event))
+    wait_until(lambda: "cannot be reached, so its alerts stay open" in caplog.text)
+    running.notifier.stop()
+    assert not [name for name in running.store.blobs() if "/incidents/" in name]
+
+
 def test_a_bad_reload_changes_nothing(start, webhook):
     running = start(hook(webhook))
     with pytest.raises(MonitorError, match=r"\$\{titel\} is unknown"):
