@@ -25,7 +25,6 @@ from monitor.daemon.leader import Leader
 from monitor.daemon.scorer import Scorer
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import Guidance
-from monitor.engine.feedback.teaching import families_quietened
 from monitor.store.contract import Store
 from monitor.web.archive import Archive
 
@@ -104,10 +103,6 @@ class Feedback:
             )
         )
         return verdicts
-
-    def siblings_reached(self, alerts: list[Event], judgement: Judgement, problem: str | None) -> list[str]:
-        verdicts = Verdict.on_problem(problem, alerts, judgement, to_datetime(0))
-        return families_quietened(self._guidance().verdicts, verdicts)
 
     def missed(self, matcher: str, at: datetime, comment: str) -> Verdict:
         """The verdict has figures only if something unusual was seen."""

@@ -97,7 +97,7 @@ def notices(lines: Iterable[Notice]) -> list[Document]:
     return [
         msgspec.structs.asdict(line)
         | {"incidents": line.count, "ended": len(line.ended)}
-        | {"series": line.incidents[0] if line.outcome == "verdict" else None}
+        | {"series": line.incidents[0] if line.outcome == "verdict" and not line.problem else None}
         for line in lines
         if line.outcome not in ("queued", "unrouted")
     ]

@@ -8,9 +8,10 @@ from flask import abort, request
 
 from monitor.config.types import Section
 from monitor.core.events import Event
-from monitor.core.feedback import Judgement, Note
+from monitor.core.feedback import Judgement, Note, Verdict
 from monitor.core.matcher import Matcher
 from monitor.core.problems import MOST_LISTED
+from monitor.engine.feedback.teaching import families_quietened
 from monitor.web.hooks import Feedback
 from monitor.web.messages import Route
 
@@ -76,8 +77,10 @@ class FeedbackRoutes:
         """What a verdict would change, without giving it."""
         anomalies, problem = self._judged(incident)
         keys = list(dict.fromkeys(alert.series for alert in anomalies))
-        siblings = self._feedback.siblings_reached(anomalies, verdict, problem)
-        return {"total": len(keys), "series": keys[:MOST_LISTED], "siblings": siblings}
+        verdicts = Verdict.on_problem(problem, anomalies, verdict, anomalies[0].at)
+        siblings = families_quietened({each.id: each for each in self._feedback.verdicts()}, verdicts)
+        together = verdicts[0].part is not None
+        return {"total": len(keys), "series": keys[:MOST_LISTED], "siblings": siblings, "together": together}
 
     def _judged(self, id: str) -> tuple[list[Event], str | None]:
         """The alerts that a verdict would be about, and `id` if that is a problem's."""

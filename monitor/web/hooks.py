@@ -62,11 +62,6 @@ class Feedback(Protocol):
         self, alerts: list[Event], judgement: Judgement, comment: str, problem: str | None, /
     ) -> list[Verdict]: ...
 
-    def siblings_reached(
-        self, alerts: list[Event], judgement: Judgement, problem: str | None, /
-    ) -> list[str]:
-        """The families, such as `cpu{host}`, all of whose series that verdict would quieten."""
-
     def missed(self, matcher: str, at: datetime, comment: str, /) -> Verdict:
         """Raises LookupError if no series matches."""
 

@@ -67,9 +67,9 @@ class Report:
 
     def add_channels(self, batch: Batch, source: str = "") -> None:
         """Input that has no scores of its own, since it is judged jointly."""
-        rows = np.zeros(len(batch), SCORE)
-        for name in ("expected", "lower", "upper", "score", "lof", "iforest"):
-            rows[name] = np.nan
+        rows = np.empty(len(batch), SCORE)
+        for name in SCORE.names or ():
+            rows[name] = np.nan if SCORE[name].kind == "f" else 0
         rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
         rows["state"] = State.NORMAL
         self._inputs.update(self._tally(batch.keys, rows, source))

@@ -5,6 +5,7 @@ import pytest
 
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK, from_datetime
+from monitor.core.matcher import Matcher
 from monitor.engine.engine import Engine
 from tests.support.replay import recording_of, replay
 from tests.support.signals import MONDAY, Signal, day, grid, random
@@ -75,6 +76,7 @@ def test_the_warning_says_when_and_a_full_disk_never_becomes_normal():
     assert warning.summary.endswith("and rising. It will reach 100 in about 7 hours.")
     assert abs(outcome.offset(warning.reaches_at) - full_at(signal)) < 30 * MINUTE
     assert crossing.summary == "Limit reached: traffic is 100, at its limit of 100."
+    assert not [event for event in outcome.engine.relearn(Matcher("*")).events if event.kind == "limit"]
     assert outcome.engine.open_incidents() == {warning.id, crossing.id}
 
 

@@ -87,7 +87,7 @@ def test_verdicts_are_given_and_withdrawn_in_place(world, tab):
 
     tab.open(problem=world.incident_of(CPU, 0)["id"])
     tab.button("Wrong").click()
-    expect(page.locator(".preview")).to_contain_text("It applies to 3 series")
+    expect(page.locator(".preview")).to_contain_text(re.compile("It applies to 3 series.*symptoms together"))
     confirm(tab, "Mark as wrong")
     expect(page.get_by_text("Marked 3 alerts as wrong.")).to_be_visible()
     tab.open(view="activity")

@@ -179,7 +179,7 @@ const VERDICTS = {
 
 function reach(incident, verdict) {
   const query = use("reach", "feedback/reach", { incident, verdict });
-  const { total, series = [], siblings = [] } = query.data ?? {};
+  const { total, series = [], siblings = [], together } = query.data ?? {};
   return h(
     "div",
     { class: "preview", key: "preview", "aria-live": "polite" },
@@ -191,6 +191,8 @@ function reach(incident, verdict) {
         series.slice(0, PREVIEWED).map((key) => h("li", {}, seriesName({ series: key }))),
       ),
       total > PREVIEWED && note(`And ${count(total - PREVIEWED)} more.`),
+      together &&
+        h("p", {}, "It holds back only these symptoms together, on any series with the labels that these share."),
       siblings.length > 0 &&
         h("p", {}, h("b", {}, "It also quietens every other series of "), breakable(siblings.join(", ")), "."),
     ],

@@ -80,7 +80,7 @@ function problemsView() {
         : `No ${slight ? "warning or critical " : ""}problem is open.`;
   const figure = (n, parameters) => link({ view: "series", ...parameters }, count(n));
   const notices = use("notices", "notifications").data?.notifications ?? [];
-  const held = notices.filter(({ outcome, at }) => outcome === "verdict" && ms(at) > latestTime() - DAY).length;
+  const held = notices.some(({ outcome, at }) => outcome === "verdict" && ms(at) > latestTime() - DAY);
   const info = route.q || route.info ? null : false;
   return [
     heading(
@@ -97,7 +97,7 @@ function problemsView() {
         ),
     ),
     hurtTiles(state?.hurt ?? []),
-    held > 0 && note(link({ view: "activity" }, `Verdicts held back ${plural(held, "alert")} in the last day.`)),
+    held && note(link({ view: "activity" }, "In the last day, verdicts have held back alerts.")),
     listTools(
       "Search problems",
       PROBLEM_ORDERS,
