@@ -49,8 +49,7 @@ def read_history(source: PrometheusSource, most_steps: int) -> Batch:
     with Client(source) as client:
         end = newest_time(client, source) // source.step * source.step
         start = end - min(most_steps, WEEK // source.step, _STEPS_A_QUERY) * source.step
-        points = Queries(client, source.named_queries).read(start, end, source.step)
-    return points.take(np.argsort(points.time, kind="stable"))
+        return Queries(client, source.named_queries).read(start, end, source.step)
 
 
 def _subject(name: str) -> str:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.fields import Series, field_series
 from monitor.decode.reader import Reader, text_size
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
@@ -104,7 +103,7 @@ class InfluxReader(Reader):
                 others.append((field, written))
         return others, tuple(texts)
 
-    def _field_series(self, identity: tuple[bytes, bytes, _Texts]) -> Series:
+    def _field_series(self, identity: tuple[bytes, bytes, _Texts]) -> tuple[str, bool]:
         series, field, texts = identity
         measurement = _MEASUREMENT.match(series)
         assert measurement is not None  # the pattern also matches nothing
@@ -114,7 +113,7 @@ class InfluxReader(Reader):
             position = tag.end()
         if position < len(series) or not measurement[0]:
             raise Malformed("malformed", f"{excerpt(series)} is not a measurement with tags")
-        return field_series(self, _plain(measurement[0]), _plain(field), labels | dict(texts))
+        return self.field_series(_plain(measurement[0]), _plain(field), labels | dict(texts))
 
 
 def _plain(text: bytes) -> str:

@@ -61,8 +61,8 @@ class OtlpReader(Reader):
         """Attributes, unparsed, as a cache's key."""
 
     @abstractmethod
-    def pairs(self, written: Any) -> list[Any]:
-        """Those attributes, as `KeyValue` messages."""
+    def pairs(self, written: Any) -> Iterable[tuple[str, Any]]:
+        """Those attributes' keys, each with text or an `AnyValue`."""
 
     @abstractmethod
     def kind(self, metric: Any) -> str | None: ...
@@ -173,7 +173,7 @@ class OtlpReader(Reader):
         return series_key("", {label: value for label, value in pairs if not label.startswith(_DESCRIPTIVE)})
 
     def _attributes(self, written: Hashable) -> dict[str, str]:
-        plain = {pair.key: self._plain(pair.value, 1) for pair in self.pairs(written)}
+        plain = {key: v if type(v) is str else self._plain(v, 1) for key, v in self.pairs(written)}
         return {
             key: msgspec.json.encode(value).decode() if isinstance(value, list | dict) else label_text(value)
             for key, value in plain.items()

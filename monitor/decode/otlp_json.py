@@ -1,12 +1,13 @@
 """OTLP in JSON. 64-bit integers and values such as NaN come in quotes."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal
 
 import msgspec
 from google.protobuf import json_format
-from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 
 from monitor.decode.errors import Malformed
@@ -15,7 +16,14 @@ from monitor.decode.otlp import OtlpReader
 
 _KINDS = [field.name for field in metrics_pb2.Metric.DESCRIPTOR.oneofs_by_name["data"].fields]
 _UNREAD = ("exemplars", "metadata", "entity_refs", "description", "version", "schema_url", "min", "max")
-_PAIRS = msgspec.json.Decoder(list[dict[str, Any]] | None)
+
+
+class _Pair(msgspec.Struct):
+    key: str = ""
+    value: dict[str, Any] = {}
+
+
+_PAIRS = msgspec.json.Decoder(list[_Pair] | None)
 
 
 @cache
@@ -51,13 +59,14 @@ class OtlpJsonReader(JsonReader, OtlpReader):
     def written(self, attributes: msgspec.Raw) -> bytes:
         return bytes(attributes)
 
-    def pairs(self, written: bytes) -> list[Any]:
-        try:
-            return [
-                json_format.ParseDict(p, common_pb2.KeyValue(), True) for p in _PAIRS.decode(written) or ()
-            ]
-        except json_format.ParseError as error:
-            raise Malformed("malformed", f"an attribute is not OTLP's: {error}") from None
+    def pairs(self, written: bytes) -> Iterator[tuple[str, Any]]:
+        for pair in _PAIRS.decode(written) or ():
+            text = pair.value.get("stringValue")  # nearly all are, and the library is slow
+            try:
+                value = text if type(text) is str else json_format.ParseDict(pair.value, AnyValue(), True)
+            except json_format.ParseError as error:
+                raise Malformed("malformed", f"an attribute is not OTLP's: {error}") from None
+            yield pair.key, value
 
     def kind(self, metric: Any) -> str | None:
         return next((kind for kind in _KINDS if getattr(metric, kind) is not None), None)

@@ -40,8 +40,9 @@ class OtlpProtoReader(OtlpReader):
     def written(self, attributes: Any) -> tuple[bytes, ...]:
         return tuple(attributes[:])
 
-    def pairs(self, written: tuple[bytes, ...]) -> list[Any]:
-        return [_parsed(common_pb2.KeyValue, pair) for pair in written]
+    def pairs(self, written: tuple[bytes, ...]) -> list[tuple[str, Any]]:
+        pairs = (_parsed(common_pb2.KeyValue, pair) for pair in written)
+        return [(pair.key, pair.value) for pair in pairs]
 
     def kind(self, metric: Any) -> str | None:
         return metric.WhichOneof("data")

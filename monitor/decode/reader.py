@@ -134,6 +134,12 @@ class Reader(ABC):
                 )
         return series_key(name, labels)
 
+    def field_series(self, measurement: str, field: str, labels: Mapping[str, str]) -> tuple[str, bool]:
+        """A field's key, as Telegraf names it for Prometheus, and whether it is declared a counter."""
+        if field in ("value", "gauge", "counter"):
+            return self.key(measurement, labels), field == "counter"
+        return self.key(field if measurement == "prometheus" else f"{measurement}_{field}", labels), False
+
 
 def number(written: Any) -> float:
     """A value: a number, a number in quotes, a boolean, or null for a missing reading."""

@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 
 from monitor.decode.errors import Malformed
-from monitor.decode.fields import Series, field_series
 from monitor.decode.json_reader import NO_LABELS, JsonReader, Time, labels_of
 from monitor.decode.reader import label_text, text_size
+
+_Texts = tuple[tuple[str, str], ...]
 
 
 class Metric(msgspec.Struct):
@@ -31,7 +32,7 @@ class TelegrafReader(JsonReader):
             self.each(metric.metrics, self._raw_entry, default_time)
             return
         time = default_time if metric.timestamp is None else self.time(metric.timestamp)
-        texts: tuple[tuple[str, str], ...] = ()
+        texts: _Texts = ()
         if self.text_fields:
             named = sorted(self.text_fields.intersection(fields))
             texts = tuple((f, label_text(fields.pop(f))) for f in named if isinstance(fields[f], str | bool))
@@ -45,6 +46,6 @@ class TelegrafReader(JsonReader):
             if counter:
                 self.counters.add(key)
 
-    def _field_series(self, identity: tuple[str, str, bytes, tuple[tuple[str, str], ...]]) -> Series:
+    def _field_series(self, identity: tuple[str, str, bytes, _Texts]) -> tuple[str, bool]:
         measurement, field, tags, texts = identity
-        return field_series(self, measurement, field, labels_of(tags) | dict(texts))
+        return self.field_series(measurement, field, labels_of(tags) | dict(texts))

@@ -75,7 +75,21 @@ def test_prometheus_and_alertmanager_accept_their_configurations(tmp_path):
     (tmp_path / "rules").symlink_to(DEPLOY / "prometheus")
     (tmp_path / "prometheus.yml").write_text((DEPLOY / "compose/prometheus.yaml").read_text())
     assert "1 rule files found" in promtool("check", "config", tmp_path / "prometheus.yml")
-    subprocess.run([program("amtool"), "check-config", DEPLOY / "compose/alertmanager.yaml"], check=True)
+    alertmanager = DEPLOY / "compose/alertmanager.yaml"
+    subprocess.run([program("amtool"), "check-config", alertmanager], check=True)
+    assert yaml.safe_load(alertmanager.read_text())["route"]["group_by"] == ["problem"]
+    for name, severity, receiver in [
+        ("MetricAnomaly", "info", "nobody"),
+        ("MetricProblem", "warning", "on-call"),
+    ]:
+        route = [
+            "config",
+            "routes",
+            "test",
+            f"--config.file={alertmanager}",
+            f"--verify.receivers={receiver}",
+        ]
+        subprocess.run([program("amtool"), *route, f"alertname={name}", f"severity={severity}"], check=True)
 
 
 @pytest.mark.parametrize("name", ["single/statefulset", "single/service", "replicated/disruption-budget"])
