@@ -128,24 +128,20 @@ class Queries:
         detail = self.detail(series)
         if not (detail and detail["model"] and detail["model"]["step"]) or detail["channels"]:
             raise NotFound("only a single series that is judged can be tried")
-        rule, step = (
-            what_if.rule_for(series, detail["tuning"], **trial),
-            parse_duration(detail["model"]["step"]),
-        )
+        rule = what_if.rule_for(series, detail["tuning"], **trial)
+        step = parse_duration(detail["model"]["step"])
         end = from_datetime(detail["at"]) if detail["at"] else wall_clock()
         start = end - min(WHAT_IF_SPAN, (what_if.MOST_POINTS - 1) * step)
         stored = self._span(detail, start, end, what_if.MOST_POINTS)
-        if stored and not stored.width:
-            source, points = "prometheus", np.zeros(len(stored.time), trace.POINT)
+        is_whole = stored is not None and not stored.width
+        if stored and is_whole:
+            points = np.zeros(len(stored.time), trace.POINT)
             points["time"], points["value"] = stored.time, stored.low
             points["stretch"] = np.cumsum(charts.gaps(stored.time, charts.usual_step(stored.time)))
         else:
-            source, points = (
-                "recorded",
-                what_if.unrolled(self._points(series, end - WHAT_IF_SPAN, end)[0], step),
-            )
+            points = what_if.unrolled(self._points(series, end - WHAT_IF_SPAN, end)[0], step)
         outcome = what_if.what_if(self._records.settings, series, rule, points, detail["model"]["counter"])
-        return outcome | {"source": source}
+        return outcome | {"source": "prometheus" if is_whole else "recorded"}
 
     def _points(self, key: str, start: int, end: int) -> tuple[NDArray[np.void], int, Document]:
         """A series' recordings and latest points as one history, its step, and what its replica holds."""

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import pairwise, repeat
+from itertools import compress, pairwise, repeat
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, from_datetime, steady_clock, wall_clock
 from monitor.core.events import Event
 from monitor.core.scores import Description, Result, State
+from monitor.core.sightings import JOINED
 from monitor.core.threads import supervise
 from monitor.metrics import trace
 from monitor.metrics.incidents import is_alert
@@ -73,12 +74,16 @@ class Recorder:
         keys, rows = result.keys, result.rows
         # A long `for` would outlast the lead-up, and what a verdict holds back has no event.
         pending = np.flatnonzero((rows["state"] == State.PENDING) | (rows["state"] == State.FEEDBACK))
-        if not (result.events or self._until or len(pending)):
+        returned = self._returned(result)
+        if not (result.events or self._until or len(pending) or returned):
             return
         now = steady_clock()
         with self._lock:
-            for series, time in rows[["series", "time"]][pending].tolist():
-                self._extend(keys[series], time, max(time + AFTERMATH, self._until.get(keys[series], NEVER)))
+            for key, time in [
+                *((keys[i], t) for i, t in rows[["series", "time"]][pending].tolist()),
+                *returned,
+            ]:
+                self._extend(key, time, max(time + AFTERMATH, self._until.get(key, NEVER)))
             for event in filter(is_alert, result.events):
                 self._follow(event)
                 if event.status == "firing" and event.series not in self._until and not self.share:
@@ -136,6 +141,15 @@ class Recorder:
             for start in range(0, max(len(events), len(chunks)), _RECORDS_AN_UPDATE):
                 part = slice(start, start + _RECORDS_AN_UPDATE)
                 self.share(msgspec.msgpack.encode(Update(now, events[part], chunks[part])))
+
+    def _returned(self, result: Result) -> list[tuple[str, int]]:
+        """Series that end a silence in a backlog, where the leader's `no_data` alert comes too late."""
+        backlog = result.sightings if result.clock < wall_clock() - trace.FRESH else ()
+        joined = {key: time for time, kind, key, _ in backlog if kind == JOINED}
+        if not joined:
+            return []
+        known = self._live.table(joined)
+        return [(key, joined[key]) for key in compress(known.keys, known.heads["last"]["time"] > NEVER)]
 
     def _follow(self, event: Event) -> None:
         """A group is recorded with the channels that it blames, and the first few others."""

@@ -146,3 +146,16 @@ def test_the_page_states_what_receivers_got_and_what_the_input_held(seed, tmp_pa
                 wanted -= set(np.flatnonzero(np.isnan(story.values[keys[0]])).tolist())
                 wait_until(lambda key=keys[0], wanted=wanted: wanted <= story.check_chart(key), 30)
             assert {alert["labels"]["host"] for alert in everything.alerts()} >= {"h0", "h2", hosts["outage"]}
+
+
+def test_an_outage_inside_a_backlog_keeps_its_chart(tmp_path):
+    with World(tmp_path) as world:
+        story, keys = Story(world, {}, np.random.default_rng(1)), keys_of("h1")
+        for key in keys:
+            story.values[key][CALM : CALM + LASTING] = np.nan
+        story.send(len(story.times))
+        wait_until(
+            lambda: set(keys) <= {i["series"] for i in story.incidents("resolved") if i["kind"] == "no_data"}
+        )
+        around = {*range(CALM - 30, CALM), *range(CALM + LASTING, CALM + LASTING + 25)}
+        wait_until(lambda: around <= story.check_chart(keys[0]), 30)

@@ -161,7 +161,10 @@ function seriesChart(item, span, { height, limits, ahead, scores, ...extras }) {
   const rows = [{ height, limits, layers: [...(route.week ? weekLayers(item, span) : []), ...valueLayers(chart)] }];
   const score = lineOf(chart.points, chart.points.score, "Score", "violet", { width: 1.2 });
   const top = Math.log10(highest(known(score.value)));
-  const axis = top > 1.3 ? { type: "log", range: [-1, top + 0.2], dtick: Math.ceil(top / 2) } : { rangemode: "tozero" };
+  const axis =
+    top > 1.3
+      ? { type: "log", range: [-1, top + 0.2], dtick: Math.ceil(top / 2) }
+      : { range: [0, Math.max(1.4, 1.1 * 10 ** top || 0)] };
   if (scores) rows.push({ height: 60, title: "Score; above 1 is anomalous", limits: [1], layers: [score], axis });
   return timeChart(item.series, { ...span, ...extras, rows, charts: [chart] });
 }

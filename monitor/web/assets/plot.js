@@ -81,7 +81,7 @@ function valueAxis({ layers, limits = [] }) {
   const digits = Math.ceil(Math.log10(Math.max(-low, high) / (high - low))) + 3;
   const clip = margin > 0 ? { clipmin: low - margin, clipmax: high + margin } : {};
   // Beyond its prefixes plotly would raise the exponent with a style, which the page's policy forbids.
-  const exponentformat = Math.abs(Math.log10(Math.max(-low, high, margin))) < 11 ? "SI" : "e";
+  const exponentformat = Math.abs(Math.log10(Math.max(-low, high, margin))) < 14 ? "SI" : "e";
   const axis = {
     autorangeoptions: { ...clip, include: limits },
     exponentformat,
