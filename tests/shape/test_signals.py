@@ -5,7 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from monitor.config.load import parse_settings
 from monitor.core.clock import HOUR
+from monitor.pipeline import Pipeline
 from tests.support.shaping import batch_of, rows_of, series_of, shaper
 
 
@@ -205,3 +207,15 @@ def test_batching_and_restarts_change_no_signal(seed):
     assert rows == expected
     rolled_up = {key.partition("{")[0].partition(":")[2] for key, _, _ in rows if "task" not in key}
     assert rolled_up == {"error_ratio", "failure_ratio", "rate", "mean", "p95", "avg"}
+
+
+def test_at_the_default_limit_signals_give_way_to_raw_series():
+    settings = parse_settings({})
+    pipeline, raw = Pipeline(settings), [f'http_requests_total{{code="200",job="{n}"}}' for n in range(50)]
+    for minute in range(4):
+        pipeline.process(batch_of([(key, minute, 1000 * minute) for key in raw]))
+    assert len(pipeline.engine.series()) >= 2 * len(raw), "each has signals"
+    raw += [f'queue{{n="{n}"}}' for n in range(settings.limits.series - len(raw) - 10)]
+    pipeline.process(batch_of([(key, 4, 4000) for key in raw]))
+    held = set(pipeline.engine.series())
+    assert held > set(raw) and len(held) == settings.limits.series

@@ -6,10 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from monitor.core.batch import Batch
+from monitor.core.conventions import signal_of
 from monitor.engine.runtime.table import Table
 
 UNPROVEN_SHARE, FEW_POINTS = 0.1, 12
 """While live series of one point hold this share of the places, only a series of so few points makes room."""
+
+
+def is_signal(key: str) -> bool:
+    return ":" in key and bool(signal_of(key.partition("{")[0])[1])
 
 
 class Room:
@@ -17,15 +22,33 @@ class Room:
 
     def __init__(self, tables: Sequence[Table], batch: Batch) -> None:
         self.tables, self._batch = tables, batch
+        self.displaced: set[str] = set()
+        """The signals that gave way, which may have points in the batch."""
         self.unproven = 0
         """How many series the batch has added with one point each."""
 
-    def spare_key(self) -> str | None:
-        """The least learned of the silent series that have no open alert."""
-        if not self._idle:
+    def spare_key(self, newcomer: str) -> str | None:
+        """The least learned silent series with no open alert. Or else a signal gives way to a raw series."""
+        if self._idle:
+            crowded = self._unproven_before + self.unproven >= self._most_unproven
+            if not crowded or self._idle[-1][0] <= FEW_POINTS:
+                return self._idle.pop()[2]
+        if is_signal(newcomer) or not self._signals:
             return None
-        crowded = self._unproven_before + self.unproven >= self._most_unproven
-        return None if crowded and self._idle[-1][0] > FEW_POINTS else self._idle.pop()[2]
+        self.displaced.add(key := self._signals.pop()[1])
+        return key
+
+    @cached_property
+    def _signals(self) -> list[tuple[int, str]]:
+        """Those that report and do not fire, with their points. The first to go stands last."""
+        found = []
+        for table in self.tables:
+            records = table.records
+            calm, received = records["live"] & ~records["incident"]["firing"], records["intake"]["received"]
+            found += [
+                (int(received[at]), key) for key, at in table.slot_of.items() if is_signal(key) and calm[at]
+            ]
+        return sorted(found, reverse=True)
 
     @cached_property
     def _idle(self) -> list[tuple[int, int, str]]:

@@ -19,7 +19,7 @@ from monitor.core.series import split_key
 from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
 from monitor.engine.runtime.intake import Fate
 from monitor.engine.runtime.lifecycle import Need, hear, hear_again
-from monitor.engine.runtime.room import Room
+from monitor.engine.runtime.room import Room, is_signal
 from monitor.engine.runtime.saving import Saved, opened
 from monitor.engine.runtime.schedule import FOREVER, period_at
 from monitor.engine.runtime.table import Table, note_failure
@@ -271,9 +271,11 @@ class SinglePool(Table):
             return self.work(run, result)
         counts = np.bincount(batch.index[order], minlength=len(slots))
         unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tables(), batch)
-        for i in unknown.tolist():
+        for i in sorted(unknown.tolist(), key=lambda i: is_signal(batch.keys[i])):
             slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, room, result)
             room.unproven += slots[i] >= 0 and counts[i] == 1
+        if room.displaced:
+            slots[[key in room.displaced for key in batch.keys]] = _NO_ROOM
         result.refused["series_limit"] += int(counts[slots == _NO_ROOM].sum())
         order = order[slots[batch.index[order]] >= 0]
         left = self.work(run._replace(order=order), result)
@@ -319,7 +321,7 @@ class SinglePool(Table):
             result.ignored += [key] * bool(self.settings.policies.of(*split_key(key)).ignore)
             return _NOT_OURS
         if sum(len(tier.slot_of) for tier in room.tables) >= limit:
-            if (idle := room.spare_key()) is None:
+            if (idle := room.spare_key(key)) is None:
                 return _NO_ROOM
             result.extend(self.drop(self._unit(idle), "data_stopped"))
         slot = self.add(key)
