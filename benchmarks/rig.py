@@ -18,7 +18,7 @@ from benchmarks import traffic
 from benchmarks.learned import STEP, patterns
 from monitor.config.load import parse_settings
 from monitor.core.clock import wall_clock
-from monitor.daemon.transfer import import_state
+from monitor.daemon.moving import import_state
 from tests.support.daemon import Monitor, merged
 from tests.support.kafka import Kafka
 

@@ -34,7 +34,6 @@ _POINTS_A_MESSAGE = 10
 
 def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline: bool) -> Iterator[Finding]:
     """Raises MonitorError if the configuration itself is bad."""
-    settings.check_one_input()
     check_receivers(settings)
     Pipeline(settings)
     yield Finding("ok", "configuration", "valid")
@@ -47,14 +46,14 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline
     if settings.kafka.addresses or settings.kafka.topic_names:
         try:
             yield from _kafka(settings)
-            sample = None if settings.prometheus else sample_topics(settings, most_messages)
+            sample = sample_topics(settings, most_messages) if settings.kafka.topic_names else None
         except MonitorError as error:
             yield Finding("FAIL", "kafka", str(error))
     elif not settings.prometheus:
         yield Finding("note", "input", "not tried; give --brokers and --topic, or --prometheus and --query")
-    if settings.prometheus:
-        sample = yield from try_queries(settings.prometheus)
-    if sample:
+    topics = sample
+    queried = (yield from try_queries(settings.prometheus)) if settings.prometheus else None
+    for sample in filter(None, (topics, queried)):
         for name, seen in sample.topics.items():
             yield _topic(settings, name, seen)
             yield from suggest_format(settings, name, seen)
@@ -62,15 +61,15 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline
             yield from preview(settings, sample)
         if len(sample.batch) and settings.alerts.all_receivers():
             yield weekly_load(settings, partial(_last_week, settings, sample, most_messages))
-    if settings.warm_start and settings.prometheus:
+    if settings.warm_start and settings.prometheus and not settings.kafka.topic_names:
         yield Finding("note", "warm start", "it is not used, since the queries load their own history")
     elif settings.warm_start:
-        yield _warm_start(settings, sample)
+        yield _warm_start(settings, topics)
     yield from try_receivers(settings, test_alert)
 
 
 def _last_week(settings: Settings, sample: Sample, most_messages: int) -> Batch:
-    if settings.prometheus:
+    if settings.prometheus and not sample.topics:
         return read_history(settings.prometheus, _POINTS_A_MESSAGE * most_messages // len(sample.batch.keys))
     return sample_topics(settings, most_messages, WEEK).batch if sample.whole else sample.batch
 

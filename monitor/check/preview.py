@@ -19,7 +19,7 @@ from monitor.core.delivery import Silence
 from monitor.core.events import Role
 from monitor.core.series import series_key, split_key
 from monitor.core.units import unit_of
-from monitor.daemon.factory import state_directory
+from monitor.daemon.connections import state_directory
 from monitor.kafka.sample import Sample
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
 from monitor.prometheus.matching import LiveMetric, live_metrics

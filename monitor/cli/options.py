@@ -48,7 +48,7 @@ sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by defau
 brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
 topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")
 format = setting("--format", type=click.Choice(FORMATS[1:]), help="The messages' format; json by default.")
-prometheus = setting("--prometheus", metavar="URL", help="A server to poll with --query, in place of Kafka.")
+prometheus = setting("--prometheus", metavar="URL", help="A server to poll with --query.")
 query = setting(
     "--query", multiple=True, type=_Lines(), metavar="[NAME=]PROMQL", help="What to watch; may be repeated."
 )

@@ -1,5 +1,6 @@
 """`monitor run`."""
 
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,9 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
 
     SIGTERM saves the state and stops. SIGHUP reloads the configuration.
     """
+    hung_up: list[int] = []
+    signal.signal(signal.SIGHUP, lambda number, _: hung_up.append(number))  # starting takes seconds
+
     import logging
     from functools import partial
 
@@ -46,7 +50,6 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
 
     load = partial(load_settings, config, options.overrides(flags))
     settings = load()
-    settings.check_one_input()
     if not (settings.prometheus or (settings.kafka.addresses and settings.kafka.topic_names)):
         raise MonitorError(
             "give --brokers HOST:PORT and --topic NAME, or --prometheus URL and --query PROMQL; "
@@ -60,4 +63,4 @@ def run(config: Path | None, log_level: str, log_format: str | None, **flags: An
 
     share_one_heap()
     announce_compiling(logging.getLogger(__name__).info)
-    serve(Daemon(settings), load)
+    serve(Daemon(settings), load, lambda: bool(hung_up))

@@ -30,7 +30,7 @@ def _deployment(command: Callable[..., None]) -> Callable[..., None]:
 @_deployment
 def export(directory: Path, config: Path | None, **flags: Any) -> None:
     """Copy the Kafka store into a new state DIRECTORY."""
-    from monitor.daemon.transfer import export_state
+    from monitor.daemon.moving import export_state
 
     _report(export_state(_settings(config, flags), directory), str(directory))
 
@@ -41,7 +41,7 @@ def export(directory: Path, config: Path | None, **flags: Any) -> None:
 @click.option("--replace", is_flag=True, help="First delete the state that Kafka holds for this group.")
 def import_(directory: Path, config: Path | None, replace: bool, **flags: Any) -> None:
     """Copy a state DIRECTORY into the Kafka store."""
-    from monitor.daemon.transfer import import_state
+    from monitor.daemon.moving import import_state
 
     settings = _settings(config, flags)
     _report(import_state(settings, directory, replace), f"Kafka, in {settings.state.shards} shards")

@@ -17,7 +17,6 @@ from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule, check_not_events
 from monitor.config.state import State
 from monitor.config.types import Section
-from monitor.core.errors import MonitorError
 
 
 class Settings(Section, frozen=True, kw_only=True, dict=True):
@@ -63,10 +62,6 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
         check_names("groups", self.groups)
         check_names("fleets", self.fleets)
         chosen_presets(self.presets)
-
-    def check_one_input(self) -> None:
-        if self.prometheus and self.kafka.topic_names:
-            raise MonitorError("a monitor reads either Kafka topics or Prometheus queries; run one for each")
 
     @cached_property
     def policies(self) -> Policies:

@@ -12,7 +12,7 @@ from monitor.core.pipeline_events import LINGER
 _NAMED = 5
 _MANY = 100
 _STEADY, _STEADY_SPAN = 10, 30 * SECOND
-_HARMLESS = frozenset({"duplicate", "not_finite", "ignored", "unrated"})
+_HARMLESS = frozenset({"duplicate", "not_finite", "ignored", "unrated", "partial_window"})
 _ALERTED = frozenset({"series_limit", "internal_error"})
 
 

@@ -2,17 +2,16 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND, format_duration, from_datetime
+from monitor.core.clock import MINUTE, NEVER, SECOND, format_duration, from_datetime
 from monitor.core.events import Event, Severity
-from monitor.core.loss import Loss
 from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
-from monitor.daemon.feed import Flow
 from monitor.daemon.outage import no_data_waits
-from monitor.sequence.sequencer import Now
+from monitor.daemon.sources.source import Flow
+from monitor.sequence.watermarks import Now
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +19,10 @@ _BLIND = ("broker", "registry", "prometheus", "store", "silence", "lag")
 """Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
 _LEAST_SILENCE = 10 * MINUTE
 _SILENT_GAPS = 3
+_FIRST_LOOK = MINUTE
+"""How long a start listens before it believes that a silence which began before it still goes on."""
+_FIRST_LAGS = 6
+"""Until a first start has scored anything, its lag cannot be seen to shrink. So it gets this many."""
 _SETTLING = 3
 """In time-outs: how long a new leader needs to see whether a rival is still there."""
 
@@ -32,8 +35,8 @@ class Vitals:
     lag: int
     scored: int
     limited_at: int
-    lost: Sequence[Loss] = ()
-    failed: Sequence[Loss] = ()
+    stalled: str | None = None
+    """Which part makes no progress, though the broker and the disk are sound."""
 
 
 class Alarms:
@@ -69,18 +72,16 @@ class Alarms:
             self._fire(*fault, now)
         elif self._flowing(vitals):
             self._resolve(_BLIND[0], now)
-        lost, failed = (
-            Loss.recent([flow.dropped, *vitals.lost], now.wall),
-            Loss.recent(vitals.failed, now.wall),
-        )
+        lost, failed = flow.dropped, flow.failed
         others = {
+            "stalled": vitals.stalled and f"A part of the monitor is stalled: {vitals.stalled}. Restart it.",
             "points_refused": (lost.lasting or (lost.count > 0 and "points_refused" in self.open))
             and f"Input is being refused, and so is not monitored: {lost}.",
             "internal_error": failed.count > 0
             and f"A fault in the monitor kept points from being scored: {failed}. Please report the log.",
             "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(*self.room),
-            "data_lost": now.steady - flow.lost_at < LINGER
-            and f"Kafka's retention deleted {flow.lost} messages before the monitor read them.",
+            "data_lost": flow.deleted.count > 0
+            and f"Kafka's retention deleted {flow.deleted.count} messages before the monitor read them.",
             "incomplete": flow.incomplete and f"Some series are not being monitored. {flow.incomplete}.",
             "second_replica": flow.rival
             and f"Another process is in the group {self.settings.kafka.group}. Each scores everything and "
@@ -99,11 +100,10 @@ class Alarms:
 
     def _blindness(self, vitals: Vitals) -> tuple[str, str] | None:
         now, flow, pipeline = vitals.now, vitals.flow, self.settings.pipeline
-        if broken := flow.fault or vitals.trouble:
+        if flow.fault or vitals.trouble:
             if 0 < pipeline.broker_down <= now.steady - self._healthy_at:
-                cause = "broker" if flow.fault or "Kafka" in broken else "store"
-                cause = "prometheus" if flow.fault and self.settings.prometheus else cause
-                cause = "registry" if flow.waiting else cause
+                store = "broker" if self.settings.state.store == "kafka" else "store"
+                cause, broken = flow.fault or (store, vitals.trouble)
                 return cause, f"Nothing is being monitored: {broken}."
             return None
         self._healthy_at = now.steady
@@ -111,12 +111,17 @@ class Alarms:
         self._behind.append((now.steady, behind))
         while len(self._behind) > 1 and self._behind[1][0] <= now.steady - pipeline.lag:
             self._behind.popleft()
-        if 0 < pipeline.lag < vitals.lag and behind > self._behind[0][1]:
+        patience = pipeline.lag * (_FIRST_LAGS if vitals.scored == NEVER else 1)
+        if 0 < patience < vitals.lag and behind > self._behind[0][1]:
             return (
                 "lag",
                 f"The monitor is {_rounded(vitals.lag)} behind its input, and falling further behind.",
             )
-        quiet = now.steady - vitals.lag - max(flow.heard_at, self._began)
+        watched = now.steady - self._began
+        quiet = now.wall - flow.heard_at
+        if not (flow.heard_at > NEVER and flow.level and watched > flow.usual_gap + _FIRST_LOOK):
+            quiet = min(quiet, watched)
+        quiet -= vitals.lag
         if 0 < self._silence(flow) <= quiet:
             topics = ", ".join(self.settings.kafka.topic_names)
             cause = f" The last message was refused: {flow.refusal}." if flow.refusal else ""
@@ -125,7 +130,7 @@ class Alarms:
 
     def _flowing(self, vitals: Vitals) -> bool:
         flow, event = vitals.flow, self.open.get(_BLIND[0])
-        awaited = event and event.labels["cause"] == "silence" and flow.heard_at < self._began
+        awaited = event and event.labels["cause"] == "silence" and flow.heard_at < from_datetime(event.at)
         return (
             flow.caught_up and not (flow.fault or vitals.trouble or awaited) and vitals.lag <= self._level()
         )
@@ -143,7 +148,7 @@ class Alarms:
 
     def _fire(self, cause: str, summary: str, now: Now) -> None:
         if _family(cause) not in self.open:
-            severity: Severity = "critical" if cause in _BLIND else "warning"
+            severity: Severity = "critical" if cause in (*_BLIND, "stalled") else "warning"
             event = pipeline_fault(cause, self.settings.kafka.group, summary, now.wall, severity)
             self.open[_family(cause)] = event
             log.error("%s", summary, extra={"reason": cause})

@@ -2,11 +2,12 @@
 
 from contextlib import ExitStack, closing
 
-from kafka import TopicPartition
+from kafka import KafkaAdminClient
 
 from monitor.config.settings import Settings
-from monitor.kafka.broadcast import Broadcast, make_expiring
-from monitor.kafka.topics import charts_topic
+from monitor.kafka.broadcast import Broadcast
+from monitor.kafka.connect import connect
+from monitor.kafka.topics import charts_layout, ensure
 from monitor.metrics.live import LiveState
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
@@ -23,9 +24,9 @@ def open_recorder(
         recorder = Recorder(live, Archive(store.directory / "charts.db", megabytes), describe)
     else:
         recorder = Recorder(live, Archive(None, megabytes), describe)
-        partition = TopicPartition(charts_topic(settings.kafka.group), 0)
-        make_expiring(settings.kafka, partition.topic, RETENTION, megabytes * MEGABYTE)
-        broadcast = Broadcast(settings.kafka, partition, recorder.receive)
+        with closing(connect(KafkaAdminClient, settings.kafka)) as admin:
+            (topic,) = ensure(admin, charts_layout(settings.kafka.group, RETENTION, megabytes * MEGABYTE))
+        broadcast = Broadcast(settings.kafka, topic, 0, lambda read: recorder.receive(read.value or b""))
         recorder.share = stack.enter_context(closing(broadcast)).send
     recorder.start()
     return stack.enter_context(closing(recorder))

@@ -5,56 +5,37 @@ The leader logs each as a command for every shard, so any scorer can list them a
 
 import re
 import time
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, Protocol
 
 import msgspec
 
 from monitor.config.unmatched import selects_nothing
 from monitor.core.clock import DAY, SECOND, steady_clock, to_datetime, wall_clock
-from monitor.core.commands import Command, Finish, Judge, Mark, Withdraw
-from monitor.core.errors import Lost, MonitorError
+from monitor.core.commands import Finish, Judge, Mark, Withdraw
+from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, NearMiss, Verdict
 from monitor.core.matcher import Matcher
 from monitor.core.series import split_key
+from monitor.daemon.calls import Calls, Scorers
 from monitor.daemon.leader import Leader
-from monitor.daemon.scorer import Scorer
+from monitor.daemon.replica import Replica
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import Guidance
-from monitor.store.contract import Store
 from monitor.web.archive import Archive
 
-FEEDBACK_PREFIX = b"feedback "
-"""Tells these requests from the others in the store's mailbox."""
 _SHOWING = 5 * SECOND
 """How long an answer waits for its command to show in the lists."""
 _ARCHIVING = 5 * SECOND
 _ALERT_ID = re.compile("[0-9a-f]{24}")
 _POLL_SECONDS = 0.02
+_RESTORING = "some of the models are being restored or moved; try again in a moment"
 _FINISH_SECONDS = 1
 
 
-class Replica(Protocol):
-    store: Store
-    leader: Leader | None
-    scorers: dict[int, Scorer]
-
-    @property
-    def trial(self) -> bool: ...
-
-
-class _Request(msgspec.Struct):
-    action: Literal["tell", "list", "clock", "search"]
-    command: Command | None = None
-    verdict: Verdict | None = None
-
-
 class _Found(msgspec.Struct):
-    shards: list[int]
     nearest: NearMiss | None
     complaint: str | None
     """Why no series matches."""
@@ -66,9 +47,15 @@ class _Found(msgspec.Struct):
 
 class Feedback:
     def __init__(
-        self, replica: Replica, archive: Callable[[], Archive], alerts_of: Callable[[str], list[str]]
+        self,
+        replica: Replica,
+        calls: Calls,
+        archive: Callable[[], Archive],
+        alerts_of: Callable[[str], list[str]],
     ) -> None:
         self._replica, self._archive, self._alerts_of = replica, archive, alerts_of
+        self._tell, self._scored = calls.of_leader(Leader.command), calls.of_leader(_scored)
+        self._dumped, self._found = calls.of_leader(self._dump, absent=b""), calls.of_shards(_found)
 
     def verdicts(self, key: str | None = None) -> list[Verdict]:
         guidance = self._guidance()
@@ -139,31 +126,11 @@ class Feedback:
             if not (leader and scorer) or scorer.recovering or scorer.swamped:
                 continue
             waiting = {v.incident: v for v in self.verdicts() if v.incident and v.is_open}
-            with suppress(Lost, MonitorError):  # the next leader, or the next turn, does it
+            with suppress(MonitorError):  # the next leader, or the next turn, does it
                 for alert in self._latest(waiting):
                     if alert.ends_at:
                         old = waiting[alert.id]
                         leader.command(Finish(Verdict.on(alert, old.verdict, old.given_at, old.comment)))
-
-    def reply(self, asked: bytes) -> bytes | None:
-        request = msgspec.msgpack.decode(asked.removeprefix(FEEDBACK_PREFIX), type=_Request)
-        leader, scorers = self._replica.leader, dict(self._replica.scorers)
-        answer: object
-        if request.action == "search" and request.verdict:
-            answer = _found(scorers, request.verdict)
-        elif leader is None or 0 not in scorers:
-            return None
-        elif request.action == "list":
-            answer = scorers[0].consult(lambda engine: engine.guidance.dump())
-        elif request.command:
-            try:
-                leader.command(request.command)
-            except (Lost, MonitorError):  # it no longer leads
-                return None
-            answer = True
-        else:
-            answer = leader.scored
-        return zlib.compress(msgspec.msgpack.encode(answer))
 
     def _latest(self, ids: Collection[str]) -> list[Event]:
         return [resolved or firing for firing, resolved in self._archive().incidents(ids)] if ids else []
@@ -173,55 +140,47 @@ class Feedback:
         for scorer in list(self._replica.scorers.values()):
             return scorer.consult(lambda engine: engine.guidance.copy())
         guidance = Guidance()
-        for answer in self._ask(_Request("list")):
-            guidance.load(msgspec.msgpack.decode(answer))
-            break
+        if dumped := self._dumped():
+            guidance.load(dumped)
         return guidance
+
+    def _dump(self, leader: Leader) -> bytes:
+        return self._guidance().dump() if self._replica.scorers else b""
 
     def _now(self) -> datetime:
         """The wall clock's time, unless the input is on a clock of its own, as old history is."""
-        clock, wall = msgspec.msgpack.decode(self._ask_leader(_Request("clock"))), wall_clock()
+        clock, wall = self._scored(), wall_clock()
         return to_datetime(clock if 0 < clock < wall - DAY or clock > wall else wall)
 
     def _search(self, verdict: Verdict) -> _Found:
-        found: list[_Found] = []
-        for answer in self._ask(_Request("search", verdict=verdict)):
-            found.append(msgspec.msgpack.decode(answer, type=_Found))
-            if len({shard for each in found for shard in each.shards}) == self._replica.store.shards:
-                return max(found, key=_Found.worth)
-        raise MonitorError("some of the models are being restored or moved; try again in a moment")
-
-    def _tell(self, command: Command) -> None:
-        self._ask_leader(_Request("tell", command))
+        found, whole = self._found(verdict)
+        if not whole:
+            raise MonitorError(_RESTORING)
+        return max(found, key=_Found.worth)
 
     def _await(self, shown: Callable[[Guidance], bool]) -> None:
         deadline = steady_clock() + _SHOWING
         while not shown(self._guidance()) and steady_clock() < deadline:
             time.sleep(_POLL_SECONDS)
 
-    def _ask_leader(self, request: _Request) -> bytes:
-        for answer in self._ask(request):
-            return answer
-        raise MonitorError("no replica is leading just now; try again in a moment")
 
-    def _ask(self, request: _Request) -> Iterator[bytes]:
-        return map(
-            zlib.decompress, self._replica.store.ask(FEEDBACK_PREFIX + msgspec.msgpack.encode(request))
-        )
+def _scored(leader: Leader) -> int:
+    return leader.scored
 
 
-def _found(scorers: Mapping[int, Scorer], verdict: Verdict) -> _Found:
+def _found(scorers: Scorers, verdict: Verdict) -> _Found:
     def search(engine: Engine) -> list[NearMiss]:
         return engine.tutor.near_misses(verdict)
 
-    ready = {number: scorer for number, scorer in scorers.items() if not scorer.recovering}
-    misses = [miss for scorer in ready.values() for miss in scorer.consult(search)]
+    if any(scorer.recovering for scorer in scorers.values()):
+        raise MonitorError(_RESTORING)
+    misses = [miss for scorer in scorers.values() for miss in scorer.consult(search)]
     nearest = max((miss for miss in misses if miss.score), key=lambda miss: miss.score, default=None)
     if misses:
-        return _Found(list(ready), nearest, None)
-    keys = [key for scorer in ready.values() for key in scorer.consult(lambda engine: engine.tutor.keys())]
+        return _Found(nearest, None)
+    keys = [key for scorer in scorers.values() for key in scorer.consult(lambda engine: engine.tutor.keys())]
     try:
         complaint = selects_nothing(Matcher(verdict.series), list(map(split_key, keys)))
     except ValueError as error:
         complaint = str(error)
-    return _Found(list(ready), None, complaint or f"{verdict.series} matches no series")
+    return _Found(None, complaint or f"{verdict.series} matches no series")

@@ -1,174 +1,145 @@
-"""What exactly one replica does: move the clock and deliver the event log. A sole reader also shapes."""
+"""What exactly one replica does: deliver the event log, and raise alarms about the monitor itself."""
 
-import logging
+import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
-from monitor.core.batch import Batch
-from monitor.core.clock import MINUTE, NEVER, steady_clock
+from monitor.core.clock import MINUTE, NEVER, steady_clock, wall_clock
 from monitor.core.commands import Command
-from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.loss import Loss
-from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Feed
-from monitor.daemon.meters import Meters, count
-from monitor.daemon.outage import Outage
-from monitor.daemon.shaping import GuardedShaper
-from monitor.daemon.shards import Addressed, Router
+from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.reader import HEARTBEAT, Report
+from monitor.daemon.sources.source import Flow
+from monitor.daemon.work import Work
 from monitor.notify import Notifier
-from monitor.store.contract import Journal, Store
+from monitor.sequence.watermarks import Now
+from monitor.shape.shaper import FORMATS
+from monitor.store.contract import Store
 from monitor.store.records import Entry
 
-log = logging.getLogger(__name__)
-
-OpenFeed = Callable[[bytes | None, bytes | None], Feed]
-"""From the stored checkpoint and cursor."""
-
-SHAPER = "shaper"
-"""The note of the leader's shaper. It is empty once the shards have been given that."""
-UNFINISHED = "unfinished"
-"""The note that marks a store while state is being copied into it."""
-
-
-def check_finished(journal: Journal) -> None:
-    if journal.note(UNFINISHED):
-        raise MonitorError("this state is a copy that `monitor state` did not finish; copy it again")
+_BEHIND = MINUTE
+"""A reader that has not reported for so long will have a backlog."""
 
 
 class Leader:
+    """`show` is given the alerts that it raises or inherits, and `announced` its new `pipeline` events."""
+
     def __init__(
         self,
         settings: Settings,
         store: Store,
-        open_feed: OpenFeed,
-        outage: Outage,
-        meters: Meters,
         registry: CollectorRegistry,
-        on_no_data: Callable[[list[Event]], None] = lambda events: None,
+        show: Callable[[list[Event]], None],
+        announced: Callable[[Event], None],
     ) -> None:
-        self._settings, self._meters, self._shards = settings, meters, store.shards
+        self._shards, self._announced = store.shards, announced
         with ExitStack() as stack:
-            self._journal = journal = store.journal()
-            stack.callback(journal.release)
-            check_finished(journal)
-            self.notifier = Notifier(settings, journal, registry, on_no_data)
-            self.feed = open_feed(journal.note(CHECKPOINT), journal.note(CURSOR))
-            stack.callback(self.feed.close)
-            self._shaper, state = GuardedShaper(settings), journal.note(SHAPER)
-            self._shaper.restore(state, log.warning)
-            self._shared = state == b"" and self.feed.flow.watermark is not None
-            self._router = Router(settings, self._shards)
+            self._journal = store.journal()
+            stack.callback(self._journal.release)
+            self.notifier = Notifier(settings, self._journal, registry, show)
             self.notifier.start()
             stack.callback(self.notifier.stop)
-            self.close = stack.pop_all().close
-        self.scored = self.limited_at = NEVER
-        """The clock up to which every shard is scored, and when any last refused a series."""
-        self.lost: list[Loss] = []
-        self.failed: list[Loss] = []
-        self._outage = outage
-        self._clock = max(progress.clock for progress in journal.progresses())
+            own = [event for event in self.notifier.open_incidents() if event.kind in ("pipeline", "no_data")]
+            show(own)
+            inherited = [event for event in own if event.kind == "pipeline"]
+            self.alarms = Alarms(settings, Now.read(), inherited, self._announce)
+            self._stack = stack.pop_all()
+        self.flow = Flow()
+        """Of all the readers."""
+        self.scored = self._reached = self._limited_at = NEVER
+        """The clock up to which every shard is scored."""
         self._level_at: int | None = None
         self._caught_up_at: int | None = None
-        """The clock when the feed last became so."""
+        """The readers' clock when they last became so."""
         self._unscored: deque[tuple[int, int]] = deque()
+        """The readers' clocks that scoring has yet to reach, each with a steady time."""
         self._unscored_since: int | None = None
-        self._read_at = steady_clock()
-        self._checkpoints, self._trim_due = Checkpoints(), NEVER
+        self._began = self._followed_at = steady_clock()
+        self._trim_due = NEVER
+        self._lock, self._released = threading.Lock(), False
+        """The watch thread must raise no alarm after the lead is given up."""
 
     @property
     def lag(self) -> int:
         """How long the oldest input has waited, to be read or to be scored."""
         now, oldest = steady_clock(), self._unscored_since
-        return max(self.feed.flow.lag + now - self._read_at, 0 if oldest is None else now - oldest)
+        return max(self.flow.lag + now - self._followed_at, 0 if oldest is None else now - oldest)
 
     @property
     def level(self) -> bool:
         """Whether the backlog has been scored."""
         return self._has_scored(self._level_at)
 
-    def read(self, wait: int) -> None:
-        """Move the feed's next points into the log."""
-        repeating = self.feed.repeating
-        batch, self._read_at = self.feed.poll(wait), steady_clock()
-        if batch is not None and self.feed.flow.watermark is not None and not repeating:
-            self._log(Batch.tick(batch.clock), self._hand_over(batch))
-        elif batch is not None:
-            shaped, refused = self._shaper.shape(batch)
-            if not repeating:
-                count(self._meters.points_refused, refused)
-                self._log(shaped, [])
-
-    def report(self) -> None:
-        """See how far the scorers are, and tell the notifier."""
-        progresses = self._journal.progresses()
+    def follow(self, first: Work) -> None:
+        """See how far the readers and the scorers are, by shard 0's log, and tell the notifier."""
+        now, progresses = steady_clock(), self._journal.progresses()
+        flows = [self._seen(first.shaping.reports.get(number)) for number in range(1, self._shards)]
+        flow, read = Flow.of_all([first.reader.flow, *flows]), first.shaping.marks.bound(FORMATS)
+        dropped = Loss.recent([flow.dropped, *(progress.lost for progress in progresses)], wall_clock())
+        failed = Loss.recent([flow.failed, *(progress.failed for progress in progresses)], wall_clock())
+        self.flow, self._followed_at = replace(flow, dropped=dropped, failed=failed), now
         self.scored = min(progress.clock for progress in progresses)
-        self.limited_at = max(progress.limited_at for progress in progresses)
-        self.lost = [self._shaper.lost, *(progress.lost for progress in progresses)]
-        self.failed = [self._shaper.failed, *(progress.failed for progress in progresses)]
-        while self._unscored and self._unscored[0][0] <= self.scored:
+        self._reached = min(max(progress.clock, progress.reached) for progress in progresses)
+        self._limited_at = max(progress.limited_at for progress in progresses)
+        self._level_at = _since(flow.level and read.level, self._level_at, read.clock)
+        self._caught_up_at = _since(flow.caught_up and read.caught_up, self._caught_up_at, read.clock)
+        if read.clock > (self._unscored[-1][0] if self._unscored else self._reached):
+            self._unscored.append((read.clock, now))
+        while self._unscored and self._unscored[0][0] <= self._reached:
             self._unscored.popleft()
         self._unscored_since = self._unscored[0][1] if self._unscored else None
         self.notifier.progress(self.scored, self._has_scored(self._caught_up_at))
-        if steady_clock() >= self._trim_due:
-            self._trim_due = steady_clock() + MINUTE
+        if now >= self._trim_due:
+            self._trim_due = now + MINUTE
             self._journal.trim_events(self.notifier.trimmable)
+
+    def watch(self, trouble: str | None, stalled: str | None) -> None:
+        """For the watch thread, since the loop may be waiting on a broker or a disk."""
+        with self._lock:
+            if not self._released:
+                vitals = Vitals(
+                    Now.read(), self.flow, trouble, self.lag, self.scored, self._limited_at, stalled
+                )
+                self.alarms.check(vitals)
 
     def command(self, command: Command) -> None:
         """Log a command for every shard. Any thread may call this."""
-        entry = Entry(command=command, caught_up=self.feed.flow.caught_up)
-        self._journal.append([(shard, entry) for shard in range(self._shards)])
+        self._journal.forward([(shard, Entry(command=command)) for shard in range(self._shards)], {})
 
     def reconfigure(self, settings: Settings) -> None:
         self.notifier.reconfigure(settings)
-        self.feed.reconfigure(settings)
-        self._settings = settings
-        self._shaper.reconfigure(settings)
-        self._router = Router(settings, self._shards)
-        self._checkpoints = Checkpoints()
+        self.alarms.settings = settings
 
-    def save(self) -> None:
-        self._append([], checkpoint=True)
+    def release(self, handing_over: bool = False) -> None:
+        with self._stack, self._lock:
+            self._released = True
+            if handing_over:
+                self.alarms.hand_over(Now.read())
 
-    def _hand_over(self, unshaped: Batch) -> Addressed:
-        """Where the shards read the input, they also shape it."""
-        entries = self._router.divide(unshaped) if len(unshaped) else []
-        if not self._shared:
-            entry, self._shared = Entry(shaper=self._shaper.dump()), True
-            entries += [(shard, entry) for shard in range(self._shards)]
-            self._shaper = GuardedShaper(self._settings)
-        return entries
-
-    def _log(self, batch: Batch, handed_over: Addressed) -> None:
-        caught_up, watermark = self.feed.flow.caught_up, self.feed.flow.watermark
-        if resuming := self._outage.covers(batch, self._clock):
-            batch = replace(batch, clock=self._clock)
-        news = len(batch) or batch.clock > self._clock or caught_up != (self._caught_up_at is not None)
-        if news or watermark is not None:
-            flags = Entry(
-                caught_up=caught_up, resuming=resuming, watermark=watermark, marks=self.feed.flow.marks
-            )
-            entries = self._router.entries(batch, self._clock, flags, self._caught_up_at is not None)
-            checkpoint = self._checkpoints.due or self._shaper.unrepeatable or bool(handed_over)
-            self._append(handed_over + entries, checkpoint)
-            if batch.clock > self._clock:
-                self._clock = batch.clock
-                self._unscored.append((batch.clock, steady_clock()))
-        self._level_at = self._since(self.feed.flow.level, self._level_at)
-        self._caught_up_at = self._since(caught_up, self._caught_up_at)
-
-    def _since(self, holds: bool, clock: int | None) -> int | None:
-        return (self._clock if clock is None else clock) if holds else None
+    def _announce(self, event: Event) -> None:
+        """Not by way of the event log, which may be what is broken."""
+        self.notifier.announce(event)
+        self._announced(event)
 
     def _has_scored(self, clock: int | None) -> bool:
-        return clock is not None and self.scored >= clock
+        return clock is not None and self._reached >= clock
 
-    def _append(self, entries: Addressed, checkpoint: bool) -> None:
-        notes = self._checkpoints.notes(
-            self.feed, checkpoint, shaper=bytes if self._shared else self._shaper.dump
-        )
-        self._journal.append(entries, notes)
+    def _seen(self, report: Report | None) -> Flow:
+        """Another reader's flow, with the age of its report added to its lag."""
+        running = steady_clock() - self._began
+        if report is None:
+            return Flow(lag=running)
+        flow, age = report.flow, wall_clock() - report.at
+        flow = replace(flow, lag=flow.lag + max(0, min(age, running) - 2 * HEARTBEAT))
+        current = age <= min(running, _BEHIND)
+        return flow if current else replace(flow, level=False, caught_up=False, fault=None)
+
+
+def _since(holds: bool, since: int | None, clock: int) -> int | None:
+    return (clock if since is None else since) if holds else None

@@ -12,7 +12,7 @@ SERIES_BYTES = 38_000
 """What one more learned series costs the whole daemon."""
 BASE_BYTES = 600_000_000
 _FEWEST_SERIES = 1000
-_NEARLY_FULL = 0.9
+_NEARLY_FULL, _ROOMY = 0.9, 0.85
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -20,14 +20,16 @@ _OWN_CGROUPS = Path("/proc/self/cgroup")
 class Memory:
     def __init__(self, limits: Limits) -> None:
         self.allowed = limits.memory or min([psutil.virtual_memory().total, *_cgroup_limits()])
-        self.series = max(_FEWEST_SERIES, (self.allowed - BASE_BYTES) // SERIES_BYTES)
+        self.series = self._usual = max(_FEWEST_SERIES, (self.allowed - BASE_BYTES) // SERIES_BYTES)
         """How many fit."""
         self._process = psutil.Process()
 
     def follow(self, held: Callable[[], int]) -> None:
-        """Take no more series than are held, if they turn out larger than usual, as with very long labels."""
+        """While memory is nearly full, as with very long labels, take no more series than are held."""
         if self.nearly_full():
             self.series = max(_FEWEST_SERIES, min(self.series, held()))
+        elif self._process.memory_info().rss < _ROOMY * self.allowed:
+            self.series = self._usual
 
     def nearly_full(self) -> bool:
         return self._process.memory_info().rss > _NEARLY_FULL * self.allowed

@@ -18,8 +18,11 @@ CAUSES: tuple[str, ...] = (
     "series_limit",
     "data_lost",
     "second_replica",
+    "registry",
+    "points_refused",
+    "internal_error",
+    "stalled",
 )
-CAUSES += ("points_refused", "internal_error")
 
 
 class Meters:
@@ -30,6 +33,7 @@ class Meters:
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"monitor_{name}", meaning, labels, registry=registry)
 
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.messages = counter("messages", "Messages read from Kafka.")
         self.messages_refused = counter("messages_refused", "Messages refused, whole or in part.", "reason")
@@ -47,7 +51,7 @@ class Meters:
         self.clock = gauge("clock_timestamp_seconds", "The event time up to which all is scored.")
         self.broker_up = gauge("broker_up", "Whether Kafka answers, with the topics in place.")
         self.ready = gauge("ready", "Whether /readyz succeeds.")
-        self.leader = gauge("leader", "Whether this replica reads the input and sends the alerts.")
+        self.leader = gauge("leader", "Whether this replica sends the alerts.")
         self.shards = gauge("shards", "Shards that this replica scores.")
         self._verdicts = gauge("verdicts", "Verdicts in force.", "verdict")
         self._faults = gauge("pipeline_firing", "Open pipeline alerts.", "cause")

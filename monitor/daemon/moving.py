@@ -1,19 +1,16 @@
-"""Copying a stopped deployment's state into an empty store, which may have another number of shards.
+"""`monitor state`: copying a stopped deployment into an empty store, which may have other shards.
 
-The source is only read. Each of its shards is restored and scored to the end of its log, as at a start,
-and the models go to the shards that own them in the target. Every point that was read but not yet scored
-becomes a held point of a single reader, from whose place either store can go on. Where the shards shape,
-that is first taken as far as the readers had come, so that no held point has been shaped.
+The source's shaping is first taken as far as its readers had come. Then each shard is restored and scored
+to the end of its log, as at a start, and its models go to the shards that own them in the target. The
+points that still wait are logged there afresh.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
-from itertools import chain
-from types import SimpleNamespace
-from typing import Any, cast
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -25,31 +22,27 @@ from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
-from monitor.daemon.factory import open_feed
-from monitor.daemon.feed import CHECKPOINT, CURSOR, Feed
-from monitor.daemon.input_shares import open_share
-from monitor.daemon.kafka_feed import Place
-from monitor.daemon.leader import SHAPER, UNFINISHED, check_finished
 from monitor.daemon.meters import Meters
+from monitor.daemon.parts import Releasable
+from monitor.daemon.reader import PLACE
 from monitor.daemon.scorer import Scorer
-from monitor.daemon.shaping import GuardedShaper, ShapingShard
-from monitor.daemon.shards import Addressed, Router, shard_of
-from monitor.daemon.shared_feed import SharedFeed, frontier_of
+from monitor.daemon.shaping import Shaping
+from monitor.daemon.shards import Router, shard_of
+from monitor.daemon.sources.source import Place
+from monitor.daemon.upgrade import UNFINISHED, check_finished, find_place, plant
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
-from monitor.kafka.end_offsets import Ends
-from monitor.kafka.reader import Share
+from monitor.kafka.topics import delete_store, wait_until_stopped
 from monitor.notify.state import cursor_in, with_cursor
-from monitor.shape.shaper import STAGES
-from monitor.store.contract import Journal, Shard, SharedShard, Store
-from monitor.store.records import Columns, Entry, Progress, Snapshot
+from monitor.shape.shaper import STAGES, Shaper
+from monitor.store.contract import Journal, Models, Shard, Store
+from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 
-log = logging.getLogger(__name__)
+Held = TypeVar("Held", bound=Releasable)
 
 _RECORDS_A_WRITE = 1000
-_WAIT = 50
-_PAST_ANY_LOG = 2**61
 
 
 @dataclass(slots=True)
@@ -59,120 +52,119 @@ class Moved:
     held_points: int = 0
 
 
-def is_empty(store: Store) -> bool:
-    journal, shard = store.journal(), store.shard(0)
-    try:
-        return not (journal.note(CURSOR) or journal.note(UNFINISHED) or shard.catalogue())
-    finally:
-        journal.release()
-        shard.release()
+def export_state(settings: Settings, directory: Path) -> Moved:
+    kafka = settings.kafka
+    if not (shards := wait_until_stopped(kafka)):
+        raise MonitorError(f"Kafka holds no state for the group {kafka.group}")
+    with closing(EmbeddedStore(directory)) as target:
+        if not _is_empty(target):
+            raise MonitorError(f"{directory} holds state already; name a new directory")
+        with closing(ReplicatedStore(kafka, shards, join=False)) as source:
+            return _move(settings, source, target)
 
 
-def move(settings: Settings, source: Store, target: Store) -> Moved:
+def import_state(settings: Settings, directory: Path, replace: bool) -> Moved:
+    kafka, shards = settings.kafka, settings.state.shards
+    if not (directory / "state.db").is_file():
+        raise MonitorError(f"{directory} holds no state")
+    with closing(EmbeddedStore(directory)) as source:
+        if _is_empty(source):
+            raise MonitorError(f"{directory} holds no state")
+        check_finished(source.leaders_notes())
+        if wait_until_stopped(kafka):
+            if not replace:
+                raise MonitorError(
+                    f"Kafka holds state for the group {kafka.group}; export it if you need it, "
+                    "and then give --replace to delete it"
+                )
+            delete_store(kafka)
+        with closing(ReplicatedStore(kafka, shards, join=False)) as target:
+            return _move(settings, source, target)
+
+
+def _is_empty(store: EmbeddedStore) -> bool:
+    return not (store.leaders_notes() or store.catalogue())
+
+
+def _move(settings: Settings, source: Store, target: Store) -> Moved:
     with ExitStack() as stack:
 
-        def held(part: Any) -> Any:
+        def held(part: Held) -> Held:
             stack.callback(part.release)
             return part
 
-        source.fence()
-        old: Journal = held(source.journal())
-        check_finished(old)
-        new: Journal = held(target.journal())
-        new.append([], {UNFINISHED: b"1"})
-        meters, moved = Meters(CollectorRegistry()), Moved()
-        notes = {name: note for name in (CHECKPOINT, CURSOR, SHAPER) if (note := old.note(name)) is not None}
-        unshaped = _Unshaped(settings, source, notes, meters) if frontier_of(notes.get(CURSOR)) else None
         shards = [held(source.shard(number)) for number in range(source.shards)]
-        copier = _Copier(settings, [held(target.shard(number)) for number in range(target.shards)], moved)
-        for number, shard in enumerate(shards):
-            copier.copy(shard, (number, source.shards), meters, unshaped.to_score[number] if unshaped else [])
+        old, new = held(source.journal()), held(target.journal())
+        check_finished(source.leaders_notes())
+        new.forward([], {UNFINISHED: b"1"})
+        for shard in shards:
+            find_place(settings, source, shard)
+        meters, shaper, waiting = Meters(CollectorRegistry()), Shaper(settings), []
+        for shaping in _drained(settings, shards, meters):
+            shaper.load(shaping.shaper.dump(), shaping.mine)
+            waiting += [each.unreleased() for each in shaping.waiting]
+        targets = [held(target.shard(number)) for number in range(target.shards)]
+        copier = _Copier(settings, [held(shard.models()) for shard in targets])
+        waiting += [copier.copy(held(s.models()), (s.number, source.shards), meters) for s in shards]
         _copy_alerts(old, new, copier.events)
-        if unshaped:
-            ends = cast(ReplicatedStore, source).ends
-            notes = _as_one_reader(settings, shards, ends, unshaped, copier.waiting, meters, moved)
-        new.append([], notes | {UNFINISHED: b""})
-    return moved
+        points, router = _distinct(Batch.join(waiting)), Router(settings, target.shards)
+        copier.moved.held_points, place = len(points), _joint_place(shards)
+        for shard in targets:
+            plant(settings, shard, router, place, shaper, [] if shard.number else router.divide(points))
+        new.forward([], {UNFINISHED: b""})
+    return copier.moved
 
 
-class _Unshaped:
-    """Where replicas shared the input: their shapers as one, and the points that those have not taken."""
+def _drained(settings: Settings, shards: list[Shard], meters: Meters) -> list[Shaping]:
+    """Each round takes the lowest watermark through one more stage."""
+    router = Router(settings, len(shards))
+    for _ in range(len(STAGES) + 1):
+        shapings = [Shaping(settings, shard, router, meters) for shard in shards]
+        for shaping in shapings:
+            while not shaping.at_end:
+                shaping.step()
+            shaping.write(checkpoint=True)
+    return shapings
 
-    def __init__(self, settings: Settings, source: Store, notes: dict[str, bytes], meters: Meters) -> None:
-        self.shaper = GuardedShaper(settings)
-        self.shaper.restore(notes.get(SHAPER), log.warning)
-        with closing(open_feed(settings, source, meters, notes.get(CHECKPOINT), notes[CURSOR])) as feed:
-            for batch in _repeated(feed):
-                self.shaper.shape(batch)
-            self.frontier, self.held = cast(SharedFeed, feed).drain()
-        self.waiting: list[Batch] = []
-        self.to_score: list[list[Entry]] = [[] for _ in range(source.shards)]
-        """For each shard, what follows its log."""
-        self._sent: Addressed = []
-        router = Router(settings, source.shards)
-        shards = [self._caught_up(settings, source, n, router, meters) for n in range(source.shards)]
-        watermark, clock = mark = self.frontier.watermark, self.held.clock
-        for stage in STAGES:
-            self._deliver(shards)
-            for shard in shards if notes.get(SHAPER) == b"" else ():
-                self._sent += shard.take_in(Entry(marks={stage: mark}))
-        self._deliver(shards)
-        for shard, entries in zip(shards, self.to_score, strict=True):
-            self.shaper.load(shard.shaper.dump(), shard.mine)
-            self.waiting += [each.unreleased() for each in shard.waiting]
-            if notes.get(SHAPER) == b"":
-                entries.append(Entry(Columns.of(Batch.tick(clock)), watermark=watermark))
 
-    def _caught_up(
-        self, settings: Settings, source: Store, number: int, router: Router, meters: Meters
-    ) -> ShapingShard:
-        shard = cast(SharedShard, source.shard(number))
-        try:
-            unwritten = SimpleNamespace(
-                note=shard.note, read=shard.read, forward=lambda entries, *_: self._sent.extend(entries)
-            )
-            place = number, source.shards
-            shaping = ShapingShard(settings, cast(SharedShard, unwritten), place, lambda: router, meters)
-            while not shaping.read(START)[1]:
-                pass
-            return shaping
-        finally:
-            shard.release()
-
-    def _deliver(self, shards: list[ShapingShard]) -> None:
-        for number, entry in self._sent:
-            if entry.stage is None:
-                self.to_score[number].append(entry)
-            else:
-                shards[number].take_in(entry)
-        self._sent = []
+def _joint_place(shards: list[Shard]) -> Place:
+    places = [msgspec.msgpack.decode(shard.note(PLACE) or b"", type=Place) for shard in shards]
+    reading = [place for place in places if place.offsets] + places[:1]
+    return msgspec.structs.replace(
+        places[0],
+        watermark=min(place.watermark for place in reading),
+        clock=max(place.clock for place in places),
+        newest=max(place.newest for place in places),
+        heard_at=max(place.heard_at for place in places),
+        stages=frozenset().union(*(place.stages for place in places)),
+        offsets=[offset for place in places for offset in place.offsets],
+    )
 
 
 class _Copier:
     """Stands in for a source shard: it lets a scorer read, and sends what that commits to the target."""
 
-    def __init__(self, settings: Settings, targets: list[Shard], moved: Moved) -> None:
+    def __init__(self, settings: Settings, targets: list[Models]) -> None:
         self.events: list[Logged] = []
-        self.waiting: list[Batch] = []
-        self._settings, self._targets, self._moved = settings, targets, moved
+        self.moved = Moved()
+        self._settings, self._targets = settings, targets
         self._engine, self._clock = Engine(settings), NEVER
 
-    def copy(self, source: Shard, place: tuple[int, int], meters: Meters, after_log: list[Entry]) -> None:
-        self._source, self._after_log, self._at_end, self._saving = source, after_log, False, False
-        scorer = Scorer(self._settings, cast(Shard, self), place, meters, lambda *_: None)
+    def copy(self, source: Models, place: tuple[int, int], meters: Meters) -> Batch:
+        """Gives the points that wait."""
+        self._source, self._at_end, self._saving = source, False, False
+        scorer = Scorer(self._settings, cast(Models, self), place, meters, lambda *_: None)
         while scorer.step() or scorer.recovering or not self._at_end:
             pass
         self._saving, self._incidents = True, dict(scorer.incidents)
         scorer.save(lambda: None)
-        self.waiting.append(scorer.waiting.unreleased())
+        return scorer.gate.waiting.unreleased()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
 
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         entries, self._at_end = self._source.read(after)
-        if self._at_end:
-            entries, self._after_log = entries + list(enumerate(self._after_log, _PAST_ANY_LOG)), []
         return entries, self._at_end
 
     def trim(self, through: int) -> None:
@@ -192,14 +184,14 @@ class _Copier:
         self._clock, count = max(self._clock, progress.clock), len(self._targets)
         shares: defaultdict[int, list[Snapshot]] = defaultdict(list)
         for unit, state in ((s.unit, s.state) for s in snapshots if s.state is not None):
-            self._moved.models += unit != GUIDANCE
+            self.moved.models += unit != GUIDANCE
             for number in range(count) if unit == GUIDANCE else [shard_of(unit, count)]:
                 shares[number].append(Snapshot(unit, START, state))
         for number, share in shares.items():
             self._targets[number].commit(Progress(START, self._clock, START, self._clock), snapshots=share)
             if self._incidents and (firing := self._incidents_of(share)):
                 self._targets[number].put_incidents(firing)
-                self._moved.incidents += len(firing)
+                self.moved.incidents += len(firing)
 
     def _incidents_of(self, snapshots: list[Snapshot]) -> list[Event]:
         for snapshot in snapshots:
@@ -223,44 +215,6 @@ def _copy_alerts(old: Journal, new: Journal, more: list[Logged]) -> None:
     if more:
         new.put_events(more)
     new.put_blobs(with_cursor(blobs, moved_cursor))
-
-
-def _as_one_reader(
-    settings: Settings,
-    shards: list[SharedShard],
-    ends: Ends,
-    unshaped: _Unshaped,
-    waiting: list[Batch],
-    meters: Meters,
-    moved: Moved,
-) -> dict[str, bytes]:
-    frontier, places = unshaped.frontier, []
-    for number, shard in enumerate(shards):
-        reader = open_share(settings, meters, shard, Share(number, len(shards), ends), frontier)
-        assert reader is not None
-        with closing(reader):
-            _repeated(reader)
-            places.append(msgspec.msgpack.decode(reader.checkpoint(), type=Place))
-    unsent = [place.held.batch() for place in places if place.held]
-    sent = _distinct(Batch.join(waiting + unshaped.waiting))
-    held = replace(Batch.join([sent, unshaped.held, *unsent]), clock=unshaped.held.clock)
-    moved.held_points = len(held)
-    offsets = list(chain.from_iterable(place.offsets for place in places))
-    cursor = Place(offsets, places[0].topic_ids, frontier.watermark)
-    checkpoint = msgspec.structs.replace(cursor, held=Columns.of(held))
-    encode = msgspec.msgpack.encode
-    return {CHECKPOINT: encode(checkpoint), CURSOR: encode(cursor), SHAPER: unshaped.shaper.dump()}
-
-
-def _repeated(feed: Feed) -> list[Batch]:
-    """Bring a feed from its checkpoint to its cursor."""
-    batches = []
-    while feed.repeating:
-        if (batch := feed.poll(_WAIT)) is not None:
-            batches.append(batch)
-        if feed.flow.fault:
-            raise MonitorError(feed.flow.fault)
-    return batches
 
 
 def _distinct(batch: Batch) -> Batch:

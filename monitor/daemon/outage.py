@@ -9,7 +9,6 @@ pair is left out. A series that does not return is reported when the clock moves
 from collections import Counter
 
 from monitor.config.settings import Settings
-from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, from_datetime, wall_clock
 from monitor.core.events import Event
 
@@ -21,26 +20,25 @@ def no_data_waits(settings: Settings) -> list[int]:
 
 
 class Outage:
+    """The leader's alarms tell it of an outage, and the first reader tells the shards."""
+
     def __init__(self, settings: Settings) -> None:
-        self._alerted_at = self._handled = self._until = NEVER
+        self.alerted_at = NEVER
+        """A `pipeline` alert has said since this time that nothing comes in."""
+        self._handled = self._until = self._clock = NEVER
         self.reconfigure(settings)
 
     def reconfigure(self, settings: Settings) -> None:
         self._grace = min(_LONGEST_GRACE, max(no_data_waits(settings), default=0))
 
-    def note(self, alerted_at: int) -> None:
-        """A `pipeline` alert has said since this time that nothing comes in."""
-        self._alerted_at = alerted_at
-
-    def covers(self, batch: Batch, clock: int) -> bool:
-        """Whether the clock should stay where it is, and not follow this batch."""
-        if self._grace and self._handled != self._alerted_at and batch.clock > clock:
-            self._handled = self._alerted_at
+    def resumes_until(self, clock: int) -> int:
+        """The event time that must be reached before the shards' clocks follow the input again."""
+        if self._grace and self._handled != self.alerted_at and clock > self._clock > NEVER:
+            self._handled = self.alerted_at
             # Agents that kept their points send the oldest first, and some come back sooner than others.
-            self._until = max(batch.clock, clock + wall_clock() - self._alerted_at) + self._grace
-        # The batch that passes the end is covered too: it may be long, and hold series' first points.
-        covered, self._until = self._until > NEVER, self._until if batch.clock < self._until else NEVER
-        return covered
+            self._until = max(clock, self._clock + wall_clock() - self.alerted_at) + self._grace
+        self._clock = max(self._clock, clock)
+        return self._until
 
 
 def without_brief_silences(events: list[Event], held_clock: int) -> list[Event]:

@@ -33,8 +33,13 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
-    """Run on the main thread until SIGTERM or Ctrl-C. SIGHUP adopts the settings that `load` gives."""
+def serve(
+    daemon: Daemon, load: Callable[[], Settings] | None = None, hung_up: Callable[[], bool] = bool
+) -> None:
+    """Run on the main thread until SIGTERM or Ctrl-C. SIGHUP adopts the settings that `load` gives.
+
+    `hung_up` says whether one came before this call.
+    """
 
     def stop(number: int, frame: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
@@ -57,6 +62,8 @@ def serve(daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
     signal.signal(signal.SIGINT, stop)
     if load:
         signal.signal(signal.SIGHUP, lambda *_: daemon.reload(load))
+        if hung_up():
+            daemon.reload(load)
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -70,7 +77,7 @@ def _see_out(daemon: Daemon) -> None:
     asked = steady_clock()
     log.info("stopping")
     daemon.stop()
-    while steady_clock() - max(asked, daemon.beat) < _STALL or not daemon.store.trouble:
+    while steady_clock() - max(asked, daemon.replica.beat) < _STALL or not daemon.store.trouble:
         time.sleep(1)
     log.error("stopped without the last snapshots", extra={"cause": daemon.store.trouble})
     os._exit(1)

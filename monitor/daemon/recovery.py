@@ -15,7 +15,7 @@ from monitor.core.ledger import START
 from monitor.core.scores import Result
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
-from monitor.store.contract import Shard
+from monitor.store.contract import Models
 
 _NOT_AT_ALL = 2**62
 _ALWAYS_LOADED, _UNITS_A_LOOK = 1000, 50
@@ -25,7 +25,7 @@ class Recovery:
     def __init__(
         self,
         pipeline: Pipeline,
-        shard: Shard,
+        shard: Models,
         owns: Callable[[str], bool],
         room: int,
         full: Callable[[], bool],

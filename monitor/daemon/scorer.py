@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import SECOND, steady_clock, to_datetime, wall_clock
-from monitor.core.commands import Command
+from monitor.core.clock import SECOND, from_datetime, steady_clock, to_datetime, wall_clock
+from monitor.core.commands import Command, Relearn
 from monitor.core.events import Event, is_revision
 from monitor.core.ledger import Logged
 from monitor.core.loss import losses
 from monitor.core.scores import Description, Result
 from monitor.core.sightings import Sighting, Sightings
+from monitor.daemon.gate import Gate
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import without_brief_silences
 from monitor.daemon.recovery import Recovery
@@ -27,9 +27,8 @@ from monitor.daemon.snapshots import SnapshotRound
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
-from monitor.sequence.waiting import Waiting
-from monitor.store.contract import Shard
-from monitor.store.records import Columns, Entry, Progress, Snapshot
+from monitor.store.contract import Models
+from monitor.store.records import Entry, Progress, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ _STEP = 100
 """Milliseconds of work, after which the rest of the daemon gets a turn."""
 _SUSPECTS = 100
 _WAITING = "waiting"
-"""The note of the points that waited at the position which the snapshots cover."""
+"""The note of the gate, as it was at the position which the snapshots cover."""
 _COMMIT_PERIOD = SECOND
 _SNAPSHOTS_A_COMMIT = 64
 _SIGHTINGS_A_COMMIT, _SIGHTINGS_A_RECORD = 20_000, 2000
@@ -48,20 +47,24 @@ _WORK_AN_ENTRY = 50
 
 
 class Scorer:
-    """`publish` is given each result, once its events are durable, and whether the backlog is done."""
+    """`publish` is given each result, once its events are durable, and whether the backlog is done.
+
+    Before the first, `restored` is given the open incidents and the series. Until then nothing is shown.
+    """
 
     def __init__(
         self,
         settings: Settings,
-        shard: Shard,
+        shard: Models,
         place: tuple[int, int],
         meters: Meters,
         publish: Callable[[Result, bool], None],
         out_of_memory: Callable[[], bool] = lambda: False,
+        restored: Callable[[Collection[Event], list[str]], None] = lambda incidents, series: None,
     ) -> None:
         self._number, self._shards = place
         self._settings = self._share_of(settings)
-        self._shard, self._meters, self._publish = shard, meters, publish
+        self._shard, self._meters, self._publish, self._restored = shard, meters, publish, restored
         self._pipeline = Pipeline(self._settings, self.owns, warn=log.warning)
         self._engine = self._pipeline.engine
         self._engine.process(Batch.tick(shard.progress().covered_clock))
@@ -71,7 +74,7 @@ class Scorer:
         self._committed_at = self._began = steady_clock()
         self._position = self._progress.covered
         self._entries: deque[tuple[int, Entry]] = deque()
-        self._caught_up = self._swamped = self._awaited = False
+        self._swamped = self._awaited = False
         self._sightings: list[Sighting] = []
         """Since the last commit. Alerts wait for the clock that is logged with them, so it is `_awaited`."""
         self.incidents = {event.id: event for event in shard.incidents()}
@@ -80,11 +83,9 @@ class Scorer:
         )
         self.recovering = True
         self._stored = set(self._recovery.catalogue)
-        self.waiting = Waiting()
-        """The points of the entries so far that no watermark has passed."""
-        if note := shard.note(_WAITING):
-            self.waiting.add(msgpack.decode(note, type=Columns).batch())
-        self._noted = bool(note)
+        self.gate = Gate(self._shards, shard.note(_WAITING))
+        self._history: dict[str, Event] = {}
+        """The incidents that are open so far in the past of queries that catch up."""
         self._round = self._new_round()
 
     @property
@@ -168,7 +169,7 @@ class Scorer:
             return
         if position <= recovery.end:
             self._position, entry = self._entries.popleft()
-            if (step := self._in_order(entry)) is not None:
+            for step in self._steps(entry):
                 needed = recovery.needed(step, position) if isinstance(step, Batch) else step
                 recovery.note(self._apply(needed))
             return
@@ -181,6 +182,7 @@ class Scorer:
             self._stored.difference_update(recovery.left_out)  # so their snapshots stay
             log.error("there is no memory for %d of the saved models; give it more", len(recovery.left_out))
         result.sightings += self._engine.live_series()
+        self._restored(self.incidents.values(), self._engine.series())
         self._settle(self._reconciled(result, recovery.firing))
         seconds = round((steady_clock() - self._began) / SECOND, 1)
         log.info(
@@ -188,31 +190,47 @@ class Scorer:
         )
         self.recovering = False
 
-    def _in_order(self, entry: Entry) -> Batch | Command | None:
-        if entry.stage is not None or entry.shaper:
-            return None
-        step = entry.step()
-        if not isinstance(step, Batch) or not (entry.waits or entry.watermark is not None):
-            return step
-        self.waiting.add(step)
-        return None if entry.watermark is None else self.waiting.release(entry.watermark, step.clock)
+    def _steps(self, entry: Entry) -> Sequence[Batch | Command]:
+        command = entry.command or (entry.relearn and Relearn(entry.relearn))
+        return [command] if command else self.gate.take(entry)
 
     def _score(self, position: int, entry: Entry) -> None:
-        if (step := self._in_order(entry)) is None:
-            self._position = position
-            return
-        with self._lock:
-            result = self._apply(step)
-        self._position, self._caught_up = position, entry.caught_up
-        if isinstance(step, Batch):
-            self._progress = replace(self._progress, clock=max(self._progress.clock, step.clock))
-            self._meters.points.inc(len(step))
-            self._note_losses(step, result)
-        if entry.resuming:
-            result.events = without_brief_silences(result.events, self._progress.clock)
+        result, steps = Result(), self._steps(entry)
+        for step in steps:
+            with self._lock:
+                part = self._apply(step)
+            if self.gate.resuming:
+                part.events = without_brief_silences(part.events, self._progress.clock)
+            if isinstance(step, Batch):
+                self._progress = replace(self._progress, clock=max(self._progress.clock, step.clock))
+                self._meters.points.inc(len(step))
+                if not entry.past:
+                    self._note_losses(step, part)
+            result.extend(part)
+        self._position = position
         if result.refused["series_limit"]:
             self._progress = replace(self._progress, limited_at=wall_clock())
-        self._settle(result)
+        if entry.past:
+            self._keep_the_recent(result, last=not entry.points)
+        if steps or entry.past:
+            self._settle(result)
+
+    def _keep_the_recent(self, result: Result, last: bool) -> None:
+        """As at a first start, history pages only for what has lately ended or is still going on."""
+        events, result.events, result.sightings = result.events, [], []
+        del result.refused["late"], result.refused["duplicate"]  # the series may be known already
+        for event in events:
+            if event.id in self.incidents:
+                result.events.append(event)
+            elif event.status == "firing":
+                self._history[event.id] = event
+            elif firing := self._history.pop(event.id, None):
+                recent = from_datetime(event.at) >= self._progress.clock - self._settings.alerts.max_age
+                result.events += [firing, event] if recent else []
+        if last:
+            still_open = self._engine.open_incidents()
+            result.events += [event for event in self._history.values() if event.id in still_open]
+            result.sightings, self._history = self._engine.live_series(), {}
 
     def _note_losses(self, batch: Batch, result: Result) -> None:
         if lost := losses(result.refused):
@@ -252,6 +270,8 @@ class Scorer:
         events = []
         for event in result.events:
             if event.status == "resolved":
+                if firing := self._history.pop(event.id, None):
+                    events.append(firing)
                 self.incidents.pop(event.id, None)
                 events.append(event)
             elif event.id not in self.incidents or is_revision(event, self.incidents[event.id]):
@@ -268,10 +288,10 @@ class Scorer:
             self._meters.events.labels(kind, status).inc(number)
         count(self._meters.points_refused, result.refused)
         count(self._meters.refits, result.refits)
-        self._publish(result, self._caught_up)
+        self._publish(result, self.gate.caught_up)
 
     def _new_round(self) -> SnapshotRound:
-        self._waiting_then = self.waiting.unreleased()
+        self._gate_then = self.gate.dump()
         return SnapshotRound(self._engine, self._position, self._progress.clock)
 
     def _snapshot_due(self) -> bool:
@@ -294,8 +314,7 @@ class Scorer:
                 snapshots += round_.guidance
                 forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
                 self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
-                if self._noted or len(self._waiting_then):
-                    self._noted, notes = True, {_WAITING: msgpack.encode(Columns.of(self._waiting_then))}
+                notes = {_WAITING: self._gate_then}
                 self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)
         self._stored -= forget
@@ -310,7 +329,7 @@ class Scorer:
         forget: Collection[str] = (),
         notes: Mapping[str, bytes] = {},
     ) -> None:
-        progress: Progress = replace(self._progress, done=self._position)
+        progress: Progress = replace(self._progress, done=self._position, reached=self.gate.clock)
         seen, before, place = self._sightings, self._committed.clock, (self._number, self._shards)
         cuts = range(0, len(seen), _SIGHTINGS_A_RECORD)
         records: list[Logged] = [

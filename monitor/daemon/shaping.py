@@ -1,166 +1,157 @@
-"""One shard's share of the shaping, when replicas share the input.
+"""A shard's share of the shaping.
 
-Points that need shaping come in the shard's log, and wait there for their stage's mark from the leader.
-What a stage makes of them is sent on as a reader sends its points, with a report of the mark that is done.
-The leader then gives that mark to the next stage, and at last to scoring. The checkpoint and the cursor
-work as those of `KafkaFeed` do.
+Points that need it come in a log of their own, and wait there for the marks of the stages before theirs.
+What a stage makes of them is sent on as a reader sends its points, with a mark. After a crash the log is
+read again from the last checkpoint, and what it makes up to the last write is left out.
 """
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import msgspec
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import NEVER, wall_clock
-from monitor.core.ledger import START, Logged
+from monitor.core.clock import NEVER, SECOND, steady_clock
+from monitor.core.ledger import START
 from monitor.core.loss import Loss, losses
-from monitor.daemon.feed import CHECKPOINT, CURSOR, Checkpoints, Flow
-from monitor.daemon.input_reader import Report
+from monitor.daemon.gate import Marks
 from monitor.daemon.meters import Meters, count
-from monitor.daemon.shards import Addressed, Router, shapes, stages_of
-from monitor.sequence.sequencer import Now
+from monitor.daemon.reader import Report, write_period
+from monitor.daemon.shards import Router, shapes, stages_of
+from monitor.daemon.sources.source import Flow
 from monitor.sequence.waiting import Waiting
 from monitor.shape.shaper import FORMATS, STAGES, Shaper
 from monitor.shape.step import Mine
-from monitor.store.contract import SharedShard
-from monitor.store.records import Columns, Entry, Mark, Progress, Snapshot
+from monitor.store.contract import Addressed, Shard
+from monitor.store.records import Columns, Entry, Mark
 
 log = logging.getLogger(__name__)
 
-_NOTES = "shaping/"
+SHAPER = "shaper"
+"""The note of the open windows. `replay --state` reads and writes it too."""
+_CHECKPOINT, _SENT = "shaping", "shaped"
+_CHECKPOINT_PERIOD = 5 * SECOND
+_CHECKPOINT_REST = 50
+"""After a checkpoint, this many times its cost passes before the next."""
+_STEP = 100
 
 
-class GuardedShaper(Shaper):
-    """Counts what it loses, and outlives a fault: the same points would be read again at every start."""
+class _Checkpoint(msgspec.Struct):
+    position: int = START
+    waiting: list[Columns] = []
+    marks: list[Mark] = []
 
-    lost = failed = Loss()
-    unrepeatable = False
-    """Whether a late point has missed a window that was open at the last dump, and on a repeat would not."""
-    _clock = _dumped = NEVER
 
-    def dump(self) -> bytes:
-        self._dumped, self.unrepeatable = self._clock, False
-        return super().dump()
+class Shaping:
+    def __init__(self, settings: Settings, shard: Shard, router: Router, meters: Meters) -> None:
+        self._shard, self._router, self._meters = shard, router, meters
+        note, sent = shard.note(_CHECKPOINT), shard.note(_SENT)
+        stored = msgspec.msgpack.decode(note, type=_Checkpoint) if note else _Checkpoint()
+        self.marks, self.waiting = Marks(router.shards, stored.marks), [Waiting() for _ in STAGES]
+        for waiting, points in zip(self.waiting, stored.waiting, strict=False):
+            waiting.add(points.batch())
+        self.mine: Mine = partial(shapes, shard.number, router.shards)
+        self.shaper = Shaper(settings)
+        self._note_newest(settings)
+        self.shaper.restore(shard.note(SHAPER), log.warning)
+        self.reports: dict[int, Report] = {}
+        """The latest of the other readers, which only shard 0 is sent."""
+        self.at_end = False
+        self._position = self._saved = stored.position
+        self._sent: int = msgspec.msgpack.decode(sent) if sent else START
+        self._log = shard.unshaped(stored.position)
+        self._made: Addressed = []
+        self._done = {stage: Mark(0, stage) for stage in STAGES}
+        self._moved: set[int] = set()
+        """The stages whose marks are to be sent."""
+        self._lost = self._failed = Loss()
+        self._period = write_period(settings, router.shards) // 2 if router.shards > 1 else 0
+        self._written_at = self._checkpoint_at = NEVER
 
-    def shape(self, batch: Batch, stage: int | None = None) -> tuple[Batch, Counter[str]]:
-        """The points to pass on, and how many were refused for each reason."""
-        self.refused.clear()
-        before, self._clock = self._clock, batch.clock
-        self.unrepeatable |= bool((batch.time <= before).any()) and self.may_close_windows(
-            self._dumped, before
-        )
+    @property
+    def flow(self) -> Flow:
+        return Flow(level=True, caught_up=True, dropped=self._lost, failed=self._failed)
+
+    def reconfigure(self, settings: Settings, router: Router) -> None:
+        self._router = router
+        self._note_newest(settings)
+        self.shaper.reconfigure(settings)
+        self.write(checkpoint=True)
+
+    def step(self) -> bool:
+        """Do a bounded piece of work. True if it has sent anything on, or has more to read."""
+        deadline, self.at_end = steady_clock() + _STEP, False
+        while not self.at_end and steady_clock() < deadline:
+            entries, self.at_end = self._log.read(self._position)
+            if not entries:
+                break
+            for self._position, entry in entries:
+                self._take(entry)
+        now, behind = steady_clock(), steady_clock() >= deadline
+        checkpoint = now >= self._checkpoint_at and self._position > self._saved
+        if checkpoint or (self._moved and now - self._written_at >= self._period):
+            return self.write(checkpoint) or behind
+        return behind
+
+    def write(self, checkpoint: bool) -> bool:
+        """True if anything was sent on."""
+        made, began = self._made, steady_clock()
+        stages = self.marks.stages | stages_of(made)
+        for stage in sorted(self._moved):
+            mark = msgspec.structs.replace(self._done[stage], shard=self._shard.number, stages=stages)
+            made += self._router.marked(mark)
+        notes = {_SENT: msgspec.msgpack.encode(max(self._position, self._sent))}
+        if checkpoint:
+            waiting = [Columns.of(each.unreleased()) for each in self.waiting]
+            stored = _Checkpoint(self._position, waiting, self.marks.all())
+            notes |= {_CHECKPOINT: msgspec.msgpack.encode(stored), SHAPER: self.shaper.dump()}
+            self._checkpoint_at = began + max(_CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began))
+        self._shard.forward(made, notes)
+        self._made, self._moved, self._written_at = [], set(), steady_clock()
+        if checkpoint:
+            self._saved = self._position
+        self._log.trim(self._saved)
+        return bool(made)
+
+    def _note_newest(self, settings: Settings) -> None:
+        """The readers have routed points up to there by the old rules, and some reload a little later."""
+        if (newest := max(mark.newest for mark in self.marks.readers)) > NEVER:
+            self.shaper.newest = max(self.shaper.newest, newest + settings.pipeline.lateness)
+
+    def _take(self, entry: Entry) -> None:
+        if entry.report:
+            report = msgspec.msgpack.decode(entry.report, type=Report)
+            self.reports[report.shard] = report
+        elif entry.points and entry.stage is not None:
+            self.waiting[entry.stage].add(entry.points.batch())
+        elif entry.mark:
+            self.marks.hear(entry.mark)
+            for stage in sorted(self.marks.stages):
+                bound = self.marks.bound(stage)
+                due = self.waiting[stage].release(bound.watermark, bound.clock)
+                if len(due) or bound != self._done[stage]:
+                    self._shape(due, stage)
+                    self._done[stage] = bound
+
+    def _shape(self, batch: Batch, stage: int) -> None:
+        """It outlives a fault, since the same points would be read again at every start."""
+        refused = self.shaper.refused
+        refused.clear()
         try:
-            shaped = self.process(batch, stage)
+            shaped = self.shaper.process(batch, stage)
         except MemoryError:
             raise
         except Exception:
             log.exception("shaping failed on a batch, which is skipped; please report this")
-            self.failed = self.failed.plus(len(batch), dict.fromkeys(batch.keys, "shaping"))
-            return Batch.tick(batch.clock), Counter(internal_error=len(batch))
-        if lost := losses(self.refused):
-            behind = batch.take(batch.time <= before).keys or ["shaped series"]
-            self.lost = self.lost.plus(lost.total(), dict.fromkeys(behind, ", ".join(lost)))
-        return shaped, self.refused
-
-
-class _Checkpoint(msgspec.Struct):
-    position: int
-    shaper: bytes
-    waiting: list[Columns]
-
-
-class ShapingShard:
-    """Stands between a shard and its scorer, and shapes as the scorer reads the log."""
-
-    def __init__(
-        self,
-        settings: Settings,
-        shard: SharedShard,
-        place: tuple[int, int],
-        router: Callable[[], Router],
-        meters: Meters,
-    ) -> None:
-        self.shaper, self.waiting = GuardedShaper(settings), [Waiting() for _ in STAGES]
-        self.mine: Mine = partial(shapes, *place)
-        self._shard, self._number, self._router, self._meters = shard, place[0], router, meters
-        self._checkpoints, self._unsaved = Checkpoints(), False
-        self._position = START
-        self._done: dict[int, Mark] = {}
-        self._sent = msgspec.msgpack.decode(note) if (note := shard.note(_NOTES + CURSOR)) else START
-        """What the entries up to here made has been sent on."""
-        if note := shard.note(_NOTES + CHECKPOINT):
-            stored = msgspec.msgpack.decode(note, type=_Checkpoint)
-            self._position = stored.position
-            self.shaper.restore(stored.shaper, log.warning)
-            for waiting, points in zip(self.waiting, stored.waiting, strict=True):
-                waiting.add(points.batch())
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._shard, name)
-
-    def reconfigure(self, settings: Settings) -> None:
-        self.shaper.reconfigure(settings)
-        self._checkpoints = Checkpoints()
-
-    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
-        entries, at_end = self._shard.read(after)
-        made, done = [], dict(self._done)
-        for position, entry in entries:
-            if position > self._position:
-                made += self.take_in(entry, repeating=position <= self._sent)
-                self._position = position
-        if made or done != self._done:
-            report = Report(self._number, Now.read(), Flow(), NEVER, bool(made), stages_of(made), self._done)
-            self._shard.forward(made, msgspec.msgpack.encode(report), self._notes(self._checkpoints.due))
-        return entries, at_end
-
-    def take_in(self, entry: Entry, repeating: bool = False) -> Addressed:
-        """Gives the entries to send on."""
-        made = []
-        self._unsaved |= bool(entry.shaper or entry.marks) or entry.stage is not None
-        self.shaper.restore(entry.shaper, log.warning, self.mine)
-        if entry.stage is not None and entry.points:
-            self.waiting[entry.stage].add(entry.points.batch())
-        for stage, mark in entry.marks.items():
-            shaped, refused = self.shaper.shape(self.waiting[stage].release(*mark), stage)
-            if not repeating:
-                count(self._meters.points_refused, refused)
-                self._done[stage] = mark
-                made += self._route(shaped, stage)
-        return made
-
-    def commit(
-        self,
-        progress: Progress,
-        events: Sequence[Logged] = (),
-        snapshots: Sequence[Snapshot] = (),
-        forget: Collection[str] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        if self._unsaved and progress.covered > self._shard.progress().covered:  # the log is about to go
-            notes = {**notes, **self._notes(checkpoint=True)}
-        lost = Loss.recent([progress.lost, self.shaper.lost], wall_clock())
-        failed = Loss.recent([progress.failed, self.shaper.failed], wall_clock())
-        progress = msgspec.structs.replace(progress, lost=lost, failed=failed)
-        self._shard.commit(progress, events, snapshots, forget, notes)
-
-    def cursor(self) -> bytes:
-        return msgspec.msgpack.encode(max(self._position, self._sent))
-
-    def checkpoint(self) -> bytes:
-        waiting, self._unsaved = [Columns.of(each.unreleased()) for each in self.waiting], False
-        return msgspec.msgpack.encode(_Checkpoint(self._position, self.shaper.dump(), waiting))
-
-    def _notes(self, checkpoint: bool) -> dict[str, bytes]:
-        return {_NOTES + name: note for name, note in self._checkpoints.notes(self, checkpoint).items()}
-
-    def _route(self, shaped: Batch, stage: int) -> Addressed:
-        router = self._router()
-        if stage == FORMATS:
-            return router.divide(shaped)
-        return router.for_scoring(router.made_in(self._number, shaped))
+            self._failed = self._failed.plus(len(batch), dict.fromkeys(batch.keys, "shaping"))
+            shaped, refused["internal_error"] = Batch.tick(NEVER), len(batch)
+        if self._position <= self._sent:
+            return
+        count(self._meters.points_refused, refused)
+        if lost := losses(refused):
+            behind = batch.take(batch.time <= self._done[stage].clock).keys or ["shaped series"]
+            self._lost = self._lost.plus(lost.total(), dict.fromkeys(behind, ", ".join(lost)))
+        router, number = self._router, self._shard.number
+        self._made += router.divide(shaped) if stage == FORMATS else router.made_in(number, shaped)
+        self._moved.add(stage)

@@ -16,8 +16,8 @@ from monitor.config.settings import Settings
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
 from monitor.daemon.daemon import Daemon
-from monitor.daemon.feed import BatchFeed
 from monitor.daemon.process import serve
+from monitor.daemon.sources.source import BatchFeed
 from monitor.demo import traffic
 from monitor.demo.fleet import Shop
 from monitor.demo.narrator import Narrator

@@ -18,6 +18,8 @@ from monitor.kafka.tokens import token_provider
 Client = TypeVar("Client")
 
 _DEFAULT_PORT = 9092
+_LONGEST_IDLE = 180 * SECOND
+"""Event Hubs drops a connection that has been idle for 240 s, and does not tell the client."""
 
 
 class Unreachable(MonitorError):
@@ -33,6 +35,7 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
         "client_id": kafka.group,
         "bootstrap_timeout_ms": int(kafka.timeout),
         "reconnect_backoff_max_ms": SECOND,
+        "connections_max_idle_ms": _LONGEST_IDLE,
         "security_protocol": ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
     }
     if kafka.tls:

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
@@ -10,7 +11,7 @@ from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAs
 from kafka.errors import AuthorizationError, KafkaError
 
 from monitor.config.kafka import Kafka
-from monitor.core.clock import SECOND, steady_clock
+from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.threads import supervise
 from monitor.kafka.connect import Unreachable, connect
 
@@ -34,8 +35,10 @@ class Membership(ConsumerRebalanceListener):
         """None while outside the group. It is kept through a rebalance, so that work goes on."""
         self.shared = False
         """Whether some of the topics' partitions went to another member."""
-        self.offsets: Mapping[TopicPartition, int] = {}
-        """Set these to have them committed, for the tools that watch a group's lag."""
+        self.offsets: dict[TopicPartition, int] = {}
+        """These are committed, for the tools that watch a group's lag."""
+        self.confirmed_at = NEVER
+        """The latest steady time at which `assigned` is known to have been right."""
         self.forbidden = False
         """Whether Kafka refused the last attempt to join for want of a right."""
         self._kafka = kafka
@@ -58,13 +61,13 @@ class Membership(ConsumerRebalanceListener):
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._consumer.pause(*assigned)
-        self.assigned, self.forbidden = frozenset(assigned), False
+        self.assigned, self.forbidden, self.confirmed_at = frozenset(assigned), False, steady_clock()
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         """Most come straight back. Those that do not are fenced by their next holder."""
 
     def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
-        self.assigned = None
+        self.assigned, self.confirmed_at = None, NEVER
 
     def _belong(self) -> None:
         while not self._stopping.is_set():
@@ -86,10 +89,10 @@ class Membership(ConsumerRebalanceListener):
 
     def _poll(self) -> None:
         """Only an accepted commit proves membership: the client can think itself stable when it is not."""
-        due = self._proven_at = steady_clock()
+        due = began = steady_clock()
         while not self._stopping.is_set():
             self._consumer.poll(_POLL)
-            if steady_clock() - self._proven_at > _PATIENCE * self._kafka.timeout:
+            if steady_clock() - max(began, self.confirmed_at) > _PATIENCE * self._kafka.timeout:
                 raise KafkaError("the group has not confirmed this member")
             if self._consumer.group_metadata().state != "<stable>":
                 self.shared = False
@@ -97,14 +100,14 @@ class Membership(ConsumerRebalanceListener):
             known = self._partition_count()
             self.shared = self.assigned is not None and len(self.assigned) < known
             if steady_clock() >= due:
-                due = steady_clock() + min(_COMMIT_PERIOD, self._kafka.timeout)
-                offsets = self.offsets or {TopicPartition(self._topics[0], 0): 0}
+                due = steady_clock() + min(_COMMIT_PERIOD, self._kafka.timeout // 2)
+                offsets = self.offsets.copy() or {TopicPartition(self._topics[0], 0): 0}
                 marks = {partition: OffsetAndMetadata(at, "", -1) for partition, at in offsets.items()}
-                self._consumer.commit_async(marks, self._note_commit)
+                self._consumer.commit_async(marks, partial(self._note_commit, steady_clock()))
 
     def _partition_count(self) -> int:
         return sum(len(self._consumer.partitions_for_topic(topic)) for topic in self._topics)
 
-    def _note_commit(self, offsets: object, outcome: object) -> None:
+    def _note_commit(self, sent_at: int, offsets: object, outcome: object) -> None:
         if not isinstance(outcome, Exception):
-            self._proven_at = steady_clock()
+            self.confirmed_at = max(self.confirmed_at, sent_at)

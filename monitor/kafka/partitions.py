@@ -1,9 +1,8 @@
 """Writing and reading Kafka partitions as the store needs: in transactions, and with values of any size."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from kafka import KafkaProducer, TopicPartition
@@ -14,8 +13,6 @@ from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import Lost, MonitorError
 from monitor.kafka.connect import connect
 from monitor.kafka.internals import Consumer, close_producer, commit_within
-
-log = logging.getLogger(__name__)
 
 PART_BYTES = 900_000
 """Under a broker's default limit."""
@@ -125,27 +122,6 @@ class Writer:
         headers = [(_PARTS, b"%d" % len(starts)), (_TAG, write.tag)]
         rest = value and value[len(starts) * PART_BYTES :]
         self._producer.send(topic, rest, key.encode(), headers, partition)
-
-
-def listen(
-    kafka: Kafka,
-    partition: TopicPartition,
-    offset: int | None,
-    receive: Callable[[Read], None],
-    stopping: threading.Event,
-) -> None:
-    """A thread's work: hand over each record from an offset on, or with None each new one."""
-    while not stopping.is_set():
-        try:
-            with closing(Tail(kafka, partition)) as tail:
-                tail.seek(tail.end() if offset is None else offset)
-                while not stopping.is_set():
-                    for read in tail.poll(SECOND):
-                        offset = None if offset is None else read.offset + 1
-                        receive(read)
-        except (MonitorError, ValueError) as error:
-            log.warning("cannot hear the other replicas", extra={"cause": error})
-            stopping.wait(1)
 
 
 class Tail:

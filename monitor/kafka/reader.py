@@ -14,7 +14,7 @@ from monitor.config.kafka import Kafka
 from monitor.config.limits import Limits
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.kafka.connect import Unreachable, connect
-from monitor.kafka.end_offsets import Ends, probe_period
+from monitor.kafka.end_offsets import Ends
 from monitor.kafka.internals import Consumer, Message, messages_in, unpack_in_bulk
 
 log = logging.getLogger(__name__)
@@ -52,25 +52,23 @@ class Share(NamedTuple):
 
 
 class KafkaReader:
-    """Reads every partition, unless it is given a share."""
-
     def __init__(
         self,
         kafka: Kafka,
         offsets: Mapping[TopicPartition, int],
         ids: Mapping[str, str],
         lateness: int,
-        share: Share | None,
+        share: Share,
     ) -> None:
         """`ids` are those that the topics had when the offsets were taken."""
         self.lost = 0
-        """Messages that retention deleted before they were read."""
+        """Messages that retention deleted before they were read. The caller may clear it."""
         self.largest = Limits().message_bytes
         """Longer messages are not held whole. A change takes effect at the next connection."""
         self._kafka = kafka
         self._gathering = 1 << 18, min(max(50, lateness // 40), 250)
         """The broker gathers messages for a moment, which keeps the cost of each poll small."""
-        self._share, self._ends = share, share.ends if share else Ends(kafka, probe_period(lateness))
+        self._share, self._ends = share, share.ends
         self._listed = self._ends.partitions
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
         self.topic_ids = dict(ids)
@@ -101,13 +99,11 @@ class KafkaReader:
             if known.end is not None and known.offset is not None
         }
 
-    def poll(
-        self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None = None
-    ) -> dict[TopicPartition, list[Message]]:
-        """The next records; with `until`, only from its partitions and below its offsets."""
+    def poll(self, paused: set[TopicPartition]) -> dict[TopicPartition, list[Message]]:
+        """The records that have come, without waiting."""
         self._follow_topics()
         try:
-            records = self._fetch(wait, paused, until)
+            records = self._fetch(paused)
             self._fault = None
             return records
         except OffsetOutOfRangeError as error:
@@ -145,14 +141,9 @@ class KafkaReader:
                 news[name] = known.ends.popleft()[0]
         return news
 
-    def close(self) -> None:
-        if not self._share:
-            self._ends.close()
-        self.disconnect()
-
     def _own(self, partitions: Iterable[TopicPartition]) -> list[TopicPartition]:
         share = self._share
-        return [name for name in partitions if not share or name.partition % share.readers == share.number]
+        return [name for name in partitions if name.partition % share.readers == share.number]
 
     def _follow_topics(self) -> None:
         """Take in partitions that were added, and topics that were made anew."""
@@ -166,15 +157,10 @@ class KafkaReader:
             self._listed, self.topic_ids = partitions, ids
             self.disconnect()
 
-    def _fetch(
-        self, wait: int, paused: set[TopicPartition], until: Mapping[TopicPartition, int] | None
-    ) -> dict[TopicPartition, list[Message]]:
+    def _fetch(self, paused: set[TopicPartition]) -> dict[TopicPartition, list[Message]]:
         if not self._partitions or (self._consumer is None and self._ends.fault):
-            time.sleep(wait / SECOND)
             return {}
         consumer = self._consumer or self._connect()
-        if until:
-            paused = self._partitions.keys() - until.keys()
         paused = paused | {
             name for name, known in self._partitions.items() if known.resume_at > steady_clock()
         }
@@ -185,7 +171,7 @@ class KafkaReader:
         consumer.gather(*(1, SECOND) if idle else self._gathering)
         records = {
             name: messages_in(polled, self._partitions[name].offset or 0)
-            for name, polled in consumer.poll(wait).items()
+            for name, polled in consumer.poll().items()
         }
         owed = moved = False
         for name, known in self._partitions.items():
@@ -197,10 +183,6 @@ class KafkaReader:
                 owed |= name not in paused and not known.leaderless_for
                 position = consumer.position(name, 0)
                 offset = offset if position is None else position
-            if until and name in records and records[name][-1][0] >= until[name]:
-                offset = until[name]
-                records[name] = [record for record in records[name] if record[0] < offset]
-                consumer.seek(name, offset)
             moved |= offset != known.offset
             known.offset = offset
         self._busy_at = steady_clock() if moved or owed or paused else self._busy_at

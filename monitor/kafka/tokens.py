@@ -1,5 +1,6 @@
 """Tokens for SASL/OAUTHBEARER: from an OAuth 2.0 token endpoint, or signed with AWS credentials."""
 
+import os
 import ssl
 from collections.abc import Callable
 from functools import cache, partial
@@ -57,6 +58,8 @@ def _sign(region: str) -> Grant:
         from botocore.exceptions import BotoCoreError, ClientError
     except ImportError:
         raise MonitorError("AWS_MSK_IAM needs an extra: pip install 'anomaly-monitor[aws]'") from None
+    # The SDK would name each session by the time, and Kafka refuses a new token under another name.
+    os.environ.setdefault("AWS_ROLE_SESSION_NAME", "anomaly-monitor")
     try:
         token, expires_at = MSKAuthTokenProvider.generate_auth_token(region)
     except AttributeError:  # the signer does not expect the SDK to find none

@@ -15,7 +15,7 @@ from kafka.errors import (
 )
 
 from monitor.config.kafka import Kafka
-from monitor.core.clock import HOUR, steady_clock
+from monitor.core.clock import DAY, HOUR, steady_clock
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import Unreachable, connect
 from monitor.kafka.partitions import kafka_errors
@@ -23,13 +23,10 @@ from monitor.kafka.partitions import kafka_errors
 log = logging.getLogger(__name__)
 
 _ASK_SECONDS = 0.2
-_LOG = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "segment.bytes": str(64 << 20),
-}
-_TABLE = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20), "segment.ms": str(HOUR)}
+_SEGMENTS = {"segment.bytes": str(64 << 20)}
+"""Confluent Cloud refuses less than 50 MiB."""
+_LOG = _SEGMENTS | {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_TABLE = _SEGMENTS | {"cleanup.policy": "compact", "segment.ms": str(HOUR)}
 _MAIL = {"cleanup.policy": "delete", "retention.ms": str(HOUR), "segment.ms": str(HOUR)}
 
 
@@ -41,21 +38,27 @@ class Layout(NamedTuple):
     def trimmed(self) -> bool:
         return self.configs is _LOG
 
+    @property
+    def request(self) -> dict[str, object]:
+        return {"num_partitions": self.partitions, "configs": self.configs}
+
 
 def layouts(group: str, shards: int) -> dict[str, Layout]:
     return {
         f"{group}-points": Layout(shards, _LOG),
         f"{group}-snapshots": Layout(shards, _TABLE),
-        f"{group}-reports": Layout(1, _LOG),
+        f"{group}-shaping": Layout(shards, _LOG),
+        f"{group}-places": Layout(shards, _TABLE),
         f"{group}-events": Layout(1, _LOG),
         f"{group}-state": Layout(1, _TABLE),
         f"{group}-requests": Layout(1, _MAIL),
     }
 
 
-def charts_topic(group: str) -> str:
+def charts_layout(group: str, age: int, size: int) -> dict[str, Layout]:
     """It is not among the `layouts`: it expires by itself, and stays when the state is replaced."""
-    return f"{group}-charts"
+    limits = {"retention.ms": str(age), "retention.bytes": str(size), "segment.ms": str(DAY)}
+    return {f"{group}-charts": Layout(1, _SEGMENTS | {"cleanup.policy": "delete"} | limits)}
 
 
 def roles(shards: int) -> list[str]:
@@ -93,20 +96,19 @@ def delete_store(kafka: Kafka) -> None:
 
 
 class Topics:
-    """Makes those that are missing, with the broker's default replication."""
-
     def __init__(self, kafka: Kafka, shards: int) -> None:
         self._kafka = kafka
         self.points, self.snapshots = f"{kafka.group}-points", f"{kafka.group}-snapshots"
+        self.shaping, self.places = f"{kafka.group}-shaping", f"{kafka.group}-places"
         self.events = TopicPartition(f"{kafka.group}-events", 0)
-        self.reports = TopicPartition(f"{kafka.group}-reports", 0)
         self.state = TopicPartition(f"{kafka.group}-state", 0)
-        self.requests = TopicPartition(f"{kafka.group}-requests", 0)
+        self.requests = f"{kafka.group}-requests"
         with closing(connect(KafkaAdminClient, kafka)) as admin:
-            sizes = _ensure(admin, layouts(kafka.group, shards))
-        self.shards = sizes[self.points]
-        if sizes[self.snapshots] != self.shards:
-            raise MonitorError(f"{self.points} and {self.snapshots} must keep equal numbers of partitions")
+            self.shards = ensure(admin, {self.points: Layout(shards, _LOG)})[self.points]
+            sizes = ensure(admin, layouts(kafka.group, self.shards))
+        for topic in (self.snapshots, self.shaping, self.places):
+            if sizes[topic] != self.shards:
+                raise MonitorError(f"{self.points} and {topic} must keep equal numbers of partitions")
         if self.shards != shards:
             log.warning(
                 "state.shards is ignored, as the topics exist; see `monitor state`",
@@ -129,12 +131,12 @@ class Topics:
             log.warning("cannot trim a log, so it grows", extra={"topic": partition.topic, "cause": error})
 
 
-def _ensure(admin: KafkaAdminClient, layouts: dict[str, Layout]) -> dict[str, int]:
+def ensure(admin: KafkaAdminClient, layouts: dict[str, Layout]) -> dict[str, int]:
+    """Make the topics that are missing, with the broker's default replication. Gives their partitions."""
     try:
         for name in sorted(layouts.keys() - set(admin.list_topics())):
-            partitions, configs = layouts[name]
             with suppress(TopicAlreadyExistsError):
-                admin.create_topics({name: {"num_partitions": partitions, "configs": configs}})
+                admin.create_topics({name: layouts[name].request})
         admin.wait_for_topics(list(layouts))
         return {topic["name"]: len(topic["partitions"]) for topic in admin.describe_topics(list(layouts))}
     except KafkaError as error:

@@ -4,6 +4,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from itertools import compress
 
 import msgspec
@@ -194,13 +195,15 @@ class Combiner(ABC):
 class Combine(Combiner):
     """The step for one rule."""
 
-    def __init__(self, rule: ShapeRule, settings: Settings, refused: Counter[str]) -> None:
+    def __init__(
+        self, rule: ShapeRule, settings: Settings, refused: Counter[str], begins: Callable[[], int]
+    ) -> None:
         least = rule.ratio.min_traffic if rule.ratio else None
         operation = windows.RATIO if rule.ratio else _OPERATIONS[rule.aggregate]
         share = bool(rule.ratio and rule.ratio.is_share)
         plan = Plan(operation, int(rule.every), math.nan if least is None else float(least), share)
         super().__init__(plan, settings, refused, renames=bool(rule.name))
-        self._rule = rule
+        self._rule, self._begins = rule, begins
         self._sides: Memo[str, int] = Memo(lambda key: rule.sides(*split_key(key)), MEMO_BYTES)
         plain = (label for label in rule.match.needed_labels if "=" not in label and "\\" not in label)
         sides = [rule.ratio.numerator, rule.ratio.denominator] if rule.ratio else [rule.match]
@@ -214,8 +217,9 @@ class Combine(Combiner):
             return batch
         matched = np.array([self._sides[key] for key in batch.keys], np.bool_)[batch.index]
         now = np.maximum.accumulate(np.maximum(batch.time, self._now))
-        made = []
-        for rows in by_hour(np.flatnonzero(matched), now):
+        made, whole = [], batch.time > self._begins()
+        self._refused += {"partial_window": int((matched & ~whole).sum())}
+        for rows in by_hour(np.flatnonzero(matched & whole), now):
             made += [self.advance(int(now[rows[0]])), self.gather(batch, rows, now)]
         made.append(self.advance(max(batch.clock, int(now.max(initial=self._now)))))
         outputs = Batch.join([each for each in made if len(each)])

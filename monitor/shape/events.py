@@ -4,7 +4,7 @@ A window holds the times from its start until just before its end, and its point
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import compress, pairwise
 from typing import TypeVar
@@ -21,6 +21,8 @@ from monitor.shape.shares import BACKLOG, settle_each
 from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, Stateless, splice
 
 _IDLE_WINDOWS = LONGEST_IDLE // MINUTE
+_FIRST_ZEROS = 10
+"""A series that has had events in only one window may be junk, and goes on for only so many."""
 _MOST_ZEROS = 1 << 21
 """In one leap of the clock, such as a month that is missing from a file."""
 _EXACT_VALUES = 10_000
@@ -50,19 +52,29 @@ class _Stored(msgspec.Struct):
     series: bytes
     values: bytes
     backlogs: bytes = b""
-    """Empty up to format 3."""
+    recurred: bytes = b""
+    """These two are empty up to format 3."""
 
 
 class EventWindows:
     """Takes the events of the statistics whose windows are `every` long."""
 
-    def __init__(self, every: int, statistics: Iterable[Statistic], room: int, refused: Counter[str]) -> None:
-        self._every, self._room, self._refused = every, room, refused
+    def __init__(
+        self,
+        every: int,
+        statistics: Iterable[Statistic],
+        room: int,
+        refused: Counter[str],
+        begins: Mapping[str, int],
+    ) -> None:
+        self._every, self._room, self._refused, self._begins = every, room, refused, begins
         self._statistics = {each.id: each for each in statistics if each.every == every}
         self._idle = max(min(LONGEST_IDLE, _IDLE_WINDOWS * every), every)
         self._end = NEVER
         self._slots: dict[str, int] = {}
         self._series, self._backlogs = np.zeros(0, _SERIES), np.zeros(0, BACKLOG)
+        self._recurred = np.zeros(0, np.bool_)
+        """Whether each series has had events in more than one window."""
         self._ratios = [id for id, each in self._statistics.items() if each.is_ratio]
         self._values = [np.zeros(0, _VALUE)]
         """Of the open window, for quantiles. The first array is sorted and has no repeats."""
@@ -75,6 +87,11 @@ class EventWindows:
         late, broken = batch.time < ends - self._every - LATEST, ~np.isfinite(batch.value)
         self._refused += {"late": int((ours & late).sum()), "not_finite": int((ours & broken & ~late).sum())}
         rows = np.flatnonzero(ours & ~late & ~broken)
+        begins = {id: self._begins[str(id)] for id in statistics}
+        if len(rows) and batch.time[rows].min() < max(begins.values()):
+            whole = batch.time[rows] >= np.array([begins[each.statistic] for each in batch.details()[rows]])
+            self._refused += {"partial_window": int((~whole).sum())}
+            rows = rows[whole]
         made = []
         for start, stop in pairwise(
             [*np.flatnonzero(np.diff(ends[rows], prepend=NEVER)).tolist(), len(rows)]
@@ -92,6 +109,7 @@ class EventWindows:
             self._series.tobytes(),
             self._sorted_values().tobytes(),
             self._backlogs.tobytes(),
+            self._recurred.tobytes(),
         )
         return msgspec.msgpack.encode(stored)
 
@@ -110,6 +128,8 @@ class EventWindows:
         self._series = np.concatenate([self._series, series[kept]])
         backlogs = np.frombuffer(stored.backlogs or bytes(BACKLOG.itemsize * len(series)), BACKLOG)
         self._backlogs = np.concatenate([self._backlogs, backlogs[kept]])
+        recurred = np.frombuffer(stored.recurred or b"\1" * len(series), np.bool_)
+        self._recurred = np.concatenate([self._recurred, recurred[kept]])
         self._series["least"] = [self._statistics[id].least for id in self._series["statistic"].tolist()]
 
     def _end_after(self, time: _Time) -> _Time:
@@ -127,6 +147,7 @@ class EventWindows:
                 new.append((each.id, _KINDS[each.kind], each.quantile, each.least, self._end, 0, 0))
             self._series = np.concatenate([self._series, np.array(new, _SERIES)])
             self._backlogs = np.concatenate([self._backlogs, np.zeros(len(new), BACKLOG)])
+            self._recurred = np.concatenate([self._recurred, np.zeros(len(new), np.bool_)])
         slot, value = slots[inverse], batch.value[rows]
         if (outside := slot < 0).any():
             self._refused["shape_limit"] += int(outside.sum())
@@ -157,7 +178,8 @@ class EventWindows:
         if len(values := self._sorted_values()):
             ranked = np.unique(values["slot"])
             value[ranked] = _quantiles(values, count[ranked], series["quantile"][ranked])
-        due = count >= series["least"]
+        self._recurred |= (count > 0) & (series["active"] < self._end)
+        due = (count >= series["least"]) & ((count > 0) | (self._end <= self._last_zeros()))
         if len(ratios := np.flatnonzero(np.isin(series["statistic"], self._ratios))):
             columns = (np.ascontiguousarray(series[name]) for name in ("sum", "count", "least"))
             value[ratios] = settle_each(self._backlogs, ratios, *columns)
@@ -175,7 +197,11 @@ class EventWindows:
         ends = np.arange(start, min(stop, start + span), self._every)
         index, time = np.tile(totals, len(ends)), ends.repeat(len(totals))
         zeros = Batch(list(self._slots), index, time, np.zeros(len(time)))
-        return zeros.take(time <= self._series["active"][index] + self._idle)
+        return zeros.take(time <= self._last_zeros()[index])
+
+    def _last_zeros(self) -> NDArray[np.int64]:
+        first = min(self._idle, _FIRST_ZEROS * self._every)
+        return self._series["active"] + np.where(self._recurred, self._idle, first)
 
     def _sorted_values(self) -> NDArray:
         if self._loose:
@@ -197,6 +223,7 @@ class EventWindows:
             values = _renumbered(self._sorted_values(), kept, 0)
             self._slots = {key: slot for slot, key in enumerate(compress(self._slots, kept.tolist()))}
             self._series, self._backlogs, self._values = self._series[kept], self._backlogs[kept], [values]
+            self._recurred = self._recurred[kept]
 
 
 class DropDetails(Stateless):

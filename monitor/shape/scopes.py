@@ -2,6 +2,7 @@
 
 Most names have one scope, whose name may change with an upgrade, so it is not a label. Where two scopes
 report the same series, the first keeps it and the other is given the label for that metric and service.
+A series that has its name keeps it, so shards that learn of a label from one another rename nothing.
 """
 
 from dataclasses import replace
@@ -52,7 +53,7 @@ class Scopes:
                 self._sweep(time - time % SWEEP)
             key, scope = batch.keys[index], detail.scope
             owner = state.owners.get(key)
-            if owner and owner.scope == scope and scope not in state.labelled:
+            if owner and owner.scope == scope:
                 owner.time, owner.resource = time, detail.resource
             elif self._needs_label(key, detail, time, owner):
                 moved[row] = self._labelled_keys[key, scope]
@@ -83,8 +84,6 @@ class Scopes:
         if owner is None:
             if len(state.owners) < self._most_series:
                 state.owners[key] = _Owner(scope, time, None, origin.resource)
-        elif owner.scope == scope:
-            owner.time = time
         elif time - owner.time > SECOND and scope != owner.predecessor:  # it may only have been renamed
             state.owners[key] = _Owner(scope, time, owner.scope, origin.resource)
         else:

@@ -10,6 +10,7 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
 from monitor.core.series import split_key
 from monitor.shape.combine import Combine
 from monitor.shape.deltas import Deltas
@@ -17,7 +18,7 @@ from monitor.shape.events import DropDetails, EventWindows
 from monitor.shape.histograms import Histograms
 from monitor.shape.rename import Rename
 from monitor.shape.scopes import Scopes
-from monitor.shape.signals import EVERY, Signals
+from monitor.shape.signals import Signals
 from monitor.shape.step import Mine, Step
 
 STAGES = FORMATS, RULES = range(2)
@@ -29,6 +30,8 @@ class _Stored(msgspec.Struct):
     version: int
     steps: dict[str, bytes]
     units: dict[str, str] = {}
+    newest: int = NEVER
+    begins: dict[str, int] | None = None
 
 
 class Shaper:
@@ -37,6 +40,10 @@ class Shaper:
     def __init__(self, settings: Settings) -> None:
         self.refused: Counter[str] = Counter()
         """Points that could not be used, by reason. The caller may clear it."""
+        self.newest = NEVER
+        """The latest time of the points that were read under the present rules. The caller may raise it."""
+        self._begins: dict[str, int] = {}
+        """Where each rule and statistic has its first whole window. It takes no points before that."""
         self._steps: dict[str, Step] = {}
         self._units: dict[str, str] = {}
         """Kept, since a window's points come after those that it was made from."""
@@ -45,6 +52,7 @@ class Shaper:
     def process(self, batch: Batch, stage: int | None = None) -> Batch:
         steps = list(self._steps.values())
         self._units = {**self._units, **batch.units} if batch.units else self._units
+        self.newest = int(batch.time.max(initial=max(self.newest, batch.clock)))
         first_rule = len(steps) - len(self._rules)
         for step in steps[first_rule if stage == RULES else 0 : first_rule if stage == FORMATS else None]:
             batch = step.process(batch)
@@ -65,21 +73,17 @@ class Shaper:
                 series[made], taken = split_key(made), True
         return set(series if taken else ())
 
-    def may_close_windows(self, after: int, until: int) -> bool:
-        """Whether it could as its clock goes from one time to the other."""
-        return after < until and any((after - 1) // every != until // every for every in self._windows)
-
     def reconfigure(self, settings: Settings) -> None:
-        """Adopt new rules. Those that have not changed keep their open windows."""
+        """Adopt new rules. Unchanged ones keep their open windows, and the others begin with the next."""
         states, shaping = self._states(), settings.shaping
         self._rules: list[ShapeRule | Signals] = [*shaping]
         if settings.signals:  # after the user's rules, and before the presets' average pods away
             self._rules.insert(len(settings.shape), Signals(settings))
         room, refused = settings.limits.shaped_series, self.refused
         statistics = [each for format in settings.formats for each in format.statistics]
-        self._windows = {each.every for each in statistics} | {rule.every for rule in shaping} | {EVERY}
+        self._windows = {str(each.id): each.every for each in statistics}
         self._steps = {
-            f"events {every}": EventWindows(every, statistics, room, refused)
+            f"events {every}": EventWindows(every, statistics, room, refused, self._begins)
             for every in sorted({each.every for each in statistics})
         }
         self._steps["scopes"] = Scopes(room)
@@ -93,11 +97,18 @@ class Shaper:
             identity = _identity(rule)
             while identity in self._steps:
                 identity += "+"
-            self._steps[identity] = Combine(rule, settings, self.refused) if rule.combines else Rename(rule)
+            self._windows[identity] = rule.every
+            begins = partial(self._begins.__getitem__, identity)
+            self._steps[identity] = (
+                Combine(rule, settings, refused, begins) if rule.combines else Rename(rule)
+            )
         self._restore(states, _everything)
+        self._begin(self._begins.copy())
 
     def dump(self) -> bytes:
-        return msgspec.msgpack.encode(_Stored(_VERSION, self._states(), self._units))
+        return msgspec.msgpack.encode(
+            _Stored(_VERSION, self._states(), self._units, self.newest, self._begins)
+        )
 
     def load(self, state: bytes, mine: Mine | None = None) -> None:
         """Add what `dump` gave, for the rules that are unchanged. Raises ValueError if it is damaged."""
@@ -106,6 +117,8 @@ class Shaper:
             raise ValueError(f"the shaper's state has version {stored.version}, which is newer than ours")
         self._units = stored.units | self._units
         self._restore(stored.steps, mine or _everything)
+        self.newest = max(self.newest, stored.newest)
+        self._begin(dict.fromkeys(self._windows, NEVER) if stored.begins is None else stored.begins)
 
     def restore(self, state: bytes | None, warn: Callable[[str], object], mine: Mine | None = None) -> None:
         """`load`, for state that would fail again at every start."""
@@ -114,6 +127,12 @@ class Shaper:
                 self.load(state, mine)
         except Exception as error:
             warn(f"the saved state of the shaping rules cannot be read, so they start afresh: {error}")
+
+    def _begin(self, known: dict[str, int]) -> None:
+        self._begins.clear()
+        for name, every in self._windows.items():
+            next_window = (self.newest // every + 1) * every if self.newest > NEVER else NEVER
+            self._begins[name] = known.get(name, next_window)
 
     def _states(self) -> dict[str, bytes]:
         return {identity: step.dump() for identity, step in self._steps.items()}

@@ -24,6 +24,7 @@ _TABLES = {
     "incidents": "name TEXT PRIMARY KEY, record BLOB",
     "events": "position INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB",
     "points": "position INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB",
+    "shaping": "position INTEGER PRIMARY KEY AUTOINCREMENT, record BLOB",
     "snapshots": "unit TEXT PRIMARY KEY, position INTEGER, alive INTEGER, record BLOB",
 }
 _LAST_ROW = 2**62

@@ -8,7 +8,7 @@ from pathlib import Path
 from monitor.core.clock import from_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
-from monitor.store.contract import KEPT_EVENTS, Journal, Shard
+from monitor.store.contract import KEPT_EVENTS, Addressed, Journal, Log, Models, Shard
 from monitor.store.database import Database
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
 
@@ -16,16 +16,41 @@ _PROGRESS = "progress"
 _SOUND = "typeof(unit) = 'text' AND typeof(position) = 'integer'"
 _POSITIONS_A_MILLISECOND = 1000
 _ROWS_A_STATEMENT = 200
-_ENTRIES_A_READ = 4
-_ENTRIES_A_TRIM = 500
+_ENTRIES_A_READ = 8
+_ENTRIES_A_TRIM = 1000
 
 
-class EmbeddedStore:
+class _Log:
+    def __init__(self, db: Database, table: str) -> None:
+        self._db, self._table = db, table
+
+    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
+        entries = self._records(self._table, Entry, after, _ENTRIES_A_READ)
+        return entries, len(entries) < _ENTRIES_A_READ
+
+    def trim(self, through: int) -> None:
+        """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
+        chosen = f"SELECT position FROM {self._table} WHERE position <= ? ORDER BY 1 LIMIT {_ENTRIES_A_TRIM}"
+        self._db.query(f"DELETE FROM {self._table} WHERE position IN ({chosen})", through)
+
+    def _records(self, table: str, kind: type[Record], after: int, limit: int) -> list[tuple[int, Record]]:
+        found: list[tuple[int, Record]] = []
+        statement = f"SELECT position, record FROM {table} WHERE position > ? ORDER BY 1 LIMIT ?"
+        while len(found) < limit and (rows := self._db.query(statement, after, limit - len(found))):
+            for after, sealed in rows:
+                if (record := unseal(sealed, kind)) is not None:
+                    found.append((after, record))
+                else:
+                    self._db.query(f"DELETE FROM {table} WHERE position = ?", after)
+        return found
+
+
+class EmbeddedStore(_Log):
     shards = 1
-    joined = True
+    number = 0
 
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
-        self._db = Database(directory, persevere)
+        super().__init__(Database(directory, persevere), "points")
         self.directory, self.identity = directory, self._db.identity
         self._sightings: list[int] = []
         """Their positions in the event log. They go first, so that they do not push its history out."""
@@ -37,6 +62,9 @@ class EmbeddedStore:
     def assigned(self) -> Collection[int]:
         return (0,)
 
+    def confirmed_since(self, moment: int) -> bool:
+        return True
+
     def shard(self, number: int) -> Shard:
         return self
 
@@ -46,8 +74,9 @@ class EmbeddedStore:
     def release(self) -> None:
         """The shard and the journal share the store's connection, so there is nothing to free."""
 
-    def fence(self) -> None:
-        """The directory's lock has done so."""
+    def leaders_notes(self) -> dict[str, bytes]:
+        rows = self._db.query("SELECT name FROM notes WHERE name != ?", _PROGRESS)
+        return {name: note for (name,) in rows if (note := self.note(name)) is not None}
 
     def close(self) -> None:
         self._db.close()
@@ -57,13 +86,25 @@ class EmbeddedStore:
         records = self.events_after(rows[0][0] if rows else START, KEPT_EVENTS)
         return [record for _, record in records if isinstance(record, Event)]
 
-    def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
-        self._answer = answer
-
-    def ask(self, request: bytes) -> Iterator[bytes]:
-        return filter(None, [self._answer(request)])
-
     # The shard
+
+    def note(self, name: str) -> bytes | None:
+        rows = self._db.query("SELECT record FROM notes WHERE name = ?", name)
+        return unseal(rows[0][0], bytes, name) if rows else None
+
+    def forward(self, entries: Addressed, notes: Mapping[str, bytes] = {}) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            _append(db, "points", [entry for _, entry in entries if entry.stage is None])
+            _append(db, "shaping", [entry for _, entry in entries if entry.stage is not None])
+            _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
+
+        self._db.run(write)
+
+    def unshaped(self, after: int) -> Log:
+        return _Log(self._db, "shaping")
+
+    def models(self) -> Models:
+        return self
 
     def progress(self) -> Progress:
         rows = self._db.query("SELECT record FROM notes WHERE name = ?", _PROGRESS)
@@ -86,10 +127,6 @@ class EmbeddedStore:
 
     def snapshots(self) -> Iterator[Snapshot]:
         return filter(None, map(self.snapshot, self.catalogue()))
-
-    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
-        entries = self._log("points", Entry, after, _ENTRIES_A_READ)
-        return entries, len(entries) < _ENTRIES_A_READ
 
     def commit(
         self,
@@ -118,23 +155,7 @@ class EmbeddedStore:
     def put_incidents(self, firing: Sequence[Event]) -> None:
         self._db.run(lambda db: _put(db, "incidents", _incident_rows(firing)))
 
-    def trim(self, through: int) -> None:
-        """Deletes a bounded part, so that scoring never waits long. Later calls take the rest."""
-        chosen = f"SELECT position FROM points WHERE position <= ? ORDER BY 1 LIMIT {_ENTRIES_A_TRIM}"
-        self._db.query(f"DELETE FROM points WHERE position IN ({chosen})", through)
-
     # The journal
-
-    def note(self, name: str) -> bytes | None:
-        rows = self._db.query("SELECT record FROM notes WHERE name = ?", name)
-        return unseal(rows[0][0], bytes, name) if rows else None
-
-    def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
-        def write(db: sqlite3.Connection) -> None:
-            _append(db, "points", [entry for _, entry in entries])
-            _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
-
-        self._db.run(write)
 
     def put_events(self, records: Sequence[Logged]) -> int:
         self._db.run(lambda db: _append(db, "events", records))
@@ -153,7 +174,7 @@ class EmbeddedStore:
     # The ledger
 
     def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
-        return self._log("events", Logged, offset, limit)  # type: ignore[arg-type]
+        return self._records("events", Logged, offset, limit)  # type: ignore[arg-type]
 
     def blobs(self) -> dict[str, bytes]:
         return self._named("blobs", bytes)
@@ -168,17 +189,6 @@ class EmbeddedStore:
         if damaged := {name: None for name, record in records.items() if record is None}:
             self._db.run(lambda db: _put(db, table, damaged))
         return {name: record for name, record in records.items() if record is not None}
-
-    def _log(self, table: str, kind: type[Record], after: int, limit: int) -> list[tuple[int, Record]]:
-        found: list[tuple[int, Record]] = []
-        statement = f"SELECT position, record FROM {table} WHERE position > ? ORDER BY 1 LIMIT ?"
-        while len(found) < limit and (rows := self._db.query(statement, after, limit - len(found))):
-            for after, sealed in rows:
-                if (record := unseal(sealed, kind)) is not None:
-                    found.append((after, record))
-                else:
-                    self._db.query(f"DELETE FROM {table} WHERE position = ?", after)
-        return found
 
 
 def _incident_rows(events: Sequence[Event]) -> dict[str, bytes | None]:

@@ -15,7 +15,7 @@ from crc32c import crc32c
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
-from monitor.core.commands import Command, Relearn
+from monitor.core.commands import Command
 from monitor.core.details import Detail, format_1_histogram
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
@@ -32,8 +32,8 @@ _FORMAT_1_HISTOGRAM = "{histogram}"
 """Format 1 held a histogram in its key, as JSON after this mark."""
 
 Record = TypeVar("Record")
-Mark = tuple[int, int]
-"""A watermark, and the clock that goes with it."""
+READING = -1
+"""The stage before those of shaping."""
 
 
 class Columns(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -71,31 +71,47 @@ def _format_1_key(key: str) -> tuple[str, Detail | None]:
     return (key, None) if text == key else format_1_histogram(msgspec.json.decode(text))
 
 
+class Mark(msgspec.Struct, frozen=True, array_like=True):
+    """One stage of one shard has written all its points up to the watermark."""
+
+    shard: int
+    stage: int
+    watermark: int = NEVER
+    clock: int = NEVER
+    """The latest event time that points have vouched for."""
+    level: bool = False
+    """Whether the input's backlog has been passed on."""
+    caught_up: bool = False
+    """Whether, besides, the allowance for its late points has run out."""
+    stages: frozenset[int] = frozenset()
+    """The stages of shaping that are in use."""
+    newest: int = NEVER
+    fronts: tuple[int, ...] = ()
+    """For the other readers: the latest event time that this one has seen, and its busy partitions'."""
+    resumes_until: int = NEVER
+    """After an outage of the whole input, clocks stand still until it has reached this time."""
+
+
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One step of the point log: points to score, or a command."""
+    """One step of a log: points, a mark, a command or a reader's report."""
 
     points: Columns | None = None
-    command: Command | None = None
-    relearn: str | None = None
-    """How format 1 wrote its only command."""
-    caught_up: bool = False
-    """Whether the input's backlog had been worked off when this was written."""
-    resuming: bool = False
-    """Whether the whole input has just come back from an outage."""
-
     waits: bool = False
-    """Whether the points come from one reader of several, and so wait for a later entry's watermark."""
-    watermark: int | None = None
-    """The points that wait, and this entry's own, are scored up to this time."""
+    """Whether the points wait for a mark, or are scored as they come."""
+    past: bool = False
+    """Whether they are from a query that catches up. With no points, all such queries have."""
     stage: int | None = None
-    """The stage of shaping that the points wait for, and not for scoring."""
-    marks: dict[int, Mark] = {}
-    """How far each stage of shaping may go."""
-    shaper: bytes | None = None
-    """The state of a single shaper, of which each shard takes its part."""
+    """The stage of shaping that the entry is for."""
+    mark: Mark | None = None
+    command: Command | None = None
+    report: bytes | None = None
 
-    def step(self) -> Batch | Command:
-        return self.points.batch() if self.points else self.command or Relearn(self.relearn or "")
+    # Only formats 1 and 3 wrote these.
+    relearn: str | None = None
+    resuming: bool = False
+    watermark: int | None = None
+    marks: dict[int, tuple[int, int]] = {}
+    shaper: bytes | None = None
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -115,6 +131,8 @@ class Progress(msgspec.Struct, frozen=True):
     done: int = START
     """The events of all entries up to here are in the event log."""
     clock: int = NEVER
+    reached: int = NEVER
+    """The event time up to which the points are scored. After an outage the clock is held behind it."""
     limited_at: int = NEVER
     """The wall-clock time at which a series was last refused for want of room."""
     lost: Loss = Loss()

@@ -16,29 +16,27 @@ from kafka import TopicPartition
 from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
-from monitor.core.clock import steady_clock
+from monitor.core.clock import MINUTE, NEVER, steady_clock
 from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
+from monitor.kafka.broadcast import Mailbox
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
-from monitor.kafka.mailbox import Mailbox
 from monitor.kafka.partitions import PART_BYTES, Read, Tail, Write, Writer
-from monitor.kafka.topics import Topics, roles
-from monitor.store.contract import KEPT_EVENTS, Inbox, Journal, SharedShard
+from monitor.kafka.topics import Topics
+from monitor.store.contract import KEPT_EVENTS, Addressed, Journal, Log, Models, Shard
 from monitor.store.records import Columns, Entry, Progress, Record, Snapshot, seal, unseal
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")
-_ENTRIES_A_READ = 16
-_REPORTS_A_READ = _REPORTS_A_TRIM = 1000
-_REDO_WAIT, _EVENTS_IDLE = 20, 100
+_ENTRIES_A_READ = 32
+_EVENTS_IDLE = 100
+_TRIM_PERIOD = MINUTE
 
 
 class ReplicatedStore:
     def __init__(self, kafka: Kafka, shards: int, join: bool = True, probe_seconds: float = 1.0) -> None:
-        self._notes: dict[str, Read] = {}
-        self._following: Tail | None = None
         self._kafka = kafka
         self._writers: list[weakref.ref[Writer]] = []
         self._assigned: list[int] | None = None
@@ -47,7 +45,7 @@ class ReplicatedStore:
             """Of the input. Asking for them also shows whether the broker answers."""
             self._topics = Topics(kafka, shards)
             if join:
-                self._group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
+                self.group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
             self._stack = stack.pop_all()
         self.shards = self._topics.shards
 
@@ -58,56 +56,36 @@ class ReplicatedStore:
             return self.ends.fault or "Kafka does not accept the monitor's state"
         return self.ends.fault
 
-    @property
-    def joined(self) -> bool:
-        return self._group.assigned is not None
-
-    def assigned(self) -> Collection[int]:
+    def assigned(self) -> Collection[int] | None:
         """While the group cannot be reached, the shards stay: a leader must live to report that."""
-        if self._group.forbidden and self._assigned is None:
+        if self.group.forbidden and self._assigned is None:
             raise MonitorError(
                 f"Kafka does not let this user join the group {self._kafka.group}; allow it Read"
             )
-        if (partitions := self._group.assigned) is not None:
+        if (partitions := self.group.assigned) is not None:
             self._assigned = [partition.partition for partition in partitions]
-        return self._assigned or ()
+        return self._assigned
 
-    def shard(self, number: int) -> SharedShard:
+    def confirmed_since(self, moment: int) -> bool:
+        return self.group.confirmed_at > max(moment, steady_clock() - self._kafka.timeout)
+
+    def shard(self, number: int) -> Shard:
         return _Shard(self._kafka, self._topics, number, self._writer(f"shard-{number}"))
 
     def journal(self) -> Journal:
         return _Journal(self._kafka, self._topics, self._writer("leader"))
 
-    def fence(self) -> None:
-        for role in roles(self.shards):
-            Writer(self._kafka, role).close()
-
-    def inbox(self) -> Inbox:
-        return _Inbox(self._kafka, self._topics)
-
-    def leaders_note(self, name: str) -> bytes | None:
-        """The latest that this replica has heard of, without waiting."""
-        if self._following is None:
-            self._following = self._stack.enter_context(closing(Tail(self._kafka, self._topics.state)))
-        self._notes |= {read.key: read for read in self._following.poll() if read.key == _NOTE + name}
-        return _note(self._notes, name)
-
-    def show_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
-        """For the tools that watch a consumer group's lag."""
-        self._group.offsets = offsets
+    def leaders_notes(self) -> dict[str, bytes]:
+        with closing(Tail(self._kafka, self._topics.state)) as tail:
+            return _named(tail.table(self._topics.end(tail.partition), bool), _NOTE, bytes)
 
     def history(self) -> list[Event]:
         with closing(Tail(self._kafka, self._topics.events)) as tail:
             records = _logged(list(tail.until(tail.end()))[-KEPT_EVENTS:])
         return [record for _, record in records if isinstance(record, Event)]
 
-    def serve(self, answer: Callable[[bytes], bytes | None]) -> None:
-        self._mailbox = self._stack.enter_context(
-            closing(Mailbox(self._kafka, self._topics.requests, answer))
-        )
-
-    def ask(self, request: bytes) -> Iterator[bytes]:
-        return self._mailbox.ask(request)
+    def mailbox(self, answer: Callable[[bytes], bytes | None]) -> Mailbox:
+        return self._stack.enter_context(closing(Mailbox(self._kafka, self._topics.requests, answer)))
 
     def close(self) -> None:
         self._stack.close()
@@ -120,24 +98,65 @@ class ReplicatedStore:
 
 class _Shard:
     def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
-        self._kafka, self._topics, self._writer = kafka, topics, writer
-        self._latest = START
-        self._log, self._table = (
-            TopicPartition(topics.points, number),
-            TopicPartition(topics.snapshots, number),
-        )
-        self._name = f"{_PROGRESS}{number}"
+        self.number, self._kafka, self._topics, self._writer = number, kafka, topics, writer
+        self._places = TopicPartition(topics.places, number)
         with ExitStack() as stack:
             stack.callback(writer.close)
-            with closing(Tail(kafka, self._table)) as tail:
-                self._stored = writer.open_table(tail, topics.end(self._table), self._worth_keeping)
-            self._tail = stack.enter_context(closing(Tail(kafka, self._log, _ENTRIES_A_READ)))
-            self._first_end = self._tail.end()
-            stored = self._stored.get(self._name)
-            self._progress = (stored and unseal(stored.value, Progress, self._name)) or Progress()
-            self._trimmed = self._progress.covered
-            self._tail.seek(self._progress.covered + 1)
-            self.release = stack.pop_all().close
+            with closing(Tail(kafka, self._places)) as tail:
+                self._notes = _named(writer.open_table(tail, topics.end(self._places)), _NOTE, bytes)
+            self._stack = stack.pop_all()
+
+    def note(self, name: str) -> bytes | None:
+        return self._notes.get(name)
+
+    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None:
+        self._writer.write(_appended(self._topics, entries) + _noted(self._places, notes))
+        self._notes |= notes
+
+    def unshaped(self, after: int) -> Log:
+        log = _Log(self._kafka, self._topics, TopicPartition(self._topics.shaping, self.number), after)
+        self._stack.callback(log.release)
+        return log
+
+    def models(self) -> Models:
+        return _Models(self._kafka, self._topics, self.number, self._writer)
+
+    def release(self) -> None:
+        self._stack.close()
+
+
+class _Log:
+    def __init__(self, kafka: Kafka, topics: Topics, partition: TopicPartition, after: int) -> None:
+        self._topics, self._trimmed, self._trimmed_at = topics, after, NEVER
+        self._first_end = topics.end(partition)
+        self._tail = Tail(kafka, partition, _ENTRIES_A_READ)
+        self._tail.seek(after + 1)
+
+    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
+        reads = self._tail.poll()
+        if self._first_end and self._tail.position() >= self._first_end:
+            self._first_end = 0
+        entries = _unsealed([read for read in reads if read.offset > after], Entry)
+        return entries, not self._first_end and len(reads) < _ENTRIES_A_READ
+
+    def trim(self, through: int) -> None:
+        if through > self._trimmed and steady_clock() - self._trimmed_at >= _TRIM_PERIOD:
+            self._trimmed, self._trimmed_at = through, steady_clock()
+            self._topics.trim(self._tail.partition, through + 1)
+
+    def release(self) -> None:
+        self._tail.close()
+
+
+class _Models(_Log):
+    def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
+        self._kafka, self._writer, self._latest = kafka, writer, START
+        self._table, self._name = TopicPartition(topics.snapshots, number), f"{_PROGRESS}{number}"
+        with closing(Tail(kafka, self._table)) as tail:
+            self._stored = writer.open_table(tail, topics.end(self._table), self._worth_keeping)
+        stored = self._stored.get(self._name)
+        self._progress = (stored and unseal(stored.value, Progress, self._name)) or Progress()
+        super().__init__(kafka, topics, TopicPartition(topics.points, number), self._progress.covered)
 
     def progress(self) -> Progress:
         return self._progress
@@ -172,23 +191,11 @@ class _Shard:
         return False
 
     def note(self, name: str) -> bytes | None:
-        return _note(self._stored, name)
+        stored = self._stored.get(_NOTE + name)
+        return unseal(stored.value, bytes, stored.key) if stored else None
 
     def put_incidents(self, firing: Sequence[Event]) -> None:
         self._writer.write([_put(self._table, _INCIDENT + event.id, event) for event in firing])
-
-    def forward(
-        self, entries: Sequence[tuple[int, Entry]], report: bytes | None, notes: Mapping[str, bytes]
-    ) -> None:
-        writes = _appended(self._topics, entries) + _noted(self._table, notes)
-        self._writer.write(writes + ([Write(self._topics.reports, None, seal(report))] if report else []))
-
-    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
-        reads = self._tail.poll()
-        if self._first_end and self._tail.position() >= self._first_end:
-            self._first_end = 0
-        entries = _unsealed([read for read in reads if read.offset > after], Entry)
-        return entries, not self._first_end and len(reads) < _ENTRIES_A_READ
 
     def commit(
         self,
@@ -209,11 +216,6 @@ class _Shard:
         self._writer.write(writes + _noted(self._table, notes))
         self._progress = progress
 
-    def trim(self, through: int) -> None:
-        if through > self._trimmed:
-            self._trimmed = through
-            self._topics.trim(self._log, through + 1)
-
 
 class _Journal:
     def __init__(self, kafka: Kafka, topics: Topics, writer: Writer) -> None:
@@ -230,10 +232,7 @@ class _Journal:
             self._progresses = _named(self._stored, _PROGRESS, Progress)
             self.release = stack.pop_all().close
 
-    def note(self, name: str) -> bytes | None:
-        return _note(self._stored, name)
-
-    def append(self, entries: Sequence[tuple[int, Entry]], notes: Mapping[str, bytes] = {}) -> None:
+    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None:
         self._writer.write(_appended(self._topics, entries) + _noted(self._topics.state, notes))
 
     def put_events(self, records: Sequence[Logged]) -> int:
@@ -270,35 +269,9 @@ class _Journal:
         self._writer.write([_put(self._topics.state, _BLOB + name, blob) for name, blob in changes.items()])
 
 
-class _Inbox:
-    def __init__(self, kafka: Kafka, topics: Topics) -> None:
-        self._topics, self._trimmed = topics, START
-        self._tail = Tail(kafka, topics.reports, _REPORTS_A_READ)
-        self._unread: list[Read] | None = None
-
-    def read(self, after: int, until: int | None) -> tuple[list[tuple[int, bytes]], bool]:
-        if self._unread is None:
-            self._tail.seek(after + 1)
-        reads = self._unread or self._tail.poll(0 if until is None else _REDO_WAIT)
-        self._unread = [read for read in reads if until is not None and read.offset > until]
-        reached = until is not None and self._tail.position() > until
-        return _unsealed(reads[: len(reads) - len(self._unread)], bytes), reached
-
-    def last(self) -> int:
-        return self._topics.end(self._topics.reports) - 1
-
-    def trim(self, through: int) -> None:
-        if through > self._trimmed + _REPORTS_A_TRIM:
-            self._trimmed = through
-            self._topics.trim(self._topics.reports, through + 1)
-
-    def close(self) -> None:
-        self._tail.close()
-
-
-def _appended(topics: Topics, entries: Sequence[tuple[int, Entry]]) -> list[Write]:
+def _appended(topics: Topics, entries: Addressed) -> list[Write]:
     return [
-        Write(TopicPartition(topics.points, shard), None, sealed)
+        Write(TopicPartition(topics.points if entry.stage is None else topics.shaping, shard), None, sealed)
         for shard, entry in entries
         for sealed in _sealed_whole(entry)
     ]
@@ -307,7 +280,7 @@ def _appended(topics: Topics, entries: Sequence[tuple[int, Entry]]) -> list[Writ
 def _sealed_whole(entry: Entry) -> list[bytes]:
     """Readers write to a log at once. If one's entry went in parts, a shard could resume between them."""
     sealed = seal(entry)
-    if len(sealed) <= PART_BYTES or not (entry.waits and entry.points):
+    if len(sealed) <= PART_BYTES or not entry.points:
         return [sealed]
     points = entry.points.batch()
     if len(points) == 1:
@@ -319,11 +292,6 @@ def _sealed_whole(entry: Entry) -> list[bytes]:
 
 def _noted(table: TopicPartition, notes: Mapping[str, bytes]) -> list[Write]:
     return [_put(table, _NOTE + name, note) for name, note in notes.items()]
-
-
-def _note(table: Mapping[str, Read], name: str) -> bytes | None:
-    stored = table.get(_NOTE + name)
-    return unseal(stored.value, bytes, stored.key) if stored else None
 
 
 def _put(partition: TopicPartition, key: str, record: object | None) -> Write:

@@ -45,9 +45,8 @@ class SavedState:
     def __init__(self, directory: Path) -> None:
         self._store = EmbeddedStore(directory)
         self._progress = self._store.progress()
-        if any(
-            entry.points and entry.points.keys for _, entry in self._store.read(self._progress.covered)[0]
-        ):
+        entries, at_end = self._store.read(self._progress.covered)
+        if not at_end or any(entry.points and entry.points.keys for _, entry in entries):
             self.close()
             raise MonitorError(
                 f"the daemon that used {directory} did not stop cleanly; "

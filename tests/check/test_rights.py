@@ -6,6 +6,7 @@ import yaml
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern
 from kafka.admin import ResourceType as Type
 
+from monitor.kafka import topics
 from tests.support.forked import ForkedMonitor
 from tests.support.kafka import PASSWORD, USER
 from tests.support.replay import command
@@ -56,3 +57,20 @@ def test_check_names_each_missing_right_and_run_needs_no_other(kafka, tmp_path):
     with ForkedMonitor(tmp_path / "run", settings) as monitor:
         monitor.wait_for("monitor_points_total", 10)
         assert monitor.stop() == 0 and "cannot" not in monitor.log()
+
+
+def test_check_finds_a_topic_setting_that_the_broker_refuses(kafka, tmp_path, monkeypatch):
+    monkeypatch.setitem(topics._TABLE, "segment.bytes", "1000")  # this broker's least is 1 MiB
+    name = kafka.create_topic()
+    settings = {
+        "kafka": {"brokers": kafka.address, "topics": name, "group": name},
+        "state": {"store": "kafka"},
+    }
+    (tmp_path / "check.yaml").write_text(yaml.safe_dump(settings))
+    report = command("check", "--config", tmp_path / "check.yaml", status=1).output
+    assert f"{name}-snapshots: " in report and "segment.bytes" in report and f"{name}-points" not in report
+
+
+def test_no_topic_has_segments_that_confluent_cloud_refuses():
+    layouts = topics.layouts("g", 1) | topics.charts_layout("g", 1, 1)
+    assert all(int(each.configs.get("segment.bytes", 2**30)) >= 52_428_800 for each in layouts.values())

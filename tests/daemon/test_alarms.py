@@ -3,20 +3,22 @@ import logging
 from monitor.config.load import parse_settings
 from monitor.core.clock import HOUR, MINUTE, NEVER
 from monitor.daemon.alarms import Alarms, Vitals
-from monitor.daemon.feed import Flow
 from monitor.daemon.logs import RateLimit
-from monitor.sequence.sequencer import Now
+from monitor.daemon.sources.source import Flow
+from monitor.sequence.watermarks import Now
 from tests.support.signals import MONDAY
 
 
-def told(minutes, inherited=(), **settings):
+def told(minutes, inherited=(), start=0, scored=True, **settings):
     """The events of a run whose each minute is (lag, flow)."""
     events = []
-    alarms = Alarms(parse_settings(settings), Now(0, MONDAY), list(inherited), events.append)
-    for minute, (lag, flow) in enumerate(minutes):
+    alarms = Alarms(
+        parse_settings(settings), Now(start * MINUTE, MONDAY + start * MINUTE), list(inherited), events.append
+    )
+    for minute, (lag, flow) in enumerate(minutes, start):
         now = Now(minute * MINUTE, MONDAY + minute * MINUTE)
-        flow = Flow(**{"heard_at": now.steady, "caught_up": not lag} | flow)
-        alarms.check(Vitals(now, flow, None, lag, now.wall - lag, NEVER))
+        flow = Flow(**{"heard_at": now.wall, "level": not lag, "caught_up": not lag} | flow)
+        alarms.check(Vitals(now, flow, None, lag, now.wall - lag if scored else NEVER, NEVER))
     return events
 
 
@@ -34,7 +36,10 @@ def test_a_backlog_that_shrinks_is_none():
 
 
 def test_a_dead_broker_and_the_catching_up_after_it_are_one_alert():
-    down = [(minute * MINUTE, {"fault": "cannot reach Kafka", "heard_at": 0}) for minute in range(30)]
+    down = [
+        (minute * MINUTE, {"fault": ("broker", "cannot reach Kafka"), "heard_at": MONDAY})
+        for minute in range(30)
+    ]
     events = told([*down, *((lag * MINUTE, {}) for lag in range(30, -1, -2))])
     assert story(events) == [("broker", "firing"), ("broker", "resolved")]
     assert events[1].at.minute == 45
@@ -42,18 +47,28 @@ def test_a_dead_broker_and_the_catching_up_after_it_are_one_alert():
 
 def test_silence_follows_the_topics_pace_and_the_no_data_rules():
     def fired_at(gap, **settings):
-        return told([(0, {"heard_at": 0, "usual_gap": gap})] * 200, **settings)[0].at.strftime("%H:%M")
+        return told([(0, {"heard_at": MONDAY, "usual_gap": gap})] * 200, **settings)[0].at.strftime("%H:%M")
 
     assert fired_at(MINUTE) == "00:10"
     assert fired_at(HOUR) == "03:00"
     assert fired_at(MINUTE, rules=[{"no_data": "4m"}]) == "00:04"
 
 
+def test_a_start_on_a_topic_that_has_long_been_silent_says_so_at_once():
+    (alert,) = told([(0, {"heard_at": MONDAY - 12 * HOUR})] * 3)
+    assert alert.labels["cause"] == "silence" and "12h" in alert.summary
+
+
+def test_a_slow_first_start_is_no_lag_unless_it_never_scores():
+    assert told(((minute * MINUTE, {}) for minute in range(20)), scored=False) == []
+    assert story(told(((minute * MINUTE, {}) for minute in range(40)), scored=False)) == [("lag", "firing")]
+
+
 def test_an_alert_left_by_the_last_run_ends_when_its_cause_does():
     silent = [(0, {"heard_at": NEVER})]
     (firing,) = told(silent * 20)
-    assert told(silent * 20, [firing]) == []
-    (resolved,) = told([*silent, (0, {})], [firing])
+    assert told(silent * 20, [firing], 20) == []
+    (resolved,) = told([*silent, (0, {})], [firing], 20)
     assert (resolved.id, resolved.status) == (firing.id, "resolved")
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from kafka import KafkaProducer
 
 from monitor.core.clock import HOUR, SECOND
-from monitor.daemon import feed
+from monitor.daemon import shaping
 from tests.support.registry import Registry
 from tests.support.shaping import START
 from tests.support.webhook import Webhook
@@ -52,7 +52,7 @@ def test_totals_are_exact_on_unkeyed_partitions_through_a_kill_and_a_stop(kafka,
 
 
 def never_checkpoint_again():
-    feed._CHECKPOINT_PERIOD = HOUR
+    shaping._CHECKPOINT_PERIOD = HOUR
 
 
 def test_a_late_event_that_joined_the_next_window_outlives_a_kill(kafka, deploy, send, webhook):

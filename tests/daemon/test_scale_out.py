@@ -2,9 +2,11 @@
 
 import json
 import signal
+import time
 
 import pytest
 
+from monitor.store import replicated
 from tests.support.traffic import comparable, duplicates, pieces
 
 SHARED = {"store": "kafka", "shards": 3, "snapshot_interval": "4s"}
@@ -102,3 +104,17 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
     assert json.loads(silence)["id"] in follower.request("/api/v1/silences")[1]
     assert json.loads(follower.request("/api/v1/relearn", {"matcher": "*"})[1]) == {"relearned": 14}
     follower.until(lambda: not any(replica.metric("monitor_series") for replica in replicas))
+
+
+def never_find_the_last_shards_models():
+    models = replicated._Shard.models
+    replicated._Shard.models = lambda shard: time.sleep(600) if shard.number == 2 else models(shard)
+
+
+def test_a_shard_that_restores_pauses_only_itself(kafka, deploy, send, shaped_story):
+    """Every point passes through its reader's and its shaping's watermarks."""
+    topic, messages = kafka.create_topic(partitions=3), shaped_story.messages[:1200]
+    send(topic, messages)
+    monitor = deploy(topic, state=SHARED, **shaped_story.settings)
+    monitor.start(prepare=never_find_the_last_shards_models).wait_for("monitor_points_total", 600)
+    assert monitor.metric("monitor_shards") == 2 and "restoring" in monitor.request("/readyz")[1]

@@ -11,12 +11,16 @@ from prometheus_client import CollectorRegistry
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, SECOND
+from monitor.daemon import shaping
+from monitor.daemon.gate import Gate
 from monitor.daemon.meters import Meters
-from monitor.daemon.shaping import GuardedShaper, ShapingShard
+from monitor.daemon.shaping import Shaping
 from monitor.daemon.shards import Router
+from monitor.daemon.sources.source import Place
+from monitor.daemon.upgrade import plant
 from monitor.decode import Decoder
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.records import Entry, Progress, seal, unseal
+from monitor.store.records import READING, Entry, Mark, seal, unseal
 from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.shaping import START, rows_of
 
@@ -65,30 +69,32 @@ def traffic(chance):
 
 
 class Shard:
-    """A log and its notes."""
+    """Two logs and the notes."""
 
-    def __init__(self, shards):
-        self.shards, self.log, self.notes, self.stored = shards, [], {}, Progress()
-        self.note = self.notes.get
+    def __init__(self, number, shards):
+        self.number, self.shards, self.log, self.to_score, self.notes = number, shards, [], [], {}
+        self.note, self.trimmed = self.notes.get, -1
 
-    def progress(self):
-        return self.stored
+    def unshaped(self, after):
+        assert after >= self.trimmed
+        return self
 
     def read(self, after):
         return [(at, unseal(sealed, Entry)) for at, sealed in enumerate(self.log) if at > after], True
 
-    def forward(self, entries, report=None, notes={}):  # noqa: B006
-        for number, entry in entries:
-            self.shards[number].log.append(seal(entry))
-        self.notes |= notes
+    def trim(self, through):
+        self.trimmed = through
 
-    def commit(self, progress, events, snapshots, forget, notes):
-        self.stored = progress
+    def forward(self, entries, notes):
+        for number, entry in entries:
+            shard = self.shards[number]
+            (shard.to_score if entry.stage is None else shard.log).append(seal(entry))
         self.notes |= notes
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_one_shaper_then_three_that_crash_then_one(seed):
+def test_one_shaper_then_three_that_crash_then_one(seed, monkeypatch):
+    monkeypatch.setattr(shaping, "write_period", lambda *_: 0)
     chance = random.Random(seed)
     whole = traffic(chance)
     marks = sorted(chance.sample(range(START, START + 30 * MINUTE), 30))
@@ -97,33 +103,40 @@ def test_one_shaper_then_three_that_crash_then_one(seed):
         for after, mark in zip([0, *marks], [*marks, START + 31 * MINUTE], strict=True)
     )
     router, single, shards = Router(SETTINGS, SHARDS), Shaper(SETTINGS), []
-    shards += [Shard(shards) for _ in range(SHARDS)]
+    shards += [Shard(number, shards) for number in range(SHARDS)]
 
     def start(number):
-        meters = Meters(CollectorRegistry())
-        return ShapingShard(SETTINGS, shards[number], (number, SHARDS), lambda: router, meters)
+        return Shaping(SETTINGS, shards[number], router, Meters(CollectorRegistry()))
 
-    def tell_all(entry):
-        shards[0].forward([(number, entry) for number in range(SHARDS)])
-        for number, shard in enumerate(shards):
-            if chance.random() < 0.2:
-                shapers[number] = start(number)
-            entries, _ = shapers[number].read(shard.stored.covered)
-            if chance.random() < 0.2:
-                shapers[number].commit(Progress(covered=entries[-1][0]))
+    def work(number):
+        if chance.random() < 0.1:
+            shapers[number] = start(number)
+        shapers[number].step()
+        if chance.random() < 0.1:
+            shapers[number].write(checkpoint=True)
 
-    made, shapers = rows_of(single.process(first)), list(map(start, range(SHARDS)))
-    tell_all(Entry(shaper=single.dump()))
+    made = rows_of(single.process(first))
+    for shard in shards:
+        plant(SETTINGS, shard, router, Place(first.clock, first.clock), single, [])
+    shapers = list(map(start, range(SHARDS)))
     for batch in middle:
-        shards[0].forward(router.divide(batch))
-        for stage in STAGES:
-            tell_all(Entry(marks={stage: (batch.clock, batch.clock)}))
+        for number in chance.sample(range(SHARDS), SHARDS):
+            mark = Mark(number, READING, batch.clock, batch.clock, stages=frozenset(STAGES))
+            points = router.divide(batch if number == 0 else Batch.tick(batch.clock))
+            shards[number].forward(points + router.marked(mark), {})
+            work(chance.randrange(SHARDS))
+    for number in [*range(SHARDS)] * 3:
+        work(number)
     merged = Shaper(SETTINGS)
     for shard, shaper in zip(shards, shapers, strict=True):
         merged.load(shaper.shaper.dump(), shaper.mine)
-        entries = [entry for _, entry in shard.read(-1)[0] if entry.points]
-        assert {entry.stage for entry in entries} == {*STAGES, None}
-        made += [row for entry in entries if entry.stage is None for row in rows_of(entry.points.batch())]
+        assert {entry.stage for _, entry in shard.read(-1)[0] if entry.points} == {*STAGES}
+        gate = Gate(SHARDS, None)
+        made += [
+            row for each in shard.to_score for step in gate.take(unseal(each, Entry)) for row in rows_of(step)
+        ]
+        made += rows_of(gate.waiting.unreleased())
+        assert gate.clock == middle[-1].clock
     made += rows_of(merged.process(last))
 
     expected = rows_of(Shaper(SETTINGS).process(whole.take(slice(None), last.clock)))
@@ -132,17 +145,6 @@ def test_one_shaper_then_three_that_crash_then_one(seed):
     }
     assert any("otel.scope.name" in key for key, _, _ in expected)
     assert rounded(made) == rounded(expected)
-
-
-def test_late_points_call_for_a_checkpoint_only_once_the_clock_has_moved_on():
-    def late_point(clock):
-        shaper.shape(Batch.of(["load"], [START], [1.0], clock))
-        return shaper.unrepeatable
-
-    shaper = GuardedShaper(SETTINGS)
-    shaper.shape(Batch.tick(START))
-    shaper.dump()
-    assert [late_point(START + passed) for passed in (0, 0, SECOND, SECOND)] == [False, False, False, True]
 
 
 def rounded(rows):

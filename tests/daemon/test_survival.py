@@ -1,6 +1,8 @@
 """No input and no stored state stops a start, memory is bounded, and no loss goes untold."""
 
 import json
+import os
+import signal
 import threading
 import time
 from functools import partial
@@ -10,17 +12,19 @@ import psutil
 import pytest
 
 from monitor.config.limits import Limits
-from monitor.core.clock import MINUTE
+from monitor.core.clock import MINUTE, SECOND
 from monitor.core.threads import supervise
-from monitor.daemon import kafka_feed, memory
+from monitor.daemon import daemon, memory, reader
 from monitor.daemon.alarms import Alarms
+from monitor.daemon.daemon import Daemon
+from monitor.daemon.leader import Leader
 from tests.support.signals import MONDAY
 from tests.support.traffic import in_order, pieces, steady
 
 
 def narrow_the_window():
     """So that a test's backlog overfills it, as one of millions of points does the real one."""
-    kafka_feed.WINDOW = 1500
+    reader.WINDOW = 1500
 
 
 @pytest.mark.parametrize(("seed", "store"), [(0, "embedded"), (2, "kafka")])
@@ -98,6 +102,39 @@ def test_the_series_limit_follows_memory_and_so_does_a_restore(kafka, deploy, se
 
     few, every = restored(pretend_to_be_full), restored(None)
     assert few <= 1001 and every >= 1200
+
+
+def test_the_series_limit_comes_back_when_memory_does():
+    allowed = 10 * psutil.Process().memory_info().rss + memory.BASE_BYTES
+    fitted = memory.Memory(Limits(memory=allowed))
+    usual, fitted.allowed = fitted.series, 1
+    fitted.follow(lambda: 1500)
+    assert fitted.series == 1500
+    fitted.allowed = allowed
+    fitted.follow(lambda: 1500)
+    assert fitted.series == usual > 1500
+
+
+def hang_up_while_starting():
+    start = Daemon.__init__
+    Daemon.__init__ = lambda *arguments: os.kill(os.getpid(), signal.SIGHUP) or start(*arguments)
+
+
+def test_a_sighup_during_the_start_is_a_reload(kafka, deploy):
+    monitor = deploy(kafka.create_topic()).start(prepare=hang_up_while_starting)
+    monitor.wait_for("monitor_reloads_total", 1, outcome="applied")
+
+
+def stall_the_loop():
+    daemon._STUCK = SECOND
+    Leader.follow = lambda *_: time.sleep(600)
+
+
+def test_a_part_that_makes_no_progress_fails_the_health_check_and_pages(kafka, deploy, webhook):
+    monitor = deploy(kafka.create_topic()).start(prepare=stall_the_loop)
+    (alert,) = monitor.until(lambda: webhook.alerts(kind="pipeline"))
+    assert (alert["labels"]["cause"], alert["severity"]) == ("stalled", "critical")
+    assert "main loop" in alert["summary"] and monitor.request("/healthz")[0] == 503
 
 
 def test_a_containers_memory_limit_is_found(tmp_path, monkeypatch):

@@ -6,10 +6,10 @@ import pytest
 
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
+from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, WEEK
 from monitor.core.errors import MonitorError
-from monitor.daemon.feed import BatchFeed
-from monitor.daemon.warm_feed import WarmFeed, is_warming
+from monitor.daemon.sources.source import Intake, Place
+from monitor.daemon.sources.warm import WarmSource
 from monitor.prometheus import client as prometheus
 from tests.support.daemon import receiver
 from tests.support.forked import ForkedMonitor
@@ -17,6 +17,7 @@ from tests.support.messages import message
 from tests.support.ports import free_address
 from tests.support.prometheus import Prometheus, openmetrics
 from tests.support.signals import MONDAY, Signal, wave
+from tests.support.wait import wait_until
 
 LENGTH = 9 * DAY
 WAVE = wave(LENGTH, MINUTE).noisy(1).changed(LENGTH - 10 * MINUTE, HOUR, 120)
@@ -54,19 +55,18 @@ def test_a_series_is_judged_by_its_season_in_its_first_minutes(settings, webhook
     assert (alert["series"], round(alert["expected"], -1)) == ('web_hits{host="a"}', 50)
 
 
-def drained(settings, checkpoint, most):
-    """The history that a feed gives, up to `most` batches, and its checkpoint then."""
-    live, batches = BatchFeed([]), []
-    with closing(WarmFeed(parse_settings(settings), checkpoint, lambda _: live)) as feed:
-        while len(batches) < most and feed.checkpoint():
-            batches += filter(None, [feed.poll(1000)])
-        return Batch.join(batches), feed.checkpoint()
+def drained(settings, warmed_to, most):
+    """The history that the source gives, up to `most` batches, and how far it has come then."""
+    intake = Intake(Place(warmed_to=warmed_to))
+    with closing(WarmSource(parse_settings(settings), intake)) as source:
+        while len(intake.points) < most and intake.place.warmed_to:
+            wait_until(lambda: source.poll(False) or source.flow.level, interval=0.01)
+    return Batch.join(intake.points), intake.place.warmed_to
 
 
 def test_an_interrupted_warm_start_resumes(settings):
-    first, checkpoint = drained(settings, None, 3)
-    rest, _ = drained(settings, checkpoint, WEEK)
-    assert is_warming(checkpoint)
+    first, warmed_to = drained(settings, NEVER, 3)
+    rest, _ = drained(settings, warmed_to, WEEK)
     assert 0 < len(first) < len(PAST.time)
     assert Batch.join([first, rest]).time.tolist() == PAST.time.tolist()
 
@@ -74,4 +74,4 @@ def test_an_interrupted_warm_start_resumes(settings):
 def test_a_server_that_fails_stops_the_start(settings, monkeypatch):
     monkeypatch.setattr(prometheus, "_RETRY_SECONDS", ())
     with pytest.raises(MonitorError, match="cannot reach Prometheus"):
-        drained(settings | {"warm_start": {"url": f"http://{free_address()}"}}, None, 1)
+        drained(settings | {"warm_start": {"url": f"http://{free_address()}"}}, NEVER, 1)

@@ -138,6 +138,16 @@ def test_an_msk_token_is_a_request_to_connect_with_a_valid_signature(msk):
     assert key.hex() == signature
 
 
+def test_every_msk_token_is_signed_under_one_session_name(msk, monkeypatch):
+    monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k != "AWS_ROLE_SESSION_NAME"})
+    tokens._sign("eu-west-1")
+    assert os.environ["AWS_ROLE_SESSION_NAME"] == "anomaly-monitor"
+
+
+def test_idle_connections_are_closed_before_event_hubs_drops_them(msk):
+    assert msk["connections_max_idle_ms"] < 240_000
+
+
 def test_without_the_extra_the_install_command_is_given(msk, monkeypatch):
     monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
     with pytest.raises(MonitorError, match=r"pip install 'anomaly-monitor\[aws\]'"):

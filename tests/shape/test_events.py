@@ -11,6 +11,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
+from monitor.pipeline import Pipeline
 from monitor.shape import Shaper
 from tests.support.replay import replay_file
 from tests.support.shaping import START, rows_of, series_of
@@ -137,14 +138,38 @@ def test_a_late_event_joins_the_open_window_unless_it_is_very_late():
     assert step.refused == {"late": 1}
 
 
-def test_zeros_go_on_for_eight_days_and_not_past_a_change_of_settings():
+def test_zeros_go_on_for_eight_days_after_a_second_window_and_not_past_a_change_of_settings():
     hourly = ORDERS | {"sum": [], "every": "1h"}
-    counts = shaped(hourly, [{"at": 0}], 30 * DAY // MINUTE)["orders_count"]
-    assert list(counts.values()) == [1] + [0] * 8 * 24
+    counts = shaped(hourly, [{"at": 0}, {"at": 7 * 24 * 60}], 30 * DAY // MINUTE)["orders_count"]
+    assert list(counts.values()) == [1] + [0] * 10 + [1] + [0] * 8 * 24
     step = Shaper(settings_of(ORDERS))
     step.process(decoded(settings_of(ORDERS), [{"at": 0, "amount": 1}] * 2)[0])
     step.reconfigure(settings_of(ORDERS | {"sum": []}))
     assert series_of(step.process(Batch.tick(START + 2 * MINUTE))) == {"orders_count": {1: 2, 2: 0}}
+
+
+def test_junk_that_came_once_soon_makes_room_for_a_real_series():
+    settings = settings_of(ORDERS | {"sum": []}, limits={"series": 300})
+    events = [{"at": minute, "country": "DE"} for minute in range(90)]
+    events += [{"at": 5, "country": f"junk-{n}"} for n in range(400)]
+    events += [{"at": minute, "country": "FR"} for minute in range(40, 90)]
+    pipeline, (batch, _) = Pipeline(settings), decoded(settings, sorted(events, key=lambda e: e["at"]))
+    for minute in range(START, START + 90 * MINUTE, MINUTE):
+        result = pipeline.process(batch.take(batch.time == minute, minute))
+    assert pipeline.engine.describe('orders_count{country="FR"}').points == 49
+    assert not result.refused
+
+
+def test_a_window_that_a_change_of_labels_cut_is_skipped_and_counted():
+    before, after = (settings_of(ORDERS | {"sum": [], "by": by}) for by in (["country"], []))
+    events = [{"at": n / 100, "country": "DE"} for n in range(300)]
+    step, restarted = Shaper(before), Shaper(after)
+    step.process(decoded(before, events[:140])[0])
+    restarted.load(step.dump())
+    step.reconfigure(after)
+    for each in (step, restarted):
+        assert series_of(each.process(decoded(after, events[140:], 3)[0])) == {"orders_count": {3: 100}}
+        assert each.refused == {"partial_window": 60}
 
 
 def test_a_ratio_that_never_has_enough_events_gives_up_its_room():

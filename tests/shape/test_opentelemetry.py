@@ -94,6 +94,22 @@ def test_a_second_scope_gets_a_label_and_a_renamed_one_does_not():
     assert list(shaped(renamed)) == ["requests"]
 
 
+def test_joining_shards_renames_no_series_for_another_instances_second_scope():
+    def report(minute, host, *scopes):
+        decoder = Decoder(FORMAT, Limits())
+        sent = (otlp(FORMAT, total(minute * MINUTE, 1), scope=s, resource={"host": host}) for s in scopes)
+        assert not list(decoder.add_all((0, 0, message) for message in sent))
+        return decoder.flush()
+
+    joined, names = shaper(), {}
+    for host, scopes in (instances := {"a": ("lib1", "lib2"), "b": ("lib2",)}).items():
+        names[host] = (shard := shaper()).process(report(0, host, *scopes)).keys
+        joined.load(shard.dump())
+    assert {
+        host: joined.process(report(1, host, *scopes)).keys for host, scopes in instances.items()
+    } == names
+
+
 @pytest.mark.parametrize("fault", ["idle", "flood", "scope"])
 def test_what_goes_wrong_pages(fault, tmp_path):
     counts, onset, messages = np.random.default_rng(0).poisson(600, 24 * 60).tolist(), 20 * HOUR, []

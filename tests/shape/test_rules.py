@@ -158,6 +158,17 @@ def test_a_reload_keeps_the_windows_of_unchanged_rules():
     assert series_of(step.process(batch_of([('g{m="b"}', 1, 2)]))) == {"g": {1: 3}}
 
 
+def test_a_changed_rule_skips_the_window_that_it_saw_only_a_part_of():
+    points = [(f'g{{m="{m}"}}', minute + (m + 0.5) / 10, 1) for minute in range(3) for m in range(10)]
+    step = shaper({"match": "g", "aggregate": "sum"})
+    step.process(batch_of(points[:14]))
+    step.reconfigure(
+        parse_settings({"shape": [{"match": 'g{m!="x"}', "aggregate": "sum"}], "signals": False})
+    )
+    made = step.process(batch_of(points[14:]).take(slice(None), START + HOUR))
+    assert series_of(made) == {"g": {3: 10}} and step.refused == {"partial_window": 6}
+
+
 def test_damaged_state_is_refused():
     step = shaper({"aggregate": "sum"})
     step.process(batch_of([("g", 0.5, 1)]))

@@ -25,10 +25,18 @@ def store(kafka):
         yield store
 
 
+def models_of(store):
+    """Releasing them releases their shard too."""
+    shard = store.shard(0)
+    models = shard.models()
+    release, models.release = models.release, lambda: (release(), shard.release())
+    return models
+
+
 def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
     large = random.Random(0).randbytes(2_500_000)
-    journal, old = store.journal(), store.shard(0)
-    journal.append([(0, Entry(relearn="a")), (0, Entry(relearn="b"))], {"note": large})
+    journal, old = store.journal(), models_of(store)
+    journal.forward([(0, Entry(relearn="a")), (0, Entry(relearn="b"))], {"note": large})
     (first, _), _ = wait_until(lambda: old.read(START)[0])
     old.commit(
         Progress(covered=first, done=first),
@@ -37,7 +45,7 @@ def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
     old.commit(old.progress(), forget=["gone"])
     old.trim(first)
 
-    successor, new = store.journal(), store.shard(0)
+    successor, new = store.journal(), models_of(store)
     with pytest.raises(Lost):
         old.commit(Progress(done=99))
     with pytest.raises(Lost):
@@ -45,17 +53,17 @@ def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
 
     assert list(new.snapshots()) == [Snapshot("big", first, large)]
     assert [entry.relearn for _, entry in wait_until(lambda: new.read(first)[0])] == ["b"]
-    assert successor.note("note") == large and successor.blobs() == {}
+    assert store.leaders_notes()["note"] == large and successor.blobs() == {}
     assert successor.progresses() == [new.progress()] and new.progress().done == first
     for holder in (journal, old, successor, new):
         holder.release()
 
 
 def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
-    large, shard = random.Random(0).randbytes(2_500_000), store.shard(0)
+    large, shard = random.Random(0).randbytes(2_500_000), models_of(store)
     shard.commit(Progress(), snapshots=[Snapshot(unit, 0, large) for unit in ("shrinks", "goes")])
     shard.release()
-    shard = store.shard(0)
+    shard = models_of(store)
     shard.commit(Progress(), snapshots=[Snapshot("shrinks", 1, b"small")], forget=["goes"])
     shard.release()
 
@@ -72,11 +80,12 @@ def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
     """That is where another reader's entry may be, which the snapshots cover."""
     values, shard = np.random.default_rng(0).random(300_000), store.shard(0)
     points = Columns.of(Batch.of(["cpu"] * len(values), np.arange(len(values)), values))
-    shard.forward([(0, Entry(points, waits=True)), (0, Entry(relearn="last"))], None, {})
-    shard.commit(Progress(covered=0))
+    shard.forward([(0, Entry(points, waits=True)), (0, Entry(relearn="last"))], {})
+    (models := shard.models()).commit(Progress(covered=0))
+    models.release()
     shard.release()
 
-    shard, entries = store.shard(0), []
+    shard, entries = models_of(store), []
     wait_until(lambda: entries.extend(shard.read(0)[0]) or (entries and entries[-1][1].relearn))
     shard.release()
     rest = Batch.join([entry.points.batch() for _, entry in entries[:-1]]).value

@@ -3,12 +3,10 @@
 from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
-from monitor.core.clock import NEVER
 from monitor.daemon.meters import Meters
 from monitor.daemon.scorer import Scorer
-from monitor.daemon.shards import Router
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Entry
+from monitor.store.records import Columns, Entry
 
 
 class Life:
@@ -16,14 +14,13 @@ class Life:
 
     def __init__(self, directory, settings=None, **more):
         self.store, settings = EmbeddedStore(directory), settings or Settings()
-        self.router = Router(settings, 1)
         self.scorer = Scorer(
             settings, self.store, (0, 1), Meters(CollectorRegistry()), lambda *_: None, **more
         )
         self.work()
 
     def log(self, batch):
-        self.store.append(self.router.entries(batch, NEVER, Entry(caught_up=True), True))
+        self.store.forward([(0, Entry(Columns.of(batch)))])
 
     def score(self, batch):
         self.log(batch)

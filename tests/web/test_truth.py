@@ -54,9 +54,10 @@ class Story:
             with suppress(AssertionError):
                 return self.check_deliveries() is None
 
-        with suppress(TimeoutError):
+        try:
             wait_until(settled, 60)
-        self.check_deliveries()
+        except TimeoutError:
+            self.check_deliveries()
 
     def check_deliveries(self):
         incidents = self.incidents("firing", "resolved")

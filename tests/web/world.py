@@ -16,7 +16,7 @@ from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, wall_clock
 from monitor.daemon.daemon import Daemon
-from monitor.daemon.feed import BatchFeed
+from monitor.daemon.sources.source import BatchFeed
 from tests.support.daemon import TOKEN, merged
 from tests.support.ports import free_address
 from tests.support.wait import wait_until

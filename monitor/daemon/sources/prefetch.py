@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 _BATCH_POINTS = 50_000
-_QUEUED_BATCHES = 40
+_QUEUED_BATCHES = 10
 _QUEUE_SECONDS = 0.5
 _PROGRESS_PERIOD = 10 * SECOND
 
@@ -29,9 +29,9 @@ class Prefetch(Generic[Item]):
         self._closed = threading.Event()
         threading.Thread(target=self._run, args=(produce,), name=name, daemon=True).start()
 
-    def get(self, wait: int) -> Item | None:
+    def get(self) -> Item | None:
         try:
-            item = self._queue.get(timeout=wait / SECOND)
+            item = self._queue.get_nowait()
         except queue.Empty:
             return None
         if isinstance(item, Exception):

@@ -1,0 +1,243 @@
+"""The parts that one process holds: the shards that the store assigns to it, and with shard 0 the lead."""
+
+import logging
+from collections.abc import Callable, Collection
+from functools import partial
+
+from msgspec.structs import replace
+
+from monitor.config.settings import Settings
+from monitor.core.clock import NEVER, SECOND, steady_clock
+from monitor.core.events import Event
+from monitor.core.scores import Result
+from monitor.daemon.connections import Connections
+from monitor.daemon.leader import Leader
+from monitor.daemon.memory import Memory
+from monitor.daemon.meters import Meters
+from monitor.daemon.outage import Outage
+from monitor.daemon.parts import Slot
+from monitor.daemon.scorer import Scorer
+from monitor.daemon.shards import Router
+from monitor.daemon.work import Work
+from monitor.store.contract import Models
+from monitor.web import LiveState
+from monitor.web.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    """Only the main loop calls its methods. Other threads may read `leader`, `scorers` and `stalled`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        to: Connections,
+        meters: Meters,
+        live: LiveState,
+        recorder: Recorder,
+        on_result: Callable[[Result], None],
+    ) -> None:
+        self.settings, self.store, self.outage = settings, to.store, Outage(settings)
+        self.scorers: dict[int, Scorer] = {}
+        self.beat = steady_clock()
+        """When the loop last showed that it is not stuck."""
+        self._to, self._meters, self._live, self._recorder, self._on_result = (
+            to,
+            meters,
+            live,
+            recorder,
+            on_result,
+        )
+        self._router = Router(settings, self.store.shards)
+        self._work = [Slot[Work](f"shard {number}", self.store) for number in range(self.store.shards)]
+        self._models = [
+            Slot[_Found](f"shard {number}'s models", self.store) for number in range(len(self._work))
+        ]
+        self._lead = Slot[Leader]("the leader", self.store)
+        self._slots: list[Slot] = [self._lead, *self._work, *self._models]
+        self._memory, self._room, self._fitted_at = Memory(settings.limits), settings.limits.series, NEVER
+        self._caught_up = False
+
+    @property
+    def leader(self) -> Leader | None:
+        return self._lead.part
+
+    @property
+    def building(self) -> bool:
+        return any(slot.building for slot in self._slots)
+
+    @property
+    def fault(self) -> str | None:
+        """Why its own readers, or those that it leads, cannot read."""
+        flows = [work.reader.flow for slot in self._work if (work := slot.part)]
+        flows += [leader.flow] if (leader := self.leader) else []
+        return next((flow.fault[1] for flow in flows if flow.fault), None)
+
+    @property
+    def stalled(self) -> str | None:
+        return next(filter(None, (slot.stalled for slot in self._slots)), None)
+
+    def start(self) -> None:
+        """A single process builds its parts at once, so that any failure stops its start."""
+        if self.settings.state.store == "embedded":
+            self._hold(0, timeout=None)
+            self._hold_the_lead(timeout=None)
+
+    def turn(self) -> bool:
+        """Follow the assignment, and give each part a turn. True if more work is waiting."""
+        busy = False
+        if steady_clock() - self._fitted_at >= SECOND:
+            self._fit_memory()
+        if self._lead.may_drop:
+            self._step_down(handing_over=True)
+        for number, slot in enumerate(self._work):
+            self._pulse()
+            with slot.guard():
+                self._hold(number, wanted=number in (self.store.assigned() or ()))
+                if slot.part and not slot.lost:
+                    busy |= slot.part.step()
+        with self._lead.guard():
+            self._hold_the_lead()
+            if self.leader and not self._lead.lost and (first := self._work[0].part):
+                self.leader.follow(first)
+        return busy
+
+    def reconfigure(self, settings: Settings) -> None:
+        """Not while any part is `building`."""
+        self.settings, self._router = settings, Router(settings, self.store.shards)
+        self._memory = Memory(settings.limits)
+        self.outage.reconfigure(settings)
+        if self.leader:
+            self.leader.reconfigure(settings)
+        self._each(lambda work: work.reconfigure(settings, self._router))
+        self._fit_memory(force=True)
+
+    def save(self) -> None:
+        self._each(lambda work: work.save(self._pulse))
+
+    def close(self) -> None:
+        for slot in self._slots:
+            slot.abandon()
+            if part := slot.empty():
+                part.release()
+
+    def _each(self, task: Callable[[Work], None]) -> None:
+        for slot in self._work:
+            with slot.guard():
+                if slot.part and not slot.lost:
+                    task(slot.part)
+
+    def _hold(self, number: int, wanted: bool = True, timeout: float | None = 0) -> None:
+        slot, models = self._work[number], self._models[number]
+        if slot.part and (slot.may_drop or not wanted):
+            self._let_go(number)
+        if wanted:
+            slot.build(
+                partial(Work, self.settings, number, self._to, self._router, self.outage, self._meters)
+            )
+        if slot.finish(timeout) and not wanted:
+            self._let_go(number)
+        if (work := slot.part) and not (work.scorer or slot.lost):
+            models.build(partial(_Found, work, self.store.history if not self.scorers else list))
+        if found := models.finish(timeout):
+            models.empty()
+            self._score(number, found)
+
+    def _score(self, number: int, found: "_Found") -> None:
+        try:
+            if found.work is self._work[number].part:  # or else it was let go meanwhile
+                self._fit_memory()
+                # Which shard an event came from is not recorded, so only ended incidents are taken.
+                ended = {event.id for event in found.history if event.status == "resolved"}
+                self._recorder.restore(event for event in found.history if event.id in ended)
+                place, full = (number, self.store.shards), self._memory.nearly_full
+                hooks = self._meters, self._publish, full, self._restored
+                found.work.scorer = Scorer(self._fitted(), found.models, place, *hooks)
+                self.scorers = self.scorers | {number: found.work.scorer}
+        finally:
+            if not found.work.scorer:
+                found.release()
+
+    def _let_go(self, number: int) -> None:
+        if number == 0:
+            self._step_down(handing_over=True)
+        if work := self._work[number].empty():
+            self.scorers = {held: scorer for held, scorer in self.scorers.items() if held != number}
+            work.release()
+            if work.scorer:
+                self._publish(work.scorer.forget(), self._caught_up)
+
+    def _hold_the_lead(self, timeout: float | None = 0) -> None:
+        leading = self._work[0].part and not self._work[0].lost
+        if leading:
+            self._lead.build(
+                partial(Leader, self.settings, self.store, self._meters.registry, self._show, self._announced)
+            )
+        try:
+            built = self._lead.finish(timeout)
+        except BaseException:
+            self._live.step_down()
+            raise
+        if built and not leading:
+            self._step_down(handing_over=False)
+        elif built:
+            self._fitted_at = NEVER
+            if self.store.shards > 1:
+                log.info("leading: this replica sends the alerts")
+
+    def _step_down(self, handing_over: bool) -> None:
+        if leader := self._lead.empty():
+            leader.release(handing_over)
+            self._live.step_down()
+
+    def _fit_memory(self, force: bool = False) -> None:
+        """Lower the series limit to what this replica's memory allows for the shards that it holds."""
+        memory, wanted, self._fitted_at = self._memory, self.settings.limits.series, steady_clock()
+        memory.follow(lambda: sum(len(scorer.units()) for scorer in self.scorers.values()))
+        room = min(wanted, memory.series * self.store.shards // max(1, len(self.store.assigned() or ())))
+        if force or room != self._room:
+            self._room = room
+            self._each(lambda work: work.scorer.reconfigure(self._fitted()) if work.scorer else None)
+        if self.leader:
+            self.leader.alarms.room = room, memory.allowed if room < wanted else None
+
+    def _fitted(self) -> Settings:
+        return replace(self.settings, limits=replace(self.settings.limits, series=self._room))
+
+    def _pulse(self) -> None:
+        self.beat = steady_clock()
+
+    def _restored(self, incidents: Collection[Event], series: list[str]) -> None:
+        self._live.restore(incidents)
+        self._recorder.restore(incidents)
+        self._live.list_restored(series)
+
+    def _publish(self, result: Result, caught_up: bool) -> None:
+        if result.events and self.leader:
+            self.leader.notifier.wake()
+        self._caught_up = caught_up
+        self._recorder.add(result)
+        self._live.update(result, caught_up)
+        self._on_result(result)
+
+    def _announced(self, event: Event) -> None:
+        self._show([event])
+        self._meters.events.labels(event.kind, event.status).inc()
+        self._on_result(Result(events=[event]))
+
+    def _show(self, events: list[Event]) -> None:
+        """Record the alerts that the leader raises, and no scorer."""
+        self._recorder.add(Result(events=events))
+        self._live.restore(events)
+
+
+class _Found:
+    """What a scorer needs from the store, which takes long to read."""
+
+    def __init__(self, work: Work, history: Callable[[], list[Event]]) -> None:
+        self.work, self.history = work, history()
+        self.models: Models = work.shard.models()
+
+    def release(self) -> None:
+        self.models.release()

@@ -1,0 +1,1 @@
+"""Where points come from: topics, queries and the warm start."""

@@ -1,0 +1,68 @@
+"""A shard at work: its reader and its shaping, and its scorer once the models are found."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+from monitor.config.settings import Settings
+from monitor.core.clock import SECOND, steady_clock
+from monitor.daemon.connections import Connections
+from monitor.daemon.meters import Meters
+from monitor.daemon.outage import Outage
+from monitor.daemon.reader import Reader
+from monitor.daemon.scorer import Scorer
+from monitor.daemon.shaping import Shaping
+from monitor.daemon.shards import Router
+from monitor.daemon.upgrade import find_place
+from monitor.shape.shaper import STAGES
+
+_LAST_SCORING = 5 * SECOND
+
+
+class Work:
+    """Making one fences the shard's last holder. Other shards wait for this, but not for its models."""
+
+    def __init__(
+        self, settings: Settings, number: int, to: Connections, router: Router, outage: Outage, meters: Meters
+    ) -> None:
+        self.scorer: Scorer | None = None
+        self._alone = router.shards == 1
+        with ExitStack() as stack:
+            self.shard = to.store.shard(number)
+            stack.callback(self.shard.release)
+            find_place(settings, to.store, self.shard)
+            self.shaping = Shaping(settings, self.shard, router, meters)
+            sources = partial(to.sources, settings, number, meters)
+            self.reader = stack.enter_context(closing(Reader(settings, self.shard, router, sources, outage)))
+            self._stack = stack.pop_all()
+
+    def step(self) -> bool:
+        """Take the points one turn further. True if more work is waiting."""
+        # A backlog is left in its topics while scoring is behind. Live input is not: other shards need it.
+        paused = bool(self.scorer and self.scorer.swamped) and (self._alone or not self.reader.flow.caught_up)
+        return self.reader.step(self.shaping.marks, self.shaping.flow, paused) | self._shape_and_score()
+
+    def reconfigure(self, settings: Settings, router: Router) -> None:
+        self.reader.write(self.shaping.marks)
+        self.reader.reconfigure(settings, router)
+        self.shaping.step()
+        self.shaping.reconfigure(settings, router)
+
+    def save(self, pulse: Callable[[], None]) -> None:
+        """So that the next start has no log to read again."""
+        self.reader.write(self.shaping.marks)
+        deadline = steady_clock() + _LAST_SCORING
+        while self._shape_and_score() and steady_clock() < deadline:
+            pulse()
+        self.shaping.write(checkpoint=True)
+        if self.scorer:
+            self.scorer.save(pulse)
+
+    def release(self) -> None:
+        if self.scorer:
+            self._stack.callback(self.scorer.release)
+        self._stack.close()
+
+    def _shape_and_score(self) -> bool:
+        shaping = all(self.shaping.step() for _ in range(len(STAGES) + 1))
+        return bool(self.scorer and self.scorer.step()) or shaping
