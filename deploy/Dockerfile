@@ -1,4 +1,4 @@
-# Build from the top of the repository: docker build -f deploy/Dockerfile -t anomaly-monitor:0.1.0 .
+# Build from the top of the repository: docker build -f deploy/Dockerfile -t anomaly-monitor:0.3.0 .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .

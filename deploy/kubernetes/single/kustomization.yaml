@@ -10,4 +10,4 @@ configMapGenerator:
 images:
   - name: anomaly-monitor
     newName: anomaly-monitor # put your registry's name for the image here
-    newTag: 0.1.0
+    newTag: 0.3.0
