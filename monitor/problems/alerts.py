@@ -1,30 +1,25 @@
-"""What is known of an alert as it fires: what its series means, its past, and what ties it to others."""
+"""What is known of an alert as it fires: what its series means, and its past."""
 
 import re
-from collections.abc import Iterator
-from math import log2, nan
+from collections.abc import Mapping
+from math import nan
 
 import msgspec
 
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, from_datetime
-from monitor.core.conventions import words_of
 from monitor.core.events import Event
 from monitor.core.feedback import Judged
 from monitor.core.matcher import Matcher
 from monitor.core.sightings import JUDGED, SKETCH
 from monitor.problems.assign import Assignment
-from monitor.problems.evidence import Tie
 from monitor.problems.harm import Course
-from monitor.problems.labels import HOSTS, SERVICES, Census, described
+from monitor.problems.labels import Census, described
 from monitor.problems.moves import Move
-from monitor.problems.records import FOLLOWED, SKETCHED, Alert, OpenProblem, symptom_of
-from monitor.problems.stops import Stops
+from monitor.problems.records import SKETCHED, Alert, Life, OpenProblem, symptom_of
 from monitor.problems.tables import Tables
+from monitor.problems.ties import ties_of
 
-DEPENDS = "depends "
-_STRONG, _FAIR, _SLIGHT = 7.0, 3.0, 2.0
-"""The evidence of one cause that a tie may give."""
 _FEW, _NAMED = 4, 10
 """Every alert is wanted if the monitor watches no more series than the first, or a rule than the second."""
 _HALF_LIFE, _KEPT, _MOST_KEPT = 3 * HOUR, 30 * DAY, 200
@@ -43,8 +38,8 @@ class Past(msgspec.Struct, array_like=True, gc=False):
 
 
 class Alerts:
-    def __init__(self, tables: Tables, stops: Stops, census: Census) -> None:
-        self._stops, self._census, self._pasts = stops, census, tables.open("pasts", Past)
+    def __init__(self, tables: Tables, lives: Mapping[str, Life], census: Census) -> None:
+        self._lives, self._census, self._pasts = lives, census, tables.open("pasts", Past)
 
     def reconfigure(self, settings: Settings) -> None:
         self._policies, self._depends = settings.policies, settings.depends_on
@@ -55,7 +50,7 @@ class Alerts:
     def make(self, event: Event, order: int, move: Move | None, assignment: Assignment, now: int) -> Alert:
         """And hand it to the assignment."""
         metric, labels = described(event.name, event.labels)
-        start, policy = from_datetime(event.starts_at), self._policies.of(event.name, event.labels)
+        start = from_datetime(event.starts_at)
         alert = Alert(
             event.id,
             event.problem or "",
@@ -68,30 +63,27 @@ class Alerts:
             move.first if move and move.is_real and move.first < start <= move.last else start,
             now,
             event.severity,
-            event.severity != "warning" or policy.severity is not None,
+            event.severity != "warning" or self._policies.severity(event.name, event.labels) is not None,
             event.peak_score or event.score or 0.0,
             reaches_at=from_datetime(event.reaches_at) if event.reaches_at else None,
-            home=self._census.home(labels),
+            home=self._census.home(event.labels, labels),
         )
         problem = assignment.obvious(alert.series, alert.symptom, labels)
-        if not problem or len(problem.alerts) < FOLLOWED or problem.follows(event.role):
-            is_asked = event.kind == "limit" or alert.series not in self._stops.lives
-            alert.is_wanted = bool(policy.no_data if event.kind == "no_data" else is_asked)
+        if not problem or problem.follows(event.role):
             self._begin(alert, event, move or Move(now, now, 0.0), now)
         if not problem or len(problem.alerts) < SKETCHED:
             alert.sketch = move.notes.get(SKETCH, b"") if move else b""
-            alert.ties = frozenset(self._ties(alert, event))
+            shared = self._pasts.get(alert.series, Past(now)).problem
+            alert.ties = frozenset(ties_of(alert, event, shared, self._depends, self._census))
         assignment.add(alert, labels, problem)
         return alert
 
     def remember(self, problem: OpenProblem, now: int) -> None:
+        is_told = problem.severity != "info"
         for alert in problem.alerts[:_MOST_KEPT]:
-            past = Past(now, alert.course.weight, "", self._pasts.get(alert.series, Past(now)).problem)
-            if problem.severity != "info":
-                past = Past(
-                    now, 0.0, alert.symptom[1], problem.id if len(problem.series) > 1 else past.problem
-                )
-            self._pasts.put(alert.series, past)
+            before = self._pasts.get(alert.series, Past(now)).problem
+            told = Past(now, 0.0, alert.symptom[1], problem.id if len(problem.series) > 1 else before)
+            self._pasts.put(alert.series, told if is_told else Past(now, alert.course.weight, "", before))
 
     def forget_old(self, now: int) -> None:
         for key, past in list(self._pasts.items()):
@@ -100,13 +92,15 @@ class Alerts:
 
     def _begin(self, alert: Alert, event: Event, move: Move, now: int) -> None:
         """Take in the points that came before the event. What recurs goes on from where it left off."""
-        meaning, life = self._policies.meaning(event.name, event.labels), self._stops.lives.get(event.series)
+        meaning, life = self._policies.meaning(event.name, event.labels), self._lives.get(event.series)
         if meaning.role != event.role != "other":  # from a unit that only the source declared
             meaning = meaning._replace(role=event.role, bad="low" if event.role == "traffic" else "high")
         course = alert.course = Course.of(event.name, meaning, life.first if life else NEVER)
         if event.kind != "anomaly":
+            policy = self._policies.of(event.name, event.labels)
+            alert.is_wanted = event.kind == "limit" or bool(policy.no_data)
             return
-        alert.is_wanted |= self._is_named(event, alert.symptom[0])
+        alert.is_wanted = not life or self._is_named(event, alert.symptom[0])
         course.evidence &= not alert.is_wanted
         if JUDGED in move.notes:
             alert.judged, course.excused = msgspec.msgpack.decode(move.notes[JUDGED], type=Judged), True
@@ -128,28 +122,3 @@ class Alerts:
                 if self._census.within(given, metric) <= _NAMED:
                     return True
         return len(self._census) <= _FEW
-
-    def _ties(self, alert: Alert, event: Event) -> Iterator[Tie]:
-        course, fleet = alert.course, len(self._census)
-        for number, edge in enumerate(self._depends):
-            for side, matcher in ((-1, edge.match), (1, edge.on)):
-                if matcher.matches(event.name, event.labels):
-                    yield f"{DEPENDS}{number}", side, _STRONG
-        if alert.judged:
-            yield alert.judged.problem, 0, _STRONG
-        if (past := self._pasts.get(alert.series)) and past.problem:
-            yield past.problem, 0, _SLIGHT
-        if course.role in ("latency", "errors") and course.harm:
-            yield course.role, -1 if course.waits else 1, _FAIR
-        if alert.home[0] in HOSTS and course.deviation:  # what one host loses, another gains
-            size, post = log2(abs(course.deviation)), self._stops.successors.posts(alert.series)[0]
-            for near in (size - 0.5, size + 0.5):
-                yield f"{round(near)} {post}", 1 if course.deviation > 0 else -1, _STRONG
-        elif alert.home[0] not in HOSTS and alert.home[0] not in SERVICES:  # slices of one thing overlap
-            thing = words_of(event.name)[1:].partition(" ")[0]
-            narrow = [label for label in event.labels.items() if 2 * self._census.count(label) <= fleet]
-            yield from ((f"{thing} {label}", 0, _STRONG) for label in narrow)
-            if narrow or not event.labels:
-                yield thing, 1 if narrow else -1, _STRONG
-            if narrow and course.harm:
-                yield f"{thing} {course.role} {alert.symptom[1]}", 0, _FAIR

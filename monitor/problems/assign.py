@@ -98,9 +98,10 @@ class Assignment:
         for alert in alerts:
             alert.is_late = is_late and alert.symptom not in problem.symptoms
             header.mass += alert.course.weight
+            if alert.peak > header.peak:
+                header.peak = alert.peak
         self._register.add(problem, alerts)
-        header.scope, header.joined_at = header.scope.intersection(*scopes), now
-        header.peak, header.abnormal_at = max(header.peak, *(alert.peak for alert in alerts)), now
+        header.scope, header.joined_at, header.abnormal_at = header.scope.intersection(*scopes), now, now
         self._update.changed[problem] = None
 
 

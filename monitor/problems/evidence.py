@@ -4,7 +4,7 @@ It is the sum of three terms:
 
     time       how seldom problems begin together in this fleet, less the delay between these
     place      how much shorter it is to describe them as one part of the fleet than as several
-    kinship    how their series have wobbled or failed together before, and what the user has said of them
+    kinship    how their series have wobbled together before, and the strongest tie between them
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,10 @@ Symptom = tuple[str, str]
 """A metric, and how it moved. Series that stop do so alike, whatever their metric."""
 STOPPED: Symptom = ("", "stopped")
 Tie = tuple[str, int, float]
-"""A name, a side, and the evidence that it gives. Side 1 matches -1, as a server its caller; 0 matches 0."""
+"""A name, a side, and the evidence that it gives. Side 1 matches -1, as a server its caller; 0 matches 0.
+
+Evidence fades with the time between two alerts, unless it is infinite and side 1 did not come first.
+"""
 
 _COINCIDENCE = 3.0
 """The most that beginning together is worth, since unrelated faults do coincide."""
@@ -31,6 +34,8 @@ _SOON = 10 * MINUTE
 """A cause may spread slowly, but its other symptoms and its kin follow about this soon."""
 _UNRELATED = 5.0
 """What it costs to join alerts that share nothing, and each further symptom of a cause in several homes."""
+_STRANGERS = 3.5
+"""What it costs to join just two homes that share only a symptom."""
 _SYMPTOM, _RARE = 2.0, 2
 _WIDE = 1.0
 """A cause is rarer with this power of the number of homes that it reaches."""
@@ -59,8 +64,6 @@ class Pattern:
     ties: frozenset[Tie] = frozenset()
     sketch: NDArray[np.float64] | None = None
     """The sum of their sketches, each turned the way that its series moved."""
-    like: int = 0
-    """The days whose course they follow, as in a reading."""
     fresh: bool = True
     """Whether it has changed, so that it must be compared with the others."""
     merged: bool = False
@@ -79,7 +82,7 @@ def joined(parts: Sequence[Pattern]) -> Pattern:
     whole.ties = frozenset().union(*(part.ties for part in parts))
     whole.sketch = np.sum(sketches, axis=0) if sketches else None
     for part in parts:
-        whole.like, part.merged = whole.like | part.like, True
+        part.merged = True
     return whole
 
 
@@ -99,10 +102,9 @@ class Evidence:
     def between(self, one: Pattern, other: Pattern) -> float:
         early, late = (one, other) if one.first <= other.first else (other, one)
         apart = max(0, late.first - early.last) / max(_SOON, 2 * one.step, 2 * other.step)
-        if one.like & other.like:
-            return _MOST_KIN
         time = self._time(early, late) - apart * len(late.symptoms.keys() - early.symptoms.keys())
-        return time + max(self._place(one, other), -_UNRELATED) + _kinship(one, other) * exp(-apart / 2)
+        kinship = _kinship(early, late) * exp(-min(apart / 2, 99))
+        return time + max(self._place(one, other), -_UNRELATED) + kinship
 
     def _place(self, one: Pattern, other: Pattern) -> float:
         scope, shared, fleet = one.scope & other.scope, len(one.homes & other.homes), len(self._census)
@@ -115,6 +117,9 @@ class Evidence:
         symptoms = one.symptoms | {each: n + one.symptoms.get(each, 0) for each, n in other.symptoms.items()}
         homes, covered = len(one.homes) + len(other.homes) - shared, self._covered(one, other)
         place = self._cost_of(one) + self._cost_of(other) - self._cost(scope, symptoms, homes, covered)
+        if homes == 2 == len(one.homes) + len(other.homes):  # two homes may ail alike, or only coincide
+            alike = len(one.symptoms.keys() & other.symptoms.keys())
+            place += _UNRELATED * max(alike - 1, 0) - _STRANGERS * (not is_near)
         if one.scope == other.scope:
             place += _SAME * log(max(shared, 1))
         if 2 * shared >= min(len(one.homes), len(other.homes)) and covered:  # one lies within the other
@@ -125,9 +130,11 @@ class Evidence:
 
     def among(self, parts: Sequence[Pattern]) -> float:
         """For each of many at once, by time and place alone."""
-        ordered = sorted(parts, key=lambda part: part.first)
+        ordered, whole = sorted(parts, key=lambda part: part.first), _place_of(parts)
+        if len(whole.homes) == 2:  # it takes more to tell one cause from two
+            return 0.0
         time = sum(map(self._time, ordered, ordered[1:]))
-        return (time + sum(map(self._cost_of, parts)) - self._cost_of(_place_of(parts))) / len(parts)
+        return (time + sum(map(self._cost_of, parts)) - self._cost_of(whole)) / len(parts)
 
     def _time(self, early: Pattern, late: Pattern) -> float:
         """A cause that is still active may well spread. One that has passed seldom does."""
@@ -184,7 +191,9 @@ def cosine(one: NDArray[np.float64], other: NDArray[np.float64]) -> float:
 
 
 def _kinship(one: Pattern, other: Pattern) -> float:
-    tied = max((worth for name, side, worth in one.ties if (name, -side, worth) in other.ties), default=0.0)
+    """The first is the earlier."""
+    ties = [(side, worth) for name, side, worth in one.ties if (name, -side, worth) in other.ties]
+    tied = max((worth if side <= 0 else min(worth, _MOST_KIN) for side, worth in ties), default=0.0)
     if one.sketch is None or other.sketch is None:
         return tied
     errors = cosine(one.sketch, other.sketch) * sqrt(np.count_nonzero(one.sketch * other.sketch))

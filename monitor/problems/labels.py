@@ -1,10 +1,11 @@
 """What a series' labels say about where it comes from, and which other series have them."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from monitor.core.conventions import AVERAGE
+from monitor.core.conventions import AVERAGE, words_of
 from monitor.core.series import split_key
 
 Label = tuple[str, str]
@@ -22,15 +23,26 @@ _HOSTS = {
 }
 HOSTS = {label: noun for noun, labels in _HOSTS.items() for label in labels.split()}
 """Labels that name one machine or process, the most specific first, and what to call such a thing."""
-SERVICES = frozenset(
-    {"service", "service.name", "service_name", "app", "application", "job", "deployment", "statefulset"}
-    | {"component", "database", "db"}
-)
-SITES = frozenset(
-    {"zone", "az", "availability_zone", "region", "dc", "datacenter", "site", "rack", "cluster", "namespace"}
-)
-THINGS = frozenset({*HOSTS, *SERVICES, *SITES})
 _PRECEDENCE = {label: number for number, label in enumerate(HOSTS)}
+
+
+class _Names:
+    """The label names that are one of `whole` or end in one of `last`, as `grpc_service` does."""
+
+    def __init__(self, whole: str, last: str) -> None:
+        pattern = re.compile(f" (?:{whole})|.* (?:{last})(?: name)?")
+        self._fits = lru_cache(1 << 10)(lambda name: bool(pattern.fullmatch(words_of(name))))
+
+    def __contains__(self, name: str) -> bool:
+        return self._fits(name)
+
+
+SERVICES = _Names("job|deployment|statefulset|component|database|db", "service|svc|app|application|workload")
+SITES = _Names("az|dc|site|rack|cluster|namespace", "zone|region|datacenter")
+
+
+def is_thing(name: str) -> bool:
+    return name in HOSTS or name in SERVICES or name in SITES
 
 
 def described(name: str, labels: Mapping[str, str]) -> tuple[str, frozenset[Label]]:
@@ -60,6 +72,13 @@ def written(label: Label) -> str:
     return f"{label[1]}.*" if label[0] == PATH else f"{label[0]}={label[1]}"
 
 
+@lru_cache(1 << 10)
+def _home_names(*names: str) -> list[str]:
+    services = [name for name in names if name in SERVICES and name != "job"]
+    hosts = [name for name in names if name in HOSTS or name == "job"]
+    return services if services and any(HOSTS.get(name) == "pod" for name in hosts) else services + hosts
+
+
 class Census:
     """The series that report. A label that few of them share is evidence of one cause."""
 
@@ -84,19 +103,16 @@ class Census:
 
     def width(self, label: Label, metric: str = "") -> tuple[int, bool, bool, Label]:
         """Orders labels by how few series have them. Of equals, the first tells a person most."""
-        return self.count(label, metric), label[0] not in HOSTS, label[0] not in THINGS, label
+        return self.count(label, metric), label[0] not in HOSTS, not is_thing(label[0]), label
 
     def narrowest(self, labels: Iterable[Label], metric: str = "") -> Label:
         return min(labels, key=lambda label: self.width(label, metric), default=EVERYWHERE)
 
-    def home(self, labels: frozenset[Label]) -> Label:
+    def home(self, named: Mapping[str, str], labels: frozenset[Label]) -> Label:
         """The host or service that a series belongs to, or else its narrowest label. Never a pod."""
-        found = [label for label in labels if label[0] in HOSTS or label[0] in SERVICES]
-        if len(found) == 1:
-            return found[0]
-        services = [label for label in found if label[0] in SERVICES and label[0] != "job"]
-        is_pod = bool(services) and any(HOSTS.get(name) == "pod" for name, _ in found)
-        return self.narrowest(services if is_pod else found or labels)
+        if len(names := _home_names(*named)) == 1:
+            return names[0], named[names[0]]
+        return self.narrowest([(name, named[name]) for name in names] or labels)
 
     def change(self, key: str, by: int) -> None:
         metric, labels = described(*split_key(key))

@@ -1,8 +1,8 @@
 """What is kept of an open problem and of its alerts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from math import sqrt
+from dataclasses import dataclass, field, replace
+from math import inf
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ from monitor.core.feedback import Judged
 from monitor.core.problems import Member, Problem, Suspect
 from monitor.problems.evidence import STOPPED, Pattern, Symptom, Tie, joined
 from monitor.problems.harm import Course
-from monitor.problems.labels import EVERYWHERE, Label, labels_of
+from monitor.problems.labels import EVERYWHERE, HOSTS, SERVICES, Census, Label, labels_of
 
 SKETCHED, FOLLOWED = 50, 500
 """So many of a problem's alerts keep their sketches and ties, and have their every point weighed."""
@@ -62,7 +62,7 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     ties: frozenset[Tie] = frozenset()
     sketch: bytes = b""
     is_wanted: bool = False
-    """The user has asked to hear of this series, so chance is no excuse."""
+    """The user has asked to hear of this series, or has just had its all-clear. Chance is no excuse."""
     is_late: bool = False
     """It departed when its problem had long been told, and people have not heard of that."""
     judged: Judged | None = None
@@ -76,13 +76,10 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     def is_active(self, now: int) -> bool:
         return self.ends_at is None and not self.course.relapses(now)
 
-    def is_as_judged(self, time: int, deviation: float) -> bool:
-        largest, longest = (self.judged.deviation, self.judged.lasted) if self.judged else (0.0, 0)
-        return abs(deviation) <= largest and time - self.starts_at <= longest + 5 * self.course.step
-
     def pattern(self, labels: frozenset[Label]) -> Pattern:
         start, course = self.starts_at, self.course
-        kin = self.ties, self.wobble, course.like
+        days = {(f"like {ago}", 0, inf) for ago in range(course.like.bit_length()) if course.like >> ago & 1}
+        kin = self.ties | days, self.wobble
         return Pattern(
             labels, {self.symptom: 1}, {self.home}, start, start, [self], course.step, self.seen_at, *kin
         )
@@ -141,7 +138,9 @@ class OpenProblem:
         self.judged: dict[str, set[tuple[Symptom, Role]]] = {}
         """By problem that was marked wrong: those of its symptoms that this one has."""
         self.sketch: NDArray[np.float64] | None = None
-        self._sketched = 0.0
+        self._sketched, self.alike = 0.0, 1.0
+        """The second is 1 if its series wobble apart, and their number if they all say the same thing."""
+        self._joined: tuple[object, Pattern] | None = None
         self.ruled: set[Severity] = set()
         self.unruled = self.weighed = self.firing = 0
         self.forecasts: list[Alert] = []
@@ -156,43 +155,41 @@ class OpenProblem:
 
     def follows(self, role: Role) -> bool:
         """Whether points of such a series are weighed. In a storm, only while they could make it graver."""
-        harms = role not in ("resource", "other")
-        return (
-            len(self.alerts) <= FOLLOWED
-            or self.header.derived == "info"
-            or (harms and self.header.derived != "critical")
-        )
+        if len(self.alerts) <= FOLLOWED or self.header.derived == "info" or role == "health":
+            return True
+        return self.header.derived != "critical" and role not in ("resource", "other")
 
     def repeats(self, judged: Judged) -> bool:
         """Whether it has most symptoms of a problem that was marked wrong. Load needs its traffic too."""
         found = self.judged[judged.problem]
-        return 2 * len(found) > judged.symptoms and judged.traffic <= any(
-            role == "traffic" for _, role in found
-        )
+        has_traffic = any(role == "traffic" for _, role in found)
+        return 2 * len(found) > judged.symptoms and (has_traffic or not judged.traffic)
 
     def pattern(self, now: int, fresh: bool) -> Pattern:
         """Of the alerts that were last active, so that a problem does not attract whatever it once held."""
         header, is_large = self.header, len(self.alerts) > FOLLOWED
         active = self.alerts[:SKETCHED] if is_large else self.alerts
         active = [alert for alert in active if not alert.course.relapses(header.abnormal_at)] or active
-        pattern = joined([alert.pattern(labels_of(alert.series)) for alert in active])
+        state = [(alert.order, alert.course.like, alert.course.step) for alert in active]
+        if not self._joined or state != self._joined[0]:
+            self._joined = state, joined([alert.pattern(labels_of(alert.series)) for alert in active])
+        pattern = replace(self._joined[1], items=[self], fresh=fresh)
         if is_large:
             pattern.scope, pattern.symptoms, pattern.homes = header.scope, self.symptoms, self.homes
             pattern.last = self.last
-        pattern.items, pattern.fresh = [self], fresh
         pattern.active_at = now if STOPPED in self.symptoms and self.firing else header.abnormal_at
         if header.derived == "info" and header.stirred_at > pattern.last:
             pattern.first = pattern.last = header.stirred_at
         return pattern
 
+    def is_wide(self, census: Census) -> bool:
+        """Whether it reaches beyond one host or service, as a holiday does."""
+        parts = (label for label in self.header.scope if label[0] in HOSTS or label[0] in SERVICES)
+        return len(self.homes) > 1 and all(census.count(label) >= len(census) for label in parts)
+
     def near_limit(self, now: int) -> Alert | None:
         ahead = (alert for alert in self.forecasts if alert.ends_at is None and alert.reaches_at)
         return next((alert for alert in ahead if (alert.reaches_at or 0) - now <= _LIMIT_NEAR), None)
-
-    def breadth(self) -> float:
-        """The root of the number of its alerts. It is larger as far as their series say the same thing."""
-        alike = float(self.sketch @ self.sketch) / self._sketched if self.sketch is not None else 1.0
-        return sqrt(max(self.weighed, 1) * max(alike, 1.0))
 
     def add(self, alerts: Sequence[Alert]) -> None:
         self.alerts += alerts
@@ -214,6 +211,7 @@ class OpenProblem:
             if alert.sketch and (wobble := alert.wobble) is not None:
                 self.sketch = wobble if self.sketch is None else self.sketch + wobble
                 self._sketched += float(wobble @ wobble)
+                self.alike = max(float(self.sketch @ self.sketch) / self._sketched, 1.0)
         starts = [alert.starts_at for alert in alerts]
         self.first, self.last = min(self.first, *starts), max(self.last, *starts)
 

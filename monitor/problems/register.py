@@ -36,16 +36,8 @@ class Register:
         self.alerts = tables.open("alerts", Alert)
         """Those of the open problems, ended or not."""
         self.headers, self.resolved = tables.open("open", Header, 8), tables.open("resolved", _Resolved, 4)
-        self.order = count(
-            max(
-                (
-                    0,
-                    *(each.order for each in self.alerts.values()),
-                    *(each.order for each in self.headers.values()),
-                )
-            )
-            + 1
-        )
+        orders = [a.order for a in self.alerts.values()] + [h.order for h in self.headers.values()]
+        self.order = count(max(orders, default=0) + 1)
         """Numbers alerts and problems."""
         self.open = {h.id: OpenProblem(h) for h in sorted(self.headers.values(), key=lambda h: h.order)}
         self._known_as = {id: p for p in self.open.values() for id in (p.id, *p.header.merged)}

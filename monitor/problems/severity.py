@@ -26,9 +26,10 @@ def follow(
     if problem.follows(course.role):
         if departed and course.relapses(time):
             alert.is_late, header.stirred_at = header.derived != "info", time
-        if alert.judged:  # the other symptoms get a while to show
-            is_expected = problem.repeats(alert.judged) or time - alert.starts_at < course.a_while
-            course.excused = is_expected and alert.is_as_judged(time, reading[1] - reading[2])
+        if judged := alert.judged:  # the other symptoms get a while to show
+            lasted, longest = time - alert.starts_at, judged.lasted + 5 * course.step
+            is_like = abs(reading[1] - reading[2]) <= judged.deviation and lasted <= longest
+            course.excused = is_like and (problem.repeats(judged) or lasted < course.a_while)
         header.mass += course.follow(time, reading, departed)
         register.alerts.dirty.add(alert.id)
         if (header.stirred_at == time and header.derived == "info") or (course.like and not was_like):
@@ -59,7 +60,7 @@ def judge(register: Register, background: Background, update: Update) -> None:
             wanted[problem] = "warning"
     for problem in update.changed:
         header, severity = problem.header, wanted.get(problem, "info")
-        header.weight = max(header.weight, header.mass / problem.breadth())
+        header.weight = max(header.weight, header.mass / sqrt(max(problem.weighed, 1) * problem.alike))
         if problem in late or header.derived == "info":
             bar = background.bar(len(register.census), header.hurts)
             severity = graver(severity, "warning" if header.weight >= bar else "info")
@@ -99,13 +100,15 @@ def _is_excused(problem: OpenProblem, alert: Alert, census: Census) -> bool:
         return True
     if course.role != "traffic":
         return False
-    many = 2 if course.like else max(3, census.count(EVERYWHERE, metric) / 2)
+    many = 2 if course.like and problem.is_wide(census) else max(3, census.count(EVERYWHERE, metric) / 2)
     if not course.sudden and problem.symptoms[alert.symptom] >= many:
         return True
     if (metric, "up") not in problem.symptoms:
         return False
-    changes = [a.course.deviation for a in problem.alerts if a.symptom[0] == metric and a.ends_at is None]
-    return sum(changes) > sum(change for change in changes if change < 0) / 2
+    alike = [each for each in problem.alerts if each.symptom[0] == metric]
+    changes = [each.course.deviation for each in alike if each.ends_at is None]
+    has_stayed = any(each.symptom[1] == "up" and each.resolution == "new_normal" for each in alike)
+    return has_stayed or sum(changes) > sum(change for change in changes if change < 0) / 2
 
 
 def gravity(problem: OpenProblem) -> float:

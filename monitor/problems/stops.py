@@ -11,7 +11,7 @@ from monitor.config.rules import Policy
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, WEEK, format_duration, to_datetime
 from monitor.core.events import ENDINGS, Event, Resolution, incident_id
 from monitor.core.series import split_key
-from monitor.problems.labels import EVERYWHERE, HOSTS, THINGS, Label, host_of, labels_of
+from monitor.problems.labels import EVERYWHERE, HOSTS, Label, host_of, is_thing, labels_of
 from monitor.problems.records import Life
 from monitor.problems.register import Register
 from monitor.problems.successors import Successors
@@ -44,6 +44,11 @@ class Stops:
         self._census, self._silent = register.census, register.silent
         for key in (key for key, life in self.lives.items() if life.counted):
             self._census.change(key, 1)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether time alone may change something."""
+        return bool(self.recent or self.away or self.successors.newcomers or self.successors.held)
 
     def reconfigure(self, policies: Policies) -> None:
         self._policies = policies
@@ -87,10 +92,10 @@ class Stops:
             return True
         return False
 
-    def is_judged_here(self, no_data: Event) -> bool:
-        """Whether the engine raised this only because an incident was open."""
-        is_known = no_data.series in self.recent if no_data.status == "firing" else bool(self.lives)
-        return is_known and not self._policy(no_data.series).no_data
+    def is_judged_here(self, event: Event) -> bool:
+        """Whether it is a `no_data` that the engine raised only because an incident was open."""
+        is_known = event.series in self.recent if event.status == "firing" else bool(self.lives)
+        return event.kind == "no_data" and is_known and not self._policy(event.series).no_data
 
     def judge(self, now: int) -> tuple[list[Event], set[str]]:
         """The `no_data` events that are due, and the series that are part of an outage."""
@@ -187,7 +192,7 @@ class Stops:
                 return count >= 10 and share >= 0.25
             if label[0] in HOSTS:  # an autoscaler removes pods all day
                 return count >= 2 and share >= 0.8 and label in hosts
-            if label[0] in THINGS:
+            if is_thing(label[0]):
                 return count >= 3 and share >= (0.9 if label in pods else 0.5)
             return label not in hosted and share == 1 and self._census.metrics(label) >= 3  # perhaps a host
 

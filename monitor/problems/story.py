@@ -11,7 +11,7 @@ from monitor.core.series import split_key
 from monitor.core.text import clip
 from monitor.problems import damage
 from monitor.problems.evidence import STOPPED
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, THINGS, Census, Label, host_of, written
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, Census, Label, host_of, is_thing, written
 from monitor.problems.records import Alert, OpenProblem
 from monitor.problems.wording import NAME_LENGTH, place
 
@@ -20,7 +20,7 @@ _LEAD = 10 * SECOND
 _NAMED = 3
 _SMALL = 500
 _WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
-_peak = attrgetter("peak")
+_RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 
 
 def whole(problem: OpenProblem, census: Census) -> Problem:
@@ -29,7 +29,7 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
     if len(problem.alerts) <= _SMALL or not problem.firing or changes > 1.25 * problem.walked[0]:
         since = min(map(attrgetter("moved_at"), problem.alerts))
         level = [alert for alert in problem.alerts if alert.moved_at < since + _LEAD]
-        earliest = max((alert for alert in level if alert.moved_at == since), key=_peak)
+        earliest = max((alert for alert in level if alert.moved_at == since), key=attrgetter("peak"))
         problem.walked = changes, _first_to_move(problem, earliest, level), _members(problem, earliest)
     header, metrics = problem.header, {metric for metric, _ in problem.symptoms}
     scope = {name: value for name, value in sorted(header.scope) if name != PATH}
@@ -62,10 +62,7 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
 
 
 def _members(problem: OpenProblem, earliest: Alert) -> list[Member]:
-    gravest: list[Alert] = []
-    for severity in reversed(SEVERITIES):
-        if room := MOST_LISTED - len(gravest):
-            gravest += heapq.nlargest(room, [a for a in problem.alerts if a.severity == severity], key=_peak)
+    gravest = heapq.nlargest(MOST_LISTED, problem.alerts, key=lambda a: (_RANKS[a.severity], a.peak))
     return [
         Member(
             id=alert.id,
@@ -143,7 +140,7 @@ def _stopped_title(stopped: int, scope: frozenset[Label], census: Census) -> str
 def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
     """The one that says most of where a problem is. `env=prod` says nothing if everything has it."""
     label = census.narrowest(scope, metric)
-    is_telling = label[0] in THINGS or census.count(label, metric) < census.count(EVERYWHERE, metric)
+    is_telling = is_thing(label[0]) or census.count(label, metric) < census.count(EVERYWHERE, metric)
     return label if is_telling else EVERYWHERE
 
 

@@ -10,7 +10,7 @@ from monitor.core.clock import HOUR, MINUTE, NEVER, SECOND
 from monitor.core.events import Event
 from monitor.core.series import series_key, split_key
 from monitor.problems.labels import HOSTS, SERVICES, SITES
-from monitor.problems.records import Life, symptom_of
+from monitor.problems.records import Life
 from monitor.problems.tables import Tables
 
 _OVERLAP = {False: 15 * MINUTE, True: HOUR}
@@ -38,7 +38,7 @@ class Successors:
     def reconfigure(self, policies: Policies) -> None:
         self._policies, self._by_post = policies, defaultdict[str, dict[str, int]](dict)
         for key, first in self.newcomers.items():
-            for post in self.posts(key):
+            for post in self._posts(key):
                 self._by_post[post][key] = first
 
     def is_passing(self, key: str) -> bool:
@@ -46,7 +46,7 @@ class Successors:
         name, labels = split_key(key)
         return any(label in labels for label in self._policies.of(name, labels).ephemeral_labels or ())
 
-    def posts(self, key: str) -> list[str]:
+    def _posts(self, key: str) -> list[str]:
         """What a series may have in common with the one that would replace it.
 
         That is all but its host and what deploys change. If it has neither, any one label may be a host's
@@ -62,7 +62,7 @@ class Successors:
         self._oldest = min(self._oldest, first)
         if first >= max(now - _OVERLAP[True], self._oldest + _YOUNGER):
             self.newcomers.put(key, first)
-            for post in self.posts(key):
+            for post in self._posts(key):
                 self._by_post[post][key] = first
 
     def of(self, key: str, last: int) -> str | None:
@@ -70,12 +70,12 @@ class Successors:
         if not self.newcomers or key not in self._lives:
             return None
         since = max(last - _OVERLAP[self.is_passing(key)], self._lives[key].first + _YOUNGER)
-        peers = (peer for post in self.posts(key) for peer in reversed(self._by_post.get(post, {}).items()))
+        peers = (peer for post in self._posts(key) for peer in reversed(self._by_post.get(post, {}).items()))
         return next((peer for peer, first in peers if first >= since), None)
 
     def claim(self, newcomer: str) -> None:
         """It can replace no other, or no longer."""
-        for post in self.posts(newcomer) if self.newcomers.drop(newcomer) is not None else ():
+        for post in self._posts(newcomer) if self.newcomers.drop(newcomer) is not None else ():
             del self._by_post[post][newcomer]
             if not self._by_post[post]:
                 del self._by_post[post]
@@ -87,8 +87,10 @@ class Successors:
             firing = self.release(key, -NEVER) if event.status == "resolved" else []
             return [*firing, event] if firing and event.resolution != "data_stopped" else []
         if event.status == "firing" and not event.problem and key not in self.held and key in self._lives:
-            falls = symptom_of(event, "")[1] in ("down", "frozen")
-            if (wait := _SUCCEEDED if self.of(key, now) else _FALLING * falls) and self.is_passing(key):
+            falls = event.shape == "frozen" or (event.value or 0.0) < (event.expected or 0.0)
+            if (
+                wait := _SUCCEEDED if self.newcomers and self.of(key, now) else _FALLING * falls
+            ) and self.is_passing(key):
                 self.held.put(key, _Held(event, now, now + wait))
                 return []
         return [event]

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import filterfalse
 from math import log
 
 import numpy as np
@@ -15,15 +16,15 @@ from monitor.core.series import split_key
 from monitor.core.sightings import DAYS_BACK
 from monitor.detectors.cube import explaining
 from monitor.problems import wording
-from monitor.problems.alerts import DEPENDS
 from monitor.problems.evidence import STOPPED, cosine
 from monitor.problems.harm import GRAVE, doublings
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, Census, Label, labels_of
+from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, Census, Label, host_of, labels_of
 from monitor.problems.records import Alert, OpenProblem
+from monitor.problems.ties import DEPENDS
 
 _WEIGHED, _LISTED, _LABELS = 200, 3, 6
 _YOUNG, _BETWEEN = 5 * MINUTE, 10 * SECOND
-"""For this long after its last new departure a problem's suspects follow its points, and this often."""
+"""For this long after its last new departure a problem's suspects follow its points, at most this often."""
 _AS_CAUSE = {"health": 1.5, "resource": 1.3, "errors": 1.0, "latency": 1.0, "traffic": 1.5, "other": 0.6}
 """What a departure of each role counts for. Load and health are causes more often than symptoms."""
 _LATE, _SHARE, _DEPENDED_ON, _WAITING, _STALE, _EVIDENCE = 0.25, 1.3, 3.0, 0.3, 0.2, 0.05
@@ -46,12 +47,13 @@ class _Clue:
 def review(problem: OpenProblem, census: Census, policies: Policies, now: int, force: bool) -> None:
     """Bring a problem's suspects and headline up to date. A new first suspect is news."""
     header, size = problem.header, len(problem.alerts)
-    young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * problem.alerts[-1].course.step)
-    due = young and header.abnormal_at == now and size <= _WEIGHED and now - header.reviewed[1] >= _BETWEEN
+    step = problem.alerts[-1].course.step
+    young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * step) and size <= _WEIGHED
+    due = young and header.abnormal_at == now and now - header.reviewed[1] >= max(_BETWEEN, step / 2)
     if not (force or due or size >= (1.25 if size <= _WEIGHED else 2) * header.reviewed[0]):
         return
     header.reviewed, alerts = (size, now), [a for a in problem.alerts[:_WEIGHED] if not a.course.evidence]
-    for ago in range(1, DAYS_BACK + 1) if header.derived != "critical" else ():
+    for ago in range(1, DAYS_BACK + 1) if header.derived != "critical" and problem.is_wide(census) else ():
         alike = [alert for alert in alerts if alert.course.like >> ago & 1]
         if len(alike) >= max(2, len(alerts) / 2):
             header.headline, suspect = wording.other_day(alike, ago, census, policies)
@@ -85,7 +87,7 @@ def _harm(alert: Alert, now: int) -> int:
 def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
     alerts = heapq.nlargest(_WEIGHED, problem.alerts, key=lambda a: (a.course.harm, a.course.weight))
     active = [alert for alert in alerts if alert.is_active(now)] or alerts
-    latest = max(map(_began, active))
+    latest, live = max(map(_began, active)), set(map(id, active))
     active = [
         a
         for a in active
@@ -99,10 +101,9 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
     sought = {name for a in alerts for name, side, _ in a.ties if side < 0 and name.startswith(DEPENDS)}
     clues = []
     for alert in alerts:
-        course, delay, reasons = alert.course, 1.0, []
-        blame = (
-            _size(alert) * (1.0 if id(alert) in current else _STALE) * (_EVIDENCE if course.evidence else 1)
-        )
+        course, reasons = alert.course, []
+        delay = 1 / _STALE if id(alert) in live - current else 1.0
+        blame = _size(alert) * (1.0 if id(alert) in live else _STALE) * (_EVIDENCE if course.evidence else 1)
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
         if (alert.home, course.role) in waiting:
             blame *= _WAITING
@@ -111,7 +112,9 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         if len(problem.homes) > 1:
             if any(sum(side for name, side, _ in alert.ties if name == edge) > 0 for edge in sought):
                 blame, reasons = blame * _DEPENDED_ON, ["the others depend on it"]
-            delay += _LATE * min((began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step), 3)
+            delay *= 1 + _LATE * min(
+                (began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step), 3
+            )
             reasons += ["it moved first"] * (ahead == {alert.home})
             if (wobble := alert.wobble) is not None and problem.sketch is not None:
                 likeness = max(0.0, cosine(wobble, problem.sketch - wobble))
@@ -152,12 +155,15 @@ def _ranked(problem: OpenProblem, clues: list[_Clue], census: Census) -> list[tu
         labels = _slice(lead, clues, problem, census)
         own = [c for c in clues if labels <= c.labels and (labels or c.alert.symptom == lead.alert.symptom)]
         found.append((blames[lead.alert.home], lead, labels, own))
-        clues = [clue for clue in clues if clue not in own]
+        clues = list(filterfalse(set(own).__contains__, clues))
     ranked: list[tuple[Suspect, list[_Clue]]] = []
     for blame, lead, labels, own in found:
         alike = [clue for clue in own if clue.alert.symptom == lead.alert.symptom]
         shared = frozenset.intersection(*(clue.labels for clue in alike))
         things = {label for label in shared if label[0] in HOSTS or label[0] in SERVICES}
+        members = {host_of(clue.labels) for clue in own if clue.alert.course.evidence}
+        if labels and len(members) == 1:  # a service's signal has moved by one pod's raw series
+            things.update(filter(None, members))
         spread = len({clue.alert.series for clue in alike}) if len(problem.alerts) <= _WEIGHED else 0
         reasons = lead.reasons if len(found) > 1 else []
         if len(found) > 1 and labels and not ranked:

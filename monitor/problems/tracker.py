@@ -61,7 +61,7 @@ class Tracker:
         self._waiting, self._moves = Waiting(tables, self._clocks.time), tables.open("moves", moves.Move)
         self.register = Register(tables, taken)
         self._stops = Stops(tables, self.register)
-        self._alerts = Alerts(tables, self._stops, self.register.census)
+        self._alerts = Alerts(tables, self._stops.lives, self.register.census)
         tables.blobs = {}
         self.reconfigure(settings)
 
@@ -139,9 +139,7 @@ class Tracker:
         for event in tick.events:
             if event.kind == "anomaly":
                 events += stops.successors.sift(event, now)
-            elif (
-                event.kind != "no_data" or event.id in self.register.alerts or not stops.is_judged_here(event)
-            ):
+            elif event.id in self.register.alerts or not stops.is_judged_here(event):
                 events.append(event)
         given = {(event.id, event.status) for event in events} if own else ()
         events[:0] = [event for event in own if (event.id, event.status) not in given]
@@ -156,18 +154,11 @@ class Tracker:
             update.changed |= {problem: None for problem in problems.values() if problem.near_limit(now)}
         if events or update.changed:
             self._settle(events, update)
-        if self._moves and (update.opened or now >= clocks.relate_at):
+        has_moved = any(kind in (seen.MOVED, seen.ABNORMAL) for _, kind, _, _ in tick.sightings)
+        if self._moves and (update.opened or (has_moved and now >= clocks.relate_at)):
             clocks.relate_at = now + _RELATE
             self.register.headers.dirty.update(moves.relate(self._moves, problems.values(), now))
-        untidy = (
-            problems,
-            self._moves,
-            stops.recent,
-            stops.away,
-            stops.successors.newcomers,
-            stops.successors.held,
-        )
-        if clocks.tidy_at == _NOT_DUE and any(untidy):
+        if clocks.tidy_at == _NOT_DUE and (problems or self._moves or stops.is_pending):
             clocks.tidy_at = now - now % _TIDY + _TIDY
         return update
 
@@ -197,13 +188,12 @@ class Tracker:
                 events += stops.left(key, time, "new_normal" if said else "data_stopped")
             elif kind == seen.STOPPED:
                 stops.stopped(key, int(said), now)
-            if kind == seen.STOPPED or (
-                kind == seen.JOINED and register.silent and stops.successors.newcomers
-            ):
+            if kind == seen.STOPPED or (kind == seen.JOINED and register.silent):  # perhaps a late successor
                 clocks.judge_at = min(clocks.judge_at, now + _GATHER)
             if kind in (seen.JOINED, seen.LEFT) and (alert := register.latest.get(key)):
-                register.of(alert).header.awaited.discard(key)
-                update.changed[register.of(alert)] = None
+                problem = register.of(alert)
+                update.changed |= {problem: None} if key in problem.header.awaited else {}
+                problem.header.awaited.discard(key)
         return events
 
     def _judge_stops(self, update: Update) -> list[Event]:
@@ -224,7 +214,8 @@ class Tracker:
             assignment, move_of = Assignment(register, update), self._moves.drop
             for event in starts.values():
                 alert = self._alerts.make(event, next(register.order), move_of(event.series), assignment, now)
-                update.moved.append(alert)
+                if alert.is_wanted or alert.course.last != NEVER:
+                    update.moved.append(alert)
             assignment.finish(Evidence(register.census, self._background))
         for alert in filter(None, map(register.silent.get, sorted(update.outage))):
             register.of(alert).header.vanished, update.changed[register.of(alert)] = True, None

@@ -72,7 +72,7 @@ def headline(alert: Alert, where: Mapping[str, str], several: bool) -> str:
     family = clip(signal_of(name)[0], NAME_LENGTH)
     if "__name__" in where:
         return f"{family} everywhere: {words}" if labels and several else f"{place(where)}: {words}"
-    if not SERVICES.isdisjoint(where):
+    if any(name in SERVICES for name in where):
         return f"{place(where)}: {words}"
     return f"{family} {'on' if host_of(where.items()) else 'with'} {place(where)}: {words}"
 

@@ -100,6 +100,70 @@ def test_a_release_that_spreads_region_by_region_is_one_problem():
     assert problem.suspects[0].labels == {"service": "cart"}
 
 
+def shop(minutes=60):
+    fleet = Fleet(minutes).add(["broker_up"], level=1, noise=0, job="broker", instance="mq:9419")
+    fleet.add(["connections", "queue_depth", "channels", "memory"], job="broker", instance="mq:9419")
+    for service in SERVICES:
+        fleet.add(["latency", "cpu"], service=service).add(["error_ratio"], level=0.002, service=service)
+    return fleet
+
+
+def test_what_fails_just_after_a_lone_server_dies_is_one_problem_with_it():
+    fleet = shop().scale("broker_up", 0, 5, 25).stop('{__name__!="broker_up",job="broker"}', 5, 25)
+    fleet.scale('error_ratio{service="cart"}', 300, 6, 24).scale('error_ratio{service="mail"}', 200, 7, 23)
+    (problem,) = told(fleet)
+    assert problem.size == 7 and problem.title.startswith("broker on mq:9419 is down")
+
+
+@pytest.mark.parametrize(("metric", "times"), [("latency", 6), ("error_ratio", 200)])
+def test_two_services_with_one_symptom_and_nothing_else_in_common_stay_two(metric, times):
+    problems = told(shop().scale(f'{metric}{{service=~"cart|mail"}}', times, 5, 20))
+    assert sorted(problem.suspects[0].labels["service"] for problem in problems) == ["cart", "mail"]
+
+
+@pytest.mark.parametrize(("queue", "problems"), [("mail", 1), ("thumbnails", 2)])
+def test_a_series_that_names_a_service_belongs_with_it(queue, problems):
+    fleet = shop().add(["backlog"], queue=f"{queue}-out").add(["backlog"], queue="audit")
+    fleet.scale('cpu{service="mail"}', 0.1, 5, 30).scale('backlog{queue=~".*-out"}', 9, 6, 29)
+    assert len(told(fleet)) == problems
+
+
+def test_harm_that_goes_from_cell_to_cell_is_one_problem():
+    fleet = Fleet(90)
+    for number in range(8):
+        fleet.add(["error_ratio"], level=0.002, cell=f"c{number}").add(["cpu"], cell=f"c{number}")
+    for number in range(4):
+        fleet.scale(f'error_ratio{{cell="c{number}"}}', 100, 5 + 15 * number, 70 - 15 * number)
+    assert [problem.size for problem in told(fleet)] == [4]
+
+
+def test_load_that_reaches_a_services_hosts_one_by_one_is_one_problem_that_names_the_service():
+    fleet = Fleet(120).hosts(24, ["cpu", "memory", "disk"])
+    for number in range(6):
+        fleet.scale(f'{{__name__!="disk",host="h{number}"}}', 3, 5 + 12 * number, 100 - 12 * number)
+    replay = fleet.replay(alerts=CHAT)
+    assert [each.change for _, each in heard(replay, "slack")].count("opened") == 1
+    assert replay.problems()[0].suspects[0].labels == {"service": "payments"}
+
+
+def test_the_load_that_a_dead_hosts_peers_take_on_is_part_of_its_problem():
+    fleet = Fleet(90).hosts(24, ["up", "requests"]).scale("up", 0.01, -QUIET)
+    for key in fleet.values:
+        fleet.values[key] = np.round(fleet.values[key]) if key.startswith("up") else fleet.values[key]
+    fleet.scale('up{host="h0"}', 0, 5, 70).scale('requests{host=~"h1|h2"}', 2, 30, 45)
+    assert [problem.size for problem in told(fleet)] == [3]
+
+
+def test_one_failing_pod_is_named_beside_its_service():
+    fleet = Fleet()
+    for app, pod, (code, rate) in product(SERVICES[:3], "abcd", [("200", 600), ("500", 1)]):
+        fleet.add(["http_requests_total"], level=rate, app=app, pod=f"{app}-{pod}", code=code)
+    fleet.scale('{pod="cart-b",code="500"}', 400, 5, 20)
+    fleet.values = {key: np.cumsum(values).round() for key, values in fleet.values.items()}
+    (problem,) = told(fleet)
+    assert problem.suspects[0].labels == {"app": "cart", "pod": "cart-b"}
+
+
 def test_a_new_fault_does_not_vanish_into_an_old_problem():
     fleet = Fleet(90).hosts(8).set('memory{host="h7"}', 200, 2).set('cpu{host="h7"}', 900, 2, 4)
     fleet.set('cpu{host="h7"}', 3000, 20, 10).set('cpu{host="h6"}', 900, 50, 10)
@@ -123,17 +187,17 @@ def test_traffic_that_moves_to_another_host_is_no_outage():
     assert [problem.severity for problem in told(fleet.scale('queries{host="b"}', 0.05, 5))] == ["critical"]
 
 
-def holiday(regions, outage=1.0):
-    """What is told on the fourth Tuesday, when `regions` rest as they do at weekends."""
+def holiday(regions, services=SERVICES, outage=1.0):
+    """What is told on the fourth Tuesday, when some services and regions rest as they do at weekends."""
     fleet, random = Fleet(22 * 1440 + 900), np.random.default_rng(3)
     minutes = np.arange(fleet.length)
     office = np.clip(3 * np.sin(2 * np.pi * (minutes % 1440 - 420) / 1440), 0, 1)
     for service, region in product(SERVICES[:3], "ab"):
         fleet.add(["requests", "cpu"], noise=0.03, service=service, region=region)
-    for region in "ab":
-        rests = (minutes // 1440 % 7 > 4) | ((minutes // 1440 == 22) & (region in regions))
+        is_off = region in regions and service in services
+        rests = (minutes // 1440 % 7 > 4) | ((minutes // 1440 == 22) & is_off)
         load = (1 + np.where(rests, 0.3, 3) * office) * random.lognormal(0, 0.02, fleet.length)
-        fleet.scale(f'{{region="{region}"}}', load, -QUIET)
+        fleet.scale(f'{{region="{region}",service="{service}"}}', load, -QUIET)
     fleet.scale('{service="cart"}', outage, 22 * 1440 + 600, 30)
     fleet.scale("*", np.where(minutes % 10, np.nan, 1), -QUIET)
     return [p for p in told(fleet) if p.starts_at.day == 23]
@@ -143,6 +207,11 @@ def holiday(regions, outage=1.0):
 def test_a_holiday_is_one_warning_that_says_which_day_it_is_like(regions, where):
     (problem,) = holiday(regions)
     assert problem.severity == "warning" and problem.title.startswith(f"traffic is like a Sunday's {where}")
+
+
+def test_one_service_that_rests_on_a_working_day_is_no_holiday():
+    (problem,) = holiday("ab", services=["cart"])
+    assert "like" not in problem.title and problem.suspects[0].labels == {"service": "cart"}
 
 
 def test_an_outage_on_a_holiday_pages():
