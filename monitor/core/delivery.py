@@ -65,15 +65,6 @@ class Notice(msgspec.Struct, gc=False):
     """These two are filled in for readers, who get at most 1,000 ids of each kind."""
 
 
-class Delivery(msgspec.Struct, frozen=True):
-    """What became of an alert or a problem at one receiver."""
-
-    receiver: str
-    outcome: Outcome
-    at: datetime
-    why: str = ""
-
-
 class Standing(msgspec.Struct, frozen=True, kw_only=True):
     """What only the leader knows of an alert."""
 

@@ -23,7 +23,6 @@ class Control:
         self.silences = calls.of_leader(Notifier.silences, notifier, [])
         self.notices = calls.of_leader(Notifier.notices, notifier, [])
         self.problems = calls.of_leader(Notifier.problems, notifier, [])
-        self.deliveries = calls.of_leader(Notifier.deliveries, notifier, {})
         self.standings = calls.of_leader(Notifier.standings, notifier, {})
         self.failing = calls.of_leader(Notifier.failing, notifier, {})
         self.gather = calls.of_shards(self._answer)

@@ -62,8 +62,8 @@ class Dispatcher:
 
     def standings(self, alerts: Iterable[str]) -> dict[str, Standing]:
         found = {id: each for id in alerts if (each := self.problems.standing(id))}
-        for id, deliveries in self.log.deliveries(found).items():
-            notified: dict[str, str] = {d.receiver: d.outcome for d in deliveries if d.outcome != "unrouted"}
+        for id, outcomes in self.log.outcomes(found).items():
+            notified: dict[str, str] = {name: each for name, each in outcomes.items() if each != "unrouted"}
             found[id] = replace(found[id], notified=notified)
         return found
 

@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from monitor.core.clock import HOUR, NEVER, SECOND, to_datetime
-from monitor.core.delivery import Delivery, Notice, Outcome
+from monitor.core.delivery import Notice, Outcome
 from monitor.core.text import clip
 from monitor.notify.incidents import Incident
 from monitor.notify.notification import TITLE_LENGTH, Notification, sentence
@@ -105,29 +105,26 @@ class NotificationLog:
                 starts, ends = ([e.id for e in part if e.status == each] for each in ("firing", "resolved"))
                 self._append(replace(line, incidents=starts, ended=ends))
 
-    def deliveries(self, ids: Iterable[str]) -> dict[str, list[Delivery]]:
-        """For each alert, problem or series, the last word at each receiver. What was sent stays sent.
-
-        That some of a problem's alerts are not routed counts only if nothing else is said of it.
-        """
-        wanted = set(ids)
-        found: dict[str, dict[str, Delivery]] = defaultdict(dict)
+    def outcomes(self, alerts: Iterable[str]) -> dict[str, dict[str, Outcome]]:
+        """For each alert, the last word at each receiver. What was sent stays sent."""
+        wanted = set(alerts)
+        found: dict[str, dict[str, Outcome]] = defaultdict(dict)
         for line in self._lines.values():
-            for id in self._named(line, wanted) if line.incidents else ():
-                known = found[id].get(line.receiver)
-                is_partial = line.outcome == "unrouted" and id == self._id_of(line.problem)
-                if not known or not (known.outcome in _FINAL or is_partial):
-                    found[id][line.receiver] = self._delivery(line)
-        return {id: list(each.values()) for id, each in found.items()}
+            outcome = "failed" if line.outcome == "queued" and line.receiver in self.failing else line.outcome
+            for id in wanted.intersection(line.incidents):
+                if found[id].get(line.receiver) not in _FINAL:
+                    found[id][line.receiver] = outcome
+        return found
 
     def notices(self, about: Iterable[str] = ()) -> Iterator[Notice]:
         """The latest lines about these ids or, with none, of all that are not routine."""
         wanted = set(about)
 
         def is_shown(line: Notice) -> bool:
-            if wanted:
-                return bool(self._named(line, wanted)) or not wanted.isdisjoint(line.ended)
-            return line.outcome not in _ROUTINE
+            if not wanted:
+                return line.outcome not in _ROUTINE
+            named = line.problem, self._id_of(line.problem)
+            return not all(map(wanted.isdisjoint, (named, line.incidents, line.ended)))
 
         for line in islice(filter(is_shown, reversed(self._lines.values())), _LINES_SHOWN):
             count = len({*line.incidents, *line.ended})
@@ -139,14 +136,6 @@ class NotificationLog:
                 ended=line.ended[:_IDS_A_LINE],
                 count=count,
             )
-
-    def _named(self, line: Notice, wanted: set[str]) -> set[str]:
-        return wanted.intersection(line.incidents).union(wanted & {line.problem, self._id_of(line.problem)})
-
-    def _delivery(self, line: Notice) -> Delivery:
-        if line.outcome == "queued" and (cause := self.failing.get(line.receiver)):
-            return Delivery(line.receiver, "failed", line.at, f"it waits behind others: {cause}")
-        return Delivery(line.receiver, line.outcome, line.at, line.why)
 
     def _append(self, line: Notice) -> None:
         self._number += 1

@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.config.unmatched import selects_nothing, with_units
 from monitor.core.clock import wall_clock
-from monitor.core.delivery import Delivery, Notice, Silence, Standing
+from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Ledger
@@ -176,11 +176,6 @@ class Notifier:
         with self._lock:
             notices = self._dispatcher.log.notices(about)
             return [replace(n, url=link(n.problem)) if problems.id_of(n.problem) else n for n in notices]
-
-    def deliveries(self, ids: Iterable[str]) -> dict[str, list[Delivery]]:
-        """What became of these alerts, problems or series at each receiver, as far as the log goes back."""
-        with self._lock:
-            return self._dispatcher.log.deliveries(ids)
 
     def failing(self) -> dict[str, str]:
         """The receivers whose last attempt failed, and why."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from monitor.core.delivery import Delivery, Notice, Silence, Standing
+from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, Verdict
 from monitor.core.matcher import Matcher
@@ -36,9 +36,6 @@ class Alerting(Protocol):
 
     def notices(self, about: Iterable[str] = (), /) -> Sequence[Notice]:
         """The latest lines of the notification log, newest first: all, or those about some ids."""
-
-    def deliveries(self, ids: Iterable[str], /) -> dict[str, list[Delivery]]:
-        """What became of these alerts, problems or series at each receiver."""
 
     def failing(self) -> dict[str, str]:
         """The receivers whose last attempt failed, and why."""

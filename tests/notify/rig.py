@@ -172,5 +172,5 @@ class Desk:
         return [name for name in self.ledger.stored if "/incident" in name]
 
     def fate(self, id):
-        """By receiver, what the log says of an alert, a problem or a series."""
-        return {each.receiver: each.outcome for each in self.dispatcher.log.deliveries([id]).get(id, [])}
+        """By receiver, what the log says of an alert or a series."""
+        return self.dispatcher.log.outcomes([id])[id]

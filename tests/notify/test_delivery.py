@@ -255,6 +255,6 @@ def test_an_alert_that_cannot_be_rendered_holds_up_no_other(start, webhook, monk
     running, poison = start(hook(webhook)), firing("poison")
     running.log(poison, firing("well"))
     assert [alert["labels"]["host"] for alert in wait_until(webhook.alerts)] == ["well"]
-    assert running.notifier.deliveries([poison.id])[poison.id][0].outcome == "rejected"
+    assert running.notifier.standings([poison.id])[poison.id].notified == {"webhook": "rejected"}
     (notice,) = wait_until(lambda: [each for each in running.notifier.notices() if each.outcome == "sent"])
     assert notice.url == running.settings.http.problem_url(webhook.alerts()[0]["problem"])

@@ -16,10 +16,11 @@ def test_each_receiver_has_its_own_word_and_it_outlives_the_alert_and_a_crash():
     desk.run(HOUR, MINUTE)
     desk.restart()
     (problem,) = desk.dispatcher.problems.ids()
+    assert desk.fate(event.id) == {"well": "sent", "dead": "failed", "other": "unrouted"}
     for id in (event.id, problem):
-        well, dead, other = desk.dispatcher.log.deliveries([id])[id]
-        assert (well.outcome, well.at) == ("sent", to_datetime(fired + 2 * SECOND))
-        assert (dead.outcome, dead.why, other.outcome) == ("failed", "it is down", "unrouted")
+        told = {(n.receiver, n.outcome): n for n in desk.dispatcher.log.notices([id]) if n.incidents}
+        assert told["well", "sent"].at == to_datetime(fired + 2 * SECOND)
+        assert told["dead", "failed"].why == "it is down" and ("other", "unrouted") in told
     assert desk.dispatcher.problem(problem).notified == {"well": "sent", "dead": "failed"}
     assert [n.outcome for n in desk.dispatcher.log.notices()] == ["sent", "failed", "sent"], (
         "retries add none"
@@ -44,8 +45,8 @@ def test_an_alert_follows_its_silence():
     desk = Desk(receiver())
     event = desk.fire()
     silence = desk.silence("cpu")
-    (delivery,) = desk.dispatcher.log.deliveries([event.id])[event.id]
-    assert (delivery.outcome, delivery.why) == ("silenced", f"silence {silence.id}: cpu")
+    latest = next(desk.dispatcher.log.notices([event.id]))
+    assert (latest.outcome, latest.why) == ("silenced", f"silence {silence.id}: cpu")
     desk.unsilence(silence)
     assert desk.fate(event.id) == {"webhook": "queued"}
 
