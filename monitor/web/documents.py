@@ -81,12 +81,6 @@ def is_ruled(settings: Settings, event: Event) -> bool:
     return event.shape == "crossed" or bool(settings.policies.of(event.name, event.labels).severity)
 
 
-def problem(problem: Problem, incidents: dict[str, Document]) -> Document:
-    """With each member as its own record has it."""
-    members = [msgspec.structs.asdict(member) | incidents.get(member.id, {}) for member in problem.members]
-    return msgspec.structs.asdict(problem) | {"members": members}
-
-
 def gravity(problem: Problem) -> tuple:
     """Sorts the gravest first."""
     return SEVERITY_ORDER[problem.severity], -problem.size, -(problem.peak_score or 0), problem.starts_at

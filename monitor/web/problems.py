@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from flask import abort
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from monitor.core.problems import Problem
 from monitor.core.series import series_key
@@ -67,12 +67,15 @@ class ProblemRoutes:
         return self._documents([problem])[0] | {"notifications": notices, "silences": silences}
 
     def _documents(self, problems: list[Problem]) -> list[Document]:
+        """With each member as its own record has it."""
         incidents = self._records.by_id([member.id for problem in problems for member in problem.members])
-        whole = [documents.problem(problem, incidents) for problem in problems]
-        for problem in whole:
-            ongoing = [member.get("silenced") for member in problem["members"] if not member["ends_at"]]
-            problem["silenced"] = bool(ongoing) and all(ongoing)
-        return whole
+
+        def document(problem: Problem) -> Document:
+            members = [asdict(member) | incidents.get(member.id, {}) for member in problem.members]
+            ongoing = [member.get("silenced") for member in members if not member["ends_at"]]
+            return asdict(problem) | {"members": members, "silenced": bool(ongoing) and all(ongoing)}
+
+        return list(map(document, problems))
 
     def _found(self, problems: list[Problem], text: str) -> list[Problem]:
         """By its title, its scope or its series. Those that match whole words come first."""

@@ -28,8 +28,10 @@ LONGEST = DAY
 MOST_BEGUN, BEGUN_WITHIN = 2000, 10 * MINUTE
 """A larger storm would slow scoring, and push every earlier incident's chart out of the archive."""
 
-_FLUSH_SECONDS = 10
-"""An event is written at once. Points wait this long, so that each write holds several."""
+_TICK_SECONDS, _POINTS_WAIT = 0.25, 10 * SECOND
+"""Events are written at the next tick. Points wait longer, so that each write holds several."""
+_STORM = 500
+"""While more events than this come in a tick, sending them matters more than writing them."""
 _OTHER_CHANNELS = 12
 _SAMPLES_A_CHUNK = 128
 _RECORDS_AN_UPDATE = 100
@@ -51,21 +53,16 @@ class Recorder:
         self._clock = NEVER
         self._period, self._begun = NEVER, 0
         self._events: list[Event] = []
-        self._put_off: dict[str, Event] = {}
-        """By id, the starts that get no chart. They wait for their storm to be sent, unless they end or are
-        asked for, or other replicas need them. After a crash, `restore` is given them again."""
-        self._put_off_at = NEVER
         self._lead_ups: list[tuple[str, NDArray[np.void]]] = []
         self._rows: list[tuple[list[str], NDArray[np.void]]] = []
         self._lock, self._flushing = threading.Lock(), threading.Lock()
-        self._stopping, self._woken = threading.Event(), threading.Event()
+        self._stopping = threading.Event()
 
     def start(self) -> None:
         supervise("recorder", self._flush_often)
 
     def close(self) -> None:
         self._stopping.set()
-        self._woken.set()
         self.flush()
         self.archive.close()
 
@@ -74,29 +71,19 @@ class Recorder:
         keys, rows = result.keys, result.rows
         # A long `for` would outlast the lead-up, and what a verdict holds back has no event.
         pending = np.flatnonzero((rows["state"] == State.PENDING) | (rows["state"] == State.FEEDBACK))
-        returned = self._returned(result)
-        if not (result.events or self._until or len(pending) or returned):
-            return
-        now = steady_clock()
+        wanted = [(keys[rows["series"][i]], int(rows["time"][i])) for i in pending.tolist()]
+        wanted += self._returned(result)
         with self._lock:
-            for key, time in [
-                *((keys[i], t) for i, t in rows[["series", "time"]][pending].tolist()),
-                *returned,
-            ]:
+            for key, time in wanted:
                 self._extend(key, time, max(time + AFTERMATH, self._until.get(key, NEVER)))
             for event in filter(is_alert, result.events):
                 self._follow(event)
-                if event.status == "firing" and event.series not in self._until and not self.share:
-                    self._put_off[event.id], self._put_off_at = event, now
-                else:
-                    self._events += filter(None, [self._put_off.pop(event.id, None), event])
+                self._events.append(event)
             if self._until and len(rows):
                 until = np.fromiter(map(self._until.get, keys, repeat(NEVER)), np.int64, len(keys))
                 self._clock = max(self._clock, int(rows["time"].max()))
-                if len(wanted := rows[rows["time"] <= until[rows["series"]]]):
-                    self._rows.append((keys, wanted))
-        if self._events:
-            self._woken.set()
+                if len(recorded := rows[rows["time"] <= until[rows["series"]]]):
+                    self._rows.append((keys, recorded))
 
     def restore(self, events: Iterable[Event]) -> None:
         """Take up recording after a restart, from events of the event log, oldest first."""
@@ -122,14 +109,11 @@ class Recorder:
         self.flush(only_for_events=True)
         return self.archive
 
-    def flush(self, only_for_events: bool = False, in_storm: bool = False) -> None:
+    def flush(self, only_for_events: bool = False) -> None:
         with self._flushing:
-            if only_for_events and not (self._events or self._put_off):
+            if only_for_events and not self._events:
                 return
             with self._lock:
-                if not in_storm:
-                    self._events += self._put_off.values()
-                    self._put_off = {}
                 events, lead_ups, rows = self._events, self._lead_ups, self._rows
                 self._events, self._lead_ups, self._rows = [], [], []
                 if rows:
@@ -146,10 +130,9 @@ class Recorder:
         """Series that end a silence in a backlog, where the leader's `no_data` alert comes too late."""
         backlog = result.sightings if result.clock < wall_clock() - trace.FRESH else ()
         joined = {key: time for time, kind, key, _ in backlog if kind == JOINED}
-        if not joined:
-            return []
-        known = self._live.table(joined)
-        return [(key, joined[key]) for key in compress(known.keys, known.heads["last"]["time"] > NEVER)]
+        known = self._live.table(joined) if joined else None
+        keys = compress(known.keys, known.heads["last"]["time"] > NEVER) if known else ()
+        return [(key, joined[key]) for key in keys]
 
     def _follow(self, event: Event) -> None:
         """A group is recorded with the channels that it blames, and the first few others."""
@@ -179,10 +162,12 @@ class Recorder:
         self._until[key] = end
 
     def _flush_often(self) -> None:
-        while not self._stopping.is_set():
-            self._woken.wait(_FLUSH_SECONDS)
-            self._woken.clear()
-            self.flush(in_storm=steady_clock() - self._put_off_at < SECOND)
+        due, waiting = steady_clock() + _POINTS_WAIT, 0
+        while not self._stopping.wait(_TICK_SECONDS):
+            if len(self._events) - waiting <= _STORM and (self._events or steady_clock() >= due):
+                self.flush()
+                due = steady_clock() + _POINTS_WAIT
+            waiting = len(self._events)
 
 
 def _chunks(

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND, wall_clock
 from monitor.core.scores import Description, Result, State
@@ -116,14 +115,11 @@ def test_a_storm_records_only_so_many_series_but_keeps_every_incident(monkeypatc
     assert all(archive.incidents_of(key, 1) for key in keys)
 
 
-def test_starts_without_a_chart_wait_out_their_storm_unless_they_end_or_are_asked_for(monkeypatch):
-    monkeypatch.setattr(recorder, "MOST_BEGUN", 1)
-    site, starts = Site(), list(map(event, "abc"))
-    site.update(Result(events=[*starts, replace(starts[1], status="resolved")]))
-    site.recorder.flush(in_storm=True)
-    ids = [start.id for start in starts]
-    assert [incident.firing for incident in site.recorder.archive.incidents(ids)] == starts[:2]
-    assert [incident.firing for incident in site.recorder.current().incidents(ids)] == starts
+def test_an_event_that_is_not_yet_written_is_there_for_whoever_asks():
+    site, start = Site(), event("a")
+    site.update(Result(events=[start]))
+    assert site.recorder.archive.incidents([start.id]) == []
+    assert [incident.firing for incident in site.recorder.current().incidents([start.id])] == [start]
 
 
 def chunk(number):
