@@ -25,12 +25,9 @@ class Assignment:
         self._register, self._update = register, update
         self._patterns: list[Pattern] = []
         self._joining: dict[OpenProblem, list[tuple[Alert, frozenset[Label]]]] = defaultdict(list)
-        self._crowds: dict[Symptom, list[OpenProblem]] = defaultdict(list)
         large = [problem for problem in register.open.values() if len(problem.alerts) >= _CROWD]
-        for problem in sorted(large, key=lambda problem: -len(problem.header.scope)):
-            for symptom, count in problem.symptoms.items():
-                if count >= _CROWD and update.time - problem.header.joined_at <= MINUTE:
-                    self._crowds[symptom].append(problem)
+        self._crowds = [problem for problem in large if update.time - problem.header.joined_at <= MINUTE]
+        self._crowds.sort(key=lambda problem: -len(problem.header.scope))
 
     def obvious(self, key: str, symptom: Symptom, labels: frozenset[Label]) -> OpenProblem | None:
         """The problem that a series is still in, or the narrowest that is pouring in around it."""
@@ -40,8 +37,8 @@ class Assignment:
             # A dead host is no part of a wider problem.
             if is_in and (key not in self._update.outage or len(problem.homes) == 1):
                 return problem
-        for problem in self._crowds.get(symptom, ()):
-            if problem.header.scope <= labels:
+        for problem in self._crowds:
+            if problem.symptoms.get(symptom, 0) >= _CROWD and problem.header.scope <= labels:
                 return problem
         return None
 

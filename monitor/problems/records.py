@@ -140,7 +140,8 @@ class OpenProblem:
         self.sketch: NDArray[np.float64] | None = None
         self._sketched, self.alike = 0.0, 1.0
         """The second is 1 if its series wobble apart, and their number if they all say the same thing."""
-        self._joined: tuple[object, Pattern] | None = None
+        self._joined: tuple[list[tuple[int, int, int]], list[Pattern]] = [], []
+        """Which alerts `pattern` last joined, and what that gave."""
         self.ruled: set[Severity] = set()
         self.unruled = self.weighed = self.firing = 0
         self.forecasts: list[Alert] = []
@@ -171,9 +172,10 @@ class OpenProblem:
         active = self.alerts[:SKETCHED] if is_large else self.alerts
         active = [alert for alert in active if not alert.course.relapses(header.abnormal_at)] or active
         state = [(alert.order, alert.course.like, alert.course.step) for alert in active]
-        if not self._joined or state != self._joined[0]:
-            self._joined = state, joined([alert.pattern(labels_of(alert.series)) for alert in active])
-        pattern = replace(self._joined[1], items=[self], fresh=fresh)
+        known, parts = self._joined if state[: len(self._joined[0])] == self._joined[0] else ([], [])
+        if added := [alert.pattern(labels_of(alert.series)) for alert in active[len(known) :]]:
+            self._joined = state, [joined(parts + added)]
+        pattern = replace(self._joined[1][0], items=[self], fresh=fresh)
         if is_large:
             pattern.scope, pattern.symptoms, pattern.homes = header.scope, self.symptoms, self.homes
             pattern.last = self.last
