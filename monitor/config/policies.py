@@ -29,7 +29,7 @@ from monitor.core.conventions import (
     conventional,
     may_be_health,
 )
-from monitor.core.events import Severity
+from monitor.core.events import Role, Severity
 from monitor.core.matcher import AnyOf, Except, Matcher
 from monitor.core.memo import Memo
 
@@ -163,6 +163,10 @@ class Policies:
     def severity(self, name: str, labels: Mapping[str, str]) -> Severity | None:
         """The same as its policy's, but quick for the many names for which no rule sets one."""
         return self.of(name, labels).severity if self._may_set_severity[name] else None
+
+    def role(self, name: str, labels: Mapping[str, str], declared: str = "") -> Role:
+        """The same as its meaning's, but quicker."""
+        return self.of(name, labels).role or conventional(name, labels, declared).role
 
     def meaning(self, name: str, labels: Mapping[str, str], declared: str = "") -> Meaning:
         """By the conventions, unless a preset or a rule gives a role. `declared` is the source's unit."""

@@ -131,10 +131,8 @@ class Engine:
     def _finished(self, result: Result) -> Result:
         """With its events in order, and each with its role."""
         self._traces.forget(result.dropped)
-        meaning, units = self._settings.policies.meaning, self._declared
-        events = (
-            replace(e, role=meaning(e.name, e.labels, unit_of(units, e.name)).role) for e in result.events
-        )
+        role, units = self._settings.policies.role, self._declared
+        events = (replace(e, role=role(e.name, e.labels, unit_of(units, e.name))) for e in result.events)
         result.events = sorted(events, key=lambda event: (event.at, event.series))
         result.sightings += recognised(result.events, self.guidance) if self.guidance else ()
         return result

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from monitor.core.clock import DAY, HOUR, MINUTE
+from monitor.problems.background import Background
 from monitor.problems.evidence import Evidence, Pattern, Symptom
 from monitor.problems.grouping import PARTNERS, group
 from monitor.problems.labels import Label
@@ -21,8 +22,8 @@ _CROWD = 20
 class Assignment:
     """Of the alerts of one moment."""
 
-    def __init__(self, register: Register, update: Update) -> None:
-        self._register, self._update = register, update
+    def __init__(self, register: Register, background: Background, update: Update) -> None:
+        self._register, self._background, self._update = register, background, update
         self._patterns: list[Pattern] = []
         self._joining: dict[OpenProblem, list[tuple[Alert, frozenset[Label]]]] = defaultdict(list)
         large = [problem for problem in register.open.values() if len(problem.alerts) >= _CROWD]
@@ -50,7 +51,7 @@ class Assignment:
         else:
             self._patterns.append(alert.pattern(labels))
 
-    def finish(self, evidence: Evidence) -> None:
+    def finish(self) -> None:
         update = self._update
         for problem, found in self._joining.items():
             self._join(problem, [alert for alert, _ in found], (labels for _, labels in found))
@@ -59,6 +60,7 @@ class Assignment:
             if size >> ignored != (size - len(found)) >> ignored:
                 update.stirred[problem] = None
         if self._patterns or (update.stirred and len(self._register.open) > 1):
+            evidence = Evidence(self._register.census, self._background)
             near = [problem.pattern(update.time, problem in update.stirred) for problem in self._near()]
             for pattern in sorted(group(self._patterns, near, evidence), key=lambda each: -each.size):
                 self._place(pattern)

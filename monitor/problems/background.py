@@ -35,6 +35,8 @@ class Background(msgspec.Struct):
 
     def count(self, level: int, weight: float, hurts: bool) -> int:
         """Note that a problem which was counted below `level` has grown. Gives its new level."""
+        if level and weight < 2 ** (level / 2):
+            return level
         reached = min(max(int(2 * log2(max(weight, 1.0))) + 1, level), _LEVELS)
         for each in range(level, reached):
             self.reached[hurts][each] += 1

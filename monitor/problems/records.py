@@ -195,11 +195,15 @@ class OpenProblem:
 
     def add(self, alerts: Sequence[Alert]) -> None:
         self.alerts += alerts
-        self.series.update([alert.series for alert in alerts])
         symptoms = self.symptoms
         for alert in alerts:
             symptoms[alert.symptom] = symptoms.get(alert.symptom, 0) + 1
+            self.series.add(alert.series)
             self.homes.add(alert.home)
+            if alert.starts_at < self.first:
+                self.first = alert.starts_at
+            if alert.starts_at > self.last:
+                self.last = alert.starts_at
             if alert.ruled:
                 self.ruled.add(alert.severity)
             else:
@@ -214,8 +218,6 @@ class OpenProblem:
                 self.sketch = wobble if self.sketch is None else self.sketch + wobble
                 self._sketched += float(wobble @ wobble)
                 self.alike = max(float(self.sketch @ self.sketch) / self._sketched, 1.0)
-        starts = [alert.starts_at for alert in alerts]
-        self.first, self.last = min(self.first, *starts), max(self.last, *starts)
 
     def absorb(self, other: "OpenProblem") -> None:
         ours, theirs = self.header, other.header

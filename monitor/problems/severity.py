@@ -44,14 +44,15 @@ def follow(
 
 def judge(register: Register, background: Background, update: Update) -> None:
     """Raise the severity of the problems that have changed."""
-    now, wanted, late = update.time, dict[OpenProblem, Severity](), dict[OpenProblem, None]()
+    wanted: dict[OpenProblem, Severity] = {}
+    now, late = update.time, set()
     for alert in update.moved:
         problem, course = register.of(alert), alert.course
         header = problem.header
         header.weight = max(header.weight, course.weight)
         header.hurts |= course.harm >= HURTS
         if alert.is_late:
-            late[problem] = None
+            late.add(problem)
         if alert.ruled or header.derived == "critical" or wanted.get(problem) == "critical":
             continue
         if course.is_grave and not _is_excused(problem, alert, register.census):
@@ -60,7 +61,8 @@ def judge(register: Register, background: Background, update: Update) -> None:
             wanted[problem] = "warning"
     for problem in update.changed:
         header, severity = problem.header, wanted.get(problem, "info")
-        header.weight = max(header.weight, header.mass / sqrt(max(problem.weighed, 1) * problem.alike))
+        if (weight := header.mass / sqrt((problem.weighed or 1) * problem.alike)) > header.weight:
+            header.weight = weight
         if problem in late or header.derived == "info":
             bar = background.bar(len(register.census), header.hurts)
             severity = graver(severity, "warning" if header.weight >= bar else "info")
@@ -68,7 +70,7 @@ def judge(register: Register, background: Background, update: Update) -> None:
                 _announce(problem, register, bar, now)
         if header.vanished or problem.near_limit(now):
             severity = "critical"
-        if graver(severity, header.derived) != header.derived:
+        if severity not in ("info", header.derived) and header.derived != "critical":
             header.derived, update.escalated[problem] = severity, None
         if header.derived != "critical" and header.weight:
             header.level = background.count(header.level, header.weight, header.hurts)

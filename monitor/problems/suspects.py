@@ -47,10 +47,12 @@ class _Clue:
 def review(problem: OpenProblem, census: Census, policies: Policies, now: int, force: bool) -> None:
     """Bring a problem's suspects and headline up to date. A new first suspect is news."""
     header, size = problem.header, len(problem.alerts)
+    if size > _WEIGHED and size < 2 * header.reviewed[0] and not force:
+        return
     step = problem.alerts[-1].course.step
-    young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * step) and size <= _WEIGHED
+    young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * step)
     due = young and header.abnormal_at == now and now - header.reviewed[1] >= max(_BETWEEN, step / 2)
-    if not (force or due or size >= (1.25 if size <= _WEIGHED else 2) * header.reviewed[0]):
+    if not (force or due or size >= 1.25 * header.reviewed[0]):
         return
     header.reviewed, alerts = (size, now), [a for a in problem.alerts[:_WEIGHED] if not a.course.evidence]
     for ago in range(1, DAYS_BACK + 1) if header.derived != "critical" and problem.is_wide(census) else ():

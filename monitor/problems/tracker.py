@@ -16,7 +16,6 @@ from monitor.problems import moves, severity, suspects
 from monitor.problems.alerts import Alerts
 from monitor.problems.assign import Assignment
 from monitor.problems.background import Background
-from monitor.problems.evidence import Evidence
 from monitor.problems.ordering import Tick, Waiting
 from monitor.problems.records import Alert, Update
 from monitor.problems.register import Register
@@ -141,8 +140,9 @@ class Tracker:
                 events += stops.successors.sift(event, now)
             elif event.id in self.register.alerts or not stops.is_judged_here(event):
                 events.append(event)
-        given = {(event.id, event.status) for event in events} if own else ()
-        events[:0] = [event for event in own if (event.id, event.status) not in given]
+        if own:
+            given = {(event.id, event.status) for event in events}
+            events[:0] = [event for event in own if (event.id, event.status) not in given]
         if now >= clocks.judge_at:
             events += self._judge_stops(update)
         if now >= clocks.tidy_at:
@@ -154,8 +154,8 @@ class Tracker:
             update.changed |= {problem: None for problem in problems.values() if problem.near_limit(now)}
         if events or update.changed:
             self._settle(events, update)
-        has_moved = any(kind in (seen.MOVED, seen.ABNORMAL) for _, kind, _, _ in tick.sightings)
-        if self._moves and (update.opened or (has_moved and now >= clocks.relate_at)):
+        is_due = now >= clocks.relate_at and any(kind != seen.FLOWING for _, kind, _, _ in tick.sightings)
+        if self._moves and (update.opened or is_due):
             clocks.relate_at = now + _RELATE
             self.register.headers.dirty.update(moves.relate(self._moves, problems.values(), now))
         if clocks.tidy_at == _NOT_DUE and (problems or self._moves or stops.is_pending):
@@ -211,13 +211,13 @@ class Tracker:
         register, now = self.register, update.time
         starts = {e.id: e for e in events if e.status == "firing" and e.id not in register.alerts}
         if starts or update.stirred:
-            assignment, move_of = Assignment(register, update), self._moves.drop
+            assignment, move_of = Assignment(register, self._background, update), self._moves.drop
             for event in starts.values():
                 alert = self._alerts.make(event, next(register.order), move_of(event.series), assignment, now)
                 if alert.is_wanted or alert.course.last != NEVER:
                     update.moved.append(alert)
-            assignment.finish(Evidence(register.census, self._background))
-        for alert in filter(None, map(register.silent.get, sorted(update.outage))):
+            assignment.finish()
+        for alert in filter(None, map(register.silent.get, sorted(update.outage))) if update.outage else ():
             register.of(alert).header.vanished, update.changed[register.of(alert)] = True, None
         for event in events:
             if event.status == "firing" and event.kind == "limit" and starts.get(event.id) is not event:
