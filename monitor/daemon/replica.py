@@ -139,7 +139,8 @@ class Replica:
         if slot.finish(timeout) and not wanted:
             self._let_go(number)
         if (work := slot.part) and not (work.scorer or slot.lost):
-            models.build(partial(_Found, work, self.store.history if not self.scorers else list))
+            first = not self.scorers and number == min(self.store.assigned() or [number])
+            models.build(partial(_Found, work, self.store.history if first else list))
         if found := models.finish(timeout):
             models.empty()
             self._score(number, found)

@@ -67,10 +67,11 @@ class QuerySource:
         queries, busy = list(self._queries.values()), False
         slowest = min((query.watermark for query in queries if not query.shaper), default=NEVER)
         for query in queries:
-            if (query.shaper or (query.watermark == slowest and not paused)) and (piece := query.take()):
+            awaited = not (query.shaper or paused) and query.watermark == slowest
+            if (query.shaper or awaited) and (piece := query.take()):
                 self._take_in(query, piece)
-                busy = True
-            if not self._holds_others_up(query):
+                awaited, busy = False, True
+            if not (awaited and self._holds_others_up(query)):
                 query.unhindering_at = steady_clock()
             elif steady_clock() - query.unhindering_at > self._settings.pipeline.longest_wait:
                 log.warning(
@@ -101,7 +102,7 @@ class QuerySource:
         place.clock = max(place.clock, batch.clock)
 
     def _holds_others_up(self, query: "_Query") -> bool:
-        if query.shaper or not (query.fault or (query.level and query.lag)):
+        if query.watermark > self._place.watermark or not (query.fault or (query.level and query.lag)):
             return False
         others = self._queries.values()
         ahead = any(other.watermark > query.watermark and not other.fault for other in others)
