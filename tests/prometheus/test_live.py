@@ -226,7 +226,8 @@ def test_topics_and_queries_feed_one_process_and_a_query_added_later_loads_its_h
         added = f"vector({wave.format(old)} + 500 * (time() >= bool {going_on}))"
         monitor.reload({"prometheus": {"queries": {"added": added}}})
         monitor.until(lambda: webhook.alerts(series="added"))
-        assert monitor.metric("monitor_points_total") >= 300 + 2 * 1800
+        monitor.wait_for("monitor_clock_timestamp_seconds", wall_clock() / SECOND)
+        assert monitor.api("series/detail?series=added")["model"]["points"] >= 1800
         assert monitor.metric("monitor_points_refused_total") == 0
     starts = {
         datetime.fromisoformat(alert["starts_at"]).timestamp() for alert in webhook.alerts(series="added")
