@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import compress, pairwise, repeat
+from itertools import pairwise, repeat
 
 import msgspec
 import numpy as np
@@ -72,7 +72,7 @@ class Recorder:
         # A long `for` would outlast the lead-up, and what a verdict holds back has no event.
         pending = np.flatnonzero((rows["state"] == State.PENDING) | (rows["state"] == State.FEEDBACK))
         wanted = [(keys[rows["series"][i]], int(rows["time"][i])) for i in pending.tolist()]
-        wanted += self._returned(result)
+        wanted += _returned(result) if len(rows) else []
         with self._lock:
             for key, time in wanted:
                 self._extend(key, time, max(time + AFTERMATH, self._until.get(key, NEVER)))
@@ -126,14 +126,6 @@ class Recorder:
                 part = slice(start, start + _RECORDS_AN_UPDATE)
                 self.share(msgspec.msgpack.encode(Update(now, events[part], chunks[part])))
 
-    def _returned(self, result: Result) -> list[tuple[str, int]]:
-        """Series that end a silence in a backlog, where the leader's `no_data` alert comes too late."""
-        backlog = result.sightings if result.clock < wall_clock() - trace.FRESH else ()
-        joined = {key: time for time, kind, key, _ in backlog if kind == JOINED}
-        known = self._live.table(joined) if joined else None
-        keys = compress(known.keys, known.heads["last"]["time"] > NEVER) if known else ()
-        return [(key, joined[key]) for key in keys]
-
     def _follow(self, event: Event) -> None:
         """A group is recorded with the channels that it blames, and the first few others."""
         at = from_datetime(event.at)
@@ -168,6 +160,12 @@ class Recorder:
                 self.flush()
                 due = steady_clock() + _POINTS_WAIT
             waiting = len(self._events)
+
+
+def _returned(result: Result) -> list[tuple[str, int]]:
+    """Series that end a silence in a backlog, where the leader's `no_data` alert comes too late."""
+    fresh = wall_clock() - trace.FRESH
+    return [(key, at) for at, kind, key, first in result.sightings if kind == JOINED and first < at < fresh]
 
 
 def _chunks(
