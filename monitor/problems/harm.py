@@ -32,7 +32,7 @@ _LARGEST, _A_SCORE, _BY_SCORE, _BETTER = 2.0, 0.1, 0.5, 0.25
 """A point weighs as many doublings or halvings as it is from the forecast, up to the first. A slight one
 weighs the second for each unit of its score, up to the third. A change for the better weighs the last."""
 _WAITS = re.compile(r" (?:client|upstream|outbound|outgoing|dependency)\b")
-_RELAPSE_TIME, _RELAPSE_POINTS = 5 * MINUTE, 3
+_RELAPSE_TIME, _RELAPSE_POINTS, _LEAP = 5 * MINUTE, 3, 3.0
 
 
 class Course(msgspec.Struct, array_like=True, gc=False):
@@ -95,8 +95,13 @@ class Course(msgspec.Struct, array_like=True, gc=False):
         return max(_RELAPSE_TIME, _RELAPSE_POINTS * self.step)
 
     def relapses(self, time: int) -> bool:
-        """Whether a departure at this time would be a new one."""
+        """Whether its departure was over by this time."""
         return self.last != NEVER and time - self.last > self.a_while
+
+    def begins_again(self, time: int, deviation: float) -> bool:
+        """Whether an abnormal point is a new departure: after a pause, or by a leap beyond a settled one."""
+        is_leap = abs(deviation) > _LEAP * abs(self.value - self.expected) > 0
+        return self.relapses(time) or (is_leap and time - self.began > self.a_while)
 
     def failing(self, value: float) -> float | None:
         """The share of requests that fail at a value, if that is what the series says."""
@@ -112,7 +117,7 @@ class Course(msgspec.Struct, array_like=True, gc=False):
         score, value, expected, gap, before, like = reading
         if not (known := isfinite(value) and isfinite(expected)):
             value = expected = 0.0
-        if is_first := departed and (self.last == NEVER or self.relapses(time)):
+        if is_first := departed and (self.last == NEVER or self.begins_again(time, value - expected)):
             self.began, self.weight, self.level = time, 0.0, before if isfinite(before) else expected
             self.harm, self.value, self.expected = 0.0, value, expected
         self.step, self.deviation = gap or self.step, value - expected

@@ -24,7 +24,7 @@ def follow(
     problem, course = register.of(alert), alert.course
     header, was_like = problem.header, course.like
     if problem.follows(course.role):
-        if departed and course.relapses(time):
+        if departed and course.begins_again(time, reading[1] - reading[2]):
             alert.is_late, header.stirred_at = header.derived != "info", time
         if judged := alert.judged:  # the other symptoms get a while to show
             lasted, longest = time - alert.starts_at, judged.lasted + 5 * course.step

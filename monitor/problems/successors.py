@@ -37,7 +37,7 @@ class Successors:
 
     def reconfigure(self, policies: Policies) -> None:
         self._policies, self._by_post = policies, defaultdict[str, dict[str, int]](dict)
-        for key, first in self.newcomers.items():
+        for key, first in sorted(self.newcomers.items(), key=lambda item: item[::-1]):
             for post in self._posts(key):
                 self._by_post[post][key] = first
 
@@ -66,12 +66,13 @@ class Successors:
                 self._by_post[post][key] = first
 
     def of(self, key: str, last: int) -> str | None:
-        """A newcomer in the same post as a series whose last point was then."""
+        """The latest newcomer in the same post as a series whose last point was then."""
         if not self.newcomers or key not in self._lives:
             return None
         since = max(last - _OVERLAP[self.is_passing(key)], self._lives[key].first + _YOUNGER)
-        peers = (peer for post in self._posts(key) for peer in reversed(self._by_post.get(post, {}).items()))
-        return next((peer for peer, first in peers if first >= since), None)
+        peers = filter(None, map(self._by_post.get, self._posts(key)))
+        latest = (next(reversed(each.items())) for each in peers)
+        return next((peer for peer, first in latest if first >= since), None)
 
     def claim(self, newcomer: str) -> None:
         """It can replace no other, or no longer."""

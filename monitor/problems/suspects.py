@@ -54,13 +54,11 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
     due = young and header.abnormal_at == now and now - header.reviewed[1] >= max(_BETWEEN, step / 2)
     if not (force or due or size >= 1.25 * header.reviewed[0]):
         return
-    header.reviewed, alerts = (size, now), [a for a in problem.alerts[:_WEIGHED] if not a.course.evidence]
-    for ago in range(1, DAYS_BACK + 1) if header.derived != "critical" and problem.is_wide(census) else ():
-        alike = [alert for alert in alerts if alert.course.like >> ago & 1]
-        if len(alike) >= max(2, len(alerts) / 2):
-            header.headline, suspect = wording.other_day(alike, ago, census, policies)
-            header.suspects = [suspect]
-            return
+    header.reviewed = size, now
+    if header.derived != "critical" and problem.is_wide(census) and (day := _other_day(problem, now)):
+        header.headline, suspect = wording.other_day(*day, census, policies)
+        header.suspects = [suspect]
+        return
     clues = _clues(problem, now)
     ranked = _ranked(problem, clues, census)
     header.suspects = [suspect for suspect, _ in ranked]
@@ -77,6 +75,19 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
     if problem.severity != "info" and not (header.named and _WEAK in first.why) and place not in header.named:
         header.news += 0 < len(header.named) <= 2 * _LISTED
         header.named = [*header.named[-2 * _LISTED :], place]
+
+
+def _other_day(problem: OpenProblem, now: int) -> tuple[list[Alert], int] | None:
+    """The alerts that follow the course of so many days ago, if most do and none goes far the other way."""
+    alerts = [alert for alert in problem.alerts[:_WEIGHED] if not alert.course.evidence]
+    heavy = [alert for alert in alerts if alert.is_active(now) and alert.course.weight > 2]
+    for ago in range(1, DAYS_BACK + 1):
+        alike = [alert for alert in alerts if alert.course.like >> ago & 1]
+        ways = {alert.course.value > alert.course.expected for alert in alike}
+        against = (a for a in heavy if (a.course.value > a.course.expected) not in ways)
+        if len(alike) >= max(2, len(alerts) / 2) and not any(against):
+            return alike, ago
+    return None
 
 
 def _harm(alert: Alert, now: int) -> int:
@@ -107,6 +118,8 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         delay = 1 / _STALE if id(alert) in live - current else 1.0
         blame = _size(alert) * (1.0 if id(alert) in live else _STALE) * (_EVIDENCE if course.evidence else 1)
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
+        if course.like:
+            blame *= _STALE
         if (alert.home, course.role) in waiting:
             blame *= _WAITING
         if course.role == "errors" and wording.harm(alert):  # a ratio with rarer points rests on fewer events

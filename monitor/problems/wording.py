@@ -24,11 +24,8 @@ def place(labels: Mapping[str, str]) -> str:
     host = host_of(labels.items())
     service, member = services[0][1] if services else "", host[1] if host else ""
     things = member if member.startswith(service) else " on ".join(filter(None, (service, member)))
-    rest = [
-        f"{k}={v}" if k != "__name__" else v
-        for k, v in labels.items()
-        if k not in SERVICES and k not in HOSTS
-    ]
+    named = {name for name, value in labels.items() if name in HOSTS or name == "job" or value == service}
+    rest = [f"{k}={v}" if k != "__name__" else v for k, v in labels.items() if k not in named]
     return clip(", ".join(filter(None, [things, *rest])), 2 * NAME_LENGTH)
 
 
@@ -84,7 +81,8 @@ def other_day(alike: list[Alert], ago: int, census: Census, policies: Policies) 
     day = f"{to_datetime(lead.course.last - ago * DAY).astimezone(zone):%A}"
     label = census.narrowest(frozenset.intersection(*(labels_of(alert.series) for alert in alike)))
     is_part = census.count(label) < len(census) and label[0] != PATH
-    where = f"with {clip(written(label), NAME_LENGTH)}" if is_part else "everywhere"
+    is_most = 2 * sum(a.symptom == lead.symptom for a in alike) >= census.count(label, lead.symptom[0])
+    where = clip(f"with {written(label)}", NAME_LENGTH) if is_part else "everywhere" if is_most else "in part"
     why = f"Perhaps a holiday: for hours, {len(alike):,} series have run as they did last {day}."
     title = f"{'traffic' if lead.course.role == 'traffic' else metric} is like a {day}'s {where}"
     return title, Suspect(dict([label if is_part else ("__name__", lead.symptom[0])]), why)

@@ -187,7 +187,7 @@ def test_traffic_that_moves_to_another_host_is_no_outage():
     assert [problem.severity for problem in told(fleet.scale('queries{host="b"}', 0.05, 5))] == ["critical"]
 
 
-def holiday(regions, services=SERVICES, outage=1.0):
+def holiday(regions, services=SERVICES, fault=("*", 1.0)):
     """What is told on the fourth Tuesday, when some services and regions rest as they do at weekends."""
     fleet, random = Fleet(22 * 1440 + 900), np.random.default_rng(3)
     minutes = np.arange(fleet.length)
@@ -198,7 +198,7 @@ def holiday(regions, services=SERVICES, outage=1.0):
         rests = (minutes // 1440 % 7 > 4) | ((minutes // 1440 == 22) & is_off)
         load = (1 + np.where(rests, 0.3, 3) * office) * random.lognormal(0, 0.02, fleet.length)
         fleet.scale(f'{{region="{region}",service="{service}"}}', load, -QUIET)
-    fleet.scale('{service="cart"}', outage, 22 * 1440 + 600, 30)
+    fleet.scale(*fault, 22 * 1440 + 600, 30)
     fleet.scale("*", np.where(minutes % 10, np.nan, 1), -QUIET)
     return [p for p in told(fleet) if p.starts_at.day == 23]
 
@@ -215,8 +215,17 @@ def test_one_service_that_rests_on_a_working_day_is_no_holiday():
 
 
 def test_an_outage_on_a_holiday_pages():
-    (problem,) = [problem for problem in holiday("ab", outage=0.1) if problem.severity == "critical"]
+    (problem,) = [
+        problem
+        for problem in holiday("ab", fault=('{service="cart"}', 0.1))
+        if problem.severity == "critical"
+    ]
     assert problem.suspects[0].labels == {"service": "cart"} and "below usual" in problem.title
+
+
+def test_a_milder_fault_on_a_holiday_is_named():
+    problems = holiday("ab", fault=('cpu{service="cart"}', 12))
+    assert {"service": "cart"} in [problem.suspects[0].labels for problem in problems]
 
 
 def test_a_sudden_fall_to_sundays_level_is_no_holiday():
