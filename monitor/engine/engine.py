@@ -1,4 +1,8 @@
-"""The engine: hands each batch to the pool of every kind of unit."""
+"""The engine: hands each batch to the pool of every kind of unit.
+
+A unit's id is its kind, a colon and a series key, such as `series:cpu{host="a"}`. Its results depend on its
+own points and on the clock alone. Points that it has seen change nothing, so a log can be read again.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -13,6 +17,7 @@ from monitor.core.series import split_key
 from monitor.core.sightings import Sighting
 from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
+from monitor.engine.composite.pool import CompositePool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.engine.feedback.patterns import recognised
 from monitor.engine.feedback.tutor import Tutor
@@ -20,10 +25,12 @@ from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
 from monitor.engine.limits.pool import LimitPool
 from monitor.engine.runtime.dormant import DormantPool
-from monitor.engine.runtime.pool import Pool
+from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import Table
 from monitor.engine.series.pool import SeriesPool
 from monitor.engine.traces import Traces, sightings_in
+
+Pool = SinglePool | CompositePool
 
 
 class Engine:

@@ -14,7 +14,7 @@ from monitor.engine.categories.loop import SHIFT, run
 from monitor.engine.categories.rarity import FORGET
 from monitor.engine.categories.state import CELL, FIELD, MIX, SOURCE
 from monitor.engine.composite.pool import CompositePool
-from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, grown, shares
+from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, shares
 from monitor.engine.runtime.saving import Layout
 from monitor.engine.runtime.schedule import FOREVER
 
@@ -81,7 +81,7 @@ class CategoryUnit(Unit):
             number = len(self._cell_names)
             self._cell_names.append(name)
             if number == len(self.cells):
-                self.cells = grown(self.cells, 1 + number // 16)
+                self.cells.resize(number + 1 + number // 16, refcheck=False)
                 self.cells["field"][number:] = _FREE
         self.cells[number : number + 1].view(np.uint8)[:] = 0
         self.cells["field"][number], self._cell_of[name] = field, number

@@ -35,7 +35,7 @@ class _Route(NamedTuple):
 
 
 class CompositePool(ABC, Generic[Kind]):
-    """A `Pool`. Its settings make selections, and a series feeds at most one unit of each."""
+    """The settings make selections, and a series feeds at most one unit of each."""
 
     kind: str
 

@@ -252,13 +252,6 @@ class Unit(Table):
             subject["change"] = Change.NONE
 
 
-def grown(records: NDArray, extra: int) -> NDArray:
-    """With zeroed records added. Copied as bytes, which is quicker than field by field."""
-    larger = np.zeros(len(records) + extra, records.dtype)
-    larger.view(np.uint8)[: records.nbytes] = records.view(np.uint8)
-    return larger
-
-
 def shares(weights: dict[str, float]) -> dict[str, float]:
     """An event's `contributors`: each one's share of the weight, largest first."""
     total = sum(weights.values())

@@ -39,7 +39,7 @@ class Run(NamedTuple):
 
 
 class SinglePool(Table):
-    """A `Pool` whose rows keep the order of the batch.
+    """All units of one kind. Its rows keep the order of the batch.
 
     A kind gives its `kind`, `layout`, `run`, `selects` and `explain`. The other hooks are optional.
     """
