@@ -5,7 +5,7 @@ import time
 from benchmarks.harness import Row
 from benchmarks.learned import STEP
 from benchmarks.rig import PARTITIONS, rig
-from monitor.config.kafka import Kafka
+from monitor.config.kafka import Kafka, Pipeline
 from monitor.core.clock import SECOND, wall_clock
 
 
@@ -13,7 +13,8 @@ def measure(quick):
     count = 1000 if quick else 10_000
     with rig(2 * count, 4 * STEP, quick) as bench, bench.producer.live(), bench.replicas(2) as replicas:
         doomed, other = sorted(replicas, key=lambda replica: -replica.metric("monitor_leader"))
-        restored, before, due = len(other.logged("restored")), other.sample(), wall_clock() / SECOND
+        restored, before = len(other.logged("restored")), other.sample()
+        due = (wall_clock() - Pipeline().lateness) / SECOND + 1  # past all that was scored before the kill
         doomed.kill()
         start = time.perf_counter()
         other.poll(lambda: len(other.logged("restored")) >= restored + PARTITIONS // 2, interval=0.1)
