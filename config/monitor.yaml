@@ -31,7 +31,7 @@
 ## Input: Prometheus
 ## -----------------------------------------------------------------------------
 
-## In place of kafka.topics. It takes the login keys of warm_start. See docs/prometheus.md.
+## With or without kafka.topics. It takes the login keys of warm_start. See docs/prometheus.md.
 # prometheus:
 #   url: http://prometheus:9090
 #   queries:
