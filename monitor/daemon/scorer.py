@@ -87,6 +87,8 @@ class Scorer:
         self._history: dict[str, Event] = {}
         """The incidents that are open so far in the past of queries that catch up."""
         self._round = self._new_round()
+        self._unpublished = Result()
+        """The result whose commit failed. What it ends is gone from the engine, but is still shown."""
 
     @property
     def swamped(self) -> bool:
@@ -137,7 +139,9 @@ class Scorer:
         """Empty the engine, for a shard that has moved. The result retires all that it has shown."""
         with self._lock:
             results = [self._engine.release(unit) for unit in self._engine.units()]
+        results.append(self._unpublished)
         shown = [key for result in results for key in result.retired]
+        shown += [event.series for event in self._unpublished.events if event.status == "resolved"]
         firing = [f"series:{event.series}" for event in self.incidents.values()]
         return Result(retired=shown, dropped=[unit for result in results for unit in result.dropped] + firing)
 
@@ -283,7 +287,9 @@ class Scorer:
         passed = self._awaited and self._progress.clock > self._committed.clock
         if events or passed or len(self._sightings) > _SIGHTINGS_A_COMMIT:
             self._awaited = bool(events) or (self._awaited and not passed)
+            self._unpublished = result
             self._commit(events)
+            self._unpublished = Result()
         for (kind, status), number in Counter((event.kind, event.status) for event in events).items():
             self._meters.events.labels(kind, status).inc(number)
         count(self._meters.points_refused, result.refused)

@@ -15,9 +15,10 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaTimeoutError
 
 from monitor.config.load import parse_settings
-from monitor.core.errors import MonitorError
+from monitor.core.errors import Lost, MonitorError
 from monitor.daemon import parts
 from monitor.daemon.daemon import Daemon
+from monitor.daemon.scorer import Scorer
 from monitor.kafka import partitions
 from monitor.notify import Notifier
 from monitor.store.database import Database
@@ -52,6 +53,25 @@ class Faults:
             for name in names:
                 monkeypatch.setattr(owner, name, self._failing(getattr(owner, name), KafkaTimeoutError))
         monkeypatch.setattr(Database, "run", self._failing(Database.run, MonitorError))
+        self.unanswered, self._spared = [], None
+        monkeypatch.setattr(Scorer, "_commit", self._unanswered_once(Scorer._commit))
+
+    def _unanswered_once(self, commit):
+        """The first commit to end an incident always takes effect and then fails, whatever the timing."""
+
+        def failing(scorer, events=(), **options):
+            ends = [event for event in events if event.status == "resolved"]
+            if self.unanswered or not ends:
+                return commit(scorer, events, **options)
+            self._spared = threading.current_thread()
+            try:
+                commit(scorer, events, **options)
+            finally:
+                self._spared = None
+            self.unanswered = ends
+            raise Lost("injected")
+
+        return failing
 
     def _failing(self, call, error):
         @wraps(call)
@@ -61,7 +81,8 @@ class Faults:
                 module = frame.f_globals["__name__"]
                 way += [(module, frame.f_code.co_name)] if module.startswith("monitor.") else []
                 frame = frame.f_back
-            if not way or (way := (call.__qualname__, *way)) in self.met:
+            spared = self._spared is threading.current_thread()
+            if spared or not way or (way := (call.__qualname__, *way)) in self.met:
                 return call(*arguments, **options)
             self.met.add(way)
             if call.__name__ in ("commit_within", "run") and self._chance.random() < 0.5:
@@ -171,5 +192,6 @@ def test_it_recovers_or_exits_with_no_phantom_and_no_second_notifier(
         status: {alert["id"] for alert in webhook.alerts(status=status)} for status in ("firing", "resolved")
     }
     assert told["firing"] == told["resolved"] and len(told["firing"]) == len(HOSTS)
+    assert [event.labels["host"] for event in faults.unanswered] == ["a"]
     assert max(notifiers) == 1 and len(notifiers) > 2 and len(faults.met) > 30
     assert not [r for r in caplog.records if r.levelno >= logging.ERROR and "please report" in r.message]
