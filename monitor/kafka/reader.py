@@ -190,7 +190,13 @@ class KafkaReader:
         last, self._polled_at = self._polled_at, steady_clock()
         self._fruitless_for = self._fruitless_for + min(self._polled_at - last, SECOND) if stuck else 0
         if self._fruitless_for > _PATIENCE * self._kafka.timeout:
-            log.warning("the consumer gets none of the messages that wait; connecting afresh")
+            places = ", ".join(
+                f"{_text(name)} at {known.offset} of {known.end}" for name, known in self._partitions.items()
+            )
+            log.warning(
+                "the consumer gets none of the messages that wait; connecting afresh",
+                extra={"partitions": places},
+            )
             self.disconnect()
         return records
 
