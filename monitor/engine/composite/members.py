@@ -30,7 +30,6 @@ class Point(Record):
     firing: bool
     expected: float
     score: float
-    stray: float  # from `expected`, where the band's further edge is 1
 
 
 class Subject(Scored):

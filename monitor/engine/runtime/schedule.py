@@ -31,7 +31,6 @@ def period_at(policy: Policy, time: int) -> Period:
     if offset_at(until) != offset:
         minutes = range(time - time % MINUTE, until + MINUTE, MINUTE)
         until = minutes[bisect_left(minutes, True, key=lambda minute: offset_at(minute) != offset)]
-    muting = (window for window in policy.calendar or () if not window.like)
-    spans = [span for window in muting for span in window.spans_near(time, zone)]
+    spans = [span for window in policy.calendar or () for span in window.spans_near(time, zone)]
     edges = [edge for span in spans for edge in span if edge > time]
     return Period(offset, any(start <= time < end for start, end in spans), min([until, *edges]))

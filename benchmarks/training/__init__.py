@@ -1,1 +1,0 @@
-"""Training the combiners: `python -m benchmarks.training`, or `make train`."""
