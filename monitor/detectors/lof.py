@@ -18,31 +18,13 @@ _STRETCH = 8
 
 
 @kernel
-def mean_reach(
-    distances: NDArray, k_distances: NDArray, floor: float, copies: NDArray | None = None
-) -> float:
-    """The inverse of a point's density, from its distance to each neighbour and their k-distances.
-
-    With `copies`, each neighbour stands for that many equal points.
-    """
-    total, count, dense = 0.0, 0, True
+def mean_reach(distances: NDArray, k_distances: NDArray, floor: float) -> float:
+    """The inverse of a point's density, from its distance to each neighbour and their k-distances."""
+    total, dense = 0.0, True
     for i in range(len(distances)):
-        weight = 1 if copies is None else copies[i]
-        total += max(distances[i], k_distances[i], floor) * weight
-        count += weight
+        total += max(distances[i], k_distances[i], floor)
         dense &= distances[i] <= floor
-    return floor if dense else total / count
-
-
-@kernel
-def outlier_factor(reach: float, neighbour_reaches: NDArray, copies: NDArray | None = None) -> float:
-    """The neighbours' mean density over the point's own."""
-    total, count = 0.0, 0
-    for i in range(len(neighbour_reaches)):
-        weight = 1 if copies is None else copies[i]
-        total += reach / neighbour_reaches[i] * weight
-        count += weight
-    return total / count
+    return floor if dense else total / len(distances)
 
 
 @kernel
@@ -78,7 +60,7 @@ def window_lof(
             _measure(columns, columns[:, slot], slot, squares)
             theirs, their_distances = _neighbourhood(squares, k)
             reaches[i] = _reach(columns, k_distances, theirs, their_distances, k, floor, squares)
-    return outlier_factor(reach, reaches)
+    return (reach / reaches).mean()
 
 
 @kernel

@@ -34,13 +34,6 @@ class Tail(Record):
 
 
 @kernel
-def clear_tail(tail: Tail) -> None:
-    tail.counts[:] = 0
-    tail.limit = tail.peak = 0.0
-    tail.seen = tail.seen_at_fade = 0
-
-
-@kernel
 def observe(tail: Tail, size: float) -> None:
     place = (np.log2(max(size, 2.0**LOWEST_OCTAVE)) - LOWEST_OCTAVE) * BINS_AN_OCTAVE
     tail.counts[int(min(place, BINS - 1))] += 1
