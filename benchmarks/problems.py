@@ -123,8 +123,8 @@ def measure(fleet):
     replay = Replay(parse_settings(SLACK))
     replay.silences = []
     events = [event for _, result in replay.play(fleet.recording) for event in result.events]
-    (paging,) = replay.pagings.values()
-    return judge(events, fleet.faults, paging.told().get("slack", ()))
+    told = {telling.problem for telling in replay.tellings() if telling.change == "opened"}
+    return judge(events, fleet.faults, told)
 
 
 @click.command()

@@ -66,6 +66,3 @@ class Pipeline:
             self.engine.load(unit, state)
         except Exception as error:  # whatever it is, it would recur at every start
             self._warn(f"the saved state of {unit} cannot be read, so it is learned afresh: {error}")
-
-    def load_shaper(self, state: bytes | None) -> None:
-        self.shaper.restore(state, self._warn)

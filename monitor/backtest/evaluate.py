@@ -1,24 +1,21 @@
 """Replaying labelled history at one or more sensitivities, and reporting how the pages fared."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from monitor.backtest.accuracy import Tally, judge
 from monitor.backtest.operators import LabelOperator
-from monitor.backtest.progress import progress_bar
+from monitor.backtest.playlist import Playlist
 from monitor.backtest.replay import Replay
-from monitor.backtest.run import Source, readable
 from monitor.backtest.summary import Summary
 from monitor.backtest.text import columns, counted, minute, rough_duration
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, from_datetime
-from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
 from monitor.files.recording import Recording, Timeline
 
@@ -69,12 +66,11 @@ class Trial:
         self.unjudged += sum(map(len, paged.values()))
 
     def figures(self) -> dict[str, Any]:
-        pages = Counter(event.series for event in self.summary.pages.values())
         figures = {
             "sensitivity": self.sensitivity,
-            "pages": pages.total(),
+            "pages": len(self.summary.pages),
             "pages_per_week": self.summary.pages_per_week,
-            "noisiest": dict(pages.most_common(_SHOWN)),
+            "noisiest": dict(self.summary.noisiest()),
         }
         if not self.tallies:
             return figures
@@ -92,30 +88,20 @@ class Trial:
 
 def _merged(timelines: list[Timeline], key: str) -> Timeline:
     """One label for each instant: an incident if any series has one."""
-    if len(timelines) == 1:
-        return replace(timelines[0], keys=[key])
     time, row = np.unique(np.concatenate([timeline.time for timeline in timelines]), return_inverse=True)
     label = np.full(len(time), -1, np.int8)
     np.maximum.at(label, row, np.concatenate([timeline.label for timeline in timelines]))
     return Timeline([key], time, label)
 
 
-def evaluate(
-    settings: Sequence[Settings], sources: Sequence[Source], joint: bool = False, feedback: bool = False
-) -> tuple[list[Trial], list[MonitorError]]:
-    """One trial for each of the settings. Each source is read once."""
-    trials = [Trial(one, joint, feedback) for one in settings]
-    faults: list[MonitorError] = []
-    with progress_bar(len(sources)) as bar:
-        for recording in readable(sources, bar, faults):
+def run_trials(trials: Sequence[Trial], playlist: Playlist) -> None:
+    """Each source is read once."""
+    with ExitStack() as stack:
+        playlist.show(stack)
+        for recording in playlist:
             for trial in trials:
                 for share in trial.play(recording):
-                    bar.advance(share / len(trials))
-    return trials, faults
-
-
-def json_lines(trials: Sequence[Trial]) -> list[str]:
-    return [msgspec.json.encode(trial.figures()).decode() for trial in trials]
+                    playlist.update(advance=share / len(trials))
 
 
 def report_lines(trials: Sequence[Trial], usual: float) -> list[str]:
@@ -130,10 +116,7 @@ def report_lines(trials: Sequence[Trial], usual: float) -> list[str]:
     if len(trials) > 1 and main.total.incidents:
         best = max(trials, key=lambda trial: (trial.total.f1, -abs(trial.sensitivity - usual)))
         lines.append(f"F1 is highest at --sensitivity {best.sensitivity:g}.")
-    details = (
-        _worst_lines(main) if main.tallies else main.summary.noisiest_lines() if main.summary.pages else []
-    )
-    if details:
+    if details := _worst_lines(main) if main.tallies else main.summary.noisiest_lines():
         lines += ["", f"At sensitivity {main.sensitivity:g}:", *details]
     return lines
 

@@ -2,14 +2,17 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+from zoneinfo import ZoneInfo
 
 from msgspec import structs
 
 from monitor.config.formats import Format, FormatName, SchemaType, as_format
 from monitor.config.settings import Settings
+from monitor.config.types import read_value
 from monitor.core.errors import MonitorError
 from monitor.decode import guess_format
 from monitor.files.columns import Reading, read_series
@@ -17,6 +20,7 @@ from monitor.files.layout import TIME_NAMES
 from monitor.files.messages import read_messages
 from monitor.files.opening import name_of, opened, stem_of, unzipped
 from monitor.files.recording import Recording
+from monitor.files.times import TimeStyle
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -38,10 +42,15 @@ class Reader:
             format = self._message_format(path, file.read(_GLANCE).removeprefix(codecs.BOM_UTF8))
             file.seek(0)
             if format:
-                return _checked(read_messages(file, source, stem, format, limits, categories))
-            return _checked(
-                read_series(file, source, stem, replace(self.reading, categories=categories), limits)
-            )
+                recording = read_messages(file, source, stem, format, limits, categories)
+            else:
+                recording = read_series(
+                    file, source, stem, replace(self.reading, categories=categories), limits
+                )
+        if not len(recording.spool):
+            reasons = ", ".join(reason.replace("_", " ") for reason in recording.refused)
+            raise MonitorError(f"{recording.source} has no usable points" + (reasons and f" ({reasons})"))
+        return recording
 
     def _message_format(self, path: Path, start: bytes) -> Format | None:
         """None for a table."""
@@ -65,8 +74,17 @@ def _looks_like(suffix: str, start: bytes) -> FormatName | Literal["csv"]:
     return guess_format(start) or ("json" if suffix in _JSON_SUFFIXES else "csv")
 
 
-def _checked(recording: Recording) -> Recording:
-    if not len(recording.spool):
-        reasons = ", ".join(reason.replace("_", " ") for reason in recording.refused)
-        raise MonitorError(f"{recording.source} has no usable points" + (reasons and f" ({reasons})"))
-    return recording
+def reader_for(
+    settings: Settings,
+    truth: bool,
+    format: Any,
+    labels: Sequence[str],
+    timezone: str,
+    time_format: str | None,
+) -> Reader:
+    """From the options as the user wrote them."""
+    try:
+        zone = read_value(ZoneInfo, timezone) if timezone else None
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
+    return Reader(settings, format, Reading(TimeStyle(zone, time_format), labels, truth=truth))

@@ -3,16 +3,15 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from monitor.backtest.accuracy import incident_spans
-from monitor.backtest.text import minute
+from monitor.backtest.scripts import Line, Script
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, NEVER, from_datetime, to_datetime
 from monitor.core.events import Event
-from monitor.core.feedback import ChangeMarker, Judgement, Verdict, selector
+from monitor.core.feedback import Judgement, Verdict, selector
 from monitor.engine.feedback.guidance import EARLY
 from monitor.engine.feedback.teaching import REACH
 from monitor.engine.feedback.tutor import Tutor
@@ -70,40 +69,11 @@ class Operator(ABC):
         return max(from_datetime(alert.starts_at) - last, first - end, 0)
 
 
-class Line(NamedTuple):
-    """A verdict as a file gives it."""
-
-    at: int
-    series: str
-    verdict: Judgement
-    comment: str
-    place: str
-    """The file and line."""
-
-
-class Script:
-    """The verdicts and change markers of a whole replay, and which have found what they are about."""
-
-    def __init__(self, lines: Sequence[Line], changes: Sequence[ChangeMarker]) -> None:
-        self.lines, self.changes = sorted(lines), sorted(changes, key=lambda change: change.at)
-        self.used: set[str] = set()
-        """The places of lines, and the ids of changes."""
-
-    def notes(self) -> Iterator[str]:
-        for line in self.lines:
-            if line.place not in self.used:
-                lack = "nothing unusual was seen on" if line.verdict == "missed" else "no alert fired for"
-                yield f"{line.place} changes nothing: {lack} {line.series} near {minute(line.at)} UTC"
-        for change in self.changes:
-            if change.id not in self.used:
-                yield f"the change {change.note!r} is about nothing: no series matches {change.matcher}"
-
-
 class ScriptedOperator(Operator):
     def __init__(self, script: Script) -> None:
         super().__init__()
         self._script = script
-        self._lines, self._changes = script.lines[::-1], list(script.changes)[::-1]
+        self._lines, self._changes = script.lines[::-1], script.changes[::-1]
         self._waiting: list[Line] = []
         """Their time has come, and their incident is not over."""
 

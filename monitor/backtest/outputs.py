@@ -1,7 +1,5 @@
-"""The scores file and the alerts file."""
+"""The file of `replay --scores`."""
 
-import csv
-import io
 from functools import lru_cache
 from typing import BinaryIO
 
@@ -11,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import SECOND
 from monitor.core.scores import Result, State
-from monitor.core.spreadsheet import safe_text
+from monitor.core.spreadsheet import quoted, safe_text
 
 _MEASURES = ("value", "expected", "lower", "upper")
 _SCORES = ("lof", "iforest", "score")
@@ -43,22 +41,9 @@ class ScoresFile:
             self._file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n")
 
 
-class AlertsFile:
-    """One line of JSON for each event."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._encoder = msgspec.json.Encoder()
-
-    def add(self, result: Result) -> None:
-        self._file.write(self._encoder.encode_lines(result.events))
-
-
 @lru_cache(maxsize=1 << 17)
 def _cell(text: str) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow([safe_text(text)])
-    return line.getvalue().removesuffix("\r\n").encode()
+    return quoted([safe_text(text)])[0].encode()
 
 
 def _times(time: NDArray[np.int64]) -> list[bytes]:

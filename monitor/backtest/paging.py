@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,34 +17,29 @@ from monitor.core.scores import Result
 from monitor.core.sightings import Sighting, Sightings
 from monitor.problems import Tracker
 
-if TYPE_CHECKING:
-    from monitor.notify.simulation import Simulation
-
 _SHOWN = 10
 
 
 class Paging:
-    """Follows one stream. With `silences`, even none, it also works out what the receivers would get."""
+    """Follows one stream. With `silences`, even none, it also works out what the receivers would get.
+
+    The streams of a replay share `taken`, the ids of their problems.
+    """
 
     def __init__(
-        self,
-        settings: Settings,
-        blobs: Mapping[str, bytes],
-        taken: set[str],
-        silences: Sequence[Silence] | None,
+        self, settings: Settings, blobs: Mapping[str, bytes], taken: set[str], silences: list[Silence] | None
     ) -> None:
-        self.blobs = dict(blobs)
+        self.blobs, self._taken = dict(blobs), taken
         self._tracker = Tracker(settings, blobs, taken)
-        self._settings, self._silences = settings, silences
         self._resolved: dict[str, Problem] = {}
-        self._simulation: Simulation | None = None
+        self._simulation = None
+        if silences is not None and settings.alerts.all_receivers():
+            from monitor.notify.simulation import Simulation  # slow to import
+
+            self._simulation = Simulation(settings, self._tracker, silences)
 
     def begin(self, live: list[Sighting]) -> None:
         self._tracker.feed([Sightings(live, NEVER)])
-        if self._silences is not None and self._settings.alerts.all_receivers() and not self._simulation:
-            from monitor.notify.simulation import Simulation  # slow to import
-
-            self._simulation = Simulation(self._settings, self._tracker, list(self._silences))
 
     def follow(self, result: Result) -> Result:
         """Give a result's events their problems. Those of its last moment come with the next result."""
@@ -64,6 +58,7 @@ class Paging:
             self._simulation.finish(clock)
         changed = self.blobs | self._tracker.changes()
         self.blobs = {name: blob for name, blob in changed.items() if blob}
+        self._taken.update(id for problem in self.problems() for id in (problem.id, *problem.merged))
         return result
 
     def problems(self) -> list[Problem]:
@@ -73,9 +68,6 @@ class Paging:
 
     def counts(self) -> Mapping[str, Counter[str]]:
         return self._simulation.counts if self._simulation else {}
-
-    def told(self) -> Mapping[str, set[str]]:
-        return self._simulation.told if self._simulation else {}
 
     def tellings(self) -> list[Telling]:
         return self._simulation.tellings if self._simulation else []
@@ -103,7 +95,7 @@ def problem_lines(problems: Sequence[Problem]) -> list[str]:
         return []
     severities = Counter(problem.severity for problem in problems)
     split = ", ".join(f"{severities[each]:,} {each}" for each in reversed(SEVERITIES) if severities[each])
-    lines = ["", f"By cause, that is {counted(len(problems), 'problem')}: {split}."]
+    lines = [f"By cause, that is {counted(len(problems), 'problem')}: {split}."]
     shared = [problem for problem in problems if problem.size > 1]
     worst = sorted(shared, key=lambda each: (-SEVERITIES.index(each.severity), -each.size))[:_SHOWN]
     rows = [("Began (UTC)", "Lasted", "Severity", "Problem")]
@@ -122,13 +114,12 @@ def receiver_lines(settings: Settings, pagings: Iterable[Paging], duration: int)
     receivers, counts = settings.alerts.all_receivers(), [paging.counts() for paging in pagings]
     if not receivers or not duration:
         return []
-    rows = [("Receiver", "Problems", "A week", "Notifications", "A week", "In digests")]
+    rows = [["Receiver", "Problems", "A week", "Notifications", "A week", "In digests"]]
     for receiver in receivers:
         total = sum((each.get(receiver.label, Counter()) for each in counts), Counter[str]())
-        counted_twice = [
-            (f"{n:,}", f"{n * WEEK / duration:,.1f}") for n in (total["problems"], total["notifications"])
-        ]
-        digested = f"{total['digested']:,}" if receiver.weekly_budget else "-"
-        rows.append((receiver.label, *counted_twice[0], *counted_twice[1], digested))
+        cells = [receiver.label]
+        for count in total["problems"], total["notifications"]:
+            cells += f"{count:,}", f"{count * WEEK / duration:,.1f}"
+        rows.append([*cells, f"{total['digested']:,}" if receiver.weekly_budget else "-"])
     short = [f"The weekly figures rest on only {rough_duration(duration)} of data."] * (duration < 2 * DAY)
     return columns(rows, "<>>>>>") + short

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from monitor.backtest.text import minute
 from monitor.config.prometheus import UNNAMED, Prometheus, name_queries
@@ -20,63 +19,52 @@ from monitor.prometheus.queries import Queries
 POINT_BYTES = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
-    """The options as the user wrote them."""
+def read_query(
+    settings: Settings,
+    promql: Sequence[str],
+    url: str | None,
+    since: str,
+    until: str | None,
+    step: str | None,
+) -> Recording:
+    """Takes the options as the user wrote them. With no `promql`, it reads the configured queries."""
+    source = settings.prometheus
+    try:
+        server = _server(settings, url)
+        queries = source.named_queries if source and not promql else name_queries(promql)
+        interval = parse_duration(step) if step else source.step if source else MINUTE
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
+    if interval < SECOND:
+        raise MonitorError("--step is at least 1s")
+    start, end = time_span(since, until)
+    start += -start % interval  # so that a later run's points fall in line with this one's
+    batches, size = [], 0
+    notes: dict[str, None] = {}
+    with Client(server) as client:
+        client.on_incomplete = lambda fault: notes.setdefault(f"{fault}; some points may be missing")
+        for batch in Queries(client, queries).chunks(start, end, interval):
+            batches.append(batch)
+            size += len(batch) * POINT_BYTES
+            if size > settings.limits.file_bytes:
+                raise MonitorError(
+                    "the query gives more than limits.file_bytes; use a longer --step or less time"
+                )
+    refused: Counter[str] = Counter()
+    points = in_order(Batch.join(batches), refused)
+    if not len(points):
+        raise MonitorError(f"the query gives no points from {minute(start)} to {minute(end)} UTC")
+    return Recording("the query", UNNAMED, points, refused, notes)
 
-    settings: Settings
-    promql: Sequence[str]
-    """If empty, the configured queries."""
-    url: str | None
-    since: str
-    until: str | None
-    step: str | None
 
-    def read(self) -> Recording:
-        try:
-            server, queries, (start, end, step) = self._server(), self._queries(), self._range()
-        except ValueError as error:
-            raise MonitorError(str(error)) from None
-        batches, size = [], 0
-        notes: dict[str, None] = {}
-        with Client(server) as client:
-            client.on_incomplete = lambda fault: notes.setdefault(f"{fault}; some points may be missing")
-            for batch in Queries(client, queries).chunks(start, end, step):
-                batches.append(batch)
-                size += len(batch) * POINT_BYTES
-                if size > self.settings.limits.file_bytes:
-                    raise MonitorError(
-                        "the query gives more than limits.file_bytes; use a longer --step or less time"
-                    )
-        refused: Counter[str] = Counter()
-        points = in_order(Batch.join(batches), refused)
-        if not len(points):
-            raise MonitorError(f"the query gives no points from {minute(start)} to {minute(end)} UTC")
-        recording = Recording("the query", UNNAMED, points, refused)
-        recording.notes += notes
-        return recording
-
-    def _queries(self) -> dict[str, str]:
-        source = self.settings.prometheus
-        return source.named_queries if source and not self.promql else name_queries(self.promql)
-
-    def _server(self) -> Prometheus:
-        """The configured credentials go to the configured server alone."""
-        for configured in (self.settings.prometheus, self.settings.warm_start):
-            if configured and (not self.url or configured.url == Secret(self.url)):
-                return configured
-        if not self.url:
-            raise ValueError("--query needs --prometheus URL, or `prometheus` in the configuration")
-        return Prometheus(url=Secret(self.url))
-
-    def _range(self) -> tuple[int, int, int]:
-        """Starts on a multiple of the step, so that a later run's points fall in line with this one's."""
-        source = self.settings.prometheus
-        step = parse_duration(self.step) if self.step else source.step if source else MINUTE
-        if step < SECOND:
-            raise ValueError("--step is at least 1s")
-        start, end = time_span(self.since, self.until)
-        return -(-start // step) * step, end, step
+def _server(settings: Settings, url: str | None) -> Prometheus:
+    """The configured credentials go to the configured server alone."""
+    for configured in (settings.prometheus, settings.warm_start):
+        if configured and (not url or configured.url == Secret(url)):
+            return configured
+    if not url:
+        raise ValueError("--query needs --prometheus URL, or `prometheus` in the configuration")
+    return Prometheus(url=Secret(url))
 
 
 def time_span(since: str, until: str | None) -> tuple[int, int]:

@@ -5,16 +5,18 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from functools import cache, partial
 from itertools import filterfalse
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from monitor.backtest.crew import Crew, Solo, Units, fork_workers
 from monitor.backtest.operators import Operator
 from monitor.backtest.paging import Paging
 from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
-from monitor.backtest.streams import Stream
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
+from monitor.core.clock import NEVER
 from monitor.core.delivery import Silence
 from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
@@ -39,6 +41,19 @@ Played = tuple[float, Result]
 """A batch's share of its recording, and its result."""
 
 
+class Stream(msgspec.Struct):
+    """Series that share a clock, as a recording leaves them for a later one to continue."""
+
+    name: str = ""
+    keys: set[str] = set()
+    """The series that came in, before any shaping."""
+    clock: int = NEVER
+    units: dict[str, Any] = {}
+    """What `bytes` turns into each unit's state."""
+    shaper: bytes | None = None
+    problems: dict[str, bytes] = {}
+
+
 class Replay:
     """A recording continues the streams that it has series in common with. Others are left alone.
 
@@ -60,6 +75,7 @@ class Replay:
         """Set it, even to none, to have what the receivers would get worked out."""
         self.joint, self._batch_points, self.cores = joint, batch_points, cores
         self._played: dict[str, int] = {}
+        self._problem_ids: set[str] = set()
         self._points = 0
         self._workers: deque[Executor] = deque()
         self._asked: deque[tuple[int, Callable[[], Played]]] = deque()
@@ -75,7 +91,7 @@ class Replay:
         stream = Stream(self.stream_name, keys.union(*(each.keys for each in earlier)), recording.spool.end)
         units = {unit: state for each in earlier for unit, state in each.units.items()}
         for each in earlier:
-            pipeline.load_shaper(each.shaper)
+            pipeline.shaper.restore(each.shaper, recording.notes.append)
         scorer = (None if operator else self._crew(recording, joint, units)) or Solo(pipeline, units)
         paging = cache(lambda: self._paging(stream.name, earlier, scorer.live()))
         alarm, shaped_keys = LimitAlarm(self.settings), set(keys)
@@ -143,8 +159,8 @@ class Replay:
 
     def _paging(self, name: str, earlier: list[Stream], live: list[Sighting]) -> Paging:
         if name not in self.pagings:
-            blobs, taken = earlier[0].problems if earlier else {}, {each.id for each in self.problems()}
-            self.pagings[name] = Paging(self.settings, blobs, taken, self.silences)
+            blobs = earlier[0].problems if earlier else {}
+            self.pagings[name] = Paging(self.settings, blobs, self._problem_ids, self.silences)
         self.pagings[name].begin(live)
         return self.pagings[name]
 

@@ -11,7 +11,7 @@ from monitor.core.events import Event
 from monitor.core.scores import Result, State
 from monitor.files.recording import Recording
 
-_SHOWN = 20
+_SHOWN, _NOISIEST = 20, 10
 
 
 @dataclass
@@ -76,9 +76,12 @@ class Summary:
             lines.append("Every series is still learning: there are too few points to judge.")
         return lines
 
-    def noisiest_lines(self, most: int = 10) -> list[str]:
-        counts = Counter(event.series for event in self.pages.values()).most_common(most)
-        return columns([("Pages", "Noisiest series"), *((f"{n:,}", key) for key, n in counts)], "><")
+    def noisiest(self) -> list[tuple[str, int]]:
+        return Counter(event.series for event in self.pages.values()).most_common(_NOISIEST)
+
+    def noisiest_lines(self) -> list[str]:
+        rows = [(f"{count:,}", key) for key, count in self.noisiest()]
+        return columns([("Pages", "Noisiest series"), *rows], "><") if rows else []
 
     def _pages_line(self) -> str:
         if not self.pages:

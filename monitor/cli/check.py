@@ -1,6 +1,6 @@
 """`monitor check`."""
 
-from pathlib import Path
+import logging
 from typing import Any
 
 import click
@@ -14,9 +14,7 @@ from monitor.cli.history import show
 @options.brokers
 @options.topic
 @options.format
-@options.prometheus
-@options.query
-@options.step
+@options.queries
 @options.webhook
 @click.option(
     "--sample",
@@ -28,19 +26,14 @@ from monitor.cli.history import show
 )
 @click.option("--test-alert", is_flag=True, help="Send an alert to every receiver, and resolve it.")
 @click.option("--offline", is_flag=True, help="Only validate: connect to nothing, and read no secret.")
-def check(config: Path | None, sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
+def check(sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
     """Validate the configuration, try each connection, and preview the series.
 
     Changes nothing in Kafka or in the state. The exit status is 1 if anything fails.
     """
-    import logging
-
-    from monitor.config.load import load_settings
-    from monitor.config.types import read_offline, read_value
-
     if offline and test_alert:
         raise click.UsageError("--test-alert needs a connection, so it cannot go with --offline")
-    settings = load_settings(config, options.overrides(flags), read_offline if offline else read_value)
+    settings = options.settings(offline=offline, **flags)
     logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
 
     from monitor.check import run_checks

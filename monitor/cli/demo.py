@@ -1,5 +1,7 @@
 """`monitor demo`."""
 
+from typing import Any
+
 import click
 
 from monitor.cli import options
@@ -20,12 +22,7 @@ _TOPIC = "monitor-demo"
 )
 @click.option("--topic", metavar="NAME", help=f"Where --traffic-only writes; {_TOPIC} by default.")
 def demo(
-    brokers: str | None,
-    webhook: str | None,
-    listen: str | None,
-    token: str | None,
-    traffic_only: bool,
-    topic: str | None,
+    brokers: str | None, webhook: str | None, traffic_only: bool, topic: str | None, **http: Any
 ) -> None:
     """Watch a built-in fleet with planted incidents. Needs no broker, and keeps no state."""
     if traffic_only and not brokers:
@@ -37,14 +34,12 @@ def demo(
             "--topic goes with --traffic-only; otherwise the demo makes a topic of its own"
         )
 
-    from monitor.config.load import load_settings
     from monitor.daemon.logs import configure_logging
     from monitor.demo.show import send_traffic, show
 
     configure_logging("error", "text")
     if traffic_only:
-        send_traffic(load_settings(None, {"kafka.brokers": brokers, "kafka.topics": topic or _TOPIC}).kafka)
+        send_traffic(options.settings(None, brokers=brokers, topic=topic or _TOPIC).kafka)
     else:
-        show(
-            {"kafka.brokers": brokers, "alerts.webhook": webhook, "http.listen": listen, "http.token": token}
-        )
+        served = {f"http.{name}": value for name, value in http.items()}
+        show({"kafka.brokers": brokers, "alerts.webhook": webhook, **served})

@@ -1,6 +1,5 @@
 """`monitor evaluate`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -23,28 +22,26 @@ from monitor.cli import history, options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sensitivity.")
 @options.config
 def evaluate(
-    sensitivities: tuple[float, ...],
-    sweep: bool,
-    feedback: bool,
-    as_json: bool,
-    joint: bool,
-    config: Path | None,
-    **source: Any,
+    sensitivities: tuple[float, ...], sweep: bool, feedback: bool, as_json: bool, joint: bool, **given: Any
 ) -> None:
     """Score the monitor's pages against a `label` column: hits, false pages, delay and F1.
 
     A label is 1 during an incident, 0 outside and -1 where unknown. Without labels, it shows pages a week
     and the noisiest series.
     """
-    from monitor.backtest import evaluate as work
-    from monitor.config.load import load_settings
+    import msgspec
 
-    given = [load_settings(config, {"sensitivity": x}) for x in dict.fromkeys(sensitivities or [None])]
-    trials = given
+    from monitor.backtest.evaluate import SWEEP, Trial, report_lines, run_trials
+
+    config = given.pop("config")
+    chosen = [options.settings(config, sensitivity=x) for x in dict.fromkeys(sensitivities or [None])]
+    playlist, usual = history.playlist(chosen[0], truth=True, **given), chosen[0].sensitivity
     if sweep:
-        ladder = {round(one.sensitivity * factor, 6) for one in given for factor in work.SWEEP}
-        trials = [load_settings(config, {"sensitivity": x}) for x in sorted(ladder)]
-    done, faults = work.evaluate(trials, history.sources(given[0], **source), joint, feedback)
-    if done[0].summary.spans:
-        history.show(work.json_lines(done) if as_json else work.report_lines(done, given[0].sensitivity))
-    history.fail_on(faults)
+        ladder = {round(one.sensitivity * factor, 6) for one in chosen for factor in SWEEP}
+        chosen = [options.settings(config, sensitivity=x) for x in sorted(ladder)]
+    trials = [Trial(settings, joint, feedback) for settings in chosen]
+    run_trials(trials, playlist)
+    if trials[0].summary.spans:
+        lines = (msgspec.json.encode(trial.figures()).decode() for trial in trials)
+        history.show(list(lines) if as_json else report_lines(trials, usual))
+    history.fail_on(playlist.faults)

@@ -1,21 +1,25 @@
 """`monitor feedback` and `monitor change`, which tell a running daemon what it cannot know."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from monitor.cli.control import checked, daemon_options, moment
+from monitor.cli.options import Option, together
+from monitor.cli.remote import ask, daemon_options, moment
 from monitor.core.text import printable
 
 _Entry = dict[str, Any]
 
 
-def _listing_options(noun: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    listing = click.option("--list", "listing", is_flag=True, help=f"Show the {noun}s.")
-    as_json = click.option("--json", "as_json", is_flag=True, help="With --list, print what `replay` reads.")
-    undo = click.option("--undo", metavar="ID", help=f"Withdraw a {noun}.")
-    return lambda command: listing(as_json(undo(daemon_options(command))))
+def _listing_options(noun: str) -> Option:
+    return together(
+        click.option("--list", "listing", is_flag=True, help=f"Show the {noun}s."),
+        click.option("--json", "as_json", is_flag=True, help="With --list, print what `replay` reads."),
+        click.option("--undo", metavar="ID", help=f"Withdraw a {noun}."),
+        daemon_options,
+    )
 
 
 @click.command()
@@ -43,17 +47,14 @@ def feedback(
     ID is that of an alert, or of a problem for all of its alerts. After `wrong`, anomalies like it on that
     series no longer page. After `missed`, they do.
     """
-    from monitor.cli.remote import Remote
-
     if [subject is not None, listing, undo is not None].count(True) != 1 or (subject and not verdict):
         raise click.UsageError("give ID wrong, ID useful, MATCHER missed --at TIME, --list or --undo ID")
     if (verdict == "missed") != (at is not None):
         raise click.UsageError("`missed` needs --at TIME, and nothing else takes it")
-    remote = Remote(**daemon)
     if subject is None:
-        return _manage(remote, "feedback", "verdict", _verdict_line, as_json, undo)
-    about = {"matcher": subject, "at": _time(at)} if at else {"incident": subject.strip()}
-    answer = remote.ask("POST", "feedback", about | {"verdict": verdict or "", "comment": comment})
+        return _manage(daemon, "feedback", "verdict", _verdict_line, as_json, undo)
+    about = {"matcher": subject, "at": moment(at)} if at else {"incident": subject.strip()}
+    answer = ask(daemon, "POST", "feedback", **about, verdict=verdict or "", comment=comment)
     for given in answer.get("verdicts", [answer]):
         click.echo(f"Noted: {_verdict_line(given)}")
     if verdict == "missed" and answer["peak_score"] is None:
@@ -83,15 +84,13 @@ def change(
     It shows on their charts and in the alerts that follow it. A new level after it pages once, and counts as
     normal after an hour.
     """
-    from monitor.cli.remote import Remote
-
     if [matcher is not None, listing, undo is not None].count(True) != 1 or (matcher is None) != (not note):
         raise click.UsageError("give MATCHER --note TEXT, --list or --undo ID")
-    remote = Remote(**daemon)
     if matcher is None:
-        return _manage(remote, "changes", "change", _change_line, as_json, undo)
-    asked = {"matcher": checked(matcher), "note": note or ""} | ({"at": _time(at)} if at else {})
-    marked = remote.ask("POST", "changes", asked)
+        return _manage(daemon, "changes", "change", _change_line, as_json, undo)
+    marked = ask(
+        daemon, "POST", "changes", matcher=matcher, note=note or "", **{"at": moment(at)} if at else {}
+    )
     click.echo(f"Marked: {_change_line(marked)}")
     if marked["warning"]:
         click.echo(printable(f"Warning: {marked['warning']}"), err=True)
@@ -99,24 +98,17 @@ def change(
 
 
 def _manage(
-    remote: Any, path: str, noun: str, line: Callable[[_Entry], str], as_json: bool, undo: str | None
+    daemon: _Entry, path: str, noun: str, line: Callable[[_Entry], str], as_json: bool, undo: str | None
 ) -> None:
-    import json
-    from urllib.parse import quote
-
     if undo is not None:
-        remote.ask("DELETE", f"{path}/{quote(undo, safe='')}")
+        ask(daemon, "DELETE", path, undo)
         click.echo(f"Withdrew the {noun} {undo}.")
         return
-    entries = remote.ask("GET", path)[f"{noun}s"]
+    entries = ask(daemon, "GET", path)[f"{noun}s"]
     for entry in entries:
         click.echo(json.dumps(entry) if as_json else line(entry))
     if not entries:
         click.echo(f"There are no {noun}s.", err=as_json)
-
-
-def _time(text: str) -> str:
-    return moment(text, -1, "2026-03-01T14:05Z, or 2h")
 
 
 def _minute(entry: _Entry) -> str:

@@ -1,6 +1,6 @@
 """`monitor forward`."""
 
-from pathlib import Path
+import signal
 from typing import Any
 
 import click
@@ -17,20 +17,17 @@ from monitor.core.errors import MonitorError
 )
 @options.setting("--write-token", metavar="TOKEN", help="The bearer token that senders must give.")
 @options.config
-def forward(config: Path | None, listen: str, write_token: str | None, **flags: Any) -> None:
+def forward(listen: str, write_token: str | None, **flags: Any) -> None:
     """Receive Prometheus's remote write, and put it on a Kafka topic.
 
     Read the topic with `monitor run --format remote-write`.
     """
-    import signal
-
-    from monitor.config.load import load_settings
     from monitor.config.serving import Http
     from monitor.config.types import Secret
     from monitor.daemon import forward as forwarding
     from monitor.daemon.logs import configure_logging
 
-    settings = load_settings(config, options.overrides(flags))
+    settings = options.settings(**flags)
     if len(settings.kafka.topic_names) != 1:
         raise MonitorError("give the one topic to write to, with --topic NAME")
     try:

@@ -1,24 +1,25 @@
 """What `replay` and `evaluate` share: the options that say which history to read, and how."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from monitor.cli.options import FORMATS, together
 from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
-    from monitor.backtest.run import Source
+    from monitor.backtest.playlist import Playlist
     from monitor.config.settings import Settings
 
-FORMATS = ("csv", "json", "influx", "telegraf", "prometheus", "remote-write", "otlp", "otlp-json", "graphite")
-
-_OPTIONS = (
+source_options = together(
     click.argument("files", metavar="FILE...", nargs=-1, type=click.Path(allow_dash=True, path_type=Path)),
-    click.option("--format", type=click.Choice(FORMATS), help="By default, each file's name and look tell."),
+    click.option(
+        "--format", type=click.Choice(("csv", *FORMATS)), help="By default, each file's name and look tell."
+    ),
     click.option("--joint", is_flag=True, help="Judge each file's columns together, as one series."),
     click.option(
         "--label-column",
@@ -54,86 +55,37 @@ _OPTIONS = (
 )
 
 
-def source_options(command: Callable[..., None]) -> Any:
-    return reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)
+def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: Any) -> "Playlist":
+    """`given` are the other options, but for `joint`. With `truth`, a table's `label` column is kept."""
+    from monitor.backtest.playlist import Playlist
 
-
-def sources(
-    settings: "Settings",
-    files: Sequence[Path],
-    format: Any,
-    labels: Sequence[str],
-    timezone: str | None,
-    time_format: str | None,
-    query: Sequence[str],
-    prometheus: str | None,
-    topic: Sequence[str],
-    brokers: str | None,
-    truth: bool = True,
-    **span: Any,
-) -> list["Source"]:
-    from zoneinfo import ZoneInfo
-
-    from monitor.backtest.inputs import Reader
-    from monitor.config.types import read_value
-    from monitor.files.columns import Reading
-    from monitor.files.times import TimeStyle
-
-    asked = sum(map(bool, (files, query or prometheus, topic or brokers)))
-    configured = settings.prometheus or (settings.kafka.topic_names and not prometheus)
+    query, url, topic, brokers = (given.pop(name) for name in ("query", "prometheus", "topic", "brokers"))
+    since, until, step = (given.pop(name) for name in ("since", "until", "step"))
+    asked = sum(map(bool, (files, query or url, topic or brokers)))
+    configured = settings.prometheus or (settings.kafka.topic_names and not url)
     if asked > 1 or not (files or query or topic or configured):
         raise click.UsageError(
             "Give either FILE... (- for standard input), --query, --topic, or a --config that has an input."
         )
+    if files:
+        from monitor.backtest.inputs import reader_for
+        from monitor.files.opening import name_of
+
+        read = reader_for(settings, truth, **given).read
+        title = name_of(Path(files[0].name)) + (f" and {len(files) - 1} more" if files[1:] else "")
+        return Playlist([partial(read, path) for path in dict.fromkeys(files)], title)
     if topic or brokers or not (asked or settings.prometheus):
-        return [_topics(settings, topic, brokers, format, span["since"], span["until"])]
-    if not files:
-        from monitor.backtest.query import Query
+        from monitor.backtest.topics import read_topics
 
-        return [Query(settings, query, prometheus, **span).read]
-    try:
-        zone = read_value(ZoneInfo, timezone) if timezone else None
-    except ValueError as error:
-        raise MonitorError(str(error)) from None
-    reader = Reader(settings, format, Reading(TimeStyle(zone, time_format), labels, truth=truth))
-    return [partial(reader.read, path) for path in dict.fromkeys(files)]
+        kafka = settings.kafka
+        if not ((brokers or kafka.addresses) and (topic or kafka.topic_names)) or given["format"] == "csv":
+            raise click.UsageError("Reading from Kafka needs --brokers, --topic and a format of messages.")
+        source = partial(read_topics, settings, topic, brokers, given["format"], since, until)
+    else:
+        from monitor.backtest.query import read_query
 
-
-def _topics(
-    settings: "Settings",
-    topics: Sequence[str],
-    brokers: str | None,
-    format: Any,
-    since: str,
-    until: str | None,
-) -> "Source":
-    from msgspec.structs import replace
-
-    from monitor.backtest.topics import read_topics
-    from monitor.config.kafka import Kafka
-
-    kafka = settings.kafka
-    try:
-        if brokers and Kafka(brokers=brokers).addresses != kafka.addresses:
-            kafka = Kafka(brokers=brokers, topics=kafka.topics)  # a login is for the configured brokers alone
-        kafka = replace(kafka, topics=tuple(topics) or kafka.topics, dead_letter_topic=None)
-    except ValueError as error:
-        raise MonitorError(str(error)) from None
-    if not (kafka.addresses and kafka.topic_names) or format == "csv":
-        raise click.UsageError("Reading from Kafka needs --brokers, --topic and a format of messages.")
-    return partial(
-        read_topics, replace(settings, kafka=kafka, format=format or settings.format), since, until
-    )
-
-
-def title(source: Mapping[str, Any]) -> str:
-    """What was read, in a few words."""
-    from monitor.files.opening import name_of
-
-    if not source["files"]:
-        return ", ".join(source["query"] or source["topic"]) or "the configured input"
-    first, *others = source["files"]
-    return name_of(Path(first.name)) + (f" and {len(others)} more" if others else "")
+        source = partial(read_query, settings, query, url, since, until, step)
+    return Playlist([source], ", ".join(query or topic) or "the configured input")
 
 
 def show(lines: Sequence[str], err: bool = False) -> None:

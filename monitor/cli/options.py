@@ -1,12 +1,17 @@
 """Options that several commands share. Each can also be set by its `MONITOR_*` variable."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from monitor.cli.history import FORMATS
+if TYPE_CHECKING:
+    from monitor.config.settings import Settings
+
+Option = Callable[[Any], Any]
+FORMATS = ("json", "influx", "telegraf", "prometheus", "remote-write", "otlp", "otlp-json", "graphite")
 
 _OVERRIDES = {
     "brokers": "kafka.brokers",
@@ -19,6 +24,7 @@ _OVERRIDES = {
     "webhook": "alerts.webhook",
     "max_alert_age": "alerts.max_age",
     "listen": "http.listen",
+    "url": "http.url",
     "token": "http.token",
     "state": "state.directory",
     "store": "state.store",
@@ -32,27 +38,42 @@ class _Lines(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
-def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Any], Any]:
+def setting(flag: str, *names: str, **attributes: Any) -> Option:
     """An option that falls back on the environment: `--max-alert-age` on `MONITOR_MAX_ALERT_AGE`."""
     variable = "MONITOR_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def overrides(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags' values, by the settings that they override."""
-    return {_OVERRIDES[flag]: None if value == () else value for flag, value in flags.items()}
+def together(*options: Option) -> Option:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def settings(config: Path | None, offline: bool = False, **flags: Any) -> "Settings":
+    """The configuration, with the flags laid over it. When `offline`, it reads no secret."""
+    from monitor.config.load import load_settings
+    from monitor.config.types import read_offline, read_value
+
+    overrides = {_OVERRIDES[flag]: None if value == () else value for flag, value in flags.items()}
+    return load_settings(config, overrides, read_offline if offline else read_value)
 
 
 config = setting("--config", type=click.Path(path_type=Path), metavar="FILE", help="YAML configuration.")
 sensitivity = setting("--sensitivity", type=float, metavar="X", help="1 by default; higher pages more.")
 brokers = setting("--brokers", metavar="HOST:PORT", help="Kafka brokers, separated by commas.")
 topic = setting("--topic", multiple=True, metavar="NAME", help="A topic of metrics; may be repeated.")
-format = setting("--format", type=click.Choice(FORMATS[1:]), help="The messages' format; json by default.")
-prometheus = setting("--prometheus", metavar="URL", help="A server to poll with --query.")
-query = setting(
-    "--query", multiple=True, type=_Lines(), metavar="[NAME=]PROMQL", help="What to watch; may be repeated."
+group = setting("--group", metavar="NAME", help="Names this deployment; anomaly-monitor by default.")
+format = setting("--format", type=click.Choice(FORMATS), help="The messages' format; json by default.")
+queries = together(
+    setting("--prometheus", metavar="URL", help="A server to poll with --query."),
+    setting(
+        "--query",
+        multiple=True,
+        type=_Lines(),
+        metavar="[NAME=]PROMQL",
+        help="What to watch; may be repeated.",
+    ),
+    setting("--step", metavar="DURATION", help="Between a query's points; 1m by default."),
 )
-step = setting("--step", metavar="DURATION", help="Between a query's points; 1m by default.")
 webhook = setting(
     "--webhook", metavar="URL", help="Gets the alerts. With no receiver, they are only recorded."
 )

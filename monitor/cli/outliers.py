@@ -59,7 +59,6 @@ def outliers(
 
     FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
     """
-    from monitor.config.load import load_settings
     from monitor.core.compiling import announce_compiling
     from monitor.files.opening import name_of
     from monitor.files.table import read_table
@@ -72,7 +71,7 @@ def outliers(
         return [resolve(name, names) for name in _split(labels, names)]
 
     announce_compiling(partial(click.echo, err=True))
-    table = read_table(file, label_columns, load_settings(config).limits)
+    table = read_table(file, label_columns, options.settings(config).limits)
     frame = table.frame
     if not columns and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:  # the index from pandas
         frame = frame.iloc[:, 1:]

@@ -1,15 +1,16 @@
 """`monitor replay`."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from monitor.cli import history, options
+from monitor.core.errors import MonitorError
 
 _INPUT = click.Path(dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+_OUTPUTS = ("scores", "alerts", "report", "problems", "notifications")
 
 
 @click.command()
@@ -32,12 +33,7 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 @options.sensitivity
 @options.config
 def replay(
-    feedback: Path | None,
-    changes: Path | None,
-    joint: bool,
-    sensitivity: float | None,
-    config: Path | None,
-    **source: Any,
+    feedback: Path | None, changes: Path | None, state: Path | None, joint: bool, **given: Any
 ) -> None:
     """Run the monitor over history, and show what would have paged.
 
@@ -47,18 +43,20 @@ def replay(
     from monitor.backtest.crew import usable_cores
     from monitor.backtest.paging import with_a_chat
     from monitor.backtest.replay import Replay
-    from monitor.backtest.run import Outputs, closing_lines, run_replay
+    from monitor.backtest.run import run_replay
     from monitor.backtest.scripts import read_script
-    from monitor.config.load import load_settings
 
-    settings = load_settings(config, {"sensitivity": sensitivity})
-    outputs = Outputs(**{field.name: source.pop(field.name) for field in fields(Outputs)})
-    outputs.check_apart_from([*source["files"], *filter(None, (feedback, changes))])
+    settings = options.settings(given.pop("config"), sensitivity=given.pop("sensitivity"))
+    outputs = {name: path for name in _OUTPUTS if (path := given.pop(name))}
+    taken = {path.resolve() for path in (*given["files"], feedback, changes) if path and path != Path("-")}
+    for path in outputs.values():
+        if path.resolve() in taken and not path.is_char_device():
+            raise MonitorError(f"{path} is given twice; each output needs a file of its own")
+        taken.add(path.resolve())
     script = read_script(feedback, changes) if feedback or changes else None
-    cores = 1 if outputs.report else usable_cores()  # a report asks the engine about each series
-    player = Replay(with_a_chat(settings) if outputs.notifications else settings, joint, cores=cores)
-    sources = history.sources(settings, truth=False, **source)
-    summary, faults = run_replay(player, sources, outputs, history.title(source), script)
-    if summary.spans:
-        history.show(summary.lines() + closing_lines(player, summary), Path("-") in outputs.files.values())
-    history.fail_on(faults)
+    cores = 1 if "report" in outputs else usable_cores()  # a report asks the engine about each series
+    player = Replay(with_a_chat(settings) if "notifications" in outputs else settings, joint, cores=cores)
+    playlist = history.playlist(settings, truth=False, **given)
+    if summary := run_replay(player, playlist, outputs, state, script):
+        history.show(summary, err=Path("-") in outputs.values())
+    history.fail_on(playlist.faults)

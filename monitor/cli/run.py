@@ -1,7 +1,8 @@
 """`monitor run`."""
 
+import logging
 import signal
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import click
@@ -14,11 +15,9 @@ from monitor.core.errors import MonitorError
 @click.command()
 @options.brokers
 @options.topic
-@setting("--group", metavar="NAME", help="Names this deployment; anomaly-monitor by default.")
+@options.group
 @options.format
-@options.prometheus
-@options.query
-@options.step
+@options.queries
 @options.webhook
 @setting(
     "--max-alert-age",
@@ -34,27 +33,23 @@ from monitor.core.errors import MonitorError
 @options.config
 @setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 @setting("--log-format", type=click.Choice(["json", "text"]), help="Text on a terminal, otherwise JSON.")
-def run(config: Path | None, log_level: str, log_format: str | None, **flags: Any) -> None:
+def run(log_level: str, log_format: str | None, **flags: Any) -> None:
     """Watch the metrics on Kafka or in Prometheus, and page for anomalies.
 
     SIGTERM saves the state and stops. SIGHUP reloads the configuration.
     """
     hung_up: list[int] = []
     signal.signal(signal.SIGHUP, lambda number, _: hung_up.append(number))  # starting takes seconds
-
-    import logging
-    from functools import partial
-
-    from monitor.config.load import load_settings
-    from monitor.daemon.logs import configure_logging
-
-    load = partial(load_settings, config, options.overrides(flags))
+    load = partial(options.settings, **flags)
     settings = load()
     if not (settings.prometheus or (settings.kafka.addresses and settings.kafka.topic_names)):
         raise MonitorError(
             "give --brokers HOST:PORT and --topic NAME, or --prometheus URL and --query PROMQL; "
             "or `kafka` or `prometheus` in the configuration"
         )
+
+    from monitor.daemon.logs import configure_logging
+
     configure_logging(log_level, log_format)
 
     from monitor.core.compiling import announce_compiling

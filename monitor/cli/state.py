@@ -1,6 +1,5 @@
 """`monitor state`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,41 +17,38 @@ def state() -> None:
     """
 
 
-def _deployment(command: Callable[..., None]) -> Callable[..., None]:
-    group = setting("--group", metavar="NAME", help="Names the deployment; anomaly-monitor by default.")
-    directory = click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
-    for option in (options.config, options.format, group, options.topic, options.brokers, directory):
-        command = option(command)
-    return command
+_directory = click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+_deployment = options.together(
+    _directory, options.brokers, options.topic, options.group, options.format, options.config
+)
 
 
 @state.command()
 @_deployment
-def export(directory: Path, config: Path | None, **flags: Any) -> None:
+def export(directory: Path, **flags: Any) -> None:
     """Copy the Kafka store into a new state DIRECTORY."""
     from monitor.daemon.moving import export_state
 
-    _report(export_state(_settings(config, flags), directory), str(directory))
+    _report(export_state(_settings(flags), directory), str(directory))
 
 
 @state.command("import")
 @_deployment
 @setting("--shards", type=click.IntRange(1), metavar="N", help="The most replicas; state.shards by default.")
 @click.option("--replace", is_flag=True, help="First delete the state that Kafka holds for this group.")
-def import_(directory: Path, config: Path | None, replace: bool, **flags: Any) -> None:
+def import_(directory: Path, replace: bool, **flags: Any) -> None:
     """Copy a state DIRECTORY into the Kafka store."""
     from monitor.daemon.moving import import_state
 
-    settings = _settings(config, flags)
+    settings = _settings(flags)
     _report(import_state(settings, directory, replace), f"Kafka, in {settings.state.shards} shards")
 
 
-def _settings(config: Path | None, flags: dict[str, Any]) -> Any:
-    from monitor.config.load import load_settings
+def _settings(flags: dict[str, Any]) -> Any:
     from monitor.daemon.logs import configure_logging
 
     configure_logging("warning", "text")
-    settings = load_settings(config, options.overrides(flags))
+    settings = options.settings(**flags)
     if not settings.kafka.addresses:
         raise click.ClickException("give --brokers HOST:PORT, or `kafka.brokers` in the configuration")
     return settings

@@ -23,6 +23,8 @@ _BACKFITS = 12
 
 _Floats = NDArray[np.float64]
 _Places = NDArray[np.intp]
+_Surprises = list[_Floats]
+"""For each cuboid, those of its cells."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +39,6 @@ class _Cuboid:
     of_rows: bool = False
 
 
-@dataclass(slots=True)
-class _Finding:
-    """Each row's highest score so far, and the number of the cuboid that gave it."""
-
-    score: _Floats
-    cuboid: _Places
-    misfit: float = np.inf
-    """The median error of the finest cuboid's predictions, in the measure's own units."""
-
-    @classmethod
-    def blank(cls, rows: int) -> "_Finding":
-        return cls(np.zeros(rows), np.zeros(rows, np.intp))
-
-    def note(self, cuboid: int, score: _Floats) -> None:
-        worse = score > self.score
-        self.score[worse], self.cuboid[worse] = score[worse], cuboid
-
-
 def cube(columns: Columns, options: Options) -> Verdict:
     """Judges the mean of each column of numbers or, if there is none, the number of rows in a cell."""
     if len(columns.codes) > _MOST_LABELS:
@@ -62,14 +46,14 @@ def cube(columns: Columns, options: Options) -> Verdict:
     cuboids = list(_cuboids(columns.codes, measured=bool(columns.number_names)))
     tests = len(cuboids) * max(len(columns.number_names), 1)
     findings = [_judge_measure(columns.codes, cuboids, measure, tests) for measure in columns.numbers.T]
-    findings = findings or [_judge_sizes(cuboids, tests)]
-    rows = np.arange(len(columns.numbers))
-    worst = np.argmax([finding.score for finding in findings], axis=0)
-    score = np.array([finding.score for finding in findings])[worst, rows]
-    source = np.array([finding.cuboid for finding in findings])[worst, rows]
-    cell = np.full(len(rows), "", object)
+    rows = len(columns.numbers)
+    score, source, cell = np.zeros(rows), np.full(rows, -1), np.full(rows, "", object)
+    for finding in findings or [_judge_sizes(cuboids, tests)]:
+        for number, surprise in enumerate(finding):
+            own = surprise[cuboids[number].cell]
+            source[own > score], score = number, np.fmax(score, own)
     for number, cuboid in enumerate(cuboids):
-        own = np.flatnonzero((source == number) & (score > 0))
+        own = np.flatnonzero(source == number)
         terms = [np.array(columns.terms[label], object)[columns.codes[label][own]] for label in cuboid.labels]
         prefix = "one row of " if cuboid.of_rows else ""
         cell[own] = [prefix + ", ".join(each) for each in zip(*terms, strict=True)]
@@ -94,20 +78,22 @@ def _cuboids(codes: list[_Places], measured: bool) -> Iterator[_Cuboid]:
             yield _Cuboid(labels, cell, [parent for parent, _ in parents])
 
 
-def _judge_measure(codes: list[_Places], cuboids: list[_Cuboid], measure: _Floats, tests: int) -> _Finding:
+def _judge_measure(codes: list[_Places], cuboids: list[_Cuboid], measure: _Floats, tests: int) -> _Surprises:
     """By effects that add or by effects that multiply, whichever fit better."""
     logs = (False, True) if measure.min() > 0 else (False,)
     findings = [_judge_means(codes, cuboids, measure, tests, log) for log in logs]
-    return min(findings, key=lambda finding: finding.misfit)
+    return min(findings, key=lambda finding: finding[1])[0]
 
 
 def _judge_means(
     codes: list[_Places], cuboids: list[_Cuboid], measure: _Floats, tests: int, log: bool
-) -> _Finding:
+) -> tuple[_Surprises, float]:
+    """With the median error of the finest cuboid's predictions, in the measure's own units."""
     values = np.log(measure) if log else measure.copy()
-    finding, effects = _Finding.blank(len(values)), None
-    for number, cuboid in enumerate(cuboids):
+    surprises, misfit, effects = [], np.inf, None
+    for cuboid in cuboids:
         if cuboid.of_rows and len(np.unique(measure)) == 2:  # of a yes or no, only rates can be odd
+            surprises.append(np.zeros(len(values)))
             continue
         # Cells hold different mixes of the other labels, which must not count as their own doing.
         effects = effects or _main_effects(codes, values)
@@ -116,23 +102,22 @@ def _judge_means(
         mean = np.bincount(cuboid.cell, own) / size
         noise = ((own - mean[cuboid.cell]) ** 2).sum() / max(len(values) - len(size), 1) / size
         surprise, residual = exceptions(mean, noise, cuboid.parents, tests * len(size))
-        finding.note(number, surprise[cuboid.cell])
-        if finding.misfit == np.inf and not cuboid.of_rows and surprise.any():
-            finding.misfit = np.median(abs(residual * np.exp(mean) if log else residual)[surprise > 0])
+        surprises.append(surprise)
+        if misfit == np.inf and not cuboid.of_rows and surprise.any():
+            misfit = np.median(abs(residual * np.exp(mean) if log else residual)[surprise > 0])
         if (surprise > CRITICAL).any():
             values -= np.where(surprise > CRITICAL, residual, 0)[cuboid.cell]
             effects = None
-    return finding
+    return surprises, misfit
 
 
-def _judge_sizes(cuboids: list[_Cuboid], tests: int) -> _Finding:
+def _judge_sizes(cuboids: list[_Cuboid], tests: int) -> _Surprises:
     """Rare values, and pairs of values that meet too seldom or too often.
 
     The logarithms of small counts mislead, so a cell must also be too unlikely for a Poisson count.
     """
-    rows = len(cuboids[0].cell)
-    finding = _Finding.blank(rows)
-    for number, cuboid in enumerate(cuboids):
+    surprises = []
+    for cuboid in cuboids:
         size = np.bincount(cuboid.cell)
         noise = 1 / np.maximum(size, np.median(size))
         surprise, _ = exceptions(np.log(size), noise, cuboid.parents, tests * len(size))
@@ -140,11 +125,11 @@ def _judge_sizes(cuboids: list[_Cuboid], tests: int) -> _Finding:
         if len(totals) == 1:
             expected = np.maximum(totals[0] / np.bincount(cuboid.parents[0])[cuboid.parents[0]], size)
         else:
-            expected = totals[0] * totals[1] / rows
+            expected = totals[0] * totals[1] / len(cuboid.cell)
         odds = poisson_surprise(size, expected) - np.log10(2 * tests * len(size))
         by_count = np.logaddexp(0, odds * np.log(10)) / np.log(10)
-        finding.note(number, np.minimum(surprise, by_count)[cuboid.cell])
-    return finding
+        surprises.append(np.minimum(surprise, by_count))
+    return surprises
 
 
 def _main_effects(codes: list[_Places], values: _Floats) -> dict[int, _Floats]:

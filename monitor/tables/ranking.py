@@ -1,17 +1,15 @@
 """The output of `monitor outliers`: the table as it was written, with scores added, highest first."""
 
-import re
 from typing import BinaryIO
 
 import msgspec
 import numpy as np
 import pandas as pd
 
-from monitor.core.spreadsheet import safe_text
+from monitor.core.spreadsheet import quoted, safe_text
 from monitor.files.numbers import MISSING
 from monitor.files.table import Table
 
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 _ROWS_AT_ONCE = 1 << 14
 
 
@@ -19,7 +17,7 @@ def write_ranking(table: Table, scored: pd.DataFrame, file: BinaryIO) -> None:
     """Rows with equal scores keep their order, and those with none come last."""
     written = table.cells()
     names = [_apart(name, scored, written) for name in written] + list(scored)
-    file.write(",".join(_quoted(list(map(safe_text, names)))).encode() + b"\n")
+    file.write(",".join(quoted(list(map(safe_text, names)))).encode() + b"\n")
 
     score = scored["score"].to_numpy()
     flags = np.where(np.isnan(score), "", np.where(scored["outlier"], "1", "0"))
@@ -28,7 +26,7 @@ def write_ranking(table: Table, scored: pd.DataFrame, file: BinaryIO) -> None:
     columns = [_safe(written[name], table.frame[name]) for name in written]
     columns += [scores, flags.tolist()]
     if "cell" in scored:
-        columns.append(_quoted(list(map(safe_text, scored["cell"].tolist()))))
+        columns.append(quoted(list(map(safe_text, scored["cell"].tolist()))))
     lines = np.array(list(map(",".join, zip(*columns, strict=True))), object)
     order = np.argsort(-score, kind="stable")
     for start in range(0, len(order), _ROWS_AT_ONCE):
@@ -50,11 +48,4 @@ def _safe(written: pd.Series, read: pd.Series) -> list[str]:
     for row in text:
         if cells[row] not in MISSING:
             cells[row] = safe_text(cells[row])
-    return _quoted(cells)
-
-
-def _quoted(cells: list[str]) -> list[str]:
-    together = "".join(cells)
-    if not any(character in together for character in '",\r\n'):
-        return cells
-    return ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]
+    return quoted(cells)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor.core.errors import MonitorError
 from monitor.tables.columns import Takes, choose, extract
-from monitor.tables.method import Options, Verdict
+from monitor.tables.method import Options
 
 _MOST_TREES = 10_000
 
@@ -53,20 +53,14 @@ def score_rows(
     method = METHODS[name]
     numbers, labels = choose(frame, method.takes, wanted, labels)
     columns, usable, notes = extract(frame, numbers, labels, method.takes)
+    scored = {"score": np.where(usable, 0, np.nan), "outlier": np.zeros(len(frame), np.bool_)}
+    scored |= {"cell": np.full(len(frame), "", object)} if name == "cube" else {}
     if columns.codes if labels else columns.number_names:
         verdict = getattr(import_module(f"monitor.tables.{method.module}"), name)(columns, options)
-    else:
-        verdict = Verdict(np.zeros(usable.sum()), np.zeros(usable.sum(), np.bool_))
-    outlier = verdict.outlier if threshold is None else verdict.score > threshold
-    found: dict[str, tuple[np.ndarray, object]] = {
-        "score": (verdict.score, np.nan),
-        "outlier": (outlier, False),
-    }
-    if name == "cube":
-        found["cell"] = (np.full(len(outlier), "") if verdict.cell is None else verdict.cell, "")
-    scored = {column: np.full(len(frame), blank, values.dtype) for column, (values, blank) in found.items()}
-    for column, (values, _) in found.items():
-        scored[column][usable] = values
+        for column, values in scored.items():
+            values[usable] = getattr(verdict, column)
+    if threshold is not None:
+        scored["outlier"] = scored["score"] > threshold
     notes += [
         f"{name} makes no use of `{field.name}`"
         for field in fields(options)

@@ -9,10 +9,11 @@ import struct
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 
-from monitor.backtest.outputs import AlertsFile, ScoresFile
+from monitor.backtest.outputs import ScoresFile
 from monitor.backtest.replay import Replay
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE
@@ -66,12 +67,12 @@ def test_one_run_gives_a_summary_scores_alerts_and_a_report(cpu, tmp_path):
 
 
 def written(signals, batch_points, tree):
-    files = io.BytesIO(), io.BytesIO()
-    sinks = ScoresFile(files[0]), AlertsFile(files[1])
+    file, events = io.BytesIO(), []
+    sink = ScoresFile(file)
     for _, result in Replay(parse_settings(tree), batch_points=batch_points).play(recording_of(signals)):
-        for sink in sinks:
-            sink.add(result)
-    return [file.getvalue() for file in files]
+        sink.add(result)
+        events += result.events
+    return file.getvalue(), msgspec.json.Encoder().encode_lines(events)
 
 
 def parts_and_wholes(tree):
@@ -193,6 +194,17 @@ def test_saved_state_continues_a_series_whatever_is_replayed_between(output, hal
 
     assert early + output(halves[1], "--state", "state") == output(cpu)
     assert output(cpu, "--state", "state") == []
+
+
+def test_problems_that_begin_together_get_their_own_ids_whatever_the_order_of_the_files(tmp_path):
+    signal = spiky()
+    for folder, rows in (("early", signal.offset < DAY), ("late", signal.offset >= DAY)):
+        (tmp_path / folder).mkdir()
+        write_csv(tmp_path / folder / "cpu.csv", signal.only(rows))
+
+    events = alerts("early/cpu.csv", write_csv(tmp_path / "mem.csv", signal), "late/cpu.csv")
+
+    assert len({event["problem"] for event in events if event["at"] == SPIKE_AT}) == 2
 
 
 def test_files_with_the_same_series_over_the_same_time_are_both_scored(halves, cpu):
