@@ -7,7 +7,8 @@ import re
 import threading
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal
+from functools import wraps
+from typing import Annotated
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,81 +17,34 @@ from prometheus_client import CollectorRegistry
 from werkzeug.exceptions import HTTPException
 
 from monitor.config.settings import Settings
-from monitor.config.types import Duration, Section
-from monitor.core.clock import DAY, SECOND, from_datetime
+from monitor.config.types import Duration
+from monitor.core.clock import DAY, from_datetime
 from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
-from monitor.core.times import MOST_SECONDS
 from monitor.metrics.exposition import Exposition
 from monitor.metrics.live import LiveState
 from monitor.web.documents import notices
 from monitor.web.feedback import FeedbackRoutes
 from monitor.web.hooks import Hooks
-from monitor.web.messages import Paging, Route, SearchText, json_response
+from monitor.web.messages import json_response, view
 from monitor.web.page import library_path, packed_library, render_page
 from monitor.web.problems import ProblemRoutes
-from monitor.web.queries import FILTERS, Queries
+from monitor.web.queries import Queries
 from monitor.web.recorder import Recorder
 from monitor.web.records import Records
 from monitor.web.replica import Replica, Replicas
 from monitor.web.search import BadSearch
-from monitor.web.what_if import Trial
 
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 LONGEST_SILENCE = 366 * DAY
 TOKEN_HEADER = "X-Monitor-Token"
 """For when a proxy's own login takes up the Authorization header."""
 
-_ASKING_PROMETHEUS, _TRYING_RULES = 3, 1
-"""So many threads may do each. The others stay free for probes and scrapes."""
+_ASKING, _TRYING = 3, 1
+"""So many threads may ask Prometheus, and try a rule. The others stay free for probes and scrapes."""
 _COMPRESS_ABOVE = 1024
 _PRIVATE_SUFFIXES = (".localhost", ".internal")
-_Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
-
-
-class _Search(Paging, frozen=True, kw_only=True):
-    match: SearchText = ""
-    state: str | None = None
-    sort: Literal["score", "name", "value"] = "score"
-
-    def __post_init__(self) -> None:
-        if self.state not in (None, *FILTERS):
-            raise ValueError(f"state is one of {', '.join(FILTERS)}")
-
-
-class _IncidentSearch(Paging, frozen=True, kw_only=True):
-    status: Literal["firing", "resolved"] = "firing"
-    sort: Literal["gravity", "newest", "peak"] | None = None
-
-
-class _OneSeries(Section, frozen=True, kw_only=True):
-    series: str
-    incident: str | None = None
-
-
-class _Span(Section, frozen=True, kw_only=True):
-    series: str
-    start: _Time
-    end: _Time
-
-    def __post_init__(self) -> None:
-        if self.start >= self.end:
-            raise ValueError("start must be before end")
-
-
-class _Relearn(Section, frozen=True, kw_only=True):
-    matcher: Matcher
-
-
-class _NewSilence(_Relearn, frozen=True, kw_only=True):
-    duration: Duration = msgspec.field(name="for")
-    comment: Annotated[str, msgspec.Meta(max_length=1000)] = ""
-    starts_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 < self.duration <= LONGEST_SILENCE:
-            raise ValueError("a silence lasts longer than 0 and at most 366d")
 
 
 class App:
@@ -105,8 +59,7 @@ class App:
         recorder: Recorder,
         local: bool,
     ) -> None:
-        self._http = settings.http
-        self._hooks = hooks
+        self._http, self._hooks = settings.http, hooks
         self._exposition = Exposition(settings, live, registry)
         self.replica = Replica(live, recorder.archive, hooks.describe)
         replicas = Replicas(self.replica, hooks.gather)
@@ -120,23 +73,21 @@ class App:
             "/healthz": lambda: self._health("live"),
             "/readyz": lambda: self._health("ready"),
         }
-        for path, view in views.items():
-            self.wsgi.add_url_rule(path, path, view)
-        for route in self._routes(Queries(replicas, self._records, recorder, hooks)):
-            name = f"{route.method} {route.path}"
-            self.wsgi.add_url_rule(f"/api/v1/{route.path}", name, route.answer, methods=[route.method])
+        for path, page in views.items():
+            self.wsgi.add_url_rule(path, path, page)
+        for name, work in self._routes(Queries(replicas, self._records, recorder, hooks)).items():
+            method, path = name.split()
+            answer = view(work, 201 if method == "POST" and path != "relearn" else 200)
+            self.wsgi.add_url_rule(f"/api/v1/{path}", name, answer, methods=[method])
         if local:
             self.wsgi.before_request(self._check_host)
         self.wsgi.before_request(self._check_token)
         self.wsgi.after_request(_finish)
-        self.wsgi.register_error_handler(
-            HTTPException, lambda e: json_response({"error": e.description}, e.code)
-        )
-        self.wsgi.register_error_handler(msgspec.DecodeError, _refuse)
-        self.wsgi.register_error_handler(BadSearch, _refuse)
-        self.wsgi.register_error_handler(MonitorError, lambda e: json_response({"error": str(e)}, 503))
+        for refusal in (HTTPException, msgspec.DecodeError, BadSearch, MonitorError):
+            self.wsgi.register_error_handler(refusal, _refuse)
 
     def reconfigure(self, settings: Settings) -> None:
+        """Everything but `http.listen` takes effect."""
         self._http = settings.http
         self._records.settings = settings
         self._exposition.reconfigure(settings)
@@ -175,44 +126,51 @@ class App:
         text = health.detail or ("ok" if good else f"not {aspect}")
         return Response(f"{text}\n", 200 if good else 503, mimetype="text/plain")
 
-    def _routes(self, queries: Queries) -> list[Route]:
-        hooks, alerting = self._hooks, self._hooks.alerting
+    def _routes(self, queries: Queries) -> dict[str, Callable]:
+        alerting, feedback = self._hooks.alerting, self._hooks.feedback
+        problems = ProblemRoutes(alerting, self._records)
+        return {
+            "GET status": queries.status,
+            "GET problems": problems.listed,
+            "GET problems/<id>": problems.one,
+            "GET incidents": self._records.listed,
+            "GET series": queries.search,
+            "GET series/detail": queries.detail,
+            "GET series/chart": queries.chart,
+            "GET series/stored": _in_turns(queries.stored, _ASKING, "Prometheus is busy with other charts"),
+            "GET series/what-if": _in_turns(queries.what_if, _TRYING, "another rule is being tried just now"),
+            "GET notifications": lambda: {"notifications": notices(alerting.notices())},
+            "GET silences": lambda: {"silences": alerting.silences()},
+            "POST silences": self._silence,
+            "DELETE silences/<id>": self._unsilence,
+            "POST relearn": self._relearn,
+            **(FeedbackRoutes(feedback).routes() if feedback else {}),
+        }
 
-        def silence(matcher: Matcher, duration: int, comment: str, starts_at: datetime | None) -> Silence:
-            return alerting.silence(
-                matcher, duration, comment, from_datetime(starts_at) if starts_at else None
-            )
+    def _silence(
+        self,
+        matcher: Matcher,
+        for_: Duration,
+        comment: Annotated[str, msgspec.Meta(max_length=1000)] = "",
+        starts_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None,
+    ) -> Silence:
+        if not 0 < for_ <= LONGEST_SILENCE:
+            abort(400, "a silence lasts longer than 0 and at most 366d")
+        start = from_datetime(starts_at) if starts_at else None
+        return self._hooks.alerting.silence(matcher, for_, comment, start)
 
-        def unsilence(id: str) -> dict:
-            return {} if alerting.unsilence(id) else abort(404, "no such silence")
+    def _unsilence(self, id: str) -> dict:
+        return {} if self._hooks.alerting.unsilence(id) else abort(404, "no such silence")
 
-        def detail(series: str, incident: str | None) -> dict:
-            return queries.detail(series, incident) or abort(404, "this monitor knows no such series")
-
-        stored = _in_turns(queries.stored, _ASKING_PROMETHEUS, "Prometheus is busy with other charts")
-        what_if = _in_turns(queries.what_if, _TRYING_RULES, "another rule is being tried just now")
-        return [
-            Route("GET", "status", queries.status),
-            Route("GET", "incidents", self._records.listed, _IncidentSearch),
-            Route("GET", "series", queries.search, _Search),
-            Route("GET", "series/detail", detail, _OneSeries),
-            Route("GET", "series/chart", queries.chart, _Span),
-            Route("GET", "series/stored", stored, _Span),
-            Route("GET", "series/what-if", what_if, Trial),
-            Route("GET", "notifications", lambda: {"notifications": notices(alerting.notices())}),
-            Route("GET", "silences", lambda: {"silences": alerting.silences()}),
-            Route("POST", "silences", silence, _NewSilence, 201),
-            Route("DELETE", "silences/<id>", unsilence),
-            Route("POST", "relearn", lambda matcher: {"relearned": hooks.relearn(matcher)}, _Relearn),
-            *ProblemRoutes(alerting, self._records).routes(),
-            *(FeedbackRoutes(hooks.feedback).routes() if hooks.feedback else ()),
-        ]
+    def _relearn(self, matcher: Matcher) -> dict:
+        return {"relearned": self._hooks.relearn(matcher)}
 
 
 def _in_turns(work: Callable[..., dict], threads: int, busy: str) -> Callable[..., dict]:
     """For slow work that may ask Prometheus."""
     room = threading.Semaphore(threads)
 
+    @wraps(work)
     def limited(**asked: object) -> dict:
         if not room.acquire(blocking=False):
             abort(429, busy)
@@ -233,7 +191,10 @@ def _library() -> Response:
 
 
 def _refuse(error: Exception) -> Response:
-    return json_response({"error": re.sub(r"(?s)^(.*) - at `\$\.([\w.]+)`$", r"\2: \1", str(error))}, 400)
+    if isinstance(error, HTTPException):
+        return json_response({"error": error.description}, error.code)
+    text = re.sub(r"(?s)^(.*) - at `\$\.([\w.]+)`$", r"\2: \1", str(error))
+    return json_response({"error": text}, 503 if isinstance(error, MonitorError) else 400)
 
 
 def _finish(response: Response) -> Response:

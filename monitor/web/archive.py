@@ -4,6 +4,7 @@ Nothing here is needed to score or to alert. So a file that is damaged is begun 
 disk refuses is dropped; neither stops the daemon.
 """
 
+import json
 import logging
 import sqlite3
 import threading
@@ -117,8 +118,8 @@ class Archive:
     def incidents(self, ids: Iterable[str]) -> list[Incident]:
         """Those that are kept, in the order asked for."""
         ends: dict[str, dict[str, Event]] = {id: {} for id in ids}
-        statement = f"SELECT record FROM events WHERE id IN ({','.join('?' * len(ends))})"
-        for (record,) in self._query(statement, *ends):
+        statement = "SELECT record FROM events WHERE id IN (SELECT value FROM json_each(?))"
+        for (record,) in self._query(statement, json.dumps(list(ends))):
             with suppress(ValueError, TypeError, KeyError):  # a damaged record
                 event = msgspec.msgpack.decode(record, type=Event)
                 ends[event.id][event.status] = event

@@ -11,11 +11,10 @@ from monitor.config.settings import Settings
 from monitor.config.types import Duration
 from monitor.core.clock import format_duration, to_datetime
 from monitor.core.delivery import Notice, Standing
-from monitor.core.events import Event, Severity
+from monitor.core.events import Event
 from monitor.core.problems import Problem
 from monitor.core.scores import Description, State
 from monitor.core.series import split_key
-from monitor.metrics.incidents import Incident
 
 Document = dict[str, Any]
 
@@ -49,18 +48,17 @@ def series(key: str, state: str, firing: bool, last: np.void | None) -> Document
     }
 
 
-def incident(settings: Settings, record: Incident, standing: Standing | None, peak: float = 0.0) -> Document:
-    """An incident as it stands, for every view. What the alert saw is of the time `at`.
-
-    `peak` is a score seen since then.
-    """
-    firing, resolved = record
+def incident(
+    settings: Settings, firing: Event, resolved: Event | None, standing: Standing | None
+) -> Document:
+    """An incident as it stands, for every view. What the alert saw is of the time `at`."""
     latest = resolved or firing
-    highest = max(peak, firing.score or 0, latest.peak_score or 0, (standing and standing.peak_score) or 0)
+    highest = max(firing.score or 0, latest.peak_score or 0, (standing and standing.peak_score) or 0)
+    has_risen = standing and standing.severity != firing.severity and not is_ruled(settings, firing)
     return {
         **{field: getattr(firing, field) for field in (*_IDENTITY, "detectors", "contributors")},
         **{field: getattr(firing, field) if firing.status == "firing" else None for field in _SEEN},
-        "severity": severity(settings, firing, standing),
+        "severity": (standing if standing and has_risen else firing).severity,
         "problem": standing.problem if standing else None,
         "notified": standing.notified if standing else {},
         "peak_score": round(highest, SCORE_DECIMALS) or None,
@@ -68,12 +66,6 @@ def incident(settings: Settings, record: Incident, standing: Standing | None, pe
         "ends_at": resolved and (resolved.ends_at or resolved.at),
         "resolution": resolved and resolved.resolution,
     }
-
-
-def severity(settings: Settings, event: Event, standing: Standing | None) -> Severity:
-    if standing is None or standing.severity == event.severity or is_ruled(settings, event):
-        return event.severity
-    return standing.severity
 
 
 def is_ruled(settings: Settings, event: Event) -> bool:

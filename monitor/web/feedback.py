@@ -1,19 +1,18 @@
 """The routes for verdicts and change markers."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from flask import abort, request
 
-from monitor.config.types import Section
 from monitor.core.events import Event
 from monitor.core.feedback import Judgement, Note, Verdict
 from monitor.core.matcher import Matcher
 from monitor.core.problems import MOST_LISTED
 from monitor.engine.feedback.teaching import families_quietened
 from monitor.web.hooks import Feedback
-from monitor.web.messages import Route
 
 _Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4000)]
 _UNJUDGED = {
@@ -23,57 +22,42 @@ _UNJUDGED = {
 }
 
 
-class _NewVerdict(Section, frozen=True, kw_only=True):
-    verdict: Judgement
-    incident: _Text | None = None
-    matcher: _Text | None = None
-    at: datetime | None = None
-    comment: Annotated[str, msgspec.Meta(max_length=200)] = ""
-
-    def __post_init__(self) -> None:
-        missed = self.verdict == "missed"
-        if (bool(self.matcher), bool(self.at), not self.incident) != (missed,) * 3:
-            raise ValueError("`wrong` and `useful` take an `incident`; `missed` takes a `matcher` and `at`")
-
-
-class _Intended(Section, frozen=True, kw_only=True):
-    verdict: Literal["wrong", "useful"]
-    incident: _Text
-
-
-class _NewChange(Section, frozen=True, kw_only=True):
-    matcher: Matcher
-    note: Note
-    at: datetime | None = None
-
-
 class FeedbackRoutes:
     def __init__(self, feedback: Feedback) -> None:
         self._feedback = feedback
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> dict[str, Callable]:
         verdicts, changes = self._feedback.verdicts, self._feedback.changes
-        return [
-            Route("GET", "feedback", lambda: {"verdicts": verdicts(request.args.get("series"))}),
-            Route("POST", "feedback", self._judge, _NewVerdict, 201),
-            Route("GET", "feedback/reach", self._reach, _Intended),
-            Route("DELETE", "feedback/<id>", lambda id: self._withdraw(id, "verdict", verdicts())),
-            Route("GET", "changes", lambda: {"changes": changes(request.args.get("series"))}),
-            Route("POST", "changes", self._mark, _NewChange, 201),
-            Route("DELETE", "changes/<id>", lambda id: self._withdraw(id, "change", changes())),
-        ]
+        return {
+            "GET feedback": lambda: {"verdicts": verdicts(request.args.get("series"))},
+            "POST feedback": self._judge,
+            "GET feedback/reach": self._reach,
+            "DELETE feedback/<id>": lambda id: self._withdraw(id, "verdict", verdicts()),
+            "GET changes": lambda: {"changes": changes(request.args.get("series"))},
+            "POST changes": self._mark,
+            "DELETE changes/<id>": lambda id: self._withdraw(id, "change", changes()),
+        }
 
-    def _judge(self, verdict: Judgement, incident: str, matcher: str, at: datetime, comment: str) -> object:
-        if verdict == "missed":
+    def _judge(
+        self,
+        verdict: Judgement,
+        incident: _Text | None = None,
+        matcher: _Text | None = None,
+        at: datetime | None = None,
+        comment: Annotated[str, msgspec.Meta(max_length=200)] = "",
+    ) -> object:
+        if verdict == "missed" and matcher and at and not incident:
             try:
                 return self._feedback.missed(matcher, _in_utc(at), comment)
             except LookupError as error:
                 abort(404, str(error))
+        if verdict == "missed" or matcher or at or not incident:
+            abort(400, "`wrong` and `useful` take an `incident`; `missed` takes a `matcher` and `at`")
         anomalies, problem = self._judged(incident)
         verdicts = self._feedback.judge(anomalies, verdict, comment, problem)
         return {"verdicts": verdicts} if problem else verdicts[0]
 
-    def _reach(self, verdict: Judgement, incident: str) -> dict:
+    def _reach(self, verdict: Literal["wrong", "useful"], incident: _Text) -> dict:
         """What a verdict would change, without giving it."""
         anomalies, problem = self._judged(incident)
         keys = list(dict.fromkeys(alert.series for alert in anomalies))
@@ -92,7 +76,7 @@ class FeedbackRoutes:
             abort(400, f"only anomalies take verdicts, and this alert {_UNJUDGED[alerts[0].kind]}")
         return anomalies, None if alerts[0].id == id else id
 
-    def _mark(self, matcher: Matcher, note: str, at: datetime | None) -> dict:
+    def _mark(self, matcher: Matcher, note: Note, at: datetime | None = None) -> dict:
         change = self._feedback.mark(matcher.text, _in_utc(at) if at else None, note)
         return msgspec.structs.asdict(change) | {"warning": self._feedback.complaint_about(change.matcher)}
 

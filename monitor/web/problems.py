@@ -11,7 +11,7 @@ from monitor.core.series import series_key
 from monitor.web import documents
 from monitor.web.documents import Document, gravity
 from monitor.web.hooks import Alerting
-from monitor.web.messages import Paging, Route
+from monitor.web.messages import PAGE, Limit, Offset, SearchText
 from monitor.web.records import Records
 from monitor.web.search import Search
 
@@ -23,26 +23,20 @@ _ORDERS: dict[str, Callable[[Problem], tuple]] = {
 }
 
 
-class _ProblemSearch(Paging, frozen=True, kw_only=True):
-    status: Literal["firing", "resolved"] | None = None
-    info: bool | None = None
-    """Only those of that severity, or only the others."""
-    sort: Literal["gravity", "newest", "ended", "size"] = "gravity"
-
-
 class ProblemRoutes:
     def __init__(self, alerting: Alerting, records: Records) -> None:
         self._alerting, self._records = alerting, records
 
-    def routes(self) -> list[Route]:
-        return [
-            Route("GET", "problems", self._list, _ProblemSearch),
-            Route("GET", "problems/<id>", self._one),
-        ]
-
-    def _list(
-        self, status: str | None, info: bool | None, sort: str, q: str, offset: int, limit: int
+    def listed(
+        self,
+        status: Literal["firing", "resolved"] | None = None,
+        info: bool | None = None,
+        sort: Literal["gravity", "newest", "ended", "size"] = "gravity",
+        q: SearchText = "",
+        offset: Offset = 0,
+        limit: Limit = PAGE,
     ) -> Document:
+        """`info` asks for only those of that severity, or only the others."""
         problems = [
             problem
             for problem in sorted(self._alerting.problems(), key=_ORDERS[sort])
@@ -56,7 +50,7 @@ class ProblemRoutes:
         outlines = [problem | {"members": problem["members"][:1]} for problem in whole]
         return {"total": len(problems), "problems": outlines}
 
-    def _one(self, id: str) -> Document:
+    def one(self, id: str) -> Document:
         """`id` may also be that of an alert, or of a problem that has been merged into another."""
         wanted = next((each.problem for each in self._alerting.standings([id]).values()), id)
         problem = next((p for p in self._alerting.problems() if wanted == p.id or wanted in p.merged), None)

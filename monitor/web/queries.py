@@ -3,29 +3,33 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
+from flask import abort
 from msgspec.structs import asdict
 from numpy.typing import NDArray
-from werkzeug.exceptions import NotFound
 
-from monitor.core.clock import DAY, NEVER, from_datetime, parse_duration, to_datetime, wall_clock
+from monitor.core.clock import DAY, NEVER, SECOND, from_datetime, parse_duration, to_datetime, wall_clock
 from monitor.core.delivery import Silence
 from monitor.core.problems import MOST_LISTED
+from monitor.core.times import MOST_SECONDS
 from monitor.metrics import trace
 from monitor.metrics.live import STATES, STOPPED
 from monitor.prometheus.span import Span, span
 from monitor.web import charts, documents, what_if
 from monitor.web.documents import Document
 from monitor.web.hooks import Hooks
+from monitor.web.messages import PAGE, Limit, Offset, SearchText
 from monitor.web.recorder import Recorder
 from monitor.web.records import Records
 from monitor.web.replica import Replicas
 
-FILTERS = ("firing", *STATES)
 CHART_POINTS = 4000
 STORED_POINTS = 1500
 WHAT_IF_SPAN = 30 * DAY
+_Time = Annotated[int, msgspec.Meta(ge=0, le=MOST_SECONDS * SECOND)]
 
 
 class Queries:
@@ -72,7 +76,15 @@ class Queries:
             "states": states,
         }
 
-    def search(self, q: str, match: str, state: str | None, sort: str, offset: int, limit: int) -> Document:
+    def search(
+        self,
+        q: SearchText = "",
+        match: SearchText = "",
+        state: Literal[("firing", *STATES)] | None = None,  # type: ignore[valid-type]
+        sort: Literal["score", "name", "value"] = "score",
+        offset: Offset = 0,
+        limit: Limit = PAGE,
+    ) -> Document:
         total, ranks = self._replicas.ranked("rank", match or q, bool(match), state, sort, offset + limit)
         keys = list(dict.fromkeys(rank[-1] for rank in ranks[offset : offset + limit]))
         lines: dict[str, Document] = {}
@@ -80,9 +92,12 @@ class Queries:
             lines |= {line["series"]: _joined([line, lines.get(line["series"], line)]) for line in part}
         return {"total": total, "series": [lines[key] for key in keys if key in lines]}
 
-    def detail(self, key: str, incident_id: str | None = None) -> Document | None:
-        """`incident_id` is listed even if it is not among the series' latest."""
-        held, incidents = self._replicas.ask("describe", key), self._records.of_series(key, incident_id)
+    def detail(self, series: str, incident: str | None = None) -> Document:
+        """`incident` is listed even if it is not among the series' latest."""
+        return self._detail(series, incident) or abort(404, "this monitor knows no such series")
+
+    def _detail(self, key: str, also: str | None = None) -> Document | None:
+        held, incidents = self._replicas.ask("describe", key), self._records.of_series(key, also)
         detail = _joined(held) if held else _unheld(key)
         rules = documents.rules(self._records.settings, key, (detail["model"] or {}).get("unit", ""))
         if rules["rule"].get("ignore") == "true":
@@ -101,13 +116,14 @@ class Queries:
             "notifications": documents.notices(notices),
         }
 
-    def chart(self, series: str, start: int, end: int) -> Document:
+    def chart(self, series: str, start: _Time, end: _Time) -> Document:
         """All that the monitor itself keeps of a span, with one point beyond each end."""
+        _check_span(start, end)
         points, step, held = self._points(series, start, end)
         known = [(part["time"][0], part["time"][-1]) for part in charts.stretches(points)]
         latest = trace.times(np.frombuffer(held.get("samples", b""), trace.SAMPLE))
         known += [(latest[0], -NEVER)] if len(latest) else []
-        for (firing, resolved), _ in self._records.seen_of(series) if held.get("ranges") else ():
+        for firing, resolved in self._records.kept_of(series) if held.get("ranges") else ():
             ends_at = from_datetime(resolved.ends_at or resolved.at) if resolved else -NEVER
             known += [(from_datetime(firing.starts_at), ends_at)] * (firing.kind == "no_data")
         first, last = np.searchsorted(points["time"], (start, end + 1))
@@ -119,16 +135,26 @@ class Queries:
             "ahead": held.get("ahead"),
         }
 
-    def stored(self, series: str, start: int, end: int) -> Document:
-        detail = self.detail(series)
+    def stored(self, series: str, start: _Time, end: _Time) -> Document:
+        _check_span(start, end)
+        detail = self._detail(series)
         return charts.stored(self._span(detail, start, end, STORED_POINTS) if detail else None)
 
-    def what_if(self, series: str, **trial: str) -> Document:
+    def what_if(
+        self,
+        series: str,
+        sensitivity: str = "",
+        direction: Literal["", "up", "down", "both"] = "",
+        for_: str = "",
+        absolute: str = "",
+        relative: str = "",
+    ) -> Document:
         """On what Prometheus has of the series, and otherwise on what is recorded."""
-        detail = self.detail(series)
+        detail = self._detail(series)
         if not (detail and detail["model"] and detail["model"]["step"]) or detail["channels"]:
-            raise NotFound("only a single series that is judged can be tried")
-        rule = what_if.rule_for(series, detail["tuning"], **trial)
+            abort(404, "only a single series that is judged can be tried")
+        numbers = {"sensitivity": sensitivity, "absolute": absolute, "relative": relative}
+        rule = what_if.rule_for(series, detail["tuning"], direction, for_, **numbers)
         step = parse_duration(detail["model"]["step"])
         end = from_datetime(detail["at"]) if detail["at"] else wall_clock()
         start = end - min(WHAT_IF_SPAN, (what_if.MOST_POINTS - 1) * step)
@@ -178,6 +204,11 @@ class Queries:
             yield f"{since} until {silence.ends_at:%Y-%m-%d %H:%M} UTC by {silence.matcher}."
         if ongoing and self._hooks.alerting.trial:
             yield "Nobody is paged: no receiver is configured, so notifications are only recorded."
+
+
+def _check_span(start: int, end: int) -> None:
+    if start >= end:
+        abort(400, "start must be before end")
 
 
 def _joined(lines: list[Document]) -> Document:

@@ -5,6 +5,7 @@ The leader adds what follows from the problem: the present severity, and who was
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import msgspec
 
@@ -17,6 +18,7 @@ from monitor.metrics.incidents import Incident
 from monitor.web import documents
 from monitor.web.documents import SEVERITY_ORDER, Document
 from monitor.web.hooks import Alerting
+from monitor.web.messages import PAGE, Limit, Offset, SearchText
 from monitor.web.recorder import Recorder
 from monitor.web.replica import Replicas
 from monitor.web.search import Search
@@ -26,9 +28,6 @@ ENDED_INCIDENTS = 5000
 RANKED = 500
 """The leader is asked about so many of a list's first, to order them by what they have become."""
 
-_Seen = tuple[Incident, float]
-"""With the highest score since its event."""
-
 
 class Records:
     def __init__(
@@ -37,7 +36,14 @@ class Records:
         self.settings = settings
         self._replicas, self._recorder, self._alerting = replicas, recorder, alerting
 
-    def listed(self, status: str, q: str, sort: str | None, offset: int, limit: int) -> Document:
+    def listed(
+        self,
+        status: Literal["firing", "resolved"] = "firing",
+        sort: Literal["gravity", "newest", "peak"] | None = None,
+        q: SearchText = "",
+        offset: Offset = 0,
+        limit: Limit = PAGE,
+    ) -> Document:
         sort = sort or ("newest" if status == "resolved" else "gravity")
         reordered = RANKED * (sort != "newest")
         find = self._ended if status == "resolved" else self._open
@@ -58,61 +64,54 @@ class Records:
 
     def of_series(self, key: str, also: str | None = None) -> list[Document]:
         """The open ones, and then the latest to end. `also` is the id of one that may be older."""
-        return self._documents(self.seen_of(key, also))
+        return self._documents(self.kept_of(key, also))
 
-    def seen_of(self, key: str, also: str | None = None) -> list[_Seen]:
+    def kept_of(self, key: str, also: str | None = None) -> list[Incident]:
         archive = self._recorder.current()
         kept = [*archive.incidents_of(key, INCIDENTS_PER_SERIES), *archive.incidents([also or ""])]
-        ended = {i.firing.id: (i, 0.0) for i in kept if i.resolved and i.firing.series == key}
+        ended = {i.firing.id: i for i in kept if i.resolved and i.firing.series == key}
         return list((self._open_of([key]) | ended).values())
 
     def by_id(self, ids: Sequence[str]) -> dict[str, Document]:
         kept = self._recorder.current().incidents(ids)
         keys = list({incident.firing.series for incident in kept if not incident.resolved})
         ongoing = self._open_of(keys) if keys else {}
-        seen = [(i, 0.0) if i.resolved else ongoing.get(i.firing.id, (i, 0.0)) for i in kept]
-        return {incident["id"]: incident for incident in self._documents(seen)}
+        found = [each if each.resolved else ongoing.get(each.firing.id, each) for each in kept]
+        return {incident["id"]: incident for incident in self._documents(found)}
 
     def problems_with(self, text: str) -> set[str]:
         """The ids of the problems of the latest incidents whose series match."""
         found = self._open(text, "newest", RANKED)[1] + self._ended(text, "newest", RANKED)[1]
-        return {each.problem for each in self._alerting.standings([i.firing.id for i, _ in found]).values()}
+        return {each.problem for each in self._alerting.standings([i.firing.id for i in found]).values()}
 
     def silences_of(self, keys: Iterable[str]) -> list[Silence]:
         """Those that cover any of the series, now or later."""
         keys, silences = list(keys), self._alerting.silences()
         return [silence for silence in silences if any(map(Matcher(silence.matcher).matches_key, keys))]
 
-    def _open(self, text: str, sort: str, most: int) -> tuple[int, list[_Seen]]:
+    def _open(self, text: str, sort: str, most: int) -> tuple[int, list[Incident]]:
         total, ranks = self._replicas.ranked("firing", text, sort, most)
-        return total, [_seen(*rank[-1]) for rank in ranks[:most]]
+        return total, [Incident(msgspec.convert(rank[-1], Event)) for rank in ranks[:most]]
 
-    def _open_of(self, keys: list[str]) -> dict[str, _Seen]:
-        found = (_seen(*each) for answer in self._replicas.ask("firing_of", keys) for each in answer)
-        return {seen[0].firing.id: seen for seen in found}
+    def _open_of(self, keys: list[str]) -> dict[str, Incident]:
+        answers = msgspec.convert(self._replicas.ask("firing_of", keys), list[list[Event]])
+        return {event.id: Incident(event) for answer in answers for event in answer}
 
-    def _ended(self, text: str, sort: str, most: int) -> tuple[int, list[_Seen]]:
+    def _ended(self, text: str, sort: str, most: int) -> tuple[int, list[Incident]]:
         archive, search = self._recorder.current(), Search(text)
         ended = archive.ended(ENDED_INCIDENTS)
         found = [ended[i] for i in search.find([incident.series for incident in ended])]
         if sort != "newest":
             found.sort(key=lambda i: (sort == "gravity" and SEVERITY_ORDER[i.severity], -i.peak))
         found.sort(key=dict(zip(found, search.partial([i.series for i in found]), strict=True)).__getitem__)
-        return len(found), [(incident, 0.0) for incident in archive.incidents(i.id for i in found[:most])]
+        return len(found), archive.incidents(i.id for i in found[:most])
 
-    def _documents(self, seen: list[_Seen]) -> list[Document]:
-        standings = self._alerting.standings([incident.firing.id for incident, _ in seen]) if seen else {}
+    def _documents(self, found: list[Incident]) -> list[Document]:
+        standings = self._alerting.standings([incident.firing.id for incident in found]) if found else {}
         now = to_datetime(wall_clock())
         silences = [Matcher(each.matcher) for each in self._alerting.silences() if each.starts_at <= now]
-
-        def document(incident: Incident, peak: float) -> Document:
-            event = incident.firing
-            silenced = not incident.resolved and any(s.matches(event.name, event.labels) for s in silences)
-            standing = standings.get(event.id)
-            return documents.incident(self.settings, incident, standing, peak) | {"silenced": silenced}
-
-        return [document(*each) for each in seen]
-
-
-def _seen(event: Document, peak: float) -> _Seen:
-    return Incident(msgspec.convert(event, Event)), peak
+        return [
+            documents.incident(self.settings, firing, resolved, standings.get(firing.id))
+            | {"silenced": not resolved and any(s.matches(firing.name, firing.labels) for s in silences)}
+            for firing, resolved in found
+        ]

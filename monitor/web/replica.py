@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from monitor.core.clock import NEVER
 from monitor.core.events import Event
@@ -68,33 +70,26 @@ class Replica:
         columns = [states[found] >= STOPPED, measure]
         if sort == "score":
             columns = [np.array(search.partial(chosen), np.bool_), ~firing[found], *columns]
-        first = np.lexsort(columns[::-1])[:most]
-        ranks = [*(column[first].tolist() for column in columns), [chosen[i] for i in first.tolist()]]
-        return len(found), list(map(list, zip(*ranks, strict=True)))
+        return _first(columns, most, lambda places: [chosen[i] for i in places])
 
     def lines(self, keys: list[str]) -> list[Document]:
         return [line | {"spark": self._spark(line["series"])} for line in _lines(self._live.table(keys))]
 
     def firing(self, text: str, sort: str, most: int) -> Ranked:
-        """Open incidents, the pipeline's first. A rank ends in the firing event and its peak."""
+        """Open incidents, the pipeline's first. A rank ends in the firing event, with its peak."""
         events, search = self._live.open_incidents(), Search(text)
         events = [events[i] for i in search.find([event.series for event in events])]
-        peaks = self._peaks(events)
         columns = [
             np.array(search.partial([event.series for event in events])),
             np.array([event.kind != "pipeline" for event in events]),
             np.array([SEVERITY_ORDER[event.severity] for event in events]) * (sort == "gravity"),
-            -np.array(peaks) * (sort != "newest"),
+            -self._peaks(events) * (sort != "newest"),
             np.array([-event.starts_at.timestamp() for event in events]),
         ]
-        first = np.lexsort(columns[::-1])[:most].tolist()
-        return len(events), [
-            [*(column[i].item() for column in columns), (events[i], peaks[i])] for i in first
-        ]
+        return _first(columns, most, lambda places: self._with_peaks([events[i] for i in places]))
 
-    def firing_of(self, keys: list[str]) -> list[tuple[Event, float]]:
-        events = [event for key in keys for event in self._live.open_incidents(key)]
-        return list(zip(events, self._peaks(events), strict=True))
+    def firing_of(self, keys: list[str]) -> list[Event]:
+        return self._with_peaks([event for key in keys for event in self._live.open_incidents(key)])
 
     def describe(self, key: str) -> Document | None:
         table, description = self._live.table([key]), self._describe(key)
@@ -120,11 +115,15 @@ class Replica:
             "ahead": description and charts.forecast(description, trace.unpack(samples)[-1:]),
         }
 
-    def _peaks(self, events: list[Event]) -> list[float]:
+    def _peaks(self, events: list[Event]) -> NDArray[np.float64]:
         """Open incidents' highest scores, as far as this process has seen them."""
         so_far = np.nan_to_num(self._live.incident_peaks([event.series for event in events]))
         anomalies = np.array([event.kind == "anomaly" for event in events], np.bool_)
-        return np.maximum(so_far * anomalies, np.array([event.score or 0.0 for event in events])).tolist()
+        return np.maximum(so_far * anomalies, [event.peak_score or event.score or 0.0 for event in events])
+
+    def _with_peaks(self, events: list[Event]) -> list[Event]:
+        peaks = self._peaks(events).tolist()
+        return [replace(event, peak_score=peak) for event, peak in zip(events, peaks, strict=True)]
 
     def _spark(self, key: str) -> list[float]:
         """The value at each of the latest steps, or NaN where there was none."""
@@ -134,9 +133,8 @@ class Replica:
         lengths = np.append(np.diff(points["time"]) // step, 1)[: len(points)].clip(1, SPARK_POINTS)
         missing = (lengths - 1) * (np.diff(points["stretch"], append=0) > 0)
         values = np.column_stack([points["value"], np.full(len(points), np.nan)])
-        return np.repeat(values, np.column_stack([lengths - missing, missing]).ravel())[
-            -SPARK_POINTS:
-        ].tolist()
+        repeats = np.column_stack([lengths - missing, missing]).ravel()
+        return np.repeat(values, repeats)[-SPARK_POINTS:].tolist()
 
 
 class Replicas:
@@ -160,6 +158,12 @@ class Replicas:
         answers = sorted(self.ask(name, *arguments), key=lambda answer: str(answer[1][:1]))
         merged = heapq.merge(*(ranks for _, ranks in answers), key=lambda rank: rank[:-1] or rank)
         return sum(total for total, _ in answers), list(merged)
+
+
+def _first(columns: list[NDArray], most: int, items: Callable[[list[int]], list]) -> Ranked:
+    first = np.lexsort(columns[::-1])[:most]
+    ranks = zip(*(column[first].tolist() for column in columns), items(first.tolist()), strict=True)
+    return len(columns[0]), list(map(list, ranks))
 
 
 def _lines(table: SeriesTable) -> Iterator[Document]:

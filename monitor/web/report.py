@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TextIO
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
@@ -202,11 +203,13 @@ class Report:
 
     def _incident(self, name: _Name, standing: Standing | None, points: NDArray[np.void]) -> Document:
         """No event has yet told the highest score of an anomaly that is still open."""
-        incident, source = self._incidents[name], self._names[name[0]][0]
-        is_open = not incident.resolved and incident.firing.kind == "anomaly"
-        since = points["score"][is_open & (points["time"] >= from_datetime(incident.firing.starts_at))]
-        peak = float(np.fmax.reduce(since, initial=0))
-        return documents.incident(self._settings, incident, standing, peak) | self._origin(source)
+        firing, resolved = self._incidents[name]
+        if not resolved and firing.kind == "anomaly":
+            since = points["score"][points["time"] >= from_datetime(firing.starts_at)]
+            firing = replace(firing, peak_score=float(np.fmax.reduce(since, initial=firing.peak_score or 0)))
+        return documents.incident(self._settings, firing, resolved, standing) | self._origin(
+            self._names[name[0]][0]
+        )
 
     def _series(self, series: int, incidents: int, points: NDArray[np.void]) -> Document:
         (source, key), tally = self._names[series], self._tallies[series]

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import threading
+from functools import partial
 from typing import Any
 
 import waitress
@@ -16,7 +17,6 @@ from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from monitor.metrics.live import LiveState
 from monitor.web.app import App
-from monitor.web.archive import Archive
 from monitor.web.hooks import Hooks
 from monitor.web.recorder import Recorder
 
@@ -36,16 +36,15 @@ class Server:
         live: LiveState,
         registry: CollectorRegistry,
         hooks: Hooks,
-        recorder: Recorder | None = None,
+        recorder: Recorder,
     ) -> None:
         listener = _bind(settings.http)
         host, port = listener.getsockname()[:2]
         self.address = format_address(host, port)
         disable_created_metrics()
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request waits
-        recorder = recorder or Recorder(live, Archive(None, settings.state.chart_megabytes), hooks.describe)
         self._app = App(settings, live, registry, hooks, recorder, ipaddress.ip_address(host).is_loopback)
-        self.answer = self._app.replica.answer
+        self.answer, self.reconfigure = self._app.replica.answer, self._app.reconfigure
         self._channels: dict[int, Any] = {}
         self._server = waitress.create_server(
             self._app.wsgi,
@@ -63,21 +62,15 @@ class Server:
     def start(self) -> None:
         self._thread.start()
 
-    def reconfigure(self, settings: Settings) -> None:
-        """Everything but `http.listen` takes effect."""
-        self._app.reconfigure(settings)
-
     def stop(self) -> None:
         self._server.task_dispatcher.shutdown(timeout=_STOP_SECONDS)
+        close = partial(wasyncore.close_all, self._channels)
         if self._thread.is_alive():
             # The loop ends once it has no sockets, which only its own thread may close.
-            self._server.trigger.pull_trigger(self._close_sockets)
+            self._server.trigger.pull_trigger(close)
             self._thread.join(_STOP_SECONDS)
         else:
-            self._close_sockets()
-
-    def _close_sockets(self) -> None:
-        wasyncore.close_all(self._channels)
+            close()
 
 
 def _bind(http: Http) -> socket.socket:

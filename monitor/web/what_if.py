@@ -1,7 +1,6 @@
 """What one series would have alerted on under another rule, by running the engine on its history."""
 
 import re
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.config.rules import Rule
 from monitor.config.settings import Settings
-from monitor.config.types import Section, one_line, read_value
+from monitor.config.types import one_line, read_value
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND
 from monitor.core.series import split_key
@@ -24,19 +23,8 @@ _PLAIN = re.compile(r"[\w.:/-]+")
 _MAGNITUDES = {"k": "e3", "M": "e6", "G": "e9", "T": "e12"}
 
 
-class Trial(Section, frozen=True, kw_only=True):
-    """The settings to try, as they were typed. An empty one stays as it is."""
-
-    series: str
-    sensitivity: str = ""
-    direction: Literal["", "up", "down", "both"] = ""
-    hold: str = msgspec.field(default="", name="for")
-    absolute: str = ""
-    relative: str = ""
-
-
 def rule_for(key: str, tuning: Document, direction: str = "", hold: str = "", **numbers: str) -> Document:
-    """As the configuration writes it, with only what differs from the series' `tuning`."""
+    """As the configuration writes it, with only the typed settings that differ from the series' `tuning`."""
     given: Document = {name: _number(name, text) for name, text in numbers.items()}
     given |= {"direction": direction, "for": hold.strip()}
     changed = {name: value for name, value in given.items() if value not in ("", tuning[name])}

@@ -7,10 +7,11 @@ from click.testing import CliRunner
 
 from monitor.cli import main
 from monitor.core.clock import HOUR, from_datetime, wall_clock
-from monitor.web import Health, Hooks, LiveState, Server
+from monitor.web import Health, Hooks, Server
 from tests.notify.rig import census, firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
+from tests.web.samples import Site
 
 TOKEN = "open sesame"
 
@@ -28,7 +29,8 @@ def serve(start, webhook):
                 relearn=lambda matcher: sum(map(matcher.matches_key, ['cpu{host="a"}', 'cpu{host="b"}'])),
                 alerting=running.notifier,
             )
-            server = Server(running.settings, LiveState(running.settings), running.registry, hooks)
+            site = Site()
+            server = Server(running.settings, site.live, running.registry, hooks, site.recorder)
             server.start()
             stack.callback(server.stop)
             return running

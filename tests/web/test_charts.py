@@ -122,6 +122,13 @@ def test_an_event_that_is_not_yet_written_is_there_for_whoever_asks():
     assert [incident.firing for incident in site.recorder.current().incidents([start.id])] == [start]
 
 
+def test_more_incidents_can_be_asked_for_than_a_statement_has_variables():
+    archive, start = Archive(None, 10), event("a")
+    archive.add(Update(NOW, [start]))
+    found = archive.incidents([*map(str, range(260_000)), start.id])
+    assert ([incident.firing for incident in found], archive.trouble) == ([start], None)
+
+
 def chunk(number):
     samples = np.zeros(100, trace.SAMPLE)
     samples["second"] = 1 + np.arange(100)
