@@ -6,22 +6,21 @@ microseconds on each, holding the GIL, so they are joined here from columns and 
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from prometheus_client import CollectorRegistry, Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.core.events import Event, Kind, Role
 from monitor.core.series import split_key
 from monitor.metrics import labels
-from monitor.metrics.live import STATES, STOPPED, LiveState, SeriesTable
+from monitor.metrics.live import STOPPED, LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8
 """Past the limit, a newcomer must beat this to displace a series, or each scrape would bring new ones."""
@@ -37,16 +36,6 @@ _LEVELS = {
     "upper": "The upper edge of the expected range.",
 }
 SAMPLES_PER_SERIES = len(("score", "firing", *_LEVELS, *_DETECTORS))
-
-
-@dataclass(frozen=True, slots=True)
-class _Families:
-    """Metric families in the shape of a prometheus-client collector."""
-
-    families: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.families
 
 
 class Exposition:
@@ -73,11 +62,11 @@ class Exposition:
             self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
             rendered = list(self._labels.values())
         firing = self._live.open_incidents()
-        totals = _Families(list(self._totals(table, firing, len(chosen), over_limit)))
         distinct = labels.told_apart(keys, rendered)
         series = _per_series(table, chosen, np.array(distinct, object))
         limits = _limit_times(firing, dict(zip(keys, distinct, strict=True)))
-        return b"".join([generate_latest(self._registry), generate_latest(totals), *series, *limits])
+        totals = _totals(table, firing, len(chosen), over_limit)
+        return b"".join([generate_latest(self._registry), *totals, *series, *limits])
 
     def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
         """The positions of the series to export, and how many the limit left out."""
@@ -104,28 +93,28 @@ class Exposition:
     def _preference(self, key: str) -> int:
         return {True: 1, None: 0, False: -1}[policy_for(self._rules, *split_key(key)).export]
 
-    def _totals(
-        self, table: SeriesTable, firing: list[Event], exported: int, over_limit: int
-    ) -> Iterator[Metric]:
-        by_state = GaugeMetricFamily("monitor_series", "Series, by their present state.", labels=["state"])
-        by_name = table.state_counts()
-        for state in STATES[:STOPPED]:
-            by_state.add_metric([state], by_name[state])
-        yield by_state
-        by_kind = GaugeMetricFamily("monitor_incidents_open", "Open incidents, by kind.", labels=["kind"])
-        counts = Counter(event.kind for event in firing)
-        for kind in get_args(Kind):
-            by_kind.add_metric([kind], counts[kind])
-        yield by_kind
-        by_role = GaugeMetricFamily("monitor_series_firing", "Series with an open incident.", labels=["role"])
-        roles = Counter({event.series: event.role for event in firing if event.kind != "pipeline"}.values())
-        for role in get_args(Role):
-            by_role.add_metric([role], roles[role])
-        yield by_role
-        yield GaugeMetricFamily("monitor_series_exported", "Series in this scrape.", exported)
-        yield GaugeMetricFamily(
-            "monitor_series_omitted", "Series left out by metrics.max_series.", over_limit
-        )
+
+def _gauge(name: str, text: str, label: str = "series", counts: Mapping[str, int] = {}) -> bytes:
+    """With no counts, only the lines that introduce it."""
+    gauge = Gauge(name, text, [label], registry=None)
+    for value, count in counts.items():
+        gauge.labels(value).set(count)
+    return generate_latest(gauge)
+
+
+def _totals(table: SeriesTable, firing: list[Event], exported: int, omitted: int) -> Iterator[bytes]:
+    states = dict(islice(table.state_counts().items(), STOPPED))
+    yield _gauge("monitor_series", "Series, by their present state.", "state", states)
+    kinds = dict.fromkeys(get_args(Kind), 0) | Counter(event.kind for event in firing)
+    yield _gauge("monitor_incidents_open", "Open incidents, by kind.", "kind", kinds)
+    role_of = {event.series: event.role for event in firing if event.kind != "pipeline"}
+    roles = dict.fromkeys(get_args(Role), 0) | Counter(role_of.values())
+    yield _gauge("monitor_series_firing", "Series with an open incident.", "role", roles)
+    for name, text, count in (
+        ("monitor_series_exported", "Series in this scrape.", exported),
+        ("monitor_series_omitted", "Series left out by metrics.max_series.", omitted),
+    ):
+        yield _gauge(name, text) + f"{name} {count}\n".encode()
 
 
 def _per_series(
@@ -140,7 +129,7 @@ def _per_series(
         return current(table.held[name]).round(_SCORE_DECIMALS)
 
     def family(name: str, text: str, columns: dict[str, NDArray]) -> Iterator[bytes]:
-        yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
+        yield _gauge(name, text)
         for own_label, column in columns.items():
             yield from _lines(f"{name}{{{own_label}".encode(), rendered, column)
 
@@ -154,14 +143,10 @@ def _per_series(
 
 
 def _limit_times(firing: list[Event], rendered: dict[str, bytes]) -> Iterator[bytes]:
-    name, text = (
-        "anomaly_limit_reached_timestamp_seconds",
-        "When the series reached its limit, or is forecast to.",
-    )
-    times = {
-        rendered[e.series]: e.reaches_at.timestamp() for e in firing if e.reaches_at and e.series in rendered
-    }
-    yield generate_latest(_Families([GaugeMetricFamily(name, text)]))
+    name = "anomaly_limit_reached_timestamp_seconds"
+    due = (event for event in firing if event.series in rendered)
+    times = {rendered[event.series]: event.reaches_at.timestamp() for event in due if event.reaches_at}
+    yield _gauge(name, "When the series reached its limit, or is forecast to.")
     yield from _lines(f"{name}{{".encode(), np.array(list(times), object), np.array(list(times.values())))
 
 

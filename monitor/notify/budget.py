@@ -89,13 +89,12 @@ class Budget(msgspec.Struct, omit_defaults=True):
             self.held.pop(into, None)
             self.entries.pop(into, None)
 
-    def end(self, problem: str, gravity: float, now: int) -> bool:
+    def end(self, problem: str, gravity: float, now: int) -> None:
         if self.paged.pop(problem, None) is None and self.held.pop(problem, None) is None:
-            return False
+            return
         self.history = [each for each in self.history if now - each[0] <= _MEMORY] + [(now, gravity)]
         if len(self.history) > _MOST_KEPT:
             self.history.remove(min(self.history, key=lambda each: each[1]))
-        return True
 
     def close_digest(self, now: int) -> bool:
         """True if a digest has become due."""

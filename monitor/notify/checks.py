@@ -6,11 +6,11 @@ from time import sleep
 
 from msgspec.structs import replace
 
-from monitor.config.alerts import Receiver
+from monitor.config.alerts import Alertmanager, Receiver
 from monitor.config.settings import Settings
 from monitor.core.clock import to_datetime, wall_clock
 from monitor.core.events import Event, incident_id
-from monitor.notify.notification import rank
+from monitor.notify.notification import Notification, rank
 from monitor.notify.receivers import make_sender
 
 _SERIES = "monitor_test_alert"
@@ -47,9 +47,11 @@ def _test(receiver: Receiver, settings: Settings) -> str | None:
     )
     firing = min((replace(event, severity=severity) for severity in receiver.takes), key=rank)
     resolved = replace(firing, status="resolved", ends_at=at, resolution="recovered")
+    # Alertmanager would pass on nothing if the end followed at once.
+    parts = [(firing, resolved)] if isinstance(receiver, Alertmanager) else [(firing,), (resolved,)]
     with closing(make_sender(receiver, settings)) as sender:
-        for index, notification in enumerate(sender.brief(firing, resolved)):
+        for index, events in enumerate(parts):
             sleep(index * sender.spacing)
-            if error := sender.attempt(sender.send, notification):
+            if error := sender.attempt(sender.send, Notification.of(firing, *events)):
                 return str(error)
     return None

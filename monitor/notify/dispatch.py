@@ -42,7 +42,7 @@ class Dispatcher:
         self.tracker, self.problems, self._incidents = state.tracker, state.tracker.register, state.incidents
         self.on_no_data: Callable[[list[Event]], None] = lambda events: None
         """Hears of the alerts that the tracker decides, and no scorer."""
-        self.log, self.silences = NotificationLog(state, self.problems), Silences(state, now)
+        self.log, self.silences = NotificationLog(state), Silences(state, now)
         self._backlog = Backlog(state.head.first_start, settings.alerts.max_age)
         self._rationing = Rationing(self.tracker, self.problem)
         self._overflowed: set[Outbox] = set()
@@ -50,7 +50,6 @@ class Dispatcher:
         self.retired: list[Outbox] = []
         """Receivers that were removed, while they are still owed an end."""
         self._restore(sorted(self._incidents.values(), key=lambda each: each.fired), now)
-        self.severities = self.problems.severities()
 
     def open_incidents(self) -> list[Event]:
         ongoing = (incident for incident in self._incidents.values() if not incident.resolved)
@@ -106,7 +105,6 @@ class Dispatcher:
         if self.silences.refresh(now, progress, self.tracker.time) or drained:
             self.review(now)
         self._each(self._backlog.still_open(progress, now), lambda incident: self._route(incident, now))
-        self.severities = self.problems.severities()
 
     def review(self, now: int) -> None:
         """Take back what the silences cover, and offer again all that is open."""
@@ -227,11 +225,9 @@ class Dispatcher:
                 if not is_old and outbox.receiver.wants(event):
                     outbox.add(incident, now, told=True)
             self.state.touch(incident)
-        elif is_old:
-            self._backlog.hold(incident, now)
-            for outbox in self.outboxes.values():
-                self._withhold(incident, outbox, "too_old", "it began long before the first start", now)
         else:
+            if is_old:
+                self._backlog.hold(incident, now)
             self._route(incident, now)
 
     def _end(self, incident: Incident, event: Event, now: int) -> None:
@@ -258,7 +254,7 @@ class Dispatcher:
 
     def _offer_open(self, ids: Iterable[str], now: int) -> None:
         incidents = filter(None, map(self._incidents.get, ids))
-        still_open = sorted((i for i in incidents if not (i.resolved or i.held)), key=lambda each: each.fired)
+        still_open = sorted((i for i in incidents if not i.resolved), key=lambda each: each.fired)
         self._each(still_open, lambda incident: self._offer(incident, self.outboxes.values(), now))
 
     def _offer(self, incident: Incident, outboxes: Iterable[Outbox], now: int) -> None:
@@ -281,6 +277,8 @@ class Dispatcher:
     ) -> tuple[Outcome, str] | None:
         """The stages, in their order."""
         receiver = outbox.receiver
+        if incident.held:
+            return "too_old", "it began long before the first start"
         if not (receiver.wants(incident.firing) or (incident.escalated and receiver.wants(incident.current))):
             if receiver.weekly_budget and not silence and self._rationing.lists(outbox, incident):
                 return "digest", "it is only info"

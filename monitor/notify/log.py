@@ -15,9 +15,9 @@ from monitor.core.delivery import Notice, Outcome
 from monitor.core.text import clip
 from monitor.notify.incidents import Incident
 from monitor.notify.notification import TITLE_LENGTH, Notification, sentence
-from monitor.notify.state import LINE, State
-from monitor.problems.register import Register
+from monitor.notify.state import State
 
+_KIND = "notice"
 _LINES_KEPT, _IDS_KEPT = 10_000, 500_000
 _IDS_A_LINE, _LINES_SHOWN = 1000, 200
 _TOGETHER = 5 * SECOND
@@ -27,9 +27,8 @@ _ATTEMPTS = (*_FINAL, "failed", "rejected")
 
 
 class NotificationLog:
-    def __init__(self, state: State, problems: Register) -> None:
-        self._state, self._problems, self._id_of = state, problems, problems.id_of
-        self._lines = dict(sorted((int(n), line) for n, line in state.restore(LINE, Notice).items()))
+    def __init__(self, state: State) -> None:
+        self._state, self._lines, self._problems = state, state.lines, state.tracker.register
         self._number = max(self._lines, default=0)
         self._ids = sum(len(line.incidents) + len(line.ended) for line in self._lines.values())
         self._growing: dict[tuple, int] = {}
@@ -48,7 +47,7 @@ class NotificationLog:
         if line and len(line.incidents) < _IDS_A_LINE:
             line.incidents.append(incident.firing.id)
             self._ids += 1
-            return self._state.put(LINE, number, line)
+            return self._state.put(_KIND, number, line)
         if len(self._growing) > _LINES_KEPT:
             self.turn()
         title = clip(sentence(incident.firing), TITLE_LENGTH)
@@ -123,7 +122,7 @@ class NotificationLog:
         def is_shown(line: Notice) -> bool:
             if not wanted:
                 return line.outcome not in _ROUTINE
-            named = line.problem, self._id_of(line.problem)
+            named = line.problem, self._problems.id_of(line.problem)
             return not all(map(wanted.isdisjoint, (named, line.incidents, line.ended)))
 
         for line in islice(filter(is_shown, reversed(self._lines.values())), _LINES_SHOWN):
@@ -131,7 +130,7 @@ class NotificationLog:
             yield replace(
                 line,
                 title=line.title if count < 2 or line.outcome in _ATTEMPTS else f"{count:,} alerts",
-                problem=self._id_of(line.problem) or line.problem,
+                problem=self._problems.id_of(line.problem) or line.problem,
                 incidents=line.incidents[:_IDS_A_LINE],
                 ended=line.ended[:_IDS_A_LINE],
                 count=count,
@@ -140,11 +139,11 @@ class NotificationLog:
     def _append(self, line: Notice) -> None:
         self._number += 1
         self._lines[self._number] = line
-        self._state.put(LINE, self._number, line)
+        self._state.put(_KIND, self._number, line)
         self._ids += len(line.incidents) + len(line.ended)
         if line.incidents and line.receiver and line.outcome not in ("unrouted", "joined"):
             self._problems.note(line.problem, line.receiver, line.outcome)
         while len(self._lines) > _LINES_KEPT or self._ids > _IDS_KEPT:
             oldest = self._lines.pop(number := next(iter(self._lines)))
             self._ids -= len(oldest.incidents) + len(oldest.ended)
-            self._state.put(LINE, number, None)
+            self._state.put(_KIND, number, None)

@@ -1,5 +1,6 @@
 """The notifier's part of `/metrics`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -30,11 +31,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         dispatcher = self._dispatcher
-        values: dict[tuple[str, ...], int] = {
-            ("problems",): 0,
-            ("silences",): len(dispatcher.silences.in_force),
-        }
-        values |= {("problems_open", each): dispatcher.severities[each] for each in SEVERITIES}
+        problems = Counter(problem.severity for problem in list(dispatcher.problems.open.values()))
+        values: dict[tuple[str, ...], int] = {("problems_open", each): problems[each] for each in SEVERITIES}
+        values |= {("problems",): 0, ("silences",): len(dispatcher.silences.in_force)}
         for outbox in list(dispatcher.outboxes.values()):
             name = outbox.receiver.label
             values |= {("deliveries", name, outcome): 0 for outcome in ("sent", "failed", "rejected")}

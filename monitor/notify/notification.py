@@ -14,6 +14,7 @@ from monitor.problems.wording import place
 TITLE_LENGTH = 1000
 MOST_RELATED = 10
 _NAMED_PROBLEMS = _NAMED_RELATED = 3
+_FOR_PROGRAMS = [f for f in Problem.__struct_fields__ if f not in ("members", "notified", "hurt", "share")]
 _ENDED: dict[Resolution | None, str] = {
     "new_normal": "Ended as the new normal",
     "data_stopped": "No longer watched",
@@ -185,13 +186,15 @@ class Notification:
     def problems(self) -> list[dict[str, Any]]:
         """For programs. Their alerts are in the notification, and so are left out."""
         problems = {report.problem.id: report.problem for report in self.ranked if report.problem}.values()
-        fields = [
-            name for name in Problem.__struct_fields__ if name not in ("members", "notified", "hurt", "share")
-        ]
         return [
-            {name: getattr(p, name) for name in fields} | {"related": p.related[:MOST_RELATED]}
+            {name: getattr(p, name) for name in _FOR_PROGRAMS} | {"related": p.related[:MOST_RELATED]}
             for p in problems
         ]
+
+    @property
+    def only(self) -> Report | None:
+        """Its report, if it is about one problem."""
+        return self.reports[0] if len(self.reports) == 1 else None
 
     @property
     def is_update(self) -> bool:
@@ -202,25 +205,23 @@ class Notification:
         if self.digest:
             count = len(self.digest.problems)
             return f"Daily digest: {count:,} problem{'s' * (count != 1)} did not page"
-        if len(self.reports) == 1:
-            return self.reports[0].title
+        if self.only:
+            return self.only.title
         named = "; ".join(clip(report.title.rstrip("."), 300) for report in self.ranked[:_NAMED_PROBLEMS])
         return clip(f"{len(self.reports):,} problems. {named}", TITLE_LENGTH)
 
+    def lines(self, most: int) -> list[tuple[str, str | None]]:
+        """Below the title, with their links: up to `most` incidents or problems, how many more, the note."""
+        if self.only:
+            found: list[tuple[str, str | None]] = [(line, None) for line in self.only.text(most)]
+        else:
+            found = [(report.title, report.url) for report in self.ranked[:most]]
+            for e in (entries := self.digest.problems if self.digest else [])[:most]:
+                line = f"{e.starts_at:%a %H:%M} UTC, {e.severity}, {e.status}: {e.title}"
+                found.append((clip(line, TITLE_LENGTH), e.url))
+            rest = len(entries or self.reports) - most
+            found += [(f"…and {rest:,} more.", None)] * (rest > 0)
+        return found + [(self.note, None)] * bool(self.note)
+
     def text(self, most: int) -> list[str]:
-        """The lines below the title: up to `most` incidents or problems, how many more, and the note."""
-        if len(self.reports) == 1:
-            return self.reports[0].text(most) + [self.note] * bool(self.note)
-        return [title for title, _ in self.headlines(most)] + self.footer(most)
-
-    def headlines(self, most: int) -> list[tuple[str, str | None]]:
-        """A line and a link for each problem."""
-        if self.digest:
-            entries = self.digest.problems[:most]
-            lines = (f"{e.starts_at:%a %H:%M} UTC, {e.severity}, {e.status}: {e.title}" for e in entries)
-            return [(clip(line, TITLE_LENGTH), e.url) for line, e in zip(lines, entries, strict=True)]
-        return [(report.title, report.url) for report in self.ranked[:most]]
-
-    def footer(self, shown: int) -> list[str]:
-        rest = len(self.digest.problems if self.digest else self.reports) - shown
-        return [f"…and {rest:,} more."] * (rest > 0) + [self.note] * bool(self.note)
+        return [line for line, _ in self.lines(most)]

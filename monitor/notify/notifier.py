@@ -30,7 +30,7 @@ from monitor.notify.state import State
 from monitor.notify.worker import Worker
 from monitor.notify.writer import Writer
 
-_EVENTS_PER_READ, _ANNOUNCED = 1000, 100
+_EVENTS_PER_READ = 1000
 _PATIENCE_SECONDS, _FLOOD = 5.0, 5000
 """Alerts wait for the clock to pass their time. On live input they wait only this long, or until so many."""
 _TICK_SECONDS, _STORE_SECONDS, _STOP_SECONDS = 0.25, 5.0, 3.0
@@ -55,7 +55,6 @@ class Notifier:
         self._waiting_since = self._suspected_since = math.inf
         self._progress, self._running = Progress(), False
         self._workers: dict[Outbox, Worker] = {}
-        self._announced: dict[tuple[str, str], None] = {}
         self._state = State(ledger.blobs(), settings, wall_clock())
         self._dispatcher = Dispatcher(settings, self._state, wall_clock())
         self._dispatcher.on_no_data = on_no_data
@@ -123,7 +122,6 @@ class Notifier:
     def announce(self, event: Event) -> None:
         """Deliver an event without the log, which may be what is broken."""
         with self._lock:
-            self._announced = dict.fromkeys([*self._announced, (event.id, event.status)][-_ANNOUNCED:])
             self._dispatcher.admit([event], wall_clock())
             self._lock.notify_all()
 
@@ -246,8 +244,6 @@ class Notifier:
         while entries := self._ledger.events_after(head.cursor, _EVENTS_PER_READ):
             with self._lock:
                 unread = [record for offset, record in entries if offset > head.cursor]
-                if known := self._announced:
-                    unread = [r for r in unread if not isinstance(r, Event) or (r.id, r.status) not in known]
                 before = tracker.time
                 self._dispatcher.admit(unread, wall_clock())
                 self._state.advance(entries[-1][0])

@@ -42,7 +42,7 @@ class Silences:
 
     def __init__(self, state: State, now: int) -> None:
         self._state, self._started = state, now
-        self._all = {id: (each, Matcher(each.matcher)) for id, each in state.restore(_KIND, Silence).items()}
+        self._all = {id: (each, Matcher(each.matcher)) for id, each in state.silences.items()}
         self._look(now)
 
     def add(self, silence: Silence, now: int) -> None:

@@ -1,22 +1,20 @@
 """The notifier's durable state, as named blobs."""
 
-import logging
 from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
 
 from monitor.config.settings import Settings
-from monitor.core.delivery import PROBLEMS
+from monitor.core.delivery import PROBLEMS, Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
 from monitor.notify.incidents import Incident
 from monitor.notify.pace import ReceiverState
 from monitor.problems import Tracker
-from monitor.problems.tables import Table
+from monitor.problems.tables import Table, decoded
 
 VERSION = 2
-LINE = "notice"
 _PREFIX, _COPY = "notify/", "notify/copy/"
 _HEAD = _PREFIX + "head"
 _COPIED = tuple(_PREFIX + kind for kind in ("head", "incidents/", "pace/", "silence/"))
@@ -24,7 +22,6 @@ _COPIED = tuple(_PREFIX + kind for kind in ("head", "incidents/", "pace/", "sile
 _INCIDENTS_A_BLOB = 64
 
 Record = TypeVar("Record")
-log = logging.getLogger(__name__)
 
 
 class Head(msgspec.Struct):
@@ -40,37 +37,31 @@ class State:
     def __init__(
         self, blobs: Mapping[str, bytes], settings: Settings, now: int, tracker: Tracker | None = None
     ) -> None:
-        self._stored = _mended(blobs)
-        lone = (name for name in self._stored if not (name in blobs and _COPY + name in blobs))
-        self._dirty: dict[str, object] = {
-            name: self._stored[name] for name in lone if name.startswith(_COPIED)
-        }
-        self.head = self._decoded(_HEAD, Head) or Head(VERSION, first_start=now)
+        stored = _mended(blobs)
+        lone = (name for name in stored if not (name in blobs and _COPY + name in blobs))
+        self._dirty: dict[str, object] = {name: stored[name] for name in lone if name.startswith(_COPIED)}
+
+        def restore(kind: str, record_type: type[Record]) -> dict[str, Record]:
+            found = decoded(stored, _PREFIX + kind, record_type)
+            self._dirty |= {_PREFIX + kind + name: None for name, record in found.items() if not record}
+            return {name: record for name, record in found.items() if record}
+
+        self.head = restore("head", Head).get("") or Head(VERSION, first_start=now)
         if self.head.version > VERSION:
             raise MonitorError("the stored alerts are from a newer version of the monitor; upgrade it")
         self.head.version = VERSION
         self.advance()
         problems = {n.removeprefix(PROBLEMS): blob for n, blob in blobs.items() if n.startswith(PROBLEMS)}
         self.tracker = tracker or Tracker(settings, problems)
-        self.incidents = Table(_PREFIX + "incidents", Incident, self._stored, _INCIDENTS_A_BLOB)
+        self.incidents = Table(_PREFIX + "incidents", Incident, stored, _INCIDENTS_A_BLOB)
         # Version 1 had a record for each, and two if a crash had made an event come again.
-        for name, incident in sorted(self.restore("incident", Incident).items(), key=lambda i: i[1].fired):
+        for name, incident in sorted(restore("incident/", Incident).items(), key=lambda i: i[1].fired):
             self.incidents.put(incident.id, incident)
             self.put("incident", name, None)
-        self.receivers = self.restore("pace", ReceiverState)
-        """By key. They are few, so each is written whenever it differs from what is stored."""
+        self.lines = dict(sorted((int(number), line) for number, line in restore("notice/", Notice).items()))
+        self.silences, self.receivers = restore("silence/", Silence), restore("pace/", ReceiverState)
         self._written = dict.fromkeys(self.receivers, b"")
-        self._stored = {
-            n: b for n, b in self._stored.items() if not n.startswith((PROBLEMS, _PREFIX + "inc"))
-        }
-
-    def restore(self, kind: str, record_type: type[Record]) -> dict[str, Record]:
-        """The stored records of one kind, by name. Each kind can be asked for once."""
-        prefix = f"{_PREFIX}{kind}/"
-        found = {
-            name: self._decoded(name, record_type) for name in list(self._stored) if name.startswith(prefix)
-        }
-        return {name.removeprefix(prefix): record for name, record in found.items() if record}
+        """The receivers are few, so each is written whenever it differs from what is stored."""
 
     def put(self, kind: str, name: object, record: object) -> None:
         self._dirty[f"{_PREFIX}{kind}/{name}"] = record
@@ -105,16 +96,6 @@ class State:
         blobs |= self.incidents.changes()
         blobs |= {_COPY + name: blob for name, blob in blobs.items() if name.startswith(_COPIED)}
         return blobs | {PROBLEMS + name: blob for name, blob in self.tracker.changes().items()}
-
-    def _decoded(self, name: str, record_type: type[Record]) -> Record | None:
-        try:
-            return msgspec.msgpack.decode(self._stored.pop(name), type=record_type)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            log.warning("a damaged record of alerts is left out", extra={"record": name})
-            self._dirty[name] = None
-        except KeyError:
-            pass
-        return None
 
 
 def _mended(blobs: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -7,10 +7,11 @@ import threading
 import time
 
 from monitor.config.settings import Settings
-from monitor.core.clock import wall_clock
+from monitor.core.clock import SECOND, wall_clock
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import Trial, make_sender
+from monitor.notify.receivers.alertmanager import AlertmanagerSender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 from monitor.notify.writer import Writer
 
@@ -37,9 +38,8 @@ class Worker(threading.Thread):
         self._outbox, self._lock, self._writer = outbox, lock, writer
         self._sender = self._wanted = make_sender(outbox.receiver, settings)
         self._failures = 0
-        self._retry_at = self._allowed_at = self._remind_at = self._spent_until = (
-            self._complained_at
-        ) = -math.inf
+        self._retry_at = self._allowed_at = self._remind_at = -math.inf
+        self._spent_until = self._complained_at = -math.inf
 
     def reconfigure(self, settings: Settings) -> None:
         """With the lock held. It ends a back-off, but not a pause that the receiver asked for."""
@@ -69,8 +69,10 @@ class Worker(threading.Thread):
                 return False
             if (pause := max(self._retry_at, self._allowed_at) - moment) > 0:
                 return not (self.finishing and self._failures) and self._wait(pause)
-            if reminding := bool(sender.reminder_interval and moment >= self._remind_at):
-                self._remind_at = moment + sender.reminder_interval
+            send, reminding = sender.send, False
+            if isinstance(sender, AlertmanagerSender) and moment >= self._remind_at:
+                self._remind_at = moment + sender.receiver.resend / SECOND
+                send, reminding = sender.remind, True
                 if not sender.has_reminder(notification := outbox.active()):
                     return True
             elif due := outbox.take(wall_clock(), sender.fit, hurry=self.finishing):
@@ -79,7 +81,7 @@ class Worker(threading.Thread):
                     self._writer.flush(_STORE_PATIENCE)
             else:
                 return not self.finishing and self._wait(_IDLE_POLL if outbox.is_idle else _BUSY_POLL)
-        error = sender.attempt(sender.remind if reminding else sender.send, notification)
+        error = sender.attempt(send, notification)
         with self._lock:
             if error:
                 self._back_off(sender, error)

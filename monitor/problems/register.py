@@ -1,6 +1,6 @@
 """The open problems and the latest resolved ones, and which problem each alert belongs to."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from itertools import count
 
@@ -99,9 +99,6 @@ class Register:
         if problem := self.find(id):
             return problem.header.derived if problem.unruled else "info"
         return raised(id in self._closed and self.resolved[self._closed[id]].escalated)
-
-    def severities(self) -> Counter[Severity]:
-        return Counter(problem.severity for problem in self.open.values())
 
     def note(self, id: str, receiver: str, outcome: str) -> None:
         """Record what became of a problem at a receiver. Once it was sent, it stays so."""

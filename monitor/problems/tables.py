@@ -12,6 +12,19 @@ Value = TypeVar("Value")
 log = logging.getLogger(__name__)
 
 
+def decoded(blobs: Mapping[str, bytes], prefix: str, kind: type[Value]) -> dict[str, Value | None]:
+    """The records whose names begin so, by the rest of their names. A damaged one is None."""
+
+    def decode(name: str) -> Value | None:
+        try:
+            return msgspec.msgpack.decode(blobs[name], type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            log.warning("a damaged record of alerts is left out", extra={"record": name})
+            return None
+
+    return {name.removeprefix(prefix): decode(name) for name in blobs if name.startswith(prefix)}
+
+
 class Table(dict[str, Value]):
     """Whoever adds, changes or removes a value puts its key in `dirty`, as `put` and `drop` do.
 
@@ -22,22 +35,12 @@ class Table(dict[str, Value]):
     def __init__(self, name: str, kind: type[Value], blobs: Mapping[str, bytes], size: int = 128) -> None:
         self.dirty: set[str] = set()
         self._prefix, self._size = f"{name}/", size
-        self._parts: dict[int, dict[str, Value]] = {}
-        self._part_of: dict[str, int] = {}
-        self._newest = 0
-        self._touched: set[int] = set()
         stored_as: Any = dict[str, kind]  # type: ignore[valid-type]
-        for blob in (blob for blob in blobs if blob.startswith(self._prefix)):
-            number = int(blob.removeprefix(self._prefix))
-            self._newest = max(self._newest, number)
-            try:
-                self._parts[number] = msgspec.msgpack.decode(blobs[blob], type=stored_as)
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                log.warning("a damaged record of alerts is left out", extra={"record": blob})
-                self._parts[number] = {}
-                self._touched.add(number)
-            self._part_of |= dict.fromkeys(self._parts[number], number)
-            self.update(self._parts[number])
+        self._parts = {int(n): part or {} for n, part in decoded(blobs, self._prefix, stored_as).items()}
+        self._part_of = {key: number for number, part in self._parts.items() for key in part}
+        self._newest = max(self._parts, default=0)
+        self._touched = {number for number, part in self._parts.items() if not part}
+        self.update(item for part in self._parts.values() for item in part.items())
 
     def put(self, key: str, value: Value) -> None:
         self[key] = value

@@ -93,7 +93,6 @@ class Tracker:
                 shards = self._clocks.shards = dict.fromkeys(range(record.shards), self.time)
             shards[record.shard] = max(record.clock, shards[record.shard])
         self._waiting.add(events, sightings)
-        self._heads[0].dirty.add("")
 
     def advance(self, hurry: bool = False, before: Callable[[int], None] | None = None) -> Iterator[Update]:
         """Go on as far as the log is complete or, in a hurry, through all. `before` hears each time first."""
@@ -113,9 +112,7 @@ class Tracker:
                 clocks.judge_at = clocks.tidy_at = _NOT_DUE
             if update.events or update.changed or update.resolved:
                 yield update
-        if until > clocks.time:
-            clocks.time = until
-            self._heads[0].dirty.add("")
+        clocks.time = until
         waiting.discard(until)
 
     def adopt(self, events: Iterable[Event]) -> None:
@@ -124,12 +121,12 @@ class Tracker:
 
     def changes(self) -> dict[str, bytes | None]:
         """The blobs to write or delete since the last call. They must be stored all or not at all."""
+        for head in self._heads:
+            head.dirty.add("")
         return {name: blob for table in self._tables for name, blob in table.changes().items()}
 
     def _step(self, tick: Tick, now: int) -> Update:
         clocks, stops, problems, update = self._clocks, self._stops, self.register.open, Update(now)
-        for head in self._heads:
-            head.dirty.add("")
         if now // DAY != clocks.day:
             clocks.day = now // DAY
             self._alerts.forget_old(now)

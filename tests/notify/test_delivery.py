@@ -190,7 +190,6 @@ def test_a_broken_store_stops_no_alert(start, webhook, monkeypatch):
         wait_until(lambda: len(webhook.alerts()) == 2)
         with pytest.raises(MonitorError, match="in force, but that is not stored yet"):
             running.notifier.silence(Matcher("memory"), HOUR)
-    running.log(event, resolved(event))
     running.notifier.stop()
     running.start()
     assert len(running.notifier.silences()) == 1

@@ -1,15 +1,14 @@
 """Alertmanager's API v2. It knows an alert by its labels, and resolves one that is not repeated."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from monitor.config.alerts import Alertmanager
 from monitor.config.settings import Settings
-from monitor.core.clock import MINUTE, SECOND, to_datetime, wall_clock
+from monitor.core.clock import MINUTE, to_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.label_names import prometheus_labels
 from monitor.notify.notification import Notification, Report
@@ -39,19 +38,15 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
 
     def __init__(self, receiver: Alertmanager, settings: Settings) -> None:
         super().__init__(receiver, settings)
-        self.reminder_interval = receiver.resend / SECOND
         address = urlsplit(receiver.url.reveal())
         self._url = address._replace(path=address.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
         self._ends: dict[frozenset, tuple[int, _Alert]] = {}
         """Recent ends by their labels. They are repeated in case Alertmanager restarts."""
 
-    def brief(self, firing: Event, resolved: Event) -> list[Notification]:
-        return [Notification.of(firing, firing, resolved)]
-
     def send(self, notification: Notification) -> None:
         now = wall_clock()
-        alerts = self._alerts(notification, now)
-        self.post(msgspec.json.encode(list(alerts.values())), url=self._url)
+        alerts = _by_labels(self._alerts(notification, now))
+        self.post(list(alerts.values()), url=self._url)
         for labels, alert in alerts.items():
             self._ends.pop(labels, None)
             if alert["endsAt"] <= to_datetime(now):
@@ -64,66 +59,58 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
 
     def remind(self, active: Notification) -> None:
         ends = {labels: alert for labels, (_, alert) in self._ends.items()}
-        alerts, objection = iter((ends | self._alerts(active, wall_clock())).values()), None
+        alerts, objection = iter((ends | _by_labels(self._alerts(active, wall_clock()))).values()), None
         while part := list(islice(alerts, _ALERTS_PER_REQUEST)):
             try:
-                self.post(msgspec.json.encode(part), url=self._url)
+                self.post(part, url=self._url)
             except Rejected as error:  # it has stored the valid ones, and the rest must not lapse
                 objection = error
         if objection:
             raise objection
 
-    def _alerts(self, notification: Notification, now: int) -> dict[frozenset, _Alert]:
-        if notification.digest:
-            return _digest(notification, now)
+    def _alerts(self, notification: Notification, now: int) -> Iterator[_Alert]:
+        present, briefly = to_datetime(now), to_datetime(now + _BRIEF)
         lapses_at = to_datetime(now + _LIFETIME_IN_RESENDS * self.receiver.resend)
+
+        def alert(labels: dict, annotations: dict, start: datetime, end: datetime, url: str | None) -> _Alert:
+            times = {"startsAt": min(start, present, end), "endsAt": end}
+            return {"labels": labels, "annotations": annotations, **times, "generatorURL": url}
+
+        if notification.digest:
+            labels = {"alertname": "MetricDigest", "severity": "info", "digest": notification.id}
+            told = {"summary": notification.title, "description": "\n".join(notification.text(_IN_A_DIGEST))}
+            yield alert(labels, told, present, to_datetime(now + _DIGEST_FIRES), "")
         reports = {event.id: report for report in notification.reports for event in report.events}
         starting = {event.id: event for event in notification.firing}
-        alerts = {}
         for event in notification.events:
             report = reports[event.id]
             firing = report.starts[event.id]
             if event.status == "firing":
                 ends_at = lapses_at
-            elif event.id in starting:
-                ends_at = to_datetime(now + _BRIEF)
             else:
-                ends_at = min(event.ends_at or event.at, to_datetime(now))
-            labels = _labels(firing)
+                ends_at = briefly if event.id in starting else min(event.ends_at or event.at, present)
             annotations = _annotations(starting.get(event.id, event), event, report)
-            alerts[frozenset(labels.items())] = {
-                "labels": labels,
-                "annotations": annotations,
-                "startsAt": min(firing.starts_at, to_datetime(now), ends_at),
-                "endsAt": ends_at,
-                "generatorURL": event.url,
-            }
+            yield alert(_labels(firing), annotations, firing.starts_at, ends_at, event.url)
         for report in notification.reports:
             if report.escalated:
-                ends_at = lapses_at if report.firing else to_datetime(now + _BRIEF * report.has_starts)
-                alerts |= _escalation(report, min(to_datetime(now), ends_at), ends_at)
-        return alerts
+                first = next(iter(report.starts.values()))
+                ends_at = lapses_at if report.firing else briefly if report.has_starts else present
+                yield alert(*_escalation(report, first), first.starts_at, ends_at, report.url)
 
 
-def _escalation(report: Report, now: datetime, ends_at: datetime) -> dict[frozenset, _Alert]:
-    """A label cannot change, so a problem that becomes graver gets one alert of its own."""
-    first = next(iter(report.starts.values()))
+def _by_labels(alerts: Iterable[_Alert]) -> dict[frozenset, _Alert]:
+    return {frozenset(alert["labels"].items()): alert for alert in alerts}
+
+
+def _escalation(report: Report, first: Event) -> tuple[dict[str, str], dict[str, str]]:
+    """A label cannot change, so a problem that becomes graver gets an alert: these labels and annotations."""
     scope = report.problem.scope if report.problem else first.labels
     shared = {label: value for label, value in scope.items() if label != "__name__"}
     ours = {"alertname": "MetricProblem", "severity": report.severity, "problem": first.problem or first.id}
     ours |= {"metric": scope["__name__"]} if "__name__" in scope else {}
-    labels = prometheus_labels(shared, ours) | ours
     annotations = {"summary": report.problem.title if report.problem else report.title}
     annotations |= {"runbook_url": first.runbook} if first.runbook else {}
-    times = {"startsAt": min(first.starts_at, now), "endsAt": ends_at, "generatorURL": report.url}
-    return {frozenset(labels.items()): {"labels": labels, "annotations": annotations} | times}
-
-
-def _digest(notification: Notification, now: int) -> dict[frozenset, _Alert]:
-    labels = {"alertname": "MetricDigest", "severity": "info", "digest": notification.id}
-    annotations = {"summary": notification.title, "description": "\n".join(notification.text(_IN_A_DIGEST))}
-    times = {"startsAt": to_datetime(now), "endsAt": to_datetime(now + _DIGEST_FIRES)}
-    return {frozenset(labels.items()): {"labels": labels, "annotations": annotations} | times}
+    return prometheus_labels(shared, ours) | ours, annotations
 
 
 def _labels(firing: Event) -> dict[str, str]:

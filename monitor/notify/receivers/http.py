@@ -12,6 +12,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
+import msgspec
 
 from monitor.config.alerts import HttpReceiver
 from monitor.core.clock import SECOND
@@ -38,9 +39,11 @@ class HttpSender(Sender[Kind]):
         headers.update({name: value.reveal() for name, value in self.receiver.headers.items()})
         return httpx.Client(headers=headers, timeout=self.receiver.timeout / SECOND)
 
-    def post(self, body: bytes, headers: Mapping[str, str] | None = None, url: str | None = None) -> None:
-        """Only 2xx succeeds. Redirects are not followed, and the reply's body is not read."""
-        token = _posting.set(True)
+    def post(
+        self, document: object, headers: Mapping[str, str] | None = None, url: str | None = None
+    ) -> None:
+        """As JSON. Only 2xx succeeds. Redirects are not followed, and the reply's body is not read."""
+        body, token = msgspec.json.encode(document), _posting.set(True)
         try:
             url = url or self.receiver.url.reveal()
             with self._client.stream("POST", url, content=body, headers=headers) as reply:

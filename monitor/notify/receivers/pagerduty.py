@@ -5,8 +5,6 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from monitor.config.alerts import PagerDuty
 from monitor.core.text import clip
 from monitor.notify.notification import Notification, Report
@@ -27,16 +25,15 @@ class PagerDutySender(HttpSender[PagerDuty]):
     def send(self, notification: Notification) -> None:
         if notification.digest:
             return self._send_digest(notification)
-        requests = []
-        for report in notification.reports:
-            if report.has_starts:
-                requests.append(self._request("trigger", report) | _page(report, notification.note))
-        for report in notification.reports:
-            if not report.firing and report.resolutions.issubset(self.receiver.close_on):
-                requests.append(self._request("resolve", report))
+        reports, note = notification.reports, notification.note
+        requests = [self._request("trigger", each) | _page(each, note) for each in reports if each.has_starts]
+        over = (
+            each for each in reports if not each.firing and each.resolutions.issubset(self.receiver.close_on)
+        )
+        requests += [self._request("resolve", each) for each in over]
         for index, request in enumerate(requests):
             try:
-                self.post(msgspec.json.encode(request))
+                self.post(request)
             except Undelivered as error:
                 error.perhaps_arrived |= index > 0
                 raise
@@ -48,7 +45,7 @@ class PagerDutySender(HttpSender[PagerDuty]):
         details = {"problems": notification.text(_IN_A_DIGEST)}
         payload = {"summary": notification.title, "source": "anomaly-monitor", "custom_details": details}
         request = {"routing_key": self.receiver.routing_key.reveal(), "payload": payload}
-        self.post(msgspec.json.encode(request), url=address._replace(path=path).geturl())
+        self.post(request, url=address._replace(path=path).geturl())
 
     def _request(self, action: str, report: Report) -> dict[str, Any]:
         key = self.receiver.routing_key.reveal()

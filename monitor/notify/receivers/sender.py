@@ -45,8 +45,6 @@ class Sender(Generic[Kind]):
     divisible = True
     """Whether a rejected notification is worth trying in halves."""
     rejection_pause = 60.0
-    reminder_interval = 0.0
-    """How often open alerts must be sent again, if at all."""
     withdraws = True
     """Whether its open alerts are closed at once when it is removed, or when they truly end."""
 
@@ -60,16 +58,6 @@ class Sender(Generic[Kind]):
     def send(self, notification: Notification) -> None:
         """Raises Undelivered."""
         raise NotImplementedError
-
-    def has_reminder(self, active: Notification) -> bool:
-        return bool(active.events)
-
-    def remind(self, active: Notification) -> None:
-        self.send(active)
-
-    def brief(self, firing: Event, resolved: Event) -> list[Notification]:
-        """The notifications that make an incident of no length visible."""
-        return [Notification.of(firing, firing), Notification.of(firing, resolved)]
 
     def close(self) -> None:
         """Free connections."""

@@ -1,8 +1,7 @@
 """Slack's incoming webhooks."""
 
+import re
 from typing import Any
-
-import msgspec
 
 from monitor.config.alerts import Slack
 from monitor.core.text import clip
@@ -14,6 +13,7 @@ _IN_A_DIGEST, _LINES, _BRIEF = 150, 14, 200
 """Past the first few, a digest's problems are brief lines, several to a section."""
 _SECTION_LENGTH = 3000
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_HALF_AN_ESCAPE = re.compile(r"&\w*$")
 _ICONS = {"critical": "🔴", "warning": "🟠", "info": "🔵"}
 
 
@@ -24,48 +24,33 @@ class SlackSender(HttpSender[Slack]):
     divisible = False
 
     def send(self, notification: Notification) -> None:
-        first = notification.ranked[0] if notification.reports else None
-        title = f"{_icon(first)} {notification.title}"
-        blocks = [_section(title)]
-        if first and len(notification.reports) == 1:
-            blocks.append(_context(first.byline, first.links))
-            blocks += map(_section, notification.text(_LISTED))
-        else:
-            headlines = notification.headlines(_IN_A_DIGEST if notification.digest else _LISTED)
-            for line, url in headlines[:_LISTED]:
-                blocks += [_section(line), _context("details:", {"chart": url})]
-            lines = [_escaped(line, _BRIEF) for line, _ in headlines[_LISTED:]]
-            blocks += [_block("\n".join(lines[at : at + _LINES])) for at in range(0, len(lines), _LINES)]
-            blocks += map(_section, notification.footer(len(headlines)))
-        message = {"text": _escaped(title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
-        self.post(msgspec.json.encode(message))
+        title = f"{'📋' if notification.digest else _icon(notification.ranked[0])} {notification.title}"
+        blocks = [_section(_escaped(title))]
+        if report := notification.only:
+            blocks.append(_context(report.byline, report.links))
+        lines = notification.lines(_IN_A_DIGEST if notification.digest else _LISTED)
+        whole = _LISTED if notification.digest else len(lines)
+        for line, url in lines[:whole]:
+            blocks += [_section(_escaped(line))] + [_context("details:", {"chart": url})] * bool(url)
+        brief = [_escaped(line, _BRIEF) for line, _ in lines[whole:]]
+        blocks += [_section("\n".join(brief[at : at + _LINES])) for at in range(0, len(brief), _LINES)]
+        self.post({"text": _escaped(title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks})
 
 
-def _icon(report: Report | None) -> str:
-    return "📋" if report is None else "✅" if report.over else _ICONS[report.severity]
+def _icon(report: Report) -> str:
+    return "✅" if report.over else _ICONS[report.severity]
 
 
 def _escaped(text: str, length: int = _SECTION_LENGTH) -> str:
     escaped = clip(text, length).translate(_ESCAPES)
-    if len(escaped) <= length:
-        return escaped
-    head, ampersand, tail = escaped[: length - 1].rpartition("&")
-    return (
-        f"{head}{ampersand}{tail}" if ";" in tail or not ampersand else head
-    ) + "…"  # never half an escape
+    return escaped if len(escaped) <= length else _HALF_AN_ESCAPE.sub("", escaped[: length - 1]) + "…"
 
 
-def _section(text: str) -> dict[str, Any]:
-    return _block(_escaped(text))
-
-
-def _block(escaped: str) -> dict[str, Any]:
+def _section(escaped: str) -> dict[str, Any]:
     return {"type": "section", "text": {"type": "plain_text", "text": escaped, "emoji": False}}
 
 
 def _context(text: str, links: dict[str, str | None]) -> dict[str, Any]:
-    parts = [
-        text,
-        *(f"<{url.translate(_ESCAPES)}|{label.lower()}>" for label, url in safe_links(links).items()),
-    ]
-    return {"type": "context", "elements": [{"type": "mrkdwn", "text": " · ".join(parts), "verbatim": True}]}
+    shown = (f"<{url.translate(_ESCAPES)}|{label.lower()}>" for label, url in safe_links(links).items())
+    element = {"type": "mrkdwn", "text": " · ".join([text, *shown]), "verbatim": True}
+    return {"type": "context", "elements": [element]}

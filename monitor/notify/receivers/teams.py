@@ -30,22 +30,18 @@ class TeamsSender(HttpSender[Teams]):
         most = _IN_A_DIGEST if notification.digest else _LISTED
         while len(body := msgspec.json.encode(_message(notification, most))) > _MOST_BYTES and most:
             most = most * 3 // 4
-        self.post(body)
+        self.post(msgspec.Raw(body))
 
 
 def _message(notification: Notification, most: int) -> dict[str, Any]:
     first = notification.ranked[0] if notification.reports else None
     color = "Default" if not first else "Good" if first.over else _COLORS[first.severity]
     body = [_text(notification.title, weight="Bolder", size="Medium", color=color)]
-    links = {}
-    if first and len(notification.reports) == 1:
-        body += [_text(first.byline, isSubtle=True), *map(_text, notification.text(most))]
-        links = safe_links(first.links)
-    else:
-        for line, url in notification.headlines(most):
-            link = safe_link(url)
-            body.append(_text(line, selectAction=_OPEN | {"url": link}) if link else _text(line))
-        body += map(_text, notification.footer(most))
+    body += [_text(notification.only.byline, isSubtle=True)] if notification.only else []
+    links = safe_links(notification.only.links if notification.only else {})
+    for line, url in notification.lines(most):
+        link = safe_link(url)
+        body.append(_text(line, selectAction=_OPEN | {"url": link}) if link else _text(line))
     card = {
         "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
         "type": "AdaptiveCard",

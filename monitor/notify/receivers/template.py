@@ -25,7 +25,7 @@ _FIELDS: dict[str, Callable[[Notification], Any]] = {
     ),
     "status": lambda n: "digest" if n.digest else n.ranked[0].ranked[0].status,
     "severity": lambda n: "info" if n.digest else n.ranked[0].severity,
-    "url": lambda notification: notification.headlines(1)[0][1],
+    "url": lambda n: (n.digest.problems if n.digest else n.ranked)[0].url,
     "count": lambda n: len(n.digest.problems) if n.digest else len({event.id for event in n.events}),
     "problems": lambda n: n.digest.problems if n.digest else n.problems,
     "alerts": lambda notification: notification.events,

@@ -43,7 +43,7 @@ class WebhookSender(HttpSender[Webhook]):
             signed = f"{notification.id}.{timestamp}.".encode() + body
             digests = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in self._keys)
             headers["webhook-signature"] = " ".join(f"v1,{digest}" for digest in digests)
-        self.post(body, headers)
+        self.post(msgspec.Raw(body), headers)
 
 
 def _body(notification: Notification) -> dict[str, object]:
