@@ -14,10 +14,8 @@ from monitor.config.formats import Format, FormatName, SchemaType, as_format
 from monitor.config.settings import Settings
 from monitor.config.types import read_value
 from monitor.core.errors import MonitorError
-from monitor.decode import guess_format
 from monitor.files.columns import Reading, read_series
 from monitor.files.layout import TIME_NAMES
-from monitor.files.messages import read_messages
 from monitor.files.opening import name_of, opened, stem_of, unzipped
 from monitor.files.recording import Recording
 from monitor.files.times import TimeStyle
@@ -42,6 +40,8 @@ class Reader:
             format = self._message_format(path, file.read(_GLANCE).removeprefix(codecs.BOM_UTF8))
             file.seek(0)
             if format:
+                from monitor.files.messages import read_messages
+
                 recording = read_messages(file, source, stem, format, limits, categories)
             else:
                 recording = read_series(
@@ -69,6 +69,8 @@ class Reader:
 def _looks_like(suffix: str, start: bytes) -> FormatName | Literal["csv"]:
     if suffix in _TABLE_SUFFIXES or _TABLE_START.match(start):
         return "csv"
+    from monitor.decode import guess_format  # a table is read without importing every decoder
+
     if start.startswith(b"\0") and (framed := guess_format(start[4:])) in ("otlp", "remote-write"):
         return framed
     return guess_format(start) or ("json" if suffix in _JSON_SUFFIXES else "csv")

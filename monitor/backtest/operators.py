@@ -79,7 +79,8 @@ class ScriptedOperator(Operator):
 
     def _finish(self, tutor: Tutor) -> None:
         self._look_in(tutor, self._now + REACH + 1)
-        self._script.used.update(c.id for c in self._script.changes if tutor.selects_any(c.matcher))
+        keys = tutor.keys()
+        self._script.used.update(c.id for c in self._script.changes if any(map(selector(c.matcher), keys)))
 
     def _look_in(self, tutor: Tutor, until: int) -> int:
         while self._changes and from_datetime(self._changes[-1].at) - EARLY <= until:

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import os
+import sys
 from typing import Any
 
 import click
@@ -27,6 +29,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Find anomalies in metrics on Kafka, and page only for those that matter."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(_COLLECT_AFTER)
     atexit.register(gc.freeze)  # spares a last search of every object
 

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from monitor.cli import options
-from monitor.cli.history import show
 
 
 @click.command()
@@ -39,10 +38,10 @@ def check(sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
     from monitor.check import run_checks
     from monitor.core.compiling import announce_compiling
 
-    announce_compiling(lambda line: show([line], err=True))
+    announce_compiling(lambda line: click.echo(line, err=True))
     failed = False
     for finding in run_checks(settings, sample, test_alert, offline):
-        show(finding.lines())
+        click.echo("\n".join(finding.lines()))
         failed |= finding.verdict == "FAIL"
     if failed:
         raise click.exceptions.Exit(1)

@@ -43,5 +43,5 @@ def evaluate(
     run_trials(trials, playlist)
     if trials[0].summary.spans:
         lines = (msgspec.json.encode(trial.figures()).decode() for trial in trials)
-        history.show(list(lines) if as_json else report_lines(trials, usual))
+        click.echo("\n".join(lines if as_json else report_lines(trials, usual)))
     history.fail_on(playlist.faults)

@@ -1,6 +1,5 @@
 """What `replay` and `evaluate` share: the options that say which history to read, and how."""
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -86,11 +85,6 @@ def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: 
 
         source = partial(read_query, settings, query, url, since, until, step)
     return Playlist([source], ", ".join(query or topic) or "the configured input")
-
-
-def show(lines: Sequence[str], err: bool = False) -> None:
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace"), err=err)
 
 
 def fail_on(faults: Sequence[MonitorError]) -> None:

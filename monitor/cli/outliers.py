@@ -1,6 +1,5 @@
 """`monitor outliers`."""
 
-import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
@@ -62,6 +61,7 @@ def outliers(
     from monitor.core.compiling import announce_compiling
     from monitor.files.opening import name_of
     from monitor.files.table import read_table
+    from monitor.files.writing import STANDARD_OUTPUT, created
     from monitor.tables.columns import resolve
     from monitor.tables.method import Options
     from monitor.tables.ranking import write_ranking
@@ -83,12 +83,8 @@ def outliers(
     except MonitorError as error:
         raise MonitorError(f"{name_of(file)}: {error}") from None
     try:
-        write_ranking(table, scored, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise  # the reader has seen enough, as `head` does
-    except OSError as error:
-        raise MonitorError(f"cannot write the results: {error.strerror}") from None
+        with created(STANDARD_OUTPUT) as output:
+            write_ranking(table, scored, output)
     finally:
         for note in [*notes, f"{scored['outlier'].sum():,} of {len(scored):,} rows flagged by {method}"]:
             click.echo(f"{name_of(file)}: {note}", err=True)

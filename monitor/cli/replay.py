@@ -58,5 +58,5 @@ def replay(
     player = Replay(with_a_chat(settings) if "notifications" in outputs else settings, joint, cores=cores)
     playlist = history.playlist(settings, truth=False, **given)
     if summary := run_replay(player, playlist, outputs, state, script):
-        history.show(summary, err=Path("-") in outputs.values())
+        click.echo("\n".join(summary), err=Path("-") in outputs.values())
     history.fail_on(playlist.faults)

@@ -7,26 +7,17 @@ residuals correlate, to about 0.06, with no state shared between them.
 The week holds the mean of each hour of the last days. It shows when a series follows another day's course.
 """
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core import sightings as seen
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
+from monitor.core.records import Bytes, Record, Single, dtype_of
 from monitor.core.scores import Result, State
-from monitor.core.sightings import (
-    ABNORMAL,
-    DAYS_BACK,
-    FLOWING,
-    HELD,
-    MOVED,
-    NOTABLE,
-    PAUSE,
-    SKETCH,
-    UNTRACED,
-    Sighting,
-)
+from monitor.core.sightings import DAYS_BACK, Sighting
 
 CELLS = 256
 _FADING = 1 / 8
@@ -39,49 +30,45 @@ _LEVEL_POINTS = 3
 _HOURS, _MOST_POINTS = 24 * DAYS_BACK + 3, 0xFFFF
 _ALIKE = 0.4
 """A series is like another day if it is nearer to it than this share of its distance from the forecast."""
-_TRACE = np.dtype(
-    [
-        ("time", "<i8"),
-        ("level", "<f8"),
-        ("sum", "<f4"),  # of this hour's points
-        ("points", "<u2"),
-        ("firing", "<u2"),
-        ("scale", "<f4"),  # its first mean above 0
-        ("bias", "<f4"),
-        ("cells", "<i2", (CELLS,)),
-        ("week", "u1", (_HOURS,)),  # 0 for an hour without points
-    ],
-    align=True,
-)
 _MARK = b"trace 2"
+
+
+class _Trace(Record):
+    time: int
+    level: float
+    sum: Single  # of this hour's points
+    points: Annotated[int, np.uint16]
+    firing: Annotated[int, np.uint16]
+    scale: Single  # its first mean above 0
+    bias: Single
+    cells: Annotated[NDArray[np.int16], CELLS]
+    week: Annotated[Bytes, _HOURS]  # 0 for an hour without points
+
+
+_TRACE = dtype_of(_Trace)
+_TRACED = np.dtype([("gap", np.int64), ("level", np.float64), ("days", np.uint8)], align=True)
+"""The part of a reading that its row lacks."""
 
 
 @kernel
 def _follow(
-    traces: NDArray,
-    slots: NDArray,
-    rows: NDArray,
-    gaps: NDArray,
-    levels: NDArray,
-    likes: NDArray,
-    fired: NDArray,
-    cells: NDArray,
+    traces: NDArray, slots: NDArray, rows: NDArray, traced: NDArray, fired: NDArray, cells: NDArray
 ) -> int:
     """Fills in the rest of each reading, and the rows that fired with their sketches. Gives how many."""
     count = 0
     for at in range(len(rows)):
-        row = rows[at]
+        row, reading = rows[at], traced[at]
         trace = traces[slots[row.series]]
         if not trace.time:
             trace.time, trace.level = row.time, row.value
-        gaps[at], levels[at] = row.time - trace.time, trace.level
+        reading.gap, reading.level = row.time - trace.time, trace.level
         trace.level += (row.value - trace.level) / _LEVEL_POINTS
         if row.time // HOUR > trace.time // HOUR:
             _close_hours(trace, row.time // HOUR)
         if trace.points < _MOST_POINTS:
             trace.sum, trace.points = trace.sum + row.value, trace.points + 1
         if row.state == State.ANOMALOUS or row.state == State.PENDING:
-            likes[at] = _days_alike(trace, row.time, row.value, row.expected)
+            reading.days = _days_alike(trace, row.time, row.value, row.expected)
         if row.firing and not trace.firing and count < len(fired):
             fired[count] = at
             for cell in range(CELLS):
@@ -97,14 +84,14 @@ def _follow(
             residual = min(max(2 * (row.value - row.expected) / room, -1.0), 1.0) - trace.bias
             trace.bias += residual / _BIAS_POINTS
             mixed = _mixed(row.time // MINUTE)
-            cell, sign, share = mixed % CELLS, 1 - 2 * (mixed // CELLS % 2), min(gaps[at] / MINUTE, 1.0)
+            cell, sign, share = mixed % CELLS, 1 - 2 * (mixed // CELLS % 2), min(reading.gap / MINUTE, 1.0)
             change = share * (sign * _UNIT * residual - _FADING * trace.cells[cell])
             trace.cells[cell] += np.int16(np.rint(change))
     return count
 
 
 @kernel
-def _close_hours(trace: Any, hour: int) -> None:
+def _close_hours(trace: _Trace, hour: int) -> None:
     last = trace.time // HOUR
     mean = trace.sum / max(trace.points, 1)
     if not trace.scale > 0:
@@ -116,7 +103,7 @@ def _close_hours(trace: Any, hour: int) -> None:
 
 
 @kernel
-def _days_alike(trace: Any, time: int, value: float, expected: float) -> int:
+def _days_alike(trace: _Trace, time: int, value: float, expected: float) -> int:
     """A bit for each number of days ago whose course this point, and the two hours before it, follow."""
     week, height, hour, days = trace.week, _height(value, trace.scale), time // HOUR, 0
     near = _ALIKE * abs(height - _height(expected, trace.scale))
@@ -154,26 +141,22 @@ class Traces:
 
     def follow(self, result: Result) -> list[Sighting]:
         """Take in a result of the single series, and give the sightings of its rows."""
-        rows, keys, found = result.rows, result.keys, list[Sighting]()
-        if len(rows):
-            known = self._slot_of.get
-            slots = np.array([known(key, -1) for key in keys], np.int64)
-            if slots.min() < 0:
-                for series in np.unique(rows["series"][slots[rows["series"]] < 0]).tolist():
-                    slots[series] = self._slot(keys[series])
-            gaps, levels = np.empty(len(rows), np.int64), np.empty(len(rows))
-            likes = np.zeros(len(rows), np.uint8)
-            fired, cells = np.empty(len(result.events), np.int64), np.empty((len(result.events), CELLS))
-            count = _follow(self._traces, slots, rows, gaps, levels, likes, fired, cells)
-            scaled = np.rint(127 * cells[:count] / np.abs(cells[:count]).max(1, initial=1, keepdims=True))
-            firsts = rows[["time", "series"]][fired[:count]].tolist()
-            found = [
-                (time, SKETCH, keys[series], sketch.tobytes())
-                for (time, series), sketch in zip(firsts, scaled.astype(np.int8), strict=True)
-                if sketch.any()
-            ]
-            found += sightings_in(keys, rows, gaps, levels, likes)
-        return found
+        rows, keys, known = result.rows, result.keys, self._slot_of.get
+        if not len(rows):
+            return []
+        slots = np.array([known(key, -1) for key in keys], np.int64)
+        if slots.min() < 0:
+            for series in np.unique(rows["series"][slots[rows["series"]] < 0]).tolist():
+                slots[series] = self._slot(keys[series])
+        traced = np.zeros(len(rows), _TRACED)
+        fired, cells = np.empty(len(result.events), np.int64), np.empty((len(result.events), CELLS))
+        count = _follow(self._traces, slots, rows, traced, fired, cells)
+        scaled = np.rint(127 * cells[:count] / np.abs(cells[:count]).max(1, initial=1, keepdims=True))
+        firsts = zip(rows[["time", "series"]][fired[:count]].tolist(), scaled.astype(np.int8), strict=True)
+        found = [
+            (time, seen.SKETCH, keys[series], each.tobytes()) for (time, series), each in firsts if each.any()
+        ]
+        return found + sightings_in(keys, rows, traced)
 
     def forget(self, units: list[str]) -> None:
         for kind, _, key in (unit.partition(":") for unit in units):
@@ -204,21 +187,19 @@ class Traces:
         return self._slot_of.setdefault(key, self._free.pop())
 
 
-def sightings_in(keys: list[str], rows: NDArray[np.void], *traced: NDArray) -> list[Sighting]:
-    """Those that `SCORE` rows show. For single series, `traced` has the other columns of their readings."""
+def sightings_in(keys: list[str], rows: NDArray[np.void], traced: NDArray | None = None) -> list[Sighting]:
+    """Those that `SCORE` rows show. Only single series are `traced`."""
     if not len(rows):
         return []
-    at = np.flatnonzero((rows["score"] > NOTABLE) | rows["firing"])
+    at = np.flatnonzero((rows["score"] > seen.NOTABLE) | rows["firing"])
     moved = rows[at]
     outside = (moved["value"] < moved["lower"]) | (moved["value"] > moved["upper"])
     counts = (moved["state"] == State.ANOMALOUS) | (moved["state"] == State.PENDING)
-    kinds = np.where(counts & (outside | (moved["score"] > 1)), ABNORMAL, MOVED)
-    kinds[moved["state"] == State.FEEDBACK] = HELD
-    readings = zip(
-        *(moved[field].tolist() for field in ("score", "value", "expected")),
-        *([column[at].tolist() for column in traced] or [[blank] * len(at) for blank in UNTRACED]),
-        strict=True,
-    )
+    kinds = np.where(counts & (outside | (moved["score"] > 1)), seen.ABNORMAL, seen.MOVED)
+    kinds[moved["state"] == State.FEEDBACK] = seen.HELD
+    rest = np.full(len(at), np.array(seen.UNTRACED, _TRACED)) if traced is None else traced[at]
+    columns = moved["score"], moved["value"], moved["expected"], rest["gap"], rest["level"], rest["days"]
+    readings = zip(*(column.tolist() for column in columns), strict=True)
     names = [keys[series] for series in moved["series"].tolist()]
     return _flows(rows) + list(zip(moved["time"].tolist(), kinds.tolist(), names, readings, strict=True))
 
@@ -226,6 +207,6 @@ def sightings_in(keys: list[str], rows: NDArray[np.void], *traced: NDArray) -> l
 def _flows(rows: NDArray[np.void]) -> list[Sighting]:
     """When `SCORE` rows came."""
     times = np.sort(rows["time"], kind="stable")
-    pauses = np.flatnonzero(np.diff(times) > PAUSE)
+    pauses = np.flatnonzero(np.diff(times) > seen.PAUSE)
     spans = zip(times[np.append(0, pauses + 1)].tolist(), times[np.append(pauses, -1)].tolist(), strict=True)
-    return [(first, FLOWING, "", last) for first, last in spans]
+    return [(first, seen.FLOWING, "", last) for first, last in spans]

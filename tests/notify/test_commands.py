@@ -58,6 +58,12 @@ def test_a_silence_is_added_listed_and_ended(serve, webhook):
     assert monitor(listen, "silence", "--list").output == "No silence is in force.\n"
 
 
+def test_text_that_the_terminal_cannot_show_is_spelled_out(serve):
+    arguments = ["silence", "cpu", "--comment", "é→", "--listen", serve().settings.http.listen]
+    added = CliRunner("latin-1").invoke(main, arguments, env={"MONITOR_TOKEN": TOKEN})
+    assert added.exit_code == 0 and added.output.splitlines()[0].endswith("é\\u2192")
+
+
 def test_relearn_says_how_many_and_fails_on_none(serve):
     listen = serve().settings.http.listen
     assert monitor(listen, "relearn", "cpu").output == "Relearning 2 series.\n"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.core.clock import from_datetime
-from monitor.core.feedback import ChangeMarker, NearMiss, Verdict, selector
+from monitor.core.feedback import ChangeMarker, NearMiss, Verdict
 from monitor.engine.feedback import teaching
 from monitor.engine.feedback.guidance import MOST_VERDICTS, Guidance, family_of
 from monitor.engine.runtime.table import Table
@@ -50,19 +50,14 @@ class Tutor:
     def near_misses(self, verdict: Verdict) -> list[NearMiss]:
         """One for each series that a `missed` verdict is about. The score is 0 where nothing was seen."""
         found = []
-        for key, record in self._subjects(verdict):
+        for key, record in self._records(verdict.is_about):
             miss = teaching.near_miss(record, from_datetime(verdict.at)) if _learns(record) else None
-            score, deviation, last = (
-                (0, 0, 0) if miss is None else miss[["score", "deviation", "last"]].item()
-            )
-            found.append(NearMiss(key, score, deviation, last))
+            figures = (0, 0, 0) if miss is None else miss[["score", "deviation", "last"]].item()
+            found.append(NearMiss(key, *figures))
         return found
 
     def keys(self) -> list[str]:
         return [table.shown_key(slot) for table in self._tables() for slot in table.subjects()]
-
-    def selects_any(self, matcher: str) -> bool:
-        return any(self._records(selector(matcher)))
 
     def _revise(
         self,
@@ -78,26 +73,19 @@ class Tutor:
             book(verdict)
             by_series[verdict.series].append(verdict)
         missed = verdicts[0].verdict == "missed"
-        for key, record in self._subjects(verdicts[0]) if missed else self._records(by_series.__contains__):
+        for key, record in self._records(verdicts[0].is_about if missed else by_series.__contains__):
             for verdict in verdicts if missed else by_series[key]:
                 if _learns(record):
                     apply(record, verdict)
         after = {family: self._shared(key) for family, key in families.items()}
         if changed := {family for family in families if (after[family] != before[family]).any()}:
-            starts = tuple({families[family].partition("{")[0] for family in changed})
-            for key, record in self._records(
-                lambda key: key.startswith(starts) and family_of(key) in changed
-            ):
-                if _learns(record):
-                    record["feedback"]["shared"] = after[family_of(key)]
+            names = tuple({families[family].partition("{")[0] for family in changed})
+            for key, record in self._records(lambda key: key.startswith(names)):
+                if _learns(record) and (family := family_of(key)) in changed:
+                    record["feedback"]["shared"] = after[family]
 
     def _shared(self, key: str) -> NDArray[np.void]:
         return teaching.shared_lessons(self._guidance.on_family(key))
-
-    def _subjects(self, verdict: Verdict) -> Iterator[tuple[str, np.void]]:
-        return self._records(
-            selector(verdict.series) if verdict.verdict == "missed" else verdict.series.__eq__
-        )
 
     def _records(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.void]]:
         for table in self._tables():

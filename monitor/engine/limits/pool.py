@@ -1,6 +1,5 @@
 """All series that have a limit. Each has two incidents of the kind `limit`: the forecast and the crossing."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -68,18 +67,15 @@ class LimitPool(SinglePool):
     def _with_sizes(self, batch: Batch) -> Batch:
         """A size above 0 becomes a point of its limited series, with the value `HAS_SIZE`."""
         names = self.settings.policies.sized
-        sizes = np.array([key.partition("{")[0] in names for key in batch.keys], np.bool_)
-        if not sizes.any():
+        owners = [self._owners[key] if key.partition("{")[0] in names else key for key in batch.keys]
+        if owners == batch.keys:
             return batch
-        keys, numbers = list(batch.keys), {key: number for number, key in enumerate(batch.keys)}
-        owners = np.arange(len(keys), dtype=np.int32)
-        for number in np.flatnonzero(sizes).tolist():
-            owners[number] = numbers.setdefault(self._owners[keys[number]], len(numbers))
-        marks = (owners != np.arange(len(keys)))[batch.index]
-        marked = Batch(list(numbers), owners[batch.index], batch.time, np.where(marks, HAS_SIZE, batch.value))
-        return dataclasses.replace(marked, counters=batch.counters).take(
-            ~marks | (batch.value > 0), batch.clock
-        )
+        numbers: dict[str, int] = {}
+        index = np.array([numbers.setdefault(key, len(numbers)) for key in owners], np.int32)[batch.index]
+        marks = np.array([owner != key for owner, key in zip(owners, batch.keys, strict=True)])[batch.index]
+        values = np.where(marks, HAS_SIZE, batch.value)
+        marked = Batch(list(numbers), index, batch.time, values, batch.clock, batch.counters)
+        return marked.take(~marks | (batch.value > 0))
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         super().adopt_policy(slot, policy)
