@@ -1,7 +1,6 @@
 """Receivers, and which alerts each one gets."""
 
 import base64
-import binascii
 import re
 from functools import cached_property
 from typing import Annotated, Any
@@ -10,12 +9,11 @@ from urllib.parse import urlsplit
 import msgspec
 
 from monitor.config.limits import Count
-from monitor.config.types import Duration, Secret, Section, Unread
+from monitor.config.types import Duration, Secret, Section, Unread, repeated
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.matcher import Matcher
 
-PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[!-~]+(?:[ \t]+[!-~]+)*")
@@ -50,6 +48,10 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
     """When the digest is sent, in UTC."""
     timeout: Duration = Duration(10 * SECOND)
 
+    reaches_people = False
+    """Whether it hears of problems, and not of each alert."""
+    gets_updates = False
+
     def __post_init__(self) -> None:
         if not self.timeout:
             raise ValueError("timeout must be longer than 0")
@@ -61,22 +63,15 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
         """What logs and metrics call the receiver."""
         return self.name or str(self.__struct_config__.tag)
 
-    @property
-    def reaches_people(self) -> bool:
-        """Whether it hears of problems, and not of each alert."""
-        return False
-
-    @property
-    def gets_updates(self) -> bool:
-        return self.reaches_people
-
     @cached_property
     def takes(self) -> tuple[Severity, ...]:
         return self.severities or SEVERITIES[self.reaches_people :]
 
     def destination(self) -> str:
         """What makes it the same receiver across a reload. Holds secrets."""
-        return str(self.__struct_config__.tag)
+        parts = (getattr(self, key, None) for key in ("url", "routing_key", "topic"))
+        texts = (part.reveal() if isinstance(part, Secret) else part for part in parts if part)
+        return " ".join([str(self.__struct_config__.tag), *texts])
 
     def wants(self, event: Event) -> bool:
         return event.severity in self.takes and self.selects(event)
@@ -96,9 +91,6 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
         check_url(self.url, "url")
         check_headers(self.headers)
 
-    def destination(self) -> str:
-        return f"{super().destination()} {self.url.reveal()}"
-
 
 class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
     secret: Secret | None = None
@@ -110,20 +102,17 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.signing_keys()
-        if self.weekly_budget and any(
-            name.partition(".")[0] == "alert" for name in placeholders(self.template)
-        ):
+        if self.weekly_budget and "alert" in {name.partition(".")[0] for name in placeholders(self.template)}:
             raise ValueError("a weekly_budget brings a digest, which a template with ${alert} cannot show")
 
-    @property
-    def reaches_people(self) -> bool:
+    @cached_property
+    def reaches_people(self) -> bool:  # type: ignore[override]
         """A template that has no place for the alerts is for a chat."""
-        return self.template is not None and not any(
-            n.startswith("alert") for n in placeholders(self.template)
-        )
+        names = placeholders(self.template)
+        return self.template is not None and not any(name.startswith("alert") for name in names)
 
-    @property
-    def gets_updates(self) -> bool:
+    @cached_property
+    def gets_updates(self) -> bool:  # type: ignore[override]
         return self.template is None or self.reaches_people
 
     def signing_keys(self) -> list[bytes]:
@@ -132,7 +121,7 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
         written = [key.removeprefix("whsec_") for key in self.secret.reveal().split()]
         try:
             keys = [base64.b64decode(key + "=" * (-len(key) % 4), validate=True) for key in written]
-        except (binascii.Error, ValueError):
+        except ValueError:
             keys = []
         if not keys or not all(keys):
             raise ValueError("secret must be whsec_ followed by base64, as from `openssl rand -base64 32`")
@@ -144,14 +133,12 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True, tag="alertmanager"):
     group_max_wait: Duration = Duration(5 * SECOND)
     resend: Duration = Duration(MINUTE)
 
+    gets_updates = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.resend:
             raise ValueError("resend must be longer than 0")
-
-    @property
-    def gets_updates(self) -> bool:
-        return True
 
 
 class _ForPeople(HttpReceiver, frozen=True, kw_only=True):
@@ -160,9 +147,7 @@ class _ForPeople(HttpReceiver, frozen=True, kw_only=True):
     storm_interval: Duration = Duration(MINUTE)
     hourly_cap: Count | None = 30
 
-    @property
-    def reaches_people(self) -> bool:
-        return True
+    reaches_people = gets_updates = True
 
 
 class Slack(_ForPeople, frozen=True, kw_only=True, tag="slack"):
@@ -175,7 +160,7 @@ class Teams(_ForPeople, frozen=True, kw_only=True, tag="teams"):
 
 class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
     routing_key: Secret
-    url: Secret = Secret(PAGERDUTY_URL)
+    url: Secret = Secret("https://events.pagerduty.com/v2/enqueue")
     severities: tuple[Severity, ...] | None = ("critical",)
     close_on: tuple[Resolution, ...] = ("recovered",)
     hourly_cap: Count | None = 20
@@ -185,16 +170,10 @@ class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
         if not self.routing_key.reveal().strip():
             raise ValueError("routing_key is empty")
 
-    def destination(self) -> str:
-        return f"{super().destination()} {self.routing_key.reveal()}"
-
 
 class KafkaTopic(Receiver, frozen=True, kw_only=True, tag="kafka"):
     topic: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
     group_wait: Duration = Duration(0)
-
-    def destination(self) -> str:
-        return f"{super().destination()} {self.topic}"
 
 
 class Alerts(Section, frozen=True, kw_only=True):
@@ -206,10 +185,8 @@ class Alerts(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.webhook is not None:
             check_url(self.webhook, "webhook")
-        labels = [receiver.label for receiver in self.all_receivers()]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise ValueError(f"two receivers are called `{label}`; give each its own `name`")
+        if label := repeated([receiver.label for receiver in self.all_receivers()]):
+            raise ValueError(f"two receivers are called `{label}`; give each its own `name`")
 
     def all_receivers(self) -> list[Receiver]:
         if self.webhook is None:
@@ -222,10 +199,8 @@ def placeholders(template: Any) -> set[str]:
     """The names in a template's `${...}`."""
     if isinstance(template, str):
         return {found[2] for found in PLACEHOLDER.finditer(template) if not found[1]}
-    children = (
-        template.values() if isinstance(template, dict) else template if isinstance(template, list) else ()
-    )
-    return set().union(*map(placeholders, children))
+    children = list(template.values()) if isinstance(template, dict) else template
+    return set().union(*map(placeholders, children)) if isinstance(children, list) else set()
 
 
 def check_url(url: Secret, key: str) -> None:

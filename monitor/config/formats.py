@@ -6,7 +6,7 @@ import msgspec
 
 from monitor.config.events import Events, LabelPaths, Statistic, label_paths
 from monitor.config.server import Server
-from monitor.config.types import Secret, Section
+from monitor.config.types import Secret, Section, repeated
 
 FormatName = Literal[
     "json", "influx", "telegraf", "prometheus", "remote-write", "otlp", "otlp-json", "graphite"
@@ -66,8 +66,7 @@ class Format(Section, frozen=True, kw_only=True):
             raise ValueError("`registry` goes with the type avro, protobuf or json-schema")
         if isinstance(self.registry, str):  # it may hold a password
             msgspec.structs.force_setattr(self, "registry", Server(url=Secret(self.registry)))
-        names = [statistic.name for statistic in self.statistics]
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        if twice := repeated([statistic.name for statistic in self.statistics]):
             raise ValueError(f"`events` would give {twice} twice; each stream needs a name of its own")
 
     @property

@@ -1,6 +1,6 @@
 """Series that are judged together: groups of different channels, and fleets of peers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
@@ -35,10 +35,3 @@ class Group(Selection, frozen=True, kw_only=True):
 
 class Fleet(Selection, frozen=True, kw_only=True):
     """Peers that should move together, such as one metric on every host of a service."""
-
-
-def check_names(section: str, selections: Sequence[Selection]) -> None:
-    names = [selection.name for selection in selections]
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(f"two {section} are named {name!r}")

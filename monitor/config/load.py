@@ -48,11 +48,8 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
-                if (
-                    node.flow_style
-                    and isinstance(value, yaml.ScalarNode)
-                    and not (value.value or value.style)
-                ):
+                empty = isinstance(value, yaml.ScalarNode) and not (value.value or value.style)
+                if node.flow_style and empty:
                     raise _fault("a key has no value; inside {...}, put text with a comma in quotes", key)
                 if key.value in seen:
                     raise _fault(f"`{key.value}` is given twice", key)

@@ -48,6 +48,7 @@ _IDLE = 0.01
 """A counter of seconds rises by the share of the time that is spent. Less than this is no load."""
 _UNFELT = 1e-4
 """Seconds. A request's time moves by less than this with the machine's own jitter."""
+_SLOWER = MinDeviation(relative=0.25)
 _TIME_WORDS = {unit: unit for unit in SECONDS} | {"ms": "milliseconds", "usec": "microseconds"}
 _SHARE = ValidRange(min=0, max=1)
 _BAD: dict[str | None, Side] = {"up": "high", "down": "low"}
@@ -97,17 +98,14 @@ def built_in_rules(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) 
     rules = [
         Rule(match=AnyOf([f"*{signal}" for signal in SIGNALS]), no_data=Duration(0)),  # their sources say so
         Rule(match=AnyOf([f"*{ERROR_RATIO}", f"*{FAILURE_RATIO}"]), direction="up", valid_range=_SHARE),
-        Rule(
-            match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=MinDeviation(relative=0.25)
-        ),
+        Rule(match=AnyOf([f"*{MEAN}", f"*{TAIL}"]), direction="up", min_deviation=_SLOWER),
         Rule(match=Matcher(f"*{AVERAGE}"), hold=_HANDOVER),
         Rule(match=Matcher("*_seconds_total"), min_deviation=MinDeviation(absolute=_IDLE)),
     ]
     for word, unit in _TIME_WORDS.items():
         times = AnyOf([f"*_{word}{ending}" for ending in (MEAN, TAIL, '{quantile!=""}')])
-        rules.append(
-            Rule(match=times, min_deviation=MinDeviation(absolute=_UNFELT / SECONDS[unit], relative=0.25))
-        )
+        least = MinDeviation(absolute=_UNFELT / SECONDS[unit], relative=_SLOWER.relative)
+        rules.append(Rule(match=times, min_deviation=least))
     rules += [Rule(match=named(each.name), type="gauge") for each in statistics]
     counts = [each.name for each in statistics if each.is_count and by_name(each.name).role == "other"]
     rules += [Rule(match=named(name), role="traffic") for name in counts]

@@ -35,21 +35,18 @@ class ValidRange(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.min < self.max:
-            raise ValueError("valid_range needs min below max")
+            raise ValueError("a range needs min below max")
 
 
-class Limit(Section, frozen=True, kw_only=True):
+class Limit(ValidRange, frozen=True, kw_only=True):
     """Fixed bounds. A value pages when it reaches one, and up to `ahead` before if its trend will."""
 
-    min: float = float("-inf")
-    max: float = float("inf")
     ahead: Duration = Duration(6 * HOUR)
     size: str | None = None
     """The metric that gives the whole, under the same labels. It tells a full disk from one of no size."""
 
     def __post_init__(self) -> None:
-        if not self.min < self.max:
-            raise ValueError("limit needs min below max")
+        super().__post_init__()
         if self.ahead > 4 * WEEK:
             raise ValueError("a limit looks at most 4w ahead")
 

@@ -6,8 +6,9 @@ from typing import get_args
 import msgspec
 
 from monitor.config.alerts import Alerts, Dependency
+from monitor.config.events import Statistic
 from monitor.config.formats import Format, FormatSetting, as_format
-from monitor.config.groups import Fleet, Group, check_names
+from monitor.config.groups import Fleet, Group
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.policies import Policies, built_in_rules, chosen_presets, preset_shaping
@@ -16,7 +17,7 @@ from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule, check_not_events
 from monitor.config.state import State
-from monitor.config.types import Section
+from monitor.config.types import Section, repeated
 
 
 class Settings(Section, frozen=True, kw_only=True, dict=True):
@@ -59,15 +60,15 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
 
     def __post_init__(self) -> None:
         check_not_events(self.shape, self.formats)
-        check_names("groups", self.groups)
-        check_names("fleets", self.fleets)
+        for section in ("groups", "fleets"):
+            if name := repeated([each.name for each in getattr(self, section)]):
+                raise ValueError(f"two {section} are named {name!r}")
         chosen_presets(self.presets)
 
     @cached_property
     def policies(self) -> Policies:
         """Tells how a series is judged, from the presets and the rules."""
-        statistics = [each for format in self.formats for each in format.statistics]
-        made = built_in_rules(self.shape, statistics)
+        made = built_in_rules(self.shape, self.statistics)
         return Policies(chosen_presets(self.presets), self.rules, made, self.signals)
 
     @property
@@ -79,6 +80,10 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     @property
     def formats(self) -> list[Format]:
         return [as_format(setting) for setting in (self.format, *self.topic_formats.values())]
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        return [each for format in self.formats for each in format.statistics]
 
     @property
     def only_events(self) -> bool:

@@ -75,9 +75,12 @@ class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
 
     def output(self, name: str, labels: Mapping[str, str]) -> str:
         """The series that the rule makes of one that matches."""
-        return series_key(
-            self.name or name, self.remaining(labels) if self.combines else self.renamed(labels)
-        )
+        labels = self.renamed(labels)
+        if self.drop_labels is not None:
+            labels = {label: value for label, value in labels.items() if label not in self.drop_labels}
+        elif self.combines:
+            labels = {label: labels[label] for label in self.keep_labels or self.by or () if label in labels}
+        return series_key(self.name or name, labels)
 
     def sides(self, name: str, labels: Mapping[str, str]) -> int:
         """0 if a series does not match. Otherwise 1, or for a ratio a bit for each side that it feeds."""
@@ -94,13 +97,6 @@ class ShapeRule(Section, frozen=True, kw_only=True, omit_defaults=True):
             if old in result and new not in result:
                 result[new] = result.pop(old)
         return result
-
-    def remaining(self, labels: Mapping[str, str]) -> dict[str, str]:
-        """The labels of the series that one with these labels is combined into."""
-        pairs = self.renamed(labels).items()
-        if self.drop_labels is not None:
-            return {label: value for label, value in pairs if label not in self.drop_labels}
-        return {label: value for label, value in pairs if label in (self.keep_labels or self.by or ())}
 
 
 def check_not_events(rules: Sequence[ShapeRule], formats: Sequence[Format]) -> None:

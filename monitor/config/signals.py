@@ -73,23 +73,18 @@ def feeds(
     family, part = _parts(name)
     role, status, words = _role(name, part, policy), outcome_of(labels), words_of(name)
     members = {*(policy.ephemeral_labels or ()), *passing} - SERVICE_LABELS
-    if (
-        role in ("other", "resource", "health")
-        and part != "total"
-        and not status
-        and members.isdisjoint(labels)
-    ):
+    may_count = role not in ("other", "resource", "health") or part == "total" or status
+    if not may_count and members.isdisjoint(labels):
         return {}
     lasting = _without(labels, members)
     service = _without(labels, members | status_labels(labels) | _replicas(labels))
     per_second = bool(_PER_SECOND.search(words))
+    gauges = role != "other" or per_second
     made: dict[str, Feed] = {}
 
     def feed(signal: str, sides: int, kept: Mapping[str, str] = service, family: str = family) -> Feed:
         total = name if signal == RATE or sides & BOTTOM else ""
-        return Feed(
-            sides, series_key(family + signal, kept), total, role != "other" or per_second, per_second
-        )
+        return Feed(sides, series_key(family + signal, kept), total, gauges, per_second)
 
     if role == "latency" and part == "bucket":
         return {TAIL: feed(TAIL, BOTTOM)} if _is_number(labels.get("le", "")) else {}

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -97,6 +97,10 @@ def read_offline(kind: type, written: Any) -> Any:
         case {"env": str()} | {"file": str()} if kind is Secret and len(written) == 1:
             return Unread()
     return read_value(kind, written)
+
+
+def repeated(names: Sequence[str]) -> str | None:
+    return next((name for name in names if names.count(name) > 1), None)
 
 
 def one_line(setting: Any) -> str:
