@@ -89,10 +89,8 @@ class Deltas:
         own, stored = self._state, msgspec.msgpack.decode(state, type=_State)
         own.now, own.next_sweep = max(own.now, stored.now), max(own.next_sweep, stored.next_sweep)
         own.resources |= {resource: each for resource, each in stored.resources.items() if mine(resource)}
-        reports = own.reports | {
-            resource: each for resource, each in stored.reports.items() if mine(resource)
-        }
-        own.reports = dict(sorted(reports.items(), key=lambda report: report[1][0]))
+        own.reports |= {resource: each for resource, each in stored.reports.items() if mine(resource)}
+        own.reports = dict(sorted(own.reports.items(), key=lambda report: report[1][0]))
         self._held = sum(map(len, self._state.resources.values()))
 
     def _rate(self, key: str, delta: Delta | Histogram, time: int, count: float) -> float | None:

@@ -61,18 +61,14 @@ class Histograms:
 
     def load(self, state: bytes, mine: Mine) -> None:
         if state.startswith(b"["):  # format 1
-            self._next_sweep, old = msgspec.json.decode(
-                state, type=tuple[int, list[tuple[list, int, float, int]]]
-            )
-            for fields, time, count, step in old:
-                key, reading = format_1_histogram(fields)
-                self._seen[key] = _Seen(reading, time, count, step)
+            next_sweep, old = msgspec.json.decode(state, type=tuple[int, list[tuple[list, int, float, int]]])
+            stored = {each[0][0]: _Seen(format_1_histogram(each[0])[1], *each[1:]) for each in old}
         else:
             next_sweep, stored = msgspec.msgpack.decode(state, type=tuple[int, dict[str, _Seen]])
-            self._next_sweep = max(self._next_sweep, next_sweep)
-            for key, seen in stored.items():
-                if mine(seen.reading.resource) and seen.time >= self._seen.get(key, seen).time:
-                    self._seen[key] = seen
+        self._next_sweep = max(self._next_sweep, next_sweep)
+        for key, seen in stored.items():
+            if mine(seen.reading.resource) and seen.time >= self._seen.get(key, seen).time:
+                self._seen[key] = seen
 
     def _points(self, key: str, reading: Histogram, time: int, count: float) -> Iterator[tuple[str, float]]:
         if time >= self._next_sweep:

@@ -1,5 +1,6 @@
 """The step that only renames labels. Points keep their times and values."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,15 @@ from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
 from monitor.core.memo import Memo
 from monitor.core.series import split_key
-from monitor.shape.step import MEMO_BYTES, Stateless
+from monitor.shape.step import MEMO_BYTES, Mine
 
 
-class Rename(Stateless):
+class Rename:
+    keeps_source = False
+
     def __init__(self, rule: ShapeRule) -> None:
         self._rule = rule
-        self._renamed = Memo(self._rename, MEMO_BYTES)
+        self._renamed: Memo[str, str] = Memo(lambda key: self.outcome(*split_key(key)) or key, MEMO_BYTES)
 
     def process(self, batch: Batch) -> Batch:
         table: dict[str, int] = {}
@@ -22,6 +25,11 @@ class Rename(Stateless):
         counters = frozenset(self._renamed[key] for key in batch.counters)
         return replace(batch, keys=list(table), index=index[batch.index], counters=counters)
 
-    def _rename(self, key: str) -> str:
-        name, labels = split_key(key)
-        return self._rule.output(name, labels) if self._rule.match.matches(name, labels) else key
+    def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
+        return self._rule.output(name, labels) if self._rule.sides(name, labels) else None
+
+    def dump(self) -> bytes:
+        return b""
+
+    def load(self, state: bytes, mine: Mine) -> None:
+        """There is nothing to restore."""

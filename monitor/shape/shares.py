@@ -57,11 +57,12 @@ def settle(backlog: Any, top: float, bottom: float, least: float, share: bool) -
 
 
 @kernel
-def settle_each(backlogs: NDArray, rows: NDArray, top: NDArray, bottom: NDArray, least: NDArray) -> NDArray:
-    """`settle`, for the shares in these rows."""
+def settle_each(series: NDArray, rows: NDArray) -> NDArray:
+    """`settle`, for the shares of events in these rows."""
     ratios = np.empty(len(rows))
     for place, row in enumerate(rows):
-        ratios[place] = settle(backlogs[row], top[row], bottom[row], least[row], True)
+        each = series[row]
+        ratios[place] = settle(each.backlog, each.sum, each.count, each.least, True)
     return ratios
 
 

@@ -5,6 +5,7 @@ Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chose
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -15,12 +16,11 @@ from monitor.config.signals import SERVICE_LABELS, Feed, feeds, is_source, kin, 
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
-from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
 from monitor.shape import windows
 from monitor.shape.combine import Combiner
-from monitor.shape.members import Members
+from monitor.shape.members import Members, hash_of
 from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, splice
 from monitor.shape.windows import Plan
 
@@ -38,24 +38,21 @@ _WATCHED = 1 << len(_PLANS)
 
 
 class Signals:
+    keeps_source = True
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._later = settings, settings.shaping[len(settings.shape) :]
         self.members = Members(settings.limits.shaped_series)
         self._signals = {name: _Signal(name, self, settings) for name in _PLANS}
         self._uses: Memo[str, int] = Memo(self._uses_of, MEMO_BYTES)
         self._lasting: Memo[str, str] = Memo(self._lasting_key, MEMO_BYTES)
-        self._fed: dict[str, dict[str, Feed]] = {}
+        self.feeds = cache(lambda key: self._feeds(*split_key(key)))
         """For the series that are being admitted."""
         self._now, self._idle = NEVER, True
 
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
         """A key that stands for all signals that the series feeds, or may come to."""
         return kin(name, labels) if self._uses[series_key(name, labels)] else None
-
-    def feeds(self, key: str) -> dict[str, Feed]:
-        if key not in self._fed:
-            self._fed[key] = self._feeds(*split_key(key))
-        return self._fed[key]
 
     def _feeds(self, name: str, labels: dict[str, str]) -> dict[str, Feed]:
         passing = self._passing(name, labels)
@@ -70,10 +67,8 @@ class Signals:
     def _lasting_key(self, key: str) -> str:
         """Without the labels that are known to be short-lived, so that past pods take no room."""
         name, labels = split_key(key)
-        known = {
-            *self._passing(name, labels),
-            *(self._settings.policies.of(name, labels).ephemeral_labels or ()),
-        }
+        policy = self._settings.policies.of(name, labels)
+        known = {*self._passing(name, labels), *(policy.ephemeral_labels or ())}
         if known.isdisjoint(labels):
             return key
         return series_key(name, {label: labels[label] for label in labels.keys() - (known - SERVICE_LABELS)})
@@ -93,31 +88,25 @@ class Signals:
             watched, present = (uses & _WATCHED) > 0, int(np.bitwise_or.reduce(uses))
             if present & _WATCHED:
                 seen = part.take(watched)
-                self.members.see(
-                    list(map(self._lasting.__getitem__, seen.keys)), seen.index, moments[watched]
-                )
+                self.members.see([self._lasting[key] for key in seen.keys], seen.index, moments[watched])
             for name, signal in self._signals.items():
                 if present & _BITS[name]:
                     made.append(signal.gather(part, np.flatnonzero(uses & _BITS[name]), moments))
         made += self._advance(max(batch.clock, int(now.max(initial=self._now))))
-        self._fed.clear()
+        self.feeds.cache_clear()
         outputs = Batch.join([each for each in made if len(each)])
         if not len(outputs):
             return batch
         rank = np.argsort(np.argsort(outputs.keys))  # so that the order does not depend on the batches
         outputs = outputs.rows(np.lexsort((rank[outputs.index], outputs.time)))
-        return splice(
-            batch, np.ones(len(batch), np.bool_), outputs, np.searchsorted(now, outputs.time, "right")
-        )
+        return splice(batch, np.ones(len(batch), bool), outputs, np.searchsorted(now, outputs.time, "right"))
 
     def dump(self) -> bytes:
         states = {name: signal.dump() for name, signal in self._signals.items()}
         return msgspec.msgpack.encode((self._now, self._idle, self.members.dump(), states))
 
     def load(self, state: bytes, mine: Mine) -> None:
-        now, idle, members, states = msgspec.msgpack.decode(
-            state, type=tuple[int, bool, bytes, dict[str, bytes]]
-        )
+        now, idle, members, states = msgspec.msgpack.decode(state, type=tuple[int, bool, bytes, dict])
         self._now, self._idle = max(self._now, now), self._idle and idle
         self.members.load(members, mine)
         for name, signal in self._signals.items():
@@ -125,8 +114,9 @@ class Signals:
         self._regroup()  # the rules may have changed
 
     def _regroup(self) -> None:
-        for known in (self._uses, self._lasting, self._fed):
-            known.clear()
+        self._uses.clear()
+        self._lasting.clear()
+        self.feeds.cache_clear()
         for signal in self._signals.values():
             signal.regroup()
 
@@ -145,8 +135,8 @@ class Signals:
     def _advance(self, now: int) -> list[Batch]:
         """Labels are learned on the hour, so that the cuts between batches play no part."""
         made = [signal.advance(now) for signal in self._signals.values()]
-        before, self._now = self._now, now
-        if now // SWEEP > before // SWEEP and self.members.sweep(now - now % SWEEP):
+        before, hour, self._now = self._now - self._now % SWEEP, now - now % SWEEP, now
+        if hour > before and self.members.sweep(before, hour):
             self._regroup()
         return made
 
@@ -160,33 +150,29 @@ class _Signal(Combiner):
 
     def regroup(self) -> None:
         """Let go of the members that now feed another series, or none."""
-        members, outputs = self._used()[0], self._output_keys
-        pairs = zip(self._member_slots, members["output"].tolist(), strict=True)
+        members, outputs = self._members, self._outputs.keys
+        pairs = zip(members.keys, members.rows["output"].tolist(), strict=True)
         self._keep(np.array([self._place(key)[1] == outputs[output] for key, output in pairs], np.bool_))
 
     def _place(self, key: str) -> tuple[int, str]:
         feed = self._signals.feeds(key).get(self._name)
         return (feed.sides, feed.output) if feed else (0, "")
 
-    def _enrol(self, key: str, output: int) -> bool:
-        feed, terms = self._signals.feeds(key)[self._name], self._terms[output]
+    def _enrol(self, key: str, member: np.void, pool: np.void) -> None:
+        feed = self._signals.feeds(key)[self._name]
         if self._name == TAIL:
-            terms["family"], terms["bound"] = _hash(self._shown(feed.output)), float(split_key(key)[1]["le"])
+            pool["family"], pool["bound"] = hash_of(self._shown(feed.output)), float(split_key(key)[1]["le"])
         elif feed.total:
-            if terms["family"] not in (0, _hash(feed.total)):
-                return False
-            terms["family"], terms["successes"] = _hash(feed.total), feed.successes
-        self._members["born"][self._member_slots[key]] = self._signals.members.first_seen(key)
-        terms["gauges"] |= feed.gauges
-        terms["per_second"] |= feed.per_second
-        return True
+            if pool["family"] not in (0, hash_of(feed.total)):
+                member["sides"] = 0
+                return
+            pool["family"], pool["successes"] = hash_of(feed.total), feed.successes
+        member["born"] = self._signals.members.first_seen(key)
+        pool["gauges"] |= feed.gauges
+        pool["per_second"] |= feed.per_second
 
     def _shown(self, output: str) -> str:
         if self._name != TAIL:
             return output
         name, labels = split_key(output)
         return series_key(name, labels | {"le": ""})
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(stable_hash(text, 7))

@@ -12,7 +12,6 @@ from monitor.core.series import series_key, split_key
 
 SWEEP = HOUR
 """Silent series are forgotten on the hour of event time, so batch boundaries play no part in it."""
-LONGEST_STEP = DAY
 LONGEST_IDLE = 8 * DAY
 """How long a count goes on as zeros. A weekly job must not be forgotten between its runs."""
 LATEST = 5 * MINUTE
@@ -32,17 +31,9 @@ class Step(Protocol):
         """Add to what it holds. So shards can each take a part of a state, and parts can be joined."""
 
 
-class Stateless:
-    def dump(self) -> bytes:
-        return b""
-
-    def load(self, state: bytes, mine: Mine) -> None:
-        """There is nothing to restore."""
-
-
-def patience(step: NDArray[np.int64] | int) -> NDArray[np.int64]:
+def patience(step: NDArray[np.int64]) -> NDArray[np.int64]:
     """How long a silent series is remembered, given its step, or 0 if it has had only one point."""
-    return np.where(step, 3 * step, LONGEST_STEP) + HOUR
+    return np.where(step, 3 * step, DAY) + HOUR
 
 
 def suffixed(key: str, suffix: str) -> str:
@@ -59,10 +50,6 @@ def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, before: NDArray[n
         return batch
     order = np.argsort(np.concatenate([2 * rows + 1, 2 * before]), kind="stable")
     return Batch.join([batch, made]).rows(order)
-
-
-def with_room(table: NDArray, slot: int) -> NDArray:
-    return table if slot < len(table) else np.resize(table, (2 * slot + 1, *table.shape[1:]))
 
 
 def by_hour(rows: NDArray[np.intp], now: NDArray[np.int64]) -> list[NDArray[np.intp]]:

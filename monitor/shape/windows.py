@@ -10,21 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.shape import LEAST_EVENTS
-from monitor.core.clock import MINUTE, NEVER, SECOND
+from monitor.core.clock import NEVER, SECOND
 from monitor.core.counters import LATER_RESET, SLOWLY_RISING, Kind, is_counter, reconsider_kind
 from monitor.core.jit import kernel
 from monitor.shape.handover import MEMORY, start_afresh, steady_sum
 from monitor.shape.shares import BACKLOG, settle, settle_quantile
+from monitor.shape.step import LATEST
 
 AUTO, SUM, AVG, MIN, MAX, COUNT, RATIO, RATES, AMOUNTS, PAIRED, QUANTILE = range(11)
 """The last four make signals. `RATES` is a sum that is given as a rate. The others add up what each point
 counted: for a ratio, for one that waits until both of its sides exist, and for a histogram's buckets."""
+AGGREGATES = (None, "sum", "avg", "min", "max", "count")
+"""What the settings call the first six."""
 TAIL_LEVEL = 0.95
 REFUSALS = ("not_finite", "duplicate", "late")
 _NOT_FINITE, _DUPLICATE, _LATE = range(3)
 SIDES = 2
 
-HANDOVER = 5 * MINUTE
+HANDOVER = LATEST
 """How long a member that stopped may be waiting for its replacement; also how late a point may be."""
 _JITTERS = 3
 """A member is overdue when it is so many times its usual jitter late."""
@@ -63,10 +66,7 @@ POOL = np.dtype(
         ("step", np.int64),
         ("time", np.int64),  # of the last output
         ("output", np.float64),
-    ]
-)
-TERMS = np.dtype(
-    [
+        # Of the output as a whole, in its first pool. Format 3 lacks them:
         ("backlog", BACKLOG),
         ("bound", np.float64),  # of a bucket
         ("family", np.int64),  # a hash: of a bucket's histogram, or of the total that a signal follows
@@ -75,7 +75,6 @@ TERMS = np.dtype(
         ("successes", np.bool_),
     ]
 )
-"""What each output has beside its pools."""
 _TALLY = np.dtype(
     [
         (field, np.float64)
@@ -85,13 +84,14 @@ _TALLY = np.dtype(
         )
     ]
 )
+MADE = np.dtype([("output", np.int64), ("time", np.int64), ("value", np.float64)])
 
 NEW_MEMBER = np.zeros((), MEMBER)
 NEW_MEMBER["seen"] = NEW_MEMBER["time"] = NEVER
 NEW_MEMBER["rate"] = np.nan
-NEW_POOL = np.zeros((), POOL)
-NEW_POOL["born"] = NEW_POOL["time"] = NEVER
-NEW_POOL["memory"]["anchor"] = np.nan
+NEW_PAIR = np.zeros(SIDES, POOL)
+NEW_PAIR["born"] = NEW_PAIR["time"] = NEVER
+NEW_PAIR["memory"]["anchor"] = np.nan
 
 Record = Any
 
@@ -107,7 +107,6 @@ class Plan(NamedTuple):
 class Tables(NamedTuple):
     members: NDArray
     pools: NDArray
-    terms: NDArray
     order: NDArray[np.int64]
     """For a quantile: the outputs, by histogram and then by bound."""
 
@@ -119,21 +118,9 @@ class Points(NamedTuple):
     value: NDArray[np.float64]
 
 
-class Outputs(NamedTuple):
-    output: NDArray[np.int64]
-    time: NDArray[np.int64]
-    value: NDArray[np.float64]
-
-
 @kernel
 def combine(
-    plan: Plan,
-    tables: Tables,
-    end: int,
-    points: Points,
-    now: int,
-    made: Outputs,
-    refused: NDArray[np.int64],
+    plan: Plan, tables: Tables, end: int, points: Points, now: int, made: NDArray, refused: NDArray
 ) -> tuple[int, int]:
     """Take in the points, then move on to `now`. Returns the open window's end, or NEVER, and rows made.
 
@@ -155,8 +142,7 @@ def combine(
             if member.seen <= end - plan.every:
                 member.points = member.elapsed = 0
             if plan.operation >= AMOUNTS:
-                pair, terms = pools[member.output], tables.terms[member.output]
-                _add_amount(member, pair, terms, points.time[i], points.value[i])
+                _add_amount(member, pools[member.output], points.time[i], points.value[i])
             _observe(plan, member, pools, points.now[i], points.time[i], points.value[i])
     if end != NEVER and now > end:
         return NEVER, _close(plan, tables, end, made, rows)
@@ -164,17 +150,18 @@ def combine(
 
 
 @kernel
-def _add_amount(member: Record, pair: NDArray, terms: Record, time: int, value: float) -> None:
+def _add_amount(member: Record, pair: NDArray, time: int, value: float) -> None:
     """A counter that is new among older ones, as that of a first error is, has counted from 0.
 
     So has one that is reset. A slight fall is no reset: it comes from a second scraper.
     """
-    whole, gap = pair[1], time - member.time if member.received else pair[1].step
+    terms, whole = pair[0], pair[1]
     if is_counter(whole):
         new = NEVER < whole.born < time - HANDOVER - whole.step and not 0 < member.born < time - HANDOVER
         since = 0.0 if value < LATER_RESET * member.last_raw else member.last_raw
         amount = value - since if member.received or new else 0.0
     elif whole.kind == Kind.GAUGE and terms.gauges:
+        gap = time - member.time if member.received else whole.step
         terms.per_second |= value != np.floor(value)
         amount = value * (min(gap, member.step or gap) / SECOND if terms.per_second else 1.0)
     else:
@@ -245,8 +232,8 @@ def _rated(plan: Plan, pair: NDArray, side: int) -> bool:
 
 
 @kernel
-def _close(plan: Plan, tables: Tables, end: int, made: Outputs, rows: int) -> int:
-    members, pools, terms, order = tables
+def _close(plan: Plan, tables: Tables, end: int, made: NDArray, rows: int) -> int:
+    members, pools, order = tables
     tallies = np.zeros(pools.shape if plan.operation < AMOUNTS else (0, SIDES), _TALLY)
     for newcomers in (False, True):  # newcomers are measured against the others
         for member in members[: len(members) * (plan.operation < AMOUNTS)]:
@@ -259,26 +246,26 @@ def _close(plan: Plan, tables: Tables, end: int, made: Outputs, rows: int) -> in
     first = 0
     for place in range(len(pools)):
         output = order[place] if plan.operation == QUANTILE else place
-        pair, own = pools[output], terms[output]
+        pair, own = pools[output], pools[output, 0]
         fresh, pair[0].fresh, pair[1].fresh = pair[0].fresh or pair[1].fresh, False, False
         if plan.operation == QUANTILE:
             own.backlog.bottom, pair[1].output = own.backlog.bottom + pair[1].output, 0.0
-            if place + 1 < len(pools) and terms[order[place + 1]].family == own.family:
+            if place + 1 < len(pools) and pools[order[place + 1], 0].family == own.family:
                 continue
             buckets, first = order[first : place + 1], place + 1
-            value = settle_quantile(terms, buckets, TAIL_LEVEL, plan.min_traffic)
+            value = settle_quantile(pools[:, 0], buckets, TAIL_LEVEL, plan.min_traffic)
         elif not fresh:
             continue
         elif plan.operation >= AMOUNTS:
-            value = _of_amounts(plan, pair, own)
+            value = _of_amounts(plan, pair)
         elif plan.operation == RATIO:
-            value = _ratio(plan, pair, own, tallies[output], end)
-        elif plan.operation == RATES and not (own.gauges or is_counter(pair[0])):
+            value = _ratio(plan, pair, tallies[output], end)
+        elif plan.operation == RATES and not (own.gauges or is_counter(own)):
             continue
         else:
-            value = _aggregate(plan, pair[0], tallies[output, 0], end, _rated(plan, pair, 0))
+            value = _aggregate(plan, own, tallies[output, 0], end, _rated(plan, pair, 0))
         if np.isfinite(value):
-            made.output[rows], made.time[rows], made.value[rows] = output, end, value
+            made[rows].output, made[rows].time, made[rows].value = output, end, value
             rows += 1
     return rows
 
@@ -355,7 +342,7 @@ def _aggregate(plan: Plan, pool: Record, tally: Record, end: int, counts: bool) 
 
 
 @kernel
-def _ratio(plan: Plan, pair: NDArray, terms: Record, tallies: NDArray, end: int) -> float:
+def _ratio(plan: Plan, pair: NDArray, tallies: NDArray, end: int) -> float:
     """A numerator with no series is 0: many programs export no error count before their first error."""
     top, bottom, least = tallies[0].sum, tallies[1].sum, plan.min_traffic
     if not _rated(plan, pair, 1):
@@ -365,14 +352,14 @@ def _ratio(plan: Plan, pair: NDArray, terms: Record, tallies: NDArray, end: int)
         seconds = min(seconds, (end - pair[1].time) / SECOND)
     pair[1].time = end
     least = LEAST_EVENTS if np.isnan(least) else least
-    return settle(terms.backlog, top * seconds, bottom * seconds, least, plan.share)
+    return settle(pair[0].backlog, top * seconds, bottom * seconds, least, plan.share)
 
 
 @kernel
-def _of_amounts(plan: Plan, pair: NDArray, terms: Record) -> float:
+def _of_amounts(plan: Plan, pair: NDArray) -> float:
     top, bottom = pair[0].output, pair[1].output
     pair[0].output = pair[1].output = 0.0
     if plan.operation == PAIRED and not (pair[0].has_members and pair[1].has_members):
         return np.nan
-    bottom = bottom + top if terms.successes else max(bottom, top * plan.share)
-    return settle(terms.backlog, top, bottom, plan.min_traffic, plan.share)
+    bottom = bottom + top if pair[0].successes else max(bottom, top * plan.share)
+    return settle(pair[0].backlog, top, bottom, plan.min_traffic, plan.share)
