@@ -3,20 +3,18 @@
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 
 def describe(path: str, package: str, **messages: str) -> FileDescriptorProto:
-    """Each message is its fields, like `optional int64 time 2; repeated Label labels 3`."""
+    """Each message is its fields, like `int64 time 2; repeated Label labels 3`."""
     file = FileDescriptorProto(name=path, package=package, syntax="proto3")
     for name, fields in messages.items():
         message = file.message_type.add(name=name)
-        for label, kind, field, number in map(str.split, fields.split(";")):
-            typed = (
-                {"type": f"TYPE_{kind.upper()}"} if kind.islower() else {"type_name": f".{package}.{kind}"}
-            )
-            given = {"type": "TYPE_MESSAGE", "label": f"LABEL_{label.upper()}"} | typed
-            message.field.append(FieldDescriptorProto(name=field, number=int(number), **given))
+        for *label, kind, field, number in map(str.split, fields.split(";")):
+            typed: Any = {"type": f"TYPE_{kind.upper()}"} if kind.islower() else {"type_name": kind}
+            typed["label"] = "LABEL_REPEATED" if label else "LABEL_OPTIONAL"
+            message.field.add(name=field, number=int(number), **typed)
     return file
 
 

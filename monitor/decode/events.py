@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from monitor.config.events import Condition, Events, Filter, Values
 from monitor.core.details import Share
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.paths import ABSENT, LabelFinder, Path
-from monitor.decode.reader import label_text, number, text_size
+from monitor.decode.reader import Texts, label_text, number, text_size
 from monitor.decode.records import RecordReader
 
 _Finder = Callable[[Any, Any], Any]
@@ -28,10 +29,8 @@ class EventReader(RecordReader):
         if type(message) is not dict:
             raise Malformed("malformed", f"an event is an object, not {excerpt(message)}")
         for stream in self._streams:
-            if stream.points:
-                self.each(stream.points.entries(message), stream.add, (message, default_time))
-            else:
-                self.each((message,), stream.add, (message, default_time))
+            entries = stream.points.entries(message) if stream.points else (message,)
+            self.each(entries, stream.add, (message, default_time))
 
     def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
         if any(stream.points for stream in self._streams):
@@ -40,15 +39,12 @@ class EventReader(RecordReader):
         if set(map(type, records)) != {dict}:
             return False
         for shares, columns in [stream.columns(records, default_times) for stream in self._streams]:
-            start = len(self.cells)
+            start, details = len(self.cells), shares * len(columns[1])
             self.add_columns(*columns)
-            details = shares * len(columns[1])
             if any(None in values for values in columns[2::3]):
-                given = [value is not None for value in self.cells[start + 2 :: 3]]
-                self.cells[start:] = compress(
-                    self.cells[start:], chain.from_iterable(zip(*[given] * 3, strict=True))
-                )
-                details = list(compress(details, given))
+                given = np.array([value is not None for value in self.cells[start + 2 :: 3]])
+                self.cells[start:] = compress(self.cells[start:], given.repeat(3).tolist())
+                details = list(compress(details, given.tolist()))
             self.details += details
         return True
 
@@ -58,19 +54,12 @@ class _Stream:
         self.points = Path(events.points) if events.points else None
         self._reader = reader
         self._timestamp = Path(events.timestamp) if events.timestamp else None
-        self._passes = _filter(events.where) if events.where else None
+        self._passes = _finder(events.where) if events.where else None
         self._labels = LabelFinder(events.by)
         statistics = events.statistics(reader.format.quantiles)
         self._names = [statistic.name for statistic in statistics]
         self._count = Share(statistics[0].id)
-        self._others = [
-            (
-                column,
-                Share(each.id),
-                Path(each.source) if isinstance(each.source, str) else _filter(each.source),
-            )
-            for column, each in enumerate(statistics[1:], 1)
-        ]
+        self._others = [(n, Share(each.id), _finder(each.source)) for n, each in enumerate(statistics) if n]
         self._keys = reader.memo(self._keys_of)
 
     def add(self, entry: Any, context: tuple[Any, int]) -> None:
@@ -113,11 +102,14 @@ class _Stream:
             columns += ([each[column] for each in keys], times, values)
         return [self._count, *(share for _, share, _ in self._others)], columns
 
-    def _keys_of(self, labels: tuple[tuple[str, str], ...]) -> tuple[str, ...]:
+    def _keys_of(self, labels: Texts) -> tuple[str, ...]:
         return tuple(self._reader.key(name, dict(labels)) for name in self._names)
 
 
-def _filter(where: Filter) -> _Finder:
+def _finder(where: str | Filter) -> _Finder:
+    """Gives the value at a path, or whether an event passes a filter."""
+    if isinstance(where, str):
+        return Path(where)
     tests = [(Path(text).find, test) for text, wanted in where.items() for test in _tests(wanted)]
 
     def passes(entry: Any, message: Any) -> bool:
@@ -153,11 +145,8 @@ def _text(found: Any) -> str:
         return found
     if type(found) in (dict, list):
         return "..." if found else ""
-    return (
-        ""
-        if found is ABSENT
-        else label_text(int(found) if type(found) is float and found % 1 == 0 else found)
-    )
+    found = int(found) if type(found) is float and found % 1 == 0 else found
+    return "" if found is ABSENT else label_text(found)
 
 
 def _number_or_nan(found: Any) -> float:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.reader import Reader, text_size
+from monitor.decode.reader import Reader, Texts, text_size
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _LAST_BACKSLASH = rb"\\\\(?=[, ][^\\,= \n]++=)"
@@ -21,8 +21,9 @@ _FIELDS = re.compile(_FIELD + rb",?", re.DOTALL)
 _PLAIN_FIELD = rb'[^\s\\,="]++=[-+.\deE]++[iu]?+'
 _PLAIN_LINES = re.compile(rb"(?:[^\s\\#]++ %s(?:,%s)*+ \d++\n++)++" % (_PLAIN_FIELD, _PLAIN_FIELD))
 """Numbers and a time, with nothing escaped or quoted."""
-_MEASUREMENT = re.compile(rb"(?:[^\\,]++|%s)*+" % _BACKSLASH, re.DOTALL)
-_TAG = re.compile(rb",(%s)=((?:[^\\,]++|%s)*+)" % (_NAME, _BACKSLASH), re.DOTALL)
+_TO_COMMA = rb"(?:[^\\,]++|%s)" % _BACKSLASH
+_TAG = re.compile(rb",(%s)=(%s*+)" % (_NAME, _TO_COMMA))
+_TAGGED = re.compile(rb"(%s++)((?:,%s=%s*+)*+)" % (_TO_COMMA, _NAME, _TO_COMMA))
 _ESCAPE = re.compile(rb"\\([,= ]|\\\Z)")
 _STRING_ESCAPE = re.compile(rb'\\(["\\])')
 _BOOLEANS = {
@@ -32,7 +33,6 @@ _BOOLEANS = {
 _QUOTE = ord('"')
 
 _Fields = list[tuple[bytes, bytes]]
-_Texts = tuple[tuple[str, str], ...]
 
 
 class InfluxReader(Reader):
@@ -44,7 +44,7 @@ class InfluxReader(Reader):
 
     def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
         text = b"\n".join([*payloads, b""])
-        if self.text_fields or not all(payloads) or not _PLAIN_LINES.fullmatch(text):
+        if self.text_fields or not _PLAIN_LINES.fullmatch(text):
             return False
         words, known, counters, self.spent = text.split(), self._series, set(), 0
         self.spend(text.count(b"=") * max(map(len, words[::3])))
@@ -62,15 +62,13 @@ class InfluxReader(Reader):
 
     def _line(self, line: tuple[bytes, bytes, bytes, bytes], default_time: int) -> None:
         series, field_set, written_time, bad = line
+        if bad:
+            raise Malformed("malformed", f"{excerpt(bad)} is not line protocol")
         if not series:
-            if bad:
-                raise Malformed("malformed", f"{excerpt(bad)} is not line protocol")
             return
         time = self.time(written_time) if written_time else default_time
         fields = _FIELDS.findall(field_set)
-        texts: _Texts = ()
-        if self.text_fields:
-            fields, texts = self._without_texts(fields)
+        fields, texts = self._without_texts(fields) if self.text_fields else (fields, ())
         if len(fields) > 1:
             self.spend(len(fields) * (len(series) + text_size(texts)))
         known = self._series
@@ -92,7 +90,7 @@ class InfluxReader(Reader):
             cells += (known[series, b"value", texts][0], time, 1.0)
         self.cells += cells
 
-    def _without_texts(self, fields: _Fields) -> tuple[_Fields, _Texts]:
+    def _without_texts(self, fields: _Fields) -> tuple[_Fields, Texts]:
         others, texts = [], []
         for field, written in fields:
             if written[0] == _QUOTE and _plain(field) in self.text_fields:
@@ -103,17 +101,12 @@ class InfluxReader(Reader):
                 others.append((field, written))
         return others, tuple(texts)
 
-    def _field_series(self, identity: tuple[bytes, bytes, _Texts]) -> tuple[str, bool]:
+    def _field_series(self, identity: tuple[bytes, bytes, Texts]) -> tuple[str, bool]:
         series, field, texts = identity
-        measurement = _MEASUREMENT.match(series)
-        assert measurement is not None  # the pattern also matches nothing
-        labels, position = {}, measurement.end()
-        while tag := _TAG.match(series, position):
-            labels[_plain(tag[1])] = _plain(tag[2])
-            position = tag.end()
-        if position < len(series) or not measurement[0]:
+        if not (parts := _TAGGED.fullmatch(series)):
             raise Malformed("malformed", f"{excerpt(series)} is not a measurement with tags")
-        return self.field_series(_plain(measurement[0]), _plain(field), labels | dict(texts))
+        labels = {_plain(label): _plain(value) for label, value in _TAG.findall(parts[2])}
+        return self.field_series(_plain(parts[1]), _plain(field), labels | dict(texts))
 
 
 def _plain(text: bytes) -> str:

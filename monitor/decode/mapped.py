@@ -37,7 +37,7 @@ class MappedReader(RecordReader):
         name = self._prefix
         if self._name:
             name = _joined(name, label_text(self._name.require(entry, message)))
-        if self._timestamp:
+        if self._timestamp and (self.format.mapping or self._timestamp.within(entry) not in (ABSENT, None)):
             time = self.time(self._timestamp.require(entry, message))
         labels = self._labels.find(entry, message)
         texts = [

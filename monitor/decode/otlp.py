@@ -150,10 +150,8 @@ class OtlpReader(Reader):
             raise Malformed("malformed", "a histogram's count is out of range")
         key = self._keys[source, "", self.written(point.attributes)]
         start = _milliseconds(point.start_time_unix_nano)
-        origin, quantiles = self._origin, self.format.quantiles
-        reading = Histogram(
-            origin.resource, origin.scope, cumulative, start, total, bounds, counts, quantiles
-        )
+        resource, scope = self._origin.resource, self._origin.scope
+        reading = Histogram(resource, scope, cumulative, start, total, bounds, counts, self.format.quantiles)
         self._add(key, self._time(point), float(point.count), reading)
 
     def _add(self, key: str, time: int, value: float, detail: Origin) -> None:

@@ -1,7 +1,6 @@
 """Protobuf records, each read with the schema that it was written with, as plain values."""
 
 import base64
-import binascii
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -9,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -38,51 +38,33 @@ _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "confluent.type.Decimal": lambda given: decimal(given.value, given.scale),
 }
 """Messages that stand for one value."""
-_STANDARD = {
-    "google/protobuf": "any api descriptor duration empty field_mask source_context struct timestamp type "
-    "wrappers",
-    "google/type": "calendar_period color date datetime dayofweek decimal expr fraction interval latlng "
-    "localized_text money month phone_number postal_address quaternion timeofday",
-}
-"""Files that a schema may import without a reference."""
-_ANNOTATED = {
-    "file": "File",
-    "message": "Message",
-    "field": "Field",
-    "enum": "Enum",
-    "enum_value": "EnumValue",
-}
 
 
 def _built_in() -> dict[str, FileDescriptorProto]:
+    """The files that a schema may import without a reference."""
     files = [
-        FileDescriptorProto.FromString(
-            import_module(f"{folder.replace('/', '.')}.{name}_pb2").DESCRIPTOR.serialized_pb
-        )
-        for folder, names in _STANDARD.items()
-        for name in names.split()
+        FileDescriptorProto.FromString(import_module(module.name).DESCRIPTOR.serialized_pb)
+        for package in ("google.protobuf", "google.type")
+        for module in iter_modules(import_module(package).__path__, f"{package}.")
+        if module.name.endswith("_pb2")
     ]
-    fields = "optional bytes value 1; optional uint32 precision 2; optional int32 scale 3"
-    files.append(describe("confluent/type/decimal.proto", "confluent.type", Decimal=fields))
-    files.append(
-        FileDescriptorProto(
-            name="confluent/types/decimal.proto", dependency=[files[-1].name], public_dependency=[0]
-        )
-    )
+    fields = "bytes value 1; uint32 precision 2; int32 scale 3"
+    new = describe("confluent/type/decimal.proto", "confluent.type", Decimal=fields)
+    old = FileDescriptorProto(name="confluent/types/decimal.proto", dependency=[new.name])
+    old.public_dependency.append(0)
     meta = describe(
         "confluent/meta.proto",
         "confluent",
-        Meta="optional string doc 1; repeated Pair params 2; repeated string tags 3; repeated Rule rules 4",
-        Pair="optional string key 1; optional string value 2",
-        Rule="optional string name 1; optional string doc 2; optional string expr 3; optional string sql 4",
+        Meta="string doc 1; repeated Pair params 2; repeated string tags 3; repeated Rule rules 4",
+        Pair="string key 1; string value 2",
+        Rule="string name 1; string doc 2; string expr 3; string sql 4",
     )
     meta.dependency.append("google/protobuf/descriptor.proto")
-    for name, kind in _ANNOTATED.items():
-        option = {"label": "LABEL_OPTIONAL", "type": "TYPE_MESSAGE", "type_name": ".confluent.Meta"}
-        meta.extension.add(
-            name=f"{name}_meta", extendee=f".google.protobuf.{kind}Options", number=1088, **option
-        )
-    return {file.name: file for file in (*files, meta)}
+    option = {"number": 1088, "label": "LABEL_OPTIONAL", "type_name": "Meta"}
+    for name in ("file", "message", "field", "enum", "enum_value"):
+        kind = name.title().replace("_", "")
+        meta.extension.add(name=f"{name}_meta", extendee=f".google.protobuf.{kind}Options", **option)
+    return {file.name: file for file in (*files, new, old, meta)}
 
 
 _BUILT_IN = _built_in()
@@ -149,10 +131,8 @@ def _varint(number: int) -> bytes:
 
 def _descriptor(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptorProto:
     """A registry gives a schema as source text, or as the compiled form in Base64."""
-    try:
+    with suppress(DecodeError, ValueError):
         return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
-    except (binascii.Error, DecodeError, ValueError):
-        pass
     with TemporaryDirectory() as folder:
         Path(folder, "known").write_bytes(FileDescriptorSet(file=known.values()).SerializeToString())
         Path(folder, "registered.proto").write_text(text, encoding="utf-8")
@@ -181,9 +161,8 @@ def _record(kind: Any, wanted: Collection[str] | None, made: dict[str, Any]) -> 
         made[kind.full_name] = convert  # a message may hold others of its own kind
     for field in kind.fields:
         if wanted is None or field.name in wanted:
-            fields.append(
-                (field.name, field.has_presence and not field.has_default_value, _field(field, made))
-            )
+            optional = field.has_presence and not field.has_default_value
+            fields.append((field.name, optional, _field(field, made)))
     return convert
 
 

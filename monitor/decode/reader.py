@@ -19,6 +19,9 @@ from monitor.decode.errors import Malformed, excerpt
 FAULTS = (Malformed, ValueError, OverflowError, RecursionError)
 """What bad input raises. Errors of JSON and of UTF-8 are ValueErrors."""
 
+Texts = tuple[tuple[str, str], ...]
+"""Fields that become labels, and their values."""
+
 _EXPANSION = 16
 _MEMO_BYTES_PER_SERIES = 1024
 _LEAST_MEMO_BYTES = 1 << 20
@@ -99,9 +102,8 @@ class Reader(ABC):
                 return from_moment(written)
         except ValueError:
             pass
-        raise Malformed(
-            "bad_time", f"the time {excerpt(written)} is not RFC 3339 or an epoch number in range"
-        )
+        detail = f"the time {excerpt(written)} is not RFC 3339 or an epoch number in range"
+        raise Malformed("bad_time", detail)
 
     def _time_of_text(self, text: str | bytes) -> int:
         return parse_time(text if isinstance(text, str) else text.decode(), self.format.time_unit)
@@ -123,15 +125,11 @@ class Reader(ABC):
         if not name:
             raise Malformed("malformed", "a series has no name")
         if len(labels) > most:
-            raise Malformed(
-                "too_many_labels", f"{excerpt(name)} has {len(labels)} labels; limits.labels is {most}"
-            )
-        for text in (name, *labels, *labels.values()):
-            if len(text) > longest:
-                raise Malformed(
-                    "label_too_long",
-                    f"{excerpt(text)} has {len(text)} characters; limits.label_length is {longest}",
-                )
+            detail = f"{excerpt(name)} has {len(labels)} labels; limits.labels is {most}"
+            raise Malformed("too_many_labels", detail)
+        if len(text := max((name, *labels, *labels.values()), key=len)) > longest:
+            detail = f"{excerpt(text)} has {len(text)} characters; limits.label_length is {longest}"
+            raise Malformed("label_too_long", detail)
         return series_key(name, labels)
 
     def field_series(self, measurement: str, field: str, labels: Mapping[str, str]) -> tuple[str, bool]:

@@ -1,17 +1,24 @@
-"""Fetching schemas from a registry that speaks Confluent's REST API."""
+"""Reading Avro and Protobuf messages by their schemas, from a registry that speaks Confluent's REST API."""
 
+import math
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from importlib import import_module
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 from uuid import UUID
 
 import httpx
 import msgspec
 
+from monitor.config.formats import Format
 from monitor.config.server import Server, http_client
+from monitor.core.errors import MonitorError
 from monitor.decode.errors import Malformed, Unavailable
 
+ID_ENDS = {0: 5, 1: 17}
+"""By the first byte, which is followed by a number or by a GUID."""
 _LEAST_PAUSE_SECONDS = 1.0
 _PAUSE_PER_WAIT = 3
 """The caller has other work, so a registry that hangs may take only a quarter of its time."""
@@ -44,15 +51,29 @@ class _Answer(msgspec.Struct, rename="camel"):
 class Registry:
     """Raises Unavailable if asking again later may help, and otherwise Malformed."""
 
-    def __init__(self, server: Server, schema_type: str, subject: str | None) -> None:
-        self._http = http_client(server, "the schema registry")
+    def __init__(self, format: Format, wanted: Collection[str] | None) -> None:
+        try:
+            self._compile = import_module(f"monitor.decode.{format.type}").compile_schema
+        except ModuleNotFoundError:
+            command = f"pip install 'anomaly-monitor[{format.type}]'"
+            raise MonitorError(f"the {format.type} format needs an extra: {command}") from None
+        assert isinstance(format.registry, Server)
+        self._http = http_client(format.registry, "the schema registry")
         self._name = f"the schema registry at {self._http.base_url.netloc.decode()}"
-        self._type, self._subject = schema_type, subject
+        self._type, self._subject, self._wanted = format.type.upper(), format.subject, wanted
         self._outage: tuple[float, str] = (0.0, "")
+        self._parsers: dict[bytes, Callable[[bytes], Any]] = {}
         self._refusals: dict[bytes, tuple[float, Malformed]] = {}
 
-    def schemas(self, id: bytes) -> list[Schema]:
-        """The schema that a message begins by naming, after all those that it refers to."""
+    def record(self, payload: bytes) -> Any:
+        end = ID_ENDS.get(payload[0])
+        if end is None or len(payload) < end:
+            raise Malformed("malformed", "the message has no schema id, at its start or in its headers")
+        if (id := payload[:end]) not in self._parsers:
+            self._fetch(id)
+        return self._parsers[id](payload[end:])
+
+    def _fetch(self, id: bytes) -> None:
         now = monotonic()
         if id in self._refusals and now < self._refusals[id][0]:
             raise self._refusals[id][1].with_traceback(None)
@@ -60,24 +81,32 @@ class Registry:
             raise Unavailable(self._outage[1])
         path = f"schemas/guids/{UUID(bytes=id[1:])}" if id[0] else f"schemas/ids/{int.from_bytes(id[1:])}"
         try:
-            return self._with_references("", path, set())
+            schemas = self._with_references("", path, set())
         except Unavailable as error:
             pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_WAIT * (monotonic() - now))
             self._outage = (monotonic() + pause, str(error))
             raise
         except Malformed as error:
-            if len(self._refusals) >= _MOST_UNKNOWN:
-                self._refusals.clear()
-            self._refusals[id] = (now + _UNKNOWN_SECONDS, error)
-            raise
+            raise self._refuse(id, now + _UNKNOWN_SECONDS, error) from None
+        try:
+            self._parsers[id] = self._compile(schemas, self._wanted)
+        except ValueError as error:
+            fault = Malformed("unknown_schema", f"the message's schema cannot be used: {error}")
+            raise self._refuse(id, math.inf, fault) from None
+
+    def _refuse(self, id: bytes, until: float, fault: Malformed) -> Malformed:
+        if len(self._refusals) >= _MOST_UNKNOWN:
+            self._refusals.clear()
+        self._refusals[id] = until, fault
+        return fault
 
     def _with_references(self, name: str, path: str, seen: set[str]) -> list[Schema]:
+        """A schema, after all those that it refers to."""
         answer, schemas = self._ask(path), []
         if (found := answer.schema_type or "AVRO") != self._type:
             format = "json-schema" if found == "JSON" else found.lower()
-            raise Malformed(
-                "wrong_format", f"the message's schema is {found}: set the format's type to {format}"
-            )
+            detail = f"the message's schema is {found}: set the format's type to {format}"
+            raise Malformed("wrong_format", detail)
         for reference in answer.references or ():
             if len(seen) > _MOST_REFERENCES:
                 raise Malformed("unknown_schema", f"the schema refers to over {_MOST_REFERENCES} others")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -10,7 +9,7 @@ import cramjam
 from google.protobuf.message import DecodeError
 
 from monitor.core.buckets import classic_buckets
-from monitor.core.series import series_key, split_key
+from monitor.core.series import split_key
 from monitor.decode.descriptors import message_class
 from monitor.decode.errors import Malformed
 from monitor.decode.reader import Reader
@@ -19,38 +18,29 @@ _COUNTER = 1
 _CUSTOM_BOUNDS = -53
 _SCHEMAS = range(-4, 9)
 _LARGEST_POWER = 1000
-
-
-@cache
-def _request_class() -> Any:
-    """The two versions use different field numbers. Labels stay bytes, so that each set is parsed once."""
-    return message_class(
-        Request="repeated Series series 1; repeated bytes metadata 3; "
-        "repeated string symbols 4; repeated Series2 series2 5",
-        Series="repeated bytes labels 1; repeated Sample samples 2; repeated Histogram histograms 4",
-        Series2="repeated uint32 labels 1; repeated Sample samples 2; repeated Histogram histograms 3; "
-        "optional Metadata metadata 5",
-        Sample="optional double value 1; optional int64 time 2",
-        Histogram="optional uint64 count 1; optional double float_count 2; optional double sum 3; "
-        "optional sint32 schema 4; repeated Span spans 11; repeated sint64 deltas 12; "
-        "repeated double counts 13; optional int64 time 15; repeated double bounds 16",
-        Span="optional sint32 offset 1; optional uint32 length 2",
-        Metadata="optional int32 type 1",
-    )
-
-
-@cache
-def _label_class() -> Any:
-    return message_class(Label="optional string name 1; optional string value 2")
+_REQUEST = message_class(
+    Request="repeated Series series 1; repeated bytes metadata 3; "
+    "repeated string symbols 4; repeated Series2 series2 5",
+    Series="repeated bytes labels 1; repeated Sample samples 2; repeated Histogram histograms 4",
+    Series2="repeated uint32 labels 1; repeated Sample samples 2; repeated Histogram histograms 3; "
+    "Metadata metadata 5",
+    Sample="double value 1; int64 time 2",
+    Histogram="uint64 count 1; double float_count 2; double sum 3; sint32 schema 4; repeated Span spans 11; "
+    "repeated sint64 deltas 12; repeated double counts 13; int64 time 15; repeated double bounds 16",
+    Span="sint32 offset 1; uint32 length 2",
+    Metadata="int32 type 1",
+)
+"""The two versions use different field numbers. Labels stay bytes, so that each set is parsed once."""
+_LABEL = message_class(Label="string name 1; string value 2")
 
 
 class RemoteWriteReader(Reader):
     def prepare(self) -> None:
-        self._keys, self._bucket_keys = self.memo(self._key), self.memo(self._bucket_key)
+        self._keys, self._part_keys = self.memo(self._key), self.memo(self._part_key)
 
     def read(self, payload: bytes, default_time: int) -> None:
         try:
-            request = _request_class().FromString(self._unpacked(payload))
+            request = _REQUEST.FromString(self._unpacked(payload))
         except DecodeError:
             raise Malformed("malformed", "the message is not a remote-write request") from None
         if not (request.series or request.series2 or request.metadata):
@@ -76,7 +66,7 @@ class RemoteWriteReader(Reader):
             labels = tuple(symbols[position] for position in labels)
             self.spend(sum(map(len, labels)))
         if samples := series.samples[:]:
-            key = self._keys[labels, ""]
+            key = self._keys[labels]
             for sample in samples:
                 if not math.isnan(value := sample.value):  # NaN marks a series that has gone stale
                     self.cells += (key, sample.time, value)
@@ -84,34 +74,33 @@ class RemoteWriteReader(Reader):
                 self.counters.add(key)
         for histogram in series.histograms[:]:
             if not math.isnan(histogram.sum):
-                self._histogram(histogram, labels)
+                self._histogram(histogram, self._keys[labels])
 
-    def _histogram(self, histogram: Any, labels: tuple[Any, ...]) -> None:
+    def _histogram(self, histogram: Any, key: str) -> None:
         """A native histogram, as a classic one."""
-        count, name = histogram.float_count or float(histogram.count), split_key(self._keys[labels, ""])[0]
-        parts = {self._keys[labels, "_count"]: count, self._keys[labels, "_sum"]: histogram.sum}
-        for le, below in classic_buckets(name, count, _buckets(histogram)).items():
-            parts[self._bucket_keys[self._keys[labels, "_bucket"], le]] = below
+        count, known = histogram.float_count or float(histogram.count), self._part_keys
+        parts = {known[key, "_count", ""]: count, known[key, "_sum", ""]: histogram.sum}
+        for le, below in classic_buckets(split_key(key)[0], count, _buckets(histogram)).items():
+            parts[known[key, "_bucket", le]] = below
         self.spend(sum(map(len, parts)))
-        for key, value in parts.items():
-            self.cells += (key, histogram.time, value)
+        for part, value in parts.items():
+            self.cells += (part, histogram.time, value)
         self.counters.update(parts)
 
-    def _bucket_key(self, identity: tuple[str, str]) -> str:
-        name, labels = split_key(identity[0])
-        return series_key(name, labels | {"le": identity[1]})
+    def _part_key(self, identity: tuple[str, str, str]) -> str:
+        key, suffix, le = identity
+        name, labels = split_key(key)
+        return self.key(name + suffix, labels | {"le": le} if le else labels)
 
-    def _key(self, identity: tuple[tuple[Any, ...], str]) -> str:
-        written, suffix = identity
+    def _key(self, written: tuple[Any, ...]) -> str:
         if written and type(written[0]) is bytes:
             try:
-                pairs = [_label_class().FromString(label) for label in written]
+                pairs = [_LABEL.FromString(label) for label in written]
             except DecodeError:
                 raise Malformed("malformed", "a label is not a name and a value in UTF-8") from None
             written = tuple(text for pair in pairs for text in (pair.name, pair.value))
         labels = dict(zip(written[::2], written[1::2], strict=True))
-        name = labels.pop("__name__", "")
-        return self.key(name and name + suffix, labels)
+        return self.key(labels.pop("__name__", ""), labels)
 
 
 def _buckets(histogram: Any) -> Iterator[tuple[float, float]]:

@@ -6,9 +6,7 @@ import msgspec
 
 from monitor.decode.errors import Malformed
 from monitor.decode.json_reader import NO_LABELS, JsonReader, Time, labels_of
-from monitor.decode.reader import label_text, text_size
-
-_Texts = tuple[tuple[str, str], ...]
+from monitor.decode.reader import Texts, label_text, text_size
 
 
 class Metric(msgspec.Struct):
@@ -32,7 +30,7 @@ class TelegrafReader(JsonReader):
             self.each(metric.metrics, self._raw_entry, default_time)
             return
         time = default_time if metric.timestamp is None else self.time(metric.timestamp)
-        texts: _Texts = ()
+        texts: Texts = ()
         if self.text_fields:
             named = sorted(self.text_fields.intersection(fields))
             texts = tuple((f, label_text(fields.pop(f))) for f in named if isinstance(fields[f], str | bool))
@@ -46,6 +44,6 @@ class TelegrafReader(JsonReader):
             if counter:
                 self.counters.add(key)
 
-    def _field_series(self, identity: tuple[str, str, bytes, _Texts]) -> tuple[str, bool]:
+    def _field_series(self, identity: tuple[str, str, bytes, Texts]) -> tuple[str, bool]:
         measurement, field, tags, texts = identity
         return self.field_series(measurement, field, labels_of(tags) | dict(texts))

@@ -14,7 +14,7 @@ from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder, Malformed, Unavailable
 from tests.support.kafka import self_sign
-from tests.support.messages import varint
+from tests.support.messages import field, varint
 from tests.support.registry import ORDER_AVRO, Registry, proto_classes
 from tests.support.shaping import rows_of
 from tests.support.webhook import Reply, Webhook
@@ -126,6 +126,27 @@ def test_protobuf_with_references_nesting_and_well_known_types(registry, as_text
     ]
 
 
+def test_protobuf_source_may_import_confluents_own_files(registry):
+    text = """
+        syntax = "proto3";
+        import "confluent/meta.proto";
+        import "confluent/types/decimal.proto";
+        message Sale {
+          option (confluent.message_meta) = {doc: "a sale"};
+          confluent.type.Decimal amount = 1 [(confluent.field_meta) = {params: [{key: "scale", value: "2"}]}];
+        }"""
+    registry.register("sales", {"schema": text, "schemaType": "PROTOBUF"})
+    message = b"\0\0\0\0\1\0" + field(1, field(1, (1250).to_bytes(2)) + field(3, 2))
+    assert read(decoder_for("protobuf", registry.url, timestamp=None), (message, [])) == [("sale", 0, 12.5)]
+
+
+def test_a_record_with_the_native_fields_needs_no_time():
+    decoder = Decoder("json-schema", parse_settings({}).limits)
+    for time in ({}, {"timestamp": None}, {"timestamp": T + 1}):
+        assert decoder.add(b"\0\0\0\0\1" + json.dumps({"name": "a", "value": 2} | time).encode(), T) is None
+    assert rows_of(decoder.flush()) == [("a", T, 2), ("a", T, 2), ("a", T + 1, 2)]
+
+
 def test_the_subject_tells_apart_ids_that_repeat_across_contexts(registry):
     message = registry.order_writer("avro")(ORDER)
     registry.schemas.insert(0, {"id": 1, "subject": "another-context", "schema": '"boolean"'})
@@ -152,8 +173,8 @@ def test_an_avro_value_that_fits_no_logical_type_does_not_cost_its_message(regis
     logical = {"until": "timestamp-millis", "user": "uuid", "at": "timestamp-micros"}
     schema = ORDER_AVRO | {"fields": [{"name": name, "type": kind} for name, kind in plain.items()]}
     message = registry.writer("avro", schema)({"until": 2**63 - 1, "user": "", "at": T * 1000, "amount": 2})
-    for field in schema["fields"][:3]:
-        field["type"] = {"type": field["type"], "logicalType": logical[field["name"]]}
+    for each in schema["fields"][:3]:
+        each["type"] = {"type": each["type"], "logicalType": logical[each["name"]]}
     registry.schemas[0]["schema"] = json.dumps(schema)
     assert read(decoder_for("avro", registry.url), message) == [("sale", T, 2)]
 
