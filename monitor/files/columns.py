@@ -19,8 +19,7 @@ from monitor.core.text import listed
 from monitor.files.layout import TIME_NAMES, find
 from monitor.files.opening import BLOCK, line_blocks
 from monitor.files.recording import Recording, Timeline, dated_rows
-from monitor.files.spool import Spool
-from monitor.files.table import Table, parse_table, parse_tables, table_of
+from monitor.files.table import Table, parse_tables, table_of
 from monitor.files.time_column import TIME_WORD, time_of
 from monitor.files.times import TimeStyle
 
@@ -60,6 +59,7 @@ class Reading:
 
 @dataclass(frozen=True, slots=True)
 class _Roles:
+    time: list[str]
     name: str | None
     numbers: list[str]
     text: list[str]
@@ -68,18 +68,14 @@ class _Roles:
 
 def read_series(file: BinaryIO, source: str, stem: str, reading: Reading, limits: Limits) -> Recording:
     """A block of rows at a time, unless the blocks would not be read as the whole file is."""
-    series, least = (
-        _Series(source, stem, reading, limits),
-        max(BLOCK, _LEAST_ROWS * len(file.readline(BLOCK))),
-    )
+    series, whole = (_Series(source, stem, reading, limits) for _ in range(2))
+    least = max(BLOCK, _LEAST_ROWS * len(file.readline(BLOCK)))
     file.seek(0)
     blocks = line_blocks(file, lambda: max(least, _BYTES_A_SERIES * len(series.keys)), quoted=True)
     with suppress(MonitorError, _Unlike):
         return series.read(parse_tables(blocks, source, reading.text_columns))
     file.seek(0)
-    return _Series(source, stem, reading, limits).read(
-        [parse_table(file.read(), source, reading.text_columns)]
-    )
+    return whole.read(parse_tables([file.read()], source, reading.text_columns))
 
 
 def frame_series(frame: pd.DataFrame, stem: str, reading: Reading, limits: Limits) -> Recording:
@@ -93,9 +89,9 @@ class _Unlike(Exception):
 
 class _Series:
     def __init__(self, source: str, stem: str, reading: Reading, limits: Limits) -> None:
-        self._recording = Recording(source, stem, Spool())
+        self._recording = Recording(source, stem)
         self._reading, self._limits = reading, limits
-        self._plan: tuple[list[str], _Roles, list[str]] | None = None
+        self._plan: tuple[_Roles, list[str]] | None = None
         self.keys: dict[tuple[str, ...], list[str | None]] = {}
         """For the text of each row's name and labels, the key of each of its numbers."""
         self._filled: dict[str, bool] = {}
@@ -113,19 +109,14 @@ class _Series:
         for member, parts in self._marks.items():
             time, marks = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(time, kind="stable")
-            recording.timelines.append(
-                Timeline([*filter(None, self.keys[member])], time[order], marks[order])
-            )
+            keys = [*filter(None, self.keys[member])]
+            recording.timelines.append(Timeline(keys, time[order], marks[order]))
         recording.drop_impossible_dates()
         return recording
 
     def _add(self, table: Table) -> None:
-        frame, reading, spool, refused = (
-            table.frame,
-            self._reading,
-            self._recording.spool,
-            self._recording.refused,
-        )
+        frame, reading = table.frame, self._reading
+        spool, refused = self._recording.spool, self._recording.refused
         try:
             time, time_columns = time_of(table, reading.time)
             roles = _roles(table, time_columns, reading)
@@ -148,9 +139,9 @@ class _Series:
             table.remarks.append(f"left out {listed(ignored)}; --label-column makes a column a label")
         # Going back in time may be the hour that autumn repeats, or a text column's next series.
         doubtful = (ignored or reading.time.zone) and len(time) and time[0] < spool.end
-        if self._plan and (doubtful or self._plan != (time_columns, roles, labels)):
+        if self._plan and (doubtful or self._plan != (roles, labels)):
             raise _Unlike
-        self._plan = time_columns, roles, labels
+        self._plan = roles, labels
 
         columns = [roles.name, *labels] if roles.name else labels
         group, members = _groups(frame, columns, rows)
@@ -179,7 +170,15 @@ class _Series:
 def _labels(
     frame: pd.DataFrame, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
 ) -> list[str]:
-    labels = [name for name in roles.text if _is_label(frame[name], rows, time, roles, reading)]
+    def is_label(name: str) -> bool:
+        if name in reading.labels or name in reading.categories:
+            return True
+        if name.lower() in _REMARKS:
+            return False
+        column = frame[name]
+        return not _is_measurement(column) if roles.name else _tells_apart(column.array.codes[rows], time)
+
+    labels = list(filter(is_label, roles.text))
     if labels and not roles.name and not reading.categories:  # beside real labels, a constant is one too
         labels += [n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS]
     return list(dict.fromkeys(labels))
@@ -198,7 +197,7 @@ def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
         numbers = [name for name in numbers if name.lower() == "value"][:1]
     if not numbers and not any(name in reading.categories for name in text):
         raise ValueError(f"no column of numbers among {listed(names)}")
-    return _Roles(metric, numbers, text, truth if truth and kinds[truth] in "iuf" else None)
+    return _Roles(time_columns, metric, numbers, text, truth if truth and kinds[truth] in "iuf" else None)
 
 
 def _name_column(names: list[str]) -> str | None:
@@ -211,16 +210,6 @@ def _row_numbers(table: Table) -> list[str]:
     names = list(table.frame.columns)
     leading = [name for name in names[:1] if name in table.unnamed or name == "index"]
     return leading + [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
-
-
-def _is_label(
-    column: pd.Series, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
-) -> bool:
-    if column.name in reading.labels or column.name in reading.categories:
-        return True
-    if str(column.name).lower() in _REMARKS:
-        return False
-    return not _is_measurement(column) if roles.name else _tells_apart(column.array.codes[rows], time)
 
 
 def _is_measurement(column: pd.Series) -> bool:
@@ -250,9 +239,7 @@ def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDA
         group = group * (len(cells.categories) + 1) + (cells.codes.astype(np.int64) + 1)
     group = pd.factorize(group[rows])[0]
     first = rows[np.diff(np.maximum.accumulate(group), prepend=-1) > 0]
-    texts = [
-        np.append(cells.categories.to_numpy(object), "")[cells.codes[first]].tolist() for cells in arrays
-    ]
+    texts = [np.append(each.categories.to_numpy(object), "")[each.codes[first]].tolist() for each in arrays]
     return group, list(zip(*texts, strict=True)) if columns else [()] * len(first)
 
 
@@ -262,9 +249,8 @@ def _key(name: str, labels: dict[str, str], limits: Limits) -> str | None:
         own = {label: re.sub(r"\\(.)", r"\1", value) for label, value in _PAIR.findall(selector[2])}
         name, labels = own.pop("__name__", selector[1].strip() or "value"), own | labels
     longest = max(map(len, (name, *labels, *labels.values())))
-    return (
-        series_key(name, labels) if len(labels) <= limits.labels and longest <= limits.label_length else None
-    )
+    fits = len(labels) <= limits.labels and longest <= limits.label_length
+    return series_key(name, labels) if fits else None
 
 
 def _points(

@@ -1,10 +1,10 @@
 """Finding the table in a CSV file: its separator, its header and its first row."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -25,10 +25,8 @@ class Layout:
     separator: str
     names: list[str]
     """One for each column; empty where the header has none."""
-    start: int
-    """The number of characters before the first row of data."""
     lines: int
-    """The number of lines before it."""
+    """The number of lines before the first row of data."""
     sample: list[list[str]]
     """The first rows of data."""
 
@@ -36,7 +34,6 @@ class Layout:
 @dataclass(frozen=True, slots=True)
 class _Row:
     cells: list[str]
-    start: int
     lines: int
 
     @property
@@ -59,14 +56,12 @@ def is_figure(cell: str) -> bool:
     return _FIGURE.match(cell) is not None
 
 
-def find_layout(head: str) -> Layout | None:
-    """Read the layout from a file's first whole lines. None if they hold nothing."""
+def find_layout(head: list[str]) -> Layout | None:
+    """Read the layout from a file's first lines. None if they hold nothing."""
     tries = {separator: _rows(head, separator) for separator in _SEPARATORS}
     separator = max(tries, key=lambda separator: _fit(tries[separator]))
-    if not _fit(tries[separator])[0]:
-        separator = ","
-    rows = tries[separator]
-    if not rows:
+    separator = separator if _fit(tries[separator])[0] else ","
+    if not (rows := tries[separator]):
         return None
     figures = _figure_columns(rows)
     body = _first_full_row(rows, figures)
@@ -79,22 +74,16 @@ def find_layout(head: str) -> Layout | None:
             first += 1
     sample = [row.cells for row in rows[first:]]
     width = max(len(names), _usual_width(rows[first:]))
-    start, lines = (rows[first].start, rows[first].lines) if sample else (len(head), 0)
-    return Layout(separator, names + [""] * (width - len(names)), start, lines, sample)
+    return Layout(separator, names + [""] * (width - len(names)), rows[first].lines if sample else 0, sample)
 
 
-def _rows(head: str, separator: str) -> list[_Row]:
-    text = io.StringIO(head, newline="")
-    reader = csv.reader(iter(text.readline, ""), delimiter=separator, skipinitialspace=True)
-    rows, start, lines = [], 0, 0
-    try:
+def _rows(head: list[str], separator: str) -> list[_Row]:
+    reader, rows, lines = csv.reader(head, delimiter=separator, skipinitialspace=True), [], 0
+    with suppress(csv.Error):  # a cell past the csv module's size limit; the rows so far will do
         for cells in islice(reader, _SAMPLE_ROWS):
-            row = _Row([cell.strip() for cell in cells], start, lines)
+            row, lines = _Row([cell.strip() for cell in cells], lines), reader.line_num
             if row.filled and not row.cells[0].startswith(("sep=", "```")):
                 rows.append(row)
-            start, lines = text.tell(), reader.line_num
-    except csv.Error:  # a cell past the csv module's size limit; the rows so far will do
-        pass
     return rows
 
 
@@ -104,11 +93,11 @@ def _usual_width(rows: list[_Row]) -> int:
 
 def _fit(rows: list[_Row]) -> tuple[int, int]:
     """How many rows a separator cuts into the usual number of cells, if that is more than one."""
-    width = _usual_width(rows)
-    widths = [len(row.cells) for row in rows]
-    if width < 2:
+    if (width := _usual_width(rows)) < 2:
         return 0, 0
-    return widths.count(width), -sum('"' in cell for row in rows for cell in row.cells)
+    return sum(len(row.cells) == width for row in rows), -sum(
+        '"' in cell for row in rows for cell in row.cells
+    )
 
 
 def _figure_columns(rows: list[_Row]) -> list[int]:

@@ -3,10 +3,9 @@
 import codecs
 import json
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, repeat
+from itertools import chain, compress, count, repeat
 from typing import BinaryIO
 
 import msgspec
@@ -19,7 +18,6 @@ from monitor.decode import Decoder
 from monitor.decode.reader import as_malformed
 from monitor.files.opening import BLOCK, line_blocks
 from monitor.files.recording import Recording, dated_rows
-from monitor.files.spool import Spool
 
 _LENGTH_BYTES = 4
 _SPREAD = re.compile(rb"\s*[\[{]+ *[\r\n]")
@@ -29,13 +27,11 @@ _VALUE_START = re.compile(r"\S")
 def read_messages(
     file: BinaryIO, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
 ) -> Recording:
-    decoder, messages, count = Decoder(format, limits, text_fields), Messages(source, stem), 0
+    decoder, messages, first = Decoder(format, limits, text_fields), Messages(source, stem), 1
     place, blocks = _split(file, source, format, limits)
     for block in blocks:
-        messages.add(
-            decoder, place, compress(zip(range(count + 1, sys.maxsize), repeat(NEVER), block), block)
-        )
-        count += len(block)
+        messages.add(decoder, place, compress(zip(count(first), repeat(NEVER), block), block))
+        first += len(block)
     return messages.finish()
 
 
@@ -43,7 +39,7 @@ class Messages:
     """A bad message is counted and skipped. The first of each kind is described in a note."""
 
     def __init__(self, source: str, stem: str) -> None:
-        self.recording = Recording(source, stem, Spool())
+        self.recording = Recording(source, stem)
         self._undated = Counter[str]()
 
     def add(self, decoder: Decoder, place: str, messages: Iterable[tuple[int, int, bytes]]) -> None:

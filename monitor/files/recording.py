@@ -32,12 +32,14 @@ class Recording:
         self,
         source: str,
         stem: str,
-        points: Batch | Spool,
+        points: Batch | None = None,
         refused: Counter[str] | None = None,
         notes: Iterable[str] = (),
     ) -> None:
         self.source, self.stem = source, stem
-        self.spool = points if isinstance(points, Spool) else Spool(points)
+        self.spool = Spool()
+        if points is not None:
+            self.spool.add(points)
         self.refused = Counter() if refused is None else refused
         self.notes = list(notes)
         self.timelines: list[Timeline] = []

@@ -18,7 +18,7 @@ from monitor.core.errors import MonitorError
 class Spool:
     """Takes parts that are each in time order. The first stays in memory, as most files have no other."""
 
-    def __init__(self, *parts: Batch) -> None:
+    def __init__(self) -> None:
         self.end = NEVER
         self._numbers: dict[str, int] = {}
         self._counters: set[str] = set()
@@ -28,8 +28,6 @@ class Spool:
         self._places: list[Any] = []
         """The first part's columns, and then where each other part's are in the file."""
         self._file: IO[bytes] | None = None
-        for part in parts:
-            self.add(part)
 
     def __len__(self) -> int:
         return self._count
@@ -104,12 +102,8 @@ def _merged(parts: list[Batch]) -> Batch:
     if len(parts) == 1:
         return parts[0]
     names = ("index", "time", "value")
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
-    }
+    columns: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
     if any(part.detail is not None for part in parts):
         columns["detail"] = np.concatenate([part.details() for part in parts])
     points = replace(parts[0], **columns)
-    return (
-        points if (np.diff(points.time) >= 0).all() else points.rows(np.argsort(points.time, kind="stable"))
-    )
+    return points.rows(np.argsort(points.time, kind="stable")) if (np.diff(points.time) < 0).any() else points

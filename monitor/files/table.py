@@ -6,11 +6,10 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, filterfalse, islice, pairwise, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +19,17 @@ from numpy.typing import NDArray
 
 from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
-from monitor.files.layout import Layout, find_layout
+from monitor.files.layout import find_layout
 from monitor.files.numbers import MISSING, decimal_mark, read_numbers
 from monitor.files.opening import name_of, opened
 
 _HEAD_BYTES = 1 << 16
 _LARGE_BYTES = 64 << 20
 _HEAD_LINES = 20
-_LINE_END = re.compile(rb"\r\n?|\n")
 _NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
 """A character that no number, `nan`, `infinity`, `true` or `false` has."""
+_PLAIN = {mark: re.compile(rf"(?:[-+]?+(?:inf|[0-9{mark}]*+(?:[eE][-+]?[0-9]+)?+)\n)*+") for mark in ".,"}
+"""Numbers that pandas can probably read, one on each line."""
 _PROBES = 1000
 _THREADS = 2
 _FOOTERS = ("total", "totals", "grand total", "sum", "```")
@@ -56,88 +56,113 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the file was read."""
-        return [
-            *(
-                f"column {name!r}: {count:,} of its cells hold no number, such as {self.examples[name]!r}"
-                for name, count in self.unreadable.items()
-            ),
-            *self.remarks,
-        ]
+        unreadable = (
+            f"column {name!r}: {count:,} of its cells hold no number, such as {self.examples[name]!r}"
+            for name, count in self.unreadable.items()
+        )
+        return [*unreadable, *self.remarks]
 
     def follow(self, earlier: "Table") -> None:
         """Take over the notes on the rows before these."""
-        self.unreadable, self.examples = (
-            earlier.unreadable + self.unreadable,
-            self.examples | earlier.examples,
-        )
+        self.unreadable = earlier.unreadable + self.unreadable
+        self.examples |= earlier.examples
         self.remarks = list(dict.fromkeys(earlier.remarks + self.remarks))
 
 
 def read_table(path: Path, text: Text = (), limits: Limits = _DEFAULT_LIMITS) -> Table:
     """Read a file, which may be gzipped; `-` is standard input."""
     with opened(Path(path), limits) as file:
-        return parse_table(file.read(), name_of(Path(path)), text)
-
-
-def parse_table(content: bytes, source: str, text: Text = ()) -> Table:
-    return next(parse_tables([content], source, text))
+        return next(parse_tables([file.read()], name_of(Path(path)), text))
 
 
 def parse_tables(blocks: Iterable[bytes], source: str, text: Text = ()) -> Iterator[Table]:
     """A table for each block of a file's lines. Errors count lines rightly only in the first."""
     blocks = iter(blocks)
-    first = next(blocks).removeprefix(codecs.BOM_UTF8)
     try:
-        head = _head(first).decode()
-        layout = find_layout(head)
-        if layout is None or not layout.sample:
-            raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
-        names = _distinct_names(layout.names)
-        as_text = set(text(names) if callable(text) else text)
-        mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
-        kinds = _column_kinds(layout, names, as_text, mark or ".")
-        start = len(head[: layout.start].encode())
-
-        def table(block: bytes, following: bytes) -> Table:
-            parse = partial(_parse, block, start if block is first else 0, layout, names, source)
-            return _table(parse, layout, kinds, as_text, mark, source, not following)
-
-        pairs = pairwise(chain([first], blocks, [b""]))
+        parser = _Parser(next(blocks).removeprefix(codecs.BOM_UTF8), source, text)
+        pairs = pairwise(chain([parser.first], blocks, [b""]))
         with ThreadPoolExecutor(_THREADS) as threads:  # pandas parses without the GIL
             while some := list(islice(pairs, _THREADS)):
                 with warnings.catch_warnings():  # which is for the whole process, so no thread may do it
                     warnings.simplefilter("ignore", pd.errors.DtypeWarning)
                     warnings.simplefilter("error", pd.errors.ParserWarning)
-                    tables = list(threads.map(table, *zip(*some, strict=True)))
+                    tables = list(threads.map(parser.table, *zip(*some, strict=True)))
                 yield from tables
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
 
 
-def _table(
-    parse: Callable[..., pd.DataFrame],
-    layout: Layout,
-    kinds: dict[str, Any],
-    as_text: set[str],
-    mark: str | None,
-    source: str,
-    ends_file: bool,
-) -> Table:
-    frame = _typed(parse, kinds, mark or ".")
+class _Parser:
+    """Reads each block of a file as the start of the first shows that it is written."""
 
-    def cells() -> pd.DataFrame:
-        return parse(dtype=object, na_filter=False).loc[kept, columns].reset_index(drop=True)
+    def __init__(self, first: bytes, source: str, text: Text) -> None:
+        lines = io.TextIOWrapper(io.BytesIO(first), "utf-8", newline="")
+        head = lines.readlines(_HEAD_BYTES)
+        head += islice(lines, max(_HEAD_LINES - len(head), 0))
+        layout = find_layout(head)
+        if layout is None or not layout.sample:
+            raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
+        self.first, self._source, self._layout = first, source, layout
+        self._start = len("".join(head[: layout.lines]).encode())
+        self._names = _distinct_names(layout.names)
+        self._text = set(text(self._names) if callable(text) else text)
+        self._mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
+        columns = zip(self._names, chain(zip_longest(*layout.sample, fillvalue=""), repeat(())), strict=False)
+        self._kinds = {name: self._kind(name, sample) for name, sample in columns}
 
-    table = Table(frame, cells, [name for name, given in zip(kinds, layout.names, strict=True) if not given])
-    loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
-    for name in loose:
-        frame[name] = _tidy(frame[name])
-    kept = _drop_filler(table, ends_file)
-    columns = table.frame.columns
-    for name in loose:
-        if name in table.frame and name not in as_text:
-            _to_numbers(table, name, mark, source)
-    return table
+    def table(self, block: bytes, following: bytes) -> Table:
+        def cells() -> pd.DataFrame:
+            return self._parse(block, dtype=object, na_filter=False).loc[kept, columns].reset_index(drop=True)
+
+        unnamed = [name for name, given in zip(self._names, self._layout.names, strict=True) if not given]
+        table = Table(frame := self._typed(block, self._kinds), cells, unnamed)
+        loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
+        for name in loose:
+            frame[name] = _tidy(frame[name])
+        kept, columns = _drop_filler(table, ends_file=not following), table.frame.columns
+        for name in loose:
+            if name in columns and name not in self._text:
+                _to_numbers(table, name, self._mark, self._source)
+        return table
+
+    def _kind(self, name: str, sample: Sequence[str]) -> Any:
+        """None for a column whose first cells are plain numbers, and a type of text for any other."""
+        given = "\n".join(filterfalse(MISSING.__contains__, sample))
+        if name not in self._text and _PLAIN[self._mark or "."].fullmatch(f"{given}\n"):
+            return None
+        # Categories are faster, but pandas would turn `007` or `true` into its value.
+        repetitive = 2 * len(set(sample)) <= len(sample)
+        return "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
+
+    def _typed(self, block: bytes, kinds: dict[str, Any]) -> pd.DataFrame:
+        texts, no_number = {name: kind for name, kind in kinds.items() if kind}, tuple(MISSING)
+        missing = {name: ("",) if kind else no_number for name, kind in kinds.items()}
+        frame = self._parse(block, dtype=texts, na_values=missing, decimal=self._mark or ".")
+        mixed = [name for name, kind in frame.dtypes.items() if name not in texts and kind.kind not in "iuf"]
+        return self._typed(block, kinds | dict.fromkeys(mixed, object)) if mixed else frame
+
+    def _parse(self, block: bytes, **options: Any) -> pd.DataFrame:
+        body, source, lines = io.BytesIO(block), self._source, self._layout.lines
+        body.seek(self._start if block is self.first else 0)
+        try:
+            return pd.read_csv(
+                body,
+                sep=self._layout.separator,
+                names=self._names,
+                index_col=False,
+                low_memory=len(block) > _LARGE_BYTES,  # which is slower
+                keep_default_na=False,
+                skipinitialspace=b" " in block,  # which is slower
+                **options,
+            )
+        except pd.errors.ParserWarning:
+            raise MonitorError(f"{source}, line {lines + 1}: more cells than the header has") from None
+        except pd.errors.ParserError as error:
+            if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+                line = lines + int(ragged[2])
+                raise MonitorError(f"{source}, line {line}: {ragged[3]} cells, not {ragged[1]}") from None
+            cause = "a quote is never closed" if "EOF inside" in str(error) else str(error).strip()
+            raise MonitorError(f"{source} is not CSV: {cause}") from None
 
 
 def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
@@ -156,14 +181,6 @@ def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
     return table
 
 
-def _head(content: bytes) -> bytes:
-    """Whole lines from the start: enough of them to show the layout, however wide they are."""
-    for count, end in enumerate(_LINE_END.finditer(content)):
-        if count >= _HEAD_LINES and end.end() >= _HEAD_BYTES:
-            return content[: end.end()]
-    return content
-
-
 def _distinct_names(given: list[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats: Counter[str] = Counter()
@@ -174,66 +191,6 @@ def _distinct_names(given: list[str]) -> list[str]:
             name = f"{base} {repeats[base] + 1}"
         names[name] = None
     return list(names)
-
-
-def _parse(
-    content: bytes, start: int, layout: Layout, names: list[str], source: str, **options: Any
-) -> pd.DataFrame:
-    body = io.BytesIO(content)
-    body.seek(start)
-    try:
-        return pd.read_csv(
-            body,
-            sep=layout.separator,
-            names=names,
-            index_col=False,
-            low_memory=len(content) > _LARGE_BYTES,  # which is slower
-            keep_default_na=False,
-            skipinitialspace=b" " in content,  # which is slower
-            **options,
-        )
-    except pd.errors.ParserWarning:
-        raise MonitorError(f"{source}, line {layout.lines + 1}: more cells than the header has") from None
-    except pd.errors.ParserError as error:
-        if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
-            line = layout.lines + int(ragged[2])
-            raise MonitorError(f"{source}, line {line}: {ragged[3]} cells, not {ragged[1]}") from None
-        cause = "a quote is never closed" if "EOF inside" in str(error) else str(error).strip()
-        raise MonitorError(f"{source} is not CSV: {cause}") from None
-
-
-def _column_kinds(layout: Layout, names: list[str], as_text: set[str], decimal: str) -> dict[str, Any]:
-    """None for the columns whose first cells are plain numbers, and a type of text for the others."""
-    kinds: dict[str, Any] = {}
-    for column, name in enumerate(names):
-        sample = [cells[column] for cells in layout.sample if column < len(cells)]
-        if name not in as_text and _are_plain(sample, decimal):
-            kinds[name] = None
-        else:  # categories are faster, but pandas would turn `007` or `true` into its value
-            repetitive = 2 * len(set(sample)) <= len(sample)
-            kinds[name] = "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
-    return kinds
-
-
-def _typed(parse: Callable[..., pd.DataFrame], kinds: dict[str, Any], decimal: str) -> pd.DataFrame:
-    texts, no_number = {name: kind for name, kind in kinds.items() if kind}, tuple(MISSING)
-    missing = {name: ("",) if kind else no_number for name, kind in kinds.items()}
-    frame = parse(dtype=texts, na_values=missing, decimal=decimal)
-    if mixed := [name for name, kind in frame.dtypes.items() if name not in texts and kind.kind not in "iuf"]:
-        return _typed(parse, kinds | dict.fromkeys(mixed, object), decimal)  # later cells were not plain
-    return frame
-
-
-def _are_plain(cells: list[str], decimal: str) -> bool:
-    if decimal == "," and any("." in cell for cell in cells):
-        return False
-    try:
-        for cell in cells:
-            if cell not in MISSING:
-                float(cell.replace(decimal, "."))
-    except ValueError:
-        return False
-    return True
 
 
 def _tidy(column: pd.Series) -> pd.Categorical:

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
-from monitor.files.table import parse_table, read_table
+from monitor.files.table import parse_tables, read_table
 
 CLEAN = "host,load,hits\na,1234.5,1000\nb,0.25,7\nc,-3,25000\n"
 COLUMNS = {"host": ["a", "b", "c"], "load": [1234.5, 0.25, -3], "hits": [1000, 7, 25000]}
 
 
 def parse(content, **options):
-    return parse_table(content.encode(), "t.csv", **options)
+    return next(parse_tables([content.encode()], "t.csv", **options))
 
 
 def columns(table):
@@ -135,6 +135,6 @@ def test_negatives_as_accountants_write_them(debit, position):
     cells = [debit if row == position else "2.5" for row in range(501)]
     content = "n,value\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))
 
-    values = parse_table(content.encode(), "ledger.csv").frame["value"].tolist()
+    values = parse(content).frame["value"].tolist()
 
     assert values == [-1.5 if cell == debit else 2.5 for cell in cells]
