@@ -44,9 +44,8 @@ class Reader:
 
                 recording = read_messages(file, source, stem, format, limits, categories)
             else:
-                recording = read_series(
-                    file, source, stem, replace(self.reading, categories=categories), limits
-                )
+                reading = replace(self.reading, categories=categories)
+                recording = read_series(file, source, stem, reading, limits)
         if not len(recording.spool):
             reasons = ", ".join(reason.replace("_", " ") for reason in recording.refused)
             raise MonitorError(f"{recording.source} has no usable points" + (reasons and f" ({reasons})"))
@@ -81,7 +80,7 @@ def reader_for(
     truth: bool,
     format: Any,
     labels: Sequence[str],
-    timezone: str,
+    timezone: str | None,
     time_format: str | None,
 ) -> Reader:
     """From the options as the user wrote them."""

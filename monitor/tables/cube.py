@@ -45,13 +45,14 @@ def cube(columns: Columns, options: Options) -> Verdict:
         raise MonitorError(f"cube takes at most {_MOST_LABELS} label columns, not {len(columns.codes)}")
     cuboids = list(_cuboids(columns.codes, measured=bool(columns.number_names)))
     tests = len(cuboids) * max(len(columns.number_names), 1)
-    findings = [_judge_measure(columns.codes, cuboids, measure, tests) for measure in columns.numbers.T]
+    findings = (_judge_measure(columns.codes, cuboids, measure, tests) for measure in columns.numbers.T)
     rows = len(columns.numbers)
     score, source, cell = np.zeros(rows), np.full(rows, -1), np.full(rows, "", object)
-    for finding in findings or [_judge_sizes(cuboids, tests)]:
+    for finding in findings if columns.number_names else [_judge_sizes(cuboids, tests)]:
         for number, surprise in enumerate(finding):
-            own = surprise[cuboids[number].cell]
-            source[own > score], score = number, np.fmax(score, own)
+            by_row = surprise[cuboids[number].cell]
+            worse = by_row > score
+            score[worse], source[worse] = by_row[worse], number
     for number, cuboid in enumerate(cuboids):
         own = np.flatnonzero(source == number)
         terms = [np.array(columns.terms[label], object)[columns.codes[label][own]] for label in cuboid.labels]
