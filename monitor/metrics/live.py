@@ -187,7 +187,9 @@ class LiveState:
                 self._slots[key] = len(self._keys)
                 self._keys.append(key)
         if len(self._keys) > len(self._heads):
-            self._resize()
+            capacity = len(self._keys) + _GROWTH  # in place needs no second copy, so it may grow often
+            self._heads.resize(capacity, refcheck=False)
+            self._page_numbers.resize((capacity, trace.PAGES_A_SERIES), refcheck=False)
         if len(self._keys) > first:
             new = slice(first, len(self._keys))
             self._heads[new].view(np.uint8).fill(0)
@@ -209,12 +211,6 @@ class LiveState:
             self._keys[slot], self._slots[moved] = moved, slot
             for table in (self._heads[:, None], self._page_numbers):
                 table[slot].view(np.uint8)[:] = table[len(self._keys)].view(np.uint8)
-
-    def _resize(self) -> None:
-        """Reallocating in place needs no second copy, so capacity can stay close to the need."""
-        capacity = len(self._keys) + _GROWTH
-        self._heads.resize(capacity, refcheck=False)
-        self._page_numbers.resize((capacity, trace.PAGES_A_SERIES), refcheck=False)
 
     def _note(self, event: Event) -> None:
         if not self._incidents.add(event) or event.kind == "pipeline":

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable
 from itertools import count
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -26,7 +25,6 @@ from monitor.notify.silences import Silences
 from monitor.notify.state import State
 from monitor.problems import Update
 
-Item = TypeVar("Item")
 logger = logging.getLogger(__name__)
 
 
@@ -74,7 +72,7 @@ class Dispatcher:
                 faults.append(replace(record, problem=record.id))
             else:
                 others.append(record)
-        self._each(faults, lambda event: self._take(event, now))
+        self._each(faults, self._take, now)
         try:
             self._feed(others)
         except Exception:  # find the record that did it
@@ -84,12 +82,7 @@ class Dispatcher:
 
     def apply(self, updates: Iterable[Update], now: int) -> None:
         changed: dict[str, None] = {}
-
-        def apply(update: Update) -> None:
-            changed.update({problem.id: None for problem in update.changed})
-            self._apply(update, now)
-
-        self._each(updates, apply)
+        self._each(updates, self._apply, changed, now)
         for outbox in (*self.outboxes.values(), *self.retired):
             outbox.review(changed, now)
 
@@ -104,7 +97,7 @@ class Dispatcher:
         self._overflowed -= drained
         if self.silences.refresh(now, progress, self.tracker.time) or drained:
             self.review(now)
-        self._each(self._backlog.still_open(progress, now), lambda incident: self._route(incident, now))
+        self._each(self._backlog.still_open(progress, now), self._route, now)
 
     def review(self, now: int) -> None:
         """Take back what the silences cover, and offer again all that is open."""
@@ -171,11 +164,11 @@ class Dispatcher:
         for incident in sorted(owed, key=lambda each: each.fired):
             self._offer(incident, heirs, now)
 
-    def _each(self, items: Iterable[Item], act: Callable[[Item], object]) -> None:
+    def _each(self, items: Iterable[object], act: Callable[..., object], *more: object) -> None:
         """One item that cannot be handled must not hold up the rest for ever."""
         for item in items:
             try:
-                act(item)
+                act(item, *more)
             except Exception:
                 self.log.counts["alerts_withheld", "unreadable"] += 1
                 logger.exception("a record of the event log is skipped; please report this")
@@ -187,13 +180,14 @@ class Dispatcher:
                 if sighting[1] == HELD:
                     self.log.held_back(sighting[2], sighting[0])
 
-    def _apply(self, update: Update, now: int) -> None:
+    def _apply(self, update: Update, changed: dict[str, None], now: int) -> None:
+        changed |= {problem.id: None for problem in update.changed}
         self.close_digests(update.time)
         self.log.counts["problems",] += update.opened
         for outbox in self.outboxes.values():
             if outbox.receiver.weekly_budget:
                 self._offer_open(self._rationing.follow(outbox, update), now)
-        self._each(update.events, lambda event: self._take(event, now))
+        self._each(update.events, self._take, now)
         if stops := [event for event in update.events if event.kind == "no_data"]:
             self.on_no_data(stops)
         for problem in update.escalated:
@@ -213,22 +207,17 @@ class Dispatcher:
             url = http.base_url if event.kind == "pipeline" else http.incident_url(event.series, event.id)
         event = replace(event, url=url, late=event.late or event.at < self._started)
         if incident:
-            self._end(incident, event, now)
-        else:
-            self._begin(Incident(event, next(self._order)), now)
-
-    def _begin(self, incident: Incident, now: int) -> None:
-        event, is_old = incident.firing, self._backlog.is_old(incident.firing)
-        if event.status == "resolved":  # its start is unknown here, and may have been sent
-            incident.resolved, incident.ended = event, incident.fired
-            for outbox in self.outboxes.values():
-                if not is_old and outbox.receiver.wants(event):
-                    outbox.add(incident, now, told=True)
-            self.state.touch(incident)
-        else:
+            return self._end(incident, event, now)
+        incident, is_old = Incident(event, next(self._order)), self._backlog.is_old(event)
+        if event.status == "firing":
             if is_old:
                 self._backlog.hold(incident, now)
-            self._route(incident, now)
+            return self._route(incident, now)
+        incident.resolved, incident.ended = event, incident.fired
+        for outbox in self.outboxes.values():  # its start is unknown here, and may have been sent
+            if not is_old and outbox.receiver.wants(event):
+                outbox.add(incident, now, told=True)
+        self.state.touch(incident)
 
     def _end(self, incident: Incident, event: Event, now: int) -> None:
         incident.resolved, incident.ended = event, next(self._order)
@@ -255,7 +244,7 @@ class Dispatcher:
     def _offer_open(self, ids: Iterable[str], now: int) -> None:
         incidents = filter(None, map(self._incidents.get, ids))
         still_open = sorted((i for i in incidents if not i.resolved), key=lambda each: each.fired)
-        self._each(still_open, lambda incident: self._offer(incident, self.outboxes.values(), now))
+        self._each(still_open, self._offer, self.outboxes.values(), now)
 
     def _offer(self, incident: Incident, outboxes: Iterable[Outbox], now: int) -> None:
         silence = self.silences.cover(incident.firing)

@@ -77,10 +77,9 @@ class Outbox:
         for incident in incidents:
             if group := incident.legs[self.key].group:
                 self._join(incident, group)
-        steps = [(each.fired, self.resume, each) for each in incidents]
-        for _, step, incident in sorted(
-            steps + [(i.ended, self.end, i) for i in incidents], key=lambda s: s[0]
-        ):
+        starts = [(each.fired, self.resume, each) for each in incidents]
+        ends = [(each.ended, self.end, each) for each in incidents]
+        for _, step, incident in sorted(starts + ends, key=lambda step: step[0]):
             step(incident, now)
         for id in {leg.group for each in incidents if (leg := each.legs[self.key]).told}:
             self._groups.announced.setdefault(id, self._groups[id].state("info", 0))
@@ -169,9 +168,8 @@ class Outbox:
         return self._describe([leg.as_sent(each.firing) for each, leg in legs if leg.told and not leg.done])
 
     def delivered(self, sent: Notification, now: int) -> None:
-        self.log.notified(
-            self.receiver.label, "trial" if isinstance(self.receiver, Trial) else "sent", sent, now
-        )
+        label = self.receiver.label
+        self.log.notified(label, "trial" if isinstance(self.receiver, Trial) else "sent", sent, now)
         self._last, self._most = None, min(2 * self._most, _ALL)
         self.budget.digests = [each for each in self.budget.digests if each is not sent.digest]
         self._announce(report.id for report in sent.reports if report.has_starts)
@@ -245,9 +243,9 @@ class Outbox:
             self.pace.released(now)
         starts = [event for event in events if event.status == "firing"]
         for event in starts:
-            if not self.incidents[event.id].legs[self.key].group:
-                self.fresh[event.id] = homes.setdefault(problem_of(event), event.id)
-                self._join(self.incidents[event.id], self.fresh[event.id])
+            if not (incident := self.incidents[event.id]).legs[self.key].group:
+                group = self.fresh[event.id] = homes.setdefault(problem_of(event), event.id)
+                self._join(incident, group)
         was_capped, note = bool(self._capped) and any(event.id in self._capped for event in starts), ""
         if starts and self.receiver.hourly_cap:
             note = self.pace.note(now, max(map(self._urgency, starts)), was_capped)
@@ -292,11 +290,8 @@ class Outbox:
         problems = set(map(problem_of, starts))
         if resting is not None and problems <= resting.keys():
             ends = [event for event in events if (event.id, "firing") not in self.queue]
-            return (
-                []
-                if all(self._groups.is_open(self.incidents[e.id].legs[self.key].group) for e in ends)
-                else ends
-            )
+            groups = (self.incidents[event.id].legs[self.key].group for event in ends)
+            return [] if all(map(self._groups.is_open, groups)) else ends
         if self.receiver.reaches_people and 0 < len(problems) <= _APART and not self._capped:
             gravest = problem_of(max(starts, key=self._urgency))
             ids = {event.id for event in starts if problem_of(event) == gravest}

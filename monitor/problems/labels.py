@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
@@ -74,24 +75,26 @@ def written(label: Label) -> str:
 
 @lru_cache(1 << 10)
 def _home_names(*names: str) -> list[str]:
+    """In the order in which `Census.width` puts equals."""
     services = [name for name in names if name in SERVICES and name != "job"]
     hosts = [name for name in names if name in HOSTS or name == "job"]
-    return services if services and any(HOSTS.get(name) == "pod" for name in hosts) else services + hosts
+    homes = services if services and any(HOSTS.get(name) == "pod" for name in hosts) else services + hosts
+    return sorted(homes, key=lambda name: (name not in HOSTS, name))
 
 
 class Census:
     """The series that report. A label that few of them share is evidence of one cause."""
 
     def __init__(self) -> None:
-        self._counts: dict[Label, int] = {}
+        self._counts: Counter[Label] = Counter()
         self._series: dict[Label, dict[str, set[str]]] = {}
 
     def __len__(self) -> int:
-        return self._counts.get(EVERYWHERE, 0)
+        return self._counts[EVERYWHERE]
 
     def count(self, label: Label, metric: str = "") -> int:
         """The series with a label: those of one metric, or all."""
-        return len(self._series.get(label, {}).get(metric, ())) if metric else self._counts.get(label, 0)
+        return len(self._series.get(label, {}).get(metric, ())) if metric else self._counts[label]
 
     def within(self, labels: Iterable[Label], metric: str) -> int:
         """The series of a metric that have all these labels."""
@@ -112,12 +115,13 @@ class Census:
         """The host or service that a series belongs to, or else its narrowest label. Never a pod."""
         if len(names := _home_names(*named)) == 1:
             return names[0], named[names[0]]
-        return self.narrowest([(name, named[name]) for name in names] or labels)
+        homes = [(name, named[name]) for name in names]
+        return min(homes, key=self._counts.__getitem__) if homes else self.narrowest(labels)
 
     def change(self, key: str, by: int) -> None:
         metric, labels = described(*split_key(key))
         for label in (EVERYWHERE, *labels):
-            self._counts[label] = self._counts.get(label, 0) + by
+            self._counts[label] += by
             metrics = self._series.setdefault(label, {})
             metrics.setdefault(sys.intern(metric), set()).symmetric_difference_update([key])
             if not metrics[metric]:

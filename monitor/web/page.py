@@ -37,7 +37,7 @@ def render_page(title: str, report: Document | None = None, charts: list[Documen
         title=html.escape(title),
         script=script,
         style=style,
-        scripts=f"{_allowed(script.encode())} {_library_digest()}",
+        scripts=f"{_allowed(script.encode())} {_allowed(_library())}",
         styles=f"{_allowed(style.encode())} {_allowed(b'')}",  # the library adds its rules to an empty one
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
     )
@@ -51,11 +51,6 @@ def library_path() -> str:
 @cache
 def packed_library() -> bytes:
     return gzip.compress(_library(), 6, mtime=0)
-
-
-@cache
-def _library_digest() -> str:
-    return _allowed(_library())
 
 
 def _library() -> bytes:

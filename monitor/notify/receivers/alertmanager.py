@@ -57,9 +57,9 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         self._ends = {labels: end for labels, end in self._ends.items() if now - end[0] < _REPEAT_ENDS}
         return bool(active.events or self._ends)
 
-    def remind(self, active: Notification) -> None:
+    def remind(self, notification: Notification) -> None:
         ends = {labels: alert for labels, (_, alert) in self._ends.items()}
-        alerts, objection = iter((ends | _by_labels(self._alerts(active, wall_clock()))).values()), None
+        alerts, objection = iter((ends | _by_labels(self._alerts(notification, wall_clock()))).values()), None
         while part := list(islice(alerts, _ALERTS_PER_REQUEST)):
             try:
                 self.post(part, url=self._url)
@@ -73,13 +73,15 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         lapses_at = to_datetime(now + _LIFETIME_IN_RESENDS * self.receiver.resend)
 
         def alert(labels: dict, annotations: dict, start: datetime, end: datetime, url: str | None) -> _Alert:
-            times = {"startsAt": min(start, present, end), "endsAt": end}
-            return {"labels": labels, "annotations": annotations, **times, "generatorURL": url}
+            rest = {"startsAt": min(start, present, end), "endsAt": end} | (
+                {"generatorURL": url} if url else {}
+            )
+            return {"labels": labels, "annotations": annotations} | rest
 
         if notification.digest:
             labels = {"alertname": "MetricDigest", "severity": "info", "digest": notification.id}
             told = {"summary": notification.title, "description": "\n".join(notification.text(_IN_A_DIGEST))}
-            yield alert(labels, told, present, to_datetime(now + _DIGEST_FIRES), "")
+            yield alert(labels, told, present, to_datetime(now + _DIGEST_FIRES), None)
         reports = {event.id: report for report in notification.reports for event in report.events}
         starting = {event.id: event for event in notification.firing}
         for event in notification.events:
