@@ -44,8 +44,7 @@ class Decoder:
     def __init__(
         self, format: FormatSetting, limits: Limits, text_fields: frozenset[str] = frozenset()
     ) -> None:
-        self._format = format = as_format(format)
-        self._largest = limits.message_bytes
+        format, self._largest = as_format(format), limits.message_bytes
         kind = MappedReader if format.mapping else _READERS.get(format.type, MappedReader)
         self._reader = (EventReader if format.events else kind)(format, limits, text_fields)
 
@@ -61,7 +60,7 @@ class Decoder:
         Unavailable is raised, with nothing added, while the message's schema cannot be fetched.
         """
         if not payload:
-            if self._format.events:  # a tombstone, which follows each deletion in a table's changes
+            if self._reader.format.events:  # a tombstone, which follows each deletion in a table's changes
                 return None
             raise Malformed("malformed", "the message is empty")
         if len(payload) > self._largest:
@@ -79,7 +78,7 @@ class Decoder:
         fault, skipped = reader.fault, reader.skipped
         reader.fault, reader.skipped = None, 0
         if len(reader.cells) == start:
-            raise with_hint(fault, payload, self._format)
+            raise with_hint(fault, payload, self._reader.format)
         return Malformed(fault.reason, f"{skipped} of the message's entries skipped: {fault}")
 
     def add_all(self, messages: Iterable[tuple[int, int, bytes]]) -> Iterator[tuple[int, bytes, Malformed]]:

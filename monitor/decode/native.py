@@ -33,10 +33,12 @@ class NativeReader(JsonReader):
         self._keys = self.memo(self._key)
 
     def entry(self, point: Point, default_time: int) -> None:
-        texts = self._take_texts(point) if self.text_fields else ()
+        identity: tuple = point.name, bytes(point.tags if point.labels is NO_LABELS else point.labels)
+        if self.text_fields:
+            identity += self._take_texts(point)
         value, time = point.value, point.timestamp
         self.cells += (
-            self._keys[point.name, bytes(point.tags if point.labels is NO_LABELS else point.labels), texts],
+            self._keys[identity],
             default_time if time is None else self.time(time),
             value if type(value) is float else _value(value),
         )
@@ -45,7 +47,7 @@ class NativeReader(JsonReader):
         if self.text_fields:
             return False
         points, known = self.parse_many(payloads), self._keys
-        keys = [known[p.name, bytes(p.tags if p.labels is NO_LABELS else p.labels), ()] for p in points]
+        keys = [known[p.name, bytes(p.tags if p.labels is NO_LABELS else p.labels)] for p in points]
         values = [p.value if type(p.value) is float else _value(p.value) for p in points]
         written = [point.timestamp for point in points]
         times = self.times(written) if written.count(None) < len(written) else default_times
@@ -63,8 +65,8 @@ class NativeReader(JsonReader):
             point.value = 1.0
         return tuple(texts)
 
-    def _key(self, identity: tuple[str, bytes, Texts]) -> str:
-        name, written, texts = identity
+    def _key(self, identity: tuple[Any, ...]) -> str:
+        name, written, *texts = identity
         labels = labels_of(written) | {field: text for field, text in texts if text}
         return self.key(labels.pop("__name__", name), labels)
 
