@@ -28,8 +28,8 @@ _LARGE_BYTES = 64 << 20
 _HEAD_LINES = 20
 _NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
 """A character that no number, `nan`, `infinity`, `true` or `false` has."""
-_PLAIN = {mark: re.compile(rf"(?:[-+]?+(?:inf|[0-9{mark}]*+(?:[eE][-+]?[0-9]+)?+)\n)*+") for mark in ".,"}
-"""Numbers that pandas can probably read, one on each line."""
+_PLAIN = r"(?:[-+]?+(?:[0-9]*+[%s]?+[0-9]*+(?:[eE][-+]?[0-9]+)?+|(?i:inf|infinity))\n)*+"
+"""Numbers with this decimal mark that pandas can probably read, one on each line."""
 _PROBES = 1000
 _THREADS = 2
 _FOOTERS = ("total", "totals", "grand total", "sum", "```")
@@ -128,7 +128,7 @@ class _Parser:
     def _kind(self, name: str, sample: Sequence[str]) -> Any:
         """None for a column whose first cells are plain numbers, and a type of text for any other."""
         given = "\n".join(filterfalse(MISSING.__contains__, sample))
-        if name not in self._text and _PLAIN[self._mark or "."].fullmatch(f"{given}\n"):
+        if name not in self._text and re.fullmatch(_PLAIN % (self._mark or "."), f"{given}\n"):
             return None
         # Categories are faster, but pandas would turn `007` or `true` into its value.
         repetitive = 2 * len(set(sample)) <= len(sample)

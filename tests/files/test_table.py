@@ -67,6 +67,10 @@ def test_a_cell_that_is_no_number_is_reported_and_the_rest_are_kept():
     assert "'#DIV/0!'" in table.notes[0]
 
 
+def test_infinities_are_read_as_java_writes_them():
+    assert columns(parse("n\n1\n-Infinity\n2e3\nInf\n")) == {"n": [1, -np.inf, 2000, np.inf]}
+
+
 def test_thousands_points_that_come_late_in_a_long_file_are_read():
     table = parse("a;b\n" + "1,125;7\n" * 300_000 + "1.234,5;1.000\n")
     assert table.frame.iloc[[0, -1]].to_numpy().tolist() == [[1.125, 7], [1234.5, 1000]]
