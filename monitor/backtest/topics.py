@@ -13,7 +13,7 @@ from monitor.core.errors import MonitorError
 from monitor.decode import Decoder, Unavailable
 from monitor.files.messages import Messages
 from monitor.files.recording import Recording
-from monitor.kafka.headers import with_schema_id
+from monitor.kafka.internals import with_schema_id
 from monitor.kafka.sample import browsing
 
 

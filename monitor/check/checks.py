@@ -1,10 +1,8 @@
 """The checks, in the order in which points flow. One that fails does not stop the others."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 
-from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
 from monitor.backtest.text import counted, minute
@@ -20,9 +18,8 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import WEEK, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.kafka.connect import connect
+from monitor.kafka.connect import administering
 from monitor.kafka.end_offsets import describe
-from monitor.kafka.partitions import kafka_errors
 from monitor.kafka.sample import Sample, TopicSample, sample_topics
 from monitor.notify import check_receivers
 from monitor.pipeline import Pipeline
@@ -42,16 +39,15 @@ def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline
         yield Finding("ok" if count else "note", "rule files", f"they hold {counted(count, 'rule')}")
     if offline:
         return
-    sample = None
+    topics = None
     if settings.kafka.addresses or settings.kafka.topic_names:
         try:
             yield from _kafka(settings)
-            sample = sample_topics(settings, most_messages) if settings.kafka.topic_names else None
+            topics = sample_topics(settings, most_messages) if settings.kafka.topic_names else None
         except MonitorError as error:
             yield Finding("FAIL", "kafka", str(error))
     elif not settings.prometheus:
         yield Finding("note", "input", "not tried; give --brokers and --topic, or --prometheus and --query")
-    topics = sample
     queried = (yield from try_queries(settings.prometheus)) if settings.prometheus else None
     for sample in filter(None, (topics, queried)):
         for name, seen in sample.topics.items():
@@ -76,18 +72,17 @@ def _last_week(settings: Settings, sample: Sample, most_messages: int) -> Batch:
 
 def _kafka(settings: Settings) -> Iterator[Finding]:
     kafka = settings.kafka
-    with closing(connect(KafkaAdminClient, kafka)) as admin:
+    with administering(kafka, "try this user's rights") as admin:
         yield Finding("ok", "kafka", f"connected to {','.join(kafka.addresses)}")
         if not (kafka.topic_names or settings.prometheus):
             raise MonitorError("no topic is given; use --topic NAME or `kafka.topics`")
-        written = [kafka.dead_letter_topic, *(getattr(r, "topic", None) for r in settings.alerts.receivers)]
-        for topic in filter(None, written):
+        sinks = [kafka.dead_letter_topic, *(getattr(r, "topic", None) for r in settings.alerts.receivers)]
+        for topic in (written := list(filter(None, sinks))):
             try:
                 describe(admin, [topic])
             except (MonitorError, KafkaError) as error:
                 yield Finding("FAIL", f"topic {topic}", str(error))
-        with kafka_errors("try this user's rights"):
-            yield try_rights(admin, settings, list(filter(None, written)))
+        yield try_rights(admin, settings, written)
     for topic in sorted(settings.topic_formats.keys() - set(kafka.topic_names)):
         yield Finding("note", "topic_formats", f"{topic} is not among the topics that are read")
 

@@ -12,45 +12,30 @@ from monitor.web.archive import MEGABYTE, RETENTION
 
 
 def try_rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Finding:
-    needed = _needed(admin, settings, written)
+    """For new topics, the broker tries the very requests that `run` would make, and creates nothing."""
+    group, state, existing = settings.kafka.group, settings.state, set(admin.list_topics())
+    charts = charts_layout(group, RETENTION, state.chart_megabytes * MEGABYTE)
+    own = layouts(group, state.shards) | charts if state.store == "kafka" else {}
+    new = {name: layout.request for name, layout in own.items() if name not in existing}
+    needed = [*_needed(settings, written, own), *(Right("Create", "topic", name) for name in new)]
     if missing := [str(right) for right in needed if not has_right(admin, right)]:
         return Finding("FAIL", "rights", "Kafka denies this user what `monitor run` needs:", missing)
-    if refused := list(_refused_topics(admin, settings)):
+    tried = admin.create_topics(new, validate_only=True, raise_errors=False)["topics"] if new else []
+    if refused := [f"{topic['name']}: {topic['error_message']}" for topic in tried if topic["error_code"]]:
         return Finding(
             "FAIL", "rights", "Kafka would not create the topics that `monitor run` needs:", refused
         )
     return Finding("ok", "rights", "Kafka allows all that `monitor run` does")
 
 
-def _own_topics(settings: Settings) -> dict[str, Layout]:
-    group, state = settings.kafka.group, settings.state
-    charts = charts_layout(group, RETENTION, state.chart_megabytes * MEGABYTE)
-    return layouts(group, state.shards) | charts if state.store == "kafka" else {}
-
-
-def _refused_topics(admin: KafkaAdminClient, settings: Settings) -> Iterator[str]:
-    """The broker tries the very requests that `run` would make, and creates nothing."""
-    existing = set(admin.list_topics())
-    if wanted := {name: each.request for name, each in _own_topics(settings).items() if name not in existing}:
-        for topic in admin.create_topics(wanted, validate_only=True, raise_errors=False)["topics"]:
-            if topic["error_code"]:
-                yield f"{topic['name']}: {topic['error_message']}"
-
-
-def _needed(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> Iterator[Right]:
-    group, shards = settings.kafka.group, settings.state.shards
-    if settings.kafka.topic_names or settings.state.store == "kafka":
+def _needed(settings: Settings, written: list[str], own: dict[str, Layout]) -> Iterator[Right]:
+    group, read = settings.kafka.group, [*settings.kafka.topic_names, *own]
+    if read:
         yield Right("Read", "group", group)
-    yield from (Right("Read", "topic", topic) for topic in settings.kafka.topic_names)
-    yield from (Right("Write", "topic", topic) for topic in written)
-    if settings.state.store != "kafka":
-        return
-    existing = set(admin.list_topics())
-    for topic, layout in _own_topics(settings).items():
-        yield from (Right("Read", "topic", topic), Right("Write", "topic", topic))
-        if layout.trimmed:
-            yield Right("Delete", "topic", topic)
-        if topic not in existing:
-            yield Right("Create", "topic", topic)
-    for role in roles(shards):
-        yield Right("Write", "transactional id", f"{group}-{role}")
+    yield from (Right("Read", "topic", topic) for topic in read)
+    yield from (Right("Write", "topic", topic) for topic in [*written, *own])
+    yield from (Right("Delete", "topic", topic) for topic, layout in own.items() if layout.trimmed)
+    if own:
+        yield from (
+            Right("Write", "transactional id", f"{group}-{role}") for role in roles(settings.state.shards)
+        )

@@ -48,23 +48,24 @@ class Alarms:
         self.settings = settings
         self.room: tuple[int, int | None] = settings.limits.series, None
         """How many series fit, and in how much memory if it is that which limits them."""
-        self.open = {_family(event.labels["cause"]): event for event in inherited}
+        self._open = {_family(event.labels["cause"]): event for event in inherited}
         self._tell = tell
         self._began = self._healthy_at = now.steady
         self._behind: deque[tuple[int, int]] = deque()
 
     @property
+    def causes(self) -> list[str]:
+        return [event.labels["cause"] for event in self._open.copy().values()]
+
+    @property
     def blind(self) -> str | None:
         """The open alert's summary, if scoring has stopped."""
-        event = self.open.get(_BLIND[0])
-        return event.summary if event else None
+        return event.summary if (event := self._open.get(_BLIND[0])) else None
 
     @property
     def silent_since(self) -> int | None:
         """When the open alert fired, if it says that nothing comes in."""
-        event = self.open.get(_BLIND[0])
-        unfed = ("broker", "registry", "prometheus", "silence")
-        return from_datetime(event.at) if event and event.labels["cause"] in unfed else None
+        return self._fired_at("broker", "registry", "prometheus", "silence")
 
     def check(self, vitals: Vitals) -> None:
         now, flow = vitals.now, vitals.flow
@@ -75,7 +76,7 @@ class Alarms:
         lost, failed = flow.dropped, flow.failed
         others = {
             "stalled": vitals.stalled and f"A part of the monitor is stalled: {vitals.stalled}. Restart it.",
-            "points_refused": (lost.lasting or (lost.count > 0 and "points_refused" in self.open))
+            "points_refused": (lost.lasting or (lost.count > 0 and "points_refused" in self._open))
             and f"Input is being refused, and so is not monitored: {lost}.",
             "internal_error": failed.count > 0
             and f"A fault in the monitor kept points from being scored: {failed}. Please report the log.",
@@ -95,8 +96,12 @@ class Alarms:
 
     def hand_over(self, now: Now) -> None:
         """The store answers again, but may not have heard of the alert that said it did not."""
-        if (event := self.open.get(_BLIND[0])) and event.labels["cause"] in ("broker", "store"):
+        if self._fired_at("broker", "store"):
             self._resolve(_BLIND[0], now)
+
+    def _fired_at(self, *causes: str) -> int | None:
+        event = self._open.get(_BLIND[0])
+        return from_datetime(event.at) if event and event.labels["cause"] in causes else None
 
     def _blindness(self, vitals: Vitals) -> tuple[str, str] | None:
         now, flow, pipeline = vitals.now, vitals.flow, self.settings.pipeline
@@ -113,10 +118,8 @@ class Alarms:
             self._behind.popleft()
         patience = pipeline.lag * (_FIRST_LAGS if vitals.scored == NEVER else 1)
         if 0 < patience < vitals.lag and behind > self._behind[0][1]:
-            return (
-                "lag",
-                f"The monitor is {_rounded(vitals.lag)} behind its input, and falling further behind.",
-            )
+            late = _rounded(vitals.lag)
+            return "lag", f"The monitor is {late} behind its input, and falling further behind."
         watched = now.steady - self._began
         quiet = now.wall - flow.heard_at
         if not (flow.heard_at > NEVER and flow.level and watched > flow.usual_gap + _FIRST_LOOK):
@@ -129,14 +132,9 @@ class Alarms:
         return None
 
     def _flowing(self, vitals: Vitals) -> bool:
-        flow, event = vitals.flow, self.open.get(_BLIND[0])
-        awaited = event and event.labels["cause"] == "silence" and flow.heard_at < from_datetime(event.at)
-        return (
-            flow.caught_up and not (flow.fault or vitals.trouble or awaited) and vitals.lag <= self._level()
-        )
-
-    def _level(self) -> int:
-        return (self.settings.pipeline.lag or _LEAST_SILENCE) // 2 + 2 * SECOND
+        flow, level = vitals.flow, (self.settings.pipeline.lag or _LEAST_SILENCE) // 2 + 2 * SECOND
+        awaited = flow.heard_at < (self._fired_at("silence") or NEVER)
+        return flow.caught_up and not (flow.fault or vitals.trouble or awaited) and vitals.lag <= level
 
     def _silence(self, flow: Flow) -> int:
         """By default no longer than any `no_data` rule, since this alert stands in for theirs."""
@@ -147,15 +145,15 @@ class Alarms:
         return min([max(_LEAST_SILENCE, _SILENT_GAPS * flow.usual_gap), *no_data_waits(self.settings)])
 
     def _fire(self, cause: str, summary: str, now: Now) -> None:
-        if _family(cause) not in self.open:
+        if _family(cause) not in self._open:
             severity: Severity = "critical" if cause in (*_BLIND, "stalled") else "warning"
             event = pipeline_fault(cause, self.settings.kafka.group, summary, now.wall, severity)
-            self.open[_family(cause)] = event
+            self._open[_family(cause)] = event
             log.error("%s", summary, extra={"reason": cause})
             self._tell(event)
 
     def _resolve(self, family: str, now: Now) -> None:
-        if event := self.open.pop(family, None):
+        if event := self._open.pop(family, None):
             mended = pipeline_mended(event, now.wall)
             log.info("%s", mended.summary, extra={"reason": event.labels["cause"]})
             self._tell(mended)

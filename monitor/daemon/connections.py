@@ -1,25 +1,30 @@
-"""The store and the sources that the settings ask for."""
+"""The store, the archive of charts and the sources that the settings ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 
 import platformdirs
 
 from monitor.config.settings import Settings
 from monitor.daemon.meters import Meters
-from monitor.daemon.reader import Opener, window
+from monitor.daemon.reader import window
 from monitor.daemon.sources.queries import QuerySource
-from monitor.daemon.sources.source import BatchFeed, Place
+from monitor.daemon.sources.source import BatchFeed, Intake, Source
 from monitor.daemon.sources.topics import TopicSource
 from monitor.daemon.sources.warm import WarmSource
+from monitor.kafka.broadcast import Broadcast
+from monitor.kafka.connect import administering
 from monitor.kafka.end_offsets import Ends, probe_period
 from monitor.kafka.group import Membership
 from monitor.kafka.reader import Share
+from monitor.kafka.topics import charts_layout, ensure
+from monitor.metrics.live import LiveState
 from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.replicated import ReplicatedStore
+from monitor.web.archive import MEGABYTE, RETENTION, Archive
+from monitor.web.recorder import Describe, Recorder
 
 
 def state_directory(settings: Settings) -> Path:
@@ -45,16 +50,31 @@ class Connections:
             self._ends = stack.enter_context(closing(Ends(kafka, period)))
             self._group = stack.enter_context(closing(Membership(kafka, kafka.topic_names, own.identity)))
 
-    def sources(self, settings: Settings, number: int, meters: Meters, place: Place) -> list[Opener]:
+    def recorder(self, settings: Settings, live: LiveState, describe: Describe, stack: ExitStack) -> Recorder:
+        """With the Kafka store the charts are in a topic, which each replica copies into a temporary file."""
+        kafka, megabytes = settings.kafka, settings.state.chart_megabytes
+        shared = settings.state.store == "kafka"
+        file = None if shared else state_directory(settings) / "charts.db"
+        recorder = Recorder(live, Archive(file, megabytes), describe)
+        if shared:
+            with administering(kafka, "create the topic of charts") as admin:
+                (topic,) = ensure(admin, charts_layout(kafka.group, RETENTION, megabytes * MEGABYTE))
+            broadcast = Broadcast(kafka, topic, 0, lambda read: recorder.receive(read.value or b""))
+            recorder.share = stack.enter_context(closing(broadcast)).send
+        recorder.start()
+        return stack.enter_context(closing(recorder))
+
+    def sources(self, settings: Settings, number: int, meters: Meters, intake: Intake) -> Iterator[Source]:
         """Each shard reads a share of the topics. Shard 0 also reads all else."""
         if self._feed:
-            return [] if number else [self._feed.open]
-        openers: list[Opener] = []
+            yield from [] if number else [self._feed.open(intake)]
+            return
         if settings.kafka.topic_names:
             share, most = Share(number, self.store.shards, self._ends), window(self.store.shards)
-            openers.append(lambda intake: TopicSource(settings, intake, share, self._group, most, meters))
-        if number or not (openers and settings.warm_start):
-            place.warmed_to = None
-        elif place.warmed_to is not None:
-            openers.append(partial(WarmSource, settings))
-        return openers + ([partial(QuerySource, settings)] if settings.prometheus and not number else [])
+            yield TopicSource(settings, intake, share, self._group, most, meters)
+        if number or not (settings.kafka.topic_names and settings.warm_start):
+            intake.place.warmed_to = None
+        elif intake.place.warmed_to is not None:
+            yield WarmSource(settings, intake)
+        if settings.prometheus and not number:
+            yield QuerySource(settings, intake)

@@ -15,7 +15,6 @@ from monitor.core.errors import MonitorError
 from monitor.core.scores import Description, Result
 from monitor.core.threads import supervise
 from monitor.daemon.calls import Calls
-from monitor.daemon.charts import open_recorder
 from monitor.daemon.connections import Connections
 from monitor.daemon.control import Control
 from monitor.daemon.feedback import Feedback
@@ -51,7 +50,7 @@ class Daemon:
         with ExitStack() as stack:
             to = Connections(settings, feed, lambda: not self._stopping.wait(_RETRY_SECONDS), stack)
             self.store = to.store
-            recorder = open_recorder(settings, self.store, self._live, self._describe, stack)
+            recorder = to.recorder(settings, self._live, self._describe, stack)
             self.replica = Replica(settings, to, self._meters, self._live, recorder, on_result)
             control = Control(self.replica, calls := Calls(self.replica))
             self._feedback = Feedback(self.replica, calls, recorder.current, control.alerts_of)
@@ -108,7 +107,9 @@ class Daemon:
             return Health(True, False, "stopping")
         if assigned is None or not self.store.confirmed_since(0):
             return Health(True, False, "waiting to join the consumer group")
-        if replica.scorers.keys() != set(assigned) or any(s.recovering for s in replica.scorers.values()):
+        if (scorers := replica.scorers).keys() != set(assigned) or any(
+            s.recovering for s in scorers.values()
+        ):
             return Health(True, False, "restoring the models")
         if blind := leader and leader.alarms.blind:
             return Health(True, False, blind)
@@ -155,9 +156,7 @@ class Daemon:
             meters.lag.set(leader.lag / SECOND if leader else 0)
             unread = leader and leader.flow.fault and leader.flow.fault[0] != "registry"
             meters.broker_up.set(not unread and not (trouble and replica.settings.state.store == "kafka"))
-            meters.show_faults(
-                [e.labels["cause"] for e in list(leader.alarms.open.values())] if leader else []
-            )
+            meters.show_faults(leader.alarms.causes if leader else [])
 
 
 def _reloaded(old: Settings, new: Settings) -> Settings:

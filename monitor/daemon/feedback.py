@@ -137,7 +137,7 @@ class Feedback:
 
     def _guidance(self) -> Guidance:
         """A copy. It is empty while nobody can tell, so that the page still loads."""
-        for scorer in list(self._replica.scorers.values()):
+        for scorer in self._replica.scorers.values():
             return scorer.consult(lambda engine: engine.guidance.copy())
         guidance = Guidance()
         if dumped := self._dumped():

@@ -2,10 +2,9 @@
 
 import hmac
 import logging
-from contextlib import closing
 
 import waitress
-from kafka import KafkaAdminClient, KafkaProducer
+from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 from werkzeug import Request, Response
 
@@ -14,12 +13,13 @@ from monitor.config.settings import Settings
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect
-from monitor.kafka.end_offsets import describe
+from monitor.kafka.end_offsets import look_up
 from monitor.kafka.internals import close_producer
 
 log = logging.getLogger(__name__)
 
 PATH = "/api/v1/write"
+_REMOTE_WRITE_1 = "application/x-protobuf", "snappy", "prometheus.WriteRequest"
 _THREADS = 16
 _RECORD_OVERHEAD = 1000
 
@@ -36,12 +36,8 @@ class Forwarder:
         given = request.headers.get("Authorization", "").encode("latin-1")
         if self._token and not hmac.compare_digest(given, f"Bearer {self._token.reveal().strip()}".encode()):
             return Response("the token is missing or wrong\n", 401)
-        version_1 = request.mimetype_params.get("proto") in (None, "prometheus.WriteRequest")
-        if (
-            request.mimetype != "application/x-protobuf"
-            or request.content_encoding != "snappy"
-            or not version_1
-        ):
+        proto = request.mimetype_params.get("proto", "prometheus.WriteRequest")
+        if (request.mimetype, request.content_encoding, proto) != _REMOTE_WRITE_1:
             return Response("only remote write 1.0 is taken: protobuf, compressed with snappy\n", 415)
         try:
             self._producer.send(self._topic, request.get_data()).get(self._timeout / SECOND)
@@ -60,8 +56,7 @@ def _refusal(status: int, cause: str) -> Response:
 def forward(settings: Settings, http: Http, topic: str) -> None:
     """Until KeyboardInterrupt."""
     kafka, most = settings.kafka, settings.limits.message_bytes
-    with closing(connect(KafkaAdminClient, kafka)) as admin:
-        describe(admin, [topic])
+    look_up(kafka, [topic])
     producer = connect(
         KafkaProducer,
         kafka,

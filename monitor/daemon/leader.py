@@ -28,7 +28,10 @@ _BEHIND = MINUTE
 
 
 class Leader:
-    """`show` is given the alerts that it raises or inherits, and `announced` its new `pipeline` events."""
+    """`show` is given the alerts that it raises or inherits, until `hide` is called.
+
+    `announced` is given its new `pipeline` events.
+    """
 
     def __init__(
         self,
@@ -36,10 +39,12 @@ class Leader:
         store: Store,
         registry: CollectorRegistry,
         show: Callable[[list[Event]], None],
+        hide: Callable[[], None],
         announced: Callable[[Event], None],
     ) -> None:
         self._shards, self._announced = store.shards, announced
         with ExitStack() as stack:
+            stack.callback(hide)
             self._journal = store.journal()
             stack.callback(self._journal.release)
             self.notifier = Notifier(settings, self._journal, registry, show)
@@ -103,10 +108,8 @@ class Leader:
         """For the watch thread, since the loop may be waiting on a broker or a disk."""
         with self._lock:
             if not self._released:
-                vitals = Vitals(
-                    Now.read(), self.flow, trouble, self.lag, self.scored, self._limited_at, stalled
-                )
-                self.alarms.check(vitals)
+                figures = self.lag, self.scored, self._limited_at
+                self.alarms.check(Vitals(Now.read(), self.flow, trouble, *figures, stalled))
 
     def command(self, command: Command) -> None:
         """Log a command for every shard. Any thread may call this."""
@@ -116,11 +119,15 @@ class Leader:
         self.notifier.reconfigure(settings)
         self.alarms.settings = settings
 
-    def release(self, handing_over: bool = False) -> None:
+    def hand_over(self) -> None:
+        """Before `release`, if the process goes on."""
+        with self._lock:
+            self._released = True
+            self.alarms.hand_over(Now.read())
+
+    def release(self) -> None:
         with self._stack, self._lock:
             self._released = True
-            if handing_over:
-                self.alarms.hand_over(Now.read())
 
     def _announce(self, event: Event) -> None:
         """Not by way of the event log, which may be what is broken."""

@@ -73,10 +73,8 @@ def import_state(settings: Settings, directory: Path, replace: bool) -> Moved:
         check_finished(source.leaders_notes())
         if wait_until_stopped(kafka):
             if not replace:
-                raise MonitorError(
-                    f"Kafka holds state for the group {kafka.group}; export it if you need it, "
-                    "and then give --replace to delete it"
-                )
+                advice = "export it if you need it, and then give --replace to delete it"
+                raise MonitorError(f"Kafka holds state for the group {kafka.group}; {advice}")
             delete_store(kafka)
         with closing(ReplicatedStore(kafka, shards, join=False)) as target:
             return _move(settings, source, target)

@@ -69,15 +69,16 @@ class Slot(Generic[Part]):
         self.part = built.result()
         return self.part
 
-    def empty(self) -> Part | None:
-        """Gives the part, for the caller to release."""
+    def drop(self) -> None:
         part, self.part, self.lost = self.part, None, False
-        return part
+        if part:
+            part.release()
 
-    def abandon(self) -> None:
-        """For the end of the process: release what is being built, whenever it is."""
+    def close(self) -> None:
+        """For good. What is being built is released whenever it is."""
         if self._building:
             self._building.add_done_callback(lambda built: built.exception() or built.result().release())
+        self.drop()
 
     @contextmanager
     def guard(self) -> Iterator[None]:

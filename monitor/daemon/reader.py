@@ -4,7 +4,7 @@ Points, watermark and place are one transaction, so a reader holds nothing that 
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 
 import msgspec
@@ -25,8 +25,6 @@ PLACE = "place"
 HEARTBEAT = 2 * SECOND
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 50, 500
 _POINTS_A_WRITE = 40_000
-
-Opener = Callable[[Intake], Source]
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -55,7 +53,7 @@ class Reader:
         settings: Settings,
         shard: Shard,
         router: Router,
-        openers: Callable[[Place], list[Opener]],
+        sources: Callable[[Intake], Iterable[Source]],
         outage: Outage,
     ) -> None:
         self._shard, self._outage = shard, outage
@@ -63,8 +61,7 @@ class Reader:
         self._intake = Intake(msgspec.msgpack.decode(self._stored, type=Place))
         self._resumes_until()
         with ExitStack() as stack:
-            openings = openers(self._intake.place)
-            self._sources = [stack.enter_context(closing(each(self._intake))) for each in openings]
+            self._sources = [stack.enter_context(closing(source)) for source in sources(self._intake)]
             self.close = stack.pop_all().close
         self._ahead: list[deque[tuple[int, int]]] = [deque() for _ in self._sources]
         """For each source: its watermark and points at each poll that the other sources have yet to reach."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from monitor.daemon.parts import Slot
 from monitor.daemon.scorer import Scorer
 from monitor.daemon.shards import Router
 from monitor.daemon.work import Work
-from monitor.store.contract import Models
+from monitor.store.contract import Shard
 from monitor.web import LiveState
 from monitor.web.recorder import Recorder
 
@@ -39,23 +40,14 @@ class Replica:
         on_result: Callable[[Result], None],
     ) -> None:
         self.settings, self.store, self.outage = settings, to.store, Outage(settings)
-        self.scorers: dict[int, Scorer] = {}
         self.beat = steady_clock()
         """When the loop last showed that it is not stuck."""
-        self._to, self._meters, self._live, self._recorder, self._on_result = (
-            to,
-            meters,
-            live,
-            recorder,
-            on_result,
-        )
+        self._to, self._meters, self._on_result = to, meters, on_result
+        self._live, self._recorder = live, recorder
         self._router = Router(settings, self.store.shards)
         self._work = [Slot[Work](f"shard {number}", self.store) for number in range(self.store.shards)]
-        self._models = [
-            Slot[_Found](f"shard {number}'s models", self.store) for number in range(len(self._work))
-        ]
         self._lead = Slot[Leader]("the leader", self.store)
-        self._slots: list[Slot] = [self._lead, *self._work, *self._models]
+        self._slots: list[Slot] = [self._lead, *self._work]
         self._memory, self._room, self._fitted_at = Memory(settings.limits), settings.limits.series, NEVER
         self._caught_up = False
 
@@ -64,13 +56,17 @@ class Replica:
         return self._lead.part
 
     @property
+    def scorers(self) -> dict[int, Scorer]:
+        return {work.shard.number: scorer for work in self._held() if (scorer := work.scorer)}
+
+    @property
     def building(self) -> bool:
-        return any(slot.building for slot in self._slots)
+        return any(slot.building for slot in [*self._slots, *(work.scoring for work in self._held())])
 
     @property
     def fault(self) -> str | None:
         """Why its own readers, or those that it leads, cannot read."""
-        flows = [work.reader.flow for slot in self._work if (work := slot.part)]
+        flows = [work.reader.flow for work in self._held()]
         flows += [leader.flow] if (leader := self.leader) else []
         return next((flow.fault[1] for flow in flows if flow.fault), None)
 
@@ -80,6 +76,10 @@ class Replica:
 
     def start(self) -> None:
         """A single process builds its parts at once, so that any failure stops its start."""
+        # Which shard an event came from is not recorded, so only ended incidents are taken.
+        history = self.store.history()
+        ended = {event.id for event in history if event.status == "resolved"}
+        self._recorder.restore(event for event in history if event.id in ended)
         if self.settings.state.store == "embedded":
             self._hold(0, timeout=None)
             self._hold_the_lead(timeout=None)
@@ -90,7 +90,7 @@ class Replica:
         if steady_clock() - self._fitted_at >= SECOND:
             self._fit_memory()
         if self._lead.may_drop:
-            self._step_down(handing_over=True)
+            self._step_down()
         for number, slot in enumerate(self._work):
             self._pulse()
             with slot.guard():
@@ -118,9 +118,10 @@ class Replica:
 
     def close(self) -> None:
         for slot in self._slots:
-            slot.abandon()
-            if part := slot.empty():
-                part.release()
+            slot.close()
+
+    def _held(self) -> list[Work]:
+        return [work for slot in self._work if (work := slot.part)]
 
     def _each(self, task: Callable[[Work], None]) -> None:
         for slot in self._work:
@@ -129,68 +130,53 @@ class Replica:
                     task(slot.part)
 
     def _hold(self, number: int, wanted: bool = True, timeout: float | None = 0) -> None:
-        slot, models = self._work[number], self._models[number]
+        slot = self._work[number]
+        slot.finish()
         if slot.part and (slot.may_drop or not wanted):
-            self._let_go(number)
+            self._let_go(slot.part)
         if wanted:
-            slot.build(
-                partial(Work, self.settings, number, self._to, self._router, self.outage, self._meters)
-            )
-        if slot.finish(timeout) and not wanted:
-            self._let_go(number)
+            shared = self._to, self._router, self.outage, self._meters
+            slot.build(partial(Work, self.settings, number, *shared))
+            slot.finish(timeout)
         if (work := slot.part) and not (work.scorer or slot.lost):
-            first = not self.scorers and number == min(self.store.assigned() or [number])
-            models.build(partial(_Found, work, self.store.history if first else list))
-        if found := models.finish(timeout):
-            models.empty()
-            self._score(number, found)
-
-    def _score(self, number: int, found: "_Found") -> None:
-        try:
-            if found.work is self._work[number].part:  # or else it was let go meanwhile
+            if not work.scoring.building:
                 self._fit_memory()
-                # Which shard an event came from is not recorded, so only ended incidents are taken.
-                ended = {event.id for event in found.history if event.status == "resolved"}
-                self._recorder.restore(event for event in found.history if event.id in ended)
-                place, full = (number, self.store.shards), self._memory.nearly_full
-                hooks = self._meters, self._publish, full, self._restored
-                found.work.scorer = Scorer(self._fitted(), found.models, place, *hooks)
-                self.scorers = self.scorers | {number: found.work.scorer}
-        finally:
-            if not found.work.scorer:
-                found.release()
+            work.scoring.build(partial(self._new_scorer, self._fitted(), work.shard))
+            if scorer := work.scoring.finish(timeout):
+                scorer.reconfigure(self._fitted())
 
-    def _let_go(self, number: int) -> None:
-        if number == 0:
-            self._step_down(handing_over=True)
-        if work := self._work[number].empty():
-            self.scorers = {held: scorer for held, scorer in self.scorers.items() if held != number}
-            work.release()
-            if work.scorer:
-                self._publish(work.scorer.forget(), self._caught_up)
+    def _new_scorer(self, settings: Settings, shard: Shard) -> Scorer:
+        with ExitStack() as stack:
+            stack.callback((models := shard.models()).release)
+            hooks = self._meters, self._publish, self._memory.nearly_full, self._restored
+            scorer = Scorer(settings, models, (shard.number, self.store.shards), *hooks)
+            stack.pop_all()
+        return scorer
+
+    def _let_go(self, work: Work) -> None:
+        if work.shard.number == 0:
+            self._step_down()
+        scorer = work.scorer
+        self._work[work.shard.number].drop()
+        if scorer:
+            self._publish(scorer.forget(), self._caught_up)
 
     def _hold_the_lead(self, timeout: float | None = 0) -> None:
         leading = self._work[0].part and not self._work[0].lost
         if leading:
-            self._lead.build(
-                partial(Leader, self.settings, self.store, self._meters.registry, self._show, self._announced)
-            )
-        try:
-            built = self._lead.finish(timeout)
-        except BaseException:
-            self._live.step_down()
-            raise
-        if built and not leading:
-            self._step_down(handing_over=False)
-        elif built:
+            hooks = self._meters.registry, self._show, self._live.step_down, self._announced
+            self._lead.build(partial(Leader, self.settings, self.store, *hooks))
+        if self._lead.finish(timeout):
             self._fitted_at = NEVER
-            if self.store.shards > 1:
+            if not leading:
+                self._lead.drop()
+            elif self.store.shards > 1:
                 log.info("leading: this replica sends the alerts")
 
-    def _step_down(self, handing_over: bool) -> None:
-        if leader := self._lead.empty():
-            leader.release(handing_over)
-            self._live.step_down()
+    def _step_down(self) -> None:
+        if self.leader:
+            self.leader.hand_over()
+        self._lead.drop()
 
     def _fit_memory(self, force: bool = False) -> None:
         """Lower the series limit to what this replica's memory allows for the shards that it holds."""
@@ -231,14 +217,3 @@ class Replica:
         """Record the alerts that the leader raises, and no scorer."""
         self._recorder.add(Result(events=events))
         self._live.restore(events)
-
-
-class _Found:
-    """What a scorer needs from the store, which takes long to read."""
-
-    def __init__(self, work: Work, history: Callable[[], list[Event]]) -> None:
-        self.work, self.history = work, history()
-        self.models: Models = work.shard.models()
-
-    def release(self) -> None:
-        self.models.release()

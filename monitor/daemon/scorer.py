@@ -81,7 +81,6 @@ class Scorer:
         self._recovery: Recovery | None = Recovery(
             self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
         )
-        self.recovering = True
         self._stored = set(self._recovery.catalogue)
         self.gate = Gate(self._shards, shard.note(_WAITING))
         self._history: dict[str, Event] = {}
@@ -89,6 +88,10 @@ class Scorer:
         self._round = self._new_round()
         self._unpublished = Result()
         """The result whose commit failed. What it ends is gone from the engine, but is still shown."""
+
+    @property
+    def recovering(self) -> bool:
+        return self._recovery is not None
 
     @property
     def swamped(self) -> bool:
@@ -133,6 +136,7 @@ class Scorer:
                 heartbeat()
 
     def release(self) -> None:
+        self._recovery = None  # which closes its reading of the snapshots
         self._shard.release()
 
     def forget(self) -> Result:
@@ -180,7 +184,7 @@ class Scorer:
         self._position, work = recovery.end, self._round.work
         result = self._apply(Batch.tick(self._progress.clock))
         result.extend(self._engine.reconfigure(self._settings))
-        self._recovery, self._round = None, self._new_round()
+        self._round = self._new_round()
         self._round.work = work
         if recovery.left_out:
             self._stored.difference_update(recovery.left_out)  # so their snapshots stay
@@ -188,11 +192,9 @@ class Scorer:
         result.sightings += self._engine.live_series()
         self._restored(self.incidents.values(), self._engine.series())
         self._settle(self._reconciled(result, recovery.firing))
-        seconds = round((steady_clock() - self._began) / SECOND, 1)
-        log.info(
-            "restored", extra={"shard": self._number, "units": len(self._round.units), "seconds": seconds}
-        )
-        self.recovering = False
+        facts = {"shard": self._number, "units": len(self._round.units)}
+        log.info("restored", extra=facts | {"seconds": round((steady_clock() - self._began) / SECOND, 1)})
+        self._recovery = None
 
     def _steps(self, entry: Entry) -> Sequence[Batch | Command]:
         command = entry.command or (entry.relearn and Relearn(entry.relearn))
@@ -262,9 +264,7 @@ class Scorer:
     def _reconciled(self, result: Result, unsent: dict[str, Event]) -> Result:
         """With the events that make the incidents on record those that the engine has open."""
         open_now, told = self._engine.open_incidents(), {event.id for event in result.events}
-        lost = [
-            event for event in self.incidents.values() if event.id not in open_now and event.id not in told
-        ]
+        lost = (event for id, event in self.incidents.items() if id not in open_now and id not in told)
         result.events += [_abandoned(event, self._progress.clock) for event in lost]
         result.events += [event for event in unsent.values() if event.id in open_now]
         return result
@@ -297,8 +297,7 @@ class Scorer:
         self._publish(result, self.gate.caught_up)
 
     def _new_round(self) -> SnapshotRound:
-        self._gate_then = self.gate.dump()
-        return SnapshotRound(self._engine, self._position, self._progress.clock)
+        return SnapshotRound(self._engine, self._position, self._progress.clock, self.gate.dump())
 
     def _snapshot_due(self) -> bool:
         """True if more are due."""
@@ -320,7 +319,7 @@ class Scorer:
                 snapshots += round_.guidance
                 forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
                 self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
-                notes = {_WAITING: self._gate_then}
+                notes = {_WAITING: round_.gate}
                 self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)
         self._stored -= forget

@@ -16,8 +16,8 @@ _LEAST_WORK = 2_000_000
 class SnapshotRound:
     """Visits every unit that is alive at `position`. Once it is complete, the log up to there can go."""
 
-    def __init__(self, engine: Engine, position: int, clock: int) -> None:
-        self.position, self.clock = position, clock
+    def __init__(self, engine: Engine, position: int, clock: int, gate: bytes) -> None:
+        self.position, self.clock, self.gate = position, clock, gate
         self.units = engine.units()
         self.guidance = [Snapshot(GUIDANCE, position, engine.dump(GUIDANCE))] if engine.guidance else []
         """Stored as the round ends: recovery needs it as it was where the log is read again from."""

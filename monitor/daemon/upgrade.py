@@ -21,9 +21,8 @@ from monitor.daemon.reader import PLACE
 from monitor.daemon.shaping import SHAPER
 from monitor.daemon.shards import Router, shapes, stages_of
 from monitor.daemon.sources.source import Place
-from monitor.daemon.sources.topics import decoders
-from monitor.kafka.headers import with_schema_id
-from monitor.kafka.sample import browsing
+from monitor.kafka.internals import with_schema_id
+from monitor.kafka.sample import browsing, decoders
 from monitor.prometheus.client import Client
 from monitor.prometheus.queries import Queries
 from monitor.sequence.dates import plausible
@@ -138,10 +137,8 @@ def _read_again(settings: Settings, saved: _Old, last: _Old) -> list[Batch]:
             name: range(max(kept.start, starts.get(name, 0)), min(kept.stop, stops.get(name, 0)))
             for name, kept in browser.held.items()
         }
-        for block in browser.blocks(ranges):
-            list(
-                decoding[block[0].topic].add_all([(r.offset, r.timestamp, with_schema_id(r)) for r in block])
-            )
+        for record in browser.records(ranges):
+            list(decoding[record.topic].add_all([(record.offset, record.timestamp, with_schema_id(record))]))
     batches = [decoder.flush() for decoder in decoding.values()]
     return [each.take(plausible(each.time, wall_clock(), settings.pipeline.max_ahead)) for each in batches]
 

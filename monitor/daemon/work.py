@@ -9,6 +9,7 @@ from monitor.core.clock import SECOND, steady_clock
 from monitor.daemon.connections import Connections
 from monitor.daemon.meters import Meters
 from monitor.daemon.outage import Outage
+from monitor.daemon.parts import Slot
 from monitor.daemon.reader import Reader
 from monitor.daemon.scorer import Scorer
 from monitor.daemon.shaping import Shaping
@@ -25,7 +26,7 @@ class Work:
     def __init__(
         self, settings: Settings, number: int, to: Connections, router: Router, outage: Outage, meters: Meters
     ) -> None:
-        self.scorer: Scorer | None = None
+        self.scoring = Slot[Scorer](f"shard {number}'s scorer", to.store)
         self._alone = router.shards == 1
         with ExitStack() as stack:
             self.shard = to.store.shard(number)
@@ -34,7 +35,12 @@ class Work:
             self.shaping = Shaping(settings, self.shard, router, meters)
             sources = partial(to.sources, settings, number, meters)
             self.reader = stack.enter_context(closing(Reader(settings, self.shard, router, sources, outage)))
-            self._stack = stack.pop_all()
+            stack.callback(self.scoring.close)
+            self.release = stack.pop_all().close
+
+    @property
+    def scorer(self) -> Scorer | None:
+        return self.scoring.part
 
     def step(self) -> bool:
         """Take the points one turn further. True if more work is waiting."""
@@ -57,11 +63,6 @@ class Work:
         self.shaping.write(checkpoint=True)
         if self.scorer:
             self.scorer.save(pulse)
-
-    def release(self) -> None:
-        if self.scorer:
-            self._stack.callback(self.scorer.release)
-        self._stack.close()
 
     def _shape_and_score(self) -> bool:
         shaping = all(self.shaping.step() for _ in range(len(STAGES) + 1))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from monitor.config.kafka import Kafka
@@ -17,9 +17,9 @@ from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 from monitor.core.threads import supervise
 from monitor.kafka.connect import connect
-from monitor.kafka.end_offsets import describe
+from monitor.kafka.end_offsets import look_up
 from monitor.kafka.internals import close_producer
-from monitor.kafka.partitions import PART_BYTES, Read, Tail, kafka_errors
+from monitor.kafka.partitions import PART_BYTES, Read, Tail
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,8 @@ class Sender:
     def __init__(self, kafka: Kafka, topic: str, **options: Any) -> None:
         self._topic, self._sent, self._settled = topic, 0, 0
         # An idempotent producer fails for good once a message is refused.
-        self._producer = connect(
-            KafkaProducer, kafka, enable_idempotence=False, max_block_ms=SECOND, **options
-        )
+        options |= {"enable_idempotence": False, "max_block_ms": SECOND}
+        self._producer = connect(KafkaProducer, kafka, topic, **options)
 
     def send(self, value: bytes, **fields: Any) -> None:
         if self._sent - self._settled > _MOST_WAITING:
@@ -62,8 +61,7 @@ class Sender:
 
 class DeadLetters(Sender):
     def __init__(self, kafka: Kafka, topic: str) -> None:
-        with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors(f"look for the topic {topic}"):
-            describe(admin, [topic])
+        look_up(kafka, [topic])
         super().__init__(kafka, topic, linger_ms=50)
 
     def keep(self, message: bytes, facts: dict[str, object]) -> None:

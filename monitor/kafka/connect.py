@@ -3,15 +3,16 @@
 import logging
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaConnectionError, KafkaError
+from kafka.errors import AuthorizationError, KafkaConnectionError, KafkaError
 
 from monitor.config.kafka import Kafka, Tls
 from monitor.core.clock import SECOND
-from monitor.core.errors import MonitorError
+from monitor.core.errors import Lost, MonitorError
 from monitor.kafka.internals import new_network
 from monitor.kafka.tokens import token_provider
 
@@ -50,12 +51,12 @@ def client_options(kafka: Kafka) -> dict[str, Any]:
     return options
 
 
-def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Client:
-    """Make a `KafkaConsumer`, `KafkaProducer` or `KafkaAdminClient`, or raise a one-line error."""
+def connect(client: Callable[..., Client], kafka: Kafka, *topics: str, **options: Any) -> Client:
+    """Make a client that knows `topics` from the start, or raise a one-line error."""
     networks: list[Any] = []
 
     def network(**settings: Any) -> Any:
-        networks.append(new_network(**settings))
+        networks.append(new_network(topics, **settings))
         return networks[-1]
 
     options = client_options(kafka) | {"kafka_client": network} | options
@@ -79,6 +80,22 @@ def connect(client: Callable[..., Client], kafka: Kafka, **options: Any) -> Clie
         raise Unreachable(message) from None
     finally:
         logger.removeHandler(causes)
+
+
+@contextmanager
+def kafka_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except AuthorizationError as error:
+        raise MonitorError(f"Kafka does not let this user {doing}: {error}") from None
+    except KafkaError as error:
+        raise Lost(f"could not {doing}: {error}") from None
+
+
+@contextmanager
+def administering(kafka: Kafka, doing: str) -> Iterator[KafkaAdminClient]:
+    with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors(doing):
+        yield admin
 
 
 def _knock(kafka: Kafka) -> None:

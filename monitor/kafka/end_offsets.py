@@ -8,17 +8,17 @@ import difflib
 import logging
 import threading
 from collections import deque
-from contextlib import ExitStack, closing
-from typing import Any
+from contextlib import closing
 
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
-from kafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.errors import TopicAuthorizationFailedError, UnknownTopicOrPartitionError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import MonitorError
 from monitor.core.threads import supervise
-from monitor.kafka.connect import connect
+from monitor.kafka.connect import administering, connect
+from monitor.kafka.internals import Consumer
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,12 @@ def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPart
     return found, ids
 
 
+def look_up(kafka: Kafka, topics: list[str]) -> tuple[dict[TopicPartition, bool], dict[str, str]]:
+    """`describe`, on a connection of its own."""
+    with administering(kafka, f"look for {', '.join(topics)}") as admin:
+        return describe(admin, topics)
+
+
 class Ends:
     """Raises MonitorError if the broker or a topic is wrong at the start; later it sets `fault`."""
 
@@ -62,14 +68,7 @@ class Ends:
         self.fault: str | None = None
         self._kafka, self._period = kafka, period
         self._stopping = threading.Event()
-        self._clients = ExitStack()
-        try:
-            self._connect()
-        except BaseException as error:
-            self._clients.close()
-            if isinstance(error, KafkaError):
-                raise MonitorError(self._describe(error)) from None
-            raise
+        self.partitions, self.topic_ids = look_up(kafka, kafka.topic_names)
         supervise("kafka-ends", self._watch)
 
     def since(self, asked: int) -> list[Sample]:
@@ -78,45 +77,34 @@ class Ends:
     def close(self) -> None:
         self._stopping.set()
 
-    def _connect(self) -> None:
-        self._clients.close()
-        options: dict[str, Any] = {"request_timeout_ms": int(self._kafka.timeout)}
-        self._admin = self._clients.enter_context(closing(connect(KafkaAdminClient, self._kafka, **options)))
-        self._look_up()
-        self._consumer = connect(KafkaConsumer, self._kafka, isolation_level="read_committed", **options)
-        self._clients.callback(self._consumer.close)
-
-    def _look_up(self) -> None:
-        self.partitions, self.topic_ids = describe(self._admin, self._kafka.topic_names)
-        self._looked_up = steady_clock()
-
     def _watch(self) -> None:
-        with self._clients:
-            while True:
-                try:
-                    self._probe()
-                except Exception as error:  # a partition that the client does not know is a KeyError
-                    if not self.fault and not self._stopping.is_set():
-                        log.warning("%s; trying again", self._describe(error))
-                    self.fault = self._describe(error)
-                if self._stopping.wait(_RETRY_SECONDS if self.fault else self._period):
-                    return
+        while not self._stopping.is_set():
+            try:
+                self._probe()
+            except Exception as error:  # a partition that the client does not know is a KeyError
+                silent = (
+                    f"Kafka at {','.join(self._kafka.addresses)} does not answer ({type(error).__name__})"
+                )
+                fault = str(error) if isinstance(error, MonitorError) else silent
+                if not self.fault and not self._stopping.is_set():
+                    log.warning("%s; trying again", fault)
+                self.fault = fault
+                self._stopping.wait(_RETRY_SECONDS)
 
     def _probe(self) -> None:
-        if self.fault:
-            self._connect()
-        elif steady_clock() - self._looked_up > _METADATA_AGE:
-            known = self.partitions
-            self._look_up()
-            if known.keys() != self.partitions.keys():
-                self._connect()
-        asked, led = steady_clock(), [partition for partition, led in self.partitions.items() if led]
-        if self.partitions and not led:  # with Prometheus as the input there are none
-            raise MonitorError("no partition of the input has a leader")
-        self._samples.append((asked, self._consumer.end_offsets(led, int(self._kafka.timeout))))
-        self.fault = None
-
-    def _describe(self, error: Exception) -> str:
-        if isinstance(error, MonitorError):
-            return str(error)
-        return f"Kafka at {','.join(self._kafka.addresses)} does not answer ({type(error).__name__})"
+        """Until the partitions change, since the consumer would not know the new ones."""
+        kafka, topics, timeout = self._kafka, self._kafka.topic_names, int(self._kafka.timeout)
+        with closing(connect(KafkaAdminClient, kafka, request_timeout_ms=timeout)) as admin:
+            self.partitions, self.topic_ids = describe(admin, topics)
+            known, looked_up = self.partitions.keys(), steady_clock()
+            with closing(connect(Consumer, kafka, *topics, request_timeout_ms=timeout)) as consumer:
+                while self.partitions.keys() == known:
+                    asked, led = steady_clock(), [name for name, led in self.partitions.items() if led]
+                    if known and not led:  # with Prometheus as the input there are none
+                        raise MonitorError("no partition of the input has a leader")
+                    self._samples.append((asked, consumer.end_offsets(led, timeout)))
+                    self.fault = None
+                    if self._stopping.wait(self._period):
+                        return
+                    if steady_clock() - looked_up > _METADATA_AGE:
+                        (self.partitions, self.topic_ids), looked_up = describe(admin, topics), steady_clock()

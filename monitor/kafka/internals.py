@@ -8,14 +8,14 @@ as a single record. The client still checks the checksums and skips aborted tran
 
 import gzip
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import lz4.frame
 import numpy as np
 import zstandard
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.codec import snappy_decode
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 from kafka.errors import CorruptRecordError, KafkaError
@@ -25,7 +25,6 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.jit import kernel
-from monitor.kafka.headers import SCHEMA_HEADER, with_schema_id
 
 Message = tuple[int, int, bytes]
 """Offset, timestamp and value."""
@@ -35,7 +34,8 @@ _WORTHWHILE = 4
 _LONGEST_VARINT = 10
 _NUDGE = 200
 _PIECE = 1 << 20
-_SCHEMA_HEADER = SCHEMA_HEADER.encode()
+_SCHEMA_HEADER = b"__value_schema_id"
+"""In it a registry's serializers may put what otherwise starts the value."""
 _BYTES_A_RECORD = 1000
 """So many bytes count as one record towards `max_poll_records`."""
 _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
@@ -56,7 +56,7 @@ class Consumer(KafkaConsumer):
 
     def __init__(self, **settings: Any) -> None:
         """A poll that times out leaves its fetch in a reference cycle. The answer must not stay there too."""
-        super().__init__(**settings)
+        super().__init__(isolation_level="read_committed", enable_auto_commit=False, **settings)
         handle = self._fetcher._handle_fetch_response
 
         def handle_and_empty(*arguments: Any) -> None:
@@ -80,11 +80,24 @@ class Consumer(KafkaConsumer):
         self._polled_at = now
         return super().poll(timeout_ms)
 
+    def reached(self, partition: TopicPartition) -> int | None:
+        """The next offset, if `poll` has found it.
 
-def new_network(**settings: Any) -> KafkaNetClient:
-    """A client's connections. The client ignores `allow_auto_create_topics`, and would revive a topic."""
+        The client's `position(partition, 0)` starts a search that has no time to succeed, and while that
+        is pending `poll` starts none of its own.
+        """
+        position = self._subscription.assignment[partition].position
+        return position.offset if position else None
+
+    def close(self) -> None:
+        super().close(autocommit=False, timeout_ms=SECOND)
+
+
+def new_network(topics: Iterable[str], **settings: Any) -> KafkaNetClient:
+    """A client's connections. It finds `topics` as it connects; each later one costs a wait of 100 ms."""
     network = KafkaNetClient(**settings)
-    network.cluster.config["allow_auto_create_topics"] = False
+    network.cluster._topics.update(topics)
+    network.cluster.config["allow_auto_create_topics"] = False  # the client ignores its own setting
     return network
 
 
@@ -132,6 +145,13 @@ def messages_in(records: list[ConsumerRecord], first: int) -> list[Message]:
         else:
             messages.append((record.offset, record.timestamp, with_schema_id(record)))
     return messages if messages[0][0] >= first else [message for message in messages if message[0] >= first]
+
+
+def with_schema_id(record: ConsumerRecord) -> bytes:
+    """The record's value, after that of its schema's header if it has one."""
+    if record.value is None or not record.headers:
+        return record.value or b""
+    return (dict(record.headers).get(_SCHEMA_HEADER.decode()) or b"") + record.value
 
 
 class _Cut(bytes):

@@ -1,17 +1,15 @@
 """Writing and reading Kafka partitions as the store needs: in transactions, and with values of any size."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from kafka import KafkaProducer, TopicPartition
-from kafka.errors import AuthorizationError, KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import SECOND, steady_clock
 from monitor.core.errors import Lost, MonitorError
-from monitor.kafka.connect import connect
+from monitor.kafka.connect import connect, kafka_errors
 from monitor.kafka.internals import Consumer, close_producer, commit_within
 
 PART_BYTES = 900_000
@@ -37,20 +35,10 @@ class Read(NamedTuple):
     tag: bytes
 
 
-@contextmanager
-def kafka_errors(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except AuthorizationError as error:
-        raise MonitorError(f"Kafka does not let this user {doing}: {error}") from None
-    except KafkaError as error:
-        raise Lost(f"could not {doing}: {error}") from None
-
-
 class Writer:
     """Making one fences every earlier writer of the same role, and aborts what that left unfinished."""
 
-    def __init__(self, kafka: Kafka, role: str) -> None:
+    def __init__(self, kafka: Kafka, role: str, topics: Collection[str]) -> None:
         self.busy_since: int | None = None
         self.parts: dict[tuple[TopicPartition, str], int] = {}
         """How many extra parts each key of a compacted topic has there, so that they are deleted with it."""
@@ -62,6 +50,7 @@ class Writer:
         self._producer = connect(
             KafkaProducer,
             kafka,
+            *topics,
             transactional_id=f"{kafka.group}-{role}",
             batch_size=1 << 18,
             retry_backoff_ms=20,
@@ -76,8 +65,7 @@ class Writer:
     def write(self, writes: Iterable[Write]) -> None:
         """All or nothing. After one failure every call fails, whichever thread met it."""
         with self._lock:
-            if self._failure:
-                raise Lost(self._failure)
+            self.check()
             self.busy_since = steady_clock()
             try:
                 with kafka_errors(self._doing):
@@ -111,16 +99,14 @@ class Writer:
     def _send(self, write: Write) -> None:
         """A long value goes in parts. Each has a key of its own, so that compaction keeps them all."""
         (topic, partition), key, value = write.partition, write.key or self._role, write.value
-        starts = range(0, len(value or b""), PART_BYTES)[:-1]
-        for number, start in enumerate(starts):
-            part = (value or b"")[start : start + PART_BYTES]
+        cuts = [value[at : at + PART_BYTES] for at in range(0, len(value), PART_BYTES)] if value else [value]
+        *parts, rest = cuts
+        stale = self.parts.pop((write.partition, key), 0) - len(parts)
+        for number, part in enumerate(parts + [None] * stale):
             self._producer.send(topic, part, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
-        for number in range(len(starts), self.parts.pop((write.partition, key), 0)):
-            self._producer.send(topic, None, f"{number}#{key}".encode(), [(_PART, b"%d" % number)], partition)
-        if starts and write.key:
-            self.parts[write.partition, key] = len(starts)
-        headers = [(_PARTS, b"%d" % len(starts)), (_TAG, write.tag)]
-        rest = value and value[len(starts) * PART_BYTES :]
+        if parts and write.key:
+            self.parts[write.partition, key] = len(parts)
+        headers = [(_PARTS, b"%d" % len(parts)), (_TAG, write.tag)]
         self._producer.send(topic, rest, key.encode(), headers, partition)
 
 
@@ -130,21 +116,14 @@ class Tail:
     With nothing new, the broker holds a fetch for `idle`, and `end` or `seek` may wait behind it.
     """
 
-    def __init__(self, kafka: Kafka, partition: TopicPartition, most: int = 1000, idle: int = SECOND) -> None:
+    def __init__(self, kafka: Kafka, partition: TopicPartition, idle: int = SECOND, **options: int) -> None:
         self.partition, self._timeout = partition, int(kafka.timeout)
         self._doing = f"read {partition.topic}"
         self.parts: dict[str, int] = {}
         """The most extra parts that each key has been seen with."""
         self._pending: dict[str, bytes] = {}
-        self._consumer = connect(
-            Consumer,
-            kafka,
-            isolation_level="read_committed",
-            auto_offset_reset="earliest",
-            enable_auto_commit=False,
-            max_poll_records=most,
-            fetch_max_wait_ms=idle,
-        )
+        options = {"max_poll_records": 1000, "fetch_max_wait_ms": idle} | options
+        self._consumer = connect(Consumer, kafka, partition.topic, auto_offset_reset="earliest", **options)
         self._consumer.assign([partition])
 
     def seek(self, offset: int) -> None:
@@ -156,8 +135,7 @@ class Tail:
             return self._consumer.end_offsets([self.partition], self._timeout)[self.partition]
 
     def position(self) -> int:
-        with kafka_errors(self._doing):
-            return self._consumer.position(self.partition, self._timeout) or 0
+        return self._consumer.reached(self.partition) or 0
 
     def poll(self, wait: int = 0) -> list[Read]:
         reads = []
@@ -197,4 +175,4 @@ class Tail:
         return last
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=SECOND)
+        self._consumer.close()

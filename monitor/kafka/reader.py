@@ -19,13 +19,7 @@ from monitor.kafka.internals import Consumer, Message, messages_in, unpack_in_bu
 
 log = logging.getLogger(__name__)
 
-_CONSUMER = {
-    "enable_auto_commit": False,
-    "auto_offset_reset": "none",
-    "isolation_level": "read_committed",
-    "max_poll_records": 10_000,
-    "fetch_max_bytes": 4 << 20,
-}
+_CONSUMER = {"auto_offset_reset": "none", "max_poll_records": 10_000, "fetch_max_bytes": 4 << 20}
 _PATIENCE = 3
 """In time-outs: how long a partition may be leaderless, or the consumer fruitless."""
 _MOST_SAMPLES = 1000
@@ -69,9 +63,8 @@ class KafkaReader:
         self._gathering = 1 << 18, min(max(50, lateness // 40), 250)
         """The broker gathers messages for a moment, which keeps the cost of each poll small."""
         self._share, self._ends = share, share.ends
-        self._listed = self._ends.partitions
+        self._listed, self.topic_ids = self._ends.partitions, dict(ids)
         self._partitions = {name: _Partition(offsets.get(name)) for name in self._own(self._listed)}
-        self.topic_ids = dict(ids)
         self._consumer: Consumer | None = None
         self._fault: str | None = None
         self._sampled = self._polled_at = self._busy_at = steady_clock()
@@ -181,7 +174,7 @@ class KafkaReader:
             elif offset is None or (known.end or 0) > offset:
                 # Transaction markers and aborted records move the position, though nothing is returned.
                 owed |= name not in paused and not known.leaderless_for
-                position = consumer.position(name, 0)
+                position = consumer.reached(name)
                 offset = offset if position is None else position
             moved |= offset != known.offset
             known.offset = offset
@@ -190,18 +183,13 @@ class KafkaReader:
         last, self._polled_at = self._polled_at, steady_clock()
         self._fruitless_for = self._fruitless_for + min(self._polled_at - last, SECOND) if stuck else 0
         if self._fruitless_for > _PATIENCE * self._kafka.timeout:
-            places = ", ".join(
-                f"{_text(name)} at {known.offset} of {known.end}" for name, known in self._partitions.items()
-            )
-            log.warning(
-                "the consumer gets none of the messages that wait; connecting afresh",
-                extra={"partitions": places},
-            )
+            places = [f"{_text(name)} at {at.offset} of {at.end}" for name, at in self._partitions.items()]
+            log.warning("the consumer gets none of the messages that wait; connecting afresh: %s", places)
             self.disconnect()
         return records
 
     def _connect(self) -> Consumer:
-        self._consumer = consumer = connect(Consumer, self._kafka, **_CONSUMER)
+        self._consumer = consumer = connect(Consumer, self._kafka, *self._kafka.topic_names, **_CONSUMER)
         self._fruitless_for = 0
         unpack_in_bulk(consumer, self.largest)
         consumer.assign(self.partitions)
@@ -214,7 +202,7 @@ class KafkaReader:
 
     def disconnect(self) -> None:
         if self._consumer is not None:
-            self._consumer.close(autocommit=False, timeout_ms=SECOND)
+            self._consumer.close()
             self._consumer = None
 
     def _rewind(self, wanted: Mapping[TopicPartition, int]) -> None:

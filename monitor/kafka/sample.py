@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
-from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
-from kafka.errors import KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.config.settings import Settings
@@ -17,9 +17,9 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, steady_clock, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
-from monitor.kafka.connect import connect
-from monitor.kafka.end_offsets import describe
-from monitor.kafka.headers import with_schema_id
+from monitor.kafka.connect import connect, kafka_errors
+from monitor.kafka.end_offsets import look_up
+from monitor.kafka.internals import Consumer, with_schema_id
 from monitor.sequence.dates import plausible
 
 SPAN = 15 * MINUTE
@@ -58,31 +58,45 @@ class Sample:
     """False if the topics were too busy for all of the last SPAN to be read."""
 
 
+def decoders(settings: Settings) -> dict[str, Decoder]:
+    topics, limits = settings.kafka.topic_names, settings.limits
+    return {topic: Decoder(settings.format_of(topic), limits, settings.text_fields) for topic in topics}
+
+
 def sample_topics(settings: Settings, most_messages: int, span: int = SPAN) -> Sample:
+    """The messages of the last `span` before each partition's own last one, within the budget."""
     with browsing(settings.kafka) as browser:
-        return _Sampler(settings, browser, most_messages).sample(span)
+        held = browser.held
+        lasts = browser.records({name: offsets[-1:] for name, offsets in held.items()})
+        since = {TopicPartition(last.topic, last.partition): max(last.timestamp - span, 0) for last in lasts}
+        starts = browser.offsets_at(since)
+        recent = {name: range(starts.get(name, kept.start), kept.stop) for name, kept in held.items()}
+        share = most_messages / max(sum(map(len, recent.values())), 1)
+        recent = {name: offsets[-max(int(share * len(offsets)), 1) :] for name, offsets in recent.items()}
+        read = partial(_read, settings, browser, most_messages * _POINTS_PER_MESSAGE)
+        first, last = read({name: offsets[:_FIRST_MESSAGES] for name, offsets in held.items()}), read(recent)
+    oldest = min((int(each.batch.time[0]) for each in (first, last) if len(each.batch)), default=None)
+    return replace(last, oldest=oldest, whole=last.whole and share >= 1)
 
 
 @contextmanager
 def browsing(kafka: Kafka) -> Iterator["Browser"]:
-    options = {"enable_auto_commit": False, "auto_offset_reset": "earliest", "max_poll_records": 10_000}
-    try:
-        with closing(connect(KafkaAdminClient, kafka)) as admin:
-            partitions = list(describe(admin, kafka.topic_names)[0])
-        with closing(connect(KafkaConsumer, kafka, isolation_level="read_committed", **options)) as consumer:
-            yield Browser(consumer, partitions, int(kafka.timeout))
-    except KafkaError as error:
-        raise MonitorError(f"cannot read from Kafka: {error}") from None
+    topics = kafka.topic_names
+    partitions, _ = look_up(kafka, topics)
+    consumer = connect(Consumer, kafka, *topics, auto_offset_reset="earliest", max_poll_records=10_000)
+    with closing(consumer), kafka_errors(f"read {', '.join(topics)}"):
+        yield Browser(consumer, list(partitions), int(kafka.timeout))
 
 
 class Browser:
-    def __init__(self, consumer: KafkaConsumer, partitions: list[TopicPartition], timeout: int) -> None:
+    def __init__(self, consumer: Consumer, partitions: list[TopicPartition], timeout: int) -> None:
         self._consumer, self._timeout = consumer, timeout
         firsts = consumer.beginning_offsets(partitions, timeout)
         ends = consumer.end_offsets(partitions, timeout)
-        self.held = {
-            name: range(firsts[name], ends[name]) for name in partitions if firsts[name] < ends[name]
-        }
+        self.held = {name: kept for name in partitions if (kept := range(firsts[name], ends[name]))}
+
+    def records(self, ranges: _Ranges) -> Iterator[ConsumerRecord]:
+        return chain.from_iterable(self.blocks(ranges))
 
     def offsets_at(self, times: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         """Of each partition's first record that is no older than its time, or else of its end."""
@@ -102,10 +116,9 @@ class Browser:
         while left:
             polled = consumer.poll(_POLL_WAIT)
             for name, records in polled.items():
-                wanted = ranges[name]
-                if block := [record for record in records if record.offset in wanted]:
+                if block := [record for record in records if record.offset in ranges[name]]:
                     yield block
-            for name in [name for name in left if (consumer.position(name, 0) or 0) >= left[name].stop]:
+            for name in [name for name in left if (consumer.reached(name) or 0) >= left[name].stop]:
                 consumer.pause(name)
                 del left[name]
             if polled:
@@ -114,61 +127,30 @@ class Browser:
                 raise MonitorError(f"Kafka sends none of the messages in {next(iter(left)).topic}")
 
 
-class _Sampler:
-    def __init__(self, settings: Settings, browser: Browser, most_messages: int) -> None:
-        self._settings, self._browser, self._most_messages = settings, browser, most_messages
-        self._whole = True
-
-    def sample(self, span: int) -> Sample:
-        held = self._browser.held
-        topics = {topic: TopicSample() for topic in self._settings.kafka.topic_names}
-        first = self._points({name: offsets[:_FIRST_MESSAGES] for name, offsets in held.items()}, {})
-        self._whole = True
-        newest = self._points(self._newest(held, span), topics)
-        times = np.concatenate([first.time[:1], newest.time[:1]])
-        return Sample(newest, int(times.min()) if len(times) else None, topics, self._whole)
-
-    def _newest(self, held: _Ranges, span: int) -> _Ranges:
-        """The messages of the last `span` before each partition's own last one, within the budget."""
-        lasts = self._records({name: offsets[-1:] for name, offsets in held.items()})
-        since = {TopicPartition(last.topic, last.partition): max(last.timestamp - span, 0) for last in lasts}
-        starts = self._browser.offsets_at(since)
-        newest = {
-            name: range(starts.get(name, offsets.start), offsets.stop) for name, offsets in held.items()
-        }
-        share = self._most_messages / max(sum(map(len, newest.values())), 1)
-        self._whole = share >= 1
-        return {name: offsets[-max(int(share * len(offsets)), 1) :] for name, offsets in newest.items()}
-
-    def _points(self, ranges: _Ranges, topics: dict[str, TopicSample]) -> Batch:
-        settings, batches = self._settings, []
-        for topic in settings.kafka.topic_names:
-            decoder = Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
-            seen, room = topics.get(topic) or TopicSample(), _KEPT_BYTES
-            for record in self._records({name: r for name, r in ranges.items() if name.topic == topic}):
-                seen.messages += 1
-                value = with_schema_id(record)
-                if value and room > 0:
-                    room -= max(len(value), _KEPT_BYTES // _KEPT_MESSAGES)
-                    seen.kept.append((record.timestamp, value))
-                for _, _, fault in decoder.add_all([(record.offset, record.timestamp, value)]):
-                    seen.refused[fault.reason] += 1
-                    place = f"partition {record.partition}, offset {record.offset}"
-                    seen.faults.setdefault(fault.reason, f"{place}: {fault}")
-                if len(decoder) > self._most_messages * _POINTS_PER_MESSAGE:
-                    self._whole = False
-                    break
-            batch = decoder.flush()
-            dated = plausible(batch.time, wall_clock(), settings.pipeline.max_ahead)
-            if not dated.all():
-                seen.refused["impossible_date"] = int((~dated).sum())
-                seen.faults["impossible_date"] = (
-                    "before 2000 or in the future; check format.time_unit and clocks"
-                )
-            seen.points = int(dated.sum())
-            batches.append(batch.take(dated))
-        points = Batch.join(batches)
-        return points.take(np.argsort(points.time, kind="stable"))
-
-    def _records(self, ranges: _Ranges) -> Iterator[ConsumerRecord]:
-        return chain.from_iterable(self._browser.blocks(ranges))
+def _read(settings: Settings, browser: Browser, most_points: int, ranges: _Ranges) -> Sample:
+    topics, batches, whole = {}, [], True
+    for topic, decoder in decoders(settings).items():
+        seen = topics[topic] = TopicSample()
+        room = _KEPT_BYTES
+        for record in browser.records({name: each for name, each in ranges.items() if name.topic == topic}):
+            seen.messages += 1
+            value = with_schema_id(record)
+            if value and room > 0:
+                room -= max(len(value), _KEPT_BYTES // _KEPT_MESSAGES)
+                seen.kept.append((record.timestamp, value))
+            for _, _, fault in decoder.add_all([(record.offset, record.timestamp, value)]):
+                seen.refused[fault.reason] += 1
+                place = f"partition {record.partition}, offset {record.offset}"
+                seen.faults.setdefault(fault.reason, f"{place}: {fault}")
+            if len(decoder) > most_points:
+                whole = False
+                break
+        batch = decoder.flush()
+        dated = plausible(batch.time, wall_clock(), settings.pipeline.max_ahead)
+        if not dated.all():
+            seen.refused["impossible_date"] = int((~dated).sum())
+            seen.faults["impossible_date"] = "before 2000 or in the future; check format.time_unit and clocks"
+        seen.points = int(dated.sum())
+        batches.append(batch.take(dated))
+    points = Batch.join(batches)
+    return Sample(points.take(np.argsort(points.time, kind="stable")), None, topics, whole)

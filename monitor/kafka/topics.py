@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
@@ -17,8 +17,7 @@ from kafka.errors import (
 from monitor.config.kafka import Kafka
 from monitor.core.clock import DAY, HOUR, steady_clock
 from monitor.core.errors import MonitorError
-from monitor.kafka.connect import Unreachable, connect
-from monitor.kafka.partitions import kafka_errors
+from monitor.kafka.connect import administering
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def roles(shards: int) -> list[str]:
 def wait_until_stopped(kafka: Kafka) -> int:
     """The number of shards that the group's store has, or 0. Raises MonitorError if a monitor runs."""
     deadline, points = steady_clock() + 2 * kafka.timeout, f"{kafka.group}-points"
-    with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors(f"look at the group {kafka.group}"):
+    with administering(kafka, f"look at the group {kafka.group}") as admin:
         while obstacle := _in_use(admin, kafka.group):  # the dead linger a while
             if steady_clock() > deadline:
                 raise MonitorError(obstacle)
@@ -89,7 +88,7 @@ def _in_use(admin: KafkaAdminClient, group: str) -> str | None:
 
 def delete_store(kafka: Kafka) -> None:
     names = layouts(kafka.group, 1).keys()
-    with closing(connect(KafkaAdminClient, kafka)) as admin, kafka_errors("delete the store's topics"):
+    with administering(kafka, "delete the store's topics") as admin:
         admin.delete_topics(sorted(names & set(admin.list_topics())))
         while names & set(admin.list_topics()):
             time.sleep(_ASK_SECONDS)
@@ -103,9 +102,10 @@ class Topics:
         self.events = TopicPartition(f"{kafka.group}-events", 0)
         self.state = TopicPartition(f"{kafka.group}-state", 0)
         self.requests = f"{kafka.group}-requests"
-        with closing(connect(KafkaAdminClient, kafka)) as admin:
+        with administering(kafka, "create the store's topics") as admin:
             self.shards = ensure(admin, {self.points: Layout(shards, _LOG)})[self.points]
             sizes = ensure(admin, layouts(kafka.group, self.shards))
+        self.names = list(sizes)
         for topic in (self.snapshots, self.shaping, self.places):
             if sizes[topic] != self.shards:
                 raise MonitorError(f"{self.points} and {topic} must keep equal numbers of partitions")
@@ -117,17 +117,14 @@ class Topics:
 
     def end(self, partition: TopicPartition) -> int:
         """Past every record, finished or not."""
-        with (
-            closing(connect(KafkaAdminClient, self._kafka)) as admin,
-            kafka_errors(f"read {partition.topic}"),
-        ):
+        with administering(self._kafka, f"read {partition.topic}") as admin:
             return admin.list_partition_offsets({partition: OffsetSpec.LATEST})[partition].offset
 
     def trim(self, partition: TopicPartition, before: int) -> None:
         try:
-            with closing(connect(KafkaAdminClient, self._kafka)) as admin:
+            with administering(self._kafka, f"trim {partition.topic}") as admin:
                 admin.delete_records({partition: before}, int(self._kafka.timeout))
-        except (KafkaError, Unreachable) as error:
+        except MonitorError as error:
             log.warning("cannot trim a log, so it grows", extra={"topic": partition.topic, "cause": error})
 
 

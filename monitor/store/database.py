@@ -92,7 +92,9 @@ class Database:
                 self._db = _connect(self._path)
             except sqlite3.DatabaseError as error:
                 self._salvage(error)
-            self.identity = uuid.uuid5(uuid.NAMESPACE_OID, known or self._name_directory()).hex
+            if not known:
+                print(known := uuid.uuid4().hex, file=self._lock, flush=True)
+            self.identity = uuid.uuid5(uuid.NAMESPACE_OID, known).hex
         except BlockingIOError:
             raise MonitorError(
                 f"the state directory {self._path.parent} is in use by another process; "
@@ -100,11 +102,6 @@ class Database:
             ) from None
         except (sqlite3.OperationalError, OSError) as error:
             raise MonitorError(self._refusal(error)) from None
-
-    def _name_directory(self) -> str:
-        name = uuid.uuid4().hex
-        print(name, file=self._lock, flush=True)
-        return name
 
     def _attempt(self, work: Callable[[sqlite3.Connection], Outcome]) -> Outcome:
         try:
@@ -155,9 +152,8 @@ def _is_damage(error: sqlite3.DatabaseError, path: Path) -> bool:
     try:
         with closing(sqlite3.connect(path)) as db:
             for table, columns in _TABLES.items():
-                db.execute(
-                    f"SELECT {','.join(c.split()[0] for c in columns.split(','))} FROM {table} LIMIT 0"
-                )
+                names = ",".join(column.split()[0] for column in columns.split(","))
+                db.execute(f"SELECT {names} FROM {table} LIMIT 0")
             return db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",)
     except sqlite3.DatabaseError as second:
         return second.sqlite_errorcode & 0xFF in (code, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

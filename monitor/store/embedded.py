@@ -51,7 +51,7 @@ class EmbeddedStore(_Log):
 
     def __init__(self, directory: Path, persevere: Callable[[], bool] = lambda: False) -> None:
         super().__init__(Database(directory, persevere), "points")
-        self.directory, self.identity = directory, self._db.identity
+        self.identity = self._db.identity
         self._sightings: list[int] = []
         """Their positions in the event log. They go first, so that they do not push its history out."""
 

@@ -171,11 +171,8 @@ def unseal(sealed: object, kind: type[Record], name: str = "") -> Record | None:
                 packed = _CODECS.decompress(body[2:]) if body[1] else body[2:]
                 return _decoder(kind).decode(packed)
     loss = "its series is learned afresh" if kind is Snapshot else "it is skipped"
-    log.error(
-        "the stored record %s is damaged; %s",
-        name or f"of an {getattr(kind, '__name__', 'event').lower()}",
-        loss,
-    )
+    name = name or f"of an {getattr(kind, '__name__', 'event').lower()}"
+    log.error("the stored record %s is damaged; %s", name, loss)
     return None
 
 

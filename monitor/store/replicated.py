@@ -7,8 +7,7 @@ wrote before.
 
 import struct
 import threading
-import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -32,13 +31,14 @@ _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob
 _CATALOGUED = struct.Struct("<q?")
 _ENTRIES_A_READ = 32
 _EVENTS_IDLE = 100
+_TABLE_FETCH = 4 << 20
 _TRIM_PERIOD = MINUTE
 
 
 class ReplicatedStore:
     def __init__(self, kafka: Kafka, shards: int, join: bool = True, probe_seconds: float = 1.0) -> None:
         self._kafka = kafka
-        self._writers: list[weakref.ref[Writer]] = []
+        self._writers: dict[str, Writer] = {}
         self._assigned: list[int] | None = None
         with ExitStack() as stack:
             self.ends = stack.enter_context(closing(Ends(kafka, probe_seconds)))
@@ -51,7 +51,7 @@ class ReplicatedStore:
 
     @property
     def trouble(self) -> str | None:
-        waiting = (writer.busy_since for reference in self._writers if (writer := reference()))
+        waiting = [writer.busy_since for writer in self._writers.copy().values()]
         if any(since and steady_clock() - since > self._kafka.timeout for since in waiting):
             return self.ends.fault or "Kafka does not accept the monitor's state"
         return self.ends.fault
@@ -81,8 +81,8 @@ class ReplicatedStore:
 
     def history(self) -> list[Event]:
         with closing(Tail(self._kafka, self._topics.events)) as tail:
-            records = _logged(list(tail.until(tail.end()))[-KEPT_EVENTS:])
-        return [record for _, record in records if isinstance(record, Event)]
+            tail.seek(max(0, (end := tail.end()) - KEPT_EVENTS))
+            return [record for _, record in _logged(tail.until(end)) if isinstance(record, Event)]
 
     def mailbox(self, answer: Callable[[bytes], bytes | None]) -> Mailbox:
         return self._stack.enter_context(closing(Mailbox(self._kafka, self._topics.requests, answer)))
@@ -91,8 +91,7 @@ class ReplicatedStore:
         self._stack.close()
 
     def _writer(self, role: str) -> Writer:
-        writer = Writer(self._kafka, role)
-        self._writers = [reference for reference in self._writers if reference()] + [weakref.ref(writer)]
+        writer = self._writers[role] = Writer(self._kafka, role, self._topics.names)
         return writer
 
 
@@ -129,15 +128,13 @@ class _Log:
     def __init__(self, kafka: Kafka, topics: Topics, partition: TopicPartition, after: int) -> None:
         self._topics, self._trimmed, self._trimmed_at = topics, after, NEVER
         self._first_end = topics.end(partition)
-        self._tail = Tail(kafka, partition, _ENTRIES_A_READ)
+        self._tail = Tail(kafka, partition, max_poll_records=_ENTRIES_A_READ)
         self._tail.seek(after + 1)
 
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         reads = self._tail.poll()
-        if self._first_end and self._tail.position() >= self._first_end:
-            self._first_end = 0
         entries = _unsealed([read for read in reads if read.offset > after], Entry)
-        return entries, not self._first_end and len(reads) < _ENTRIES_A_READ
+        return entries, self._tail.position() >= self._first_end and len(reads) < _ENTRIES_A_READ
 
     def trim(self, through: int) -> None:
         if through > self._trimmed and steady_clock() - self._trimmed_at >= _TRIM_PERIOD:
@@ -152,7 +149,7 @@ class _Models(_Log):
     def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
         self._kafka, self._writer, self._latest = kafka, writer, START
         self._table, self._name = TopicPartition(topics.snapshots, number), f"{_PROGRESS}{number}"
-        with closing(Tail(kafka, self._table)) as tail:
+        with closing(Tail(kafka, self._table, max_partition_fetch_bytes=_TABLE_FETCH)) as tail:
             self._stored = writer.open_table(tail, topics.end(self._table), self._worth_keeping)
         stored = self._stored.get(self._name)
         self._progress = (stored and unseal(stored.value, Progress, self._name)) or Progress()
@@ -174,7 +171,10 @@ class _Models(_Log):
         wanted.sort(key=lambda read: (_CATALOGUED.unpack(read.tag)[0], read.offset))
         if not wanted:
             return
-        with closing(Tail(self._kafka, self._table)) as tail:
+        with closing(Tail(self._kafka, self._table, max_partition_fetch_bytes=_TABLE_FETCH)) as tail:
+            first = min(wanted, key=lambda read: read.offset)
+            if (self._table, first.key) not in self._writer.parts:  # or its parts come before it
+                tail.seek(first.offset)
             again = tail.until(max(read.offset for read in wanted) + 1)
             for read in wanted:
                 found = read if read.value else next((r for r in again if r.offset == read.offset), None)
@@ -220,7 +220,6 @@ class _Models(_Log):
 class _Journal:
     def __init__(self, kafka: Kafka, topics: Topics, writer: Writer) -> None:
         self._topics, self._writer = topics, writer
-        self._progresses: dict[str, Progress] = {}
         self._events_lock = threading.Lock()
         self._events_after: int | None = None
         self._trimmed = START
@@ -303,10 +302,10 @@ def _named(table: Mapping[str, Read], prefix: str, kind: type[Record]) -> dict[s
     return {key.removeprefix(prefix): record for key, record in records if record is not None}
 
 
-def _logged(reads: Sequence[Read]) -> list[tuple[int, Logged]]:
+def _logged(reads: Iterable[Read]) -> list[tuple[int, Logged]]:
     return _unsealed(reads, Logged)  # type: ignore[arg-type]
 
 
-def _unsealed(reads: Sequence[Read], kind: type[Record]) -> list[tuple[int, Record]]:
+def _unsealed(reads: Iterable[Read], kind: type[Record]) -> list[tuple[int, Record]]:
     records = ((read.offset, unseal(read.value, kind)) for read in reads)
     return [(offset, record) for offset, record in records if record is not None]

@@ -13,7 +13,10 @@ from kafka.errors import CorruptRecordError
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
+from monitor.config.kafka import Kafka
+from monitor.kafka.connect import connect
 from monitor.kafka.internals import Consumer, _PartitionRecords, messages_in
+from tests.support.wait import wait_until
 
 Unpacked = partial(_PartitionRecords, 1 << 20)
 
@@ -72,3 +75,15 @@ def test_what_was_fetched_is_freed_without_the_garbage_collector(kafka, request)
         fetched = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*fetch_response*")])
 
     assert sum(trace.size for trace in fetched.traces) < 3 * size
+
+
+def test_asking_where_a_consumer_is_never_keeps_it_from_finding_its_start(kafka):
+    partition = TopicPartition(kafka.create_topic(), 0)
+    kafka.produce(partition.topic, [b"first"])
+    with closing(connect(Consumer, Kafka(brokers=kafka.address), partition.topic)) as consumer:
+        assert consumer._cluster.leader_for_partition(partition) is not None, "it is found on connecting"
+        consumer.assign([partition])
+        consumer.seek_to_beginning(partition)
+        assert consumer.reached(partition) is None and consumer._fetcher._reset_task is None
+        wait_until(consumer.poll)
+        assert consumer.reached(partition) == 1

@@ -76,6 +76,18 @@ def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
     assert sum(len(value or b"") for value in compacted.values()) < 1000
 
 
+@pytest.mark.parametrize("size", [100, 2_500_000])
+def test_a_snapshot_is_read_whole_after_those_that_it_replaced(store, size):
+    models = models_of(store)
+    for position in range(3):
+        latest = Snapshot("big", position, random.Random(position).randbytes(size))
+        models.commit(Progress(), snapshots=[latest])
+    models.release()
+    models = models_of(store)
+    assert list(models.snapshots()) == [latest]
+    models.release()
+
+
 def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
     """That is where another reader's entry may be, which the snapshots cover."""
     values, shard = np.random.default_rng(0).random(300_000), store.shard(0)

@@ -18,7 +18,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.daemon.sources.prefetch import Prefetch, Progress, pieces
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Source
 from monitor.prometheus.client import Client, Incomplete
 from monitor.prometheus.queries import Queries, is_selector, newest_time
 from monitor.prometheus.warm_start import fine_span
@@ -36,7 +36,7 @@ _WARNING_STEPS = 5
 _LARGE_REQUESTS = threading.Semaphore(2)
 
 
-class QuerySource:
+class QuerySource(Source):
     """A first start raises MonitorError if a query fails. Later, the flow says what is wrong."""
 
     def __init__(self, settings: Settings, intake: Intake) -> None:

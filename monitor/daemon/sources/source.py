@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import msgspec
 
@@ -95,20 +94,23 @@ class Intake:
     other_fronts: Sequence[int] = ()
 
 
-class Source(Protocol):
+class Source:
     flow: Flow
     watermark: int
     """It has given all its points up to this time."""
 
     def poll(self, paused: bool) -> bool:
         """Add what has come to the intake, without waiting. True if there was anything."""
+        raise NotImplementedError
 
-    def reconfigure(self, settings: Settings) -> None: ...
+    def reconfigure(self, settings: Settings) -> None:
+        """By default it ends as it began."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """By default it holds nothing."""
 
 
-class BatchFeed:
+class BatchFeed(Source):
     """Batches that are in order already. The iterator should yield, if only an empty batch, every second."""
 
     def __init__(self, batches: Iterable[Batch]) -> None:
@@ -130,9 +132,3 @@ class BatchFeed:
         caught_up = self.flow.caught_up or batch is None or batch.clock > wall_clock() - _CURRENT
         self.flow = Flow(caught_up, caught_up, heard_at=wall_clock() if batch else self.flow.heard_at)
         return batch is not None
-
-    def reconfigure(self, settings: Settings) -> None:
-        """No setting bears on it."""
-
-    def close(self) -> None:
-        """The iterator is its owner's to close."""

@@ -10,12 +10,13 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock, wall_clock
 from monitor.core.loss import Loss
 from monitor.daemon.meters import Meters, count
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake
-from monitor.decode import Decoder, Malformed, Unavailable
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Source
+from monitor.decode import Malformed, Unavailable
 from monitor.kafka.broadcast import DeadLetters
 from monitor.kafka.group import Membership
 from monitor.kafka.internals import Message
 from monitor.kafka.reader import KafkaReader, Share
+from monitor.kafka.sample import decoders
 from monitor.sequence.dates import plausible
 from monitor.sequence.watermarks import Now, Watermarks
 
@@ -26,14 +27,7 @@ _RIVAL_TIMEOUTS = 2
 """A member that died stays in the group for one time-out."""
 
 
-def decoders(settings: Settings) -> dict[str, Decoder]:
-    return {
-        topic: Decoder(settings.format_of(topic), settings.limits, settings.text_fields)
-        for topic in settings.kafka.topic_names
-    }
-
-
-class TopicSource:
+class TopicSource(Source):
     """The `group` is shown its offsets. About `window` of its points may wait to be put in order."""
 
     def __init__(

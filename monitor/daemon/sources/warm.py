@@ -9,7 +9,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, wall_clock
 from monitor.daemon.sources.prefetch import Prefetch, Progress, pieces
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Source
 from monitor.kafka.sample import Sample, sample_topics
 from monitor.prometheus.warm_start import WarmStart
 
@@ -21,7 +21,7 @@ _YOUNG = MINUTE
 _RESAMPLE_SECONDS = 5.0
 
 
-class WarmSource:
+class WarmSource(Source):
     """A thread of its own asks Prometheus. What stops it is raised by `poll`, and the next start resumes."""
 
     def __init__(self, settings: Settings, intake: Intake) -> None:
@@ -40,9 +40,6 @@ class WarmSource:
         elif self._history.done:
             self.flow, self.watermark, place.warmed_to = Flow(level=True, caught_up=True), NO_BOUND, None
         return batch is not None
-
-    def reconfigure(self, settings: Settings) -> None:
-        """It ends as it began."""
 
     def close(self) -> None:
         self._history.close()
