@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, product, takewhile
+from itertools import chain, count, cycle, product, takewhile
 from threading import Event
 
 import numpy as np
@@ -124,30 +124,14 @@ _FAULTS = (
         lambda healthy, _: 95 + healthy / 20,
     ),
 )
-_OPENING = (
-    -10 * HOUR,
-    -3 * HOUR,
-    -100 * MINUTE,
-    -72 * MINUTE,
-    -60 * MINUTE,
-    -45 * MINUTE,
-    -30 * MINUTE,
-    -1 * MINUTE,
-    30 * SECOND,
-    2 * MINUTE,
-)
-"""When the first faults begin, from the demo's start. Only `_FAULTS` come round again."""
-_GAP = 5 * MINUTE
+_OPENING = (-600, -180, -100, -72, -60, -45, -30, -1, 0.5)
+"""When the first faults begin, in minutes from the demo's start."""
 
 
 def incidents(start: int) -> Iterator[Incident]:
     """The endless plan of a demo that starts at `start`, in time order."""
-    for number in count():
-        listed = min(number, len(_OPENING) - 1)
-        begins = start + _OPENING[listed] + (number - listed) * _GAP
-        past = len(_PAST_FAULTS)
-        fault = _PAST_FAULTS[number] if number < past else _FAULTS[(number - past) % len(_FAULTS)]
-        yield Incident(fault, begins - begins % STEP)
+    for minutes, fault in zip(chain(_OPENING, count(2, 5)), chain(_PAST_FAULTS, cycle(_FAULTS)), strict=True):
+        yield Incident(fault, (start + int(minutes * MINUTE)) // STEP * STEP)
 
 
 def incidents_until(start: int, time: int) -> Iterator[Incident]:
@@ -170,9 +154,7 @@ class Shop:
     def __init__(self, start: int, since: int = NEVER) -> None:
         first = max(start - HISTORY, since + STEP)
         self.next_time = first - first % STEP
-        self._plan = incidents(start)
-        self._upcoming = next(self._plan)
-        self._under_way: list[Incident] = []
+        self._start = start
         self._random = np.random.default_rng(self.next_time)
         self._totals: dict[str, float] = {}
 
@@ -233,11 +215,7 @@ class Shop:
         return columns
 
     def _plant(self, times: NDArray[np.int64], columns: dict[str, Values]) -> None:
-        while self._upcoming.start <= times[-1]:
-            self._under_way.append(self._upcoming)
-            self._upcoming = next(self._plan)
-        self._under_way = [incident for incident in self._under_way if incident.end > times[0]]
-        for incident in self._under_way:
+        for incident in (each for each in incidents_until(self._start, times[-1]) if each.end > times[0]):
             progress = (times - incident.start) / incident.fault.duration
             during = (progress >= 0) & (progress < 1)
             for key in filter(incident.fault.series.matches_key, columns):

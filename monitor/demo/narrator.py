@@ -19,22 +19,17 @@ _INDENT = " " * 24
 class Narrator:
     def __init__(self, start: int) -> None:
         self._start = start
-        self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._say = Console(highlight=False, markup=False, emoji=False, soft_wrap=True).print
         self._page = ""
         self._live = False
         self._tracker = Tracker(Settings())
         self._told: dict[str, tuple[int, str, int]] = {}
         """Each problem's size, severity and count of news, when it was last printed."""
 
-    def say(self, text: str) -> None:
-        self._console.print(text)
-
     def introduce(self, page: str) -> None:
         self._page = page
-        self.say(f"Watching a small online shop, in which faults are planted. Charts: {page}")
-        self.say(
-            f"Learning from {HISTORY // DAY} days of history. The first run also compiles the detectors.\n"
-        )
+        self._say(f"Watching a small online shop, in which faults are planted. Charts: {page}")
+        self._say(f"Learning from {HISTORY // DAY} days of history. A first run compiles the detectors.\n")
 
     def observe(self, result: Result) -> None:
         alerts = [event for event in result.events if event.kind != "pipeline"]
@@ -43,7 +38,7 @@ class Narrator:
             self._tell(update)
         if not self._live and len(result.rows) and result.rows["time"].max() > self._start - STEP:
             self._live = True
-            self.say(f"\nLive now, with a new fault every few minutes. Charts: {self._page}  Ctrl-C stops.\n")
+            self._say(f"\nLive now, with a fault every few minutes. Charts: {self._page}  Ctrl-C stops.\n")
 
     def _tell(self, update: Update) -> None:
         """As a chat would hear it: when a problem opens, has doubled or has news, and is over."""
@@ -67,4 +62,4 @@ class Narrator:
         if status != "RESOLVED" and problem.size > 1:
             suspect = problem.suspects[0]
             told.append(f"\n{_INDENT}Suspect: {place(suspect.labels)}. {suspect.why}", "dim")
-        self._console.print(told)
+        self._say(told)

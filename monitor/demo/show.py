@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from monitor.config.kafka import Kafka
@@ -55,24 +55,16 @@ def send_traffic(kafka: Kafka) -> None:
     topic, start = kafka.topic_names[0], wall_clock()
     traffic.create_topic(kafka, topic)
     shop = Shop(start, traffic.last_sent(kafka, topic))
-    Narrator(start).say(f"Writing the demo's metrics to the topic {topic}. Ctrl-C stops.")
-    with closing(traffic.Sender(kafka, topic)) as sender:
-        for batch in shop.live(threading.Event()):
-            sender.send(batch)
+    print(f"Writing the demo's metrics to the topic {topic}. Ctrl-C stops.", flush=True)
+    traffic.send(kafka, topic, shop.live(threading.Event()))
 
 
 @contextmanager
 def _sending(shop: Shop, settings: Settings, daemon: Daemon) -> Iterator[None]:
     """Feeds the daemon's topic from a thread. If that fails, the daemon stops and the error is raised."""
-    stopping = threading.Event()
-
-    def send() -> None:
-        with closing(traffic.Sender(settings.kafka, settings.kafka.topic_names[0])) as sender:
-            for batch in shop.live(stopping):
-                sender.send(batch)
-
+    stopping, kafka = threading.Event(), settings.kafka
     with ThreadPoolExecutor(1, "traffic") as thread:
-        sending = thread.submit(send)
+        sending = thread.submit(traffic.send, kafka, kafka.topic_names[0], shop.live(stopping))
         sending.add_done_callback(lambda _: daemon.stop())
         try:
             yield

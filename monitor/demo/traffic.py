@@ -1,45 +1,32 @@
 """The demo's points as native messages on a Kafka topic."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import groupby
 
 import msgspec
-import numpy as np
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import MemberToRemove
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.series import split_key
-from monitor.kafka.connect import connect
+from monitor.kafka.connect import connect, kafka_errors
+from monitor.kafka.topics import Layout, ensure
 
 log = logging.getLogger(__name__)
 
 _KEY = b"monitor-demo"
 """Marks a message as the demo's."""
-_PARTITION = 0
-
-
-@contextmanager
-def _explained(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except KafkaError as error:
-        raise MonitorError(f"cannot {doing}: {type(error).__name__}") from None
 
 
 def create_topic(kafka: Kafka, topic: str) -> None:
-    with (
-        closing(connect(KafkaAdminClient, kafka)) as admin,
-        _explained(f"create the topic {topic}"),
-        suppress(TopicAlreadyExistsError),
-    ):
-        admin.create_topics({topic: {"num_partitions": 1}}, wait_for_metadata=True)
+    with closing(connect(KafkaAdminClient, kafka)) as admin:
+        ensure(admin, {topic: Layout(1, {})})
 
 
 @contextmanager
@@ -64,7 +51,7 @@ def temporary_topic(kafka: Kafka, topic: str) -> Iterator[None]:
 def last_sent(kafka: Kafka, topic: str) -> int:
     """The time that an earlier run reached. Refuses a topic of other data, which the demo would spoil."""
     options = {"enable_auto_commit": False, "consumer_timeout_ms": int(kafka.timeout)}
-    with closing(connect(KafkaConsumer, kafka, **options)) as consumer, _explained(f"read {topic}"):
+    with closing(connect(KafkaConsumer, kafka, **options)) as consumer, kafka_errors(f"read {topic}"):
         partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
         firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
         reached = NEVER
@@ -79,30 +66,21 @@ def last_sent(kafka: Kafka, topic: str) -> int:
         return reached
 
 
-class Sender:
-    def __init__(self, kafka: Kafka, topic: str) -> None:
-        self._topic = topic
-        self._producer = connect(KafkaProducer, kafka, compression_type="zstd", batch_size=1 << 18)
-
-    def send(self, batch: Batch) -> None:
-        """One message for each time, with a list of its points. Returns once Kafka has them all."""
-        with _explained(f"write to {self._topic}"):
-            sent = [self._producer.send(self._topic, m, _KEY, partition=_PARTITION) for m in _messages(batch)]
-            for future in sent:
-                future.get()
-
-    def close(self) -> None:
-        self._producer.close(timeout=1)
+def send(kafka: Kafka, topic: str, batches: Iterable[Batch]) -> None:
+    """Kafka has all of a batch before the next is taken."""
+    producer = connect(KafkaProducer, kafka, compression_type="zstd", batch_size=1 << 18)
+    try:
+        with kafka_errors(f"write to {topic}"):
+            for batch in batches:
+                for future in [producer.send(topic, each, _KEY, partition=0) for each in _messages(batch)]:
+                    future.get()
+    finally:
+        producer.close(timeout=1)
 
 
 def _messages(batch: Batch) -> Iterator[bytes]:
-    identities = [split_key(key) for key in batch.keys]
-    points = [
-        {"name": identities[series][0], "labels": identities[series][1], "timestamp": time, "value": value}
-        for series, time, value in zip(
-            batch.index.tolist(), batch.time.tolist(), batch.value.tolist(), strict=True
-        )
-    ]
-    starts = np.unique(batch.time, return_index=True)[1].tolist()
-    for first, end in pairwise([*starts, len(points)]):
-        yield msgspec.json.encode(points[first:end])
+    """One for each time, with a list of its points."""
+    series = [{"name": name, "labels": labels} for name, labels in map(split_key, batch.keys)]
+    rows = zip(batch.time.tolist(), batch.index.tolist(), batch.value.tolist(), strict=True)
+    for time, points in groupby(rows, key=lambda row: row[0]):
+        yield msgspec.json.encode([series[i] | {"timestamp": time, "value": value} for _, i, value in points])

@@ -13,7 +13,7 @@ from monitor.cli import main
 from monitor.config.kafka import Kafka
 from monitor.core.clock import HOUR, wall_clock
 from monitor.demo.fleet import STEP, Shop
-from monitor.demo.traffic import Sender
+from monitor.demo.traffic import send
 from tests.support.demo import Demo
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -59,8 +59,7 @@ def test_through_a_broker_it_alerts_alike_and_removes_its_topic(tmp_path, kafka)
 
 def test_traffic_alone_goes_on_where_an_earlier_run_stopped(tmp_path, kafka):
     topic, now = kafka.create_topic(), wall_clock()
-    with closing(Sender(Kafka(brokers=kafka.address), topic)) as earlier:
-        earlier.send(Shop(now, since=now - 2 * HOUR).until(now - HOUR))
+    send(Kafka(brokers=kafka.address), topic, [Shop(now, since=now - 2 * HOUR).until(now - HOUR)])
     demo = Demo(tmp_path, "--traffic-only", "--brokers", kafka.address, "--topic", topic, until="Writing")
     reader = KafkaConsumer(topic, bootstrap_servers=kafka.address, auto_offset_reset="earliest")
     times = []

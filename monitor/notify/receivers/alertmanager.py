@@ -73,10 +73,9 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
         lapses_at = to_datetime(now + _LIFETIME_IN_RESENDS * self.receiver.resend)
 
         def alert(labels: dict, annotations: dict, start: datetime, end: datetime, url: str | None) -> _Alert:
-            rest = {"startsAt": min(start, present, end), "endsAt": end} | (
-                {"generatorURL": url} if url else {}
-            )
-            return {"labels": labels, "annotations": annotations} | rest
+            times = {"startsAt": min(start, present, end), "endsAt": end}
+            link = {"generatorURL": url} if url else {}
+            return {"labels": labels, "annotations": annotations, **times, **link}
 
         if notification.digest:
             labels = {"alertname": "MetricDigest", "severity": "info", "digest": notification.id}

@@ -25,12 +25,10 @@ class PagerDutySender(HttpSender[PagerDuty]):
     def send(self, notification: Notification) -> None:
         if notification.digest:
             return self._send_digest(notification)
-        reports, note = notification.reports, notification.note
+        reports, note, close_on = notification.reports, notification.note, self.receiver.close_on
         requests = [self._request("trigger", each) | _page(each, note) for each in reports if each.has_starts]
-        over = (
-            each for each in reports if not each.firing and each.resolutions.issubset(self.receiver.close_on)
-        )
-        requests += [self._request("resolve", each) for each in over]
+        ended = (each for each in reports if not each.firing)
+        requests += [self._request("resolve", each) for each in ended if each.resolutions.issubset(close_on)]
         for index, request in enumerate(requests):
             try:
                 self.post(request)
