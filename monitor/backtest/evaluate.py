@@ -88,6 +88,8 @@ class Trial:
 
 def _merged(timelines: list[Timeline], key: str) -> Timeline:
     """One label for each instant: an incident if any series has one."""
+    if len(timelines) == 1:  # its rows stay as they are, even where a time is repeated
+        return Timeline([key], timelines[0].time, timelines[0].label)
     time, row = np.unique(np.concatenate([timeline.time for timeline in timelines]), return_inverse=True)
     label = np.full(len(time), -1, np.int8)
     np.maximum.at(label, row, np.concatenate([timeline.label for timeline in timelines]))
