@@ -56,7 +56,7 @@ def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPart
 
 def look_up(kafka: Kafka, topics: list[str]) -> tuple[dict[TopicPartition, bool], dict[str, str]]:
     """`describe`, on a connection of its own."""
-    with administering(kafka, f"look for {', '.join(topics)}") as admin:
+    with administering(kafka, "look up its topics") as admin:
         return describe(admin, topics)
 
 
@@ -78,14 +78,14 @@ class Ends:
         self._stopping.set()
 
     def _watch(self) -> None:
+        brokers = ",".join(self._kafka.addresses)
         while not self._stopping.is_set():
             try:
                 self._probe()
             except Exception as error:  # a partition that the client does not know is a KeyError
-                silent = (
-                    f"Kafka at {','.join(self._kafka.addresses)} does not answer ({type(error).__name__})"
-                )
-                fault = str(error) if isinstance(error, MonitorError) else silent
+                fault = str(error)
+                if not isinstance(error, MonitorError):
+                    fault = f"Kafka at {brokers} does not answer ({type(error).__name__})"
                 if not self.fault and not self._stopping.is_set():
                     log.warning("%s; trying again", fault)
                 self.fault = fault
