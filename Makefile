@@ -13,7 +13,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # Compiling every dependency would double the wait for the demo, so Python caches what it imports instead.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: help demo test quick lowest lint broker bench system constraints
+.PHONY: help demo test quick lowest lint broker bench train system constraints
 
 help: ## List the targets. ARGS="..." goes to the command that a target runs.
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -46,6 +46,10 @@ broker: $(VENV)/.runtime ## Run Apache Kafka on 127.0.0.1:PORT (9092) in the for
 bench: $(VENV)/.dev ## Measure speed beside the peers; ARGS="--quick" or ARGS="replay" for less.
 	@.ci/system-packages java javac mvn
 	$(BIN)/python -m benchmarks $(ARGS)
+
+train: $(VENV)/.dev ## Rebuild the combiners' weights; ARGS names the labelled folders.
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.training series $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.training groups $(ARGS)
 
 system: ## Install the programs that the tests start, or name those that are missing.
 	@.ci/system-packages java mvn openssl git prometheus promtool victoria-metrics alertmanager chromium

@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks.situations import counts, latencies, resources, schedules, sensors, traffic
+from benchmarks.situations import aftermaths, counts, latencies, plain, resources, schedules, sensors, traffic
 from benchmarks.situations.case import Case, Verdict
 from benchmarks.situations.shapes import MONDAY
 from monitor.backtest.replay import Replay
@@ -20,7 +20,7 @@ from monitor.files.recording import Recording, in_order
 
 KINDS = {
     kind.__name__: kind
-    for subject in (traffic, schedules, resources, counts, latencies, sensors)
+    for subject in (plain, traffic, schedules, resources, counts, latencies, sensors, aftermaths)
     for kind in subject.KINDS
 }
 

@@ -55,7 +55,7 @@ class Tally:
 def judge(time: NDArray[np.int64], label: NDArray[np.int8], paged_at: NDArray[np.int64]) -> Tally:
     """Score one labelled series, given the times at which it paged."""
     pages = np.minimum(np.searchsorted(time, np.sort(paged_at)), len(time) - 1)
-    start = _first_judged_row(label)
+    start = first_judged_row(label)
     pages = pages[pages >= start]
     tally = Tally()
     excused = label[pages] < 0
@@ -86,7 +86,7 @@ def incident_spans(time: NDArray[np.int64], label: NDArray[np.int8]) -> NDArray[
     return time[rows.clip(0, len(time) - 1)]
 
 
-def _first_judged_row(label: NDArray[np.int8]) -> int:
+def first_judged_row(label: NDArray[np.int8]) -> int:
     warm_up = min(int(WARM_UP_SHARE * len(label)), WARM_UP_ROWS)
     return max(warm_up, int(np.argmax(label >= 0)))
 

@@ -62,6 +62,7 @@ class Row(Record):
     time: int
     value: float
     expected: float
+    trend: float  # the part of that which is no season; NaN where there is no forecast
     lower: float
     upper: float
     lof: Single

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from monitor.core.jit import kernel
 
-LEAF, UNGROWN = -1, -2
+LEAF = -1
 LOW, CUT, HIGH = range(3)
 MAX_SAMPLE = 256
 _BLOCK = 256
@@ -41,70 +41,37 @@ def new_forest(trees: int, sample: int) -> tuple[NDArray, NDArray, NDArray]:
 
 @kernel
 def grow_forest(
-    features: NDArray, splits: NDArray, sizes: NDArray, columns: NDArray, count: int, sample: int, seed: int
-) -> None:
-    """Rebuild every tree from `sample` of the first `count` points of `columns[dimension, slot]`."""
-    sample = min(sample, count, MAX_SAMPLE)
-    random = np.full(1, seed, np.uint64)
-    slots = np.arange(count)
-    starts = np.empty(sizes.shape[1], np.int64)
-    for tree in range(len(features)):
-        _draw(slots, sample, random)
-        sizes[tree, :] = 0
-        sizes[tree, 1], starts[1] = sample, 0
-        for node in range(1, features.shape[1]):
-            _grow_node(features[tree], splits[tree], sizes[tree], starts, slots, columns, node, random)
-
-
-@kernel
-def plant_forest(features: NDArray, sizes: NDArray, starts: NDArray, samples: NDArray, count: int) -> None:
-    """Draw each tree's sample from the first `count` points, and leave the rest to `grow_towards`.
-
-    `samples[tree, sample]` and `starts`, shaped like `sizes`, are integers that it needs for that.
-    """
-    sample, random, slots = min(samples.shape[1], count), np.full(1, 1, np.uint64), np.arange(count)
-    for tree in range(len(features)):
-        _draw(slots, sample, random)
-        for i in range(sample):
-            samples[tree, i] = slots[i]
-        for node in range(features.shape[1]):
-            features[tree, node] = UNGROWN
-        sizes[tree, 1], starts[tree, 1] = sample, 0
-
-
-@kernel
-def grow_towards(
     features: NDArray,
     splits: NDArray,
     sizes: NDArray,
-    starts: NDArray,
-    samples: NDArray,
     columns: NDArray,
-    point: NDArray,
+    count: int,
+    sample: int,
+    seed: int,
+    tries: int = 1,
 ) -> None:
-    """Grow only the nodes that `forest_score` needs for this point.
+    """Rebuild every tree from `sample` of the first `count` points of `columns[dimension, slot]`.
 
-    Each has random numbers of its own, so it comes out the same whichever points were asked about before.
+    A node cuts the widest of so many random dimensions. The paper `tries` one.
     """
-    random = np.full(1, 0, np.uint64)
+    sample = min(sample, count, MAX_SAMPLE)
+    random = np.full(1, seed, np.uint64)
+    slots = np.arange(count)
+    starts = np.empty(sizes.shape[1], np.int64)  # a node's members lie together in `slots`, from here
     for tree in range(len(features)):
-        node = 1
-        while node < features.shape[1]:
-            if features[tree, node] == UNGROWN:
-                random[0] = (tree * features.shape[1] + node) << 32
-                _grow_node(
-                    features[tree],
-                    splits[tree],
-                    sizes[tree],
-                    starts[tree],
-                    samples[tree],
-                    columns,
-                    node,
-                    random,
-                )
-            if features[tree, node] == LEAF:
-                break
-            node = 2 * node + (point[features[tree, node]] > splits[tree, node, CUT])
+        _draw(slots, sample, random)
+        for node in range(sizes.shape[1]):
+            sizes[tree, node] = 0
+        sizes[tree, 1], starts[1] = sample, 0
+        for node in range(1, features.shape[1]):
+            features[tree, node] = LEAF
+            if sizes[tree, node] > 1:
+                members, split = slots[starts[node] : starts[node] + sizes[tree, node]], splits[tree, node]
+                features[tree, node] = feature = _choose_cut(columns, members, split, random, tries)
+                if feature != LEAF:
+                    left = _partition(columns[feature], members, split[CUT])
+                    sizes[tree, 2 * node], sizes[tree, 2 * node + 1] = left, len(members) - left
+                    starts[2 * node], starts[2 * node + 1] = starts[node], starts[node] + left
 
 
 @kernel
@@ -192,43 +159,22 @@ def _draw(slots: NDArray, sample: int, random: NDArray) -> None:
 
 
 @kernel
-def _grow_node(
-    features: NDArray,
-    splits: NDArray,
-    sizes: NDArray,
-    starts: NDArray,
-    slots: NDArray,
-    columns: NDArray,
-    node: int,
-    random: NDArray,
-) -> None:
-    """The arrays are one tree's. A node's members lie together in `slots`, from its entry in `starts`."""
-    features[node] = LEAF
-    if sizes[node] > 1:
-        members = slots[starts[node] : starts[node] + sizes[node]]
-        features[node] = feature = _choose_cut(columns, members, splits[node], random)
-        if feature != LEAF:
-            left = _partition(columns[feature], members, splits[node, CUT])
-            sizes[2 * node], sizes[2 * node + 1] = left, len(members) - left
-            starts[2 * node], starts[2 * node + 1] = starts[node], starts[node] + left
-
-
-@kernel
-def _choose_cut(columns: NDArray, members: NDArray, split: NDArray, random: NDArray) -> int:
-    """Fill `split` for a random dimension in which the members differ, and return it."""
-    dimensions = len(columns)
+def _choose_cut(columns: NDArray, members: NDArray, split: NDArray, random: NDArray, tries: int) -> int:
+    """Fill `split` for a dimension in which the members differ, and return it."""
+    dimensions, chosen, widest = len(columns), LEAF, 0.0
     for attempt in range(2 * dimensions):  # at random, and failing that in turn
         feature = int(_uniform(random) * dimensions) if attempt < dimensions else attempt - dimensions
         low = high = columns[feature, members[0]]
         for slot in members:
             low, high = min(low, columns[feature, slot]), max(high, columns[feature, slot])
-        split[LOW], split[HIGH] = low, high
-        if split[LOW] < split[HIGH]:
-            split[CUT] = low + _uniform(random) * (float(high) - float(low))
+        if float(high) - float(low) > widest:
+            chosen, widest, split[LOW], split[HIGH] = feature, float(high) - float(low), low, high
+        if chosen != LEAF and attempt + 1 >= tries:
+            split[CUT] = split[LOW] + _uniform(random) * widest
             if split[CUT] >= split[HIGH]:  # rounded up in storing
-                split[CUT] = low
-            return feature
-    return LEAF
+                split[CUT] = split[LOW]
+            break
+    return chosen
 
 
 @kernel

@@ -158,7 +158,7 @@ def _pack(sample: np.void, row: np.void, ends_run: bool) -> None:
     sample["expected"] = row["expected"] - row["value"]
     sample["lower"] = row["lower"] - row["value"]
     sample["upper"] = row["upper"] - row["value"]
-    sample["seasonal"] = np.nan
+    sample["seasonal"] = row["expected"] - row["trend"]
     lof, iforest = _LOF_SCALE * (np.log2(row["lof"]) + 1), _FOREST_SCALE * row["iforest"]
     sample["log_lof"] = min(max(lof + 0.5, 1), 255) if lof == lof else 0
     sample["iforest"] = min(max(iforest + 0.5, 1), 255) if iforest == iforest else 0

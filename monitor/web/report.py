@@ -127,7 +127,7 @@ class Report:
         np.maximum.at(last, rows["series"], np.arange(len(rows)))
         tallies["last"][numbers[used]] = rows[last[used]]
         self._ends[source] = max(self._ends.get(source, NEVER), int(rows["time"].max()))
-        self._spool.add(series, {name: rows[name] for name in SCORE.names or ()})
+        self._spool.add(series, rows)
         return numbers[used].tolist()
 
     def _chosen(self, source: str | None = None) -> tuple[dict[int, list], list[_Name], list[Problem]]:

@@ -27,11 +27,12 @@ class PointSpool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `take` closes it
 
-    def add(self, series: NDArray[np.int32], columns: Mapping[str, NDArray]) -> None:
-        """Each series' points come in time order. Columns that are not given are unknown."""
-        points = np.empty(len(series), POINT)
-        for name in POINT.names or ():
-            points[name] = series if name == "stretch" else columns.get(name, np.nan)  # until it is taken
+    def add(self, series: NDArray[np.int32], rows: NDArray[np.void]) -> None:
+        """Each series' rows come in time order. Until it is taken, a point's `stretch` is its series."""
+        points = np.empty(len(rows), POINT)
+        points["stretch"], points["seasonal"] = series, rows["expected"] - rows["trend"]
+        for name in set(POINT.names or ()).intersection(rows.dtype.names or ()):
+            points[name] = rows[name]
         self._file.write(points.data)
 
     def take(self, wanted: Mapping[int, Wanted]) -> dict[int, NDArray[np.void]]:

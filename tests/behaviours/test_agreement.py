@@ -1,11 +1,13 @@
 """The band, the score and the sentence tell one story, whatever the unit."""
 
+import re
+
 import numpy as np
 import pytest
 
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from tests.support.replay import replay
-from tests.support.signals import day, flat, wave, working_week
+from tests.support.signals import day, flat, random, wave, working_week
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -36,7 +38,7 @@ def test_a_target_that_goes_down_was_expected_to_be_one(step, duration):
         pytest.param(working_week(18 * DAY, 5 * MINUTE, 500, 1500).counted(), id="weekly counts"),
     ],
 )
-def test_a_point_scores_above_one_where_it_leaves_the_band(usual):
+def test_the_band_holds_the_ordinary_points_and_no_anomaly_moves_it(usual):
     signal = usual.changed(day(16, 12), 15 * MINUTE, lambda value: value * 2)
     signal = signal.changed(day(17, 14), HOUR, lambda value: value * 0.4)
 
@@ -44,10 +46,39 @@ def test_a_point_scores_above_one_where_it_leaves_the_band(usual):
 
     rows = outcome.rows(day(15))
     outside = (rows["value"] < rows["lower"]) | (rows["value"] > rows["upper"])
-    assert outside.sum() >= 15
-    assert (rows["score"][outside] >= 1).all()
+    changed = (signal.value != usual.value)[-len(rows) :]
+    assert outside[changed].all() and outside[~changed].mean() < 0.01
+    calm = replay(usual).rows(day(15))
+    np.testing.assert_allclose(rows["upper"] - rows["lower"], calm["upper"] - calm["lower"], rtol=0.15)
     assert (rows["score"][~outside & ~rows["firing"]] <= 1).all()
     assert outcome.paged_at(day(15)) == [day(16, 12), day(17, 14)]
     for page in outcome.pages(day(15)):
         assert not page.lower <= page.value <= page.upper
         assert "inside the range" not in page.summary
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_shape_band_and_sentence_agree(seed):
+    """On series that move between modes, stop, freeze and leap."""
+    rng = random(seed)
+    signal = wave(6 * DAY, 5 * MINUTE, 3000, rng.choice([0, 1500])).skewed(rng.choice([0, 0.01, 0.2]), seed)
+    for begin in np.sort(rng.integers(DAY, 6 * DAY - HOUR, 14)):
+        factor, duration = rng.choice([0, 0.5, 0.8, 1.5, 30]), rng.choice([5, 40, 600]) * MINUTE
+        frozen = rng.random() < 0.2
+        signal = signal.changed(begin, duration, lambda v, by=factor, still=frozen: v[0] if still else v * by)
+
+    outcome = replay(signal.mapped(np.round) if seed % 2 else signal)
+
+    rows = outcome.rows(DAY)
+    assert (rows["lower"] <= rows["expected"]).all() and (rows["expected"] <= rows["upper"]).all()
+    assert outcome.pages()
+    for page in outcome.pages():
+        said = re.match(r"(\w+): traffic is (\S+), expected (\S+?)(?: to (\S+?))?\.(?: |$)", page.summary)
+        value, lower, upper = (
+            float((text or said[3]).replace(",", "").replace("M", "e6")) for text in said.groups()[1:]
+        )
+        inside = page.lower <= page.value <= page.upper
+        assert said[1].lower() == page.shape
+        assert inside == (lower <= value <= upper) == ("inside the range, but" in page.summary)
+        assert page.shape != "spike" or page.value > page.upper
+        assert page.shape != "dip" or page.value < page.lower

@@ -35,8 +35,9 @@ def test_errors_after_a_week_of_none_page_with_finite_scores(step, errors):
     outcome = replay(flat(8 * DAY, step, 0).changed(WEEK, 3 * step, errors))
 
     assert outcome.paged_at() == [WEEK]
-    for column in ("score", "lof", "iforest"):
-        assert np.isfinite(outcome.rows()[column]).all()
+    assert np.isfinite(outcome.rows()["score"]).all()
+    for column in ("lof", "iforest"):  # a point that is not judged has neither
+        assert np.array_equal(np.isfinite(outcome.rows()[column]), np.array(outcome.states()) != "learning")
 
 
 @pytest.mark.parametrize(("copies", "share", "unit"), [(400, 0.8, 1), (900, 0.95, 1), (3000, 0.5, 1000)])
@@ -205,3 +206,12 @@ def _values_that_hover(signal, begin, duration):
         values.append(min(np.arange(80.1, 125, 3), key=lambda v: abs(score(state, time, v) - wanted)))
         score(state, time, values[-1])
     return np.array(values)
+
+
+@STEPS
+def test_a_failure_at_the_same_hour_pages_three_nights_running(step):
+    begins, signal = [day(night, 2) for night in (12, 13, 14)], flat(15 * DAY, step, 0.3)
+    for begin in begins:
+        signal = signal.changed(begin, 40 * MINUTE, 150)
+
+    assert replay(signal.counted()).paged_at(LEARNED) == begins

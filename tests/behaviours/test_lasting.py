@@ -97,3 +97,14 @@ def test_a_still_counter_may_tick_by_a_hundredth(step, still):
 
     assert outcome.pages() == []
     assert 0 <= outcome.rows(key=key)["score"].max() < 100
+
+
+@pytest.mark.parametrize("step", [15 * SECOND, MINUTE, 5 * MINUTE])
+@pytest.mark.parametrize(("usual", "then"), [(0, 1), (3, 2), (1, 0)])
+def test_a_state_that_never_changed_pages_when_it_does(step, usual, then):
+    signal = flat(3 * DAY, step, usual).changed(day(3, 18), 6 * HOUR, then)
+
+    [page] = replay(signal).pages()
+
+    assert page.summary.endswith(f"is {then}, expected {usual}.")
+    assert replay(signal).paged_at()[0] <= day(3, 18) + step

@@ -68,7 +68,7 @@ def test_clean_series_hardly_ever_page(family, period, allowed):
 @pytest.mark.parametrize(("step", "swing"), [(MINUTE, 0), (5 * MINUTE, 50), (HOUR, 50)])
 def test_the_unit_of_measure_does_not_change_the_pages(step, swing):
     signal = wave(12 * DAY, step, swing=swing).noisy(2)
-    for number, size in zip(range(5, 13), (90, 4, -25, 5, -30, 20, 3, -90), strict=True):
+    for number, size in zip(range(5, 13), (40, 8, -11, 13, -16, 20, 9, -40), strict=True):
         signal = signal.changed(day(number, number), 3 * step, lambda value, size=size: value + size)
 
     paged = replay(signal).paged_at()
@@ -103,4 +103,4 @@ def test_a_nightly_job_may_start_a_little_early_or_late_but_not_be_skipped(step,
 
     [paged] = replay(signal).paged_at(WEEK)
 
-    assert day(skipped, 2) - jitter <= paged <= day(skipped, 2) + duration + HOUR
+    assert day(skipped, 2) - jitter <= paged <= day(skipped, 2) + duration + 2 * jitter

@@ -125,3 +125,13 @@ def test_churn_past_the_series_limit_evicts_the_idle_and_keeps_the_firing(step, 
     [alert] = outcome.pages(kind="pipeline")
     assert flood <= outcome.offset(alert.at) < flood + HOUR
     assert "limits.series" in alert.summary
+
+
+@pytest.mark.parametrize("direction", ["up", "down"])
+@pytest.mark.parametrize("offset", [-3, 3])
+def test_a_frozen_value_pages_whatever_the_direction(direction, offset):
+    signal = flat(6 * DAY, MINUTE).noisy(5).changed(day(6, 9), 3 * HOUR, 100.37 + offset)
+
+    [page] = replay(signal, rules=[{"direction": direction}]).pages(LEARNED)
+
+    assert page.shape == "frozen"

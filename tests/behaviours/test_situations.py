@@ -14,28 +14,14 @@ from monitor.config.load import parse_settings
 SEEDS = (0, 1, 2)
 NEEDED = 2
 
-KNOWN_SHORTFALLS = {
-    "new_hourly_job": {"spare": 5},
-    "oldest_message": {"spare": 2},
-    "cache_warm_up": {"spare": 2},
-    "payday": {"spare": 2},
-    "compacted_store": {"early": 6, "spare": 3},
-    "bucketed_p95": {"spare": 2},
-    "checkpoint_latency": {"late": 8 * 60, "spare": 1},
-}
-"""Kinds that the model does not reach, with the bounds that it keeps instead. Each incident must still page:
-in time, or at most `late` seconds after that.
-"""
-
-
-def relaxed(case, late=0, **bounds):
-    return replace(case, incidents=[(first, last + late) for first, last in case.incidents], **bounds)
+KNOWN_SHORTFALLS = {"weekend_players": {"spare": 1}}
+"""Kinds that the model does not reach on these seeds, with the bounds that it keeps instead."""
 
 
 def assert_mostly_right(name, **bounds):
     verdicts = {}
     for seed in SEEDS:
-        case = relaxed(draw(name, seed), **bounds)
+        case = replace(draw(name, seed), **bounds)
         verdicts[seed] = case.judge(pages(case, parse_settings({})))
         if sum(verdict.right for verdict in verdicts.values()) == NEEDED:
             return

@@ -171,3 +171,24 @@ def test_a_file_whose_whole_clock_is_synthetic_is_scored(start, tmp_path):
 
     assert not outcome.result.refused
     assert outcome.paged_at(DAY) == [day(2, 12)]
+
+
+def test_uneven_points_never_restart_learning():
+    signal = flat(6 * DAY, MINUTE).noisy(2).changed(day(6, 3), 30 * MINUTE, 200)
+    by_day = (signal.offset % DAY >= 8 * HOUR) & (signal.offset % DAY < 18 * HOUR)
+
+    outcome = replay(signal.only(by_day | (signal.offset % (10 * MINUTE) == 0)))
+
+    assert "learning" not in outcome.states(DAY)
+    assert outcome.paged_at(DAY) == [day(6, 3)]
+
+
+@pytest.mark.parametrize("outage", [False, True])
+def test_a_holiday_that_is_like_a_sunday_is_quiet_and_still_judged(outage):
+    holiday, noon = "2024-06-05", 4 * WEEK + day(3, 12)
+    signal = office_hours("Europe/Berlin", "2024-05-06", 5 * MINUTE, closed=[holiday]).noisy(1)
+    rule = {"timezone": "Europe/Berlin", "calendar": [{"date": holiday, "like": "sunday"}]}
+
+    outcome = replay(signal.changed(noon, HOUR, 0) if outage else signal, rules=[rule])
+
+    assert outcome.paged_at(3 * WEEK) == [noon] * outage

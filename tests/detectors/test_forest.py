@@ -8,9 +8,7 @@ from monitor.detectors.forest import (
     forest_score,
     forest_scores,
     grow_forest,
-    grow_towards,
     new_forest,
-    plant_forest,
 )
 from tests.detectors import naive
 
@@ -63,23 +61,6 @@ def test_scoring_in_bulk_changes_nothing(sample):
     forest = grown(points, sample=sample)
     one_by_one = [forest_score(*forest, point, False) for point in points]
     assert forest_scores(*forest, np.ascontiguousarray(points.T)) == pytest.approx(one_by_one)
-
-
-def test_a_forest_grown_on_demand_scores_like_a_whole_one_whatever_it_was_asked_before():
-    points = np.random.default_rng(0).normal(size=(48, 3))
-    asked, columns = [*points[:10], *(3 * points[:10])], np.ascontiguousarray(points.T)
-
-    def scores(questions):
-        features, splits, sizes = forest = new_forest(400, 32)
-        starts, samples = np.zeros_like(sizes), np.zeros((400, 32), np.int64)
-        plant_forest(features, sizes, starts, samples, len(points))
-        for point in questions:
-            grow_towards(features, splits, sizes, starts, samples, columns, point)
-            yield forest_score(*forest, point, True)
-
-    assert list(scores(asked)) == list(scores(asked[::-1]))[::-1]
-    whole = grown(points, 400, 32)
-    assert list(scores(asked)) == pytest.approx([forest_score(*whole, p, True) for p in asked], abs=0.03)
 
 
 def test_only_the_credit_tells_far_from_just_past_the_edge():

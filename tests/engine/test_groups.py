@@ -1,7 +1,6 @@
 """Combinations: channels that are judged together."""
 
 import json
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -201,19 +200,27 @@ def shaken(starts, rows=ROWS):
     return table
 
 
-def test_unrest_in_many_channels_pages_and_says_how_they_moved():
+def test_unrest_in_many_channels_pages_and_names_them():
     outcome = together(shaken([START]))
     [page] = outcome.pages(key=BOX)
     assert START <= outcome.offset(page.at) // STEP < START + 12
-    before, after, usual = map(
-        float, re.search(r"from (\S+) to (\S+), .* about ([\d.]+)", page.summary).groups()
-    )
-    assert abs(after - before) > 2 * usual
+    assert page.shape == "combination" and len(page.contributors) >= 3
 
 
-@pytest.mark.parametrize(("apart", "pages"), [(288, 2), (288 + 50, 4)])
-def test_what_recurs_at_one_time_of_day_becomes_a_habit(apart, pages):
-    assert len(together(shaken(range(2000, 2000 + 4 * apart, apart), 3300)).pages()) == pages
+def test_what_recurs_pages_three_times_and_then_becomes_a_habit():
+    starts = range(2000, 2000 + 7 * 288, 288)
+    paged = np.searchsorted(starts, rows_paged(together(shaken(starts, 4200))), "right").tolist()
+    assert paged[:3] == [1, 2, 3] and not {6, 7} & set(paged)
+
+
+def test_an_incident_in_a_few_of_many_channels_pages_and_names_them():
+    table = 100 + random().standard_t(5, (ROWS, 38))
+    table[:, :8] += 5 * wander(random(1), ROWS)
+    table[START : START + 6, [5, 20, 21]] += 40
+    outcome = together(table)
+    assert rows_paged(outcome) == [START]
+    blamed = {channels(38).index(key) for key in outcome.pages()[0].contributors}
+    assert {20, 21} <= blamed <= {5, 20, 21}
 
 
 def test_channels_past_the_limit_take_no_memory():

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 from scipy import ndimage
 
-from monitor.core.clock import DAY, MINUTE
+from monitor.core.clock import MINUTE
+from monitor.core.records import dtype_of
 from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
 from monitor.engine.series.forecast import arrays
 from monitor.engine.series.forecast.cycles import folded, likely_period, moving_average
-from monitor.engine.series.forecast.days import day_types, remove_trend
-from monitor.engine.series.forecast.history import HISTORY, Grid, coarse_grid, lay_grid, move_anchor, remember
-from monitor.engine.series.signals import tails
-from monitor.engine.series.signals.measure import NOISE, SIGNALS, VALUE
+from monitor.engine.series.forecast.days import day_types, level_days
+from monitor.engine.series.forecast.history import Grid, History, coarse_grid, lay_grid, move_anchor, remember
+from monitor.engine.series.forecast.seasons import decompose
 from tests.support.signals import MONDAY, random
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -53,7 +53,7 @@ def test_a_moving_average_repeats_or_mirrors_the_ends(length, mode):
 
 @SEEDS
 def test_the_history_holds_each_bins_mean_and_extremes(seed):
-    rng, history = random(seed), np.zeros(1, HISTORY)[0]
+    rng, history = random(seed), np.zeros(1, dtype_of(History))[0]
     history["anchor"] = 1e9
     lay_grid(history, 20_000, MONDAY)
     moments = MONDAY - history["origin"] + np.cumsum(rng.choice([20_000, 3_000_000], 4000, p=[0.98, 0.02]))
@@ -71,22 +71,6 @@ def test_the_history_holds_each_bins_mean_and_extremes(seed):
     np.testing.assert_allclose(grid.bins.T, twin.reindex(range(grid.first, grid.end)), rtol=3e-3, atol=2e-3)
 
 
-@pytest.mark.parametrize("points", [30, 700, 5000])
-def test_the_usual_peak_is_read_from_the_ranks_of_block_peaks(points):
-    sizes, state = 1 + random(points).exponential(1, points), np.zeros(1, tails.TAILS)[0]
-    for size in sizes:
-        tails.observe(state, np.full(SIGNALS, size), DAY)
-    tails.read_peaks(state, DAY, 1.0)
-
-    length = state["block_points"]
-    peaks = np.sort(sizes[: points // length * length].reshape(-1, length).max(axis=1)[-tails.BLOCKS :])[::-1]
-    middle = peaks[int(tails.USUAL_FROM * len(peaks)) : int(tails.USUAL_TO * len(peaks))]
-    coarse = 60**tails.COARSE_POWER * (MINUTE / DAY) ** tails.FINE_STEP_POWER
-    short = max(tails.BLOCK_POINTS / length, 1) ** tails.SHORT_BLOCK_POWER
-    assert state["usual"][VALUE, 1] == pytest.approx(coarse * short * middle.mean(), 2e-3)
-    assert state["usual"][NOISE, 1] == pytest.approx(max(middle.mean(), tails.THRICE * peaks[2]), 2e-3)
-
-
 @SEEDS
 def test_weekends_are_told_from_working_days_under_a_trend(seed):
     rng, count = random(seed), 22 + seed
@@ -95,10 +79,23 @@ def test_weekends_are_told_from_working_days_under_a_trend(seed):
     means += 2 * np.arange(count * 96).reshape(-1, 96) / 96 + rng.normal(size=means.shape)
     days = np.array([means, means, means, np.ones_like(means)])
 
-    _, slope, _ = remove_trend(days, 0.0)
+    slope, _ = level_days(days, 0.0)
 
     assert slope == pytest.approx(2, rel=0.1)
-    assert day_types(days[0])[0].tolist() == (working == working[-1])[-7:].tolist()
+    assert day_types(days, True)[0][-1].tolist() == (working == working[-1])[-7:].tolist()
+
+
+@pytest.mark.parametrize("slope", [0, 0.02])
+def test_stl_gives_the_latest_trend_and_cycle(slope):
+    cycle = 10 * np.sin(np.arange(7 * 24) * 2 * np.pi / 24) * np.repeat([1, 1, 1, 1, 1, 0.2, 0.2], 24)
+    line = 50 + slope * np.arange(4 * len(cycle))
+
+    trend, season = decompose(
+        line + np.tile(cycle, 4) + random().normal(0, 0.2, len(line)), len(cycle), slope > 0
+    )
+
+    assert trend == pytest.approx(line[-1], abs=0.3)
+    np.testing.assert_allclose(season, cycle, atol=0.6)
 
 
 @pytest.mark.parametrize("minutes", [7, 45, 60, 97.5, 200])
@@ -142,5 +139,5 @@ def test_the_rehearsal_compiles_the_plan_and_not_the_loop(tmp_path):
     subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
 
     compiled = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
-    assert {"fitting.fill_ranges", "seasons._compare", "seasons._smoothed", "arrays.filled"} <= compiled
+    assert {"ranges.fill_ranges", "seasons.compare", "seasons.smoothed", "arrays.filled"} <= compiled
     assert "loop.run" not in compiled

@@ -9,6 +9,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
 from monitor.core.matcher import Matcher
 from monitor.core.scores import State
 from monitor.engine.runtime.alerts import figures
+from monitor.web.glossary import DETECTORS
 from tests.support.replay import KEY, replay
 from tests.support.signals import day, flat, random, wave
 
@@ -41,16 +42,16 @@ def test_an_alert_names_its_shape_and_what_each_detector_saw(shape, change):
 
     assert page.shape == shape
     assert page.summary.startswith(f"{shape.capitalize()}: {KEY} is ")
-    assert {"lof", "iforest", "loud"} <= page.detectors.keys()
+    assert {"lof", "iforest"} < page.detectors.keys() <= DETECTORS.keys()
     assert ("inside the range, but" in page.summary) == (page.lower <= page.value <= page.upper)
 
 
-def test_a_value_scores_above_one_exactly_when_it_is_outside_the_band():
+def test_a_lone_value_scores_above_one_only_outside_the_band():
     rows = replay(USUAL.mapped(lambda value: value + random(2).standard_t(2, len(value)))).rows()
 
     outside = (rows["value"] < rows["lower"]) | (rows["value"] > rows["upper"])
-    assert outside.any()
-    assert np.array_equal(rows["score"] > 1, outside)
+    assert (rows["score"] > 1).any()
+    assert outside[rows["score"] > 1].all()
 
 
 def test_the_score_keeps_growing_with_the_size_of_the_anomaly():

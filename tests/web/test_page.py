@@ -31,7 +31,11 @@ def test_an_ended_incident_opens_on_its_own_true_chart(world, tab):
     expect(page.locator(".readout").first).to_contain_text(f"Highest {values[shown].max():.4g}")
     began = to_datetime(chart["from"] + HOUR)
     expect(page.locator("time-chart").first).to_contain_text(re.compile(r"250\d\d:\d\d"))
-    expect(tab.section("How it was judged")).to_contain_text("Local outlier factor")
+    expect(tab.section("How it was judged")).to_contain_text(
+        re.compile("Trend.*Season.*Residual.*Local outlier")
+    )
+    wave = 20 * np.sin(2 * np.pi * (world.end - np.array(chart["points"]["time"])) / DAY)
+    assert chart["points"]["seasonal"] == pytest.approx(wave, abs=8)
     expect(page.locator(".span")).to_contain_text(f"{began.day} {began:%b}")
     page.get_by_text("What the detectors saw").click()
     expect(page.locator("details")).to_contain_text("Local outlier factor")

@@ -40,6 +40,7 @@ class FramedMember(Member):
     value: float
     expected: float
     own_score: float
+    own_stray: float
     framed: bool
     muted: bool
     firing_alone: bool
@@ -78,7 +79,7 @@ def gather(
         frame.muted |= head.rule.muted
         member.framed, member.muted = True, member.rule.muted
         member.value, member.expected, member.firing_alone = value, point.expected, point.firing
-        member.own_score = point.score / member.rule.sensitivity
+        member.own_score, member.own_stray = point.score / member.rule.sensitivity, point.stray
         if frame.size >= head.live_members and awaited:  # where one is new or back, others may follow
             return position + 1, Stop.VERDICT
     return len(points), Stop.NOTHING

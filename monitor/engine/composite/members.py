@@ -30,6 +30,7 @@ class Point(Record):
     firing: bool
     expected: float
     score: float
+    stray: float  # from `expected`, where the band's further edge is 1
 
 
 class Subject(Scored):

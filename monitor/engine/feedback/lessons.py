@@ -13,13 +13,13 @@ from monitor.core.records import Byte, Record, Single, dtype_of
 LESSONS = 16
 NEAR_MISSES = 12
 NEAR = 0.45
-"""Below this score a point is ordinary, whatever anyone says."""
+"""Below this score a point is ordinary, and no `missed` verdict can refer to it."""
 LARGER = 1.4
 LONGER, LONGER_STEPS = 2.0, 5
 """An anomaly is like a wrong alert until it is that many times larger, or this much longer."""
 SMALLER = 0.85
 """An anomaly is like a wanted one from this share of its size."""
-FAINTER = 0.85
+FAINTER = 0.6
 """And from this share of a missed one's score, which is lower the second time."""
 OVERRULED = 3.0
 """A wrong alert overrules an older `missed` verdict for departures up to this many times its size."""

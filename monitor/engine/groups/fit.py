@@ -1,19 +1,13 @@
-"""Rebuilding a group's models from the frames that it remembers."""
+"""Rebuilding a group's relations from the frames that it remembers."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.detectors.forest import MAX_SAMPLE, grow_forest
-from monitor.detectors.lof import UNKNOWN
 from monitor.detectors.mahalanobis import precision_of
-from monitor.engine.groups.loop import UNREST_RATE
-from monitor.engine.groups.state import CORE, LEVEL, UNREST
-from monitor.engine.groups.unrest import CLIP, GRID
 
 LEAST_FRAMES = 24
-SCALE_QUANTILE = 0.96
-LEAST_UNREST = 0.7
-"""The least scale of unrest, as a share of its usual size. Else noise that all channels share would page."""
+SCALE_QUANTILE, CLIP = 0.96, 3.0
+"""A channel's scale is this quantile of its distance from its median, and a fit takes in so many scales."""
 CONSTANT_SCALE = 0.01
 """A channel that has never changed is taken to move by this share of its level."""
 LEAST_VARIANCE = 0.05
@@ -25,49 +19,31 @@ GAP_QUANTILE, GAP_HEADROOM = 0.995, 2.5
 """A gap's limit is so many times what the remembered gaps seldom exceed."""
 LEAST_GAP = 0.4
 """In scales. Tight relations drift by many deviations that mean nothing."""
-BLIP_FADE = 0.97
-"""At each fit, so that a blip is half forgotten in two weeks."""
 EXPLAINED = 0.8
 """A channel is related if the others explain this share of its variance."""
-CORRELATED = 0.3
-"""A channel counts towards breadth if its level or unrest correlates so well with another's."""
 
 
-def fit(head: np.void, channels: NDArray, seed: int) -> tuple[NDArray, NDArray]:
-    """Set scales and limits, and grow the forest. Gives the precision matrix and LOF's window."""
+def fit(head: np.void, channels: NDArray) -> NDArray:
+    """Set the channels' scales and limits. Gives the precision matrix."""
     frames = np.flatnonzero(head["trusted"])
-    count = head["sample"] = len(frames)
-    head["fitted_on"] = head["learned"]
-    memory = channels["memory"].take(frames, axis=2)
-    present = np.isfinite(memory[:, LEVEL])
+    head["sample"], head["fitted_on"] = len(frames), head["learned"]
+    levels = channels["levels"].take(frames, axis=1)
+    present = np.isfinite(levels)
     known = (channels["intake"]["received"] > 0) & ~channels["restarted"]
     channels["fitted"] = known & (present.sum(axis=1) >= LEAST_FRAMES)
     slots = np.flatnonzero(channels["fitted"])
-    memory, present = memory[slots].astype(np.float64), present[slots]
+    levels, present = levels[slots].astype(np.float64), present[slots]
 
-    centre = _quantile(memory, 0.5)
-    memory -= centre[..., None]
-    grain = _grain(memory[:, LEVEL], channels["anchor"][slots] + centre[:, LEVEL])
-    least = np.c_[grain, np.maximum(2 * UNREST_RATE * grain, LEAST_UNREST * centre[:, UNREST])]
-    scale = np.maximum(_quantile(np.abs(memory), SCALE_QUANTILE), least)
+    centre = _quantile(levels, 0.5)
+    levels -= centre[:, None]
+    grain = _grain(levels, channels["anchor"][slots] + centre)
+    scale = np.maximum(_quantile(np.abs(levels), SCALE_QUANTILE), grain)
     channels["centre"][slots], channels["scale"][slots] = centre, scale
-    channels["usual_move"][slots] = centre[:, UNREST] + scale[:, UNREST]
-    channels["bursty"][slots] = scale[:, UNREST] > centre[:, UNREST]
-    unclipped = np.where(present[:, None], memory / scale[..., None], 0.0)
-    sizes = unclipped.clip(-CLIP, CLIP)
-
     precision = np.zeros((len(channels), len(channels)))
-    precision[np.ix_(slots, slots)], limits, related = _relate(unclipped[:, LEVEL], present)
-    channels["gap_limit"][slots], channels["related"][slots] = limits * scale[:, LEVEL], related
-    channels["blip"] *= BLIP_FADE
-
-    chosen, head["correlated"] = _core(sizes)
-    head["core_size"], head["core"][: len(chosen)] = len(chosen), slots[chosen]
-    columns = np.ascontiguousarray(np.rint(GRID * sizes[chosen, UNREST]), np.int8)
-    head["k_distances"] = UNKNOWN
-    if len(chosen):
-        grow_forest(head["features"], head["splits"], head["sizes"], columns, count, MAX_SAMPLE, seed)
-    return precision, columns
+    sizes = np.where(present, levels / scale[:, None], 0.0)
+    precision[np.ix_(slots, slots)], limits, channels["related"][slots] = _relate(sizes, present)
+    channels["gap_limit"][slots] = limits * scale
+    return precision
 
 
 def _quantile(values: NDArray, share: float) -> NDArray:
@@ -105,15 +81,3 @@ def _regress(sizes: NDArray) -> tuple[NDArray, NDArray]:
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), LEAST_VARIANCE))
     precision = precision_of(covariance, RIDGE)
     return precision, precision @ sizes / precision.diagonal()[:, None]
-
-
-def _core(sizes: NDArray) -> tuple[NDArray[np.int64], int]:
-    """The channels most correlated with another, in that order; and how many of them plainly are."""
-    width = len(sizes)
-    strongest = np.zeros(width)
-    for feature in (LEVEL, UNREST):
-        centred = sizes[:, feature] - sizes[:, feature].mean(axis=1, keepdims=True)
-        unit = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), RIDGE)
-        strongest = np.maximum(strongest, np.abs(unit @ unit.T - np.eye(width)).max(axis=1, initial=0.0))
-    ranked = np.argsort(-strongest, kind="stable")[:CORE]
-    return ranked, int((strongest[ranked] >= CORRELATED).sum()) or len(ranked)

@@ -18,6 +18,7 @@ from monitor.engine.composite.pool import CompositePool
 from monitor.engine.composite.unit import Delivery
 from monitor.engine.groups.unit import GroupUnit
 from monitor.engine.runtime.dormant import DormantPool
+from monitor.engine.scoring.combiner import Combiner, trained
 from monitor.engine.series.pool import SeriesPool
 
 _FORECAST_ALL = Rule(ignore=False, mute=False, categories=(), plugins=())
@@ -33,7 +34,7 @@ class GroupPool(CompositePool[GroupUnit]):
     kind = "group"
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool], joint: str | None = None) -> None:
-        self._joint = joint
+        self._joint, self.combiner = joint, Combiner.of(trained("groups"))
         self._forecasts: dict[str, DormantPool] = {}
         super().__init__(settings, owns)
 
@@ -70,7 +71,7 @@ class GroupPool(CompositePool[GroupUnit]):
         forecasts = self._forecasts.get(split_key(key)[0])
         if forecasts is None:
             raise ValueError("the configuration no longer has this group")
-        return GroupUnit(key, self._settings, self._census, forecasts, self._joint is not None)
+        return GroupUnit(key, self._settings, self._census, forecasts, self.combiner, self._joint is not None)
 
     def _prepare(self, lane: int, delivery: Delivery, points: NDArray) -> None:
         modelled = points[self._have_room(lane, delivery, points["series"])]
@@ -108,6 +109,7 @@ def _attach(points: NDArray, rows: NDArray) -> None:
     for point in points:
         point.expected = point.value
         if taken < len(rows) and rows[taken].series == point.series and rows[taken].time == point.time:
-            point.expected, point.firing = rows[taken].expected, rows[taken].firing
-            point.score = rows[taken].score
-            taken += 1
+            row, taken = rows[taken], taken + 1
+            point.expected, point.firing, point.score = row.expected, row.firing, row.score
+            room = max(row.upper - row.expected, row.expected - row.lower)
+            point.stray = (row.value - row.expected) / room if room > 0 else 0.0

@@ -5,30 +5,26 @@ others. Each gap is held against that channel's own limit, and only the largest 
 relation between two channels is as plain among fifty others as it is alone.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel, vector_kernel
 from monitor.detectors.mahalanobis import mahalanobis
-from monitor.engine.groups.state import BY_RELATIONS, LASTING, LEVEL
+from monitor.engine.groups.state import LASTING, Channel, Group
 
 LEAST_DEVIATIONS = 6.5
 """No gap counts below so many standard deviations of the regression's error."""
-LONE_FRAME = 2.0
-"""A gap need not last if it is so many times the limit and any blip, and the channel's own model agrees."""
 
 
 @kernel
-def judge_relations(head: Any, channels: NDArray, precision: NDArray) -> float:
-    """The largest gap as a multiple of its limit."""
+def judge_relations(head: Group, channels: NDArray, precision: NDArray) -> float:
+    """Set each channel's strain. Gives the largest gap of this frame, as a multiple of its limit."""
     width, whole = len(precision), True
     offset, pull = np.zeros(width), np.zeros(width)
     for slot in range(width):
         channel = channels[slot]
         if channel.present and channel.fitted:
-            offset[slot] = (channel.features[LEVEL] - channel.centre[LEVEL]) / channel.scale[LEVEL]
+            offset[slot] = (channel.value - channel.anchor - channel.centre) / channel.scale
         elif precision[slot, slot] > 0:
             precision, whole = precision.copy() if whole else precision, False
             _leave_out(precision, slot)
@@ -39,34 +35,21 @@ def judge_relations(head: Any, channels: NDArray, precision: NDArray) -> float:
         if channel.present and channel.fitted and weight > 0:
             others = max(head.mahalanobis**2 - pull[slot] ** 2 / weight, 0.0)
             doubt = np.sqrt((1 + others / head.sample) / weight)  # far out, a regression is less sure
-            scale = channel.scale[LEVEL]
-            limit = max(channel.gap_limit, LEAST_DEVIATIONS * doubt * scale)
-            strain = _judge_gap(channel, pull[slot] / weight * scale, limit, head.incident.firing)
-            largest = max(largest, strain)
+            limit = max(channel.gap_limit, LEAST_DEVIATIONS * doubt * channel.scale)
+            largest = max(largest, _judge_gap(channel, pull[slot] / weight * channel.scale, limit))
     return largest
 
 
 @kernel
-def _judge_gap(channel: Any, gap: float, limit: float, firing: bool) -> float:
-    """A channel that blips is held to a limit between the plain one and its largest blip."""
-    gaps, lasting, recent = channel.gaps, abs(gap), 0.0
-    channel.predicted, calm_before = channel.value - gap, abs(gaps[LASTING - 1]) <= limit
+def _judge_gap(channel: Channel, gap: float, limit: float) -> float:
+    gaps, lasting = channel.gaps, abs(gap)
     for age in range(LASTING - 1, 0, -1):
         gaps[age] = gaps[age - 1]
-        lasting, recent = min(lasting, gaps[age] * np.sign(gap)), max(recent, abs(gaps[age]))
-    gaps[0] = gap
-    if calm_before and abs(gap) <= limit and (channel.bursty or not firing):
-        channel.blip = max(channel.blip, recent)
-    blip = max(channel.blip, limit)
-    strain = lasting / np.sqrt(limit * blip)
-    if not channel.bursty:
-        strain = max(strain, min(abs(gap) / (LONE_FRAME * blip), channel.own_score))
-    if not channel.related:  # it has no relation to break, so its own model must agree
-        strain = min(strain, channel.own_score)
-    if channel.excused:
-        return 0.0
-    channel.blame[BY_RELATIONS] = strain**2 * (1 + min(channel.own_score, 1.0))
-    return strain
+        lasting = min(lasting, gaps[age] * np.sign(gap))
+    gaps[0], channel.predicted = gap, channel.value - gap
+    counts = channel.related and not channel.excused  # an unrelated channel has no relation to break
+    channel.strain = max(lasting, 0.0) / limit * counts
+    return abs(gap) / limit * counts
 
 
 @vector_kernel

@@ -1,68 +1,55 @@
 """What a group and each of its channels remember."""
 
-import numpy as np
+from typing import Annotated
 
-from monitor.detectors.forest import forest_fields
+from monitor.core.records import Bytes, Doubles, Singles
 from monitor.engine.composite.frames import FramedHead, FramedMember
-from monitor.engine.groups.habits import HABITS
 from monitor.engine.runtime.lifecycle import layout_of
+from monitor.engine.scoring.window import SIGNALS, Window
 
 MEMORY = 1024
-"""Frames remembered."""
-FEATURES = 2
-LEVEL, UNREST = range(FEATURES)
-"""A channel's value, and the recent average size of its changes."""
-FINDINGS = 3
-BY_BREADTH, BY_RELATIONS, BY_UNREST = range(FINDINGS)
+"""Frames remembered, to fit the relations on."""
 LASTING = 4
 """A departure from a relation must last this many frames."""
-CORE = 32
-"""The most channels that breadth and unrest are measured over."""
-TREES, TREE_HEIGHT = 32, 6
 
-GROUP = layout_of(
-    FramedHead,
-    ("remembered", np.int64),  # frames so far; the memory is a ring
-    ("remembered_at", np.int64),
-    ("trusted", np.uint8, (MEMORY,)),  # an anomaly's frames are not, unless it becomes the new normal
-    ("remembered_before", np.int64),  # the latest incident
-    ("learned", np.int64),  # trusted frames so far
-    ("fitted_on", np.int64),  # `learned` at the last fit
-    ("sample", np.int64),  # the frames in that fit
-    ("core", np.int64, (CORE,)),  # slots
-    ("core_size", np.int64),
-    ("correlated", np.int64),  # the first so many count towards breadth; the rest would only dilute it
-    ("k_distances", np.float32, (MEMORY,)),
-    *forest_fields(TREES, TREE_HEIGHT, np.int8, np.int16),
-    ("relation_habits", HABITS),
-    ("unrest_habits", HABITS),
-    ("findings", np.float64, (FINDINGS,)),
-    ("mahalanobis", np.float64),
-    ("covered", np.bool_),  # the open incident is one that a channel has paged for by itself
-    transient=["k_distances", "findings", "mahalanobis"],
-)
 
-CHANNEL = layout_of(
-    FramedMember,
-    ("memory", np.float32, (FEATURES, MEMORY)),  # NaN where it was missing
-    ("anchor", np.float64),  # levels are offsets from it
-    ("features", np.float64, (FEATURES,)),
-    ("centre", np.float64, (FEATURES,)),
-    ("scale", np.float64, (FEATURES,)),
-    ("usual_move", np.float64),  # from one frame to the next
-    ("move", np.float64),
-    ("departed", np.bool_),  # from its own forecast, and has not come back yet
-    ("onset", np.float64),  # how far it jumped from its forecast as the incident opened
-    ("gap_limit", np.float64),  # of its distance from what the other channels suggest
-    ("blip", np.float64),  # the largest gap of late that did not last
-    ("gaps", np.float64, (LASTING,)),  # the latest first
-    ("predicted", np.float64),  # by the other channels
-    ("blame", np.float64, (FINDINGS,)),
-    ("fitted", np.bool_),
-    ("related", np.bool_),  # the others explain most of its level
-    ("bursty", np.bool_),  # its unrest varies by more than its own size
-    ("present", np.bool_),
-    ("excused", np.bool_),
-    ("may_cover", np.bool_),  # it is also judged alone, at no lower a severity
-    transient=["move", "predicted", "blame", "may_cover"],
+class Group(FramedHead):
+    remembered: int  # frames so far; the memory is a ring
+    remembered_at: int
+    trusted: Annotated[Bytes, MEMORY]  # an anomaly's frames are not, unless it becomes the new normal
+    remembered_before: int  # the latest incident
+    learned: int  # trusted frames so far
+    fitted_on: int  # `learned` at the last fit
+    sample: int  # the frames in that fit
+    window: Window
+    recent: Annotated[Doubles, 2, LASTING]  # of two signals, the latest first
+    unrest: float
+    rarities: Annotated[Bytes, SIGNALS]
+    mahalanobis: float
+    diverged: bool  # a broken relation is the plainest account of the latest frame
+    covered: bool  # the open incident is one that a channel has paged for by itself
+
+
+class Channel(FramedMember):
+    levels: Annotated[Singles, MEMORY]  # less the anchor; NaN where it was missing
+    anchor: float
+    centre: float
+    scale: float
+    gap_limit: float  # of its distance from what the other channels suggest
+    gaps: Annotated[Doubles, LASTING]  # the latest first
+    predicted: float  # by the other channels
+    strain: float  # its lasting gap, as a multiple of the limit
+    stray: float  # its distance from its own forecast, where the band's edge is 1
+    usual_move: float  # of that, from one frame to the next
+    fitted: bool
+    related: bool  # the others explain most of its level
+    present: bool
+    excused: bool
+    accepted: bool  # its own incident goes on, but the group has taken it for the new normal
+    may_cover: bool  # it is also judged alone, at no lower a severity
+
+
+GROUP, CHANNEL = (
+    layout_of(Group, transient=["mahalanobis"]),
+    layout_of(Channel, transient=["predicted", "may_cover"]),
 )

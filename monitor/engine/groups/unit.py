@@ -13,22 +13,26 @@ from monitor.core.counters import is_counter
 from monitor.core.events import Resolution, Severity
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
-from monitor.detectors.lof import UNKNOWN
 from monitor.engine.composite.unit import HEAD, NAMED, WORDED, Delivery, Unit, shares
 from monitor.engine.groups.fit import fit
-from monitor.engine.groups.loop import is_fit_due, run, strongest
-from monitor.engine.groups.state import BY_BREADTH, BY_RELATIONS, CHANNEL, GROUP, LEVEL, UNREST
+from monitor.engine.groups.loop import blames, is_fit_due, run
+from monitor.engine.groups.signals import MOST_FRAMES
+from monitor.engine.groups.state import CHANNEL, GROUP
 from monitor.engine.runtime.alerts import figures
 from monitor.engine.runtime.incidents import Change, close_incident
 from monitor.engine.runtime.saving import Layout, Saved
 from monitor.engine.runtime.single import SinglePool
-from monitor.engine.runtime.table import seed_of
+from monitor.engine.scoring.combiner import Combiner
+from monitor.engine.scoring.neighbours import NEAREST
+from monitor.engine.scoring.window import GRID
 
 NOTABLE = 0.25
 """The share of the leading channel's blame that gets another one named."""
+USUAL_MOVE, USUAL_PEAKS = 0.25, (300, 4, 3, 2.5, 2.5, 5, 3, 14, 2, 1.3, 2, 2)
+"""Those of normal noise: a channel's move in half bands, and the signals' peaks. Old groups start there."""
 _TRACE = 1e-9
 """The blame of any channel, so that a frame in which none has moved still has contributors."""
-_ARRAYS = {"heads": GROUP, "precision": Layout(float), "columns": Layout(np.int8)}
+_ARRAYS = {"heads": GROUP, "precision": Layout(float)}
 
 
 class GroupUnit(Unit):
@@ -36,15 +40,20 @@ class GroupUnit(Unit):
 
     layout, arrays = CHANNEL, _ARRAYS
     size_limit = "group_channels"
-    version = 2
+    version = 3
 
     def __init__(
-        self, key: str, settings: Settings, census: Counter[str], forecasts: SinglePool, joint: bool
+        self,
+        key: str,
+        settings: Settings,
+        census: Counter[str],
+        forecasts: SinglePool,
+        combiner: Combiner,
+        joint: bool,
     ) -> None:
         super().__init__(key, settings, census)
-        self._forecasts, self._joint = forecasts, joint
+        self._forecasts, self._combiner, self._joint = forecasts, combiner, joint
         self.precision = np.zeros((0, 0))
-        self.columns = np.zeros((0, 0), np.int8)
 
     def end(self, clock: int, resolution: Resolution | None, result: Result) -> None:
         super().end(clock, resolution, result)
@@ -55,14 +64,15 @@ class GroupUnit(Unit):
         return iter(()) if self.heads["covered"][0] else super().open_incidents()
 
     def _run(self, delivery: Delivery, points: NDArray, position: int) -> tuple[int, int]:
-        model = self.heads, self.records, self.precision, self.columns
+        model = self.heads, self.records, self.precision, *self._combiner
         return run(*model, delivery.slots, points, position, delivery.clock, delivery.rows)
 
     def migrate(self, slot: int, saved: Saved) -> None:
-        """Version 1 kept four features, of which the first was the level and the last the unrest."""
-        old = saved.arrays["records"].array()
-        for field in ("memory", "features"):
-            self.records[field][:, [LEVEL, UNREST]] = old[field][:, [0, -1]]
+        """Earlier versions had no window, and kept several features, of which the first was the level."""
+        self.records["levels"] = saved.arrays["records"].array()["memory"][:, 0]
+        self.records["usual_move"], window = USUAL_MOVE, self.heads["window"]
+        window["peaks"], window["blocks"] = (GRID * np.log2(USUAL_PEAKS))[:, None], NEAREST + 1
+        window["points"] = np.minimum(self.heads["learned"], MOST_FRAMES)
         if self.heads["fitted_on"][0]:
             self._fit()
 
@@ -86,8 +96,7 @@ class GroupUnit(Unit):
             delivery.result.refits["group"] += 1
 
     def _fit(self) -> None:
-        seed = seed_of(self.key) + int(self.heads["remembered"][0])
-        self.precision, self.columns = fit(self.heads[0], self.records, seed)
+        self.precision = fit(self.heads[0], self.records)
 
     def resolve(self, slot: int, at: int, resolution: Resolution, result: Result) -> None:
         if self.heads["covered"][0]:
@@ -96,23 +105,22 @@ class GroupUnit(Unit):
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         head = self.heads[0]
-        finding = strongest(head)
-        blames = self.records["blame"][:, finding] + _TRACE * self.records["present"]
-        ranked = np.argsort(-blames, kind="stable")
-        ranked = ranked[blames[ranked] >= NOTABLE * blames.max()].tolist()
+        diverged = bool(head["diverged"])
+        weights = blames(self.heads, self.records) + _TRACE * self.records["present"]
+        ranked = np.argsort(-weights, kind="stable")
+        ranked = ranked[weights[ranked] >= NOTABLE * weights.max()].tolist()
         findings = [
-            f"{self._short_name(at)} {_wrong_with(self.records[at], finding)}" for at in ranked[:WORDED]
+            f"{self._short_name(at)} {_wrong_with(self.records[at], diverged)}" for at in ranked[:WORDED]
         ]
         if len(ranked) > WORDED:
             findings.append(f"and {len(ranked) - WORDED} more")
-        diverged = finding == BY_RELATIONS
         opening = "Divergence" if diverged else "Unusual combination"
         seen = {"lof": row["lof"], "iforest": row["iforest"], "mahalanobis": head["mahalanobis"]}
         return {
             "summary": f"{opening} in {self.key}: {'; '.join(findings)}.",
             "shape": "divergence" if diverged else "combination",
             "detectors": {name: round(float(size), 3) for name, size in seen.items() if np.isfinite(size)},
-            "contributors": shares({self.keys[place]: float(blames[place]) for place in ranked[:NAMED]}),
+            "contributors": shares({self.keys[place]: float(weights[place]) for place in ranked[:NAMED]}),
         }
 
     def _short_name(self, slot: int) -> str:
@@ -126,19 +134,11 @@ class GroupUnit(Unit):
         return {key: self._forecasts.dump(f"series:{key}") for key in modelled}
 
     def _restore(self, extra: Any) -> None:
-        self.heads["k_distances"] = UNKNOWN
         for key, state in dict(extra).items():
             self._forecasts.load(f"series:{key}", state)
 
 
-def _wrong_with(channel: np.void, finding: int) -> str:
+def _wrong_with(channel: np.void, diverged: bool) -> str:
     unit = "/s" if is_counter(channel["intake"]) else ""
-    if finding == BY_BREADTH:
-        value, expected = figures(channel["value"], channel["expected"])
-        return f"is {value}{unit}, expected {expected}{unit}"
-    if finding == BY_RELATIONS:
-        value, predicted = figures(channel["value"], channel["predicted"])
-        return f"is {value}{unit}, the others suggest {predicted}{unit}"
-    before, value = figures(channel["value"] - channel["move"], channel["value"])
-    [usual] = figures(channel["usual_move"])
-    return f"went from {before} to {value}{unit}, against a usual move of about {usual}"
+    value, wanted = figures(channel["value"], channel["predicted" if diverged else "expected"])
+    return f"is {value}{unit}, {'the others suggest' if diverged else 'expected'} {wanted}{unit}"

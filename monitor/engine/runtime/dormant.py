@@ -88,9 +88,14 @@ def run(
         elif shown.state == State.LEARNING or series.rule.muted:
             row.state = State.CALENDAR if series.rule.muted else State.LEARNING
             row.expected = row.value
-            row.lower, row.upper, row.lof, row.iforest = np.nan, np.nan, 1.0, 0.5
+            row.lower = row.upper = row.lof = row.iforest = np.nan
         else:
-            row.state, row.expected, row.score = shown.state, shown.expected, shown.score
+            row.state, row.expected, row.trend, row.score = (
+                shown.state,
+                shown.expected,
+                shown.trend,
+                shown.score,
+            )
             row.lower, row.upper, row.lof, row.iforest = shown.lower, shown.upper, shown.lof, shown.iforest
     return len(order), Need.NOTHING.value
 

@@ -7,7 +7,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
 from monitor.core.records import Byte, Int32, Record, Single, dtype_of
 from monitor.core.scores import Row, State
-from monitor.engine.feedback.lessons import NEAR, SMALLER, holding, note_near_miss, wanting
+from monitor.engine.feedback.lessons import FAINTER, NEAR, SMALLER, holding, note_near_miss, wanting
 
 if TYPE_CHECKING:
     from monitor.engine.runtime.lifecycle import Scored
@@ -62,7 +62,7 @@ def track(record: "Scored", row: Row, score: float, excuse: State) -> Change:
     if record.rule.never_pages and not idle:
         excuse = State.MUTED
     counts = excuse == State.NORMAL
-    if counts and score > NEAR:
+    if counts and score > FAINTER * NEAR:
         score = _heed_verdicts(record, row, score)
     change = advance_incident(record.incident, row.time, score if counts else 0.0, record.rule.hold)
     if counts and score > 1 and record.incident.held:
@@ -95,7 +95,7 @@ def _heed_verdicts(record: "Scored", row: Row, score: float) -> float:
             peak, lasted = max(incident.peak, score), row.time - incident.starts_at
             held, verdict = holding(feedback, peak, incident.deviation, lasted, step)
             incident.held, incident.wanted, row.verdict = held, place >= 0, verdict if held else 0
-    if not incident.firing and (score <= 1 or incident.held):
+    if not incident.firing and (NEAR < score <= 1 or (score > 1 and incident.held)):
         note_near_miss(feedback, row.time, score, deviation, step)
     return score
 

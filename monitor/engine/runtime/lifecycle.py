@@ -60,10 +60,8 @@ class Scored(Watched):
     feedback: Feedback
 
 
-def layout_of(record: type[Watched], *more: tuple, transient: Sequence[str] = ()) -> Layout:
-    """`more` are further fields, as numpy describes them."""
-    declared = dtype_of(record)
-    kind = np.dtype([*((name, declared[name]) for name in declared.names or ()), *more], align=True)
+def layout_of(record: type[Watched], transient: Sequence[str] = ()) -> Layout:
+    kind = dtype_of(record)
     # The offset is saved because seasons were learned with it, whatever the next rule says.
     unsaved = [f"rule.{name}" for name in kind["rule"].names or () if name != "offset"]
     return Layout(kind, [*unsaved, *transient])

@@ -31,6 +31,7 @@ def period_at(policy: Policy, time: int) -> Period:
     if offset_at(until) != offset:
         minutes = range(time - time % MINUTE, until + MINUTE, MINUTE)
         until = minutes[bisect_left(minutes, True, key=lambda minute: offset_at(minute) != offset)]
-    spans = [span for window in policy.calendar or () for span in window.spans_near(time, zone)]
+    muting = (window for window in policy.calendar or () if not window.like)
+    spans = [span for window in muting for span in window.spans_near(time, zone)]
     edges = [edge for span in spans for edge in span if edge > time]
     return Period(offset, any(start <= time < end for start, end in spans), min([until, *edges]))

@@ -55,9 +55,9 @@ class SinglePool(Table):
         self._clock, self._due = NEVER, FOREVER
         """No record is due before `_due`."""
 
-    @staticmethod
     @abstractmethod
     def run(
+        self,
         records: NDArray,
         slots: NDArray,
         rows: NDArray,
@@ -246,6 +246,7 @@ class SinglePool(Table):
 
     def _score(self, batch: Batch, result: Result) -> None:
         rows = np.zeros(len(batch), SCORE)
+        rows["trend"] = np.nan
         rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
         fates = np.full(len(batch), Fate.UNSEEN, np.uint8)
         # One series after another, so that each record stays in the processor's cache.

@@ -3,22 +3,24 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, WEEK
-from monitor.engine.series.forecast.cycles import cycle_over
-from monitor.engine.series.forecast.expect import LEAST_NOISE, LEAST_WEIGHT
-from monitor.engine.series.forecast.fitting import fit_day
+from monitor.core.jit import kernel
+from monitor.core.scores import SCORE
+from monitor.engine.series.forecast.expect import expect, show_expectation
+from monitor.engine.series.forecast.fitting import Outlook
 from monitor.engine.series.forecast.history import HIGH, LOW, MEAN, coarse_grid
-from monitor.engine.series.forecast.seasons import Seasons
-from monitor.engine.series.signals.measure import POINT
-from monitor.engine.series.signals.score import POINT_PEAKS, VISIBLE
+from monitor.engine.series.planning import make_plan
 
 
-def past_and_future(series: np.void, seasons: Seasons) -> dict[str, Any]:
-    """Fields of a `Description`."""
+def past_and_future(records: NDArray, outlook: Outlook) -> dict[str, Any]:
+    """Fields of a `Description`. `records` holds a copy of one series, whose plans are carried on."""
+    series = records[0]
     plan, history = series["plan"], series["history"]
     grid, shift = coarse_grid(history), int(history["origin"] - series["rule"]["offset"])
-    values = np.maximum(grid.bins + history["anchor"], _lowest(series))  # history is stored rounded
+    lowest = -np.inf if series["intake"]["negative"] else 0.0
+    values = np.maximum(grid.bins + history["anchor"], lowest)  # history is stored rounded
     found = {int(plan["cycle"]["period"]): plan["cycle"]["trusted"], DAY: plan["daily"], WEEK: plan["weekly"]}
     fields = {
         "seasons": tuple(sorted(period for period, used in found.items() if used)),
@@ -28,34 +30,22 @@ def past_and_future(series: np.void, seasons: Seasons) -> dict[str, Any]:
         "history_low": values[LOW],
         "history_high": values[HIGH],
     }
-    return fields | _day_ahead(series, seasons, grid.end, grid.width, shift) if plan["made"] else fields
+    if not plan["made"]:
+        return fields
+    series["repeats"]["times"] = 0
+    rows = np.zeros(max(DAY // grid.width, 1), SCORE)
+    rows["time"] = (grid.end + np.arange(len(rows))) * grid.width + grid.width // 2
+    planned = int(np.searchsorted(rows["time"], plan["end"]))
+    _forecast(records, rows[:planned])
+    if planned < len(rows):
+        make_plan(series, int(rows["time"][planned]), outlook)
+        _forecast(records, rows[planned:])
+    ahead = {f"ahead_{name}": rows[name] for name in ("expected", "lower", "upper")}
+    return fields | ahead | {"ahead_time": rows["time"] + shift}
 
 
-def _lowest(series: np.void) -> float:
-    return -np.inf if series["intake"]["negative"] else 0.0
-
-
-def _day_ahead(series: np.void, seasons: Seasons, first: int, width: int, shift: int) -> dict[str, Any]:
-    """The band leaves out what depends on the points before, so the one at the time may be narrower."""
-    plan, history, spread = series["plan"], series["history"], series["spread"]
-    count = max(DAY // width, 1)
-    with np.errstate(all="ignore"):
-        fits = [
-            fit_day(history, plan["cycle"], first // count + day, seasons, spread["grain"]) for day in (0, 1)
-        ]
-    bins = np.concatenate([fit.bins for fit in fits])[first % count :][:count]
-    planned = history["anchor"] + bins["curve"]
-    if plan["cycle"]["trusted"]:
-        planned += cycle_over(plan["cycle"], first, first + count, width)
-    weight = np.maximum(planned / plan["level"], LEAST_WEIGHT) if plan["proportional"] else 1
-    expected = planned + series["level"]["offset"] * weight
-    noise = np.maximum(bins["noise"], LEAST_NOISE * spread["grain"])
-    margin = np.maximum(POINT_PEAKS * series["tails"]["usual"][POINT] * noise, VISIBLE * spread["swing"])
-    below, above = (np.maximum(bins["leeway"], bins["habit"]) + margin / series["rule"]["sensitivity"]).T
-    lowest = _lowest(series)
-    return {
-        "ahead_time": (first + np.arange(count)) * width + width // 2 + shift,
-        "ahead_expected": np.maximum(expected, lowest),
-        "ahead_lower": np.maximum(expected - below, lowest),
-        "ahead_upper": expected + above,
-    }
+@kernel
+def _forecast(records: NDArray, rows: NDArray) -> None:
+    for row in rows:
+        expect(records[0], records[0].intake.last_time, row.time)
+        show_expectation(records[0], row)

@@ -1,7 +1,6 @@
-"""Saying why a series paged."""
+"""Saying why a series paged. The shape, the band and the sentence always agree."""
 
 import math
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,71 +8,59 @@ import numpy as np
 from monitor.core.counters import Kind
 from monitor.core.scores import SCORE
 from monitor.engine.runtime.alerts import figures, reader
-from monitor.engine.series.signals.measure import BRIEF, FROZEN, HELD, JUMP, LASTING, NOISE, POINT, RUN
-from monitor.engine.series.signals.score import MISSED, PLUGIN
-from monitor.engine.series.signals.spread import RARELY
+from monitor.engine.scoring.window import GRID
+from monitor.engine.series.forecast.following import COARSEST_GRAIN
+from monitor.engine.series.forecast.jobs import MISSED_SHARE
+from monitor.engine.series.signals import ABSENT, FROZEN, JUMP, LEAP, NAMES, NOISY
+from monitor.engine.series.state import HELD_POINTS
 
-_NAMES = (
-    "residual",
-    "jump",
-    "brief",
-    "lasting",
-    "stuck",
-    "noisy",
-    "frozen",
-    "held",
-    "missed",
-    "vanished",
-    "plugin",
-    "loud",
-)
-_SHAPES = {
-    BRIEF: "shift",
-    LASTING: "drift",
-    RUN: "shift",
-    HELD: "shift",
-    NOISE: "noisy",
-    FROZEN: "frozen",
-    MISSED: "dip",
-}
+_MISSED, _PLUGIN = -1, -2
+_SHAPES = {NOISY: "noisy", FROZEN: "frozen"}
 _REASONS = {
-    NOISE: "it varies much more than usual",
-    FROZEN: "it has not changed for {} points",
-    MISSED: "the job that runs at about this time every day has not run",
-    PLUGIN: "a plug-in detector finds it anomalous",
+    JUMP: "it has just moved by {jump}, far more than it usually does",
+    NOISY: "it varies much more than usual",
+    FROZEN: "it has not changed for {repeats} points",
+    ABSENT: "it has been 0 for too long",
+    _MISSED: "the job that runs at about this time every day has not run",
+    _PLUGIN: "a plug-in detector finds it anomalous",
 }
-"""For the signals that judge how a series behaves, and not where it is."""
 _read_row = reader(SCORE, "value", "expected", "lower", "upper", "lof", "iforest")
 
 
 def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     """The summary, shape and detector readings of a firing event."""
-    evidence, spread = series["evidence"], series["spread"]
-    scores, leader = evidence["scores"].tolist(), int(evidence["leader"])
+    spread, trackers, vote = series["spread"], series["trackers"], float(series["vote"])
+    rarities, run, missed = series["rarities"].tolist(), abs(int(trackers["run"])), float(trackers["missed"])
     value, expected, lower, upper, lof, iforest = _read_row(row)
-    shape = _SHAPES.get(leader, "spike" if value > expected else "dip")
-    if leader in (POINT, BRIEF, RUN, HELD) and scores[JUMP] < scores[leader] / 2:
-        signals = series["trackers"]["signals"]
-        shape = "drift" if abs(signals[LASTING]) > abs(signals[BRIEF]) / 3 and signals[BRIEF] else "shift"
+    leader = _MISSED if missed > MISSED_SHARE else rarities.index(max(rarities))
     unit, inside = "/s" if int(series["intake"]["kind"]) >= Kind.COUNTER else "", lower <= value <= upper
-    if (
-        spread["changing"] < RARELY
-        and np.diff(series["expected"]["usual"])[0] < spread["grain"]
-        and not inside
-    ):
-        grain = 10.0 ** math.floor(math.log10(spread["grain"]))
-        shown, wanted = figures(value, round(expected / grain) * grain)
-    else:
-        shown, *edges = figures(value, lower, upper)
-        wanted = " to ".join(edges)
-    summary = f"{shape.capitalize()}: {key} is {shown}{unit}, expected {wanted}{unit}."
-    if inside and leader in _REASONS:
-        summary += f" That is inside the range, but {_REASONS[leader].format(series['trackers']['repeats'])}."
-    elif leader == RUN:
-        summary += f" It has stayed on this side for {abs(series['trackers']['signals'][RUN]):.0f} points."
-    seen = [("lof", lof), ("iforest", iforest), *compress(zip(_NAMES, scores, strict=True), scores)]
+    sudden = leader not in _SHAPES and 2 * max(rarities[LEAP], rarities[JUMP]) > max(rarities)
+    shape = _SHAPES.get(leader, "drift" if run > 2 * HELD_POINTS and not sudden else "shift")
+    if not inside and (sudden or leader == ABSENT):
+        shape = "spike" if value > upper else "dip"
+    shown, *edges = figures(value, lower, upper)
+    if spread["changing"] < COARSEST_GRAIN and upper - lower < spread["grain"] * 2 and not inside:
+        grain = 10.0 ** math.floor(math.log10(spread["grain"]))  # a steady series is expected at one value
+        if (steady := round(expected / grain) * grain) != value:
+            shown, *edges = figures(value, steady)
+    summary = f"{shape.capitalize()}: {key} is {shown}{unit}, expected {' to '.join(edges)}{unit}."
+    if inside or leader in _SHAPES:
+        leader = JUMP if leader not in _REASONS and (sudden or trackers["displaced"]) else leader
+        [jump] = figures(
+            abs(value - expected - trackers["before"] if trackers["displaced"] else trackers["plain_jump"])
+        )
+        reason = _REASONS.get(_PLUGIN if vote > 1 else leader, "it has stayed on this side for {run} points")
+        reason = reason.format(jump=jump + unit, repeats=trackers["repeats"], run=max(run, 1))
+        summary += f" That is inside the range, but {reason}." if inside else f" {reason.capitalize()}."
+    # Each signal is given as a multiple of its usual peak.
+    seen = {name: 2 ** (rarity / GRID) for name, rarity in zip(NAMES, rarities, strict=True) if rarity}
+    seen = (
+        {"lof": lof, "iforest": iforest}
+        | seen
+        | {name: x for name, x in (("missed", missed), ("plugin", vote)) if x}
+    )
     # Three decimals, without the trip through text that `round(number, 3)` makes.
     detectors = {
-        name: (min(number, 1e6) * 1000 + 0.5) // 1 / 1000 for name, number in seen if math.isfinite(number)
+        name: (min(size, 1e6) * 1000 + 0.5) // 1 / 1000 for name, size in seen.items() if size == size
     }
     return {"summary": summary, "shape": shape, "detectors": detectors}

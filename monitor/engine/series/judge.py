@@ -1,88 +1,150 @@
 """Judging one point, and learning from it."""
 
-from typing import Any
-
 import numpy as np
 
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
-from monitor.core.scores import State
-from monitor.engine.runtime.incidents import (
-    CALM,
-    Change,
-    advance_incident,
-    close_incident,
-    is_disturbed,
-    track,
-)
+from monitor.core.scores import Row, State
+from monitor.engine.runtime.incidents import Change, advance_incident, close_incident, is_disturbed, track
 from monitor.engine.runtime.intake import ranked
 from monitor.engine.runtime.policy import excuse_for
-from monitor.engine.series.forecast.expect import follow_anomaly, follow_level, move_level
-from monitor.engine.series.forecast.history import remember
-from monitor.engine.series.signals.absence import follow_death, follow_zeros, missed_job
-from monitor.engine.series.signals.measure import BRIEF, FROZEN, LASTING, NOISE, POINT, RUN, measure, move_on
-from monitor.engine.series.signals.score import MISSED, weigh
-from monitor.engine.series.signals.spread import LEAST_SPREAD, follow_grain, follow_spread
-from monitor.engine.series.signals.tails import observe, read_peaks
+from monitor.engine.scoring.combiner import Scorer
+from monitor.engine.scoring.window import SIGNALS, admit, encode, slide
+from monitor.engine.series.forecast.expect import BAND, expect, show_expectation
+from monitor.engine.series.forecast.following import (
+    RECENT_POINTS,
+    follow,
+    follow_anomaly,
+    follow_grain,
+    move_level,
+    reset_spread,
+)
+from monitor.engine.series.forecast.history import DOWN, UP, remember
+from monitor.engine.series.forecast.jobs import MISSED_SHARE, missing_share
+from monitor.engine.series.forecast.plan import PLAN_BINS
+from monitor.engine.series.forecast.repeats import follow_repeats
+from monitor.engine.series.score import weigh
+from monitor.engine.series.signals import FROZEN, NOISY, measure, move_on
+from monitor.engine.series.state import WARM_UP, Series
 
-WARM_UP = 24
-ONSET_POINTS = 16
-"""The yardsticks learn this many points of an anomaly, so that a series' habitual bursts stop paging."""
 LONGEST_CLIMB = 5 * DAY
 """An anomaly that keeps growing is no new normal until it has lasted this long."""
+WAY_BACK = 2 * DAY
+"""For this long after a new normal, a move between it and the former level is accepted at once."""
+LATELY = 2 * DAY
+"""An incident counts as recent for about this long."""
+DEAD = 0.05
+"""A series that pages below this share of its usual range is dead, until it reaches twice that."""
 LONGEST_DEATH = 3 * DAY
 """After this long, a dead series is left out of the history, where it would soon be the majority."""
-CREEP = 0.3
-"""While a slow signal scores above this, the yardsticks are not read, or a leak would outrun its own."""
-LEVEL_CLIP = 3.0
-"""The level takes in at most this many spreads."""
 
 
 @kernel
-def judge(series: Any, row: Any, moment: int, forest: Any) -> Change:
+def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     """`series.expected` has been filled in."""
     series.points += 1
     if series.warm_points < WARM_UP:
-        return _warm_up(series, row, moment)
-    expected, value, episode, tails = series.expected, row.value, series.episode, series.tails
-    creeping = max(series.evidence.scores[LASTING], series.evidence.scores[RUN]) > CREEP
-    if tails.read < 0 or (tails.read != tails.edition and not is_disturbed(episode) and not creeping):
-        read_peaks(tails, series.intake.step, max(np.sqrt(series.spread.square[0]), LEAST_SPREAD))
-    measure(series, row.time, value)
+        return _warm_up(series, row, moment, scorer)
+    expected, value, episode, trackers = series.expected, row.value, series.episode, series.trackers
+    if row.time - series.level.moved_at < WAY_BACK and _has_returned(series, value):
+        back, series.level.former = series.level.former - series.level.offset, series.level.offset
+        move_level(series, back)
+        expect(series, row.time, moment)
+    show_expectation(series, row)
+    side = measure(series, row.time, value, scorer)
     if not series.dead_below or row.time - episode.starts_at < LONGEST_DEATH:
-        remember(series.history, moment, value, series.trackers.plain_jump, value - expected.planned)
-        if series.history.means.count == 1:
-            series.evidence.scores[MISSED] = missed_job(series, row.time) * series.rule.use_features
-    score = weigh(series, row, forest)
+        remember(series.history, moment, value, trackers.plain_jump, value - expected.planned)
+        if series.rule.use_features and (series.history.means.count == 1 or trackers.missed):
+            owed = series.plan.bins[series.history.means.newest % PLAN_BINS].owed
+            trackers.missed = missing_share(series.history, owed)
+    score = max(weigh(series, row, side, scorer), series.vote) * series.rule.sensitivity
 
-    dead = follow_death(series, row.time, value, score > 1)
-    score = max(score, 1.0) if dead or _is_displaced(series, value) else score
+    dead = _follow_death(series, row, score > 1)
+    score = max(score, 1.0) if _is_still_away(series, value) or dead else score
     growing = episode.points > 0 and follow_anomaly(series, value)
     episode.outage = series.incident.outage = dead or (
         growing and row.time - episode.starts_at < LONGEST_CLIMB
     )
-    change = track(series, row, score, excuse_for(series.rule, value - expected.value, expected.value))
+    change = track(series, row, score, _excuse(series, value))
     ending = advance_incident(episode, row.time, score, series.rule.hold)
+    follow_repeats(series.repeats, series.intake, row.time, value - expected.value, score > 1)
+    trackers.pages += (ending >= Change.RECOVERED) - trackers.pages * min(series.intake.step / LATELY, 1.0)
+    _admit(series, side, scorer, ending >= Change.RECOVERED)
     if ending == Change.NEW_NORMAL or change == Change.NEW_NORMAL:
         if series.incident.firing:
             change = Change.NONE if change == Change.FIRED else Change.NEW_NORMAL
         _accept_new_normal(series, row)
-    else:
-        _learn(series, row.time, value)
+        return change
+    if not is_disturbed(episode):
+        follow(series, value)
+    move_on(series, row.time, value, value - expected.value)
     return change
 
 
 @kernel
-def _is_displaced(series: Any, value: float) -> bool:
-    """Whether an anomaly goes on in plain sight, although the plan leaves leeway for such a value."""
-    expected, residual = series.expected, value - series.expected.value
-    away = min(abs(residual - series.trackers.before), abs(residual))
-    excused = expected.leeway[0] <= value <= expected.leeway[1] and is_disturbed(series.episode)
-    return excused and away > max(series.departures.peak[int(residual > 0)], series.spread.swing) / 2 > 0
+def leading_signal(rarities: np.ndarray) -> int:
+    leader = 0
+    for signal in range(SIGNALS):
+        leader = signal if rarities[signal] > rarities[leader] else leader
+    return leader
 
 
 @kernel
-def _warm_up(series: Any, row: Any, moment: int) -> Change:
+def _excuse(series: Series, value: float) -> State:
+    """A rule's direction and least deviation apply to where a series is, and not to how it behaves."""
+    expected = series.expected.value
+    excuse = excuse_for(series.rule, value - expected, expected)
+    if excuse == State.NORMAL:
+        return excuse
+    if series.trackers.missed > MISSED_SHARE:
+        return excuse_for(
+            series.rule, -series.trackers.missed * max(abs(expected), series.spread.swing), expected
+        )
+    return State.NORMAL if NOISY <= leading_signal(series.rarities) <= FROZEN else excuse
+
+
+@kernel
+def _admit(series: Series, side: int, scorer: Scorer, ends_block: bool) -> None:
+    """An incident fills one block, however long it lasts."""
+    admit(series.windows[side], scorer)
+    if not series.episode.firing:
+        for window in series.windows:
+            slide(window, series.intake.step, ends_block)
+
+
+@kernel
+def _is_still_away(series: Series, value: float) -> bool:
+    """Whether an anomaly goes on in plain sight, although the range may have room for such a value."""
+    episode, residual = series.episode, value - series.expected.value
+    if episode.points == 0 or abs(residual) > abs(episode.deviation):
+        episode.deviation = residual
+    away = residual - series.trackers.before
+    return is_disturbed(episode) and series.trackers.displaced != 0 and 2 * away / episode.deviation > 1
+
+
+@kernel
+def _has_returned(series: Series, value: float) -> bool:
+    """Whether the value is nearer to the former level, and out of the present band."""
+    expected = series.expected
+    residual, back = value - expected.value, (series.level.former - series.level.offset) * expected.weight
+    near = abs(residual - back) < abs(back) / 2
+    return near and abs(residual) > BAND * expected.noise[int(residual > 0)] and series.episode.points == 0
+
+
+@kernel
+def _follow_death(series: Series, row: Row, anomalous: bool) -> bool:
+    """Whether the series has collapsed to about nothing, and stayed there."""
+    expected, value = series.expected, row.value
+    if not 0 <= value <= min(series.dead_below, expected.value / 2):
+        series.dead_below = 0.0
+    low, known = expected.value - expected.room[DOWN], row.time - series.intake.first_time > DAY
+    if anomalous and not series.dead_below and not series.intake.negative and value <= known * DEAD * low:
+        series.dead_below = max(2 * DEAD * low, 0.0)
+    return series.dead_below > 0
+
+
+@kernel
+def _warm_up(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     """Collect the first residuals. They are learned together, so an absurd one can be told from the rest."""
     first, expected, trackers = series.first_residuals, series.expected, series.trackers
     first[series.warm_points] = row.value - expected.value
@@ -91,53 +153,53 @@ def _warm_up(series: Any, row: Any, moment: int) -> Change:
     if series.history.means.width:
         remember(series.history, moment, row.value, abs(row.value - trackers.last_value), 0.0)
     trackers.last_value, trackers.last_time = row.value, row.time
+    row.expected += centre
     if series.warm_points == WARM_UP:
         series.level.offset += centre / expected.weight
         low, high, last = ranked(first[:WARM_UP], 2), ranked(first[:WARM_UP], WARM_UP - 3), centre
         for count in range(WARM_UP):
             residual = min(max(first[count], low), high)
-            follow_grain(
-                series.spread, series.intake, expected.value + residual, abs(residual - last), count + 1
-            )
-            last = residual
-        trackers.fast = trackers.before = last - centre
+            follow_grain(series, row.expected - centre + residual, abs(residual - last), count + 1)
+            first[count], last = first[count] - centre, residual
         for slot in series.plan.bins:
-            slot.noise[0], slot.noise[1] = max(slot.noise[0], high - low), max(slot.noise[1], high - low)
-            slot.jump = max(slot.jump, high - low)
-        series.plan.noise[0] = series.plan.noise[1] = max(series.plan.noise[1], high - low)
-    row.expected += centre
-    row.lof, row.iforest, row.lower, row.upper = 1.0, 0.5, np.nan, np.nan
+            slot.noise[DOWN] = slot.noise[UP] = slot.jump = max(slot.jump, high - low)
+        fill_windows(series, row.time, moment, scorer)
+    row.lof = row.iforest = row.lower = row.upper = np.nan
     return track(series, row, 0.0, State.LEARNING)
 
 
 @kernel
-def _learn(series: Any, time: int, value: float) -> None:
-    """The level never learns an anomaly, and the yardsticks only its start."""
-    trackers, expected, spread = series.trackers, series.expected, series.spread
-    disturbed, residual = is_disturbed(series.episode), value - expected.value
-    series.disturbed_points = series.disturbed_points + 1 if disturbed else 0
-    follow_zeros(series, value)
-    if not disturbed:
-        follow_level(series, value, LEVEL_CLIP * spread.size[0] * expected.doubt)
-        follow_grain(spread, series.intake, value, abs(value - trackers.last_value), series.points)
-    if series.disturbed_points <= ONSET_POINTS:
-        away = disturbed or series.evidence.scores[POINT] > CALM  # or a gradual departure would hide itself
-        follow_spread(spread, residual / expected.doubt, trackers.plain_jump / expected.jump_noise, away)
-        observe(series.tails, trackers.signals, series.intake.step)
-    move_on(trackers, time, value, residual, disturbed)
+def fill_windows(series: Series, time: int, moment: int, scorer: Scorer) -> None:
+    """With the signals of the first residuals, once their noise is known."""
+    trackers, last_value = series.trackers, series.trackers.last_value
+    expect(series, time, moment)
+    reset_spread(series.spread)
+    trackers.last_value = series.expected.value
+    for residual in series.first_residuals:
+        series.points += 1
+        value = series.expected.value + residual
+        side = measure(series, time, value, scorer)
+        encode(scorer)
+        admit(series.windows[side], scorer)
+        for window in series.windows:
+            slide(window, series.intake.step, False)
+        move_on(series, time, value, residual)
+    series.points, trackers.last_value = series.points - WARM_UP, last_value
 
 
 @kernel
-def _accept_new_normal(series: Any, row: Any) -> None:
-    trackers = series.trackers
+def _accept_new_normal(series: Series, row: Row) -> None:
+    level = series.level
     close_incident(series.episode)
     close_incident(series.incident)
-    row.firing = False
-    shift = move_level(series, row.time)
-    trackers.fast -= shift
-    series.spread.mean += shift
-    move_on(trackers, row.time, row.value, row.value - series.expected.value - shift, False)
-    for signal in (BRIEF, LASTING, RUN, NOISE):
-        trackers.signals[signal] = 0.0
-    if series.evidence.scores[FROZEN] > 1:
-        trackers.repeats = -1
+    away, since = level.offset - level.former, row.time - level.moved_at
+    if 2 * abs(away + level.quick) < abs(away) and since < LONGEST_CLIMB + WAY_BACK:
+        level.former = level.offset + level.quick  # one that only undoes the last leaves no way back
+    elif since >= WAY_BACK:
+        level.former = level.offset
+    row.firing, level.moved_at = False, row.time
+    level.new_noise = 2 * level.wobble
+    move_level(series, level.quick)
+    move_on(series, row.time, row.value, row.value - row.expected - level.quick * series.expected.weight)
+    if series.trackers.repeats > RECENT_POINTS:
+        series.trackers.repeats = -1

@@ -1,29 +1,36 @@
 """The hot loop. It runs through a batch until a point needs something that only Python can do."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.counters import reconsider_kind
 from monitor.core.jit import kernel
-from monitor.core.scores import State
+from monitor.core.scores import Row, State
 from monitor.engine.runtime.incidents import Change, advance_incident, track
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
 from monitor.engine.runtime.lifecycle import Need, hear, need_before
+from monitor.engine.scoring.combiner import leave_trace
 from monitor.engine.series.forecast.expect import expect
-from monitor.engine.series.judge import WARM_UP, judge
-from monitor.engine.series.signals.isolation import FOREST
+from monitor.engine.series.judge import judge
+from monitor.engine.series.state import WARM_UP, Series
 
 NEW_STEP, REFIT, PLUGIN = range(Need.OWN, Need.OWN + 3)
 
 
 @kernel
 def run(
-    records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
+    scorers: NDArray,
+    trace: NDArray,
+    records: NDArray,
+    slots: NDArray,
+    rows: NDArray,
+    fates: NDArray,
+    order: NDArray,
+    start: int,
+    clock: int,
 ) -> tuple[int, int]:
-    """See `SinglePool.run`."""
-    scratch, last_series = np.empty(1, FOREST), -1
+    """See `SinglePool.run`. The first two are a `Combiner`."""
+    scorer = scorers[0]
     for position in range(start, len(order)):
         at = order[position]
         row = rows[at]
@@ -35,8 +42,6 @@ def run(
         if need:
             return position, need
 
-        if row.series != last_series:
-            scratch[0]["edition"], last_series = -1, row.series
         raw = row.value
         row.value = reading(series.intake, row.time, raw)
         moment = row.time + series.rule.offset - series.history.origin
@@ -50,10 +55,12 @@ def run(
             if series.rule.plugged and not series.rule.muted and series.asked_at != row.time:
                 series.asked_at, row.score, row.value = row.time, row.value - row.expected, raw
                 return position, PLUGIN
-        series.new_step |= take_in(series.intake, row.time, raw)
+        series.new_step |= take_in(series.intake, row.time, raw) and not series.history.means.width
+        series.finest_step = min(series.finest_step, series.intake.step)
         change = Change.NONE
         if fates[at] == Fate.SCORED:
-            change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, scratch[0])
+            change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, scorer)
+            leave_trace(scorer, trace, at)
         hear(series, series.intake, max(row.time, clock))
         if change != Change.NONE:
             if position + 1 == len(order) or rows[order[position + 1]].series == row.series:
@@ -63,8 +70,8 @@ def run(
 
 
 @kernel
-def _own_need(series: Any, row: Any) -> int:
-    if series.new_step and series.episode.points == 0 and series.incident.points == 0:
+def _own_need(series: Series, row: Row) -> int:
+    if series.new_step:
         return NEW_STEP
     if (
         series.warm_points == WARM_UP
@@ -77,7 +84,7 @@ def _own_need(series: Any, row: Any) -> int:
 
 
 @kernel
-def _sit_out(series: Any, row: Any) -> Change:
+def _sit_out(series: Series, row: Row) -> Change:
     """Inside a calendar window nothing is judged or learned, and an open incident winds down."""
     advance_incident(series.episode, row.time, 0.0, 0)
     row.lower = row.upper = row.lof = row.iforest = np.nan

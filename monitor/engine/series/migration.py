@@ -1,60 +1,78 @@
-"""Opening a series that an earlier release saved."""
+"""Opening a series that an earlier release saved. Its history and incidents are kept."""
 
 import numpy as np
 
 from monitor.core.clock import DAY
-from monitor.engine.series.codes import encoded
-from monitor.engine.series.forecast.history import MONTH_SLOTS, Grid, store_grid
-from monitor.engine.series.judge import WARM_UP
-from monitor.engine.series.signals.measure import HELD
-from monitor.engine.series.signals.units import reset_yardsticks
+from monitor.engine.scoring.neighbours import NEAREST
+from monitor.engine.scoring.window import GRID, NOTHING
+from monitor.engine.series.codes import decoded
+from monitor.engine.series.forecast.expect import DEVIATIONS
+from monitor.engine.series.forecast.history import MEAN, MONTH_SLOTS, UP, Grid, store_grid
+from monitor.engine.series.signals import BRIEF_POINTS, FEW_POINTS, NAMES, SUDDEN
+from monitor.engine.series.state import WARM_UP
 
 
-def from_version_2(series: np.void, old: np.void) -> None:
-    """It lacked HELD. That never exceeds the residual, whose peaks stand in until it has its own."""
-    tails = series["tails"]
-    peaks, tails["open_peaks"], tails["usual"] = (
-        np.insert(old["tails"][name], HELD, old["tails"][name].take(HELD, axis), axis)
-        for name, axis in (("peaks", 1), ("open_peaks", 1), ("usual", 0))
-    )
-    tails["codes"] = encoded(peaks)
-    for part, name in (("trackers", "signals"), ("evidence", "scores")):
-        series[part][name] = np.insert(old[part][name], HELD, 0)
-
-
-def from_version_1(series: np.void, old: np.void) -> None:
-    """History and incidents are kept, and the rest is refitted."""
-    history, trackers, spread = series["history"], old["trackers"], series["spread"]
-    reset_yardsticks(series)
-    series["trackers"]["fast"], series["trackers"]["before"] = trackers["fast"], trackers["before"]
-    series["trackers"]["last_time"], series["usual_absence"] = (
+def history_from_version_1(series: np.void, old: np.void) -> None:
+    history, trackers = series["history"], old["trackers"]
+    series["trackers"]["last_time"], series["plan"]["level"] = (
         old["intake"]["last_time"],
-        trackers["zero_at"] / 3,
+        old["model"]["level"],
     )
+    series["spread"]["least_change"] = trackers["grain"]
     for name in ("mean", "swing", "changing"):
-        spread[name] = trackers[name]
-    spread["least_change"], spread["grain"] = trackers["grain"], max(old["spread"]["least"] / 0.3, 1e-30)
-    series["plan"]["level"] = old["model"]["level"]
-    if not old["history"]["coarse"]["width"] or old["tails"]["points"] < WARM_UP:
+        series["spread"][name] = trackers[name]
+    if not old["history"]["coarse"]["width"]:
         series["level"]["offset"] = 0
-        series["new_step"] = bool(old["history"]["coarse"]["width"])
         return
-    series["warm_points"] = WARM_UP
     minutes, means, jumps = (_grid(old["history"][name]) for name in ("fine", "coarse", "jumps"))
     # It knew no extremes. A bin's values lie within about its largest jump of its mean.
     jump, mean = jumps.between(jumps.first, means.end)[0], means.between(jumps.first, means.end)[0]
-    reach = jump * (means.width > 1.5 * old["intake"]["step"])
+    reach, width = jump * (means.width > 1.5 * old["intake"]["step"]), DAY // MONTH_SLOTS
     store_grid(history["minutes"], minutes)
     store_grid(history["means"], means)
     store_grid(
         history["extremes"], Grid(jumps.first, means.width, np.array([mean - reach, mean + reach, jump]))
     )
-    width = DAY // MONTH_SLOTS
     store_grid(
         history["months"], Grid((means.end - 1) * means.width // width, width, np.full((2, 1), np.nan))
     )
+    if old["tails"]["points"] >= WARM_UP:  # its latest steps stand in for the first residuals
+        steps = np.diff(minutes.bins[MEAN][np.isfinite(minutes.bins[MEAN])], prepend=np.nan)[-WARM_UP:]
+        series["first_residuals"], series["warm_points"] = np.resize(np.nan_to_num(steps), WARM_UP), WARM_UP
 
 
 def _grid(ring: np.void) -> Grid:
     end, values = int(ring["newest"]) + 1, ring["values"].astype(float)
     return Grid(end - len(values), int(ring["width"]), np.roll(values, -end)[None])
+
+
+def windows_from_version_3(series: np.void, old: np.void) -> None:
+    """It kept the peaks of like signals in like blocks, but in other units."""
+    tails, (noise, jump_noise) = old["tails"], np.maximum(old["plan"]["noise"], 1e-30)
+    count, unit = (
+        min(int(tails["blocks"]), tails["codes"].shape[2]),
+        series["history"]["means"]["unit"] or 1.0,
+    )
+    if count <= NEAREST:
+        return
+    peaks = decoded(np.roll(tails["codes"][..., :count], -int(tails["blocks"]), axis=2).astype(float))
+    point, jump, brief, lasting, run, zigzag, frozen, held, residual, value = peaks.transpose(1, 0, 2)
+    sizes = {
+        "leap": jump * jump_noise / unit,
+        "jump": 1 + DEVIATIONS * jump,
+        "height": residual / unit,
+        "residual": 1 + DEVIATIONS * point,
+        "extent": value / unit,
+        "held": 1 + DEVIATIONS * held / noise,
+        "brief": 1 + DEVIATIONS * brief,
+        "lasting": 1 + BRIEF_POINTS * DEVIATIONS * lasting,
+        "stuck": 1 + run / FEW_POINTS,
+        "noisy": 1 + np.minimum(2 * DEVIATIONS * zigzag[[UP, UP]], SUDDEN) ** 3,
+        "frozen": 1 + 2 * frozen[[UP, UP]] / FEW_POINTS,
+    }
+    windows = series["windows"]
+    windows["peaks"], windows["blocks"], windows["points"] = 0, count, old["points"]
+    windows["block_points"], windows["fitted"], windows["grown"] = tails["block_points"], 0, 0
+    for name, size in sizes.items():
+        codes = GRID * np.log2(np.maximum(size, 2.0 ** (NOTHING / GRID)))
+        windows["peaks"][:, NAMES.index(name), :count] = np.minimum(codes, -NOTHING - 1)

@@ -8,12 +8,12 @@ import numpy as np
 from monitor.core.clock import DAY, HOUR
 from monitor.engine.series.forecast.arrays import quantile
 from monitor.engine.series.forecast.cycles import fit_cycle
-from monitor.engine.series.forecast.expect import LEAST_WEIGHT
-from monitor.engine.series.forecast.fitting import Fit, fit_day
+from monitor.engine.series.forecast.fitting import Fit, Outlook, fit_day
+from monitor.engine.series.forecast.following import RECENT_POINTS
 from monitor.engine.series.forecast.history import MEAN, bins_of, move_anchor
-from monitor.engine.series.forecast.plan import PLAN_BINS
-from monitor.engine.series.forecast.seasons import Seasons
-from monitor.engine.series.signals.units import follow_plan, reset_yardsticks
+from monitor.engine.series.forecast.plan import LEAST_WEIGHT, PLAN_BINS
+from monitor.engine.series.forecast.seasons import OUTLIER
+from monitor.engine.series.signals import BRIEF, HEIGHT, HELD, LASTING, RESIDUAL, STUCK
 
 LEAD = HOUR
 """Tomorrow's plans are made during this last stretch of today, so that a fleet's work is spread out."""
@@ -23,7 +23,7 @@ CYCLE_EVERY = 4
 """A grown series is searched for a new cycle at one plan in this many."""
 
 
-def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
+def make_plan(series: np.void, moment: int, outlook: Outlook) -> bool:
     """Plan the day of `moment`, or the next one if that is about to begin. False if nothing is known yet."""
     plan, history, intake = series["plan"], series["history"], series["intake"]
     width, age = int(history["means"]["width"]), int(intake["last_time"] - intake["first_time"])
@@ -35,18 +35,16 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
     before = bool(plan["cycle"]["trusted"]), bool(plan["daily"])
     with np.errstate(all="ignore"):
         if age < YOUNG or plan["cycle"]["period"] or plan["made"] % CYCLE_EVERY == 0:
-            fit_cycle(plan["cycle"], history, seasons)
-        fit = fit_day(history, plan["cycle"], day, seasons, float(series["spread"]["grain"]))
+            fit_cycle(plan["cycle"], history, outlook.seasons)
+        fit = fit_day(history, plan["cycle"], day, outlook, max(float(series["spread"]["grain"]), 1e-30))
     days_on = ((day + 1) * length - int(plan["end"])) / length if plan["made"] else 0
     new_season = fit.daily and age < 2 * YOUNG and before != (plan["cycle"]["trusted"], fit.daily)
-    if new_season:  # what departed from no season says nothing of the series' ways
-        series["departures"] = 0
-        reset_yardsticks(series)
-    _hand_over(
-        series,
-        fit,
-        float(series["level"]["offset"]) if new_season else fit.level - fit.slope * days_on - plan["level"],
-    )
+    if new_season and series["windows"]["blocks"][0]:
+        _forget_unseasoned(series)
+    rise = float(series["level"]["offset"]) if new_season else fit.level - fit.slope * days_on - plan["level"]
+    _hand_over(series, fit, rise)
+    if new_season:  # it also serves for the rest of today
+        plan["bins"].put(np.arange((day - 1) * bins, day * bins) % PLAN_BINS, fit.bins)
     plan["bins"].put(np.arange(day * bins, (day + 1) * bins) % PLAN_BINS, fit.bins)
     plan["level"], plan["daily"], plan["weekly"], plan["proportional"] = (
         fit.level,
@@ -55,12 +53,22 @@ def make_plan(series: np.void, moment: int, seasons: Seasons) -> bool:
         fit.proportional,
     )
     plan["end"], plan["made"] = (day + 1) * length, plan["made"] + 1
-    plan["shaped"] = fit.daily and np.ptp(fit.bins["curve"]) > fit.bins["habit"].sum() / bins
-    plan["restless"] = fit.bins["habit"].min(axis=0)
-    follow_plan(series, fit.bins)
+    plan["slope"], plan["restless"] = fit.slope, fit.bins["habit"].min(axis=0)
     due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
     plan["due"] = min(due, young_due(series, moment)) if age < YOUNG else due
     return True
+
+
+def _forget_unseasoned(series: np.void) -> None:
+    """What departed from no season says little of the series' ways, unless it came suddenly."""
+    series["spread"]["points"], windows = RECENT_POINTS // 2, series["windows"]
+    peaks, gradual = (
+        windows["peaks"][..., : windows["blocks"][0]],
+        [HEIGHT, RESIDUAL, HELD, BRIEF, LASTING, STUCK],
+    )
+    low = np.sort(peaks[:, gradual])[..., peaks.shape[-1] // 2, None]
+    peaks[:, gradual] = np.minimum(peaks[:, gradual], low)
+    windows["fitted"] = windows["grown"] = 0
 
 
 def young_due(series: np.void, moment: int) -> int:
@@ -73,18 +81,21 @@ def _follow_with_anchor(series: np.void) -> bool:
     end = int(ring["newest"]) + 1
     means = bins_of(ring, end - 2 * PLAN_BINS, end)[MEAN]
     centre = quantile(means, 0.5)
-    if abs(centre) > 4 * quantile(np.abs(means - centre), 0.9):
+    if abs(centre) > OUTLIER * quantile(np.abs(means - centre), 0.9):
         move_anchor(series["history"], centre)
         series["plan"]["bins"]["curve"] -= centre
-        series["departures"]["values"] -= centre
     return bool(centre == centre)
 
 
 def _hand_over(series: np.void, fit: Fit, rise: float) -> None:
-    """Where the plan's level has risen the way that the offset points, it takes over that much of it."""
+    """Where the plan's level has risen the way that the offset points, it takes over that much of it.
+
+    During an incident the offset makes up for all of the rise, so that the expected value stays where it is.
+    """
     level, bins = series["level"], series["plan"]["bins"]
     taken = min(max(rise, min(level["offset"], 0)), max(level["offset"], 0))
-    level["offset"] -= taken
+    taken = rise if series["episode"]["firing"] else taken
+    level["offset"], level["former"] = level["offset"] - taken, level["former"] - taken
     if taken:  # the old plan has some bins still to run
         weight = (bins["curve"] + series["history"]["anchor"]) / fit.level if fit.proportional else 1.0
         bins["curve"] += taken * np.maximum(weight, LEAST_WEIGHT)

@@ -5,36 +5,44 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, NEVER
+from monitor.core.jit import kernel
 from monitor.core.scores import Description, Result
 from monitor.engine.plugins import Plugins
 from monitor.engine.runtime.saving import Saved
 from monitor.engine.runtime.schedule import period_at
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
-from monitor.engine.series import planning, rehearsal
+from monitor.engine.scoring.combiner import Combiner, trained
+from monitor.engine.series import migration, planning, rehearsal
 from monitor.engine.series.describe import past_and_future
 from monitor.engine.series.explain import explain
-from monitor.engine.series.forecast.history import lay_grid
-from monitor.engine.series.forecast.seasons import Seasons
+from monitor.engine.series.forecast.fitting import Outlook
+from monitor.engine.series.forecast.history import RINGS, lay_grid
+from monitor.engine.series.judge import fill_windows
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
-from monitor.engine.series.migration import from_version_1, from_version_2
-from monitor.engine.series.signals import score
-from monitor.engine.series.signals.units import reset_yardsticks
-from monitor.engine.series.state import SERIES
+from monitor.engine.series.state import SERIES, WARM_UP
 
 
 class SeriesPool(SinglePool):
-    kind, layout, version = "series", SERIES, 3
-    run = staticmethod(run)
+    kind, layout, version = "series", SERIES, 4
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
         super().__init__(settings, owns)
         self._plugins = Plugins()
+        self.combiner = Combiner.of(trained("series"), settings.detectors)
         rehearsal.begin()
+
+    def reconfigure(self, settings: Settings) -> Result:
+        self.combiner = Combiner.of(trained("series"), settings.detectors)
+        return super().reconfigure(settings)
+
+    def run(self, *arguments: Any) -> tuple[int, int]:
+        return run(*self.combiner, *arguments)
 
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         return not policy.ignore and not policy.is_categorical(labels)
@@ -43,7 +51,6 @@ class SeriesPool(SinglePool):
         series = self.records[slot]
         series["seed"], series["asked_at"] = seed_of(self.keys[slot]), NEVER
         series["level"]["moved_at"] = NEVER
-        reset_yardsticks(series)
 
     def clear(self, slot: int) -> None:
         super().clear(slot)
@@ -53,11 +60,10 @@ class SeriesPool(SinglePool):
         super().adopt_policy(slot, policy)
         series, detectors = self.records[slot], self.settings.detectors
         rule = series["rule"]
-        rule["use_lof"], rule["use_forest"] = "lof" in detectors, "iforest" in detectors
         rule["use_features"] = "features" in detectors
         rule["plugged"] = self._plugins.configure(slot, self.keys[slot], policy.plugins)
         if not rule["plugged"]:
-            series["evidence"]["scores"][score.PLUGIN] = 0
+            series["vote"] = 0
         if series["intake"]["received"]:  # a new time zone must not shift the seasons already learned
             offset = period_at(policy, int(series["intake"]["last_time"])).offset
             series["history"]["origin"] += offset - rule["offset"]
@@ -66,35 +72,38 @@ class SeriesPool(SinglePool):
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
         series = self.records[slot]
         if need == PLUGIN:
-            series["evidence"]["scores"][score.PLUGIN] = self._plugins.vote(
-                slot, float(row["score"]), result.refits
-            )
+            series["vote"] = self._plugins.vote(slot, float(row["score"]), result.refits)
         elif need == NEW_STEP:
             self._adopt_step(slot)
         else:
             result.refits.update(
-                stl=int(self._plan(slot, int(row["time"]))), forest=int(series["new_forests"])
+                stl=int(self._plan(slot, int(row["time"]))), forest=int(self.combiner.scorers["forests"][0])
             )
-            series["new_forests"] = 0
+            self.combiner.scorers["forests"] = 0
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         return explain(self.keys[slot], self.records[slot], row)
 
     def description(self, slot: int) -> Description:
-        return replace(super().description(slot), **past_and_future(self.records[slot], self._seasons(slot)))
+        known = past_and_future(self.records[slot : slot + 1].copy(), self._outlook(slot))
+        return replace(super().description(slot), **known)
 
     def migrate(self, slot: int, saved: Saved) -> None:
         series, old = self.records[slot], saved.arrays["records"].array()[0]
-        if saved.version == 2:
-            from_version_2(series, old)
+        time = int(series["intake"]["last_time"])
+        series["finest_step"], series["new_step"] = series["intake"]["step"], False
+        if saved.version == 1:
+            migration.history_from_version_1(series, old)
+        if series["warm_points"] < WARM_UP:
             return
-        from_version_1(series, old)
-        if series["warm_points"]:
-            for _ in range(3):  # a cycle is trusted once its fits agree, and the release had trusted this one
+        if saved.version == 1:
+            cyclic = old["model"]["short"]["period"] or old["model"]["long"]["period"] % DAY
+            for _ in range(3 if cyclic else 1):  # a cycle is trusted once its fits agree
                 series["plan"]["end"] = series["plan"]["made"] = 0
-                self._plan(slot, int(series["intake"]["last_time"]))
-                if not (old["model"]["short"]["period"] or old["model"]["long"]["period"] % DAY):
-                    break
+                self._plan(slot, time)
+        _fill_windows(self.records, slot, time, self.combiner.scorers)
+        if saved.version == 3:
+            migration.windows_from_version_3(series, old)
 
     def extra(self, slot: int) -> Any:
         return self._plugins.dump(slot)
@@ -102,41 +111,39 @@ class SeriesPool(SinglePool):
     def restore(self, slot: int, extra: Any) -> None:
         self._plugins.load(slot, extra)
 
-    def _seasons(self, slot: int) -> Seasons:
-        return self.policy(slot).seasons if "season" in self.settings.detectors else ()
+    def _outlook(self, slot: int) -> Outlook:
+        policy = self.policy(slot)
+        likes = dict(window.like_day() for window in policy.calendar or () if window.like)
+        return Outlook(policy.seasons if "season" in self.settings.detectors else (), likes)
 
     def _plan(self, slot: int, time: int) -> bool:
+        """The history's bins follow the finest step of the past day, so uneven points never disturb them."""
         series = self.records[slot]
-        moment = time + int(series["rule"]["offset"] - series["history"]["origin"])
+        history, local = series["history"], time + int(series["rule"]["offset"])
+        width, step = int(history["means"]["width"]), int(series["finest_step"] or series["intake"]["step"])
+        lay_grid(history, step, int(series["intake"]["last_time"] + series["rule"]["offset"]))
+        series["finest_step"] = series["intake"]["step"]
+        if history["means"]["width"] != width:
+            series["plan"]["end"] = 0
         rehearsal.finish()
-        return planning.make_plan(series, moment, self._seasons(slot))
+        return planning.make_plan(series, local - int(history["origin"]), self._outlook(slot))
 
     def _adopt_step(self, slot: int) -> None:
-        """The step has been found, or has changed. What was learned of the noise holds for one step only."""
         series = self.records[slot]
-        history, plan, time = series["history"], series["plan"], int(series["intake"]["last_time"])
-        if history["means"]["width"]:
-            series["warm_points"] = 0
-            reset_yardsticks(series)
-        elif len(first := series["first_residuals"][: series["warm_points"]]):  # the very first may be absurd
+        history, plan = series["history"], series["plan"]
+        local = int(series["intake"]["last_time"] + series["rule"]["offset"])
+        if len(first := series["first_residuals"][: series["warm_points"]]):  # the very first may be absurd
             centre = np.median(first)
-            for ring in (
-                "minutes",
-                "means",
-                "extremes",
-                "months",
-            ):  # so that rounding does not depend on the unit
+            for ring in RINGS:  # so that rounding does not depend on the unit
                 history[ring]["unit"] = np.median(np.abs(first - centre))
-            history["anchor"], plan["level"], first[:] = (
-                history["anchor"] + centre,
-                plan["level"] + centre,
-                first - centre,
-            )
-        lay_grid(history, int(series["intake"]["step"]), time + int(series["rule"]["offset"]))
-        series["new_step"], plan["due"] = (
-            False,
-            planning.young_due(series, time + int(series["rule"]["offset"])),
-        )
-        if plan["made"]:
-            plan["end"] = plan["made"] = 0
-            self._plan(slot, time)
+            history["anchor"], plan["level"] = history["anchor"] + centre, plan["level"] + centre
+            first -= centre
+        lay_grid(history, int(series["intake"]["step"]), local)
+        series["new_step"], series["finest_step"] = False, series["intake"]["step"]
+        plan["due"] = planning.young_due(series, local)
+
+
+@kernel
+def _fill_windows(records: NDArray, slot: int, time: int, scorers: NDArray) -> None:
+    series = records[slot]
+    fill_windows(series, time, time + series.rule.offset - series.history.origin, scorers[0])

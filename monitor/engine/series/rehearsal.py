@@ -13,8 +13,9 @@ import numpy as np
 
 from monitor.core.clock import DAY, HOUR
 from monitor.core.jit import is_cached
-from monitor.engine.series.forecast.fitting import fill_ranges
+from monitor.engine.series.forecast.fitting import Outlook
 from monitor.engine.series.forecast.history import Grid, store_grid
+from monitor.engine.series.forecast.ranges import fill_ranges
 from monitor.engine.series.planning import make_plan
 from monitor.engine.series.state import SERIES
 
@@ -43,4 +44,4 @@ if __name__ == "__main__":
     series["spread"]["grain"] = 1
     for ring in ("minutes", "means"):
         store_grid(series["history"][ring], Grid(0, HOUR, wave[None]))
-    make_plan(series, 4 * DAY, None)
+    make_plan(series, 4 * DAY, Outlook(None, {}))

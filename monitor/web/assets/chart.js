@@ -188,7 +188,7 @@ function partsChart({ from, to, shades, charts: [{ points }] }) {
     ["Trend", "Trend", part((i) => expected[i] - seasonal[i]), "accent"],
     ["Season", "Season", part((i) => seasonal[i]), "accent"],
     ["Residual: the value less trend and season", "Residual", part((i) => value[i] - expected[i]), "accent"],
-    ["Local outlier factor: about 1 is familiar", "LOF", points.lof, "violet"],
+    ["Local outlier factor: about 1 is ordinary", "LOF", points.lof, "violet"],
     ["Isolation forest: higher is rarer, up to 1", "Forest", points.iforest, "violet"],
   ]
     .filter(([, , column]) => known(column).length)
@@ -196,7 +196,7 @@ function partsChart({ from, to, shades, charts: [{ points }] }) {
       title,
       height: 64,
       layers: [lineOf(points, column, name, colour)],
-      axis: { nticks: 4 },
+      axis: { nticks: 4, rangemode: "tozero", autorangeoptions: {} },
     }));
   return rows.length > 0 && timeChart("its parts", { from, to, shades, rows });
 }

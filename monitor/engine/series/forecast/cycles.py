@@ -3,8 +3,8 @@
 import numpy as np
 
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
-from monitor.engine.series.forecast.arrays import Values, filled, quantile
-from monitor.engine.series.forecast.history import MEAN, Grid, grid_of
+from monitor.engine.series.forecast.arrays import Rows, Values, filled, quantile
+from monitor.engine.series.forecast.history import HIGH, LOW, MEAN, Grid, grid_of
 from monitor.engine.series.forecast.plan import CYCLE_BINS
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, Season, Seasons
 
@@ -12,16 +12,18 @@ LONGEST_SHORT = 4 * HOUR
 """Periods up to this are looked for in the minutes, and longer ones in the quarter hours."""
 LEAST_CORRELATION = 0.3
 """A period is tried if the history resembles itself this much at that distance."""
-KEPT_TIME = 0.15
-"""A fit has kept time with the one before if they differ by this share of its variance.
+KEPT_TIME = 0.92
+"""A fit has kept time with the one before if they correlate this well.
 
 A heap that is collected at uneven intervals looks periodic for some hours, but does not keep time.
 """
+MOST_PROOFS = 4
 _ROUND_PERIODS = (DAY, HOUR, 30 * MINUTE, 15 * MINUTE, 5 * MINUTE, MINUTE)
 
 
 def fit_cycle(cycle: np.void, history: np.void, seasons: Seasons) -> None:
-    before, cycle["period"], cycle["trusted"] = cycle.copy(), 0, False
+    """A cycle gains a proof each time that it has kept time, and loses half of them each time it has not."""
+    before = cycle.copy()
     for ring, above, up_to in (("minutes", 0, LONGEST_SHORT), ("means", LONGEST_SHORT, WEEK // 2)):
         grid, short = grid_of(history[ring]), ring == "minutes"
         fixed = [season for season in seasons or () if above < season <= up_to and season != DAY]
@@ -34,14 +36,15 @@ def fit_cycle(cycle: np.void, history: np.void, seasons: Seasons) -> None:
             season.helps = season.error < folded(grid, DAY).error * WORTH_IT ** (2 if DAY % period else -1)
         if fixed or season.helps:
             curve = season.curve()
-            cycle["period"], cycle["bins"], cycle["values"][: len(curve)] = (
-                period,
-                len(curve),
-                curve - curve.mean(),
-            )
-            cycle["proofs"] = before["proofs"] + 1 if _kept_time(before, cycle, grid) else 0
+            cycle["period"], cycle["bins"] = period, len(curve)
+            cycle["values"][: len(curve)] = curve - curve.mean()
+            kept = _kept_time(before, cycle, grid)
+            cycle["proofs"] = min(before["proofs"] + 1, MOST_PROOFS) if kept else before["proofs"] // 2
             cycle["trusted"] = bool(fixed) or cycle["proofs"] > short
             return
+    cycle["proofs"] //= 2  # an incident may have hidden it
+    cycle["trusted"] = seasons is None and cycle["proofs"] == MOST_PROOFS // 2
+    cycle["period"] *= cycle["trusted"]
 
 
 def cycle_over(cycle: np.void, first: int, end: int, width: int) -> Values:
@@ -52,12 +55,24 @@ def cycle_over(cycle: np.void, first: int, end: int, width: int) -> Values:
     return np.diff(np.interp(edges, np.linspace(0, period, len(area)), area)) / width
 
 
+def remove_cycle(timeline: Rows, cycle: np.void, first: int, width: int) -> None:
+    """From each column of the history, whose bins begin with the one numbered `first`."""
+    end, parts = (
+        first + timeline.shape[1],
+        min(max(width * int(cycle["bins"]) // int(cycle["period"]), 1), 15),
+    )
+    over = cycle_over(cycle, first * parts, end * parts, width // parts).reshape(-1, parts).T.copy()
+    timeline[MEAN] -= over.mean(axis=0)
+    timeline[LOW] -= over.min(axis=0)
+    timeline[HIGH] -= over.max(axis=0)
+
+
 def _kept_time(before: np.void, cycle: np.void, grid: Grid) -> bool:
     if not before["period"]:
         return False
     first = grid.end - 2 * int(cycle["period"]) // grid.width
     then, now = (cycle_over(each, first, grid.end, grid.width) for each in (before, cycle))
-    return bool(((then - now) ** 2).sum() < KEPT_TIME * (now**2).sum())
+    return bool(then @ now > KEPT_TIME * np.sqrt((then @ then) * (now @ now)))
 
 
 def moving_average(values: Values, length: int, mirror: bool) -> Values:

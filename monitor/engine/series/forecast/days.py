@@ -1,4 +1,4 @@
-"""The history as a table of days: without its trend, and sorted into types such as weekday and weekend."""
+"""The history as a table of days, made ready for STL: brought to one level, and sorted into types."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,18 +15,19 @@ from monitor.engine.series.forecast.arrays import (
     less,
     mean,
     median,
+    peaks,
     quantile,
     row,
     scaled,
     table,
 )
 from monitor.engine.series.forecast.history import JUMP, LOW, MEAN
+from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, departures, usual_cycle
 
 Days = NDArray[np.float64]
 """By column of the history, day and bin. The last day is the one that is forecast."""
 
-LEVEL_DAYS = 7
-"""The trend is the median of this many days, so that neither a weekend nor an outage moves it."""
+WEEKDAYS = 7
 STEADY_DAYS = 4
 """A slope is believed once every part of this many days has moved the same way, at a similar pace."""
 PROPORTIONAL_NOISE = 1.4
@@ -36,10 +37,11 @@ LIKENESS = 1.5
 
 
 @kernel
-def remove_trend(days: Days, zero: float) -> tuple[float, float, bool]:
-    """Bring all days to the level of the last. `zero` is where the value 0 lies.
+def level_days(days: Days, zero: float) -> tuple[float, bool]:
+    """Bring all days to the level of the last, by the median of the week around each.
 
-    Gives that level, the slope a day, and whether the series scales with its level.
+    So neither a weekend nor an outage bends the trend. `zero` is where the value 0 lies. Gives the slope a
+    day, and whether the series scales with its level.
     """
     count, bins = days.shape[1], days.shape[2]
     usual = filled(median(days[MEAN], lower=False), 0.0)
@@ -50,10 +52,10 @@ def remove_trend(days: Days, zero: float) -> tuple[float, float, bool]:
     levels = less(_means(rest, count), row(count, -mean(usual)))
     slope = _slope(_means(rest, count if bins % 4 else 4 * count), levels)
     trend = _trend(levels, slope)
-    if count > 2 * 7 + 1:  # without what is usual for each weekday, one odd day cannot tip the median
+    if count > 2 * WEEKDAYS + 1:  # without what is usual for each weekday, one odd day cannot tip the median
         by_weekday = _by_weekday(less(levels, trend), row(1, 0.0), always=True)
         for day in range(count):
-            levels[day] -= by_weekday[(day - count) % 7, 0]
+            levels[day] -= by_weekday[(day - count) % WEEKDAYS, 0]
         trend = _trend(levels, slope)
     level = trend[-1]
     proportional = quantile(trend, 0.0) - zero > (highest(trend) - zero) / 8 and _noise_grows(days, zero)
@@ -65,7 +67,7 @@ def remove_trend(days: Days, zero: float) -> tuple[float, float, bool]:
             days[JUMP, day, i] *= gain
             for column in range(JUMP):
                 days[column, day, i] = days[column, day, i] * gain + shift
-    return level, slope, proportional
+    return slope, proportional
 
 
 @kernel
@@ -86,7 +88,7 @@ def _trend(levels: Values, slope: float) -> Values:
     flat, place = known(trend), 0
     for day in range(len(trend)):
         if trend[day] == trend[day]:
-            around = flat[max(min(place - LEVEL_DAYS // 2, len(flat) - LEVEL_DAYS), 0) :][:LEVEL_DAYS]
+            around = flat[max(min(place - WEEKDAYS // 2, len(flat) - WEEKDAYS), 0) :][:WEEKDAYS]
             trend[day], place = median(around.reshape(len(around), 1), lower=False)[0], place + 1
     return less(filled(trend, 0.0), scaled(line, -1.0))
 
@@ -96,8 +98,8 @@ def _slope(parts: Values, levels: Values) -> float:
     """`parts` are the levels of each day's quarters, or again of whole days."""
     each = len(parts) // len(levels)
     for changes, count in (
-        (less(parts[each:], parts), max(STEADY_DAYS * each, LEVEL_DAYS)),
-        (scaled(less(levels[7:], levels), 1 / 7), LEVEL_DAYS + 2),
+        (less(parts[each:], parts), max(STEADY_DAYS * each, WEEKDAYS)),
+        (scaled(less(levels[WEEKDAYS:], levels), 1 / WEEKDAYS), WEEKDAYS + 2),
     ):
         latest = known(changes)[-count:]
         middle = quantile(latest, 0.5)
@@ -120,38 +122,17 @@ def _noise_grows(days: Days, zero: float) -> bool:
 
 
 @kernel
-def day_types(means: Rows) -> tuple[Values, Rows]:
-    """For each weekday, ending with the last day's: 1 if it is of that day's type; and its usual curve."""
-    count, bins = means.shape
-    usual = median(means, lower=False)
-    weekdays = _by_weekday(means.ravel(), usual, always=False)
-    changes = row(count - 7, 0.0)
-    for day in range(count - 7):
-        changes[day] = _distance(means[day], means[day + 7])
-    most = LIKENESS**2 * quantile(changes, 0.5) * (1 + 2 / bins) / 2
-    alike, curves = row(7, 0.0), table(7, bins)
-    for one in range(7):
-        total = row(bins, 0.0)
-        for other in range(7):
-            alike[other] = not _distance(weekdays[one], weekdays[other]) > most
-            for i in range(bins if alike[other] else 0):
-                total[i] += weekdays[other, i] if weekdays[other, i] == weekdays[other, i] else usual[i]
-        copy(scaled(total, 1 / (7 * mean(alike))), curves[one])
-    return alike, curves
-
-
-@kernel
 def _by_weekday(values: Values, usual: Values, always: bool) -> Rows:
     """Each weekday's median. The usual day votes `always`, or only to break a tie."""
     bins = len(usual)
-    weeks = table((len(values) - 1) // (7 * bins) + 2, 7 * bins)
+    weeks = table((len(values) - 1) // (WEEKDAYS * bins) + 2, WEEKDAYS * bins)
     copy(values, weeks.ravel()[weeks.size - len(values) :])
-    for i in range(7 * bins):
+    for i in range(WEEKDAYS * bins):
         odd = False
         for week in range(len(weeks)):
             odd ^= weeks[week, i] == weeks[week, i]
         weeks[0, i] = usual[i % bins] if always or not odd else np.nan
-    return median(weeks, lower=False).reshape(7, bins)
+    return median(weeks, lower=False).reshape(WEEKDAYS, bins)
 
 
 @kernel
@@ -163,13 +144,61 @@ def _distance(one: Values, other: Values) -> float:
 
 
 @kernel
-def latest_days(days: Days, wanted: Values, most: int) -> Days:
-    """Of those for which `wanted` is a number."""
+def day_types(days: Days, by_weekday: bool) -> tuple[Rows, Rows]:
+    """For each weekday: which weekdays are of its type, as 1 or 0; and its rough curve.
+
+    The last weekday is the last day's. Where all are alike, there is only one.
+    """
+    means, (count, bins) = days[MEAN], days[MEAN].shape
+    usual = usual_cycle(like_days(days, row(1, 1.0), MAX_CYCLES, MEAN)[MEAN])
+    if by_weekday and count > 2 * WEEKDAYS:
+        weekdays, changes = _by_weekday(means.ravel(), usual, always=False), row(count - WEEKDAYS, 0.0)
+        for day in range(len(changes)):
+            changes[day] = _distance(means[day], means[day + WEEKDAYS])
+        most = LIKENESS**2 * quantile(changes, 0.5) * (1 + 2 / bins) / 2
+        alike = table(WEEKDAYS, WEEKDAYS)
+        for one in range(WEEKDAYS):
+            for other in range(WEEKDAYS):
+                alike[one, other] = not _distance(weekdays[one], weekdays[other]) > most
+        if mean(alike.ravel()) < 1:
+            for one in range(WEEKDAYS):
+                for i in range(bins):
+                    weekdays[one, i] = weekdays[one, i] if weekdays[one, i] == weekdays[one, i] else usual[i]
+            curves, week = pooled(weekdays, alike), means[-(WEEKDAYS if bins > 1 else 4 * WEEKDAYS) - 1 :]
+            if _misfit(week, curves) < WORTH_IT * _misfit(week, usual.reshape(1, bins)):
+                return alike, curves
+    return row(1, 1.0).reshape(1, 1), usual.reshape(1, bins)
+
+
+@kernel
+def _misfit(days: Rows, curves: Rows) -> float:
+    gaps = departures(days, curves).ravel()
+    return _distance(gaps, row(len(gaps), 0.0))
+
+
+@kernel
+def pooled(weekdays: Rows, alike: Rows) -> Rows:
+    """Each weekday's curve, averaged with those of its type."""
+    curves = row(weekdays.size, 0.0).reshape(weekdays.shape)
+    for one in range(len(weekdays)):
+        for other in range(len(weekdays)):
+            weight = alike[one, other] / (len(alike) * mean(alike[one]))
+            for i in range(weekdays.shape[1]):
+                curves[one, i] += weight * weekdays[other, i]
+    return curves
+
+
+@kernel
+def like_days(days: Days, alike: Values, most: int, column: int) -> Days:
+    """The latest days of the weekdays that are `alike`, of those for which the column is known."""
+    wanted = peaks(days[column])
+    for day in range(len(wanted)):
+        wanted[day] = wanted[day] if alike[(day - len(wanted)) % len(alike)] else np.nan
     count = min(len(known(wanted)), most)
-    chosen = row(4 * count * days.shape[2], 0.0).reshape(4, count, days.shape[2])
+    chosen = row(len(days) * count * days.shape[2], 0.0).reshape(len(days), count, days.shape[2])
     for day in range(len(wanted) - 1, -1, -1):
         if count and wanted[day] == wanted[day]:
             count -= 1
-            for column in range(4):
-                copy(days[column, day], chosen[column, count])
+            for each in range(len(days)):
+                copy(days[each, day], chosen[each, count])
     return chosen

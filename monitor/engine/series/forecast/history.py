@@ -1,13 +1,15 @@
 """The past that forecasts are fitted on: rings of bins in local time."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, MINUTE
 from monitor.core.jit import kernel
+from monitor.core.records import Doubles, Record
 from monitor.engine.series.codes import decode, decoded, encode, encoded
 from monitor.engine.series.forecast.arrays import Values, table
 
@@ -15,41 +17,39 @@ MEAN, LOW, HIGH, JUMP = range(4)
 """What is known of a coarse bin: its mean, its lowest and highest value, and its largest jump."""
 DOWN, UP = range(2)
 MONTH_SLOTS = 4
+RINGS = ("minutes", "means", "extremes", "months")
 
 _WIDTHS = [
     minutes * MINUTE for minutes in (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)
 ]
 _BLANK = -32768
+MINUTE_BINS, MEAN_BINS, EXTREME_BINS, MONTH_DAYS = 720, 29 * 96, 15 * 96, 66
+Codes = NDArray[np.int16]
 
 
-def _ring(columns: int, bins: int) -> np.dtype:
+class Ring(Record):
     """The newest bin is `filling`. The others are 16-bit codes, in a `unit`."""
-    fields = [(name, np.int64) for name in ("width", "newest", "count")]
-    return np.dtype(
-        [
-            *fields,
-            ("unit", np.float64),
-            ("filling", np.float64, (columns,)),
-            ("codes", np.int16, (columns, bins)),
-        ],
-        align=True,
-    )
+
+    width: int
+    newest: int
+    count: int
+    unit: float
+    filling: Doubles
+    codes: Codes
 
 
-HISTORY = np.dtype(
-    [
-        ("anchor", np.float64),  # values are stored as offsets from this
-        ("origin", np.int64),  # shifts the bins so that the points lie about their centres
-        ("minutes", _ring(1, 720)),  # means, for short cycles
-        ("means", _ring(1, 29 * 96)),  # of quarter hours, for the day and the week
-        ("extremes", _ring(3, 15 * 96)),  # of the same bins: LOW, HIGH and JUMP
-        (
-            "months",
-            _ring(2, 66 * MONTH_SLOTS),
-        ),  # the furthest from the plan on each side, in each part of a day
-    ],
-    align=True,
-)
+def _ring(columns: int, bins: int) -> type[Ring]:
+    sized = {"filling": Annotated[Doubles, columns], "codes": Annotated[Codes, columns, bins]}
+    return type("Ring", (Ring,), {"__annotations__": sized})
+
+
+class History(Record):
+    anchor: float  # values are stored as offsets from this
+    origin: int  # shifts the bins so that the points lie about their centres
+    minutes: Annotated[Ring, _ring(1, MINUTE_BINS)]  # means, for short cycles
+    means: Annotated[Ring, _ring(1, MEAN_BINS)]  # of quarter hours, for the day and the week
+    extremes: Annotated[Ring, _ring(3, EXTREME_BINS)]  # of the same bins: LOW, HIGH and JUMP
+    months: Annotated[Ring, _ring(2, MONTH_DAYS * MONTH_SLOTS)]  # the furthest from the plan on each side
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,8 @@ def store_grid(ring: np.void, grid: Grid) -> None:
 def lay_grid(history: np.void, step: int, time: int) -> None:
     """Choose bins that suit the step. What the rings hold is carried over to the new bins."""
     origin, coarse = time % step - step // 2, _width(step, 15 * MINUTE)
+    if (history["minutes"]["width"], history["means"]["width"]) == (_width(step, MINUTE), coarse):
+        return
     widths = {
         "minutes": _width(step, MINUTE),
         "means": coarse,
@@ -165,6 +167,7 @@ def move_anchor(history: np.void, offset: float) -> None:
         history[name]["count"] = count
 
 
+@lru_cache(256)
 def _width(step: int, least: int) -> int:
     """A divisor of the day, near `least` if the step allows, and if possible a multiple of the step."""
     fitting = [width for width in _WIDTHS if width >= max(least, 0.9 * step)]
@@ -175,7 +178,7 @@ def _width(step: int, least: int) -> int:
 
 
 @kernel
-def remember(history: Any, moment: int, value: float, jump: float, departure: float) -> None:
+def remember(history: History, moment: int, value: float, jump: float, departure: float) -> None:
     """`moment` is local time less the origin."""
     offset = value - history.anchor
     _enter(history.minutes, moment)
@@ -195,14 +198,14 @@ def remember(history: Any, moment: int, value: float, jump: float, departure: fl
 
 
 @kernel
-def bin_at(ring: Any, column: int, number: int) -> float:
+def bin_at(ring: Ring, column: int, number: int) -> float:
     """Of a finished bin."""
     code = ring.codes[column, number % ring.codes.shape[1]]
     return np.nan if code == _BLANK else decode(float(code)) * ring.unit
 
 
 @kernel
-def _enter(ring: Any, moment: int) -> bool:
+def _enter(ring: Ring, moment: int) -> bool:
     """Count a point into its bin. True if it is the first there, and `filling` is at zero."""
     if not 0 <= moment - ring.newest * ring.width < ring.width or ring.count == 0:
         _move_on(ring.codes[:], ring.filling[:], ring.unit, ring.newest, ring.count, moment // ring.width)

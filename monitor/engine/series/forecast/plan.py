@@ -1,61 +1,57 @@
 """The plan: the forecast for each bin of the day, in the form that compiled code reads."""
 
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Annotated
 
 from monitor.core.jit import kernel
+from monitor.core.records import Pair, Record, Single, Singles, dtype_of
 
 PLAN_BINS = 104
 """A day of quarter hours, and the end of the day before, during which the plan is made."""
 CYCLE_BINS = 240
+LEAST_WEIGHT = 0.25
+"""Where the season scales with the level, a quiet hour still moves by this share of the level's change."""
 
-BIN = np.dtype(
-    [
-        ("curve", np.float32),  # the expected value, less the history's anchor
-        ("slope", np.float32, (2,)),  # its change over half a bin, towards the bin before and the bin after
-        # Each pair is for the side below the curve and the side above it.
-        ("leeway", np.float32, (2,)),  # room for timing and for precedents
-        ("habit", np.float32, (2,)),  # how far the series often goes at this time
-        ("noise", np.float32, (2,)),  # how far its points scatter beyond that
-        ("jump", np.float32),  # its largest usual jump
-        ("owed", np.float32),  # the height of a job that should have run by now
-    ],
-    align=True,
-)
 
-CYCLE = np.dtype(
-    [
-        ("period", np.int64),  # of a cycle other than the day, or 0
-        ("proofs", np.int64),  # how many fits in a row have kept time with the one before
-        ("trusted", np.bool_),
-        ("bins", np.int64),
-        ("values", np.float32, (CYCLE_BINS,)),  # value i belongs to the middle of the period's i-th part
-    ],
-    align=True,
-)
+class Bin(Record):
+    """Each pair is for the side below the curve and the side above it."""
 
-PLAN = np.dtype(
-    [
-        ("end", np.int64),  # the moment at which the bins run out
-        ("due", np.int64),  # when the next plan is made
-        ("made", np.int64),  # how many have been
-        ("level", np.float64),  # the series' mean over a day, as the trend has it
-        ("noise", np.float64, (2,)),  # the bins' geometric means, of the upper noise and of the jump
-        ("restless", np.float64, (2,)),  # for each side, the part of the habits that holds all day
-        ("proportional", np.bool_),  # whether season and noise grow with the level
-        ("daily", np.bool_),
-        ("shaped", np.bool_),  # whether the daily curve says more than the habits around it
-        ("weekly", np.bool_),
-        ("cycle", CYCLE),
-        ("bins", BIN, (PLAN_BINS,)),  # a ring, by the number of the history's bin
-    ],
-    align=True,
-)
+    curve: Single  # the expected value, less the history's anchor
+    slope: Annotated[Singles, 2]  # its change over half a bin, towards the bin before and the bin after
+    leeway: Annotated[Singles, 2]  # room for timing and for precedents
+    habit: Annotated[Singles, 2]  # how far the series often goes at this time
+    noise: Annotated[Singles, 2]  # how far its points scatter beyond that, in an ordinary six hours
+    jump: Single  # its largest usual jump
+    owed: Single  # the height of a job that should have run by now
+
+
+class Cycle(Record):
+    period: int  # of a cycle other than the day, or 0
+    proofs: int  # how many fits in a row have kept time with the one before
+    trusted: bool
+    bins: int
+    values: Annotated[Singles, CYCLE_BINS]  # value i belongs to the middle of the period's i-th part
+
+
+class Plan(Record):
+    end: int  # the moment at which the bins run out
+    due: int  # when the next plan is made
+    made: int  # how many have been
+    level: float  # the trend at the day's noon
+    slope: float  # and its rise in a day
+    restless: Pair  # for each side, the part of the habits that holds all day
+    proportional: bool  # whether season and noise grow with the level
+    daily: bool
+    weekly: bool
+    cycle: Cycle
+    bins: Annotated[Sequence[Bin], PLAN_BINS]  # a ring, by the number of the history's bin
+
+
+BIN = dtype_of(Bin)
 
 
 @kernel
-def cycle_at(cycle: Any, moment: int) -> float:
+def cycle_at(cycle: Cycle, moment: int) -> float:
     position = moment % cycle.period * cycle.bins / cycle.period + 0.5
     after = int(position)
     left = cycle.values[after - 1 if after > 0 else cycle.bins - 1]

@@ -21,40 +21,65 @@ from monitor.engine.series.forecast.arrays import (
     table,
     widened,
 )
-from monitor.engine.series.forecast.days import Days
-from monitor.engine.series.forecast.history import DOWN, JUMP, LOW, MEAN, MONTH_SLOTS, UP, bins_of
+from monitor.engine.series.forecast.days import WEEKDAYS, Days
+from monitor.engine.series.forecast.history import (
+    DOWN,
+    HIGH,
+    JUMP,
+    LOW,
+    MEAN,
+    MONTH_DAYS,
+    MONTH_SLOTS,
+    UP,
+    bins_of,
+)
 
 JUMPS = UP + 1
 """Precedents have three rows: below the curve, above it, and the jumps."""
+TIMES = 3
+"""So many days make a precedent. An incident therefore pages on three nights running."""
 _EPOCH = date(1970, 1, 1)
 
 
 @kernel
 def recurring(days: Days, usual: Rows, jobs: Values) -> Rows:
-    """What both of the last two days reached, or for most of an hour both of the last two weeks.
+    """What all of the last few days reached, or for most of an hour both of the last two weeks.
 
-    In the second week one precedent is enough, if it lasted for hours. `usual` are the weekdays' curves.
+    A series too young for that goes by the days that it has had, and by one week if that lasted for hours.
+    `usual` are the weekdays' curves.
     """
     bins = len(jobs)
     reach, hour = (2 * bins + 47) // 94, bins // 24  # each may come half an hour early or late
-    seen, reached = table(3, bins), table(4, bins)
+    seen, reached = table(3, bins), table(2 + TIMES, bins)
     for kind in range(3):
-        for place, ago in enumerate((1, 2, 7, 14)):
+        for place, ago in enumerate((WEEKDAYS, 2 * WEEKDAYS, 1, 2, TIMES)):
             copy(widened(_departure(days, usual, ago, kind, LOW + kind), reach), reached[place])
-        week, two_weeks = _departure(days, usual, 7, kind, MEAN), _departure(days, usual, 14, kind, MEAN)
+        week, two_weeks = (
+            _departure(days, usual, WEEKDAYS, kind, MEAN),
+            _departure(days, usual, 2 * WEEKDAYS, kind, MEAN),
+        )
         held, held_before = _held(week, hour // 4, reach), _held(two_weeks, hour // 4, reach)
         held_for_hours = _held(week, hour, reach)
         for i in range(bins):
             # At a coarse step, two such days are one anomaly.
-            daily = min(fmax(reached[0, i], 0.0), fmax(reached[1, i], 0.0)) if hour else 0.0
+            daily = fmax(reached[2, i], 0.0) if hour else 0.0
+            for ago in range(2, min(TIMES + 1, days.shape[1])):
+                unborn = ago + 1 == days.shape[1] and np.isnan(reached[ago + 1, i])
+                daily = daily if unborn else min(daily, fmax(reached[ago + 1, i], 0.0))
             weekly = 2 * held_for_hours[i]
-            if reached[3, i] == reached[3, i]:
-                weekly = min(reached[3, i], 2 * min(held[i], held_before[i]))
-            seen[kind, i] = max(daily, min(fmax(reached[2, i], 0.0), weekly))
+            if reached[1, i] == reached[1, i]:
+                weekly = min(reached[1, i], 2 * min(held[i], held_before[i]))
+            seen[kind, i] = max(daily, min(fmax(reached[0, i], 0.0), weekly), 0.0)
     if days.shape[1] > 1:  # a job that did not run yesterday has been paged for, and may have moved
-        missing = widened(less(usual[-2], days[LOW, -2]), 1)
+        yesterday, lacked = usual[-2 % len(usual)], 0.0
+        missing, gone = widened(less(yesterday, days[LOW, -2]), 1), less(yesterday, days[HIGH, -2])
         for i in range(bins):
             seen[DOWN, i] = max(seen[DOWN, i], min(fmax(missing[i], 0.0), jobs[i]))
+            lacked = max(lacked, min(fmax(gone[i], 0.0), jobs[i]))
+        arrived = widened(_departure(days, usual, 1, UP, HIGH), reach)
+        for i in range(bins):
+            if lacked / 2 < arrived[i] < TIMES * lacked:
+                seen[UP, i], seen[JUMPS, i] = max(seen[UP, i], arrived[i]), max(seen[JUMPS, i], arrived[i])
     return seen
 
 
@@ -69,7 +94,7 @@ def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Val
         return days[JUMP, -1 - ago]
     for side in range(2):
         if kind != 1 - side:  # a jump may go to either side
-            edge = widened(scaled(usual[6 - ago % 7], 2.0 * side - 1), bins // 72)
+            edge = widened(scaled(usual[(-1 - ago) % len(usual)], 2.0 * side - 1), bins // 72)
             lift(found, less(scaled(days[column, -1 - ago], 2.0 * side - 1), edge))
     return found
 
@@ -83,7 +108,7 @@ def _held(departure: Values, half: int, reach: int) -> Values:
 
 def monthly(departures: np.void, day: int, bins: int) -> Rows:
     """The departures that came on the corresponding day of both last months."""
-    first = (day - 66) * MONTH_SLOTS
+    first = (day - MONTH_DAYS) * MONTH_SLOTS
     past = bins_of(departures, first, day * MONTH_SLOTS)
     if np.isnan(past[DOWN, : 11 * MONTH_SLOTS + 1]).all():
         return np.zeros((3, bins))

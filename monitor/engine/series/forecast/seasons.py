@@ -1,4 +1,4 @@
-"""A season's curve from its past cycles, by STL."""
+"""Trend and season by STL, and whether a season is worth having."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from monitor.core.jit import kernel
 from monitor.engine.series.forecast.arrays import (
     Rows,
     Values,
-    above,
     copy,
     filled,
     mean,
@@ -25,36 +24,39 @@ MAX_CYCLES = 14
 WORTH_IT = 0.9
 """A curve must bring the error on cycles that it has not seen down to this share."""
 OUTLIER = 4.0
-"""In median deviations from the other cycles. What lies beyond is replaced before STL sees it."""
+"""In median deviations. What lies beyond is replaced before STL sees it."""
+
+
+def decompose(values: Values, period: int, sloped: bool) -> tuple[float, Values]:
+    """STL's latest trend and cycle. The values have no gaps or outliers, so no pass need be robust."""
+    from statsmodels.tsa.seasonal import STL  # slow to import, and many commands never fit
+
+    # Only the latest trend and cycle are used, so the smoothers may jump from one end to the other.
+    jumps = dict.fromkeys(("seasonal_jump", "low_pass_jump", "trend_jump"), len(values))
+    span = max(len(values), period + 1) | 1
+    stl = STL(values, period, MAX_CYCLES + 1, span, seasonal_deg=0, trend_deg=int(sloped), **jumps)
+    fit = stl.fit(inner_iter=1 + sloped, outer_iter=0)  # one pass leaves a little of a slope in the season
+    return fit.trend[-1], fit.seasonal[-period:]
 
 
 class Season:
     """`cycles[cycle, bin]` is a history without its trend, oldest first, with two cycles or more."""
 
     def __init__(self, cycles: Rows) -> None:
-        self._clean, self._reach, self.error, plain_error = _compare(cycles)
+        self._cycles = cycles
+        self.reach, self.error, plain_error = compare(cycles)
         self.helps = self.error < WORTH_IT * plain_error
 
     def curve(self) -> Values:
-        """STL's latest cycle, smoothed as far as that helps on unseen cycles."""
-        from statsmodels.tsa.seasonal import STL  # slow to import, and many commands never fit
-
-        values, bins = self._clean.ravel(), self._clean.shape[1]
-        if bins < 2:
-            return np.array([quantile(values, 0.5)])
-        # Outliers and gaps are gone, so one plain pass does what several robust ones would.
-        # Only the last cycle is used, so its smoothers may jump from one end to the other.
-        jumps = dict.fromkeys(("seasonal_jump", "low_pass_jump", "trend_jump"), len(values))
-        fit = STL(values, bins, MAX_CYCLES + 1, seasonal_deg=0, **jumps).fit(inner_iter=1, outer_iter=0)
-        cycle = fit.seasonal[-bins:]
-        return _smoothed(cycle + (values.sum() / len(values) - cycle.sum() / bins), self._reach)
+        clean = cleaned(self._cycles, usual_cycle(self._cycles).reshape(1, -1)).ravel()
+        return smoothed(decompose(clean, self._cycles.shape[1], False)[1], self.reach)
 
 
 @kernel
-def _compare(cycles: Rows) -> tuple[Rows, int, float, float]:
-    """Gives the cycles without outliers or gaps, and the best reach to smooth over.
+def compare(cycles: Rows) -> tuple[int, float, float]:
+    """The best reach to smooth over, and the error when each half of the cycles so forecasts the other.
 
-    Then the mean error when each half of the cycles so forecasts the other, and that of a flat line.
+    Then the error of a flat line.
     """
     count, bins = cycles.shape
     flat, forecasts = quantile(cycles.ravel(), 0.5), table(2, bins)
@@ -66,9 +68,9 @@ def _compare(cycles: Rows) -> tuple[Rows, int, float, float]:
     best, least = 0, np.inf
     for reach in (0, 1, 2, 4):
         if reach <= bins // 8:
-            error = _error(cycles, _smoothed(forecasts[0], reach), _smoothed(forecasts[1], reach))
+            error = _error(cycles, smoothed(forecasts[0], reach), smoothed(forecasts[1], reach))
             best, least = (reach, error) if error < least else (best, least)
-    return _cleaned(cycles, flat), best, least, _error(cycles, row(bins, flat), row(bins, flat))
+    return best, least, _error(cycles, row(bins, flat), row(bins, flat))
 
 
 @kernel
@@ -78,32 +80,56 @@ def _error(cycles: Rows, even: Values, odd: Values) -> float:
         forecast = odd if cycle % 2 else even
         for i in range(len(even)):
             errors[cycle, i] = abs(cycles[cycle, i] - forecast[i])
-    return mean(errors.ravel())
+    each = row(len(cycles), 0.0)
+    for cycle in range(len(cycles)):
+        each[cycle] = mean(errors[cycle])
+    typical = quantile(each, 0.5)
+    for cycle in range(len(cycles)):  # a day of outage says little about the season
+        each[cycle] = OUTLIER * typical if each[cycle] > OUTLIER * typical > 0 else each[cycle]
+    return mean(each)
 
 
 @kernel
-def _cleaned(cycles: Rows, flat: float) -> Rows:
+def usual_cycle(cycles: Rows) -> Values:
+    """The median. Where only two cycles are known one may be an incident, so a flat line votes too."""
     count, bins = cycles.shape
-    clean = table(count + 1, bins)
-    copy(cycles.ravel(), clean.ravel())
+    votes, flat = table(count + 1, bins), quantile(cycles.ravel(), 0.5)
+    copy(cycles.ravel(), votes.ravel())
     for i in range(bins):
         seen = 0
         for cycle in range(count):
             seen += cycles[cycle, i] == cycles[cycle, i]
-        clean[count, i] = flat if seen == 2 else np.nan  # one of the two may be an incident
-    usual = filled(median(clean, lower=False), 0.0)
-    deviations = above(cycles, usual, row(bins, 1.0)).ravel()
-    for i in range(len(deviations)):
-        deviations[i] = abs(deviations[i]) if deviations[i] else np.nan
-    most = OUTLIER * quantile(deviations, 0.5)
-    for cycle in range(count):
-        for i in range(bins):
-            clean[cycle, i] = cycles[cycle, i] if deviations[cycle * bins + i] <= most else usual[i]
-    return clean[:count]
+        votes[count, i] = flat if seen == 2 else np.nan
+    return filled(median(votes, lower=False), flat)
 
 
 @kernel
-def _smoothed(cycle: Values, reach: int) -> Values:
+def cleaned(cycles: Rows, usual: Rows) -> Rows:
+    """With gaps and outliers replaced. The rows of `usual` take turns, and its last is for the last cycle."""
+    clean = departures(cycles, usual)
+    sizes = table(len(cycles), cycles.shape[1]).ravel()
+    for i, gap in enumerate(clean.ravel()):
+        sizes[i] = abs(gap) if gap else np.nan
+    most = OUTLIER * quantile(sizes, 0.5)
+    for cycle in range(len(cycles)):
+        line = usual[(cycle - len(cycles)) % len(usual)]
+        for i in range(len(line)):
+            clean[cycle, i] = cycles[cycle, i] if abs(clean[cycle, i]) <= most else line[i]
+    return clean
+
+
+@kernel
+def departures(cycles: Rows, usual: Rows) -> Rows:
+    gaps = table(len(cycles), cycles.shape[1])
+    for cycle in range(len(cycles)):
+        line = usual[(cycle - len(cycles)) % len(usual)]
+        for i in range(len(line)):
+            gaps[cycle, i] = cycles[cycle, i] - line[i]
+    return gaps
+
+
+@kernel
+def smoothed(cycle: Values, reach: int) -> Values:
     """By a triangular moving average."""
     around, result = shifts(cycle, reach, reach), row(len(cycle), 0.0)
     for shift in range(len(around)):

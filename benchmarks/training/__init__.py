@@ -1,0 +1,1 @@
+"""Training the combiners: `python -m benchmarks.training`, or `make train`."""

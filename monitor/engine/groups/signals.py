@@ -1,0 +1,112 @@
+"""A frame's signals, from what each channel's own model makes of it.
+
+Some are means over all channels and some are of the highest few, so that an incident shows whether it is
+slight and wide or strong and narrow. Each is 1 for nothing.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.jit import kernel
+from monitor.core.scores import Row
+from monitor.engine.groups.state import LASTING, Channel, Group
+from monitor.engine.scoring.combiner import Scorer, combine, rarity_inputs, show_rarity
+from monitor.engine.scoring.window import SIGNALS, ask
+
+NAMES = (
+    *("moves", "top_moves"),
+    *("scores", "first", "second"),
+    *("breadth", "top_strays"),
+    *("unrest", "brief"),
+    *("relation", "gap", "held"),
+)
+"""Each line is one of LOF's views."""
+MOVES, TOP_MOVES, SCORES, FIRST, SECOND, BREADTH, TOP_STRAYS, UNREST, BRIEF, RELATION, GAP, HELD = range(
+    SIGNALS
+)
+RISING, CONTEXT = (*rarity_inputs(NAMES), *NAMES, "frames"), ("width",)
+"""The combiner's inputs: those that the score rises with, and the others."""
+
+GAIN = 4.0
+"""Means over channels vary little, so they are magnified."""
+TOP = 3
+MOVE_FRAMES, UNREST_FRAMES = 500, 8
+"""The lengths of two averages: a channel's usual move, and the group's unrest."""
+LEAST_MOVE, MOST_MOVES = 0.05, 8.0
+"""No usual move is less than this share of the band, and no move counts as more than so many usual ones."""
+MOST_FRAMES, MOST_CHANNELS = 2048, 32
+"""Beyond these, a group's age and width tell no more."""
+
+
+@kernel
+def measure(head: Group, channels: NDArray, gap: float, scorer: Scorer) -> int:
+    """Fill in the signals. `gap` is the largest of this frame alone. Gives the number of channels seen."""
+    signals, tops, seen = scorer.signals, scorer.sums, 0
+    moves = breadth = scores = relation = 0.0
+    for rank in range(3 * TOP):
+        tops[rank] = 0
+    for channel in channels:
+        if channel.present:
+            seen, move, stray = seen + 1, _move(head, channel), abs(channel.own_stray)
+            if channel.excused or channel.accepted:
+                continue
+            moves += np.log2(1 + min(move, MOST_MOVES))
+            breadth += np.log2(1 + min(stray, MOST_MOVES))
+            scores, relation = scores + min(channel.own_score, 2.0) ** 2, max(relation, channel.strain)
+            _rank(tops, 0, channel.own_score)
+            _rank(tops, TOP, move)
+            _rank(tops, 2 * TOP, stray)
+    moves, breadth, third = moves / max(seen, 1), breadth / max(seen, 1), min(TOP, max(seen, 1)) - 1
+    head.unrest += (moves - head.unrest) / UNREST_FRAMES
+    signals[MOVES], signals[TOP_MOVES] = np.exp2(GAIN * moves), 1 + tops[TOP + third]
+    signals[SCORES] = 1 + GAIN * GAIN * scores / max(seen, 1)
+    signals[FIRST], signals[SECOND] = 1 + GAIN * tops[0], 1 + GAIN * tops[1]
+    signals[BREADTH], signals[TOP_STRAYS] = np.exp2(GAIN * breadth), 1 + GAIN * tops[2 * TOP + third]
+    signals[UNREST] = np.exp2(GAIN * min(head.unrest, 2 * moves))
+    signals[BRIEF] = np.exp2(GAIN * _least_lately(head.recent[0], breadth))
+    signals[RELATION], signals[GAP] = 1 + GAIN * relation, 1 + GAIN * gap
+    signals[HELD] = 1 + GAIN * _least_lately(head.recent[1], tops[2 * TOP + min(third, 1)])
+    return seen
+
+
+@kernel
+def _rank(tops: NDArray, first: int, size: float) -> None:
+    """Enter it among the highest few, which are kept from `first` on."""
+    for rank in range(first, first + TOP):
+        tops[rank], size = max(tops[rank], size), min(tops[rank], size)
+
+
+@kernel
+def _least_lately(recent: NDArray, size: float) -> float:
+    least = size
+    for age in range(LASTING - 1, 0, -1):
+        recent[age] = recent[age - 1]
+        least = min(least, recent[age])
+    recent[0] = size
+    return least
+
+
+@kernel
+def _move(head: Group, channel: Channel) -> float:
+    """How many usual moves it has made away from its forecast. A way back is none."""
+    before, channel.stray = channel.stray, channel.own_stray
+    usual, step = max(channel.usual_move, LEAST_MOVE), abs(channel.stray - before)
+    if not head.incident.points:
+        frames = min(channel.intake.received, MOVE_FRAMES)
+        channel.usual_move += (min(step, MOST_MOVES * usual) - channel.usual_move) / frames
+    return min(step, abs(channel.stray)) / usual
+
+
+@kernel
+def weigh(head: Group, seen: int, row: Row, scorer: Scorer) -> float:
+    """The signals have been encoded."""
+    ask(head.window, scorer)
+    at, rarities = show_rarity(head.window, scorer, row, head.rarities), head.rarities
+    for signal in range(SIGNALS):
+        scorer.inputs[at + signal] = np.exp2(
+            scorer.signals[signal] / 2
+        )  # the root, since some are very large
+    scorer.inputs[at + SIGNALS] = 1 + min(head.window.points, MOST_FRAMES) / MOST_CHANNELS
+    scorer.inputs[at + SIGNALS + 1] = 1 + min(seen, MOST_CHANNELS)
+    head.diverged = rarities[RELATION] > max(rarities[SECOND], rarities[FIRST] // 2)
+    return combine(scorer)

@@ -1,0 +1,1 @@
+"""From signals to a score, for series and groups. `window` asks LOF and the forest; `combiner` weighs."""

@@ -1,0 +1,143 @@
+"""Signals: views of a point's departure, each of which shows one kind of trouble best.
+
+All are for the side of the forecast that the point is on. `leap`, `height` and `extent` are distances
+as they look on the chart, beyond what the plan allows for. The others count in the plan's noise or in
+points, and are 1 for nothing.
+"""
+
+from monitor.core.clock import MINUTE
+from monitor.core.jit import kernel
+from monitor.engine.runtime.incidents import is_disturbed
+from monitor.engine.runtime.intake import one_count
+from monitor.engine.scoring.window import Query
+from monitor.engine.series.forecast.expect import DEVIATIONS, least_noise
+from monitor.engine.series.forecast.following import RECENT_POINTS
+from monitor.engine.series.forecast.history import DOWN
+from monitor.engine.series.state import HELD_POINTS, Series
+
+NAMES = (
+    *("leap", "jump"),
+    *("height", "residual", "extent"),
+    *("held", "brief"),
+    *("lasting", "stuck"),
+    *("noisy", "frozen", "absent"),
+)
+"""Each line is one of LOF's views."""
+LEAP, JUMP, HEIGHT, RESIDUAL, EXTENT, HELD, BRIEF, LASTING, STUCK, NOISY, FROZEN, ABSENT = range(len(NAMES))
+
+BRIEF_POINTS = 3
+"""A jump is measured from an average of so many points, and `brief` is the least of as many."""
+LASTING_TIME = 3 * MINUTE
+"""At a fine step, the average of `lasting` spans this."""
+SUDDEN = 6.0
+"""A jump of so many spreads is sudden."""
+MOST_NOISE = 3.0
+"""An average takes in at most this many times the noise, so that it soon forgets a spike."""
+FEW_POINTS = 4.0
+"""The unit of the signals that count points."""
+VISIBLE, PLAIN = 0.25, 0.75
+"""The first share of the swing can just be seen on the chart, and the second plainly."""
+
+
+@kernel
+def measure(series: Series, time: int, value: float, query: Query) -> int:
+    """Fill in the query's signals. Gives the side."""
+    expected, signals, unit = series.expected, query.signals, series.history.means.unit or 1.0
+    side = int(value > expected.value)
+    sign, swing = 2 * side - 1, swing_of(series)
+    jump, distance = max(sign * _jump(series, time, value), 0.0), sign * (value - expected.value)
+    _follow_displacement(series, distance, side, jump / expected.jump_noise)
+    excess, plain = max(distance - expected.room[side], 0.0), distance - expected.leeway[side] > PLAIN * swing
+    signals[LEAP] = max(jump - expected.jump_noise / 2, 0.0) / unit
+    signals[HEIGHT] = max(distance - expected.leeway[side] - expected.noise[side] / 2, 0.0) / unit
+    signals[EXTENT] = max(sign * (value - series.spread.mean), 0.0) / unit * (signals[HEIGHT] > 0)
+    query.floors[LEAP] = _least_seen(expected.jump_noise, VISIBLE * swing, swing) / unit
+    query.floors[HEIGHT] = query.floors[EXTENT] = _least_seen(expected.noise[side], swing, swing) / unit
+    signals[JUMP] = 1 + DEVIATIONS * jump / expected.jump_noise
+    signals[RESIDUAL] = 1 + DEVIATIONS * excess / expected.noise[side]
+    # A habit that holds all day may come from short spikes, so it does not excuse what is held.
+    unheld = max(expected.room[side] - series.plan.restless[side], expected.leeway[side])
+    _measure_stretch(
+        series, sign, excess / expected.noise[side], (distance - unheld) / expected.noise[side], query
+    )
+    series.trackers.run = sign * (max(sign * series.trackers.run, 0) + 1) if plain else 0
+    signals[STUCK] = 1 + abs(series.trackers.run) / FEW_POINTS
+    _measure_manner(series, value, excess if side == DOWN else 0.0, query)
+    for signal in range(HELD, 0 if series.rule.use_features else len(NAMES)):
+        signals[signal] = 1
+    return side
+
+
+@kernel
+def _least_seen(noise: float, scale: float, swing: float) -> float:
+    """The least distance that stands out, both from the noise and on a chart of this scale."""
+    return max(min(noise, DEVIATIONS * swing) / 2, VISIBLE * scale)
+
+
+@kernel
+def swing_of(series: Series) -> float:
+    return max(series.spread.swing, least_noise(series))
+
+
+@kernel
+def _follow_displacement(series: Series, distance: float, side: int, jump: float) -> None:
+    """A series that has jumped or paged is displaced until it is most of the way back."""
+    trackers, expected, sign = series.trackers, series.expected, 2 * side - 1
+    sudden = jump > SUDDEN * max(series.spread.size[1], 1 / DEVIATIONS) or is_disturbed(series.episode)
+    away = distance - max(sign * trackers.before, 0.0) > min(expected.noise[side], expected.jump_noise)
+    trackers.displaced = sign if away and (sudden or trackers.displaced == sign) else 0
+
+
+@kernel
+def _measure_stretch(series: Series, sign: int, brief: float, held: float, query: Query) -> None:
+    """None of these is more than the present point's, so they end with the anomaly."""
+    trackers, signals, place = series.trackers, query.signals, series.points % HELD_POINTS
+    span = max(RECENT_POINTS, LASTING_TIME / series.intake.step)
+    trackers.lasting += (sign * min(brief, MOST_NOISE) - trackers.lasting) / span
+    signals[LASTING] = 1 + BRIEF_POINTS * DEVIATIONS * max(min(sign * trackers.lasting, brief), 0.0)
+    trackers.outside[0, place], trackers.outside[1, place] = sign * brief, sign * max(held, 0.0)
+    for ago in range(1, HELD_POINTS):
+        brief = min(brief, sign * trackers.outside[0, place - ago]) if ago < BRIEF_POINTS else brief
+        held = min(held, sign * trackers.outside[1, place - ago])
+    signals[BRIEF], signals[HELD] = 1 + DEVIATIONS * max(brief, 0.0), 1 + DEVIATIONS * max(held, 0.0)
+
+
+@kernel
+def _measure_manner(series: Series, value: float, lacking: float, query: Query) -> None:
+    trackers, expected, signals = series.trackers, series.expected, query.signals
+    step = min(DEVIATIONS * trackers.plain_jump / expected.jump_noise, SUDDEN)
+    trackers.unrest += (step - trackers.unrest) / RECENT_POINTS
+    signals[NOISY] = 1 + trackers.unrest**3  # an average varies little
+    lively = expected.jump_noise > DEVIATIONS * series.spread.grain and series.spread.changing > VISIBLE
+    if value != trackers.last_value:
+        trackers.repeats = 0
+    elif trackers.repeats >= 0 and value != 0 and lively:
+        trackers.repeats += 1
+    signals[FROZEN] = 1 + 2 * max(trackers.repeats, 0) / FEW_POINTS
+    # Standing still at 0 counts by what was expected meanwhile, so that a thin stream is seen to stop.
+    trackers.absent = trackers.absent + lacking if value == 0 else 0.0
+    event = one_count(series.intake) or expected.noise[DOWN] / DEVIATIONS
+    signals[ABSENT] = 1 + trackers.absent / event / FEW_POINTS * (lacking > 0)
+
+
+@kernel
+def _jump(series: Series, time: int, value: float) -> float:
+    """A jump must show both with and without the season, and must not be a return towards the forecast."""
+    trackers, expected = series.trackers, series.expected.value
+    if time - trackers.last_time > HELD_POINTS * series.intake.step:  # across a gap, nothing is sudden
+        trackers.fast = value - expected
+    trackers.plain_jump = min(abs(value - expected - trackers.fast), abs(value - trackers.last_value))
+    home = 0.0 if abs(value - expected) < abs(trackers.fast) else trackers.fast
+    low = min(expected + min(trackers.fast, trackers.before, home), trackers.last_value)
+    high = max(expected + max(trackers.fast, trackers.before, home), trackers.last_value)
+    return value - min(max(value, low), high) if series.rule.use_features else 0.0
+
+
+@kernel
+def move_on(series: Series, time: int, value: float, residual: float) -> None:
+    """Make the point just measured one of the points before."""
+    trackers = series.trackers
+    trackers.fast += (residual - trackers.fast) / BRIEF_POINTS
+    trackers.last_value, trackers.last_time = value, time
+    if not trackers.displaced:
+        trackers.before = trackers.fast
