@@ -203,7 +203,26 @@ def sticky_gauge(rng: Random) -> Case:
     return Case(t, value, 2 * DAY, early=1)
 
 
+def capped(rng: Random) -> Case:
+    """A daily wave is cut flat at about half its peak, with or without its noise. That pages before the peak."""
+    days = rng.integers(6, 18)
+    t, _ = clock(rng, days, (MINUTE, 5 * MINUTE, 15 * MINUTE))
+    value, blur, day = 100 - 80 * np.cos(2 * np.pi * t / DAY), noise(rng, t, 0.02, 0.06), (days - 1) * DAY
+    cap = np.where(t > day, rng.uniform(85, 105), np.inf) * blur ** rng.choice([0.1, 1])
+    return Case(t, np.minimum(value * blur, cap), 3 * DAY, [(day + 5 * HOUR, day + 11 * HOUR)], early=1)
+
+
+def young_latency(rng: Random) -> Case:
+    """A latency with a few percent of noise is an hour or a day old when it doubles, which pages."""
+    step, age = rng.choice([15, 30, MINUTE]), int(10 ** rng.uniform(1.7, 3.3))
+    t = np.arange(age + 12) * step
+    value = 0.2 * noise(rng, t, 0.005, 0.06) * np.where(t < age * step, 1, rng.uniform(1.9, 4))
+    return Case(t, value, 40 * step, [(age * step, (age + 3) * step)], early=0)
+
+
 KINDS = [
+    capped,
+    young_latency,
     sticky_gauge,
     clean_days,
     daily_step,

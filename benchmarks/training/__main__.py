@@ -9,20 +9,18 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmarks.situations.shapes import MONDAY
 from benchmarks.training import network, sources
 from benchmarks.training.examples import example_of
-from monitor.backtest.accuracy import Tally, judge
+from monitor.backtest.accuracy import Tally
 from monitor.engine.groups import signals as groups
 from monitor.engine.scoring.combiner import UNITS, detector_of
 from monitor.engine.series import score as series
 
 COMBINERS = {"series": series, "groups": groups}
 """Groups come second, since their channels are scored by the series' combiner."""
-ROUNDS = {"series": 3, "groups": 2}
 FIRST_GUESS = {"lof_distance": 1.2, "lof_beyond": 1, "missed": 3, "age": 1}
-EARLY_WEIGHT, TOLERANT_WEIGHT, WANTED_WEIGHT = 0.3, 0.3, 1.4
-"""Of calm bags while a series is learned, of those of a kind that tolerates pages, and of incidents."""
+FIRST_SAMPLE = 3
+"""The first round, which starts from that guess, plays one case in so many."""
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _jobs = []
@@ -40,36 +38,16 @@ def _run(number):
     return _jobs[number]()
 
 
-def examples_of(chosen, weights):
-    def job(source):
-        case = source.make()
-        example = example_of(case, weights, source.aftermath, source.number)
-        if source.timeline is None:
-            return source.family, source.weights, case.early, case.spare, example, case.judge(example.pages)
-        pages = np.round((MONDAY + np.array(example.pages)) * 1000).astype(np.int64)
-        tally = judge(source.timeline.time, source.timeline.label, pages)
-        return source.family, source.weights, case.early, case.spare, example, tally
-
-    return in_parallel([lambda source=source: job(source) for source in chosen])
-
-
-def bags_of(examples):
-    parts = []
-    for number, (family, (weight, calm), early, spare, example, _) in enumerate(examples):
-        role = np.where(example.wanted, 2, example.early)
-        weights = np.array([TOLERANT_WEIGHT if spare else calm, EARLY_WEIGHT, WANTED_WEIGHT]) * weight
-        forgiven = np.array([spare, max(early - 1, 0), 0])
-        columns = example.inputs, example.wanted, weights[role] * example.stands_for
-        doubtful = np.full(len(role), family not in sources.CERTAIN)
-        parts.append((*columns, doubtful, 3 * number + role, forgiven[role]))
-    return network.Bags(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def summary(examples):
-    outcomes = defaultdict(list)
-    for family, *_, outcome in examples:
-        outcomes[family].append(outcome)
-    return "; ".join(f"{family} {_figure(found)}" for family, found in outcomes.items())
+def played(chosen, weights):
+    """Each source's bags. Says how the weights did on them."""
+    found, outcomes = (
+        in_parallel([lambda one=one: example_of(one, weights) for one in chosen]),
+        defaultdict(list),
+    )
+    for source, (_, outcome) in zip(chosen, found, strict=True):
+        outcomes[source.family].append(outcome)
+    click.echo("; ".join(f"{family} {_figure(each)}" for family, each in outcomes.items()))
+    return [bags for bags, _ in found]
 
 
 def _figure(outcomes):
@@ -86,20 +64,30 @@ def first_guess(names):
     return {"inputs": inputs, "biases": [0] * UNITS, "outputs": [0] * UNITS, "bias": -12}
 
 
-def written(weights):
+def write(combiner, weights):
     """As JSON, with a line for each input."""
     inputs = ",\n".join(f'  "{name}": {json.dumps(each)}' for name, each in weights["inputs"].items())
     rest = "".join(f',\n"{name}": {json.dumps(weights[name])}' for name in ("biases", "outputs", "bias"))
-    return f'{{"inputs": {{\n{inputs}\n}}{rest}}}\n'
+    path = Path(str(files("monitor.engine.scoring").joinpath(f"{combiner}.json")))
+    path.write_text(f'{{"inputs": {{\n{inputs}\n}}{rest}}}\n')
+
+
+def gathered(combiner, real, fit):
+    """The bags of generated cases and of the `real` ones, from weights that have had two rounds to settle."""
+    weights = first_guess(COMBINERS[combiner].RISING + COMBINERS[combiner].CONTEXT)
+    weights = fit(played((sources.generated(combiner, 0) + real)[::FIRST_SAMPLE], weights), 0)
+    earlier = played(sources.generated(combiner, 1), weights)
+    weights = fit(earlier + played(real, weights), 0)
+    return earlier + played(sources.generated(combiner, 2), weights), played(real, weights)
 
 
 @click.command()
 @click.argument("combiner", type=click.Choice(list(COMBINERS)))
 @click.argument("folders", nargs=-1, type=_FOLDER)
 @click.option("--sparse", multiple=True, type=_FOLDER, help="A folder whose labels leave out many anomalies.")
-@click.option("--seed", default=0, show_default=True)
+@click.option("--seed", default=0, show_default=True, help="Of the last fit.")
 @click.option(
-    "--folds", default=0, help="Then score each of so many parts of the files, trained on the others."
+    "--folds", default=0, help="Then score each of so many parts of the files, trained on the rest."
 )
 @click.option(
     "--without", multiple=True, type=click.Choice(["lof", "iforest"]), help="Only measure its worth."
@@ -110,29 +98,26 @@ def main(combiner, folders, sparse, seed, folds, without):
     What a series learns depends on when it pages, so each round plays new cases with the last weights.
     """
     rising, context = COMBINERS[combiner].RISING, COMBINERS[combiner].CONTEXT
-    rounds = ROUNDS[combiner]
     unused = [name for name in rising if detector_of(name) in without]
 
-    def fit(examples):
-        return network.fit(bags_of(examples), rising + context, len(rising), unused, seed)
+    def fit(bags, seed):
+        return network.fit(network.joined(bags), rising + context, len(rising), unused, seed)
 
-    real, weights, kept = sources.labelled(combiner, folders, sparse), first_guess(rising + context), []
-    for turn in range(rounds):
-        drawn = examples_of(sources.generated(combiner, turn)[:: 1 if turn else 2], weights)
-        of_files, kept = examples_of(real, weights) if real else [], (kept if turn > 1 else []) + drawn
-        click.echo(f"before round {turn + 1}: {summary(drawn + of_files)}")
-        weights = fit(kept + of_files * max(turn, 1))
+    real = sources.real(combiner, folders, sparse)
+    drawn, of_files = gathered(combiner, real, fit)
+    weights, labelled = fit(drawn + of_files, seed), [source for source in real if source.timeline]
+    played(sources.generated(combiner, 3)[::FIRST_SAMPLE] + labelled, weights)
     if not without:
-        Path(str(files("monitor.engine.scoring").joinpath(f"{combiner}.json"))).write_text(written(weights))
-    held_out = []
+        write(combiner, weights)
+    held_out = defaultdict(list)
     for fold in range(folds):
-        others = [
-            found for source, found in zip(real, of_files, strict=True) if source.number % folds != fold
-        ]
-        fitted = fit(kept + others * (rounds - 1))
-        held_out += examples_of([source for source in real if source.number % folds == fold], fitted)
-    if folds:
-        click.echo(f"held out: {summary(held_out)}")
+        others = [bags for source, bags in zip(real, of_files, strict=True) if source.number % folds != fold]
+        weights = fit(drawn + others, seed)
+        for source in labelled:
+            if source.number % folds == fold:
+                held_out[source.family].append(example_of(source, weights)[1])
+    for family, outcomes in held_out.items():
+        click.echo(f"held out: {family} {_figure(outcomes)}")
 
 
 if __name__ == "__main__":

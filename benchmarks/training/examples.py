@@ -3,12 +3,13 @@
 An incident is one bag of points, and so is each calm stretch. A bag's score is that of its highest point.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from benchmarks.situations.case import Case
+from benchmarks.situations.case import Case, Verdict
 from benchmarks.situations.shapes import MONDAY
+from benchmarks.training.network import Bags
+from benchmarks.training.sources import Source
+from monitor.backtest.accuracy import Tally, judge
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, from_datetime
@@ -19,17 +20,10 @@ from monitor.engine.series.pool import SeriesPool
 
 STRETCH, KEPT = 64, 10
 """The points in a calm stretch, and in a bag."""
-
-
-@dataclass
-class Example:
-    inputs: np.ndarray
-    """By bag, point and input."""
-    wanted: np.ndarray
-    early: np.ndarray
-    stands_for: np.ndarray
-    """Only a sample of the calmest bags is kept."""
-    pages: list[float]
+EARLY_WEIGHT, TOLERANT_WEIGHT, WANTED_WEIGHT = 0.3, 0.3, 1.4
+"""Of calm bags while a series is learned, of those of a kind that tolerates pages, and of incidents."""
+TEACHER_POWER = 6
+"""The odds that a bag should page are the teacher's score to this power."""
 
 
 def play(case: Case, weights: dict) -> tuple[np.ndarray, np.ndarray, list[float]]:
@@ -48,24 +42,27 @@ def play(case: Case, weights: dict) -> tuple[np.ndarray, np.ndarray, list[float]
     return result.rows, trace[places], [(from_datetime(e.at) - MONDAY * SECOND) / SECOND for e in firing]
 
 
-def example_of(case: Case, weights: dict, aftermath: float, seed: int) -> Example:
-    """For the `aftermath` past a missed incident's deadline, it is not known whether the incident goes on."""
+def example_of(source: Source, weights: dict) -> tuple[Bags, Tally | Verdict]:
+    """What there is to learn from a case, and how these weights did on it."""
+    case = source.make()
     rows, inputs, pages = play(case, weights)
     t, judged = (rows["time"] - MONDAY * SECOND) / SECOND, rows["state"] != State.LEARNING
-    calm = judged & ~(np.r_[False, rows["firing"][:-1]] & rows["firing"])
+    taught = np.zeros(len(t)) if source.scores is None else source.scores[np.searchsorted(case.t, t)]
+    calm = judged & ~(np.r_[False, rows["firing"][:-1]] & rows["firing"]) & ~np.isnan(taught)
     bags = []
     for first, last in case.incidents:
         paged = any(first <= page <= last for page in pages)
-        calm &= (t < first) | (t > last + aftermath * (not paged))
+        calm &= (t < first) | (t > last + source.aftermath * (not paged))
         if first >= case.learned and len(inside := np.flatnonzero(judged & (t >= first) & (t <= last))):
             bags.append(inside)
-    wanted, stands_for, rng = len(bags), [1.0] * len(bags), np.random.default_rng(seed)
+    incidents, stands_for, rng = len(bags), [1.0] * len(bags), np.random.default_rng(source.number)
 
     names, odds = list(weights["inputs"]), ODDS_A_DOUBLING * np.log2(rows["score"] + 1e-9)
     rarity = inputs[:, [name.startswith("lof_distance") or name == "missed" for name in names]]
-    interest, points = np.maximum(odds + 4, 3 * rarity.max(axis=1) - 5), np.flatnonzero(calm)
+    taught, points = np.nan_to_num(taught), np.flatnonzero(calm)
+    interest = np.max([odds + 4, 3 * rarity.max(axis=1) - 5, 10 * taught - 7], axis=0)
     for stretch in np.split(points, np.flatnonzero(np.diff(points // STRETCH)) + 1) if len(points) else ():
-        chance = np.exp(np.clip(interest[stretch].max(), -4, 0))
+        chance = np.exp(np.clip(interest[stretch].max(), -4.5, 0))  # a sample stands for the calmest
         if rng.random() < chance:
             bags.append(stretch)
             stands_for.append(1 / chance)
@@ -73,9 +70,23 @@ def example_of(case: Case, weights: dict, aftermath: float, seed: int) -> Exampl
     def chosen(bag: np.ndarray) -> np.ndarray:
         """The highest now, and those that other weights might put highest."""
         highest, rarest = (bag[np.argsort(-by)[:KEPT]] for by in (odds[bag], rarity[bag].sum(axis=1)))
-        return np.resize(list(dict.fromkeys([*highest[:3], *bag[rarity[bag].argmax(0)], *rarest])), KEPT)
+        others = *bag[rarity[bag].argmax(0)], *bag[taught[bag] > 1], *rarest
+        return np.resize(list(dict.fromkeys([*highest[:3], *others])), KEPT)
 
-    is_wanted = np.arange(len(bags)) < wanted
-    early = np.array([t[bag[0]] < case.learned for bag in bags], bool)
-    kept = inputs[np.array([chosen(bag) for bag in bags], int).reshape(-1, KEPT)]
-    return Example(kept, is_wanted, early, np.array(stands_for), pages)
+    wanted = np.arange(len(bags)) < incidents
+    role = np.where(wanted, 2, t[[bag[0] for bag in bags]] < case.learned)
+    weight = np.array([TOLERANT_WEIGHT if case.spare else source.calm, EARLY_WEIGHT, WANTED_WEIGHT])[role]
+    taught_odds = np.array([taught[bag].max() for bag in bags]) ** TEACHER_POWER
+    found = Bags(
+        inputs=inputs[np.array([chosen(bag) for bag in bags], int).reshape(-1, KEPT)],
+        wanted=wanted,
+        weight=weight * source.weight * stands_for,
+        trust=np.full(len(bags), source.trust),
+        group=role,
+        forgiven=np.array([case.spare, max(case.early - 1, 0), 0])[role],
+        target=1.0 * wanted if source.scores is None else taught_odds / (1 + taught_odds),
+    )
+    if source.timeline is None:
+        return found, case.judge(pages)
+    times = np.round((MONDAY + np.array(pages)) * SECOND).astype(np.int64)
+    return found, judge(source.timeline.time, source.timeline.label, times)

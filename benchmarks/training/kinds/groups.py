@@ -101,7 +101,21 @@ def slow_parting(rng: Random) -> Case:
     return Case(t, table, 0, [(at, at + 9 * STEP)] if abs(gap) > 12 else [], early=0, spare=abs(gap) <= 12)
 
 
+def young_group(rng: Random) -> Case:
+    """A group is some dozens or hundreds of frames old when a channel or two leap far, which pages."""
+    step, age = rng.choice([15, MINUTE, STEP, HOUR // 2]), int(10 ** rng.uniform(1.8, 2.9))
+    t = np.arange(age + 30) * step
+    table = (
+        100
+        + rng.choice([0, 3]) * rng.normal(size=(len(t), 1))
+        + rng.normal(size=(len(t), rng.choice([2, 2, 3, 6])))
+    )
+    table[age : age + rng.integers(1, 9), : rng.integers(1, 3)] += 10 ** rng.uniform(1.8, 3)
+    return Case(t, table, 0, [(age * step, (age + 1) * step)], early=0)
+
+
 KINDS = [
+    young_group,
     slow_parting,
     nightly_tremor,
     new_relation,

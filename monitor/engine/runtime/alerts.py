@@ -50,9 +50,11 @@ def resolved(
     return _event(alarm, key, policy, incident, at, "resolved", ending | evidence)
 
 
-def readings(row: np.void) -> dict[str, float]:
-    """The numbers of a `SCORE` row that an event repeats."""
+def readings(row: np.void) -> dict[str, float | None]:
+    """The numbers of a `SCORE` row that an event repeats. A point that was not judged has no band."""
     value, expected, lower, upper, score = _read_row(row)
+    if lower != lower:
+        lower = upper = None
     return {"value": value, "expected": expected, "lower": lower, "upper": upper, "score": score}
 
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel, vector_kernel
 from monitor.core.records import Single, Singles, dtype_of
 from monitor.core.scores import Row
-from monitor.engine.scoring.window import EDGES, GRID, SIGNALS, VIEWS, Query, Window, take_logarithms
+from monitor.engine.scoring.window import EDGES, GRID, NOTHING, SIGNALS, VIEWS, Query, Window, take_logarithms
 
-INPUTS, UNITS = 64, 32
+INPUTS, UNITS = 64, 48
 """The most that there is room for, and the size of the one hidden layer."""
 BENDS = np.resize(np.array([1, -1, 0, 0, 0, 0], np.float32), UNITS)
 """A unit adds evidence once its sum is high (1), holds back while it is low (-1), or levels off both ways."""
@@ -28,12 +28,12 @@ LARGE = 10.0
 """Beyond this, the score grows only as the logarithm does."""
 LARGEST = 6.0
 """No input counts for more doublings, or a series with next to no noise would page for its habits."""
-FAR = 4.0
+FAR = 3.0
 """The input `lof_far` is by how much more than this the point exceeds its nearest blocks."""
 
-_COMPARED = 2
-"""The first signal of so many views is also compared with the window's highest peak and its latest."""
-_PLAIN = 2 * VIEWS + 2 * _COMPARED + 1
+_COMPARED, _PEAKS = (0, 2, 4), ("highest", "latest", "open")
+"""These signals are also compared with these peaks: of the window, its latest blocks and the open one."""
+_PLAIN = 2 * VIEWS + len(_PEAKS) * len(_COMPARED) + 1
 """So many inputs are in doublings already. The others are given as sizes, and their logarithms count."""
 
 
@@ -85,7 +85,7 @@ def rarity_inputs(signals: tuple[str, ...]) -> tuple[str, ...]:
     views = [signals[first] for first in EDGES[:-1]]
     return (
         *(f"lof_{reading}_{view}" for view in views for reading in ("distance", "beyond")),
-        *(f"{view}_over_{peak}" for view in views[:_COMPARED] for peak in ("highest", "latest")),
+        *(f"{signals[signal]}_over_{peak}" for signal in _COMPARED for peak in _PEAKS),
         "lof_far",
         *(f"lof_factor_{view}" for view in views),
         "iforest",
@@ -105,10 +105,11 @@ def show_rarity(window: Window, scorer: Scorer, row: Row, rarities: NDArray) -> 
         furthest, factor = max(furthest, scorer.beyond[view]), max(factor, scorer.factors[view])
         inputs[2 * view], inputs[2 * view + 1] = scorer.distances[view], scorer.beyond[view]
         inputs[_PLAIN + view] = max(scorer.factors[view], 1.0)
-    for view in range(_COMPARED):
-        signal, at = EDGES[view], 2 * VIEWS + 2 * view
-        inputs[at] = min(scorer.codes[signal] - window.highest[signal], 0) / GRID
-        inputs[at + 1] = (scorer.codes[signal] - window.latest[signal]) / GRID
+    for place, signal in enumerate(_COMPARED):
+        code, at = scorer.codes[signal], 2 * VIEWS + len(_PEAKS) * place
+        inputs[at] = (code - window.highest[signal]) / GRID
+        inputs[at + 1] = (code - window.latest[signal]) / GRID
+        inputs[at + 2] = (code - max(window.open_peaks[signal] + NOTHING, window.usual[signal])) / GRID
     inputs[_PLAIN - 1], inputs[_PLAIN + VIEWS] = max(furthest - FAR, 0.0), scorer.isolation
     row.lof, row.iforest, scorer.rarest = factor, scorer.isolation, 0.0
     for signal in range(SIGNALS):
@@ -125,18 +126,21 @@ def combine(scorer: Scorer) -> float:
     for place in range(scorer.width):
         inputs[place] = min(max(inputs[place], np.float32(-LARGEST)), np.float32(LARGEST))
         odds += inputs[place] * scorer.direct[place]
-    for unit in range(UNITS):
-        total = scorer.biases[unit]
+    weights, sums = scorer.weights, scorer.sums
+    for unit in range(0, UNITS, 4):  # four sums at once do not wait for each other
+        a = b = c = d = np.float32(0)
         for place in range(scorer.width):
-            total += inputs[place] * scorer.weights[unit, place]
-        scorer.sums[unit] = total
+            size = inputs[place]
+            a, b = a + size * weights[unit, place], b + size * weights[unit + 1, place]
+            c, d = c + size * weights[unit + 2, place], d + size * weights[unit + 3, place]
+        sums[unit], sums[unit + 1], sums[unit + 2], sums[unit + 3] = a, b, c, d
     for unit in range(scorer.width * UNITS // INPUTS):
-        total, bend = scorer.sums[unit], scorer.bends[unit]
+        total, bend = sums[unit] + scorer.biases[unit], scorer.bends[unit]
         root = np.sqrt(np.float32(1) + total * total)
         odds += scorer.outputs[unit] * (total + bend * root if bend else (total + total) / root)
     doublings = float(odds) / ODDS_A_DOUBLING
     if doublings > 0:  # the network has made up its mind, but people want to know how large it is
-        doublings = min(doublings * (1 + scorer.rarest / ODDS_A_DOUBLING), scorer.rarest + 0.5)
+        doublings = min(doublings * (1 + scorer.rarest / FAR), scorer.rarest + 0.5)
     return np.exp2(doublings) if doublings < np.log2(LARGE) else LARGE * (1 + doublings - np.log2(LARGE))
 
 

@@ -20,7 +20,7 @@ from monitor.engine.scoring.neighbours import BLOCKS, FURTHEST, View, beyond_nea
 EDGES = (0, 2, 5, 7, 9, 12)
 """LOF takes the signals between two of these as one view, since one that does not matter blurs the rest."""
 SIGNALS, VIEWS = EDGES[-1], len(EDGES) - 1
-BLOCK_TIME, BLOCK_POINTS = 6 * HOUR, 6
+BLOCK_TIME, BLOCK_POINTS = 6 * HOUR, 12
 """A grown block spans both."""
 YOUNG_BLOCKS = 24
 """Until then, so many blocks are merged in pairs."""
@@ -30,6 +30,7 @@ GRID = 16
 """Peaks are kept as codes, with this many to a doubling."""
 NOTHING = -2048
 """The code of a signal that is 0."""
+TAIL_GAIN = 4
 TREES, HEIGHT, SAMPLE, TRIES = 7, 4, 32, 3
 LATEST = 4
 """So many blocks are about a day. The forest is rebuilt as often."""
@@ -49,6 +50,7 @@ class Window(Record):
     usual: Annotated[Codes, SIGNALS]
     highest: Annotated[Codes, SIGNALS]
     latest: Annotated[Codes, SIGNALS]  # the highest of the latest blocks
+    tails: Annotated[Bytes, SIGNALS]  # the mean coordinate of the blocks, times `TAIL_GAIN`
     views: Annotated[Sequence[View], VIEWS]
     grown: Int32
     at_origin: Single
@@ -176,6 +178,10 @@ def _refit(window: Window, query: Query) -> None:
             latest = highest if ago < LATEST else latest
         floor = int(np.rint(GRID * np.log2(min(max(query.floors[signal], 1e-30), 1e30))))
         window.usual[signal], query.point[signal] = max(usual, floor), 0
+        excess = 0
+        for block in range(count):
+            excess += max(peaks[block] - window.usual[signal], 0)
+        window.tails[signal] = min(TAIL_GAIN * excess // count, FURTHEST)
         window.highest[signal], window.latest[signal] = max(highest, floor), max(latest, floor)
     for view in window.views:
         view.fitted, view.at_origin = False, 0.0

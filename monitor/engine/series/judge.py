@@ -60,7 +60,7 @@ def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     score = max(weigh(series, row, side, scorer), series.vote) * series.rule.sensitivity
 
     dead = _follow_death(series, row, score > 1)
-    score = max(score, 1.0) if _is_still_away(series, value) or dead else score
+    score = max(score, _lingering(series, value), 1.0 * dead)
     growing = episode.points > 0 and follow_anomaly(series, value)
     episode.outage = series.incident.outage = dead or (
         growing and row.time - episode.starts_at < LONGEST_CLIMB
@@ -113,13 +113,13 @@ def _admit(series: Series, side: int, scorer: Scorer, ends_block: bool) -> None:
 
 
 @kernel
-def _is_still_away(series: Series, value: float) -> bool:
-    """Whether an anomaly goes on in plain sight, although the range may have room for such a value."""
+def _lingering(series: Series, value: float) -> float:
+    """An anomaly keeps its peak score while it stays as far away, and is down to 1 half way back."""
     episode, residual = series.episode, value - series.expected.value
     if episode.points == 0 or abs(residual) > abs(episode.deviation):
         episode.deviation = residual
-    away = residual - series.trackers.before
-    return is_disturbed(episode) and series.trackers.displaced != 0 and 2 * away / episode.deviation > 1
+    share = min(2 * (residual - series.trackers.before) / episode.deviation - 1, 1.0)
+    return episode.peak**share if is_disturbed(episode) and series.trackers.displaced and share > 0 else 0.0
 
 
 @kernel

@@ -35,6 +35,8 @@ MOST_NOISE = 3.0
 """An average takes in at most this many times the noise, so that it soon forgets a spike."""
 FEW_POINTS = 4.0
 """The unit of the signals that count points."""
+UNSURE = 0.15
+"""The forecast may be out by this share of its own distance from the series' mean."""
 VISIBLE, PLAIN = 0.25, 0.75
 """The first share of the swing can just be seen on the chart, and the second plainly."""
 
@@ -48,8 +50,11 @@ def measure(series: Series, time: int, value: float, query: Query) -> int:
     jump, distance = max(sign * _jump(series, time, value), 0.0), sign * (value - expected.value)
     _follow_displacement(series, distance, side, jump / expected.jump_noise)
     excess, plain = max(distance - expected.room[side], 0.0), distance - expected.leeway[side] > PLAIN * swing
-    signals[LEAP] = max(jump - expected.jump_noise / 2, 0.0) / unit
-    signals[HEIGHT] = max(distance - expected.leeway[side] - expected.noise[side] / 2, 0.0) / unit
+    unsure = UNSURE * abs(expected.value - series.spread.mean)
+    signals[LEAP] = max(jump - max(expected.jump_noise / 2, unsure), 0.0) / unit
+    signals[HEIGHT] = (
+        max(distance - expected.leeway[side] - max(expected.noise[side] / 2, unsure), 0.0) / unit
+    )
     signals[EXTENT] = max(sign * (value - series.spread.mean), 0.0) / unit * (signals[HEIGHT] > 0)
     query.floors[LEAP] = _least_seen(expected.jump_noise, VISIBLE * swing, swing) / unit
     query.floors[HEIGHT] = query.floors[EXTENT] = _least_seen(expected.noise[side], swing, swing) / unit
@@ -115,9 +120,12 @@ def _measure_manner(series: Series, value: float, lacking: float, query: Query) 
         trackers.repeats += 1
     signals[FROZEN] = 1 + 2 * max(trackers.repeats, 0) / FEW_POINTS
     # Standing still at 0 counts by what was expected meanwhile, so that a thin stream is seen to stop.
-    trackers.absent = trackers.absent + lacking if value == 0 else 0.0
-    event = one_count(series.intake) or expected.noise[DOWN] / DEVIATIONS
-    signals[ABSENT] = 1 + trackers.absent / event / FEW_POINTS * (lacking > 0)
+    trackers.absent, signals[ABSENT] = trackers.absent + lacking if value == 0 else 0.0, 1
+    if lacking > 0:  # in events, whose size is the variance over the mean
+        event = max(
+            one_count(series.intake), (expected.noise[DOWN] / DEVIATIONS) ** 2 / max(expected.value, lacking)
+        )
+        signals[ABSENT] += trackers.absent / event / FEW_POINTS * (1 - series.spread.zeros) ** 2
 
 
 @kernel

@@ -58,6 +58,8 @@ class Spread(Record):
     grain: float  # the finest change that counts
     least_change: float
     changing: float  # the share of points that differ from the one before
+    change: float  # the mean size of that difference
+    zeros: float  # the share of points that are 0
     mean: float  # of the value
     swing: float  # its mean deviation
 

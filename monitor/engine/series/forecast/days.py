@@ -165,15 +165,21 @@ def day_types(days: Days, by_weekday: bool) -> tuple[Rows, Rows]:
                 for i in range(bins):
                     weekdays[one, i] = weekdays[one, i] if weekdays[one, i] == weekdays[one, i] else usual[i]
             curves, week = pooled(weekdays, alike), means[-(WEEKDAYS if bins > 1 else 4 * WEEKDAYS) - 1 :]
-            if _misfit(week, curves) < WORTH_IT * _misfit(week, usual.reshape(1, bins)):
+            if _fits_better(week, curves, usual.reshape(1, bins)):
                 return alike, curves
     return row(1, 1.0).reshape(1, 1), usual.reshape(1, bins)
 
 
 @kernel
-def _misfit(days: Rows, curves: Rows) -> float:
-    gaps = departures(days, curves).ravel()
-    return _distance(gaps, row(len(gaps), 0.0))
+def _fits_better(days: Rows, curves: Rows, plain: Rows) -> bool:
+    """The largest errors are capped, or one great event would decide."""
+    ours, theirs = departures(days, curves).ravel(), departures(days, plain).ravel()
+    for i in range(len(ours)):
+        ours[i], theirs[i] = ours[i] ** 2, theirs[i] ** 2
+    most = quantile(theirs, 0.95)
+    for i in range(len(ours)):
+        ours[i], theirs[i] = most if ours[i] > most else ours[i], most if theirs[i] > most else theirs[i]
+    return mean(ours) < WORTH_IT * mean(theirs)
 
 
 @kernel

@@ -68,16 +68,15 @@ def follow_grain(series: Series, value: float, change: float, points: int) -> No
     spread.mean += rate * (value - spread.mean)
     spread.swing += rate * (abs(value - spread.mean) - spread.swing)
     spread.changing += rate * ((change > 0) - spread.changing)
+    spread.change += rate * (change - spread.change)
+    spread.zeros += rate * ((value == 0) - spread.zeros)
     if change > 0 and not 0 < spread.least_change <= change:
         spread.least_change = change
     coarsest = COARSEST_GRAIN * max(abs(spread.mean), spread.least_change)
-    spread.grain = max(
-        one_count(series.intake), min(spread.least_change, coarsest), FINEST_GRAIN * spread.swing
-    )
-    if (
-        spread.changing < COARSEST_GRAIN
-    ):  # it is judged by the size of its blips, its level or one whole count
-        blip = spread.swing / spread.changing / DEVIATIONS if spread.changing else 0.0
+    step = max(min(spread.least_change, coarsest), spread.least_change * spread.changing)
+    spread.grain = max(one_count(series.intake), step, FINEST_GRAIN * spread.swing)
+    if spread.changing < COARSEST_GRAIN:  # it is judged by its blips' size, its level or one whole count
+        blip = spread.change / spread.changing / DEVIATIONS if spread.changing else 0.0
         still = max(coarsest, blip, is_counter(series.intake) * SECOND / series.intake.step)
         spread.grain = max(spread.grain, still * (1 - spread.changing / COARSEST_GRAIN))
 
