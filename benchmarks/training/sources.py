@@ -30,7 +30,7 @@ GENERATED = {
         "odd": (varied.KINDS + odd.KINDS, 3, 2.0, Trust.LIKELY),
         "ordinary": (moderate.KINDS + operations.KINDS + everyday.KINDS, 5, 3.0, Trust.LIKELY),
     },
-    "groups": {"groups": (groups.KINDS, 36, 3.0, Trust.CERTAIN)},
+    "groups": {"groups": (groups.KINDS, 30, 3.0, Trust.CERTAIN)},
 }
 """For each combiner, sets of kinds with their cases a kind, their weight, and how sure their labels are."""
 FOLDER_WEIGHT = {"series": 900, "groups": 100}

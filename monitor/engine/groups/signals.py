@@ -7,11 +7,13 @@ slight and wide or strong and narrow. Each is 1 for nothing.
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import Row
-from monitor.engine.groups.state import LASTING, Channel, Group
+from monitor.engine.groups.state import DAY_BINS, LASTING, Channel, Group
 from monitor.engine.scoring.combiner import Scorer, combine, rarity_inputs, show_rarity
 from monitor.engine.scoring.window import SIGNALS, ask
+from monitor.engine.series.forecast.precedents import TIMES
 
 NAMES = (
     *("moves", "top_moves"),
@@ -24,15 +26,15 @@ NAMES = (
 MOVES, TOP_MOVES, SCORES, FIRST, SECOND, BREADTH, TOP_STRAYS, UNREST, BRIEF, RELATION, GAP, HELD = range(
     SIGNALS
 )
-RISING, CONTEXT = (*rarity_inputs(NAMES), *NAMES, "frames"), ("width",)
+RISING, CONTEXT = (*rarity_inputs(NAMES), *NAMES, "frames", "unprecedented"), ("width",)
 """The combiner's inputs: those that the score rises with, and the others."""
 
 GAIN = 4.0
 """Means over channels vary little, so they are magnified."""
 TOP = 3
-MOVE_FRAMES, UNREST_FRAMES = 500, 8
+MOVE_FRAMES, UNREST_FRAMES = 500, 4
 """The lengths of two averages: a channel's usual move, and the group's unrest."""
-LEAST_MOVE, MOST_MOVES = 0.05, 8.0
+LEAST_MOVE, MOST_MOVES = 0.02, 8.0
 """No usual move is less than this share of the band, and no move counts as more than so many usual ones."""
 MOST_FRAMES, MOST_CHANNELS = 2048, 32
 """Beyond these, a group's age and width tell no more."""
@@ -88,13 +90,26 @@ def _least_lately(recent: NDArray, size: float) -> float:
 
 @kernel
 def _move(head: Group, channel: Channel) -> float:
-    """How many usual moves it has made away from its forecast. A way back is none."""
-    before, channel.stray = channel.stray, channel.own_stray
-    usual, step = max(channel.usual_move, LEAST_MOVE), abs(channel.stray - before)
+    """How sharply it has turned against its forecast, as a multiple of its usual turn."""
+    before, channel.slope, channel.stray = channel.slope, channel.own_stray - channel.stray, channel.own_stray
+    usual, step = max(channel.usual_move, LEAST_MOVE), abs(channel.slope - before)
     if not head.incident.points:
         frames = min(channel.intake.received, MOVE_FRAMES)
         channel.usual_move += (min(step, MOST_MOVES * usual) - channel.usual_move) / frames
-    return min(step, abs(channel.stray)) / usual
+    return min(step, 4 * abs(channel.stray)) / usual  # a return to the forecast is none
+
+
+@kernel
+def _precedent(head: Group, rarity: float) -> float:
+    """How rare a frame has been at about this time on each of the last days. This one's is noted."""
+    past, now = head.past_rarities, (head.frame.time + head.rule.offset) // (DAY // DAY_BINS)
+    for passed in range(max(head.bin, now - len(past)) + 1, now + 1):
+        past[passed % len(past)] = 0
+    head.bin, past[now % len(past)], least = now, max(past[now % len(past)], rarity), np.inf
+    for day in range(1, TIMES + 1):
+        then = (now - day * DAY_BINS) % len(past)
+        least = min(least, max(past[then - 1], past[then], past[then + 1 - len(past)]))
+    return least
 
 
 @kernel
@@ -103,10 +118,9 @@ def weigh(head: Group, seen: int, row: Row, scorer: Scorer) -> float:
     ask(head.window, scorer)
     at, rarities = show_rarity(head.window, scorer, row, head.rarities), head.rarities
     for signal in range(SIGNALS):
-        scorer.inputs[at + signal] = np.exp2(
-            scorer.signals[signal] / 2
-        )  # the root, since some are very large
+        scorer.inputs[at + signal] = np.exp2(scorer.signals[signal] / 2)  # the root, as some are very large
     scorer.inputs[at + SIGNALS] = 1 + min(head.window.points, MOST_FRAMES) / MOST_CHANNELS
-    scorer.inputs[at + SIGNALS + 1] = 1 + min(seen, MOST_CHANNELS)
+    scorer.inputs[at + SIGNALS + 1] = np.exp2(-_precedent(head, scorer.rarest))
+    scorer.inputs[at + SIGNALS + 2] = 1 + min(seen, MOST_CHANNELS)
     head.diverged = rarities[RELATION] > max(rarities[SECOND], rarities[FIRST] // 2)
     return combine(scorer)

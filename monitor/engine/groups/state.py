@@ -6,9 +6,11 @@ from monitor.core.records import Bytes, Doubles, Singles
 from monitor.engine.composite.frames import FramedHead, FramedMember
 from monitor.engine.runtime.lifecycle import layout_of
 from monitor.engine.scoring.window import SIGNALS, Window
+from monitor.engine.series.forecast.precedents import TIMES
 
 MEMORY = 1024
 """Frames remembered, to fit the relations on."""
+DAY_BINS = 48
 LASTING = 4
 """A departure from a relation must last this many frames."""
 
@@ -24,6 +26,8 @@ class Group(FramedHead):
     window: Window
     recent: Annotated[Doubles, 2, LASTING]  # of two signals, the latest first
     unrest: float
+    past_rarities: Annotated[Singles, (TIMES + 1) * DAY_BINS]  # a ring of each half hour's highest
+    bin: int  # the latest of those
     rarities: Annotated[Bytes, SIGNALS]
     mahalanobis: float
     diverged: bool  # a broken relation is the plainest account of the latest frame
@@ -40,7 +44,8 @@ class Channel(FramedMember):
     predicted: float  # by the other channels
     strain: float  # its lasting gap, as a multiple of the limit
     stray: float  # its distance from its own forecast, where the band's edge is 1
-    usual_move: float  # of that, from one frame to the next
+    slope: float  # of that, from one frame to the next
+    usual_move: float  # the change in that slope
     fitted: bool
     related: bool  # the others explain most of its level
     present: bool
