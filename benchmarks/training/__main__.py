@@ -18,6 +18,7 @@ from monitor.engine.series import score as series
 
 COMBINERS = {"series": series, "groups": groups}
 """Groups come second, since their channels are scored by the series' combiner."""
+RESTRAINTS = {"series": network.Restraint(5e-5, 3.0), "groups": network.Restraint(1e-3, 8.0)}
 FIRST_GUESS = {"lof_distance": 1.2, "lof_beyond": 1, "missed": 3, "age": 1}
 FIRST_SAMPLE = 3
 """The first round, which starts from that guess, plays one case in so many."""
@@ -101,7 +102,9 @@ def main(combiner, folders, sparse, seed, folds, without):
     unused = [name for name in rising if detector_of(name) in without]
 
     def fit(bags, seed):
-        return network.fit(network.joined(bags), rising + context, len(rising), unused, seed)
+        return network.fit(
+            network.joined(bags), rising + context, len(rising), unused, RESTRAINTS[combiner], seed
+        )
 
     real = sources.real(combiner, folders, sparse)
     drawn, of_files = gathered(combiner, real, fit)

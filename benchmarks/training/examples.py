@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.situations.case import Case, Verdict
 from benchmarks.situations.shapes import MONDAY
-from benchmarks.training.network import Bags
+from benchmarks.training.network import Bags, Trust
 from benchmarks.training.sources import Source
 from monitor.backtest.accuracy import Tally, judge
 from monitor.config.settings import Settings
@@ -22,6 +22,9 @@ STRETCH, KEPT = 64, 10
 """The points in a calm stretch, and in a bag."""
 EARLY_WEIGHT, TOLERANT_WEIGHT, WANTED_WEIGHT = 0.3, 0.3, 1.4
 """Of calm bags while a series is learned, of those of a kind that tolerates pages, and of incidents."""
+RESTS, REST_WEIGHT, REST_LIFT = 2, 0.3, 7.0
+"""Bags of points that are in no way rare must score far below 1, to leave room for `sensitivity`."""
+CALM, EARLY, WANTED, REST = range(4)
 TEACHER_POWER = 6
 """The odds that a bag should page are the teacher's score to this power."""
 
@@ -67,24 +70,29 @@ def example_of(source: Source, weights: dict) -> tuple[Bags, Tally | Verdict]:
             bags.append(stretch)
             stands_for.append(1 / chance)
 
+    rests = rng.choice(rest, (RESTS, KEPT)) if len(rest := np.flatnonzero(calm & ~rarity.any(axis=1))) else []
+    bags, stands_for = [*bags, *rests], stands_for + [1.0] * len(rests)
+
     def chosen(bag: np.ndarray) -> np.ndarray:
         """The highest now, and those that other weights might put highest."""
         highest, rarest = (bag[np.argsort(-by)[:KEPT]] for by in (odds[bag], rarity[bag].sum(axis=1)))
         others = *bag[rarity[bag].argmax(0)], *bag[taught[bag] > 1], *rarest
         return np.resize(list(dict.fromkeys([*highest[:3], *others])), KEPT)
 
-    wanted = np.arange(len(bags)) < incidents
-    role = np.where(wanted, 2, t[[bag[0] for bag in bags]] < case.learned)
-    weight = np.array([TOLERANT_WEIGHT if case.spare else source.calm, EARLY_WEIGHT, WANTED_WEIGHT])[role]
+    role = np.where(t[[bag[0] for bag in bags]] < case.learned, EARLY, CALM)
+    role[:incidents], role[len(bags) - len(rests) :] = WANTED, REST
+    calm_weight, wanted = TOLERANT_WEIGHT if case.spare else source.calm, role == WANTED
+    weight = np.r_[source.weight * np.array([calm_weight, EARLY_WEIGHT, WANTED_WEIGHT]), REST_WEIGHT][role]
     taught_odds = np.array([taught[bag].max() for bag in bags]) ** TEACHER_POWER
     found = Bags(
         inputs=inputs[np.array([chosen(bag) for bag in bags], int).reshape(-1, KEPT)],
         wanted=wanted,
-        weight=weight * source.weight * stands_for,
-        trust=np.full(len(bags), source.trust),
+        weight=weight * stands_for,
+        trust=np.where(role == REST, Trust.LIKELY, source.trust),
         group=role,
-        forgiven=np.array([case.spare, max(case.early - 1, 0), 0])[role],
+        forgiven=np.array([case.spare, max(case.early - 1, 0), 0, 0])[role],
         target=1.0 * wanted if source.scores is None else taught_odds / (1 + taught_odds),
+        lift=REST_LIFT * (role == REST),
     )
     if source.timeline is None:
         return found, case.judge(pages)

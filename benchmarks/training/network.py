@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -10,11 +11,8 @@ from monitor.engine.scoring.combiner import BENDS, UNITS
 
 CHOICES, STEPS_A_CHOICE, BATCH, RATE = 40, 150, 1024, 0.02
 """So many times, each bag's highest point is found anew, and so many steps are taken on samples of those."""
-DECAY = 5e-5
 BLUR, CONTEXT_BLUR = 0.1, 0.2
 """The noise added to the inputs, so that the network cannot tell its cases apart by them."""
-REAL_BLUR = 2.5
-"""The points of real series, of which there are few, get so many times as much."""
 LEAST_SCALE = 0.3
 LEAST_DIRECT = {"lof_far": 2.0}
 """So that what is far enough from all the past always pages."""
@@ -22,9 +20,9 @@ ROVING = 2.0
 """At first, a point that is not an incident's highest often stands for it, and may prove a better one."""
 DOUBT = 0.5
 """How much less a bag pulls once the network is sure that its label is wrong, if it may be."""
-MARGIN, BOOST = 0.7, 1.2
+MARGIN, BOOST = 1.0, 1.2
 """A bag whose label is certain gains weight by the second, while its odds fall short of the first."""
-MOST_WANTED, MOST_CALM = 16.0, 8.0
+MOST_WANTED, MOST_CALM = 24.0, 16.0
 """The most that a bag can gain so."""
 CROWD = 0.7
 """The calm bags of a certain case lose weight by this power of how many of them are mistaken."""
@@ -39,6 +37,14 @@ class Trust(IntEnum):
     REAL = 2
 
 
+class Restraint(NamedTuple):
+    """Against learning a few real series by heart."""
+
+    decay: float
+    real_blur: float
+    """Their points get so many times the noise."""
+
+
 @dataclass
 class Bags:
     inputs: np.ndarray
@@ -51,6 +57,8 @@ class Bags:
     """So many of its group's highest bags may page."""
     target: np.ndarray
     """The chance that it should page."""
+    lift: np.ndarray
+    """Its odds count as so much higher, so they must end up as much lower."""
 
 
 def joined(parts: list[Bags]) -> Bags:
@@ -70,7 +78,9 @@ def odds(net, inputs):
     return units @ net["outputs"] + inputs @ net["direct"] + net["bias"], units, slopes
 
 
-def fit(bags: Bags, names: tuple[str, ...], rising: int, unused: list[str], seed: int) -> dict:
+def fit(
+    bags: Bags, names: tuple[str, ...], rising: int, unused: list[str], restraint: Restraint, seed: int
+) -> dict:
     """The weights, as they are saved. The first `rising` inputs get no negative one."""
     rng, used = np.random.default_rng(seed), np.float32([name not in unused for name in names])
     centre = np.median(bags.inputs[:, 0], axis=0)
@@ -93,7 +103,10 @@ def fit(bags: Bags, names: tuple[str, ...], rising: int, unused: list[str], seed
         left = 1 - choice / CHOICES
         near = np.flatnonzero((scores.max(axis=1) > -5) | bags.wanted | (choice % 4 == 0))
         for part in np.array_split(near, len(near) // 50 + 1):  # each fits the cache
-            scores[part] = odds(net, inputs[part].reshape(-1, len(names)))[0].reshape(len(part), -1)
+            scores[part] = (
+                odds(net, inputs[part].reshape(-1, len(names)))[0].reshape(len(part), -1)
+                + bags.lift[part, None]
+            )
         top = scores.max(axis=1)
         weight = _weights(bags, top, boost) / bags.weight[bags.wanted].sum()
         # The bags that are nearly or plainly wrong are drawn more often, and count for less each time.
@@ -103,19 +116,19 @@ def fit(bags: Bags, names: tuple[str, ...], rising: int, unused: list[str], seed
         share = np.float32(weight / chance * chance.sum() / BATCH)
         best = (scores + ROVING * left * rng.gumbel(size=scores.shape) * bags.wanted[:, None]).argmax(axis=1)
         for batch in drawn:
-            blur = np.float32(np.where(bags.trust[batch] == Trust.REAL, REAL_BLUR, 1))[:, None]
+            blur = np.float32(np.where(bags.trust[batch] == Trust.REAL, restraint.real_blur, 1))[:, None]
             points = inputs[batch, best[batch]] + blurs[rng.integers(7 * BATCH) :][:BATCH] * blur
             logits, units, slopes = odds(net, points)
-            error = np.float32(expit(logits) - bags.target[batch])
+            error = np.float32(expit(logits + bags.lift[batch]) - bags.target[batch])
             error *= share[batch] * np.float32(
                 1 - DOUBT * (bags.trust[batch] != Trust.CERTAIN) * np.abs(error)
             )
             inner = error[:, None] * net["outputs"] * slopes
             gradients = {
-                "weights": points.T @ inner + DECAY * net["weights"],
+                "weights": points.T @ inner + restraint.decay * net["weights"],
                 "biases": inner.sum(axis=0),
-                "outputs": error @ units + DECAY * net["outputs"],
-                "direct": error @ points + DECAY * net["direct"],
+                "outputs": error @ units + restraint.decay * net["outputs"],
+                "direct": error @ points + restraint.decay * net["direct"],
                 "bias": error.sum(),
             }
             step += 1

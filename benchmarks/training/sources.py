@@ -33,11 +33,11 @@ GENERATED = {
     "groups": {"groups": (groups.KINDS, 30, 3.0, Trust.CERTAIN)},
 }
 """For each combiner, sets of kinds with their cases a kind, their weight, and how sure their labels are."""
-FOLDER_WEIGHT = {"series": 900, "groups": 100}
+FOLDER_WEIGHT = {"series": 1400, "groups": 400}
 """A folder counts by this and the root of its incidents."""
 SPARSE_CALM = 0.12
 """Where labels leave out many anomalies, calm counts for so little."""
-TAUGHT_WEIGHT, TAUGHT_PAGES = 3.5, 8
+TAUGHT_WEIGHT, TAUGHT_PAGES = 8.0, 8
 """A taught series counts by the first, and for less if it pages more often than the second."""
 VARIANTS = 4
 FIRST_SEED = 1000

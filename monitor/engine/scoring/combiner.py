@@ -22,7 +22,7 @@ INPUTS, UNITS = 64, 48
 """The most that there is room for, and the size of the one hidden layer."""
 BENDS = np.resize(np.array([1, -1, 0, 0, 0, 0], np.float32), UNITS)
 """A unit adds evidence once its sum is high (1), holds back while it is low (-1), or levels off both ways."""
-ODDS_A_DOUBLING = 5.0
+ODDS_A_DOUBLING = 4.0
 """The score is 1 at even odds, and doubles as their logarithm grows by this."""
 LARGE = 10.0
 """Beyond this, the score grows only as the logarithm does."""
