@@ -220,7 +220,56 @@ def young_latency(rng: Random) -> Case:
     return Case(t, value, 40 * step, [(age * step, (age + 3) * step)], early=0)
 
 
+def _at_any_age(rng: Random) -> tuple[np.ndarray, int, int]:
+    """Times, their step, and a moment shortly before the end."""
+    step, age = (
+        rng.choice([5, 15, MINUTE, MINUTE, 5 * MINUTE, 5 * MINUTE, HOUR]),
+        int(10 ** rng.uniform(1.9, 3.6)),
+    )
+    return np.arange(age + 12) * step, step, age * step
+
+
+def count_collapses(rng: Random) -> Case:
+    """A steady count of 70 or more, of any age, loses nine tenths, which pages."""
+    t, step, at = _at_any_age(rng)
+    value = rng.poisson(10 ** rng.uniform(1.85, 3) * np.where(t < at, 1, rng.uniform(0.03, 0.14))) * 1.0
+    return Case(t, value, 60 * step, [(at, at + 2 * step)], early=0)
+
+
+def gauge_steps(rng: Random) -> Case:
+    """A steady gauge of any age steps up or down by 11 to 30 times its noise, which pages."""
+    t, step, at = _at_any_age(rng)
+    value = rng.choice([50, 100, 1000]) + (t >= at) * rng.choice([-1, 1]) * rng.uniform(11, 30)
+    return Case(t, value + rng.normal(size=len(t)), 60 * step, [(at, at + 2 * step)], early=0)
+
+
+def rare_counts(rng: Random) -> Case:
+    """An event comes now and then, and sometimes two or three at once. Nothing pages."""
+    t, _ = clock(rng, 30, (2 * MINUTE, 5 * MINUTE, 5 * MINUTE))
+    return Case(t, rng.poisson(10 ** rng.uniform(-1.6, 0), len(t)) * 1.0, DAY, early=1)
+
+
+def small_ratio(rng: Random) -> Case:
+    """The share of a few dozen requests that fail is often 0, and so for many points running. Nothing pages."""
+    t, _ = clock(rng, 14)
+    requests = rng.integers(20, 60)
+    return Case(t, rng.binomial(requests, rng.uniform(0.7, 2) / requests, len(t)) / requests, DAY, early=1)
+
+
+def nothing_at_night(rng: Random) -> Case:
+    """Traffic that falls to 20 or 30 at night is exactly 0 for one point then, which pages."""
+    t, step = clock(rng, 10, (5 * MINUTE, 5 * MINUTE, 15 * MINUTE))
+    mean = rng.uniform(20, 30) + rng.uniform(100, 300) * (1 - np.cos(2 * np.pi * t / DAY))
+    at = rng.integers(6, 10) * DAY + rng.integers(-3, 4) * step
+    return Case(t, rng.poisson(mean * (t != at)) * 1.0, 2 * DAY, [(at, at)], early=1)
+
+
 KINDS = [
+    count_collapses,
+    gauge_steps,
+    rare_counts,
+    small_ratio,
+    nothing_at_night,
     capped,
     young_latency,
     sticky_gauge,

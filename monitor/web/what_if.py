@@ -62,8 +62,9 @@ def unrolled(points: NDArray[np.void], step: int) -> NDArray[np.void]:
 def _batch(key: str, points: NDArray[np.void], counter: bool) -> Batch:
     """Charts hold a counter's rates, and the engine takes its totals."""
     time, value = points["time"], points["value"]
-    if counter:
-        value = np.cumsum((value * np.diff(time, prepend=time[:1]) / SECOND).round(9))
+    if counter and len(time) > 1:
+        time = np.r_[2 * time[0] - time[1], time]
+        value = np.r_[0, np.cumsum((value * np.diff(time) / SECOND).round(9))]
     return Batch.of([key] * len(time), time, value, counters=frozenset([key] * counter))
 
 

@@ -29,7 +29,7 @@ class FurthestSignalLof(naive.Lof):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_every_point_has_the_scores_of_a_plain_lof_and_forest_on_the_peaks_of_its_past(seed):
-    signal = wave(22 * DAY, HOUR).skewed(0.1, seed).changed(day(19, 5), 3 * HOUR, 900)
+    signal = wave(34 * DAY, HOUR).skewed(0.1, seed).changed(day(29, 5), 3 * HOUR, 900)
     pool, open_peaks, forests, scores = SeriesPool(Settings()), None, set(), set()
     for time, value in zip(signal.time, signal.value, strict=True):
         before = pool.records[:1].copy()

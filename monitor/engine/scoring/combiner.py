@@ -140,7 +140,7 @@ def combine(scorer: Scorer) -> float:
         odds += scorer.outputs[unit] * (total + bend * root if bend else (total + total) / root)
     doublings = float(odds) / ODDS_A_DOUBLING
     if doublings > 0:  # the network has made up its mind, but people want to know how large it is
-        doublings = min(doublings * (1 + scorer.rarest / FAR), scorer.rarest + 0.5)
+        doublings = min(doublings * (1 + scorer.rarest / FAR), max(scorer.rarest - 1, 0.5))
     return np.exp2(doublings) if doublings < np.log2(LARGE) else LARGE * (1 + doublings - np.log2(LARGE))
 
 

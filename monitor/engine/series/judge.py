@@ -127,7 +127,7 @@ def _has_returned(series: Series, value: float) -> bool:
     """Whether the value is nearer to the former level, and out of the present band."""
     expected = series.expected
     residual, back = value - expected.value, (series.level.former - series.level.offset) * expected.weight
-    near = abs(residual - back) < abs(back) / 2
+    near = 1 / 2 < residual / back < 3 / 2 + expected.room[int(back > 0)] / abs(back)
     return near and abs(residual) > BAND * expected.noise[int(residual > 0)] and series.episode.points == 0
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from monitor.core.records import Bytes, Pair, Record, Singles
+from monitor.core.records import Bytes, Pair, Record, Single, Singles
 from monitor.engine.runtime.incidents import Incident
 from monitor.engine.runtime.lifecycle import Scored, layout_of
 from monitor.engine.runtime.policy import Rule
@@ -58,8 +58,8 @@ class Spread(Record):
     grain: float  # the finest change that counts
     least_change: float
     changing: float  # the share of points that differ from the one before
-    change: float  # the mean size of that difference
-    zeros: float  # the share of points that are 0
+    change: Single  # the mean size of that difference
+    zeros: Single  # the share of points that are 0
     mean: float  # of the value
     swing: float  # its mean deviation
 
@@ -73,12 +73,12 @@ class Trackers(Record):
     unrest: float  # an average of the jumps
     repeats: int  # -1 once standing still has become normal
     absent: float  # what was expected in the present run of zeros
-    missed: float  # the share that is missing of a job that is owed
     displaced: int  # the side of a departure that began with a jump or a page, as -1 or 1; or 0
     plain_jump: float  # the latest jump, with no allowances
     fast: float  # an average of the residual
     before: float  # `fast` when the series was last in its place
-    pages: float  # how many incidents there have lately been
+    pages: Single  # how many incidents there have lately been
+    missed: Single  # the share that is missing of a job that is owed
     last_value: float
     last_time: int
 
