@@ -34,9 +34,9 @@ def clean_latency(rng: Random) -> Case:
 
 
 def brief_spike(rng: Random) -> Case:
-    """One to three points lie 14 to 25 times the noise above or below a wave, which pages."""
+    """One to three points lie 12 to 25 times the noise above or below a wave, which pages."""
     t, step, value, at = _wave(rng, (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR), 5)
-    value[within(t, at, at + rng.integers(1, 4) * step)] += rng.choice([-1, 1]) * rng.uniform(14, 25)
+    value[within(t, at, at + rng.integers(1, 4) * step)] += rng.choice([-1, 1]) * rng.uniform(12, 25)
     return Case(t, value, 2 * DAY, [(at, at)], early=1)
 
 
@@ -46,17 +46,17 @@ def thrice(rng: Random) -> Case:
     t, step = clock(rng, days[-1] + 2)
     value = 100 - rng.choice([0, 10, 25]) * np.cos(2 * np.pi * t / DAY) + rng.normal(size=len(t))
     starts = days * DAY + (rng.permutation([3, 9, 15]) + rng.integers(4)) * HOUR
-    size, length = rng.choice([-1, 1, 30]) * rng.uniform(12, 25), rng.integers(3, 12) * 5 * MINUTE
+    size, length = rng.choice([-1, 1, 30]) * rng.uniform(11, 18), rng.integers(3, 12) * 5 * MINUTE
     for start in starts:
         value[within(t, start, start + length)] += size
     return Case(t, value, 2 * DAY, [(start, start + 3 * step) for start in starts], early=1)
 
 
 def creep(rng: Random) -> Case:
-    """A wave creeps away by 14 to 25 times its noise over hours, which pages before it gets there."""
+    """A wave creeps away by 12 to 20 times its noise over hours, which pages before it gets there."""
     t, _, value, at = _wave(rng, (MINUTE, 5 * MINUTE), 7)
     end = at + rng.choice([4, 4, 6, 12]) * HOUR
-    value += np.interp(t, [at, end], [0, rng.choice([-1, 1]) * rng.uniform(14, 25)])
+    value += np.interp(t, [at, end], [0, rng.choice([-1, 1]) * rng.uniform(12, 20)])
     return Case(t[t <= end], value[t <= end], 2 * DAY, [(at, end)], early=1)
 
 
@@ -178,7 +178,7 @@ def spike_on_a_step(rng: Random) -> Case:
     t, step, value, _ = _wave(rng, (MINUTE, 5 * MINUTE, 15 * MINUTE), 11)
     at = moment(rng, t[-1] // DAY - 5, step=900)
     spike = moment(rng, at // DAY + rng.integers(2, 5), step=900)
-    value += (t >= at) * rng.choice([-25, 25, 250]) + (t == spike) * rng.uniform(18, 30)
+    value += (t >= at) * rng.choice([-25, 25, 250]) + (t == spike) * rng.uniform(15, 25)
     return Case(t, value, 2 * DAY, [(at, at + 2 * step), (spike, spike)], early=1)
 
 
@@ -264,7 +264,38 @@ def nothing_at_night(rng: Random) -> Case:
     return Case(t, rng.poisson(mean * (t != at)) * 1.0, 2 * DAY, [(at, at)], early=1)
 
 
+def shaky_wave(rng: Random) -> Case:
+    """The noise on a steep daily wave nearly triples for sixty points, which pages."""
+    days = rng.integers(7, 12)
+    t, step = clock(rng, days, (MINUTE, 5 * MINUTE, 5 * MINUTE))
+    at = moment(rng, days - 1, 0, 16)
+    spread = np.where(within(t, at, at + 60 * step), rng.uniform(2.6, 3.1), 1)
+    value = 100 - rng.uniform(20, 30) * np.cos(2 * np.pi * t / DAY) + rng.normal(0, spread)
+    return Case(t, value, 2 * DAY, [(at, at + 55 * step)], early=1)
+
+
+def soft_shift(rng: Random) -> Case:
+    """A level moves by 6 to 10 times its noise over a few points and stays there for hours, which pages."""
+    days = rng.integers(6, 12)
+    t, step = clock(rng, days)
+    at, size = moment(rng, days - 1, 0, 16), rng.choice([-1, 1]) * rng.uniform(6, 10)
+    moved = np.interp(t, [at, at + rng.integers(3, 9) * step], [0, size]) * (t < at + 6 * HOUR)
+    return Case(t, 50 + moved + rng.normal(size=len(t)), 2 * DAY, [(at, at + 20 * step)], early=1)
+
+
+def flat_leak(rng: Random) -> Case:
+    """A level creeps up or down by 11 to 16 times its noise over hours, which pages before it gets there."""
+    t, _ = clock(rng, 9)
+    at, length = moment(rng, rng.integers(6, 8)), rng.integers(4, 13) * HOUR
+    value = 50 + np.interp(t, [at, at + length], [0, rng.choice([-1, 1]) * rng.uniform(11, 16)])
+    kept = t <= at + length
+    return Case(t[kept], value[kept] + rng.normal(size=kept.sum()), 2 * DAY, [(at, at + length)], early=1)
+
+
 KINDS = [
+    shaky_wave,
+    soft_shift,
+    flat_leak,
     count_collapses,
     gauge_steps,
     rare_counts,

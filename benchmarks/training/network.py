@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from monitor.engine.scoring.combiner import BENDS, UNITS
 
-CHOICES, STEPS_A_CHOICE, BATCH, RATE = 40, 150, 1024, 0.02
+CHOICES, STEPS_A_CHOICE, BATCH, RATE = 50, 150, 1024, 0.02
 """So many times, each bag's highest point is found anew, and so many steps are taken on samples of those."""
 BLUR, CONTEXT_BLUR = 0.1, 0.2
 """The noise added to the inputs, so that the network cannot tell its cases apart by them."""

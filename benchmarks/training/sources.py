@@ -25,7 +25,7 @@ from monitor.files.recording import Timeline
 _SITUATIONS = [kind for kind in situations.KINDS.values() if kind not in plain.KINDS]
 GENERATED = {
     "series": {
-        "plain": (plain.KINDS, 24, 4.0, Trust.CERTAIN),
+        "plain": (plain.KINDS, 24, 5.0, Trust.CERTAIN),
         "situations": (_SITUATIONS, 12, 3.0, Trust.CERTAIN),
         "odd": (varied.KINDS + odd.KINDS, 3, 2.0, Trust.LIKELY),
         "ordinary": (moderate.KINDS + operations.KINDS + everyday.KINDS, 5, 3.0, Trust.LIKELY),

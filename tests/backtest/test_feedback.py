@@ -13,6 +13,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
 from monitor.core.feedback import ChangeMarker, Verdict
 from monitor.core.scores import Result, State
 from monitor.engine.feedback import tutor
+from monitor.engine.feedback.lessons import NEAR
 from tests.support.replay import KEY, Outcome, command, recording_of, write_csv
 from tests.support.signals import MONDAY, Signal, day, wave
 
@@ -142,9 +143,13 @@ def test_missed_makes_its_like_page():
 
 
 def test_missed_does_not_page_for_what_the_series_often_does():
-    often = [(day(n, 3 * n % 24), 34 if n < 9 else 30) for n in (6, 7, 8, 13)]
+    often = [(day(n, 5 * n % 24), 34 if n < 9 else 30) for n in (3, 4, 5, 6, 7, 8, 13)]
     signal = spiked((FIRST, 30), *often)
-    assert not told(signal, (FIRST, "missed"), sensitivity=0.8 * faint(signal)).pages(FIRST)
+    sensitivity = 0.9 / float(told(signal).rows(day(6))["score"].max())
+    untold = told(signal, sensitivity=sensitivity)
+    assert not untold.pages(day(6)) and untold.rows(FIRST, HOUR)["score"].max() > NEAR
+
+    assert not told(signal, (FIRST, "missed"), sensitivity=sensitivity).pages(FIRST)
 
 
 def test_missed_overrules_the_verdict_that_held_it_back():
