@@ -55,7 +55,7 @@ def test_zoom_pan_and_comparison_are_in_the_address_and_back_steps_out(world, ta
     start, end = int(tab.address["from"]), int(tab.address["to"])
     assert end - start == pytest.approx((wide["to"] - wide["from"]) / 4, rel=0.02)
     tab.settled()
-    page.mouse.dblclick(box["x"] + 50, box["y"] + 50, delay=20)
+    page.mouse.dblclick(box["x"] + 50, box["y"] + 50, delay=200)  # as slow as on a busy machine
     page.wait_for_url(lambda url: f"from={start}" not in url)
     assert int(tab.address["to"]) - int(tab.address["from"]) == pytest.approx(2 * (end - start), abs=2)
     page.go_back()

@@ -2,6 +2,7 @@
 
 const AXIS_HEIGHT = 40;
 const ROW_GAP = 26;
+const LEAST_DRAG = 8;
 
 let library = null;
 
@@ -150,6 +151,7 @@ class TimeChart extends HTMLElement {
   #config;
   #drawn;
   #held = false;
+  #pressed;
   #frame = document.createElement("div");
   #spoken = Object.assign(document.createElement("p"), { className: "spoken", ariaLive: "polite" });
   #resizing = new ResizeObserver(() => this.#draw());
@@ -165,18 +167,22 @@ class TimeChart extends HTMLElement {
   }
 
   connectedCallback() {
-    let touched;
     this.replaceChildren(this.#frame, this.#spoken);
     this.#resizing.observe(this);
     this.onkeydown = (event) => this.#press(event);
     this.onpointerdown = (event) => {
-      [this.#held, touched] = [true, event];
+      [this.#held, this.#pressed] = [true, event];
       for (const type of ["pointerup", "pointercancel"])
         addEventListener(type, () => (this.#held = false), { once: true });
     };
+    // plotly times a double click by when its handlers run, so a busy page loses it. The browser's count holds.
+    this.onmousedown = ({ detail, button, clientX }) => {
+      const release = (event) => Math.abs(event.clientX - clientX) < LEAST_DRAG && zoom(this.#config, 2);
+      if (detail === 2 && button === 0) addEventListener("mouseup", release, { once: true });
+    };
     // plotly takes every swipe for a zoom, but one that goes up or down must scroll the page.
     const isScroll = ({ touches: [{ clientX, clientY }] }) =>
-      Math.abs(clientY - touched.clientY) > Math.abs(clientX - touched.clientX);
+      Math.abs(clientY - this.#pressed.clientY) > Math.abs(clientX - this.#pressed.clientX);
     const keepDefault = (event) => {
       if (event.type === "touchend" && event.cancelable) event.preventDefault(); // or a tap counts twice
       event.preventDefault = () => {};
@@ -204,7 +210,7 @@ class TimeChart extends HTMLElement {
     await Plotly.react(this.#frame, data, { ...layout, width }, config);
     if (!isNew || !this.#frame.on) return;
     this.#frame.on("plotly_click", ({ points: [point] }) => (pickedTime = fromPlotTime(point.x)));
-    this.#frame.on("plotly_doubleclick", () => zoom(this.#config, 2));
+    this.#frame.on("plotly_doubleclick", () => this.#pressed.pointerType === "touch" && zoom(this.#config, 2));
     this.#frame.on("plotly_relayout", ({ "xaxis.range[0]": start, "xaxis.range[1]": end }) => {
       if (start && end) showSpan(fromPlotTime(start), fromPlotTime(end));
     });
