@@ -158,6 +158,8 @@ def test_a_trial_then_a_reload_then_silence_and_relearn(kafka, deploy, send, web
     monitor.until(lambda: len(webhook.alerts(status="firing")) == 2)
 
     monitor.reload({"rules": [{"match": "disk", "ignore": True}]})
+    monitor.wait_for("monitor_events_total", 1, status="resolved")
+    send(topic, steady("cpu", 601, spikes=range(598, 601))[-1:])  # the end waits for the clock to pass it
     monitor.until(lambda: webhook.alerts(name="disk", status="resolved"))
     assert json.loads(monitor.request("/api/v1/relearn", {"matcher": "cpu"})[1]) == {"relearned": 1}
     monitor.until(lambda: webhook.alerts(name="cpu", resolution="new_normal"))
