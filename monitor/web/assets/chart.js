@@ -4,6 +4,8 @@ const RANGES = ["1h", "6h", "1d", "7d", "30d"];
 const SHORTEST_SPAN = 10 * SECOND;
 const LAST_TIME = Date.UTC(5000, 0);
 const AHEAD_SHARE = 0.15;
+const SLIVER_SHARE = 0.25;
+const LEAST_LOG_SCORE = 0.1;
 const NO_POINTS = { time: [], value: [], joined: [] };
 
 const latestTime = (item) => (live ? ms(status()?.latest_point ?? now()) : (now(item) ?? 0));
@@ -156,16 +158,27 @@ function timeChart(subject, config) {
   return { ...h("time-chart", { config, key: subject, tabindex: 0, role: "group", "aria-label": label }), config };
 }
 
+/** On a logarithmic axis the line runs along the floor where the score is lower, or it would look like a gap. */
+function scoreRow(points) {
+  const row = { height: 60, title: "Score; above 1 is anomalous", limits: [1] };
+  const score = lineOf(points, points.score, "Score", "violet", { width: 1.2 });
+  const top = Math.log10(highest(known(score.value)));
+  if (!(top > 1.3)) return { ...row, layers: [score], axis: { range: [0, Math.max(1.4, 1.1 * 10 ** top || 0)] } };
+  const floored = score.value.map((value) => (value == null ? null : Math.max(value, LEAST_LOG_SCORE)));
+  return {
+    ...row,
+    layers: [
+      { ...score, dots: 0.1 },
+      { ...score, name: null, value: floored },
+    ],
+    axis: { type: "log", range: [Math.log10(LEAST_LOG_SCORE) - 0.1, top + 0.2], dtick: Math.ceil(top / 2) },
+  };
+}
+
 function seriesChart(item, span, { height, limits, ahead, scores, ...extras }) {
   const chart = { ...useSpan(item, span), ...(ahead && { ahead }) };
   const rows = [{ height, limits, layers: [...(route.week ? weekLayers(item, span) : []), ...valueLayers(chart)] }];
-  const score = lineOf(chart.points, chart.points.score, "Score", "violet", { width: 1.2 });
-  const top = Math.log10(highest(known(score.value)));
-  const axis =
-    top > 1.3
-      ? { type: "log", range: [-1, top + 0.2], dtick: Math.ceil(top / 2) }
-      : { range: [0, Math.max(1.4, 1.1 * 10 ** top || 0)] };
-  if (scores) rows.push({ height: 60, title: "Score; above 1 is anomalous", limits: [1], layers: [score], axis });
+  if (scores) rows.push(scoreRow(chart.points));
   return timeChart(item.series, { ...span, ...extras, rows, charts: [chart] });
 }
 
@@ -180,13 +193,13 @@ function overlaidChart(subject, items, span, extras) {
   return timeChart(subject, { ...span, ...extras, rows: [{ height: 170, layers }], charts });
 }
 
-/** STL's parts of each value, and what the two detectors made of the rest. */
+/** STL's parts of each value, and what the two detectors made of the rest. Points in a sliver of the span fill it. */
 function partsChart({ from, to, shades, charts: [{ points }] }) {
-  const { value, expected = [], seasonal = [] } = points;
+  const { time, value, expected = [], seasonal = [] } = points;
   const part = (read) => value.map((_, i) => (seasonal[i] == null || expected[i] == null ? null : read(i)));
   const rows = [
     ["Trend", "Trend", part((i) => expected[i] - seasonal[i]), "accent"],
-    ["Season", "Season", part((i) => seasonal[i]), "accent"],
+    [seasonal.some(Boolean) ? "Season" : "Season: none", "Season", part((i) => seasonal[i]), "accent"],
     ["Residual: the value less trend and season", "Residual", part((i) => value[i] - expected[i]), "accent"],
     ["Local outlier factor: about 1 is ordinary", "LOF", points.lof, "violet"],
     ["Isolation forest: higher is rarer, up to 1", "Forest", points.iforest, "violet"],
@@ -198,7 +211,14 @@ function partsChart({ from, to, shades, charts: [{ points }] }) {
       layers: [lineOf(points, column, name, colour)],
       axis: { nticks: 4, rangemode: "tozero", autorangeoptions: {} },
     }));
-  return rows.length > 0 && timeChart("its parts", { from, to, shades, rows });
+  if (!rows.length) return null;
+  const covered = time.at(-1) - time[0];
+  const isSliver = covered >= SHORTEST_SPAN && covered < SLIVER_SHARE * (to - from);
+  if (isSliver) [from, to] = [time[0], time.at(-1)];
+  return [
+    isSliver && note(`A closer look at ${spanText(from, to)}, where there are single points.`),
+    timeChart("its parts", { from, to, shades, rows }),
+  ];
 }
 
 function legend(configs) {

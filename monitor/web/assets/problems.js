@@ -14,7 +14,7 @@ const TOLD = live ? "Told" : "Would tell";
 
 function told({ notified }, none = "nobody") {
   const each = ([receiver, how]) =>
-    h("span", { class: "told" }, how !== "trial" && receiver && `${receiver} `, outcomePill(how));
+    h("span", { class: "told" }, receiver !== "trial" && receiver && `${receiver} `, outcomePill(how));
   return Object.keys(notified).length ? Object.entries(notified).map(each) : pill("quiet", none);
 }
 
@@ -64,9 +64,9 @@ function hurtTiles(harms) {
     return h("li", { key, class: severity }, place, lines);
   }
   const places = grouped(harms, ({ labels }) => JSON.stringify(labels));
-  return (
-    harms.length > 0 && card("Who is hurt, at worst", h("ul", { class: "hurt" }, [...places].slice(0, 12).map(tile)))
-  );
+  const tiles = h("ul", { class: "hurt" }, [...places].slice(0, 12).map(tile));
+  const basis = note("Each figure is the worst since its series last left the expected range.");
+  return harms.length > 0 && card("Who is hurt, at worst", tiles, basis);
 }
 
 function problemsView() {
@@ -137,7 +137,7 @@ function suspects({ suspects, share, slice }) {
     );
   return [
     h("ol", { class: "suspects" }, suspects.map(item)),
-    note(slice && `The problem is in ${slice}. `, "Each figure is the worst so far."),
+    note(slice && `The problem is in ${slice}. `, "The figures are from when the suspects were last ranked."),
   ];
 }
 
@@ -196,18 +196,27 @@ function metricCharts(problem, span, marks) {
     ...grouped(items.toSorted(descending((item) => +isSuspect(item))), (item) => splitKey(item.series)[0]),
   ];
 
+  /** A label keeps its colour from chart to chart, unless another line of the chart has that already. */
+  const hueOf = new Map();
+  function colours(labels) {
+    const earlier = labels.map((label) => hueOf.get(label));
+    const hues = earlier.map((hue, i) => (earlier.indexOf(hue) < i ? null : hue));
+    labels.forEach((label, i) => {
+      hues[i] ??= [...Array(OVERLAID).keys()].find((hue) => !hues.includes(hue));
+      if (!hueOf.has(label)) hueOf.set(label, hues[i]);
+    });
+    return hues.map((hue) => `series-${hue}`);
+  }
+
   function draw([name, all]) {
     const shades = all.flatMap((item) => (alerted.get(item.series) ?? []).map(spanOf));
     const remark = (item) => !item.id && "moved without alerting";
     if (all.length === 1) return captioned({ ...all[0], remark: remark(all[0]) }, span, { shades, marks });
     const pairs = all.map((item) => splitKey(item.series)[1].map((pair) => pair.join("=")));
-    const items = all
+    const labels = pairs
       .slice(0, OVERLAID)
-      .map((item, i) => ({
-        ...item,
-        label: pairs[i].filter((pair) => !pairs.every((other) => other.includes(pair))).join(" ") || "all",
-        colour: item.id ? `series-${i}` : "edge",
-      }));
+      .map((own) => own.filter((pair) => !pairs.every((other) => other.includes(pair))).join(" ") || "all");
+    const items = colours(labels).map((hue, i) => ({ ...all[i], label: labels[i], colour: all[i].id ? hue : "edge" }));
     const entry = (item) =>
       h(
         "span",

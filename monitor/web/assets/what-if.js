@@ -19,11 +19,11 @@ function copyRule() {
   render();
 }
 
-function trialBasis({ source, points, stretches }) {
+function trialBasis({ source, points, stretches, rule }) {
   const kept = `the ${plural(points, "point")} that ${source === "prometheus" ? "Prometheus has" : "the monitor has kept"}`;
   const broken = stretches.length > 1 ? `, in ${count(stretches.length)} stretches` : "";
   return note(
-    `Both counts are from a new engine, without verdicts, on ${kept} from ${spanText(stretches[0][0], stretches.at(-1)[1])}${broken}. `,
+    `${rule ? "Both counts are" : "The count is"} from a new engine, without verdicts, on ${kept} from ${spanText(stretches[0][0], stretches.at(-1)[1])}${broken}. `,
     source !== "prometheus" &&
       "It keeps only the latest points and those around incidents. To try all of your history, replay it with the rule.",
   );
