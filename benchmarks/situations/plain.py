@@ -204,7 +204,7 @@ def sticky_gauge(rng: Random) -> Case:
 
 
 def capped(rng: Random) -> Case:
-    """A daily wave is cut flat at about half its peak, with or without its noise. That pages before the peak."""
+    """A daily wave is cut flat at about half its peak, and may lose its noise. That pages before the peak."""
     days = rng.integers(6, 18)
     t, _ = clock(rng, days, (MINUTE, 5 * MINUTE, 15 * MINUTE))
     value, blur, day = 100 - 80 * np.cos(2 * np.pi * t / DAY), noise(rng, t, 0.02, 0.06), (days - 1) * DAY
@@ -250,7 +250,7 @@ def rare_counts(rng: Random) -> Case:
 
 
 def small_ratio(rng: Random) -> Case:
-    """The share of a few dozen requests that fail is often 0, and so for many points running. Nothing pages."""
+    """The failing share of a few dozen requests is often 0, even for many points running. Nothing pages."""
     t, _ = clock(rng, 14)
     requests = rng.integers(20, 60)
     return Case(t, rng.binomial(requests, rng.uniform(0.7, 2) / requests, len(t)) / requests, DAY, early=1)
@@ -292,7 +292,27 @@ def flat_leak(rng: Random) -> Case:
     return Case(t[kept], value[kept] + rng.normal(size=kept.sum()), 2 * DAY, [(at, at + length)], early=1)
 
 
+def clean_weeks(rng: Random) -> Case:
+    """A clean wave peaks at any hour and is lower at weekends. Nothing pages, even while it is new."""
+    t, _ = clock(rng, 16, (MINUTE, MINUTE, 5 * MINUTE))
+    wave = 1 + rng.uniform(0.3, 0.7) * np.cos(2 * np.pi * (t / DAY - rng.random()))
+    rest = np.interp(t / DAY % 7, [0, 0.1, 4.9, 5.1, 6.9, 7], [0.5, 0, 0, 1, 1, 0.5])
+    return Case(t, 100 * wave * (1 - rng.uniform(0.1, 0.45) * rest) * noise(rng, t, 0.02, 0.05), 0, early=0)
+
+
+def days_running(rng: Random) -> Case:
+    """A rise or fall of 11 to 15 times the noise comes on three days running, at any hours. Each pages."""
+    days = np.arange(3) + rng.integers(4, 8)
+    t, step = clock(rng, days[-1] + 1)
+    value = 100 - rng.uniform(20, 30) * np.cos(2 * np.pi * t / DAY) + rng.normal(size=len(t))
+    starts = days * DAY + (rng.permutation([2, 9, 15]) + rng.integers(5)) * HOUR
+    value += sum(within(t, at, at + 20 * MINUTE) for at in starts) * rng.choice([-1, 1]) * rng.uniform(11, 15)
+    return Case(t, value, 2 * DAY, [(at, at + 3 * step) for at in starts], early=1)
+
+
 KINDS = [
+    clean_weeks,
+    days_running,
     shaky_wave,
     soft_shift,
     flat_leak,

@@ -98,7 +98,7 @@ def real(combiner: str, folders: list[Path], sparse: list[Path]) -> list[Source]
 
 
 def _taught(files: list[Source]) -> list[Source]:
-    """Variants of every column of the files. Labels are few, so the last release's scores stand in for them."""
+    """Variants of every column of the files. Labels are few, so an earlier detector's scores stand in."""
     rng, origins, series = np.random.default_rng(0), [], []
     for source in files:
         case = source.make()

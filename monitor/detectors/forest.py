@@ -9,7 +9,7 @@ A forest of height h is three arrays:
 """
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
 
@@ -23,20 +23,14 @@ _AVERAGE_PATH = np.r_[0.0, 0.0, 1.0, 2 * _HARMONIC - 2 + 2 / np.arange(3, MAX_SA
 """The paper's c(n): the mean depth at which a tree of n points isolates one."""
 
 
-def forest_fields(trees: int, height: int, data: DTypeLike, index: DTypeLike = np.int32) -> list[tuple]:
-    """The three arrays as fields of a record. `index` must hold a dimension and the sample size."""
-    return [
-        ("features", index, (trees, 2**height)),
-        ("splits", data, (trees, 2**height, 3)),
-        ("sizes", index, (trees, 2 ** (height + 1))),
-    ]
-
-
 def new_forest(trees: int, sample: int) -> tuple[NDArray, NDArray, NDArray]:
     """The three arrays on their own, for float64 data, as tall as the paper has them for this sample."""
-    fields = forest_fields(trees, (sample - 1).bit_length(), np.float64)
-    features, splits, sizes = (np.zeros(shape, kind) for _, kind, shape in fields)
-    return features, splits, sizes
+    nodes = 2 ** (sample - 1).bit_length()
+    return (
+        np.zeros((trees, nodes), np.int32),
+        np.zeros((trees, nodes, 3)),
+        np.zeros((trees, 2 * nodes), np.int32),
+    )
 
 
 @kernel

@@ -65,3 +65,13 @@ def test_an_unnamed_counter_that_restarts_twice_a_day_stays_a_counter():
 
     assert outcome.rows(day(3))["value"] == pytest.approx(10, rel=0.1)
     assert not outcome.pages(day(3))
+
+
+@pytest.mark.parametrize("peak", range(0, 24, 4))
+def test_a_first_weekend_may_be_quieter_than_the_nights_before_it(peak):
+    signal = flat(8 * DAY, MINUTE)
+    days = signal.offset / DAY
+    weekend = np.interp(days, [4.9, 5.1, 6.9, 7.1], [1, 0.6, 0.6, 1])
+    shape = weekend * (1 + 0.5 * np.cos(2 * np.pi * (days - peak / 24)))
+
+    assert replay(signal.mapped(lambda value: value * shape).skewed(0.03, peak)).paged_at(4 * DAY) == []

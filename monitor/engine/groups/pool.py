@@ -34,7 +34,7 @@ class GroupPool(CompositePool[GroupUnit]):
     kind = "group"
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool], joint: str | None = None) -> None:
-        self._joint, self.combiner = joint, Combiner.of(trained("groups"))
+        self._joint, self.combiner = joint, Combiner.of(trained("groups"), settings.detectors)
         self._forecasts: dict[str, DormantPool] = {}
         super().__init__(settings, owns)
 

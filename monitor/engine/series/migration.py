@@ -18,7 +18,10 @@ def history_from_version_1(series: np.void, old: np.void) -> None:
         old["intake"]["last_time"],
         old["model"]["level"],
     )
-    series["spread"]["least_change"] = trackers["grain"]
+    series["spread"]["least_change"], series["spread"]["grain"] = (
+        trackers["grain"],
+        old["spread"]["least"] / 0.3,
+    )
     for name in ("mean", "swing", "changing"):
         series["spread"][name] = trackers[name]
     if not old["history"]["coarse"]["width"]:

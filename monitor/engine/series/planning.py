@@ -37,7 +37,7 @@ def make_plan(series: np.void, moment: int, outlook: Outlook) -> bool:
         if age < YOUNG or plan["cycle"]["period"] or plan["made"] % CYCLE_EVERY == 0:
             fit_cycle(plan["cycle"], history, outlook.seasons)
         fit = fit_day(history, plan["cycle"], day, outlook, max(float(series["spread"]["grain"]), 1e-30))
-    days_on = ((day + 1) * length - int(plan["end"])) / length if plan["made"] else 0
+    days_on = ((day + 1) * length - int(plan["end"])) / length if plan["end"] else 0
     new_season = fit.daily and age < 2 * YOUNG and before != (plan["cycle"]["trusted"], fit.daily)
     if new_season and series["windows"]["blocks"][0]:
         _forget_unseasoned(series)

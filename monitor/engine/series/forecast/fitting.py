@@ -20,7 +20,8 @@ MOST_DAYS = 8 * WEEKDAYS
 TWO_DAYS = 1.9
 """A daily curve needs this many: the second day's plan is made before it is quite over."""
 EPOCH_WEEKDAY, FRIDAY = 3, 4
-"""From Friday on, a series' first weekend may be as quiet as its nights."""
+WEEKEND_DIP = 0.25
+"""From Friday on, a series' first weekend may lie below its nights by this share of the day's span."""
 LEAST_HEIGHT = 0.02
 """Noise that grows with the curve is taken to fall no lower than it is at this share of the curve's span."""
 
@@ -79,10 +80,20 @@ def fit_day(history: np.void, cycle: np.void, day: int, outlook: Outlook, grain:
     heights = np.maximum(curve - zero, LEAST_HEIGHT * (curve.max() - curve.min())) if grows else curve[:0]
     months = monthly(history["months"], day, bins) if grid.width <= DAY else np.zeros((3, bins))
     unseen = np.isnan(days[MEAN, -WEEKDAYS - 1 :: -WEEKDAYS]).all() or (like != weekday and not weekly)
-    weekend = bool(by_weekday and grid.width <= DAY and like >= FRIDAY and unseen)
-    fill_ranges(out, (days, own, every), curve, curves, heights, months, weekend, grain)
+    quietest = (
+        _weekend_low(curve, zero)
+        if by_weekday and grid.width <= DAY and like >= FRIDAY and unseen
+        else np.inf
+    )
+    fill_ranges(out, (days, own, every), curve, curves, heights, months, quietest, grain)
     _fill_curve(out, curve, slope, zero if proportional else np.nan, level)
     return Fit(out, level - zero, slope, daily, weekly, proportional)
+
+
+def _weekend_low(curve: Values, zero: float) -> float:
+    """A weekend that has not been seen may be quieter than the nights, but never near nothing."""
+    night = float(curve.min())
+    return night - min(WEEKEND_DIP * float(curve.max() - night), abs(night - zero) / 2)
 
 
 def _trend_and_seasons(means: Rows, known: int, slope: float, alike: Rows, rough: Rows) -> tuple[float, Rows]:

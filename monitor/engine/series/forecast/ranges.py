@@ -46,10 +46,13 @@ def fill_ranges(
     weekdays: Rows,
     levels: Values,
     months: Rows,
-    unseen_weekend: bool,
+    quietest: float,
     grain: float,
 ) -> None:
-    """`history` holds all days, the latest of the planned day's type, and the latest of any type."""
+    """`history` holds all days, the latest of the planned day's type, and the latest of any type.
+
+    The range reaches down to `quietest` at least.
+    """
     (days, own, every), bins = history, len(curve)
     own = like_days(own, row(1, 1.0), own.shape[1], JUMP) if highest(own[JUMP].ravel()) >= 0 else every
     for day in range(own.shape[1] if bins < FEW_BINS and own.shape[1] > 3 else 0):
@@ -68,7 +71,7 @@ def fill_ranges(
     owed = owed_jobs(own[HIGH], broad) if has_jobs else row(bins, 0.0)
     sharp = less(lift(scaled(timing[DOWN], 1.0), timing[UP]), row(bins, 2 * quantile(noise, 0.5)))
 
-    seen, night = recurring(days, weekdays, less(curve, broad)), quantile(curve, 0.0)
+    seen = recurring(days, weekdays, less(curve, broad))
     lift(seen.ravel(), months.ravel())
     for side in range(2):
         sign = 2.0 * side - 1
@@ -81,7 +84,7 @@ def fill_ranges(
         for i in range(bins):
             slot, least = out[i], max(scatter[i], LEAST_LOOSE / 2 * jobs[i])
             precedent = seen[side, i] if seen[side, i] > PRECEDENT_SIZE * (habit[i] + least) else 0.0
-            weekend = curve[i] - night if unseen_weekend and side == DOWN else 0.0  # as quiet as the night
+            weekend = curve[i] - quietest if side == DOWN else 0.0
             slot.leeway[side] = max(max(leeway[i], weekend), timing[side][i] + precedent)
             slot.habit[side], slot.noise[side] = (
                 timing[side][i] + habit[i],
