@@ -47,11 +47,13 @@ def test_an_alert_names_its_shape_and_what_each_detector_saw(shape, change):
 
 
 def test_a_lone_value_scores_above_one_only_outside_the_band():
-    rows = replay(USUAL.mapped(lambda value: value + random(2).standard_t(2, len(value)))).rows()
+    """Only a first weekend's band has room for a sudden dip, and the alert then says so."""
+    outcome = replay(USUAL.mapped(lambda value: value + random(2).standard_t(2, len(value))))
+    high = outcome.rows()[outcome.rows()["score"] > 1]
 
-    outside = (rows["value"] < rows["lower"]) | (rows["value"] > rows["upper"])
-    assert (rows["score"] > 1).any()
-    assert outside[rows["score"] > 1].all()
+    inside = high[(high["lower"] <= high["value"]) & (high["value"] <= high["upper"])]
+    explained = [page for page in outcome.pages(day(5), 3 * DAY) if "inside the range, but" in page.summary]
+    assert len(high) > len(inside) == len(explained)
 
 
 def test_the_score_keeps_growing_with_the_size_of_the_anomaly():

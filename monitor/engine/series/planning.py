@@ -8,6 +8,7 @@ import numpy as np
 from monitor.core.clock import DAY, HOUR
 from monitor.engine.series.forecast.arrays import quantile
 from monitor.engine.series.forecast.cycles import fit_cycle
+from monitor.engine.series.forecast.expect import SETTLING
 from monitor.engine.series.forecast.fitting import Fit, Outlook, fit_day
 from monitor.engine.series.forecast.following import RECENT_POINTS
 from monitor.engine.series.forecast.history import MEAN, bins_of, move_anchor
@@ -90,11 +91,12 @@ def _follow_with_anchor(series: np.void) -> bool:
 def _hand_over(series: np.void, fit: Fit, rise: float) -> None:
     """Where the plan's level has risen the way that the offset points, it takes over that much of it.
 
-    During an incident the offset makes up for all of the rise, so that the expected value stays where it is.
+    During an incident and after a new normal, it makes up for all of it, so the expected value stays put.
     """
     level, bins = series["level"], series["plan"]["bins"]
     taken = min(max(rise, min(level["offset"], 0)), max(level["offset"], 0))
-    taken = rise if series["episode"]["firing"] else taken
+    settling = series["intake"]["last_time"] - level["moved_at"] < SETTLING
+    taken = rise if series["episode"]["firing"] or settling else taken
     level["offset"], level["former"] = level["offset"] - taken, level["former"] - taken
     if taken:  # the old plan has some bins still to run
         weight = (bins["curve"] + series["history"]["anchor"]) / fit.level if fit.proportional else 1.0

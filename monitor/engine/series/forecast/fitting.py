@@ -79,7 +79,7 @@ def fit_day(history: np.void, cycle: np.void, day: int, outlook: Outlook, grain:
     grows = daily and proportional and bins > 24
     heights = np.maximum(curve - zero, LEAST_HEIGHT * (curve.max() - curve.min())) if grows else curve[:0]
     months = monthly(history["months"], day, bins) if grid.width <= DAY else np.zeros((3, bins))
-    unseen = np.isnan(days[MEAN, -WEEKDAYS - 1 :: -WEEKDAYS]).all() or (like != weekday and not weekly)
+    unseen = _may_be_quiet(days[MEAN, -WEEKDAYS - 1 :: -WEEKDAYS], curve) or (like != weekday and not weekly)
     quietest = (
         _weekend_low(curve, zero)
         if by_weekday and grid.width <= DAY and like >= FRIDAY and unseen
@@ -90,8 +90,18 @@ def fit_day(history: np.void, cycle: np.void, day: int, outlook: Outlook, grain:
     return Fit(out, level - zero, slope, daily, weekly, proportional)
 
 
+def _may_be_quiet(weeks: Rows, curve: Values) -> bool:
+    """Whether this weekday has not been seen, or only once and well below the curve."""
+    if (
+        len(weeks) == 1
+        and quantile(curve - weeks[0], 0.5) > WEEKEND_DIP / 2 * (curve.max() - curve.min()) > 0
+    ):
+        return True
+    return bool(np.isnan(weeks).all())
+
+
 def _weekend_low(curve: Values, zero: float) -> float:
-    """A weekend that has not been seen may be quieter than the nights, but never near nothing."""
+    """A weekend that has not been learned may be quieter than the nights, but never near nothing."""
     night = float(curve.min())
     return night - min(WEEKEND_DIP * float(curve.max() - night), abs(night - zero) / 2)
 
