@@ -18,7 +18,8 @@ from monitor.engine.series import score as series
 
 COMBINERS = {"series": series, "groups": groups}
 """Groups come second, since their channels are scored by the series' combiner."""
-RESTRAINTS = {"series": network.Restraint(5e-5, 3.0), "groups": network.Restraint(1e-3, 8.0)}
+SEEDS = {"series": 8, "groups": 0}
+RESTRAINTS = {"series": network.Restraint(5e-5, 3.0, 0.15), "groups": network.Restraint(1e-3, 8.0, 0.0)}
 FIRST_GUESS = {"lof_distance": 1.2, "lof_beyond": 1, "missed": 3, "age": 1}
 FIRST_SAMPLE = 3
 """The first round, which starts from that guess, plays one case in so many."""
@@ -86,7 +87,7 @@ def gathered(combiner, real, fit):
 @click.argument("combiner", type=click.Choice(list(COMBINERS)))
 @click.argument("folders", nargs=-1, type=_FOLDER)
 @click.option("--sparse", multiple=True, type=_FOLDER, help="A folder whose labels leave out many anomalies.")
-@click.option("--seed", default=0, show_default=True, help="Of the last fit.")
+@click.option("--seed", type=int, help="Of the last fit. By default, that of the installed weights.")
 @click.option(
     "--folds", default=0, help="Then score each of so many parts of the files, trained on the rest."
 )
@@ -99,6 +100,7 @@ def main(combiner, folders, sparse, seed, folds, without):
     What a series learns depends on when it pages, so each round plays new cases with the last weights.
     """
     rising, context = COMBINERS[combiner].RISING, COMBINERS[combiner].CONTEXT
+    seed = SEEDS[combiner] if seed is None else seed
     unused = [name for name in rising if detector_of(name) in without]
 
     def fit(bags, seed):

@@ -43,6 +43,8 @@ class Restraint(NamedTuple):
     decay: float
     real_blur: float
     """Their points get so many times the noise."""
+    caution: float
+    """The logarithm of the odds is lowered by this in the end."""
 
 
 @dataclass
@@ -150,7 +152,7 @@ def fit(
         },
         "biases": _round(net["biases"] - centre @ weights),
         "outputs": _round(net["outputs"]),
-        "bias": _round(net["bias"] - centre @ direct),
+        "bias": _round(net["bias"] - centre @ direct - restraint.caution),
     }
 
 
