@@ -25,7 +25,7 @@ def reshaped(rng: Random, values: np.ndarray, step: int, coarse: bool) -> tuple[
 
 
 def regrouped(rng: Random, case: Case, other: Case) -> Case:
-    """Most of a group's channels, from a later start. They may be joined by the other's, and its incidents."""
+    """Most of a group's channels, from a later start. The other's channels and incidents may join them."""
     first, end = rng.integers(len(case.t) // 4), min(len(case.t), len(other.t)) if rng.random() < 0.5 else 0
     table = case.value[:, rng.random(case.value.shape[1]) < 0.85]
     incidents = case.incidents
