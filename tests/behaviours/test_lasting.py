@@ -108,3 +108,10 @@ def test_a_state_that_never_changed_pages_when_it_does(step, usual, then):
 
     assert page.summary.endswith(f"is {then}, expected {usual}.")
     assert replay(signal).paged_at()[0] <= day(3, 18) + step
+
+
+def test_a_relapse_pages_after_the_return_from_a_new_normal():
+    first, relapse = day(9, 6), day(10, 14)
+    signal = flat(11 * DAY, 5 * MINUTE).changed(first, 12 * HOUR, 50).changed(relapse, HOUR, 50).noisy(2)
+
+    assert replay(signal).paged_at(day(3)) == [first, relapse]

@@ -30,7 +30,7 @@ from monitor.engine.series.state import WARM_UP, Series
 LONGEST_CLIMB = 5 * DAY
 """An anomaly that keeps growing is no new normal until it has lasted this long."""
 WAY_BACK = 2 * DAY
-"""For this long after a new normal, a move between it and the former level is accepted at once."""
+"""For this long after a new normal, a return to the former level is accepted at once."""
 LATELY = 2 * DAY
 """An incident counts as recent for about this long."""
 DEAD = 0.05
@@ -47,8 +47,7 @@ def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
         return _warm_up(series, row, moment, scorer)
     expected, value, episode, trackers = series.expected, row.value, series.episode, series.trackers
     if row.time - series.level.moved_at < WAY_BACK and _has_returned(series, value):
-        back, series.level.former = series.level.former - series.level.offset, series.level.offset
-        move_level(series, back)
+        move_level(series, series.level.former - series.level.offset)
         expect(series, row.time, moment)
     show_expectation(series, row)
     side = measure(series, row.time, value, scorer)
