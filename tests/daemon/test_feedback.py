@@ -20,7 +20,7 @@ DISK = 'node_filesystem_avail_bytes{mountpoint="/"}'
 
 def messages():
     """Spikes on five hosts, a deploy that lifts the latency, and a disk that fills."""
-    spikes = {0: [day(5, 9), day(10, 9), day(12, 18)], 1: [day(6, 9)], 2: [day(7, 9)]}
+    spikes = {0: [day(5, 9), day(10, 9), day(12, 12)], 1: [day(6, 9)], 2: [day(7, 9)]}
     spikes |= {3: [day(10, 12)], 4: [day(10, 15)]}
     streams = []
     for host, times in spikes.items():
