@@ -17,7 +17,7 @@ def measure(quick):
     with multiprocessing.get_context("spawn").Pool(1) as fresh:  # this process has freed memory to reuse
         grown = fresh.apply(_bytes_each, (learned, count))
     note = f"resident, over {count:,} series; {weekly} of their {learned.count} patterns have a weekly season"
-    yield Row("Memory per learned series", grown / 1024, "KB", note, at_most=32)
+    yield Row("Memory per learned series", grown / 1024, "KB", note, at_most=24)
 
 
 def _bytes_each(learned, count):

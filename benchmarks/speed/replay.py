@@ -29,7 +29,7 @@ def measure(quick):
 
     each = f"{sample} points of each series"
     trees = streaming.half_space_trees(rows[: streaming.TREES_WARM_UP + sample])
-    yield from _beside("HalfSpaceTrees", ours, trees, 10, each)
+    yield from _beside("HalfSpaceTrees", ours, trees, 12, each)
     yield Row("The same without start-up", further / trees, "times", "less the time for one series")
     forest = random_cut_forest.random_cut_forest(rows[: random_cut_forest.WARM_UP + sample])
     yield from _beside("Random Cut Forest", ours, forest, 2, each)
