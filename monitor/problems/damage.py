@@ -6,7 +6,6 @@ from collections import defaultdict
 from monitor.core.problems import Hurt, Share
 from monitor.core.series import split_key
 from monitor.problems import wording
-from monitor.problems.harm import HURTS
 from monitor.problems.labels import HOSTS, SERVICES, labels_of
 from monitor.problems.records import OpenProblem
 
@@ -16,7 +15,7 @@ _SEARCHED, _WEIGHED, _LISTED = 1000, 200, 12
 
 def hurt(problem: OpenProblem) -> list[Hurt]:
     """The worst harm of each role in each place, the worst first."""
-    harmful = [alert for alert in problem.alerts[:_SEARCHED] if alert.course.harm >= HURTS]
+    harmful = [worst for alert in problem.alerts[:_SEARCHED] if (worst := alert.at_worst).course.harm]
     found: dict[tuple, Hurt] = {}
     for alert in heapq.nlargest(_WEIGHED, harmful, key=lambda alert: alert.course.harm):
         if words := wording.harm(alert):

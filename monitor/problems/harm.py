@@ -71,6 +71,8 @@ class Course(msgspec.Struct, array_like=True, gc=False):
     deviation: float = 0.0
     excess: float = 0.0
     """The value less the expected one: at the latest point, and added up over the seconds."""
+    earlier: "Course | None" = None
+    """As it stood after the most harmful of the departures before its latest."""
 
     @classmethod
     def of(cls, name: str, meaning: Meaning, born: int) -> "Course":
@@ -118,6 +120,8 @@ class Course(msgspec.Struct, array_like=True, gc=False):
         if not (known := isfinite(value) and isfinite(expected)):
             value = expected = 0.0
         if is_first := departed and (self.last == NEVER or self.begins_again(time, value - expected)):
+            if self.harm > (self.earlier.harm if self.earlier else 0.0):
+                self.earlier = msgspec.structs.replace(self, earlier=None)
             self.began, self.weight, self.level = time, 0.0, before if isfinite(before) else expected
             self.harm, self.value, self.expected = 0.0, value, expected
         self.step, self.deviation = gap or self.step, value - expected

@@ -73,6 +73,13 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
         sign = -1.0 if self.symptom[1] == "down" else 1.0
         return sign * np.frombuffer(self.sketch, np.int8).astype(np.float64) if self.sketch else None
 
+    @property
+    def at_worst(self) -> "Alert":
+        """As it was in its most harmful departure."""
+        earlier = self.course.earlier
+        is_past = earlier and earlier.harm > self.course.harm
+        return msgspec.structs.replace(self, course=earlier) if is_past else self
+
     def is_active(self, now: int) -> bool:
         return self.ends_at is None and not self.course.relapses(now)
 

@@ -63,10 +63,10 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
     ranked = _ranked(problem, clues, census)
     header.suspects = [suspect for suspect, _ in ranked]
     first, own = ranked[0]
-    worst = max(clues, key=lambda clue: (_harm(clue.alert, now), clue in own, clue.blame))
+    worst = _worst(clues, own, now)
     where = next((each.labels for each, own in ranked if worst in own), None)
     where = where or _named({worst.alert.home}, worst.alert)
-    header.headline = wording.headline(worst.alert, where, len(problem.series) > 1)
+    header.headline = wording.headline(worst.alert.at_worst, where, len(problem.series) > 1)
     if header.headline and where != first.labels:
         header.headline += f"; suspect: {wording.place(first.labels)}"
     elif not header.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
@@ -90,11 +90,19 @@ def _other_day(problem: OpenProblem, now: int) -> tuple[list[Alert], int] | None
     return None
 
 
-def _harm(alert: Alert, now: int) -> int:
-    course = alert.course
-    if not wording.harm(alert):
-        return 0
-    return 1 + (course.harm >= GRAVE) * (1 + (course.role in ("health", "errors"))) + 3 * alert.is_active(now)
+def _worst(clues: list[_Clue], suspected: list[_Clue], now: int) -> _Clue:
+    """Of harms that are alike grave, one that goes on, unless its role has done more harm before."""
+    harms = {clue: alert for clue in clues if wording.harm(alert := clue.alert.at_worst)}
+
+    def rank(clue: _Clue) -> tuple:
+        is_grave, role = harms[clue].course.harm >= GRAVE, clue.alert.course.role
+        fails = is_grave and role in ("health", "errors")
+        return is_grave, harms[clue].is_active(now), fails, clue in suspected, clue.blame
+
+    if not (lead := max(harms, key=rank, default=None)):
+        return clues[0]
+    past = [c for c, a in harms.items() if a.course.role == lead.alert.course.role and not a.is_active(now)]
+    return max([lead, *past], key=lambda clue: harms[clue].course.harm)
 
 
 def _clues(problem: OpenProblem, now: int) -> list[_Clue]:

@@ -107,6 +107,17 @@ def test_a_relapse_just_after_an_all_clear_is_told_at_once(after, is_told):
     assert len(replay.problems()) == 2 and opened[1:] == [clear + after] * is_told
 
 
+@pytest.mark.parametrize("route", ["pay", "quote"])
+@pytest.mark.parametrize("times", [2, 15, 40])
+def test_a_small_relapse_leaves_the_worst_harm_in_the_title(times, route):
+    fleet = services().add(["rpc_error_ratio"], level=0.002, service="checkout", route="pay")
+    fleet.add(["rpc_error_ratio"], level=0.002, service="checkout", route="quote")
+    fleet.scale('{route="pay"}', 495, 5, 9).scale(f'{{route="{route}"}}', times, 21, 8)
+    problem = fleet.replay().problems()[0]
+    assert "100% of requests fail, usually 0.2%" in problem.title
+    assert [each.worst for each in problem.hurt] == ["100% of requests fail, usually 0.2%"]
+
+
 def test_a_series_that_is_watched_alone_or_named_in_a_rule_is_always_told():
     def severities(fleet, **settings):
         return [
