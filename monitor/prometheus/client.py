@@ -81,16 +81,12 @@ class _Series(msgspec.Struct):
     histograms: list[tuple[float, _Native]] = []
 
 
-class _Matrix(msgspec.Struct):
-    result: list[_Series]
-
-
 class _Now(msgspec.Struct):
     value: tuple[float, float]
 
 
-class _Vector(msgspec.Struct):
-    result: tuple[_Now]
+class _Result(msgspec.Struct, Generic[Data]):
+    result: Data
 
 
 class _Refusal(msgspec.Struct, rename="camel"):
@@ -119,7 +115,8 @@ class Client:
 
     def now(self) -> int:
         """The newest time that the server answers for. VictoriaMetrics holds back its last 30 seconds."""
-        return round(self._ask("query", _Vector, {"query": "vector(time())"}).result[0].value[1] * SECOND)
+        (now,) = self._ask("query", _Result[tuple[_Now]], {"query": "vector(time())"}).result
+        return round(now.value[1] * SECOND)
 
     def names(self, start: int, end: int) -> set[str]:
         return self._ask("label/__name__/values", set[str] | None, _span(start, end)) or set()
@@ -173,7 +170,7 @@ class Client:
 
     def _matrix(self, path: str, parameters: dict[str, str]) -> list[Trace]:
         try:
-            result = self._ask(path, _Matrix, parameters | self._timeout).result
+            result = self._ask(path, _Result[list[_Series]], parameters | self._timeout).result
             return _traces(result) + [part for each in result if each.histograms for part in _parts(each)]
         except ValueError:
             raise MonitorError(f"{self.name} sent samples that are not pairs of numbers") from None

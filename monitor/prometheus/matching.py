@@ -8,15 +8,17 @@ labels that both sides have.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.details import Histogram, quantile_suffix
-from monitor.core.series import series_key, split_key
+from monitor.core.series import split_key
+from monitor.prometheus.client import Client, Trace
 
 Labels = Mapping[str, str]
 Identity = frozenset[tuple[str, str]]
@@ -32,7 +34,7 @@ _UNIT_SUFFIXES = tuple(f"_{unit}" for unit in _UNITS.split())
 _TELEGRAF_SUFFIXES = ("_value", "_gauge", "_counter")
 """Fields that the decoder leaves out of a name, and that most of Telegraf's Prometheus outputs keep."""
 _SERVICE, _NAMESPACE, _INSTANCE = "service.name", "service.namespace", "service.instance.id"
-_LOOKBACK = "[15m]"
+_REPLICA_AGREEMENT = 0.1
 
 
 @dataclass(slots=True)
@@ -47,16 +49,34 @@ class LiveMetric:
     quantiles: tuple[float, ...] | None = None
     """Set for a histogram."""
 
+    @property
+    def names(self) -> list[str]:
+        """Those that the monitor judges it under."""
+        suffixes = ["_rate", "_mean", *map(quantile_suffix, self.quantiles or ())]
+        return [self.name] if self.quantiles is None else [self.name + suffix for suffix in suffixes]
 
-@dataclass(frozen=True, slots=True)
-class Recipe:
-    """How to query a live metric's past."""
+    def queries(self, stored: str, tests: Labels, as_rate: bool) -> list[str]:
+        """The PromQL for each of `names`, given its name in the server."""
 
+        def rate(name: str) -> str:
+            return f"irate({selector_for(name, tests)}[15m])"  # between neighbours, like the live series
+
+        if self.quantiles is None:
+            return [rate(stored) if as_rate else selector_for(stored, tests)]
+        count, total, buckets = (rate(stored.removesuffix("count") + p) for p in ("count", "sum", "bucket"))
+        return [count, f"{total} / {count}", *(f"histogram_quantile({q}, {buckets})" for q in self.quantiles)]
+
+
+class Past(NamedTuple):
+    """A live metric's series in the server."""
+
+    metric: LiveMetric
     stored_name: str
     selector: str
     """The stored series, which give the labels and the times."""
     queries: dict[str, str]
-    """The PromQL for each live name."""
+    pairs: dict[Identity, Labels]
+    """The live labels of each."""
 
 
 def live_metrics(sample: Batch) -> list[LiveMetric]:
@@ -89,55 +109,43 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def recipe_for(
-    metric: LiveMetric, stored: Collection[str], settings: Settings, only: Labels | None = None
-) -> Recipe | None:
-    """`stored` is the server's metric names. `only` narrows the queries to series with those labels."""
-    assert settings.warm_start is not None
-    names, tests = settings.warm_start.names, {**settings.warm_start.select, **(only or {})}
-    types = {format.type for format in settings.formats}
-    otlp, telegraf = bool(types & {"otlp", "otlp-json"}), bool(types & {"influx", "telegraf"})
-    suffixes = ("", *_UNIT_SUFFIXES * otlp, *_TELEGRAF_SUFFIXES * telegraf)
+class Matching:
+    """Finds what the server of the warm start holds between two times."""
 
-    def find(name: str, ending: str) -> str | None:
-        spellings = [names[name]] if name in names else [name, _safe(name)]
-        stems = (spelling + suffix for suffix in suffixes for spelling in spellings)
-        return next((stem for stem in stems if stem + ending in stored), None)
+    def __init__(self, client: Client, settings: Settings, start: int, end: int) -> None:
+        assert settings.warm_start is not None
+        self._client, self._server, self._span = client, settings.warm_start, (start, end)
+        self._stored = client.names(start, end)
+        types = {format.type for format in settings.formats}
+        self._otlp, telegraf = bool(types & {"otlp", "otlp-json"}), bool(types & {"influx", "telegraf"})
+        self._suffixes = ("", *_UNIT_SUFFIXES * self._otlp, *_TELEGRAF_SUFFIXES * telegraf)
 
-    def selector(name: str) -> str:
-        return selector_for(name, tests)
+    def past(self, metric: LiveMetric, wanted: Callable[[Labels], bool] = lambda _: False) -> Past | None:
+        """A stored series with no counterpart, such as a pod that is gone, is kept if it is `wanted`."""
+        name, select = metric.name, self._server.select
+        ways = [(name, "", False)] + [(name.removesuffix("_total"), "_total", False)] * metric.counter
+        ways += [(name.removesuffix("_rate"), "_total", True)] * self._otlp  # a delta sum
+        for stem, ending, as_rate in ways if metric.quantiles is None else [(name, "_count", True)]:
+            if stored := self._find(stem, ending):
+                series = self._client.series(selector_for(stored, select), *self._span)
+                if not (pairs := _paired(metric.series, series, self._server.labels, wanted)):
+                    return None
+                common = frozenset.intersection(*pairs)  # not every server takes a name in quotes
+                tests = select | {label: value for label, value in common if label_name(label) == label}
+                queries = dict(zip(metric.names, metric.queries(stored, tests, as_rate), strict=True))
+                return Past(metric, stored, selector_for(stored, tests), queries, pairs)
+        return None
 
-    def recipe(stored_name: str, queries: dict[str, str]) -> Recipe:
-        return Recipe(stored_name, selector(stored_name), queries)
-
-    def rate(name: str) -> str:
-        return f"irate({selector(name)}{_LOOKBACK})"  # between neighbouring samples, like the live series
-
-    name = metric.name
-    if metric.quantiles is not None:
-        if (stem := find(name, "_count")) is None:
-            return None
-        count = rate(f"{stem}_count")
-        queries = {f"{name}_rate": count, f"{name}_mean": f"{rate(f'{stem}_sum')} / {count}"}
-        for q in metric.quantiles:
-            queries[name + quantile_suffix(q)] = f"histogram_quantile({q}, {rate(f'{stem}_bucket')})"
-        return recipe(f"{stem}_count", queries)
-    if stem := find(name, ""):
-        return recipe(stem, {name: selector(stem)})
-    if metric.counter and (stem := find(name.removesuffix("_total"), "_total")):
-        return recipe(f"{stem}_total", {name: selector(f"{stem}_total")})
-    if otlp and (stem := find(name.removesuffix("_rate"), "_total")):  # a delta sum
-        return recipe(f"{stem}_total", {name: rate(f"{stem}_total")})
-    return None
+    def _find(self, stem: str, ending: str) -> str | None:
+        given = self._server.names
+        spellings = [given[stem]] if stem in given else [stem, _safe(stem)]
+        names = (spelling + suffix + ending for suffix in self._suffixes for spelling in spellings)
+        return next(filter(self._stored.__contains__, names), None)
 
 
-def pair_series(
+def _paired(
     live: list[Labels], stored: Sequence[Labels], renamed: Labels, wanted: Callable[[Labels], bool]
 ) -> dict[Identity, Labels]:
-    """The live labels for each stored series that has a counterpart.
-
-    A stored series that has none, such as a pod that is gone, is translated and kept if it is `wanted`.
-    """
     names = _label_names({label for each in live for label in each}, stored, renamed)
     alike: dict[tuple[str, ...], list[Labels]] = defaultdict(list)
     for labels in live:
@@ -163,8 +171,23 @@ def identity_of(labels: Labels) -> Identity:
     return frozenset(pair for pair in labels.items() if pair[0] != "__name__")
 
 
-def keys_of(name: str, series: Iterable[Labels]) -> set[str]:
-    return {series_key(name, labels) for labels in series}
+def one_at_a_time(traces: list[Trace]) -> list[Trace]:
+    """Of several stored series for one live series: successors in turn, and one of any replicas.
+
+    Nothing if two of them differ at the same time, since then neither can be trusted.
+    """
+    traces = sorted(traces, key=lambda trace: (trace.time[0], -trace.time[-1]))
+    chosen = traces[:1]
+    for trace in traces[1:]:
+        last = chosen[-1]
+        shared = trace.time <= last.time[-1]
+        if shared.any():
+            ours, theirs = np.interp(trace.time[shared], last.time, last.value), trace.value[shared]
+            if abs(np.median(ours - theirs)) > _REPLICA_AGREEMENT * np.median(np.abs(ours)):
+                return []
+        if not shared.all():
+            chosen.append(Trace(trace.labels, trace.time[~shared], trace.value[~shared]))
+    return chosen
 
 
 def _safe(name: str) -> str:

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from monitor.config.prometheus import PrometheusSource
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, wall_clock
+from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
+from monitor.core.units import declare
 from monitor.prometheus.client import MOST_STEPS, Client, Refused, merged
-from monitor.prometheus.metadata import Metadata
 
 _CHUNK_POINTS = 500_000
 """One answer may hold them all, and parsing takes about 150 bytes for each."""
 _COUNTING_SPAN = 15 * MINUTE
+_PARTS = ("_sum", "_count", "_bucket")
+_COUNTERS = {"counter": ("", "_total"), "histogram": _PARTS, "summary": _PARTS}
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`"""
 _SELECTOR = re.compile(rf"""\s*(?:[a-zA-Z_:][\w:]*+)?\s*(?:\{{(?:[^{{}}"'`#]|{_STRING})*+\}})?\s*""")
 
@@ -36,7 +40,9 @@ class Queries:
     ) -> None:
         self._client, self._queries, self._skip = client, queries, skip
         self._series: int | None = None
-        self._metadata = Metadata(client)
+        self._names: set[str] = set()
+        self._counters: set[str] = set()
+        self._units: dict[str, str] = {}
 
     def count(self, at: int, step: int) -> int:
         """About how many series there are. They are counted once, at that time."""
@@ -71,8 +77,22 @@ class Queries:
                 if metric:
                     metrics[keys[-1]] = metric
                 traces.append(trace)
-        batch = self._metadata.declared(merged(keys, traces, NEVER), metrics)
-        return replace(batch, clock=int(batch.time[-1]) + 1) if len(batch) else batch
+        if not self._names.issuperset(metrics.values()):
+            self._names.update(metrics.values())
+            with suppress(MonitorError):  # a server that cannot answer leaves it to the names
+                self._read_declarations()
+        batch = merged(keys, traces, NEVER)
+        counters = frozenset(key for key, metric in metrics.items() if metric in self._counters)
+        clock = int(batch.time[-1]) + 1 if len(batch) else NEVER
+        return replace(batch, clock=clock, counters=counters, units=self._units)
+
+    def _read_declarations(self) -> None:
+        """The types and units on which the server's targets agree."""
+        self._units = dict(self._units)  # earlier batches hold the old one
+        for family, declarations in self._client.metadata().items():
+            if len(types := {each.type for each in declarations}) == 1:
+                self._counters.update(family + suffix for suffix in _COUNTERS.get(types.pop(), ()))
+                declare(self._units, family, declarations[0].unit)
 
 
 def _unrepeated(query: str, step: int) -> str:

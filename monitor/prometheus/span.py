@@ -6,25 +6,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.prometheus import PrometheusSource
 from monitor.config.settings import Settings
 from monitor.config.types import Duration
 from monitor.core.clock import MINUTE, SECOND, WEEK
 from monitor.core.series import split_key
+from monitor.prometheus import matching
 from monitor.prometheus.client import Client, Trace, joined
-from monitor.prometheus.matching import (
-    Labels,
-    LiveMetric,
-    as_live,
-    identity_of,
-    label_name,
-    pair_series,
-    quoted,
-    recipe_for,
-    selector_for,
-)
+from monitor.prometheus.matching import Labels, LiveMetric, Matching, identity_of
 from monitor.prometheus.queries import is_selector
-from monitor.prometheus.warm_start import one_at_a_time
 
 _TIMEOUT = Duration(10 * SECOND)
 _MOST_STEPS = 50_000
@@ -61,12 +50,17 @@ def span(
     start = max(start, end - _LONGEST)
     step = settings.prometheus.step if settings.prometheus else max(step // SECOND, 1) * SECOND
     step *= -(-(end - start) // (step * _MOST_STEPS))
-    with Client(
-        msgspec.structs.replace(server, timeout=min(server.timeout, _TIMEOUT)), retry=False
-    ) as client:
-        reader = _Reader(client, settings, start - 2 * step, end, step)
-        source = settings.prometheus
-        traces = reader.queried(source, name, labels) if source else reader.stored(name, labels, counter)
+    asked = (start - 2 * step) // step * step, end, step
+    server = msgspec.structs.replace(server, timeout=min(server.timeout, _TIMEOUT))
+    with Client(server, retry=False) as client:
+        if not settings.prometheus:
+            traces = _stored(client, settings, LiveMetric(name, [labels], counter=counter), asked)
+        elif _is_combined(settings, name, labels):
+            return None
+        else:
+            query = _narrowed(settings.prometheus.named_queries.get(name), name, labels, step)
+            traces = client.traces(query, *asked)
+            traces = [trace for trace in traces if identity_of(trace.labels) == identity_of(labels)][:1]
     if not traces:
         return None
     _, time, value = joined([_rate(trace) for trace in traces] if counter else traces)
@@ -74,58 +68,40 @@ def span(
     return _binned(time[usable], value[usable], start, end, most_points) if usable.any() else None
 
 
-class _Reader:
-    def __init__(self, client: Client, settings: Settings, start: int, end: int, step: int) -> None:
-        self._client, self._settings, self._step = client, settings, step
-        self._start, self._end = start // step * step, end
+def _narrowed(query: str | None, name: str, labels: Labels, step: int) -> str:
+    """For one series of the live source, as its query gives it."""
+    if query is None or is_selector(query):
+        return f"last_over_time({matching.selector_for(name, labels)}[{step // SECOND}s])"
+    wanted = "vector(1)"
+    for label, value in labels.items():
+        arguments = map(matching.quoted, (label, value.replace("$", "$$"), "", ""))
+        wanted = f"label_replace({wanted},{','.join(arguments)})"
+    return f"({query}\n) and on({','.join(map(matching.label_name, labels))}) {wanted}"
 
-    def queried(self, source: PrometheusSource, name: str, labels: Labels) -> list[Trace]:
-        """A series of the live source, as its query gives it."""
-        if self._is_combined(name, labels):
-            return []
-        query = source.named_queries.get(name)
-        if query is None or is_selector(query):
-            query = f"last_over_time({selector_for(name, labels)}[{self._step // SECOND}s])"
-        else:
-            wanted = "vector(1)"
-            for label, value in labels.items():
-                wanted = f'label_replace({wanted},{quoted(label)},{quoted(value.replace("$", "$$"))},"","")'
-            query = f"({query}\n) and on({','.join(map(label_name, labels))}) {wanted}"
-        traces = self._client.traces(query, self._start, self._end, self._step)
-        return [trace for trace in traces if identity_of(trace.labels) == identity_of(labels)][:1]
 
-    def stored(self, name: str, labels: Labels, counter: bool) -> list[Trace]:
-        """A series of the topics, found as the warm start finds it."""
-        client, settings = self._client, self._settings
-        assert settings.warm_start is not None
-        names = client.names(self._start, self._end)
-        histograms = [
-            LiveMetric(name.rpartition("_")[0], quantiles=format.quantiles)
-            for format in settings.formats
-            if format.type.startswith("otlp")
-        ]
-        for metric in (*histograms, LiveMetric(name, counter=counter)):
-            if (recipe := recipe_for(metric, names, settings)) and name in recipe.queries:
-                break
-        else:
-            return []
-        stored = client.series(recipe.selector, self._start, self._end)
-        pairs = pair_series([labels], stored, settings.warm_start.labels, lambda _: False)
-        if not pairs or any(self._is_combined(name, as_live(dict(own) | dict(labels))) for own in pairs):
-            return []
-        recipe = recipe_for(metric, names, settings, dict(frozenset.intersection(*pairs))) or recipe
-        if (query := recipe.queries[name]) == recipe.selector:
-            traces = client.samples(query, self._start, self._end)
-        else:
-            traces = client.traces(query, self._start, self._end, self._step)
-        traces = [trace for trace in traces if identity_of(trace.labels) in pairs]
-        chosen = one_at_a_time(traces) if traces else []
-        kept, all_ = (sum(len(trace.time) for trace in some) for some in (chosen, traces))
-        return chosen if kept >= _OVERLAP * all_ else []
+def _stored(client: Client, settings: Settings, live: LiveMetric, span: tuple[int, int, int]) -> list[Trace]:
+    """A series of the topics, found as the warm start finds it. It may be a part of a histogram."""
+    start, end, step = span
+    name, server = live.name, Matching(client, settings, start, end)
+    levels = (format.quantiles for format in settings.formats if format.type.startswith("otlp"))
+    metrics = [*(LiveMetric(name.rpartition("_")[0], live.series, quantiles=each) for each in levels), live]
+    past = next(filter(None, (server.past(metric) for metric in metrics if name in metric.names)), None)
+    known = (matching.as_live({**dict(own), **live.series[0]}) for own in past.pairs) if past else ()
+    if not past or any(_is_combined(settings, name, labels) for labels in known):
+        return []
+    if (query := past.queries[name]) == past.selector:
+        traces = client.samples(query, start, end)
+    else:
+        traces = client.traces(query, start, end, step)
+    traces = [trace for trace in traces if identity_of(trace.labels) in past.pairs]
+    chosen = matching.one_at_a_time(traces)
+    kept, all_ = (sum(len(trace.time) for trace in some) for some in (chosen, traces))
+    return chosen if kept >= _OVERLAP * all_ else []
 
-    def _is_combined(self, name: str, labels: Labels) -> bool:
-        rules = (rule for rule in self._settings.shaping if rule.combines)
-        return any(rule.name == name if rule.name else rule.sides(name, labels) for rule in rules)
+
+def _is_combined(settings: Settings, name: str, labels: Labels) -> bool:
+    rules = (rule for rule in settings.shaping if rule.combines)
+    return any(rule.name == name if rule.name else rule.sides(name, labels) for rule in rules)
 
 
 def _rate(trace: Trace) -> Trace:

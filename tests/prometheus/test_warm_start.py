@@ -215,9 +215,11 @@ def test_a_query_that_loads_too_many_samples_is_narrowed(start_prometheus):
     )
     settings, end = settings_for(server.url, {"history": "1d"}), MONDAY + 1000 * MINUTE
     assert len(Batch.join(query_batches(settings.warm_start, "g", MONDAY, end - MINUTE, MINUTE))) == 1000
-    warm = WarmStart(settings, live("g", 'wide{n="1"}', step=MINUTE), end)
+    warm = WarmStart(settings, live("g", 'wide{n="1"}', 'wide{n="2"}', step=MINUTE), end)
     assert np.array_equal(loaded(warm)["g"][0], times)
     assert "a part of wide is left out" in warm.report() and "too many samples" in warm.report()
+    alone = WarmStart(settings, live('wide{n="1"}', step=MINUTE), end)  # the server is asked for no other
+    assert np.array_equal(loaded(alone)['wide{n="1"}'][0], times[-3:])
 
 
 def test_an_incomplete_answer_is_asked_for_again_and_never_taken(webhook, monkeypatch):
