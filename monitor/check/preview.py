@@ -1,4 +1,4 @@
-"""The series that a sample of the topics would make, and what they would cost."""
+"""The series that a sample of the input would make, and what they would cost."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +15,10 @@ from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
 from monitor.core.conventions import signal_of
-from monitor.core.delivery import Silence
 from monitor.core.events import Role
 from monitor.core.series import series_key, split_key
 from monitor.core.units import unit_of
 from monitor.daemon.connections import state_directory
-from monitor.kafka.sample import Sample
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
 from monitor.prometheus.matching import LiveMetric, live_metrics
 from monitor.shape import Shaper
@@ -30,13 +28,15 @@ _MOST_ROWS, _ROWS_A_ROLE = 20, 12
 _LONGEST_EXAMPLE = 80
 
 
-def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
-    batch = replace(sample.batch, clock=int(sample.batch.time[-1]) + DAY)  # closes every window
+def preview(settings: Settings, sample: Batch, whole: bool) -> Iterator[Finding]:
+    batch = replace(sample, clock=int(sample.time[-1]) + DAY)  # closes every window
     shaper = Shaper(settings)
     yield from _idle_rules(settings, batch)
     batch = shaper.process(batch)
     series = _series(batch)
-    for subject, complaint in unmatched(settings, series, _silences(settings)):
+    # With the Kafka store, `monitor silence --list` tells.
+    silences = peek_at_silences(state_directory(settings)) if settings.state.store == "embedded" else []
+    for subject, complaint in unmatched(settings, series, silences):
         yield Finding("note", subject, complaint.replace(" no series", " no series in the sample", 1))
     policies = [settings.policies.of(*one) for one in series]
     judged = [policy for policy in policies if not policy.ignore]
@@ -44,7 +44,7 @@ def preview(settings: Settings, sample: Sample) -> Iterator[Finding]:
     batch = batch.take(~np.array([key in ignored for key in batch.keys], np.bool_)[batch.index])
 
     text = f"{len(judged):,} would be judged" + (f", and {len(ignored):,} ignored" if ignored else "")
-    if not sample.whole:
+    if not whole:
         text += "; there may be more, which a larger --sample would show"
     yield Finding("ok" if judged else "note", "series", text, _table(live_metrics(batch)) if judged else ())
     if judged:
@@ -96,11 +96,6 @@ def _roles(settings: Settings, batch: Batch) -> Finding:
         totals += [f"{sum(count for _, count in own):,} {role}"] * bool(own)
     text = ", ".join(totals + [f"{muted:,} muted"] * bool(muted))
     return Finding("ok", "roles", text, columns(rows, "<<><") if counts else ())
-
-
-def _silences(settings: Settings) -> list[Silence]:
-    """Those of the embedded store. With the other, `monitor silence --list` tells."""
-    return peek_at_silences(state_directory(settings)) if settings.state.store == "embedded" else []
 
 
 def _series(batch: Batch) -> list[tuple[str, dict[str, str]]]:

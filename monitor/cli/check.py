@@ -35,7 +35,7 @@ def check(sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
     settings = options.settings(offline=offline, **flags)
     logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
 
-    from monitor.check import run_checks
+    from monitor.check.checks import run_checks
     from monitor.core.compiling import announce_compiling
 
     announce_compiling(lambda line: click.echo(line, err=True))

@@ -98,11 +98,24 @@ def test_an_alert_is_sent_only_on_request(check, webhook):
     assert "403" in check("--webhook", webhook.url, "--test-alert", status=1)
 
 
+def test_topics_and_queries_are_previewed_together(check, kafka, topic, start_prometheus):
+    past = NOW - 10 * MINUTE + grid(8 * MINUTE, MINUTE)
+    server = start_prometheus(history=openmetrics({"queue": (past, 1)}))
+    text = check(
+        *("--brokers", kafka.address, "--topic", topic, "--format", "influx"),
+        prometheus={"url": server.url, "queries": ["queue", "absent"]},
+        rules=[{"match": name, "severity": "critical"} for name in ("web_hits", "queue")],
+    )
+    assert "matches no series" not in text and text.count("would be judged") == 1
+    assert "query_2: it gives no series in the steps up to 20" in text
+
+
 def test_a_ratio_that_no_event_passes_is_pointed_out(check, kafka):
     topic = kafka.create_topic()
     kafka.produce(topic, [b'{"status": "FAILED"}'] * 30)
     events = {"name": "orders", "ratios": {"typo": {"status": "failed"}, "bad": {"status": "FAILED"}}}
     flags = ["--brokers", kafka.address, "--topic", topic]
     text = check(*flags, format={"events": events})
+    assert "events in the newest 30 messages" in text
     assert "note orders_typo_ratio: no event" in text and "note orders_bad_ratio" not in text
     assert "note orders_bad_ratio" not in check(*flags, format={"events": events | {"min_traffic": 100}})
