@@ -46,7 +46,7 @@ class Reader:
             else:
                 reading = replace(self.reading, categories=categories)
                 recording = read_series(file, source, stem, reading, limits)
-        if not len(recording.spool):
+        if not len(recording):
             reasons = ", ".join(reason.replace("_", " ") for reason in recording.refused)
             raise MonitorError(f"{recording.source} has no usable points" + (reasons and f" ({reasons})"))
         return recording

@@ -88,7 +88,7 @@ class Replay:
         self.engine = pipeline.engine
         earlier = yield from self._take_earlier(recording, keys)
         self.stream_name = next((stream.name for stream in earlier if stream.name), recording.source)
-        stream = Stream(self.stream_name, keys.union(*(each.keys for each in earlier)), recording.spool.end)
+        stream = Stream(self.stream_name, keys.union(*(each.keys for each in earlier)), recording.end)
         units = {unit: state for each in earlier for unit, state in each.units.items()}
         for each in earlier:
             pipeline.shaper.restore(each.shaper, recording.notes.append)
@@ -105,7 +105,7 @@ class Replay:
                 _sort_by_time(result)
             if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
                 result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
-            return len(batch) / len(recording.spool), paging().follow(result)
+            return len(batch) / len(recording), paging().follow(result)
 
         def finish(dumped: Callable[[], Units]) -> Played:
             result = paging().finish(stream.clock)
@@ -137,12 +137,12 @@ class Replay:
 
     def _batches(self, recording: Recording, series: int, units: int) -> Iterator[Batch]:
         fits = series + units <= self.settings.limits.series
-        cuts = () if fits else arrival_cuts(recording.spool.in_order(self._batch_points))
+        cuts = () if fits else arrival_cuts(recording.in_order(self._batch_points))
         return recording.batches(min(self._batch_points, _POINTS_A_SERIES * max(series, 128)), cuts)
 
     def _crew(self, recording: Recording, joint: str | None, units: Units) -> Crew | None:
         """All the workers if the series do not depend on each other, or else the next in turn."""
-        settings, points, series = self.settings, len(recording.spool), len(recording.spool.keys)
+        settings, points, series = self.settings, len(recording), len(recording.keys)
         self._points += points
         if self.cores == 1 or self._points < _WORTH_A_CREW or points < _FEWEST_EACH * max(series, len(units)):
             return None
@@ -173,7 +173,7 @@ class Replay:
         return sorted(tellings, key=lambda each: each.at)
 
     def _keys(self, recording: Recording) -> set[str]:
-        return {series_key(recording.stem)} if self.joint else set(recording.spool.keys)
+        return {series_key(recording.stem)} if self.joint else set(recording.keys)
 
     def _units_of(self, keys: set[str]) -> set[str]:
         return {unit for key in keys for unit in self.engine.units_of(key)}
@@ -183,7 +183,7 @@ class Replay:
         if not self.streams:
             return []
         shaped = Pipeline(self.settings).shape(next(recording.batches(_PROBE_POINTS)))[0].keys
-        units, start = self._units_of(keys.union(shaped)), recording.spool.start
+        units, start = self._units_of(keys.union(shaped)), recording.start
 
         def goes_on(stream: Stream) -> bool:
             follows = stream.clock <= start and not units.isdisjoint(stream.units)
@@ -197,16 +197,13 @@ class Replay:
 
     def set_apart(self, recording: Recording) -> None:
         """Rename a recording's series if an earlier file had the same names and did not end before it."""
-        start = recording.spool.start
+        start = recording.start
         if all(self._played.get(key, start) <= start for key in self._keys(recording)):
             return
         if self.joint:
             recording.stem = recording.source
         else:
-            renamed = {key: _with_file(key, recording.source) for key in recording.spool.keys}
-            recording.spool.rename(renamed)
-            for timeline in recording.timelines:
-                timeline.keys[:] = [renamed[key] for key in timeline.keys]
+            recording.rename({key: _with_file(key, recording.source) for key in recording.keys})
         recording.notes.append(
             "an earlier file has the same series and does not end before this one starts, "
             "so these were learned afresh and named after their file"

@@ -21,7 +21,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.core.text import printable
-from monitor.files.writing import created
+from monitor.files.opening import created
 
 _lines = msgspec.json.Encoder().encode_lines
 

@@ -36,7 +36,7 @@ class Summary:
 
     def add_recording(self, recording: Recording) -> None:
         self.refused += recording.refused
-        self.spans.append((recording.spool.start, recording.spool.end))
+        self.spans.append((recording.start, recording.end))
 
     @property
     def duration(self) -> int:

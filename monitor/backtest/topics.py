@@ -45,9 +45,9 @@ def read_topics(
                 messages.add(decoders[topic], f"partition {partition} of {topic}, offset", records)
             except Unavailable as error:
                 raise MonitorError(str(error)) from None
-            if len(messages.recording.spool) * POINT_BYTES > settings.limits.file_bytes:
+            if len(messages.recording) * POINT_BYTES > settings.limits.file_bytes:
                 raise MonitorError("the topics give more than limits.file_bytes; use a shorter --since")
     recording = messages.finish()
-    if not len(recording.spool):
+    if not len(recording):
         raise MonitorError(f"{recording.source} has no points from {minute(start)} to {minute(end)} UTC")
     return recording

@@ -59,9 +59,8 @@ def outliers(
     FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
     """
     from monitor.core.compiling import announce_compiling
-    from monitor.files.opening import name_of
-    from monitor.files.table import read_table
-    from monitor.files.writing import STANDARD_OUTPUT, created
+    from monitor.files.opening import STANDARD, created, name_of, opened
+    from monitor.files.table import parse_tables
     from monitor.tables.columns import resolve
     from monitor.tables.method import Options
     from monitor.tables.ranking import write_ranking
@@ -71,7 +70,8 @@ def outliers(
         return [resolve(name, names) for name in _split(labels, names)]
 
     announce_compiling(partial(click.echo, err=True))
-    table = read_table(file, label_columns, options.settings(config).limits)
+    with opened(file, options.settings(config).limits) as content:
+        [table] = parse_tables([content.read()], name_of(file), label_columns)
     frame = table.frame
     if not columns and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:  # the index from pandas
         frame = frame.iloc[:, 1:]
@@ -83,7 +83,7 @@ def outliers(
     except MonitorError as error:
         raise MonitorError(f"{name_of(file)}: {error}") from None
     try:
-        with created(STANDARD_OUTPUT) as output:
+        with created(STANDARD) as output:
             write_ranking(table, scored, output)
     finally:
         for note in [*notes, f"{scored['outlier'].sum():,} of {len(scored):,} rows flagged by {method}"]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import BinaryIO
 
 import numpy as np
@@ -19,9 +20,8 @@ from monitor.core.text import listed
 from monitor.files.layout import TIME_NAMES, find
 from monitor.files.opening import BLOCK, line_blocks
 from monitor.files.recording import Recording, Timeline, dated_rows
-from monitor.files.table import Table, parse_tables, table_of
-from monitor.files.time_column import TIME_WORD, time_of
-from monitor.files.times import TimeStyle
+from monitor.files.table import Table, Text, parse_tables, table_of, texts
+from monitor.files.times import TIME_WORD, TimeStyle, time_of
 
 _NAME_COLUMNS = ("__name__", "name", "metric", "series")
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
@@ -94,7 +94,7 @@ class _Series:
         self._plan: tuple[_Roles, list[str]] | None = None
         self.keys: dict[tuple[str, ...], list[str | None]] = {}
         """For the text of each row's name and labels, the key of each of its numbers."""
-        self._filled: dict[str, bool] = {}
+        self._filled: set[str] = set()
         self._marks: dict[tuple[str, ...], list[tuple[NDArray[np.int64], NDArray[np.int8]]]] = {}
 
     def read(self, tables: Iterable[Table]) -> Recording:
@@ -104,55 +104,53 @@ class _Series:
             if earlier:
                 table.follow(earlier)
             earlier = table
-        empty = [name for name, is_filled in self._filled.items() if not is_filled]
+        empty = [name for name in self._plan[0].numbers if name not in self._filled] if self._plan else []
         recording.notes = table.notes + [f"{listed(empty)} holds no number at all"] * bool(empty)
         for member, parts in self._marks.items():
             time, marks = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(time, kind="stable")
             keys = [*filter(None, self.keys[member])]
             recording.timelines.append(Timeline(keys, time[order], marks[order]))
-        recording.drop_impossible_dates()
-        return recording
+        return recording.drop_impossible_dates()
 
     def _add(self, table: Table) -> None:
-        frame, reading = table.frame, self._reading
-        spool, refused = self._recording.spool, self._recording.refused
+        recording, reading, columns = self._recording, self._reading, table.columns
         try:
-            time, time_columns = time_of(table, reading.time)
+            time, time_columns = time_of(columns, reading.time)
             roles = _roles(table, time_columns, reading)
         except ValueError as error:
-            raise MonitorError(f"{self._recording.source}: {error}") from None
+            raise MonitorError(f"{recording.source}: {error}") from None
 
-        values = frame[roles.numbers].to_numpy(np.float64) if roles.numbers else np.ones((len(frame), 1))
-        present = np.count_nonzero(~np.isnan(values), axis=1)
-        for name, column in zip(roles.numbers, values.T, strict=False):
-            self._filled[name] = self._filled.get(name) or not np.isnan(column).all()
-        rows = dated_rows(time, refused, present)
+        values = np.array([columns[name] for name in roles.numbers] or [np.ones(len(time))])
+        present = ~np.isnan(values)
+        self._filled.update(compress(roles.numbers, present.any(axis=1)))
+        rows = dated_rows(time, recording.refused, present)
         # In a wide table an empty cell is no point at all, since the columns need not share their times.
         unreadable = sum(table.unreadable[name] for name in roles.numbers)
-        if lost := len(frame) - int(present.sum()) if len(roles.numbers) == 1 else unreadable:
-            refused["not_a_number"] += lost
-        time, values = time[rows], values[rows]
+        if lost := int(np.count_nonzero(~present)) if len(roles.numbers) == 1 else unreadable:
+            recording.refused["not_a_number"] += lost
+        time, values = time[rows], values.T[rows]
+        text = {name: column[rows] for name, column in columns.items() if isinstance(column, Text)}
 
-        labels = _labels(frame, rows, time, roles, reading)
+        labels = _labels(text, time, roles, reading)
         if ignored := [name for name in roles.text if name not in labels]:
             table.remarks.append(f"left out {listed(ignored)}; --label-column makes a column a label")
         # Going back in time may be the hour that autumn repeats, or a text column's next series.
-        doubtful = (ignored or reading.time.zone) and len(time) and time[0] < spool.end
+        doubtful = (ignored or reading.time.zone) and len(time) and time[0] < recording.end
         if self._plan and (doubtful or self._plan != (roles, labels)):
             raise _Unlike
         self._plan = roles, labels
 
-        columns = [roles.name, *labels] if roles.name else labels
-        group, members = _groups(frame, columns, rows)
+        names = [roles.name, *labels] if roles.name else labels
+        group, members = _groups([text[name] for name in names], len(time))
         for member in members:
             if member not in self.keys:
-                given = {name: text for name, text in zip(columns, member, strict=True) if text}
+                given = {name: word for name, word in zip(names, member, strict=True) if word}
                 self.keys[member] = self._keys_of(given, roles, table.unnamed)
         keys = [key for member in members for key in self.keys[member]]
-        spool.add(_points(keys, group, time, values, refused))
+        recording.add(_points(keys, group, time, values, recording.refused))
         if roles.truth and reading.truth:
-            marks = np.sign(frame[roles.truth].fillna(0).to_numpy(np.float64)).astype(np.int8)[rows]
+            marks = np.sign(np.nan_to_num(np.asarray(columns[roles.truth]))).astype(np.int8)[rows]
             order = np.argsort(group, kind="stable")
             parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
             for member, own in zip(members, parts, strict=False):
@@ -167,37 +165,34 @@ class _Series:
         return [_key(name, labels, self._limits) for name in names]
 
 
-def _labels(
-    frame: pd.DataFrame, rows: NDArray, time: NDArray[np.int64], roles: _Roles, reading: Reading
-) -> list[str]:
+def _labels(text: dict[str, Text], time: NDArray[np.int64], roles: _Roles, reading: Reading) -> list[str]:
     def is_label(name: str) -> bool:
         if name in reading.labels or name in reading.categories:
             return True
         if name.lower() in _REMARKS:
             return False
-        column = frame[name]
-        return not _is_measurement(column) if roles.name else _tells_apart(column.array.codes[rows], time)
+        return not _is_measurement(text[name], name) if roles.name else _tells_apart(text[name].codes, time)
 
     labels = list(filter(is_label, roles.text))
     if labels and not roles.name and not reading.categories:  # beside real labels, a constant is one too
-        labels += [n for n in roles.text if frame[n].nunique(dropna=False) == 1 and n.lower() not in _REMARKS]
+        labels += [n for n in roles.text if not np.diff(text[n].codes).any() and n.lower() not in _REMARKS]
     return list(dict.fromkeys(labels))
 
 
 def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
-    kinds = {name: kind.kind for name, kind in table.frame.dtypes.items()}
+    kinds = {name: "O" if isinstance(each, Text) else each.dtype.kind for name, each in table.columns.items()}
     names = list(kinds)
     if unknown := [name for name in reading.labels if name not in kinds]:
         raise ValueError(f"no column {listed(unknown)} among {listed(names)}")
     metric, truth = _name_column(names), find(names, ["label"])
     spent = {*time_columns, metric, truth, *_row_numbers(table)}.difference(reading.labels)
-    numbers = [name for name in names if name not in spent and kinds[name] in "iuf"]
+    numbers = [name for name in names if name not in spent and kinds[name] == "f"]
     text = [name for name in names if name not in spent and kinds[name] == "O"]
     if metric:
         numbers = [name for name in numbers if name.lower() == "value"][:1]
     if not numbers and not any(name in reading.categories for name in text):
         raise ValueError(f"no column of numbers among {listed(names)}")
-    return _Roles(time_columns, metric, numbers, text, truth if truth and kinds[truth] in "iuf" else None)
+    return _Roles(time_columns, metric, numbers, text, truth if truth and kinds[truth] == "f" else None)
 
 
 def _name_column(names: list[str]) -> str | None:
@@ -207,18 +202,18 @@ def _name_column(names: list[str]) -> str | None:
 
 def _row_numbers(table: Table) -> list[str]:
     """The index that pandas writes before the columns, and what it is called once read and written again."""
-    names = list(table.frame.columns)
+    names = list(table.columns)
     leading = [name for name in names[:1] if name in table.unnamed or name == "index"]
     return leading + [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
 
 
-def _is_measurement(column: pd.Series) -> bool:
+def _is_measurement(column: Text, name: str) -> bool:
     """Whether a long table's column holds further figures or row numbers, which would split every series."""
-    distinct = column.array.categories
+    distinct = column.words
     if len(distinct) <= _FEW_FIGURES:
         return False
-    figures = pd.to_numeric(distinct[:: len(distinct) // _FEW_FIGURES], errors="coerce")
-    counted = len(distinct) == len(column) and str(column.name).lower() in _ROW_NAMES
+    figures = pd.to_numeric(pd.Index(distinct[:: len(distinct) // _FEW_FIGURES]), errors="coerce")
+    counted = len(distinct) == len(column) and name.lower() in _ROW_NAMES
     return not figures.hasnans and (counted or bool((figures % 1).any()))
 
 
@@ -231,16 +226,20 @@ def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
     return recurs and bool(changes.mean() >= _INTERLEAVED)
 
 
-def _groups(frame: pd.DataFrame, columns: list[str], rows: NDArray) -> tuple[NDArray, list[tuple[str, ...]]]:
+def _groups(columns: list[Text], rows: int) -> tuple[NDArray, list[tuple[str, ...]]]:
     """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
-    arrays, group = [frame[name].array for name in columns], np.zeros(len(frame), np.int64)
-    for cells in arrays:
-        group = group if group.max(initial=0) < 1 << 31 else pd.factorize(group)[0]
-        group = group * (len(cells.categories) + 1) + (cells.codes.astype(np.int64) + 1)
-    group = pd.factorize(group[rows])[0]
-    first = rows[np.diff(np.maximum.accumulate(group), prepend=-1) > 0]
-    texts = [np.append(each.categories.to_numpy(object), "")[each.codes[first]].tolist() for each in arrays]
-    return group, list(zip(*texts, strict=True)) if columns else [()] * len(first)
+    group, most = np.zeros(rows, np.int64), 1
+    if not columns:
+        return group, [()] * bool(rows)
+    for column in columns:
+        if most >= 1 << 31:
+            group, most = pd.factorize(group)[0], rows
+        group *= len(column.words) + 1
+        group += column.codes
+        most *= len(column.words) + 1
+    group, distinct = pd.factorize(group)
+    first = np.searchsorted(np.maximum.accumulate(group), np.arange(len(distinct)))
+    return group, list(zip(*(texts(column[first]) for column in columns), strict=True))
 
 
 def _key(name: str, labels: dict[str, str], limits: Limits) -> str | None:
@@ -259,7 +258,7 @@ def _points(
     """One point for each cell that holds a number, row by row."""
     width = values.shape[1]
     numbers, distinct = pd.factorize(np.array(keys, object))
-    index = numbers.astype(np.int32).reshape(-1, width)[group].ravel()
+    index = numbers.astype(np.int32).reshape(-1, width).take(group, axis=0).ravel()
     time, value = np.repeat(time, width), values.ravel()
     keep = ~np.isnan(value)
     if too_long := int((keep & (index < 0)).sum()):

@@ -50,15 +50,14 @@ class Messages:
                 recording.notes.append(f"{place} {number}: {fault}")
             recording.refused[fault.reason] += 1
         points = decoder.flush()
-        recording.spool.add(points.rows(dated_rows(points.time, self._undated)))
+        recording.add(points.rows(dated_rows(points.time, self._undated)))
 
     def finish(self) -> Recording:
         recording = self.recording
-        if recording.refused and not (len(recording.spool) or self._undated):
+        if recording.refused and not (len(recording) or self._undated):
             raise MonitorError(f"{recording.source}, {recording.notes[0]}")
         recording.refused += self._undated
-        recording.drop_impossible_dates()
-        return recording
+        return recording.drop_impossible_dates()
 
 
 def _split(file: BinaryIO, source: str, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:

@@ -12,7 +12,8 @@ MISSING = frozenset(
 )
 """The spellings of "no value" in a column of numbers."""
 
-_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf}
+_WORDS = {"true": 1.0, "false": 0.0}
+_WORDS |= {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
 _NUMBER = re.compile(r"([-+]?)[$€£]? ?([.,]?\d(?:[\d.,]|[ '](?=\d{3}))*)([eE][-+]?\d+)? ?(\D*)")
 _DEBIT = re.compile(r"[$€£]? ?\((.+)\)|(.*\d)-")
 """A negative number as accountants write it."""

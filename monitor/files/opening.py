@@ -1,4 +1,4 @@
-"""Getting a file's bytes."""
+"""Opening the files that the user names, to read or to write."""
 
 import gzip
 import io
@@ -15,15 +15,15 @@ from typing import Any, BinaryIO
 from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
 
-STANDARD_INPUT = Path("-")
+STANDARD = Path("-")
+"""Standard input or output."""
 _GZIP_MAGIC = b"\x1f\x8b"
-BLOCK = 2 << 20
-_BUFFER = 1 << 16
+BLOCK = 1 << 20
 
 
 def name_of(path: Path) -> str:
     """The file as messages name it."""
-    return "standard input" if path == STANDARD_INPUT else _as_text(str(path))
+    return "standard input" if path == STANDARD else _as_text(str(path))
 
 
 def unzipped(path: Path) -> Path:
@@ -32,7 +32,7 @@ def unzipped(path: Path) -> Path:
 
 def stem_of(path: Path) -> str:
     """`cpu` for `data/cpu.csv.gz`."""
-    return "stdin" if path == STANDARD_INPUT else _as_text(unzipped(path).stem)
+    return "stdin" if path == STANDARD else _as_text(unzipped(path).stem)
 
 
 def _as_text(name: str) -> str:
@@ -45,23 +45,33 @@ def opened(path: Path, limits: Limits) -> Iterator[BinaryIO]:
     """The content of a file or, for `-`, of standard input; unpacked if it is gzip. It can be read again."""
     try:
         with ExitStack() as stack:
-            file: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
-            if path == STANDARD_INPUT or not file.seekable():
-                pipe, file = _Bounded(file, path, limits), stack.enter_context(SpooledTemporaryFile(BLOCK))
-                shutil.copyfileobj(pipe, file)
-            _check_size(file.seek(0, io.SEEK_END), path, limits)
-            file.seek(0)
+            file: Any = sys.stdin.buffer if path == STANDARD else stack.enter_context(path.open("rb"))
+            if path == STANDARD or not file.seekable():
+                file = _copied(file, stack, limits)
             zipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-            file.seek(0)
-            if zipped:
-                file = io.BufferedReader(
-                    _Bounded(stack.enter_context(gzip.open(file)), path, limits), _BUFFER
+            if file.seek(0, io.SEEK_END) <= limits.file_bytes and zipped:
+                file.seek(0)
+                file = _copied(gzip.GzipFile(fileobj=file, mode="rb"), stack, limits)
+            if file.seek(0, io.SEEK_END) > limits.file_bytes:
+                raise MonitorError(
+                    f"{name_of(path)} holds more than {limits.file_bytes:,} bytes; "
+                    "split it by time, or raise limits.file_bytes"
                 )
+            file.seek(0)
             yield file
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise MonitorError(f"{name_of(path)} is a damaged or cut-off gzip file") from None
     except OSError as error:
         raise MonitorError(f"cannot read {name_of(path)}: {error.strerror}") from None
+
+
+def _copied(stream: Any, stack: ExitStack, limits: Limits) -> Any:
+    """A stream's length is known only at its end, so it is read until it is too long."""
+    copy = stack.enter_context(SpooledTemporaryFile(BLOCK))  # noqa: SIM115
+    while copy.tell() <= limits.file_bytes and (block := stream.read(BLOCK)):
+        copy.write(block)
+    copy.seek(0)
+    return copy
 
 
 def line_blocks(file: BinaryIO, size: Callable[[], int], quoted: bool = False) -> Iterator[bytes]:
@@ -79,32 +89,28 @@ def line_blocks(file: BinaryIO, size: Callable[[], int], quoted: bool = False) -
     yield ready + block
 
 
-class _Bounded(io.RawIOBase):
-    """A stream whose length is known only at its end."""
-
-    def __init__(self, file: Any, path: Path, limits: Limits) -> None:
-        self._file, self._path, self._limits = file, path, limits
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    seekable = readable
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = self._file.seek(offset, whence)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        count = self._file.readinto(memoryview(buffer)[:BLOCK])
-        self._position += count
-        _check_size(self._position, self._path, self._limits)
-        return count
-
-
-def _check_size(size: int, path: Path, limits: Limits) -> None:
-    if size > limits.file_bytes:
-        raise MonitorError(
-            f"{name_of(path)} holds more than {limits.file_bytes:,} bytes; "
-            "split it by time, or raise limits.file_bytes"
-        )
+@contextmanager
+def created(path: Path) -> Iterator[BinaryIO]:
+    """A file takes its name only once it is whole, so an interrupted run leaves the last one's."""
+    target = path.resolve()
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        if path == STANDARD:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif path.exists() and not path.is_file():
+            with path.open("wb") as device:
+                yield device
+        else:
+            with ExitStack() as leaving:
+                with partial.open("wb") as file:
+                    leaving.callback(partial.unlink, missing_ok=True)
+                    yield file
+                if path.exists():
+                    shutil.copymode(path, partial)
+                partial.replace(target)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, as `head` does
+    except OSError as error:
+        named = path if error.filename in (str(partial), str(path)) else "the results"
+        raise MonitorError(f"cannot write {named}: {error.strerror}") from None

@@ -1,17 +1,22 @@
-"""A stream's history in time order, whichever kind of file it came from."""
+"""A stream's history, whichever source it came from. It waits on disk, so a long one takes no more memory."""
 
+import pickle
+import weakref
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import accumulate, pairwise
+from tempfile import TemporaryFile, gettempdir
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, wall_clock
-from monitor.files.spool import Spool
+from monitor.core.errors import MonitorError
 from monitor.sequence.dates import plausible, plausible_in_history
 
 
@@ -37,21 +42,74 @@ class Recording:
         notes: Iterable[str] = (),
     ) -> None:
         self.source, self.stem = source, stem
-        self.spool = Spool()
-        if points is not None:
-            self.spool.add(points)
         self.refused = Counter() if refused is None else refused
         self.notes = list(notes)
         self.timelines: list[Timeline] = []
+        self.end = NEVER
+        self._numbers: dict[str, int] = {}
+        self._counters: set[str] = set()
+        self._units: dict[str, str] = {}
+        self._count = 0
+        self._spans: list[tuple[int, int]] = []
+        self._places: list[Any] = []
+        """The first part's columns, and then where each other part's are in the file."""
+        self._file: IO[bytes] | None = None
+        if points is not None:
+            self.add(points)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._numbers)
+
+    @property
+    def start(self) -> int:
+        return min(self._spans)[0]
 
     @property
     def points(self) -> Batch:
         """All of them at once. `batches` takes less memory."""
-        return Batch.join([*self.spool.in_order(len(self.spool))])
+        return Batch.join([*self.in_order(len(self))])
+
+    def add(self, part: Batch) -> None:
+        """Each part is in time order. The first stays in memory, as most files have no other."""
+        numbers = self._numbers
+        index = np.array([numbers.setdefault(key, len(numbers)) for key in part.keys], np.int32)[part.index]
+        self._counters |= part.counters
+        self._units |= part.units
+        if len(part):
+            columns = (index, part.time, part.value, part.detail)
+            self._places.append(self._write(columns) if self._places else columns)
+            self._spans.append((int(part.time[0]), int(part.time[-1])))
+            self._count, self.end = self._count + len(part), max(self.end, self._spans[-1][1])
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        self._numbers = {names[key]: number for key, number in self._numbers.items()}
+        self._counters = {names[key] for key in self._counters}
+        for timeline in self.timelines:
+            timeline.keys[:] = [names[key] for key in timeline.keys]
+
+    def drop_impossible_dates(self) -> "Recording":
+        if not self._spans or plausible(np.array([self.start, self.end]), wall_clock()).all():
+            return self
+        times = reduce(np.union1d, (part.time for part in self._parts()), np.empty(0, np.int64))
+        wrong = times[~plausible_in_history(times, wall_clock())]
+        if not len(wrong):
+            return self
+        kept = Recording(self.source, self.stem, None, self.refused, self.notes)
+        for part in self._parts():
+            kept.add(part.rows(~np.isin(part.time, wrong)))
+        kept.refused["impossible_date"] += len(self) - len(kept)
+        for line in self.timelines:
+            rows = ~np.isin(line.time, wrong)
+            kept.timelines.append(Timeline(line.keys, line.time[rows], line.label[rows]))
+        return kept
 
     def batches(self, size: int, breaks: Sequence[int] | NDArray[np.int64] = ()) -> Iterator[Batch]:
         """About `size` points at a time. An instant stays whole, and each of `breaks` starts a batch."""
-        for points in self.spool.in_order(size):
+        for points in self.in_order(size):
             time, start = points.time, 0
             while start < len(time):
                 clock = int(time[start + size - 1 if start + 2 * size <= len(time) else -1])
@@ -61,38 +119,77 @@ class Recording:
                 yield points.take(slice(start, stop), clock)
                 start = stop
 
-    def drop_impossible_dates(self) -> None:
-        spool = self.spool
-        if not len(spool) or plausible(np.array([spool.start, spool.end]), wall_clock()).all():
-            return
-        times = reduce(np.union1d, (part.time for part in spool.parts()), np.empty(0, np.int64))
-        wrong = times[~plausible_in_history(times, wall_clock())]
-        if len(wrong):
-            self.spool = Spool()
-            for part in spool.parts():
-                self.spool.add(part.rows(~np.isin(part.time, wrong)))
-            self.refused["impossible_date"] += len(spool) - len(self.spool)
-            for number, line in enumerate(self.timelines):
-                kept = ~np.isin(line.time, wrong)
-                self.timelines[number] = Timeline(line.keys, line.time[kept], line.label[kept])
+    def _parts(self, backwards: bool = False) -> Iterator[Batch]:
+        keys, counters = self.keys, frozenset(self._counters)
+        for place in reversed(self._places) if backwards else self._places:
+            if self._file and isinstance(place, int):
+                self._file.seek(place)
+                place = pickle.load(self._file)
+            index, time, value, detail = place
+            yield Batch(keys, index, time, value, NEVER, counters, detail, self._units)
+
+    def in_order(self, least: int) -> Iterator[Batch]:
+        """All the points in time order, `least` or more at a time, with no instant divided.
+
+        A point is held only while a later part has an earlier one.
+        """
+        spans = self._spans
+        backwards = all(after[1] <= before[0] for before, after in pairwise(spans))
+        backwards = backwards and bool(spans) and spans[-1][0] < spans[0][0]
+        starts = [start for start, _ in (spans if backwards else spans[::-1])]
+        floors = [*accumulate([self.end + 1, *starts[:-1]], min)][::-1]
+        held: list[Batch] = []
+        for part, floor in zip(self._parts(backwards), floors, strict=False):
+            held.append(part)
+            ripe = sum(int(np.searchsorted(each.time, floor)) for each in held)
+            if floor > self.end or ripe >= max(least, sum(map(len, held)) // 4):
+                points = _merged(held)
+                held = [points.rows(np.arange(ripe, len(points)))]
+                yield points.rows(slice(ripe))
+
+    def _write(self, columns: tuple[Any, ...]) -> int:
+        try:
+            if self._file is None:
+                self._file = TemporaryFile()  # noqa: SIM115, as it lasts as long as the recording
+                weakref.finalize(self, self._file.close)
+            place = self._file.seek(0, 2)
+            pickle.dump(columns, self._file, pickle.HIGHEST_PROTOCOL)
+            self._file.flush()
+        except OSError as error:
+            cause = f"{error.strerror}; set TMPDIR to a folder with more room"
+            raise MonitorError(f"cannot keep a long file's points in {gettempdir()}: {cause}") from None
+        return place
 
 
-def dated_rows(time: NDArray[np.int64], refused: Counter[str], points: NDArray | None = None) -> NDArray:
-    """The positions of the rows that have a time, oldest first. Counts the others' `points`."""
+def _merged(parts: list[Batch]) -> Batch:
+    """The parts have the same keys."""
+    if len(parts) == 1:
+        return parts[0]
+    names = ("index", "time", "value")
+    columns: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+    if any(part.detail is not None for part in parts):
+        columns["detail"] = np.concatenate([part.details() for part in parts])
+    points = replace(parts[0], **columns)
+    return points.rows(np.argsort(points.time, kind="stable")) if (np.diff(points.time) < 0).any() else points
+
+
+def dated_rows(
+    time: NDArray[np.int64], refused: Counter[str], points: NDArray | None = None
+) -> NDArray | slice:
+    """The rows that have a time, oldest first. Counts the others, or their `points[column, row]`."""
     undated = time == NEVER
-    if count := int(undated.sum() if points is None else points[undated].sum()):
+    if not undated.any() and (time[1:] >= time[:-1]).all():
+        return slice(None)
+    if count := int(undated.sum() if points is None else points[:, undated].sum()):
         refused["no_timestamp"] += count
     rows = np.flatnonzero(~undated)
     steps = np.diff(time[rows])
-    if (steps >= 0).all():
-        return rows
-    if (steps <= 0).all():  # newest first: of two rows for one instant, the lower one was written first
+    if steps.any() and (steps <= 0).all():  # newest first: of two rows for one instant, the lower is older
         return rows[::-1]
     return rows[np.argsort(time[rows], kind="stable")]
 
 
 def in_order(points: Batch, refused: Counter[str]) -> Batch:
     """The points whose dates can be right, oldest first. Counts the others."""
-    recording = Recording("", "", points.rows(dated_rows(points.time, refused)), refused)
-    recording.drop_impossible_dates()
-    return recording.points
+    dated = Recording("", "", points.rows(dated_rows(points.time, refused)), refused)
+    return dated.drop_impossible_dates().points

@@ -2,49 +2,77 @@
 
 import codecs
 import io
-import re
 import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, filterfalse, islice, pairwise, repeat, zip_longest
-from pathlib import Path
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
+from monitor.files.cells import Cells
 from monitor.files.layout import find_layout
 from monitor.files.numbers import MISSING, decimal_mark, read_numbers
-from monitor.files.opening import name_of, opened
 
 _HEAD_BYTES = 1 << 16
-_LARGE_BYTES = 64 << 20
 _HEAD_LINES = 20
-_NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
-"""A character that no number, `nan`, `infinity`, `true` or `false` has."""
-_PLAIN = r"(?:[-+]?+(?:[0-9]*+[%s]?+[0-9]*+(?:[eE][-+]?[0-9]+)?+|(?i:inf|infinity))\n)*+"
-"""Numbers with this decimal mark that pandas can probably read, one on each line."""
 _PROBES = 1000
 _THREADS = 2
+_KEPT_BYTES = 16 << 20
+"""Once so much has been freed in one piece, glibc no longer gives each block's memory back to the system."""
 _FOOTERS = ("total", "totals", "grand total", "sum", "```")
-_DEFAULT_LIMITS = Limits()
 
-Text = Collection[str] | Callable[[list[str]], Collection[str]]
-"""The columns to keep as text, or a function that picks them from all the names."""
+Picker = Callable[[list[str]], Collection[str]]
+"""Picks the columns to keep as text from all the names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A column of text. Each row has its place among the `words`, or -1 if it is empty."""
+
+    codes: NDArray[np.intp]
+    words: list[str]
+
+    @classmethod
+    def of(cls, codes: NDArray[np.intp], distinct: Iterable[Any]) -> "Text":
+        """Without spaces around the words, and with one spelling for each accented letter."""
+        words = list(map(str, distinct))
+        tidy = words if "".join(words).isascii() else [unicodedata.normalize("NFC", word) for word in words]
+        tidy = list(map(str.strip, tidy))
+        if tidy == words and "" not in tidy and len(set(tidy)) == len(tidy):
+            return cls(codes, words)
+        merged, kept = pd.factorize(np.array([*(word or None for word in tidy), None], object))
+        return cls(merged[codes], kept.tolist())
+
+    def __getitem__(self, rows: NDArray | slice) -> "Text":
+        return Text(self.codes[rows], self.words)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+Column = Text | NDArray
+"""Numbers are floats, with NaN where a cell has none. Only a data frame has dates."""
+
+
+def filled(column: Column) -> NDArray[np.bool_]:
+    return column.codes >= 0 if isinstance(column, Text) else ~np.isnan(column)
+
+
+def texts(column: Column) -> list[str]:
+    if isinstance(column, Text):
+        return np.array([*column.words, ""], object)[column.codes].tolist()
+    return ["" if pd.isna(cell) else str(cell).removesuffix(".0") for cell in column.tolist()]
 
 
 @dataclass(slots=True)
 class Table:
-    frame: pd.DataFrame
-    """Numbers are int64 or float64, with NaN where a cell has none. Text is categorical."""
-    cells: Callable[[], pd.DataFrame]
-    """Gives the same rows and columns as they were written."""
+    columns: dict[str, Column] = field(default_factory=dict)
     unnamed: list[str] = field(default_factory=list)
     """The columns that have no header. They are called `column1` and so on, by position."""
     unreadable: Counter[str] = field(default_factory=Counter)
@@ -52,6 +80,17 @@ class Table:
     examples: dict[str, str] = field(default_factory=dict)
     """The first such cell in each."""
     remarks: list[str] = field(default_factory=list)
+    written: Callable[[str], list[str]] = lambda name: []
+    """Gives a column's cells as the file has them."""
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                name: pd.Categorical.from_codes(each.codes, each.words) if isinstance(each, Text) else each
+                for name, each in self.columns.items()
+            }
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -69,115 +108,65 @@ class Table:
         self.remarks = list(dict.fromkeys(earlier.remarks + self.remarks))
 
 
-def read_table(path: Path, text: Text = (), limits: Limits = _DEFAULT_LIMITS) -> Table:
-    """Read a file, which may be gzipped; `-` is standard input."""
-    with opened(Path(path), limits) as file:
-        return next(parse_tables([file.read()], name_of(Path(path)), text))
-
-
-def parse_tables(blocks: Iterable[bytes], source: str, text: Text = ()) -> Iterator[Table]:
+def parse_tables(blocks: Iterable[bytes], source: str, text: Picker = lambda names: ()) -> Iterator[Table]:
     """A table for each block of a file's lines. Errors count lines rightly only in the first."""
     blocks = iter(blocks)
+    np.empty(_KEPT_BYTES, np.uint8)
     try:
-        parser = _Parser(next(blocks).removeprefix(codecs.BOM_UTF8), source, text)
-        pairs = pairwise(chain([parser.first], blocks, [b""]))
-        with ThreadPoolExecutor(_THREADS) as threads:  # pandas parses without the GIL
-            while some := list(islice(pairs, _THREADS)):
-                with warnings.catch_warnings():  # which is for the whole process, so no thread may do it
-                    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                    warnings.simplefilter("error", pd.errors.ParserWarning)
-                    tables = list(threads.map(parser.table, *zip(*some, strict=True)))
-                yield from tables
+        first = next(blocks).removeprefix(codecs.BOM_UTF8)
+        parser, asked = _Parser(first, source, text), deque[Future[Table]]()
+        with ThreadPoolExecutor(_THREADS) as threads:  # the kernels run without the GIL
+            for block, following in pairwise(chain([first], blocks, [b""])):
+                asked.append(threads.submit(parser.table, block, block is first, not following))
+                while len(asked) > (_THREADS if following else 0):
+                    yield asked.popleft().result()
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
+    except ValueError as error:
+        raise MonitorError(f"{source}, {error}") from None
 
 
 class _Parser:
     """Reads each block of a file as the start of the first shows that it is written."""
 
-    def __init__(self, first: bytes, source: str, text: Text) -> None:
+    def __init__(self, first: bytes, source: str, text: Picker) -> None:
         lines = io.TextIOWrapper(io.BytesIO(first), "utf-8", newline="")
         head = lines.readlines(_HEAD_BYTES)
         head += islice(lines, max(_HEAD_LINES - len(head), 0))
         layout = find_layout(head)
         if layout is None or not layout.sample:
             raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
-        self.first, self._source, self._layout = first, source, layout
-        self._start = len("".join(head[: layout.lines]).encode())
-        self._names = _distinct_names(layout.names)
-        self._text = set(text(self._names) if callable(text) else text)
+        self._separator, self._start = layout.separator, len("".join(head[: layout.lines]).encode())
+        self._places = {name: place for place, name in enumerate(_distinct_names(layout.names))}
+        self._unnamed = [name for name, place in self._places.items() if not layout.names[place]]
+        self._text = set(text(list(self._places)))
         self._mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
-        columns = zip(self._names, chain(zip_longest(*layout.sample, fillvalue=""), repeat(())), strict=False)
-        self._kinds = {name: self._kind(name, sample) for name, sample in columns}
 
-    def table(self, block: bytes, following: bytes) -> Table:
-        def cells() -> pd.DataFrame:
-            return self._parse(block, dtype=object, na_filter=False).loc[kept, columns].reset_index(drop=True)
-
-        unnamed = [name for name, given in zip(self._names, self._layout.names, strict=True) if not given]
-        table = Table(frame := self._typed(block, self._kinds), cells, unnamed)
-        loose = [name for name, kind in frame.dtypes.items() if kind.kind not in "iuf"]
-        for name in loose:
-            frame[name] = _tidy(frame[name])
-        kept, columns = _drop_filler(table, ends_file=not following), table.frame.columns
-        for name in loose:
-            if name in columns and name not in self._text:
-                _to_numbers(table, name, self._mark, self._source)
+    def table(self, block: bytes, begins_file: bool, ends_file: bool) -> Table:
+        cells = Cells(block, self._start if begins_file else 0, self._separator, len(self._places))
+        table = Table(unnamed=self._unnamed)
+        for name, place in self._places.items():
+            numbers = None if name in self._text else cells.numbers(place, self._mark or ".")
+            table.columns[name] = Text.of(*cells.coded(place)) if numbers is None else numbers
+        kept = _drop_filler(table, ends_file)
+        table.written = lambda name: cells.written(self._places[name], kept)
+        _find_numbers(table, self._text, self._mark)
         return table
 
-    def _kind(self, name: str, sample: Sequence[str]) -> Any:
-        """None for a column whose first cells are plain numbers, and a type of text for any other."""
-        given = "\n".join(filterfalse(MISSING.__contains__, sample))
-        if name not in self._text and re.fullmatch(_PLAIN % (self._mark or "."), f"{given}\n"):
-            return None
-        # Categories are faster, but pandas would turn `007` or `true` into its value.
-        repetitive = 2 * len(set(sample)) <= len(sample)
-        return "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
 
-    def _typed(self, block: bytes, kinds: dict[str, Any]) -> pd.DataFrame:
-        texts, no_number = {name: kind for name, kind in kinds.items() if kind}, tuple(MISSING)
-        missing = {name: ("",) if kind else no_number for name, kind in kinds.items()}
-        frame = self._parse(block, dtype=texts, na_values=missing, decimal=self._mark or ".")
-        mixed = [name for name, kind in frame.dtypes.items() if name not in texts and kind.kind not in "iuf"]
-        return self._typed(block, kinds | dict.fromkeys(mixed, object)) if mixed else frame
-
-    def _parse(self, block: bytes, **options: Any) -> pd.DataFrame:
-        body, source, lines = io.BytesIO(block), self._source, self._layout.lines
-        body.seek(self._start if block is self.first else 0)
-        try:
-            return pd.read_csv(
-                body,
-                sep=self._layout.separator,
-                names=self._names,
-                index_col=False,
-                low_memory=len(block) > _LARGE_BYTES,  # which is slower
-                keep_default_na=False,
-                skipinitialspace=b" " in block,  # which is slower
-                **options,
-            )
-        except pd.errors.ParserWarning:
-            raise MonitorError(f"{source}, line {lines + 1}: more cells than the header has") from None
-        except pd.errors.ParserError as error:
-            if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
-                line = lines + int(ragged[2])
-                raise MonitorError(f"{source}, line {line}: {ragged[3]} cells, not {ragged[1]}") from None
-            cause = "a quote is never closed" if "EOF inside" in str(error) else str(error).strip()
-            raise MonitorError(f"{source} is not CSV: {cause}") from None
-
-
-def table_of(given: pd.DataFrame, text: Text = ()) -> Table:
+def table_of(frame: pd.DataFrame, text: Picker) -> Table:
     """A data frame in the form that a file's table has, but that its columns of dates stay dates."""
-    names = _distinct_names([str(name).strip() for name in given.columns])
-    as_text = set(text(names) if callable(text) else text)
-    frame = given.set_axis(names, axis=1).reset_index(drop=True)
-    table = Table(frame.copy(), lambda: frame)
-    for name, kind in frame.dtypes.items():
-        if kind.kind in "biuf" and name not in as_text:
-            table.frame[name] = frame[name].to_numpy(np.float64, na_value=np.nan)
-        elif kind.kind != "M":
-            table.frame[name] = _tidy(frame[name])
-            if name not in as_text:
-                _to_numbers(table, name, ".", "the data")
+    names = _distinct_names([str(name).strip() for name in frame.columns])
+    table, as_text = Table(), set(text(names))
+    for name, (_, column) in zip(names, frame.items(), strict=True):
+        if column.dtype.kind == "M":
+            table.columns[name] = column.to_numpy("datetime64[ms]")
+        elif column.dtype.kind in "biuf" and name not in as_text:
+            table.columns[name] = column.to_numpy(np.float64, na_value=np.nan)
+        else:
+            codes, distinct = pd.factorize(column)
+            table.columns[name] = Text.of(codes, distinct.tolist())
+    _find_numbers(table, as_text, ".")
     return table
 
 
@@ -193,53 +182,41 @@ def _distinct_names(given: list[str]) -> list[str]:
     return list(names)
 
 
-def _tidy(column: pd.Series) -> pd.Categorical:
-    """Text without spaces around it, and with one spelling for each accented letter."""
-    coded = column.array
-    codes, distinct = (coded.codes, coded.categories) if column.dtype == "category" else pd.factorize(column)
-    written = list(map(str, distinct.tolist()))
-    tidy = written if "".join(written).isascii() else [unicodedata.normalize("NFC", cell) for cell in written]
-    tidy = list(map(str.strip, tidy))
-    if tidy != written or "" in tidy or distinct.inferred_type not in ("string", "categorical"):
-        merged, written = pd.factorize(np.array([*(cell or None for cell in tidy), None], object))
-        codes = merged[codes]
-    return pd.Categorical.from_codes(codes, pd.Index(written, dtype=object))
-
-
 def _drop_filler(table: Table, ends_file: bool) -> NDArray[np.bool_]:
     """Remove empty rows, a row of totals, and empty columns that have no name. Tells which rows stay."""
-    frame = table.frame
-    filled = frame.notna().to_numpy()
-    keep = filled.any(axis=1)
+    columns = table.columns
+    cells = np.array(list(map(filled, columns.values())))
+    keep = np.logical_or.reduce(cells)
     if ends_file and keep.any():
         last = np.flatnonzero(keep)[-1]
-        column = frame.iloc[:, filled[last].argmax()]
-        first_cell = str(column.iloc[last])
-        if first_cell.lower().rstrip(":") in _FOOTERS and (column == first_cell).sum() == 1:
-            keep[last] = False
-            table.remarks.append(f"the last row, {first_cell!r}, was left out")
-    empty = [name for name in table.unnamed if not frame[name].count()]
+        column = list(columns.values())[cells[:, last].argmax()]
+        if isinstance(column, Text) and np.count_nonzero(column.codes == column.codes[last]) == 1:
+            first_cell = column.words[column.codes[last]]
+            if first_cell.lower().rstrip(":") in _FOOTERS:
+                keep[last] = False
+                table.remarks.append(f"the last row, {first_cell!r}, was left out")
+    empty = {name for name in table.unnamed if not filled(columns[name]).any()}
     table.unnamed = [name for name in table.unnamed if name not in empty]
-    table.frame = (frame if keep.all() else frame[keep].reset_index(drop=True)).drop(columns=empty)
+    rows = slice(None) if keep.all() else keep
+    table.columns = {name: column[rows] for name, column in columns.items() if name not in empty}
     return keep
 
 
-def _to_numbers(table: Table, name: str, mark: str | None, source: str) -> None:
-    """Turn a text column into numbers, if most of its cells are numbers."""
-    column = table.frame[name].array
-    cells = column.categories.tolist()
-    try:
+def _find_numbers(table: Table, text: Collection[str], mark: str | None) -> None:
+    """Turn each column that need not be `text` into numbers, if most of its cells are numbers."""
+    for name, column in table.columns.items():
+        if name in text or not isinstance(column, Text):
+            continue
+        cells = column.words
         if len(cells) > _PROBES and np.isnan(read_numbers(cells[:: len(cells) // _PROBES], ".")).all():
-            return
-        values = read_numbers(cells, mark)
-    except ValueError as error:
-        raise MonitorError(f"{source}, column {name!r}: {error}") from None
-    uses = np.bincount(column.codes + 1, minlength=len(cells) + 1)[1:]
-    wrong = np.isnan(values) & np.array([cell not in MISSING for cell in cells], bool) & (uses > 0)
-    count = int(uses[wrong].sum())
-    if count > uses[~np.isnan(values)].sum():
-        return
-    table.frame[name] = np.append(values, np.nan)[column.codes]
-    if count:
-        table.unreadable[name] = count
-        table.examples[name] = cells[int(wrong.argmax())][:40]
+            continue
+        try:
+            values = read_numbers(cells, mark)
+        except ValueError as error:
+            raise ValueError(f"column {name!r}: {error}") from None
+        uses = np.bincount(column.codes + 1, minlength=len(cells) + 1)[1:]
+        wrong = np.isnan(values) & np.array([cell not in MISSING for cell in cells], bool) & (uses > 0)
+        if (count := int(uses[wrong].sum())) <= uses[~np.isnan(values)].sum():
+            table.columns[name] = np.append(values, np.nan)[column.codes]
+            if count:
+                table.unreadable[name], table.examples[name] = count, cells[int(wrong.argmax())][:40]

@@ -1,4 +1,4 @@
-"""A table's time column, however its dates are spelled."""
+"""A table's times: which column holds them, and what they are, however they are spelled."""
 
 import re
 import warnings
@@ -10,9 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from monitor.core.clock import DAY, NEVER, SECOND
+from monitor.core.clock import DAY, NEVER, SECOND, wall_clock
+from monitor.core.text import listed
 from monitor.core.times import MOST_SECONDS, PER_SECOND, from_rfc3339
+from monitor.files.layout import TIME_NAMES, find
+from monitor.files.table import Column, Text, filled, texts
+from monitor.sequence.dates import plausible
 
+TIME_WORD = re.compile(r"(?<![a-z])(time|date|timestamp|datetime)(?![a-z])", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?", re.IGNORECASE)
+_ONE_WAY = 0.9
 _SERIAL_DAYS = (30_000, 60_000)
 """The years 1982 to 2064, as spreadsheets count days."""
 _SERIAL_EPOCH = 25_569
@@ -34,50 +41,101 @@ class TimeStyle:
     """A `strptime` pattern."""
 
 
-def read_times(column: pd.Series, style: TimeStyle) -> NDArray[np.int64]:
+def time_of(columns: dict[str, Column], style: TimeStyle) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's time, and the columns that it accounts for. Raises ValueError if there is none."""
+    names = list(columns)
+    named, date, clock = (find(names, wanted) for wanted in (TIME_NAMES, ["date", "day"], ["time"]))
+    if date and clock and named == clock and _TIME_OF_DAY.fullmatch(_first(columns[clock])):
+        pairs = zip(texts(columns[date]), texts(columns[clock]), strict=True)
+        joined = _as_text([day and hour and f"{day} {hour}" for day, hour in pairs])
+        return _insist(joined, f"{date} {clock}", style), [date, clock]
+    twins = [name for name in names if name.lower() in TIME_NAMES and isinstance(columns[name], Text)]
+
+    # Numbers called `time` may be a measurement, so they count only if no column is plainly of dates.
+    if not named or (_holds(columns[named], "f") and named.lower() != "timestamp"):
+        dates = [name for name in names if _holds(columns[name], "M")]
+        for name in dict.fromkeys(
+            filter(None, [named, *dates, *filter(TIME_WORD.search, names), *names[:2]])
+        ):
+            time = _read(column := columns[name], name, style)
+            if _mostly_read(column, time) and (not _holds(column, "f") or _are_epochs(time)):
+                return time, [name, *twins]
+    if not named:
+        raise ValueError(f"no column of times among {listed(names)}; call it `timestamp`")
+    return _insist(columns[named], named, style), [named, *twins]
+
+
+def _holds(column: Column, kind: str) -> bool:
+    return not isinstance(column, Text) and column.dtype.kind == kind
+
+
+def _as_text(cells: list[str]) -> Text:
+    return Text.of(*pd.factorize(np.array(cells, object)))
+
+
+def _first(column: Column) -> str:
+    return "".join(texts(column[np.flatnonzero(filled(column))[:1]]))
+
+
+def _insist(column: Column, name: str, style: TimeStyle) -> NDArray[np.int64]:
+    if _mostly_read(column, time := _read(column, name, style)):
+        return time
+    if not filled(column).any():
+        raise ValueError(f"the column {name!r} is empty")
+    raise ValueError(
+        f"cannot read the time {_first(column[time == NEVER])[:60]!r} in the column {name!r}; "
+        "use RFC 3339 or epoch numbers, or give its --time-format"
+    )
+
+
+def _mostly_read(column: Column, time: NDArray[np.int64]) -> bool:
+    return bool(2 * np.count_nonzero(time != NEVER) >= np.count_nonzero(filled(column)) > 0)
+
+
+def _are_epochs(time: NDArray[np.int64]) -> bool:
+    """Whether numbers that are not called the time are it: recent dates, nearly all in one order."""
+    steps = np.sign(np.diff(time[time != NEVER]))
+    one_way = abs(steps.sum()) >= _ONE_WAY * np.abs(steps).sum()
+    return bool(one_way and plausible(time, wall_clock()).mean() > 0.5)
+
+
+def _read(column: Column, name: str, style: TimeStyle) -> NDArray[np.int64]:
     """Each cell's time, or NEVER where it has none. Raises ValueError for dates that are ambiguous."""
-    if column.dtype.kind == "M":
-        time = _milliseconds(pd.DatetimeIndex(column))
-        return time if column.dt.tz else _from_local(time, style.zone)
-    if column.dtype.kind in "iuf":
-        if style.pattern is None:
-            return _from_numbers(column, style.zone)
-        column = column.astype("Int64").astype("string").astype("category")
-    cells = column.array
-    written = pd.Index(cells.categories, dtype=object)
-    if written.empty:
+    if not filled(column).any():
         return np.full(len(column), NEVER)
+    if not isinstance(column, Text):
+        if column.dtype.kind == "M":
+            return _milliseconds(pd.DatetimeIndex(column))
+        if style.pattern is None:
+            return _from_numbers(column, name, style.zone)
+        column = _as_text(texts(column))
+    written = pd.Index(column.words, dtype=object)
     moments = _parse(written, style.pattern) if style.pattern else _from_text(written)
-    time = np.append(moments, NEVER)[cells.codes]
+    time = np.append(moments, NEVER)[column.codes]
     if style.zone is not None:
-        local = np.array([_ZONED.search(cell) is None for cell in written] + [False])[cells.codes]
+        local = np.array([_ZONED.search(cell) is None for cell in column.words] + [False])[column.codes]
         time[local] = _from_local(time[local], style.zone)
     return time
 
 
-def _from_numbers(column: pd.Series, zone: ZoneInfo | None) -> NDArray[np.int64]:
-    number = column.to_numpy(np.float64)
+def _from_numbers(column: NDArray[np.float64], name: str, zone: ZoneInfo | None) -> NDArray[np.int64]:
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))  # a long table repeats each time
+    number, rows = column[starts], np.diff(starts, append=len(column))
     known = np.isfinite(number)
-    if not known.any():
-        return np.full(len(number), NEVER)
-    low, high = number[known].min(), number[known].max()
-    if _SERIAL_DAYS[0] <= low and high <= _SERIAL_DAYS[1] and _counts_days(number[known], str(column.name)):
-        seconds = np.rint((number - _SERIAL_EPOCH) * (DAY / SECOND))
+    low, high = number.min(where=known, initial=np.inf), number.max(where=known, initial=-np.inf)
+    counts_days = _SERIAL_DAYS[0] <= low and high <= _SERIAL_DAYS[1]
+    if counts_days and ((number[known] % 1).any() or name.lower() in ("date", "day")):  # no synthetic clock
+        seconds = np.rint((column - _SERIAL_EPOCH) * (DAY / SECOND))
         return _from_local(_whole(seconds * SECOND), zone)
     for pattern, scale in _PACKED.items():
         if 1970_01_01 * scale <= low and high <= 2100_01_01 * scale:
             time = _parse(pd.Index([f"{n:.0f}" for n in number]), pattern)
             if (time[known] != NEVER).all():
-                return _from_local(time, zone)
+                return _from_local(time.repeat(rows), zone)
     scales = PER_SECOND.values()  # as `from_epoch` does, for a whole column
     fits = [np.abs(number) < float(MOST_SECONDS * scale) for scale in scales]
     milliseconds = np.select(fits, [SECOND / scale for scale in scales], np.nan)
-    return _whole(np.floor(number * milliseconds + 1e-3))  # the slack absorbs rounding in the product
-
-
-def _counts_days(number: NDArray[np.float64], name: str) -> bool:
-    """Whether numbers that could be serial dates are so, and not the seconds of a synthetic clock."""
-    return bool((number % 1).any()) or name.lower() in ("date", "day")
+    return _whole(np.floor(number * milliseconds + 1e-3)).repeat(rows)  # the slack absorbs rounding
 
 
 def _whole(time: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -9,14 +9,20 @@ from hypothesis import strategies as st
 
 from monitor.config.limits import Limits
 from monitor.core.errors import MonitorError
-from monitor.files.table import parse_tables, read_table
+from monitor.files.opening import opened
+from monitor.files.table import parse_tables
 
 CLEAN = "host,load,hits\na,1234.5,1000\nb,0.25,7\nc,-3,25000\n"
 COLUMNS = {"host": ["a", "b", "c"], "load": [1234.5, 0.25, -3], "hits": [1000, 7, 25000]}
 
 
-def parse(content, **options):
-    return next(parse_tables([content.encode()], "t.csv", **options))
+def parse(content, text=()):
+    return next(parse_tables([content.encode()], "t.csv", lambda names: text))
+
+
+def read_table(path, **limits):
+    with opened(path, Limits(**limits)) as file:
+        return next(parse_tables([file.read()], str(path)))
 
 
 def columns(table):
@@ -69,6 +75,7 @@ def test_a_cell_that_is_no_number_is_reported_and_the_rest_are_kept():
 
 def test_infinities_are_read_as_java_writes_them():
     assert columns(parse("n\n1\n-Infinity\n2e3\nInf\n")) == {"n": [1, -np.inf, 2000, np.inf]}
+    assert columns(parse("n\n1 s\n-Infinity\n")) == {"n": [1, -np.inf]}
 
 
 def test_thousands_points_that_come_late_in_a_long_file_are_read():
@@ -89,7 +96,7 @@ def test_a_first_row_without_numbers_is_data_all_the_same():
 def test_text_columns_keep_their_spelling():
     table = parse("code,country,n\n007,NA,1.50\n200,DE,2\n", text=["code"])
     assert columns(table) == {"code": ["007", "200"], "country": ["NA", "DE"], "n": [1.5, 2]}
-    assert table.cells()["n"].tolist() == ["1.50", "2"]
+    assert table.written("n") == ["1.50", "2"]
 
 
 def test_columns_without_a_name_or_with_the_same_one_are_all_kept():
@@ -104,7 +111,7 @@ def test_columns_without_a_name_or_with_the_same_one_are_all_kept():
         (b"", "t.csv is empty"),
         (b"a,b\n", "t.csv has no rows of data"),
         (b"title\n\na,b\n1,2\n3,4\n5,6,7\n8,9\n", "t.csv, line 6: 3 cells, not 2"),
-        (b'a,b\n1,2\n3,4\n"5,6\n', "a quote is never closed"),
+        (b'a,b\n1,2\n3,4\n"5,6\n', "line 4: a quote is never closed"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8 text"),
         (b"a\tb\n1\t1,234\n2\t5,678\n", "the comma in '1,234' may mark decimals or thousands"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut-off gzip"),
@@ -115,7 +122,7 @@ def test_columns_without_a_name_or_with_the_same_one_are_all_kept():
 def test_a_file_that_cannot_be_read_says_why(content, message, tmp_path):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(MonitorError, match=message):
-        read_table(tmp_path / "t.csv", limits=Limits(file_bytes=1000))
+        read_table(tmp_path / "t.csv", file_bytes=1000)
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
