@@ -1,18 +1,19 @@
-"""Bearer tokens from an OAuth 2.0 token endpoint, renewed before they expire."""
+"""Logging in to a `Server`, and OAuth 2.0 tokens. Apart from the settings, as httpx is slow to import."""
 
 import logging
 import ssl
 import threading
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote_plus
 
 import httpx
 import msgspec
 
-from monitor.config.alerts import check_url
-from monitor.config.types import Secret, Section
+from monitor.config.server import OAuth, Server
 from monitor.core.clock import NEVER, SECOND, steady_clock
+from monitor.core.errors import MonitorError
 
 log = logging.getLogger(__name__)
 
@@ -35,35 +36,25 @@ class _Refusal(msgspec.Struct):
     """One of OAuth's codes. The description beside it is not shown, since it may quote the secret."""
 
 
-class OAuth(Section, frozen=True, kw_only=True):
-    token_url: Secret
-    client_id: str
-    client_secret: Secret
-    scope: str | None = None
-    audience: str | None = None
-
-    def __post_init__(self) -> None:
-        check_url(self.token_url, "token_url")
-
-    def ask(self, trust: ssl.SSLContext, seconds: float, setting: str) -> Grant:
-        """The client credentials grant of RFC 6749."""
-        url = httpx.URL(self.token_url.reveal())
-        endpoint = f"the token endpoint at {url.netloc.decode()}"
-        form = {"grant_type": "client_credentials", "scope": self.scope, "audience": self.audience}
-        login = quote_plus(self.client_id), quote_plus(self.client_secret.reveal())
-        try:
-            response = httpx.post(
-                url, data={k: v for k, v in form.items() if v}, auth=login, verify=trust, timeout=seconds
-            )
-        except httpx.RequestError as error:
-            raise NoToken(f"cannot reach {endpoint}: {str(error) or type(error).__name__}") from None
-        try:
-            if response.is_success:
-                return msgspec.json.decode(response.content, type=Grant, strict=False)
-            cause = msgspec.json.decode(response.content, type=_Refusal).error
-        except (ValueError, RecursionError):
-            cause = "no token"
-        raise NoToken(f"{endpoint} answered {response.status_code} with {cause}; check `{setting}`")
+def ask(login: OAuth, trust: ssl.SSLContext, seconds: float, setting: str) -> Grant:
+    """The client credentials grant of RFC 6749."""
+    url = httpx.URL(login.token_url.reveal())
+    endpoint = f"the token endpoint at {url.netloc.decode()}"
+    form = {"grant_type": "client_credentials", "scope": login.scope, "audience": login.audience}
+    client = quote_plus(login.client_id), quote_plus(login.client_secret.reveal())
+    try:
+        response = httpx.post(
+            url, data={k: v for k, v in form.items() if v}, auth=client, verify=trust, timeout=seconds
+        )
+    except httpx.RequestError as error:
+        raise NoToken(f"cannot reach {endpoint}: {str(error) or type(error).__name__}") from None
+    try:
+        if response.is_success:
+            return msgspec.json.decode(response.content, type=Grant, strict=False)
+        cause = msgspec.json.decode(response.content, type=_Refusal).error
+    except (ValueError, RecursionError):
+        cause = "no token"
+    raise NoToken(f"{endpoint} answered {response.status_code} with {cause}; check `{setting}`")
 
 
 class Tokens(httpx.Auth):
@@ -98,3 +89,38 @@ class Tokens(httpx.Auth):
             request.headers["Authorization"] = f"Bearer {self.current()}"
             if request.headers["Authorization"] != refused:
                 yield request
+
+
+def http_client(server: Server, what: str) -> httpx.Client:
+    """Its `base_url` has neither login nor query, so messages may show it."""
+    headers = {name: value.reveal() for name, value in server.headers.items()}
+    if server.token:
+        headers["Authorization"] = f"Bearer {server.token.reveal()}"
+    login = (server.username, server.password.reveal()) if server.username and server.password else None
+    try:
+        url = httpx.URL(server.url.reveal())
+        trust, tokens = _trust(server), None
+        if server.oauth:
+            provider = _trust(server)
+            provider.load_default_certs()  # a server with a private authority often has a public provider
+            tokens = Tokens(partial(ask, server.oauth, provider, server.timeout / SECOND, "oauth"))
+    except httpx.InvalidURL:
+        raise MonitorError(f"the url of {what} is not valid") from None
+    except OSError as error:
+        files = " or ".join(str(file) for file in (server.ca, server.certificate, server.key) if file)
+        raise MonitorError(f"cannot use the certificate {files}: {error.strerror}") from None
+    return httpx.Client(
+        base_url=url.copy_with(userinfo=b"", query=None),
+        params=url.params,
+        headers=headers,
+        auth=tokens or login or ((url.username, url.password) if url.userinfo else None),
+        verify=trust,
+        timeout=server.timeout / SECOND,
+    )
+
+
+def _trust(server: Server) -> ssl.SSLContext:
+    trust = ssl.create_default_context(cafile=server.ca)
+    if server.certificate:
+        trust.load_cert_chain(server.certificate, server.key)
+    return trust

@@ -13,7 +13,8 @@ import httpx
 import msgspec
 
 from monitor.config.formats import Format
-from monitor.config.server import Server, http_client
+from monitor.config.oauth import http_client
+from monitor.config.server import Server
 from monitor.core.errors import MonitorError
 from monitor.decode.errors import Malformed, Unavailable
 

@@ -10,7 +10,8 @@ from kafka.errors import KafkaConnectionError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from monitor.config.kafka import Sasl
-from monitor.config.oauth import Grant, NoToken, OAuth, Tokens
+from monitor.config.oauth import Grant, NoToken, Tokens, ask
+from monitor.config.server import OAuth
 from monitor.core.clock import SECOND, wall_clock
 from monitor.core.errors import MonitorError
 
@@ -47,8 +48,8 @@ def _shared(sasl: Sasl, extensions: tuple[tuple[str, str], ...], timeout: int) -
     except OSError as error:
         raise MonitorError(f"cannot use the certificate {sasl.ca}: {error.strerror}") from None
     login = OAuth(**{key: getattr(sasl, key) for key in OAuth.__struct_fields__})
-    ask = partial(login.ask, trust, timeout / SECOND / _TIMEOUT_SHARE, "kafka.sasl")
-    return TokenProvider(ask, dict(extensions))
+    fetch = partial(ask, login, trust, timeout / SECOND / _TIMEOUT_SHARE, "kafka.sasl")
+    return TokenProvider(fetch, dict(extensions))
 
 
 def _sign(region: str) -> Grant:

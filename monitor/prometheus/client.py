@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.oauth import http_client
 from monitor.config.prometheus import Prometheus
-from monitor.config.server import http_client
 from monitor.core.batch import Batch
 from monitor.core.buckets import classic_buckets
 from monitor.core.clock import SECOND

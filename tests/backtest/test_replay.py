@@ -266,6 +266,12 @@ def test_a_wrong_option_gives_one_line(arguments, message, cpu):
     assert cpu.read_text() == before
 
 
+def test_a_table_is_replayed_without_loading_what_talks_to_servers(cpu, request):
+    code = "import sys, monitor.cli; monitor.cli.main(standalone_mode=False); print(*sys.modules)"
+    said = subprocess.check_output([sys.executable, "-c", code, "replay", cpu], cwd=request.config.rootpath)
+    assert not {b"httpx", b"kafka", b"flask", b"rich"} & set(said.split())
+
+
 def test_a_terminal_shows_progress(cpu, request):
     ours, theirs = pty.openpty()
     arguments = [sys.executable, "-m", "monitor", "replay", cpu]
