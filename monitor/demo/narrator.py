@@ -44,9 +44,9 @@ class Narrator:
         """As a chat would hear it: when a problem opens, has doubled or has news, and is over."""
         for each in update.changed:
             size, *told = self._told.get(each.id, (0, "info", 0))
-            is_news = len(each.series) >= 2 * size or told != [each.severity, each.header.news]
+            is_news = len(each.series) >= 2 * size or told != [each.severity, each.news]
             if each.severity != "info" and is_news and (problem := self._tracker.register.whole(each.id)):
-                self._told[problem.id] = problem.size, problem.severity, each.header.news
+                self._told[problem.id] = problem.size, problem.severity, each.news
                 self._print(update.time, "UPDATE" if size else "FIRING", problem)
         for problem, _ in update.resolved:
             if self._told.pop(problem.id, None):

@@ -119,7 +119,7 @@ class Groups(dict[str, Group]):
 
     def state(self, id: str) -> Announced:
         problem = self._problems.find(self[id].problem)
-        return self[id].state(self.derived(id), problem.header.news if problem else 0)
+        return self[id].state(self.derived(id), problem.news if problem else 0)
 
     def stir(self, ids: Iterable[str], receiver: Receiver) -> None:
         self.grown |= {id: None for id in ids if self.has_news(id, receiver)}

@@ -27,19 +27,19 @@ class Assignment:
         self._patterns: list[Pattern] = []
         self._joining: dict[OpenProblem, list[tuple[Alert, frozenset[Label]]]] = defaultdict(list)
         large = [problem for problem in register.open.values() if len(problem.alerts) >= _CROWD]
-        self._crowds = [problem for problem in large if update.time - problem.header.joined_at <= MINUTE]
-        self._crowds.sort(key=lambda problem: -len(problem.header.scope))
+        self._crowds = [problem for problem in large if update.time - problem.joined_at <= MINUTE]
+        self._crowds.sort(key=lambda problem: -len(problem.scope))
 
     def obvious(self, key: str, symptom: Symptom, labels: frozenset[Label]) -> OpenProblem | None:
         """The problem that a series is still in, or the narrowest that is pouring in around it."""
         if earlier := self._register.latest.get(key):
             problem = self._register.of(earlier)
-            is_in = earlier.ends_at is None or key in problem.header.awaited
+            is_in = earlier.ends_at is None or key in problem.awaited
             # A dead host is no part of a wider problem.
             if is_in and (key not in self._update.outage or len(problem.homes) == 1):
                 return problem
         for problem in self._crowds:
-            if problem.symptoms.get(symptom, 0) >= _CROWD and problem.header.scope <= labels:
+            if problem.symptoms.get(symptom, 0) >= _CROWD and problem.scope <= labels:
                 return problem
         return None
 
@@ -75,10 +75,10 @@ class Assignment:
 
     def _place(self, pattern: Pattern) -> None:
         update, problems = self._update, [item for item in pattern.items if isinstance(item, OpenProblem)]
-        problems.sort(key=lambda each: (each.severity == "info", -len(each.series), each.header.order))
+        problems.sort(key=lambda each: (each.severity == "info", -len(each.series), each.order))
         problem = problems[0] if problems else self._open(pattern.scope)
         for other in problems[1:]:
-            if other.header.derived != problem.header.derived:
+            if other.derived != problem.derived:
                 update.escalated[problem] = None
             self._register.merge(problem, other)
             update.changed.pop(other, None)
@@ -92,20 +92,20 @@ class Assignment:
         return self._register.start(id, scope, self._update.time)
 
     def _join(self, problem: OpenProblem, alerts: list[Alert], scopes: Iterable[frozenset[Label]]) -> None:
-        header, now = problem.header, self._update.time
-        is_late = header.derived != "info" and now - header.joined_at > _QUIET
+        now = self._update.time
+        is_late = problem.derived != "info" and now - problem.joined_at > _QUIET
         for alert in alerts:
             alert.is_late = is_late and alert.symptom not in problem.symptoms
-            header.mass += alert.course.weight
-            if alert.peak > header.peak:
-                header.peak = alert.peak
+            problem.mass += alert.course.weight
+            if alert.peak > problem.peak:
+                problem.peak = alert.peak
         self._register.add(problem, alerts)
-        header.scope, header.joined_at, header.abnormal_at = header.scope.intersection(*scopes), now, now
+        problem.scope, problem.joined_at, problem.abnormal_at = problem.scope.intersection(*scopes), now, now
         self._update.changed[problem] = None
 
 
 def _takes_more(problem: OpenProblem, now: int) -> bool:
-    header, step = problem.header, problem.alerts[-1].course.step
+    step = problem.alerts[-1].course.step
     reach = max(_QUIET, 2 * step) if problem.severity == "info" else max(_REACH, _REACH_STEPS * step)
-    is_near = now - max(header.joined_at, header.abnormal_at) <= reach or bool(header.awaited)
+    is_near = now - max(problem.joined_at, problem.abnormal_at) <= reach or bool(problem.awaited)
     return is_near and now - problem.first <= max(DAY, 20 * step)

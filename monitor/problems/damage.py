@@ -28,9 +28,9 @@ def hurt(problem: OpenProblem) -> list[Hurt]:
 
 def share(problem: OpenProblem) -> Share | None:
     """Of the first suspect, in the metric that has moved most there. Only amounts can be added up."""
-    if not (problem.header.suspects and 1 < len(problem.alerts) <= _WEIGHED):
+    if not (problem.suspects and 1 < len(problem.alerts) <= _WEIGHED):
         return None
-    place = problem.header.suspects[0].labels.items()
+    place = problem.suspects[0].labels.items()
     inside: dict[tuple, float] = defaultdict(float)
     total: dict[tuple, float] = defaultdict(float)
     for alert in problem.alerts:

@@ -53,14 +53,14 @@ def tidy(moves: Table[Move], now: int) -> None:
 
 def relate(moves: Table[Move], problems: Iterable[OpenProblem], now: int) -> list[str]:
     """Name what moves on a young problem's host, or else in its scope or its metrics. Gives their ids."""
-    young = [p for p in problems if now - p.header.joined_at <= max(_WINDOW, p.alerts[-1].course.step)]
+    young = [p for p in problems if now - p.joined_at <= max(_WINDOW, p.alerts[-1].course.step)]
     at: dict[Label, set[str]] = defaultdict(set)
     for key in [key for key, move in moves.items() if move.is_real] if young else ():
         metric, labels = described(*split_key(key))
         for place in (("__name__", metric), *labels):
             at[place].add(key)
     for problem in young:
-        scope, related = problem.header.scope, problem.header.related
+        scope, related = problem.scope, problem.related
         if labels := frozenset([host]) if (host := host_of(scope)) else scope:
             near = set.intersection(*(at[label] for label in labels))
         else:

@@ -92,8 +92,8 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
         )
 
 
-class Header(msgspec.Struct, omit_defaults=True):
-    """What cannot be worked out again from a problem's alerts."""
+class OpenProblem(msgspec.Struct, omit_defaults=True, eq=False, dict=True):
+    """Its fields are stored, since they cannot be worked out again from its alerts."""
 
     id: str
     order: int
@@ -132,12 +132,8 @@ class Header(msgspec.Struct, omit_defaults=True):
     """Goes up when people should hear of it again."""
     rests_until: int = NEVER
 
-
-class OpenProblem:
-    """A header, and running totals over the alerts, so that no change walks all of them."""
-
-    def __init__(self, header: Header) -> None:
-        self.header, self.id = header, header.id
+    def __post_init__(self) -> None:
+        """Running totals over the alerts, so that no change walks all of them."""
         self.alerts: list[Alert] = []
         self.series: set[str] = set()
         self.symptoms: dict[Symptom, int] = {}
@@ -159,13 +155,13 @@ class OpenProblem:
 
     @property
     def severity(self) -> Severity:
-        return graver(*self.ruled, self.header.derived if self.unruled else "info")
+        return graver(*self.ruled, self.derived if self.unruled else "info")
 
     def follows(self, role: Role) -> bool:
         """Whether points of such a series are weighed. In a storm, only while they could make it graver."""
-        if len(self.alerts) <= FOLLOWED or self.header.derived == "info" or role == "health":
+        if len(self.alerts) <= FOLLOWED or self.derived == "info" or role == "health":
             return True
-        return self.header.derived != "critical" and role not in ("resource", "other")
+        return self.derived != "critical" and role not in ("resource", "other")
 
     def repeats(self, judged: Judged) -> bool:
         """Whether it has most symptoms of a problem that was marked wrong. Load needs its traffic too."""
@@ -175,25 +171,25 @@ class OpenProblem:
 
     def pattern(self, now: int, fresh: bool) -> Pattern:
         """Of the alerts that were last active, so that a problem does not attract whatever it once held."""
-        header, is_large = self.header, len(self.alerts) > FOLLOWED
+        is_large = len(self.alerts) > FOLLOWED
         active = self.alerts[:SKETCHED] if is_large else self.alerts
-        active = [alert for alert in active if not alert.course.relapses(header.abnormal_at)] or active
+        active = [alert for alert in active if not alert.course.relapses(self.abnormal_at)] or active
         state = [(alert.order, alert.course.like, alert.course.step) for alert in active]
         known, parts = self._joined if state[: len(self._joined[0])] == self._joined[0] else ([], [])
         if added := [alert.pattern(labels_of(alert.series)) for alert in active[len(known) :]]:
             self._joined = state, [joined(parts + added)]
         pattern = replace(self._joined[1][0], items=[self], fresh=fresh)
         if is_large:
-            pattern.scope, pattern.symptoms, pattern.homes = header.scope, self.symptoms, self.homes
+            pattern.scope, pattern.symptoms, pattern.homes = self.scope, self.symptoms, self.homes
             pattern.last = self.last
-        pattern.active_at = now if STOPPED in self.symptoms and self.firing else header.abnormal_at
-        if header.derived == "info" and header.stirred_at > pattern.last:
-            pattern.first = pattern.last = header.stirred_at
+        pattern.active_at = now if STOPPED in self.symptoms and self.firing else self.abnormal_at
+        if self.derived == "info" and self.stirred_at > pattern.last:
+            pattern.first = pattern.last = self.stirred_at
         return pattern
 
     def is_wide(self, census: Census) -> bool:
         """Whether it reaches beyond one host or service, as a holiday does."""
-        parts = (label for label in self.header.scope if label[0] in HOSTS or label[0] in SERVICES)
+        parts = (label for label in self.scope if label[0] in HOSTS or label[0] in SERVICES)
         return len(self.homes) > 1 and all(census.count(label) >= len(census) for label in parts)
 
     def near_limit(self, now: int) -> Alert | None:
@@ -227,17 +223,16 @@ class OpenProblem:
                 self.alike = max(float(self.sketch @ self.sketch) / self._sketched, 1.0)
 
     def absorb(self, other: "OpenProblem") -> None:
-        ours, theirs = self.header, other.header
         self.add(other.alerts)
         self.alerts.sort(key=lambda alert: alert.order)
-        ours.merged += [theirs.id, *theirs.merged]
-        ours.scope &= theirs.scope
-        ours.derived, ours.mass = graver(ours.derived, theirs.derived), ours.mass + theirs.mass
+        self.merged += [other.id, *other.merged]
+        self.scope &= other.scope
+        self.derived, self.mass = graver(self.derived, other.derived), self.mass + other.mass
         for name in ("peak", "abnormal_at", "stirred_at", "weight", "level", "hurts", "vanished", "news"):
-            setattr(ours, name, max(getattr(ours, name), getattr(theirs, name)))
-        ours.awaited |= theirs.awaited
-        ours.named += theirs.named
-        ours.related, ours.notified = theirs.related | ours.related, theirs.notified | ours.notified
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        self.awaited |= other.awaited
+        self.named += other.named
+        self.related, self.notified = other.related | self.related, other.notified | self.notified
 
 
 @dataclass(slots=True)

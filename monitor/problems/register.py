@@ -14,8 +14,8 @@ from monitor.core.problems import Problem
 from monitor.problems import story
 from monitor.problems.evidence import STOPPED
 from monitor.problems.labels import Census, Label
-from monitor.problems.records import SKETCHED, Alert, Header, OpenProblem
-from monitor.problems.tables import Table, Tables
+from monitor.problems.records import SKETCHED, Alert, OpenProblem
+from monitor.problems.tables import Tables
 
 _KEPT, _KEPT_FOR = 1000, 30 * DAY
 _ALERTS_KEPT = 1000
@@ -35,12 +35,13 @@ class Register:
         self._ids: tuple[int | None, Iterator[str]] = None, iter(())
         self.alerts = tables.open("alerts", Alert)
         """Those of the open problems, ended or not."""
-        self.headers, self.resolved = tables.open("open", Header, 8), tables.open("resolved", _Resolved, 4)
-        orders = [a.order for a in self.alerts.values()] + [h.order for h in self.headers.values()]
+        self.open, self.resolved = tables.open("open", OpenProblem, 8), tables.open("resolved", _Resolved, 4)
+        self.open.sort(lambda problem: problem.order)
+        self.resolved.sort(_end_of)
+        orders = [a.order for a in self.alerts.values()] + [p.order for p in self.open.values()]
         self.order = count(max(orders, default=0) + 1)
         """Numbers alerts and problems."""
-        self.open = {h.id: OpenProblem(h) for h in sorted(self.headers.values(), key=lambda h: h.order)}
-        self._known_as = {id: p for p in self.open.values() for id in (p.id, *p.header.merged)}
+        self._known_as = {id: p for p in self.open.values() for id in (p.id, *p.merged)}
         self.firing: dict[str, Alert] = {}
         self.silent: dict[str, Alert] = {}
         """By series: its open anomaly, and its open `no_data` alert."""
@@ -56,7 +57,6 @@ class Register:
                 self._index(problem, by_problem[problem])
             else:
                 self._forget(problem)
-        self._history = dict.fromkeys(sorted(self.resolved, key=self._end_of))
         self._closed = {id: each.problem.id for each in self.resolved.values() for id in _ids(each)}
 
     def of(self, alert: Alert) -> OpenProblem:
@@ -74,7 +74,7 @@ class Register:
         """Of an alert. Once its problem is over, only its own events tell its peak and a rule's severity."""
         if alert := self.alerts.get(id):
             problem = self.of(alert)
-            severity = alert.severity if alert.ruled else problem.header.derived
+            severity = alert.severity if alert.ruled else problem.derived
             return Standing(problem=problem.id, severity=severity, peak_score=alert.peak or None)
         return Standing(problem=self._closed[id], severity=self.derived(id)) if id in self._closed else None
 
@@ -92,35 +92,30 @@ class Register:
 
     def ids(self) -> list[str]:
         """The open ones and then the resolved, each newest first."""
-        return [*reversed(self.open), *sorted(self._history, key=self._end_of, reverse=True)]
+        resolved = sorted(self.resolved.values(), key=_end_of, reverse=True)
+        return [*reversed(self.open), *(each.problem.id for each in resolved)]
 
     def derived(self, id: str) -> Severity:
         """The severity of those of a problem's alerts for which no rule sets one."""
         if problem := self.find(id):
-            return problem.header.derived if problem.unruled else "info"
+            return problem.derived if problem.unruled else "info"
         return raised(id in self._closed and self.resolved[self._closed[id]].escalated)
 
     def note(self, id: str, receiver: str, outcome: str) -> None:
         """Record what became of a problem at a receiver. Once it was sent, it stays so."""
-        if problem := self.find(id):
-            table: Table = self.headers
-            id, notified = problem.id, problem.header.notified
-        elif id in self._closed:
-            table, id = self.resolved, self._closed[id]
-            notified = self.resolved[id].problem.notified
-        else:
-            return
-        if notified.get(receiver) not in (outcome, "sent"):
-            notified[receiver] = outcome
-            table.dirty.add(id)
+        if id := self.id_of(id) or "":
+            notified = (self.open.get(id) or self.resolved[id].problem).notified
+            if notified.get(receiver) not in (outcome, "sent"):
+                notified[receiver] = outcome
+                (self.open if id in self.open else self.resolved).dirty.add(id)
 
     def start(self, id: str, scope: frozenset[Label], time: int) -> OpenProblem:
         """A new id comes from the time, and not from an alert, so that the alerts' order hardly matters."""
         if self._ids[0] != time:
             self._ids = time, (stable_hash(f"{time} {number}", 12).hex() for number in count())
         id = id or next(id for id in self._ids[1] if not (self.id_of(id) or id in self._taken))
-        self.headers.put(id, Header(id, next(self.order), scope, time, "info"))
-        problem = self.open[id] = self._known_as[id] = OpenProblem(self.headers[id])
+        problem = self._known_as[id] = OpenProblem(id, next(self.order), scope, time, "info")
+        self.open.put(id, problem)
         return problem
 
     def add(self, problem: OpenProblem, alerts: list[Alert]) -> None:
@@ -134,7 +129,7 @@ class Register:
     def revise(self, forecast: Event) -> OpenProblem:
         """A limit's forecast has moved."""
         alert = self.alerts[forecast.id]
-        alert.summary, self.of(alert).header.reviewed = forecast.summary, (0, NEVER)
+        alert.summary, self.of(alert).reviewed = forecast.summary, (0, NEVER)
         alert.reaches_at = from_datetime(forecast.reaches_at) if forecast.reaches_at else None
         self.alerts.dirty.add(alert.id)
         return self.of(alert)
@@ -151,32 +146,26 @@ class Register:
     def merge(self, problem: OpenProblem, other: OpenProblem) -> None:
         self._forget(other)
         problem.absorb(other)
-        self._known_as |= dict.fromkeys(problem.header.merged, problem)
+        self._known_as |= dict.fromkeys(problem.merged, problem)
 
     def close(self, problem: OpenProblem, now: int) -> Problem:
         told = story.whole(problem, self.census)
         ids = dict.fromkeys([m.id for m in told.members] + [a.id for a in problem.alerts[:_ALERTS_KEPT]])
-        escalated = self.derived(problem.id)
+        resolved = _Resolved(told, list(ids), self.derived(problem.id))
         self._forget(problem)
         for alert in problem.alerts:
             self.alerts.drop(alert.id)
             if self.latest.get(alert.series) is alert:
                 del self.latest[alert.series]
-        self.resolved.put(told.id, _Resolved(told, list(ids), escalated))
-        self._history[told.id] = None
-        self._closed |= dict.fromkeys(_ids(self.resolved[told.id]), told.id)
-        while len(self._history) > _KEPT or self._end_of(next(iter(self._history)))[0] < now - _KEPT_FOR:
-            if (oldest := next(iter(self._history))) == told.id:
+        while oldest := next(iter(self.resolved.values()), None):
+            if len(self.resolved) < _KEPT and _end_of(oldest)[0] >= now - _KEPT_FOR:
                 break
-            for id in _ids(self.resolved[oldest]):
+            for id in _ids(oldest):
                 self._closed.pop(id, None)
-            del self._history[oldest]
-            self.resolved.drop(oldest)
-        return self.resolved[told.id].problem
-
-    def _end_of(self, id: str) -> tuple[int, str]:
-        problem = self.resolved[id].problem
-        return from_datetime(problem.ends_at or problem.starts_at), id
+            self.resolved.drop(oldest.problem.id)
+        self.resolved.put(told.id, resolved)
+        self._closed |= dict.fromkeys(_ids(resolved), told.id)
+        return told
 
     def _index(self, problem: OpenProblem, alerts: list[Alert]) -> None:
         problem.add(alerts)
@@ -186,10 +175,13 @@ class Register:
                 (self.silent if alert.symptom == STOPPED else self.firing)[alert.series] = alert
 
     def _forget(self, problem: OpenProblem) -> None:
-        del self.open[problem.id]
-        self.headers.drop(problem.id)
-        for id in (problem.id, *problem.header.merged):
+        self.open.drop(problem.id)
+        for id in (problem.id, *problem.merged):
             del self._known_as[id]
+
+
+def _end_of(resolved: _Resolved) -> tuple[int, str]:
+    return from_datetime(resolved.problem.ends_at or resolved.problem.starts_at), resolved.problem.id
 
 
 def _ids(resolved: _Resolved) -> list[str]:

@@ -21,24 +21,23 @@ def follow(
     alert: Alert, time: int, reading: Reading, departed: bool, register: Register, update: Update
 ) -> None:
     """Take in the next point of a firing series."""
-    problem, course = register.of(alert), alert.course
-    header, was_like = problem.header, course.like
+    problem, course, was_like = register.of(alert), alert.course, alert.course.like
     if problem.follows(course.role):
         if departed and course.begins_again(time, reading[1] - reading[2]):
-            alert.is_late, header.stirred_at = header.derived != "info", time
+            alert.is_late, problem.stirred_at = problem.derived != "info", time
         if judged := alert.judged:  # the other symptoms get a while to show
             lasted, longest = time - alert.starts_at, judged.lasted + 5 * course.step
             is_like = abs(reading[1] - reading[2]) <= judged.deviation and lasted <= longest
             course.excused = is_like and (problem.repeats(judged) or lasted < course.a_while)
-        header.mass += course.follow(time, reading, departed)
+        problem.mass += course.follow(time, reading, departed)
         register.alerts.dirty.add(alert.id)
-        if (header.stirred_at == time and header.derived == "info") or (course.like and not was_like):
+        if (problem.stirred_at == time and problem.derived == "info") or (course.like and not was_like):
             update.stirred[problem] = None  # it may now have a cause in common with others
         if departed := course.last == time:
             alert.peak = max(alert.peak, reading[0])
             update.moved.append(alert)
     if departed:
-        header.abnormal_at, header.peak = max(header.abnormal_at, time), max(header.peak, reading[0])
+        problem.abnormal_at, problem.peak = max(problem.abnormal_at, time), max(problem.peak, reading[0])
         update.changed[problem] = None
 
 
@@ -48,32 +47,31 @@ def judge(register: Register, background: Background, update: Update) -> None:
     now, late = update.time, set()
     for alert in update.moved:
         problem, course = register.of(alert), alert.course
-        header = problem.header
-        header.weight = max(header.weight, course.weight)
-        header.hurts |= course.harm >= HURTS
+        problem.weight = max(problem.weight, course.weight)
+        problem.hurts |= course.harm >= HURTS
         if alert.is_late:
             late.add(problem)
-        if alert.ruled or header.derived == "critical" or wanted.get(problem) == "critical":
+        if alert.ruled or problem.derived == "critical" or wanted.get(problem) == "critical":
             continue
         if course.is_grave and not _is_excused(problem, alert, register.census):
             wanted[problem] = "critical"
         elif (alert.is_wanted or (course.role == "health" and course.harm == HURTS)) and not course.excused:
             wanted[problem] = "warning"
     for problem in update.changed:
-        header, severity = problem.header, wanted.get(problem, "info")
-        if (weight := header.mass / sqrt((problem.weighed or 1) * problem.alike)) > header.weight:
-            header.weight = weight
-        if problem in late or header.derived == "info":
-            bar = background.bar(len(register.census), header.hurts)
-            severity = graver(severity, "warning" if header.weight >= bar else "info")
+        severity = wanted.get(problem, "info")
+        if (weight := problem.mass / sqrt((problem.weighed or 1) * problem.alike)) > problem.weight:
+            problem.weight = weight
+        if problem in late or problem.derived == "info":
+            bar = background.bar(len(register.census), problem.hurts)
+            severity = graver(severity, "warning" if problem.weight >= bar else "info")
             if problem in late:
                 _announce(problem, register, bar, now)
-        if header.vanished or problem.near_limit(now):
+        if problem.vanished or problem.near_limit(now):
             severity = "critical"
-        if severity not in ("info", header.derived) and header.derived != "critical":
-            header.derived, update.escalated[problem] = severity, None
-        if header.derived != "critical" and header.weight:
-            header.level = background.count(header.level, header.weight, header.hurts)
+        if severity not in ("info", problem.derived) and problem.derived != "critical":
+            problem.derived, update.escalated[problem] = severity, None
+        if problem.derived != "critical" and problem.weight:
+            problem.level = background.count(problem.level, problem.weight, problem.hurts)
 
 
 def _announce(problem: OpenProblem, register: Register, bar: float, now: int) -> None:
@@ -81,7 +79,6 @@ def _announce(problem: OpenProblem, register: Register, bar: float, now: int) ->
 
     That is unless people have just heard of another problem, which is their likely cause.
     """
-    header = problem.header
     late = [alert for alert in problem.alerts[-FOLLOWED:] if alert.is_late and alert.is_active(now)]
     weights = [alert.course.weight for alert in late if alert.course.weight] or [0.0]
     if max(*weights, sum(weights) / sqrt(len(weights))) < bar:
@@ -90,9 +87,9 @@ def _announce(problem: OpenProblem, register: Register, bar: float, now: int) ->
         alert.is_late = False
         register.alerts.dirty.add(alert.id)
     since = min(alert.course.began - 2 * alert.course.step for alert in late)
-    others = (p for p in register.open.values() if p is not problem and p.header.derived != "info")
-    if now >= header.rests_until and not any(other.first >= since for other in others):
-        header.rests_until, header.news = now + (_AGAIN << min(header.news, 8)), header.news + 1
+    others = (p for p in register.open.values() if p is not problem and p.derived != "info")
+    if now >= problem.rests_until and not any(other.first >= since for other in others):
+        problem.rests_until, problem.news = now + (_AGAIN << min(problem.news, 8)), problem.news + 1
 
 
 def _is_excused(problem: OpenProblem, alert: Alert, census: Census) -> bool:
@@ -115,7 +112,7 @@ def _is_excused(problem: OpenProblem, alert: Alert, census: Census) -> bool:
 
 def gravity(problem: OpenProblem) -> float:
     """Orders problems for a budget: by severity, then by breadth, size and duration. It never falls."""
-    size = max(problem.header.peak, _STOPPED_SIZE if STOPPED in problem.symptoms else 1.0)
-    lasted = max(0, problem.header.abnormal_at - problem.first)
+    size = max(problem.peak, _STOPPED_SIZE if STOPPED in problem.symptoms else 1.0)
+    lasted = max(0, problem.abnormal_at - problem.first)
     impact = log2(len(problem.series)) + log2(min(size, 1e6)) + log2(1 + lasted / (5 * MINUTE))
     return 100 * SEVERITIES.index(problem.severity) + impact

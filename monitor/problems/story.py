@@ -31,19 +31,19 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         level = [alert for alert in problem.alerts if alert.moved_at < since + _LEAD]
         earliest = max((alert for alert in level if alert.moved_at == since), key=attrgetter("peak"))
         problem.walked = changes, _first_to_move(problem, earliest, level), _members(problem, earliest)
-    header, metrics = problem.header, {metric for metric, _ in problem.symptoms}
-    scope = {name: value for name, value in sorted(header.scope) if name != PATH}
+    metrics = {metric for metric, _ in problem.symptoms}
+    scope = {name: value for name, value in sorted(problem.scope) if name != PATH}
     if len(metrics) == 1 and (name := split_key(problem.alerts[0].series)[0]) in metrics:
         scope["__name__"] = name
-    over = not problem.firing and not header.awaited
-    related = heapq.nsmallest(MOST_LISTED, header.related.items(), key=lambda item: (-item[1], item[0]))
+    over = not problem.firing and not problem.awaited
+    related = heapq.nsmallest(MOST_LISTED, problem.related.items(), key=lambda item: (-item[1], item[0]))
     return Problem(
         id=problem.id,
         title=_title(problem, census),
         status="resolved" if over else "firing",
         severity=problem.severity,
         scope=scope,
-        suspects=header.suspects,
+        suspects=problem.suspects,
         hurt=damage.hurt(problem),
         share=damage.share(problem),
         starts_at=to_datetime(problem.first),
@@ -51,13 +51,13 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         resolution=_resolution(problem) if over else None,
         size=len(problem.series),
         firing=problem.firing,
-        peak_score=max(header.peak, *(member.peak_score or 0.0 for member in problem.walked[2])) or None,
+        peak_score=max(problem.peak, *(member.peak_score or 0.0 for member in problem.walked[2])) or None,
         first=problem.walked[1],
         members=problem.walked[2],
         related=[key for key, _ in related if key not in problem.series],
         slice=_slice(problem, census),
-        merged=list(header.merged),
-        notified=dict(header.notified),
+        merged=list(problem.merged),
+        notified=dict(problem.notified),
     )
 
 
@@ -97,17 +97,17 @@ def _resolution(problem: OpenProblem) -> Resolution:
 
 def _title(problem: OpenProblem, census: Census) -> str:
     """Its harm if it does any, and otherwise what has moved. A host that is gone is the greater harm."""
-    header, size = problem.header, len(problem.series)
-    gone = 2 * problem.symptoms.get(STOPPED, 0) >= size and header.vanished
-    if header.headline and (not gone or header.headline.endswith(" is down")):
-        return header.headline + f" ({size:,} series)" * (size > 1)
-    title, first = _moved(problem, census), header.suspects[0].labels if header.suspects else {}
-    is_narrower = "__name__" not in first and not header.scope.issuperset(first.items())
+    size = len(problem.series)
+    gone = 2 * problem.symptoms.get(STOPPED, 0) >= size and problem.vanished
+    if problem.headline and (not gone or problem.headline.endswith(" is down")):
+        return problem.headline + f" ({size:,} series)" * (size > 1)
+    title, first = _moved(problem, census), problem.suspects[0].labels if problem.suspects else {}
+    is_narrower = "__name__" not in first and not problem.scope.issuperset(first.items())
     return f"{title}; suspect: {place(first)}" if is_narrower and len(problem.symptoms) > 1 else title
 
 
 def _moved(problem: OpenProblem, census: Census) -> str:
-    size, scope, stopped = len(problem.series), problem.header.scope, problem.symptoms.get(STOPPED, 0)
+    size, scope, stopped = len(problem.series), problem.scope, problem.symptoms.get(STOPPED, 0)
     if size == 1:
         alert = problem.alerts[-1]
         return (
@@ -147,7 +147,7 @@ def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
 def _slice(problem: OpenProblem, census: Census) -> str | None:
     size, metrics = len(problem.series), {metric for metric, _ in problem.symptoms}
     metric = metrics.pop() if len(metrics) == 1 else ""
-    label = census.narrowest(problem.header.scope, metric)
+    label = census.narrowest(problem.scope, metric)
     inside = census.count(label, metric)
     terms = [f"metric={metric}"] * (inside < census.count(label))
     terms += [written(label)] * (inside < census.count(EVERYWHERE, metric))

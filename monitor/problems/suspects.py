@@ -46,35 +46,39 @@ class _Clue:
 
 def review(problem: OpenProblem, census: Census, policies: Policies, now: int, force: bool) -> None:
     """Bring a problem's suspects and headline up to date. A new first suspect is news."""
-    header, size = problem.header, len(problem.alerts)
-    if size > _WEIGHED and size < 2 * header.reviewed[0] and not force:
+    size = len(problem.alerts)
+    if size > _WEIGHED and size < 2 * problem.reviewed[0] and not force:
         return
     step = problem.alerts[-1].course.step
-    young = now - max(header.joined_at, header.stirred_at) <= max(_YOUNG, 2 * step)
-    due = young and header.abnormal_at == now and now - header.reviewed[1] >= max(_BETWEEN, step / 2)
-    if not (force or due or size >= 1.25 * header.reviewed[0]):
+    young = now - max(problem.joined_at, problem.stirred_at) <= max(_YOUNG, 2 * step)
+    due = young and problem.abnormal_at == now and now - problem.reviewed[1] >= max(_BETWEEN, step / 2)
+    if not (force or due or size >= 1.25 * problem.reviewed[0]):
         return
-    header.reviewed = size, now
-    if header.derived != "critical" and problem.is_wide(census) and (day := _other_day(problem, now)):
-        header.headline, suspect = wording.other_day(*day, census, policies)
-        header.suspects = [suspect]
+    problem.reviewed = size, now
+    if problem.derived != "critical" and problem.is_wide(census) and (day := _other_day(problem, now)):
+        problem.headline, suspect = wording.other_day(*day, census, policies)
+        problem.suspects = [suspect]
         return
     clues = _clues(problem, now)
     ranked = _ranked(problem, clues, census)
-    header.suspects = [suspect for suspect, _ in ranked]
+    problem.suspects = [suspect for suspect, _ in ranked]
     first, own = ranked[0]
     worst = _worst(clues, own, now)
     where = next((each.labels for each, own in ranked if worst in own), None)
     where = where or _named({worst.alert.home}, worst.alert)
-    header.headline = wording.headline(worst.alert.at_worst, where, len(problem.series) > 1)
-    if header.headline and where != first.labels:
-        header.headline += f"; suspect: {wording.place(first.labels)}"
-    elif not header.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
-        header.headline = wording.nearing(near) if (near := problem.near_limit(now)) else ""
+    problem.headline = wording.headline(worst.alert.at_worst, where, len(problem.series) > 1)
+    if problem.headline and where != first.labels:
+        problem.headline += f"; suspect: {wording.place(first.labels)}"
+    elif not problem.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
+        problem.headline = wording.nearing(near) if (near := problem.near_limit(now)) else ""
     place = {name: value for name, value in first.labels.items() if name != "__name__"}
-    if problem.severity != "info" and not (header.named and _WEAK in first.why) and place not in header.named:
-        header.news += 0 < len(header.named) <= 2 * _LISTED
-        header.named = [*header.named[-2 * _LISTED :], place]
+    if (
+        problem.severity != "info"
+        and not (problem.named and _WEAK in first.why)
+        and place not in problem.named
+    ):
+        problem.news += 0 < len(problem.named) <= 2 * _LISTED
+        problem.named = [*problem.named[-2 * _LISTED :], place]
 
 
 def _other_day(problem: OpenProblem, now: int) -> tuple[list[Alert], int] | None:

@@ -1,7 +1,7 @@
 """Dictionaries that are stored as a few blobs, of which only the changed ones are written."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -50,6 +50,11 @@ class Table(dict[str, Value]):
         if key in self:
             self.dirty.add(key)
         return self.pop(key, None)
+
+    def sort(self, key: Callable[[Value], Any]) -> None:
+        """Blobs keep no order. Only before any key is added."""
+        for name in sorted(self, key=lambda name: key(self[name])):
+            self[name] = self.pop(name)
 
     def changes(self) -> dict[str, bytes | None]:
         """The blobs to write, or to delete, since the last call."""

@@ -154,7 +154,7 @@ class Tracker:
         is_due = now >= clocks.relate_at and any(kind != seen.FLOWING for _, kind, _, _ in tick.sightings)
         if self._moves and (update.opened or is_due):
             clocks.relate_at = now + _RELATE
-            self.register.headers.dirty.update(moves.relate(self._moves, problems.values(), now))
+            self.register.open.dirty.update(moves.relate(self._moves, problems.values(), now))
         if clocks.tidy_at == _NOT_DUE and (problems or self._moves or stops.is_pending):
             clocks.tidy_at = now - now % _TIDY + _TIDY
         return update
@@ -189,8 +189,8 @@ class Tracker:
                 clocks.judge_at = min(clocks.judge_at, now + _GATHER)
             if kind in (seen.JOINED, seen.LEFT) and (alert := register.latest.get(key)):
                 problem = register.of(alert)
-                update.changed |= {problem: None} if key in problem.header.awaited else {}
-                problem.header.awaited.discard(key)
+                update.changed |= {problem: None} if key in problem.awaited else {}
+                problem.awaited.discard(key)
         return events
 
     def _judge_stops(self, update: Update) -> list[Event]:
@@ -200,7 +200,7 @@ class Tracker:
         if clocks.flowed < now - seen.PAUSE or clocks.judge_at != _NOT_DUE:
             return []
         events, update.outage = self._stops.judge(now)
-        update.changed |= {problem: None for problem in self.register.open.values() if problem.header.awaited}
+        update.changed |= {problem: None for problem in self.register.open.values() if problem.awaited}
         update.judged = True
         return events
 
@@ -215,28 +215,28 @@ class Tracker:
                     update.moved.append(alert)
             assignment.finish()
         for alert in filter(None, map(register.silent.get, sorted(update.outage))) if update.outage else ():
-            register.of(alert).header.vanished, update.changed[register.of(alert)] = True, None
+            register.of(alert).vanished, update.changed[register.of(alert)] = True, None
         for event in events:
             if event.status == "firing" and event.kind == "limit" and starts.get(event.id) is not event:
                 update.changed[register.revise(event)] = None
         severity.judge(register, self._background, update)
         for problem in update.changed:
             if update.judged:
-                problem.header.awaited.clear()
+                problem.awaited.clear()
             suspects.review(problem, register.census, self._policies, now, problem in update.escalated)
         touched = dict(update.changed)
         for event in events:
             if not (known := register.alerts.get(event.id)):  # an end whose start came before the log's
                 update.events.append(event)
             elif starts.get(event.id) is event:
-                known.severity = known.severity if known.ruled else register.of(known).header.derived
+                known.severity = known.severity if known.ruled else register.of(known).derived
                 update.events.append(replace(event, problem=known.problem, severity=known.severity))
             elif event.status == "resolved" and known.ends_at is None:
                 update.events.append(self._end(known, event))
                 touched[register.of(known)] = None
         for problem in touched:
-            register.headers.dirty.add(problem.id)
-            if not problem.firing and not problem.header.awaited:
+            register.open.dirty.add(problem.id)
+            if not problem.firing and not problem.awaited:
                 update.changed.pop(problem, None)
                 self._alerts.remember(problem, now)
                 update.resolved.append((register.close(problem, now), severity.gravity(problem)))
@@ -250,5 +250,5 @@ class Tracker:
         if problem.severity == "info" and alert.kind == "anomaly" and course.began == course.last:
             self._background.spikes[alert.symptom[0]] = self._background.spikes.get(alert.symptom[0], 0.0) + 1
         if self._stops.ended(event):
-            problem.header.awaited.add(event.series)
+            problem.awaited.add(event.series)
         return replace(event, problem=alert.problem, severity=alert.severity)

@@ -216,4 +216,4 @@ def test_alerts_that_come_one_by_one_in_a_large_fleet_are_soon_one_problem():
     desk = Desk(receiver(), live=[series_key("cpu", {"host": str(host)}) for host in range(20_000)])
     desk.log(*(firing(host, desk.now + host) for host in range(200)))
     (problem,) = desk.dispatcher.problems.open.values()
-    assert len(problem.header.merged) < 10
+    assert len(problem.merged) < 10
