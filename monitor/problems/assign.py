@@ -1,14 +1,18 @@
-"""Giving each new alert its problem."""
+"""Giving each new alert its problem, by merging for as long as the evidence says that there is one cause.
+
+New alerts and small problems that fill a part of the fleet are joined first, the best filled part first,
+since no two of them may show what all of them do. What is left is joined in pairs, the likeliest pair first.
+"""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.problems.background import Background
-from monitor.problems.evidence import Evidence, Pattern, Symptom
-from monitor.problems.grouping import PARTNERS, group
-from monitor.problems.labels import Label
+from monitor.problems.evidence import Evidence, Pattern, Symptom, joined
+from monitor.problems.labels import EVERYWHERE, Label
 from monitor.problems.records import Alert, OpenProblem, Update
 from monitor.problems.register import Register
 
@@ -17,6 +21,9 @@ _REACH, _REACH_STEPS = HOUR, 4
 _QUIET = 5 * MINUTE
 _CROWD = 20
 """While alerts pour in, a problem with this many of a symptom takes the next in its scope unweighed."""
+_AT_ONCE, _SMALL = 3, 4
+_PARTNERS = 24
+"""A pattern is compared with this many of the largest others, and as many of the latest."""
 
 
 class Assignment:
@@ -70,7 +77,7 @@ class Assignment:
         near = [
             problem for problem in self._register.open.values() if _takes_more(problem, self._update.time)
         ]
-        chosen = {*heapq.nlargest(PARTNERS, near, key=lambda each: len(each.alerts)), *near[-PARTNERS:]}
+        chosen = {*heapq.nlargest(_PARTNERS, near, key=lambda each: len(each.alerts)), *near[-_PARTNERS:]}
         return [problem for problem in near if problem in chosen or problem in self._update.stirred]
 
     def _place(self, pattern: Pattern) -> None:
@@ -109,3 +116,56 @@ def _takes_more(problem: OpenProblem, now: int) -> bool:
     reach = max(_QUIET, 2 * step) if problem.severity == "info" else max(_REACH, _REACH_STEPS * step)
     is_near = now - max(problem.joined_at, problem.abnormal_at) <= reach or bool(problem.awaited)
     return is_near and now - problem.first <= max(DAY, 20 * step)
+
+
+def group(alerts: list[Pattern], problems: list[Pattern], evidence: Evidence) -> list[Pattern]:
+    """The fresh patterns that are left after merging."""
+    small = alerts + [problem for problem in problems if len(problem.homes) <= _SMALL]
+    patterns = [*(_join_parts(small, evidence) if alerts else ()), *alerts, *problems]
+    _join_pairs(patterns, evidence)
+    return [pattern for pattern in patterns if pattern.fresh and not pattern.merged]
+
+
+def _join_parts(patterns: list[Pattern], evidence: Evidence) -> list[Pattern]:
+    """Gives the patterns that it makes. The fresh ones must come first."""
+    parts: dict[tuple[Label, Symptom | None], list[Pattern]] = defaultdict(list)
+    for pattern in patterns:
+        for label in (EVERYWHERE, *pattern.scope):
+            for symptom in (*pattern.symptoms, None) if pattern.fresh else pattern.symptoms:
+                if pattern.fresh or (label, symptom) in parts:
+                    parts[label, symptom].append(pattern)
+    distinct = {tuple(parts[name]): str(name) for name in sorted(parts, key=str)}
+    queue = [(-evidence.among(part), name, part) for part, name in distinct.items() if len(part) >= _AT_ONCE]
+    heapq.heapify(queue)
+    made = []
+    while queue and queue[0][0] < 0:
+        _, name, part = heapq.heappop(queue)
+        left = tuple(pattern for pattern in part if not pattern.merged)
+        if len(left) == len(part):
+            made.append(joined(part))
+        elif len(left) >= _AT_ONCE:
+            heapq.heappush(queue, (-evidence.among(left), name, left))
+    return made
+
+
+def _join_pairs(patterns: list[Pattern], evidence: Evidence) -> None:
+    """Appends the patterns that it makes."""
+    queue, order = list[tuple[float, int, Pattern, Pattern]](), count()
+    seen = [pattern for pattern in patterns if not pattern.fresh]
+
+    def compare(pattern: Pattern) -> None:
+        seen[:] = [other for other in seen if not other.merged]
+        if len(seen) > 2 * _PARTNERS:
+            seen[:-_PARTNERS] = heapq.nlargest(_PARTNERS, seen[:-_PARTNERS], key=lambda other: other.size)
+        for other in seen:
+            if (odds := evidence.between(other, pattern)) > 0:
+                heapq.heappush(queue, (-odds, next(order), other, pattern))
+        seen.append(pattern)
+
+    for pattern in [pattern for pattern in patterns if pattern.fresh and not pattern.merged]:
+        compare(pattern)
+    while queue:
+        *_, one, other = heapq.heappop(queue)
+        if not (one.merged or other.merged):
+            patterns.append(joined([one, other]))
+            compare(patterns[-1])

@@ -1,24 +1,36 @@
 """A problem as people read it."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from operator import attrgetter
 
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.events import SEVERITIES, Resolution
-from monitor.core.problems import MOST_LISTED, Member, Problem
+from monitor.core.problems import MOST_LISTED, Hurt, Member, Problem, Share
 from monitor.core.series import split_key
 from monitor.core.text import clip
-from monitor.problems import damage
 from monitor.problems.evidence import STOPPED
-from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, Census, Label, host_of, is_thing, written
+from monitor.problems.labels import (
+    EVERYWHERE,
+    HOSTS,
+    PATH,
+    SERVICES,
+    Census,
+    Label,
+    host_of,
+    is_thing,
+    labels_of,
+    written,
+)
 from monitor.problems.records import Alert, OpenProblem
-from monitor.problems.wording import NAME_LENGTH, place
+from monitor.problems.wording import NAME_LENGTH, harm, place
 
 _LEAD = 10 * SECOND
 """By this much a series must be ahead of the others to have moved first."""
 _NAMED = 3
 _SMALL = 500
+_SEARCHED, _WEIGHED, _HURTS_LISTED = 1000, 200, 12
+"""Of a larger problem only the first alerts are looked at, since this is worked out often."""
 _WORST_FIRST: tuple[Resolution, ...] = ("data_stopped", "new_normal", "recovered")
 _RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 
@@ -44,8 +56,8 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         severity=problem.severity,
         scope=scope,
         suspects=problem.suspects,
-        hurt=damage.hurt(problem),
-        share=damage.share(problem),
+        hurt=_hurt(problem),
+        share=_suspects_share(problem),
         starts_at=to_datetime(problem.first),
         ends_at=to_datetime(max(alert.ends_at or 0 for alert in problem.alerts)) if over else None,
         resolution=_resolution(problem) if over else None,
@@ -167,3 +179,36 @@ def _with(label: Label) -> str:
 
 def _name(text: str) -> str:
     return clip(text, NAME_LENGTH)
+
+
+def _hurt(problem: OpenProblem) -> list[Hurt]:
+    """The worst harm of each role in each place, the worst first."""
+    harmful = [worst for alert in problem.alerts[:_SEARCHED] if (worst := alert.at_worst).course.harm]
+    found: dict[tuple, Hurt] = {}
+    for alert in heapq.nlargest(_WEIGHED, harmful, key=lambda alert: alert.course.harm):
+        if words := harm(alert):
+            name, labels = split_key(alert.series)
+            is_thing = alert.home[0] in HOSTS or alert.home[0] in SERVICES
+            labels = dict([alert.home]) if is_thing else labels or {"__name__": name}
+            found.setdefault((*labels.items(), alert.course.role), Hurt(labels, alert.course.role, words))
+    return list(found.values())[:_HURTS_LISTED]
+
+
+def _suspects_share(problem: OpenProblem) -> Share | None:
+    """Of the first suspect, in the metric that has moved most there. Only amounts can be added up."""
+    if not (problem.suspects and 1 < len(problem.alerts) <= _WEIGHED):
+        return None
+    place = problem.suspects[0].labels.items()
+    inside: dict[tuple, float] = defaultdict(float)
+    total: dict[tuple, float] = defaultdict(float)
+    for alert in problem.alerts:
+        course, labels = alert.course, labels_of(alert.series)
+        if course.role == "traffic" or (course.role == "errors" and course.unit in ("a second", "a point")):
+            view = *alert.symptom, frozenset(dict(labels))  # a sum by other labels counts the same again
+            total[view] += abs(course.excess)
+            inside[view] += abs(course.excess) * labels.issuperset(place)
+    if not any(inside.values()):
+        return None
+    view = max(inside, key=inside.__getitem__)
+    is_alone = sum(alert.symptom == view[:2] for alert in problem.alerts) == 1
+    return None if is_alone else Share(view[0], view[1], round(inside[view] / total[view], 3))
