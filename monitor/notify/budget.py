@@ -6,12 +6,18 @@ pages, and is paid for like the rest. All times are event times.
 """
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import msgspec
 
+from monitor.config.alerts import Receiver
 from monitor.core.clock import DAY, HOUR, NEVER, WEEK, to_datetime
-from monitor.core.events import Severity
-from monitor.core.problems import Problem
+from monitor.core.events import SEVERITIES, Severity
+from monitor.notify.incidents import Incident
+from monitor.problems import Update, severity
+
+if TYPE_CHECKING:
+    from monitor.notify.dispatch import Dispatcher
 
 _MEMORY = 4 * WEEK
 _LEAST_SPAN = 2 * DAY
@@ -51,10 +57,7 @@ class Budget(msgspec.Struct, omit_defaults=True):
     """Made, and not yet delivered."""
 
     def admits(self, problem: str, gravity: float, weekly: int, now: int, critical: bool = False) -> bool:
-        """Judge an open problem, which may be judged again when it is graver."""
-        if problem in self.paged:
-            self.paged[problem] = gravity
-            return True
+        """Judge an open problem that has not paged. It may be judged again when it is graver."""
         if self.since == NEVER:
             self.since = self.credited_at = now
         self.held.pop(problem, None)
@@ -73,21 +76,41 @@ class Budget(msgspec.Struct, omit_defaults=True):
         self.held[problem] = gravity
         return False
 
-    def enter(self, problem: Problem, gravity: float, hour: int, now: int) -> None:
-        """Put a problem into the next digest, or bring its entry up to date."""
-        if not self.entries:
-            self.due = now - (now - hour * HOUR) % DAY + DAY
-        fields = (getattr(problem, name) for name in DigestEntry.__struct_fields__)
-        self.entries[problem.id] = gravity, DigestEntry(*fields)
+    def pages(self, incident: Incident, receiver: Receiver, owner: "Dispatcher") -> bool:
+        """If not, its problem is in the digest. An alert about the monitor itself has none, and pages."""
+        id = owner.problems.id_of(incident.problem)
+        return not id or id in self.paged or (id not in self.held and self._judge(id, receiver, owner))
 
-    def merge(self, problem: str, into: str) -> None:
-        """What has paged pages on, at no further cost."""
-        self.held.pop(problem, None)
-        self.entries.pop(problem, None)
-        if problem in self.paged:
-            self.paged[into] = self.paged.pop(problem)
-            self.held.pop(into, None)
-            self.entries.pop(into, None)
+    def lists(self, incident: Incident, receiver: Receiver, owner: "Dispatcher") -> bool:
+        """A receiver that takes warnings finds in its digest what is too slight to be sent to it."""
+        id, least = owner.problems.id_of(incident.problem), min(receiver.takes, key=SEVERITIES.index)
+        is_slight = incident.current.severity == "info" and least == "warning"
+        if not (id and is_slight and receiver.selects(incident.firing)) or id in self.paged:
+            return False
+        if id not in self.entries and incident.withheld.get(receiver.label) != "digest":
+            self._enter(id, 0.0, receiver, owner)
+        return True
+
+    def follow(self, update: Update, receiver: Receiver, owner: "Dispatcher") -> list[str]:
+        """Gives the alerts of the problems that were held back, and now page."""
+        held, alerts = set(self.held), []
+        for merged in update.merged:
+            if whole := owner.problems.id_of(merged):
+                held.update([whole] * (merged in held))
+                self._drop(merged)
+                if merged in self.paged:  # what has paged pages on, at no further cost
+                    self.paged[whole] = self.paged.pop(merged)
+                    self._drop(whole)
+        for problem in update.changed:
+            if problem.id in held and (problem.id in self.paged or self._judge(problem.id, receiver, owner)):
+                alerts += [alert.id for alert in problem.alerts]
+            elif problem.id in self.paged:
+                self.paged[problem.id] = severity.gravity(problem)
+        for resolved, gravity in update.resolved:
+            if resolved.id in self.entries:
+                self._enter(resolved.id, gravity, receiver, owner)
+            self.end(resolved.id, gravity, update.time)
+        return alerts
 
     def end(self, problem: str, gravity: float, now: int) -> None:
         if self.paged.pop(problem, None) is None and self.held.pop(problem, None) is None:
@@ -104,3 +127,26 @@ class Budget(msgspec.Struct, omit_defaults=True):
         self.digests.append(Digest(to_datetime(self.due), [entry for _, entry in ranked]))
         self.entries = {}
         return True
+
+    def _judge(self, id: str, receiver: Receiver, owner: "Dispatcher") -> bool:
+        """A problem that is over before it is first offered can only go into the digest, unless critical."""
+        problem, is_new = owner.problems.find(id), id not in self.held
+        gravity = severity.gravity(problem) if problem else 0.0
+        known = problem or owner.problem(id)
+        pages = known is not None and known.severity == "critical"
+        if problem:
+            pages = self.admits(id, gravity, receiver.weekly_budget or 0, owner.tracker.time, pages)
+        if not pages and (is_new or id in self.entries):
+            self._enter(id, gravity, receiver, owner)
+        return pages
+
+    def _enter(self, id: str, gravity: float, receiver: Receiver, owner: "Dispatcher") -> None:
+        """Put a problem into the next digest, or bring its entry up to date."""
+        if problem := owner.problem(id):
+            if not self.entries:
+                self.due = owner.tracker.time + DAY - (owner.tracker.time - receiver.digest_hour * HOUR) % DAY
+            self.entries[id] = gravity, msgspec.convert(problem, DigestEntry, from_attributes=True)
+
+    def _drop(self, id: str) -> None:
+        self.held.pop(id, None)
+        self.entries.pop(id, None)

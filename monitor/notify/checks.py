@@ -10,6 +10,7 @@ from monitor.config.alerts import Alertmanager, Receiver
 from monitor.config.settings import Settings
 from monitor.core.clock import to_datetime, wall_clock
 from monitor.core.events import Event, incident_id
+from monitor.notify.groups import Group
 from monitor.notify.notification import Notification, rank
 from monitor.notify.receivers import make_sender
 
@@ -48,10 +49,13 @@ def _test(receiver: Receiver, settings: Settings) -> str | None:
     firing = min((replace(event, severity=severity) for severity in receiver.takes), key=rank)
     resolved = replace(firing, status="resolved", ends_at=at, resolution="recovered")
     # Alertmanager would pass on nothing if the end followed at once.
-    parts = [(firing, resolved)] if isinstance(receiver, Alertmanager) else [(firing,), (resolved,)]
+    parts = [[firing, resolved]] if isinstance(receiver, Alertmanager) else [[firing], [resolved]]
+    group = Group(firing.id, firing.id)
+    group.join(firing)
     with closing(make_sender(receiver, settings)) as sender:
         for index, events in enumerate(parts):
             sleep(index * sender.spacing)
-            if error := sender.attempt(sender.send, Notification.of(firing, *events)):
+            report = group.report(events, None, group.state())
+            if error := sender.attempt(sender.send, Notification(events, [report])):
                 return str(error)
     return None

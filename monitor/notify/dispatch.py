@@ -8,22 +8,25 @@ from msgspec.structs import replace
 
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
-from monitor.core.clock import to_datetime
+from monitor.core.clock import MINUTE, NEVER, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Outcome, Silence, Standing
 from monitor.core.events import Event, graver
 from monitor.core.ledger import Logged
 from monitor.core.problems import Problem
 from monitor.core.sightings import HELD
-from monitor.notify.backlog import Backlog, Progress
 from monitor.notify.incidents import Incident
 from monitor.notify.log import NotificationLog
 from monitor.notify.outbox import Outbox
 from monitor.notify.pace import ReceiverState
-from monitor.notify.rationing import Rationing
 from monitor.notify.receivers import Trial, key_of, same_destination
 from monitor.notify.silences import Silences
-from monitor.notify.state import State
+from monitor.notify.state import Progress, State
 from monitor.problems import Update
+
+_SETTLE = 2 * SECOND
+"""History that is still being produced lets the reader catch up for a moment, again and again."""
+_RACING = MINUTE
+"""An event clock that gains this much within `_SETTLE` is running through history."""
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +44,9 @@ class Dispatcher:
         self.on_no_data: Callable[[list[Event]], None] = lambda events: None
         """Hears of the alerts that the tracker decides, and no scorer."""
         self.log, self.silences = NotificationLog(state), Silences(state, now)
-        self._backlog = Backlog(state.head.first_start, settings.alerts.max_age)
-        self._rationing = Rationing(self.tracker, self.problem)
+        self._held = {id: now for id, incident in self._incidents.items() if incident.held}
+        """Since when each old incident has waited for its end, or for the history to run out without one."""
+        self._calm_since, self._calm_clock = now, NEVER
         self._overflowed: set[Outbox] = set()
         self.outboxes: dict[str, Outbox] = {}
         self.retired: list[Outbox] = []
@@ -97,7 +101,11 @@ class Dispatcher:
         self._overflowed -= drained
         if self.silences.refresh(now, progress, self.tracker.time) or drained:
             self.review(now)
-        self._each(self._backlog.still_open(progress, now), self._route, now)
+        is_racing = progress.clock - self._calm_clock > _RACING
+        if progress.clock < self.state.head.first_start and (is_racing or not progress.caught_up):
+            self._calm_since, self._calm_clock = now, progress.clock
+        elif now - self._calm_since >= _SETTLE:
+            self._each([id for id, since in self._held.items() if now - since >= _SETTLE], self._let_go, now)
 
     def review(self, now: int) -> None:
         """Take back what the silences cover, and offer again all that is open."""
@@ -114,7 +122,7 @@ class Dispatcher:
 
     def configure(self, settings: Settings, now: int) -> None:
         """Adopt the receivers. What one has been told, it hears the end of, whatever the routing is now."""
-        self._settings, self._backlog.max_age = settings, settings.alerts.max_age
+        self._settings = settings
         self.tracker.reconfigure(settings)
         receivers = {key_of(receiver): receiver for receiver in settings.alerts.all_receivers() or [Trial()]}
         removed, added = [each for key, each in self.outboxes.items() if key not in receivers], []
@@ -144,9 +152,6 @@ class Dispatcher:
             receiver = known.get(destination) or Receiver(name=name)
             self.outboxes[key] = Outbox(key, receiver, self.state.receivers.get(key, ReceiverState()), self)
             self.outboxes[key].restore([incident for incident in stored if key in incident.legs], now)
-        for incident in stored:
-            if incident.held:
-                self._backlog.hold(incident, now)
         self.configure(self._settings, now)
         while self.retired:  # their addresses are secrets, and were never stored
             self.retired.pop().abandon("a receiver was removed during a restart")
@@ -186,7 +191,7 @@ class Dispatcher:
         self.log.counts["problems",] += update.opened
         for outbox in self.outboxes.values():
             if outbox.receiver.weekly_budget:
-                self._offer_open(self._rationing.follow(outbox, update), now)
+                self._offer_open(outbox.budget.follow(update, outbox.receiver, self), now)
         self._each(update.events, self._take, now)
         if stops := [event for event in update.events if event.kind == "no_data"]:
             self.on_no_data(stops)
@@ -208,10 +213,10 @@ class Dispatcher:
         event = replace(event, url=url, late=event.late or event.at < self._started)
         if incident:
             return self._end(incident, event, now)
-        incident, is_old = Incident(event, next(self._order)), self._backlog.is_old(event)
+        incident, is_old = Incident(event, next(self._order)), self._is_old(event)
         if event.status == "firing":
             if is_old:
-                self._backlog.hold(incident, now)
+                incident.held, self._held[event.id] = True, now
             return self._route(incident, now)
         incident.resolved, incident.ended = event, incident.fired
         for outbox in self.outboxes.values():  # its start is unknown here, and may have been sent
@@ -224,13 +229,22 @@ class Dispatcher:
         for outbox in (*self.outboxes.values(), *self.retired):
             if outbox.key in incident.legs:
                 outbox.end(incident, now)
-        if incident.held:
-            self._backlog.let_go(incident)
-            if self._backlog.is_old(event):
-                self.log.counts["alerts_withheld", "too_old"] += 1
-            else:
-                self._route(incident, now)
+        if incident.held and self._is_old(event):
+            del self._held[event.id]
+            self.log.counts["alerts_withheld", "too_old"] += 1
+        elif incident.held:
+            self._let_go(event.id, now)
         self.state.touch(incident)
+
+    def _is_old(self, event: Event) -> bool:
+        """A new deployment reads history, and must page only for what is recent or still going on."""
+        since = self.state.head.first_start - self._settings.alerts.max_age
+        return from_datetime(event.ends_at or event.at) < since
+
+    def _let_go(self, id: str, now: int) -> None:
+        del self._held[id]
+        self._incidents[id].held = False
+        self._route(self._incidents[id], now)
 
     def _route(self, incident: Incident, now: int) -> None:
         """Its first offer."""
@@ -269,7 +283,7 @@ class Dispatcher:
         if incident.held:
             return "too_old", "it began long before the first start"
         if not (receiver.wants(incident.firing) or (incident.escalated and receiver.wants(incident.current))):
-            if receiver.weekly_budget and not silence and self._rationing.lists(outbox, incident):
+            if receiver.weekly_budget and not silence and outbox.budget.lists(incident, receiver, self):
                 return "digest", "it is only info"
             if not receiver.selects(incident.firing):
                 return "unrouted", "the receiver's matchers leave it out"
@@ -279,7 +293,7 @@ class Dispatcher:
             return "unrouted", f"the receiver does not take {severity} alerts"
         if silence:
             return _silenced(silence)
-        if receiver.weekly_budget and not self._rationing.pages(outbox, incident):
+        if receiver.weekly_budget and not outbox.budget.pages(incident, receiver, self):
             return "digest", "graver problems use the weekly budget"
         if len(outbox.queue) >= self._settings.limits.undelivered_alerts:
             if outbox not in self._overflowed:

@@ -1,8 +1,10 @@
 """A notification: the events that one receiver gets at once, and how they read to a person."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import msgspec
 
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.hashing import stable_hash
@@ -14,6 +16,7 @@ from monitor.problems.wording import place
 TITLE_LENGTH = 1000
 MOST_RELATED = 10
 _NAMED_PROBLEMS = _NAMED_RELATED = 3
+_LEAST_GROWTH = 3
 _FOR_PROGRAMS = [f for f in Problem.__struct_fields__ if f not in ("members", "notified", "hurt", "share")]
 _ENDED: dict[Resolution | None, str] = {
     "new_normal": "Ended as the new normal",
@@ -31,6 +34,21 @@ def sentence(event: Event) -> str:
     return event.summary if named else f"{clip(event.series, 300)}: {event.summary}"
 
 
+class Announced(msgspec.Struct, array_like=True, frozen=True):
+    """What a receiver is told of a problem, as far as a change in it is news."""
+
+    size: int
+    severity: int
+    stopped: bool
+    news: int = 0
+
+    def is_news(self, before: "Announced", to_people: bool) -> bool:
+        """People hear again when a problem has become graver, has doubled or stopped, or has other news."""
+        has_grown = self.size >= max(2 * before.size, before.size + _LEAST_GROWTH)
+        is_story = has_grown or self.stopped > before.stopped or self.news > before.news
+        return self.severity > before.severity or (to_people and is_story)
+
+
 @dataclass
 class Report:
     """One problem's alerts at one receiver, as they stand once the notification has arrived."""
@@ -43,15 +61,19 @@ class Report:
     events: list[Event]
     """The part of the notification that is about this problem."""
     firing: int
-    severity: Severity
-    resolutions: set[Resolution | None] = field(default_factory=set)
+    state: Announced
+    resolutions: set[Resolution | None]
     """How its series ended, once none is firing."""
-    problem: Problem | None = None
+    problem: Problem | None
     """None for an alert about the monitor itself, or if the problem is long forgotten."""
-    escalated: bool = False
+    escalated: bool
     """It is graver than one of its alerts was sent as. That holds until it is over, whatever joins it."""
     is_update: bool = False
     """The receiver has had these events before."""
+
+    @property
+    def severity(self) -> Severity:
+        return SEVERITIES[self.state.severity]
 
     @property
     def over(self) -> bool:
@@ -158,13 +180,6 @@ class Notification:
     digest: Digest | None = None
     """If it is a digest, it has no events."""
 
-    @classmethod
-    def of(cls, firing: Event, *events: Event) -> "Notification":
-        """Of a lone incident that belongs to no problem."""
-        ends = {event.resolution for event in events if event.status == "resolved"}
-        report = Report(firing.id, 1, {firing.id: firing}, list(events), int(not ends), firing.severity, ends)
-        return cls(list(events), [report])
-
     @cached_property
     def id(self) -> str:
         """The same for the same news, so that a receiver can tell a retry."""
@@ -180,7 +195,7 @@ class Notification:
     @cached_property
     def ranked(self) -> list[Report]:
         """The most pressing first."""
-        return sorted(self.reports, key=lambda r: (r.over, -SEVERITIES.index(r.severity), -r.size))
+        return sorted(self.reports, key=lambda r: (r.over, -r.state.severity, -r.size))
 
     @property
     def problems(self) -> list[dict[str, Any]]:

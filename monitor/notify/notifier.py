@@ -4,29 +4,29 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from monitor.config.settings import Settings
 from monitor.config.unmatched import selects_nothing, with_units
 from monitor.core.clock import wall_clock
 from monitor.core.delivery import Notice, Silence, Standing
 from monitor.core.errors import MonitorError
-from monitor.core.events import Event
+from monitor.core.events import SEVERITIES, Event
 from monitor.core.ledger import START, Ledger
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
 from monitor.core.series import split_key
 from monitor.core.threads import supervise
-from monitor.notify.backlog import Progress
 from monitor.notify.checks import check_receivers
 from monitor.notify.dispatch import Dispatcher
-from monitor.notify.metrics import Metrics
 from monitor.notify.outbox import Outbox
-from monitor.notify.silences import new_silence
-from monitor.notify.state import State
+from monitor.notify.state import Progress, State
 from monitor.notify.worker import Worker
 from monitor.notify.writer import Writer
 
@@ -35,6 +35,18 @@ _PATIENCE_SECONDS, _FLOOD = 5.0, 5000
 """Alerts wait for the clock to pass their time. On live input they wait only this long, or until so many."""
 _TICK_SECONDS, _STORE_SECONDS, _STOP_SECONDS = 0.25, 5.0, 3.0
 _STALLED_SECONDS, _CONFIRM_SECONDS = 55.0, 5.0
+_COUNTERS = {
+    "deliveries": ("Attempts to deliver a notification.", "receiver", "outcome"),
+    "alerts_refused": ("Alerts that a receiver had no room for.", "receiver", "reason"),
+    "alerts_withheld": ("Alerts that were kept from all receivers.", "reason"),
+    "problems": ("Problems that have opened.",),
+}
+_GAUGES = {
+    "alerts_undelivered": ("Alert events waiting for a receiver.", "receiver"),
+    "receiver_up": ("Whether the last attempt at a receiver succeeded.", "receiver"),
+    "silences": ("Silences in force.",),
+    "problems_open": ("Problems that are open.", "severity"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -151,8 +163,9 @@ class Notifier:
         if keys and not any(map(matcher.matches_key, keys)):
             doubt = selects_nothing(matcher, with_units(self._settings, list(map(split_key, keys))))
         with self._lock:
-            silence = new_silence(matcher, duration, comment, starts_at, wall_clock(), doubt)
-            self._dispatcher.silences.add(silence, wall_clock())
+            silence = self._dispatcher.silences.add(
+                matcher, duration, comment, starts_at, wall_clock(), doubt
+            )
             self._silences_changed(f"silence {silence.id} is in force")
         log.info("silence added", extra={"silence": silence.id, "matcher": silence.matcher})
         return silence
@@ -252,3 +265,30 @@ class Notifier:
                     self._waiting_since = math.inf
                 self._hurry(self._progress)
                 self._lock.notify_all()
+
+
+class Metrics(Collector):
+    """The notifier's part of `/metrics`. Takes no lock, so that a busy notifier delays no scrape."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def collect(self) -> Iterator[Metric]:
+        dispatcher = self._dispatcher
+        problems = Counter(problem.severity for problem in list(dispatcher.problems.open.values()))
+        values: dict[tuple[str, ...], int] = {("problems_open", each): problems[each] for each in SEVERITIES}
+        values |= {("problems",): 0, ("silences",): len(dispatcher.silences.in_force)}
+        for outbox in list(dispatcher.outboxes.values()):
+            name = outbox.receiver.label
+            values |= {("deliveries", name, outcome): 0 for outcome in ("sent", "failed", "rejected")}
+            values["alerts_refused", name, "undelivered_alerts"] = 0
+            values["alerts_undelivered", name] = len(outbox.queue)
+            values["receiver_up", name] = name not in dispatcher.log.failing
+        values |= dispatcher.log.counts
+        for name, (meaning, *labels) in (_COUNTERS | _GAUGES).items():
+            kind = CounterMetricFamily if name in _COUNTERS else GaugeMetricFamily
+            family = kind(f"monitor_{name}", meaning, labels=labels)
+            for key, value in values.items():
+                if key[0] == name:
+                    family.add_metric(key[1:], value)
+            yield family

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from monitor.config.alerts import Receiver
 from monitor.core.clock import MINUTE, SECOND, to_datetime
 from monitor.core.events import Event, Status
-from monitor.notify.groups import Announced, Groups
+from monitor.notify.groups import Group
 from monitor.notify.incidents import Incident, Leg, withdrawal
-from monitor.notify.notification import Notification
-from monitor.notify.pace import Pace, ReceiverState, Urgency, urgency
+from monitor.notify.notification import Announced, Notification, Report
+from monitor.notify.pace import Pace, ReceiverState, urgency
 from monitor.notify.receivers import Trial, sender_type
 from monitor.notify.receivers.sender import Rejected, Undelivered
 
@@ -41,7 +41,12 @@ class Outbox:
 
     def __init__(self, key: str, receiver: Receiver, state: ReceiverState, owner: "Dispatcher") -> None:
         self.key, self.receiver, self.budget = key, receiver, state.budget
-        self.pace, self._groups = Pace(receiver, state), Groups(owner.problems, state.announced)
+        self.pace, self._announced, self._problems = Pace(receiver, state), state.announced, owner.problems
+        self._groups: dict[str, Group] = {}
+        self._grown: dict[str, None] = {}
+        """The groups that may be due an update."""
+        self._withdrawn = False
+        """The receiver was removed, so for it every problem is over."""
         self.incidents: dict[str, Incident] = {}
         self.queue: dict[tuple[str, Status], float] = {}
         """Events in the log's order. One that was rejected has the time of its next try."""
@@ -53,12 +58,10 @@ class Outbox:
         """By problem, the incidents whose ends wait for it to be over."""
         self._most, self._digest_at = _ALL, 0.0
         self._last: Notification | None = None
-        self._telling: dict[str, Announced] = {}
-        """What the notification under way says of each of its groups."""
 
     @property
     def is_idle(self) -> bool:
-        return not (self.queue or self._groups.grown or self.budget.digests)
+        return not (self.queue or self._grown or self.budget.digests)
 
     def add(self, incident: Incident, now: int, told: bool = False) -> None:
         """Queue an incident. One that the receiver has been `told` of gets its end alone."""
@@ -82,8 +85,8 @@ class Outbox:
         for _, step, incident in sorted(starts + ends, key=lambda step: step[0]):
             step(incident, now)
         for id in {leg.group for each in incidents if (leg := each.legs[self.key]).told}:
-            self._groups.announced.setdefault(id, self._groups[id].state("info", 0))
-            self._groups.grown[id] = None
+            self._announced.setdefault(id, self._groups[id].state())
+            self._grown[id] = None
             self._close_if_over(id)
 
     def resume(self, incident: Incident, now: int) -> bool:
@@ -92,23 +95,23 @@ class Outbox:
         return not incident.legs[self.key].told and self._push(incident.firing.id, "firing", now)
 
     def end(self, incident: Incident, now: int) -> None:
-        leg, groups = incident.legs[self.key], self._groups
-        if leg.done or not (incident.resolved or groups.withdrawn):
+        leg = incident.legs[self.key]
+        if leg.done or not (incident.resolved or self._withdrawn):
             return
-        problem = groups[leg.group].problem if leg.group else incident.problem
-        if self.receiver.reaches_people and not groups.withdrawn and self._owner.problems.find(problem):
+        problem = self._groups[leg.group].problem if leg.group else incident.problem
+        if self.receiver.reaches_people and self._goes_on(problem):
             self._deferred[problem].append(incident.id)
         else:
             self._push(incident.id, "resolved", now)
 
     def review(self, changed: Iterable[str], now: int) -> None:
         """Problems have changed: these are larger or graver, and others may be over."""
-        for problem in [each for each in self._deferred if not self._owner.problems.find(each)]:
+        for problem in [each for each in self._deferred if not self._problems.find(each)]:
             for incident in filter(None, map(self.incidents.get, self._deferred.pop(problem))):
                 self.end(incident, now)
-        if changed and self._groups.announced and self.receiver.gets_updates:
-            homes = self._groups.by_problem()
-            self._groups.stir((homes[id] for id in changed if id in homes), self.receiver)
+        if changed and self._announced and self.receiver.gets_updates:
+            homes = self._by_problem()
+            self._grown |= {homes[id]: None for id in changed if id in homes and self._has_news(homes[id])}
 
     def unsent(self) -> list[Incident]:
         return [self.incidents[id] for id, status in self.queue if status == "firing"]
@@ -139,8 +142,8 @@ class Outbox:
     def retire(self, now: int) -> None:
         """Keep only the ends that are owed. Most receivers get them at once."""
         self.configure(f"removed {now} {self.key}", self.receiver)
-        self._groups.withdrawn = sender_type(self.receiver).withdraws
-        self._groups.grown, self.budget.digests = {}, []
+        self._withdrawn = sender_type(self.receiver).withdraws
+        self._grown, self.budget.digests = {}, []
         for incident in self.unsent():
             self.log.record(self.receiver.label, "refused", incident, now, "the receiver was removed")
             self.mute(incident)
@@ -172,7 +175,7 @@ class Outbox:
         self.log.notified(label, "trial" if isinstance(self.receiver, Trial) else "sent", sent, now)
         self._last, self._most = None, min(2 * self._most, _ALL)
         self.budget.digests = [each for each in self.budget.digests if each is not sent.digest]
-        self._announce(report.id for report in sent.reports if report.has_starts)
+        self._announce(report for report in sent.reports if report.has_starts)
         if sent.is_update:
             return self.pace.released(now)
         if sent.firing and self.receiver.hourly_cap:
@@ -209,7 +212,7 @@ class Outbox:
             if sent.digest:
                 self._digest_at = retry_at
             elif sent.is_update:  # the next one says all that it did
-                self._announce(self._telling)
+                self._announce(sent.reports)
             elif sender.divisible and len(events) > 1:
                 self._most = len(events) // 2
             else:
@@ -224,13 +227,13 @@ class Outbox:
     def _news(self, now: int, fit: Callable[[Iterable[Event]], int], resting: bool) -> Notification | None:
         if not self.queue:
             return None
-        homes, find = self._groups.by_problem(), cache(self._owner.problems.id_of)
+        homes, find = self._by_problem(), cache(self._problems.id_of)
 
         def problem_of(event: Event) -> str:
             return find(event.problem or event.id) or event.problem or event.id
 
         for incident in self.unsent() if self.receiver.reaches_people else ():
-            if (home := homes.get(problem_of(incident.firing), "")) in self._groups.announced:
+            if (home := homes.get(problem_of(incident.firing), "")) in self._announced:
                 self._absorb(incident, home, now)
         due: Iterable[Event] = self._due(now)
         if resting or self.receiver.reaches_people:
@@ -249,14 +252,12 @@ class Outbox:
         was_capped, note = bool(self._capped) and any(event.id in self._capped for event in starts), ""
         if starts and self.receiver.hourly_cap:
             note = self.pace.note(now, max(map(self._urgency, starts)), was_capped)
-        notification = self._describe(events, note)
-        self._telling = {report.id: self._groups.state(report.id) for report in notification.reports}
-        return notification
+        return self._describe(events, note)
 
     def _absorb(self, incident: Incident, group: str, now: int) -> None:
         del self.queue[incident.id, "firing"]
         self._capped.discard(incident.id)
-        incident.legs[self.key].told, self._groups.grown[group] = True, None
+        incident.legs[self.key].told, self._grown[group] = True, None
         self._join(incident, incident.legs[self.key].group or group)
         self.log.record(self.receiver.label, "joined", incident, now, "its problem had been sent")
 
@@ -290,8 +291,8 @@ class Outbox:
         problems = set(map(problem_of, starts))
         if resting is not None and problems <= resting.keys():
             ends = [event for event in events if (event.id, "firing") not in self.queue]
-            groups = (self.incidents[event.id].legs[self.key].group for event in ends)
-            return [] if all(map(self._groups.is_open, groups)) else ends
+            groups = (self._groups.get(self.incidents[event.id].legs[self.key].group) for event in ends)
+            return [] if all(group and self._goes_on(group.problem) for group in groups) else ends
         if self.receiver.reaches_people and 0 < len(problems) <= _APART and not self._capped:
             gravest = problem_of(max(starts, key=self._urgency))
             ids = {event.id for event in starts if problem_of(event) == gravest}
@@ -299,19 +300,35 @@ class Outbox:
         return events
 
     def _update(self, resting: bool) -> Notification | None:
-        groups = self._groups
-        for id in list(groups.grown):
-            if groups.has_news(id, self.receiver):
-                if resting and groups.state(id).severity <= groups.announced[id].severity:
+        for id in list(self._grown):
+            if self._has_news(id):
+                group = self._groups[id]
+                if resting and self._state_of(group).severity <= self._announced[id].severity:
                     continue
-                if events := list(islice(filter(self._is_heard, groups[id].starts.values()), _IN_AN_UPDATE)):
-                    notification, self._telling = self._describe(events), {id: groups.state(id)}
+                if events := list(islice(filter(self._is_heard, group.starts.values()), _IN_AN_UPDATE)):
+                    notification = self._describe(events)
                     notification.reports[0].is_update = True
                     return notification
-            del groups.grown[id]
+            del self._grown[id]
         return None
 
-    def _urgency(self, firing: Event) -> Urgency:
+    def _has_news(self, id: str) -> bool:
+        before, receiver = self._announced.get(id), self.receiver
+        if not (before and receiver.gets_updates and (group := self._groups.get(id))):
+            return False
+        return self._goes_on(group.problem) and self._state_of(group).is_news(before, receiver.reaches_people)
+
+    def _state_of(self, group: Group) -> Announced:
+        problem = self._problems.find(group.problem)
+        return group.state(self._problems.derived(group.problem), problem.news if problem else 0)
+
+    def _goes_on(self, problem: str) -> bool:
+        return not self._withdrawn and bool(self._problems.find(problem))
+
+    def _by_problem(self) -> dict[str, str]:
+        return {self._problems.id_of(g.problem) or g.problem: g.id for g in reversed(self._groups.values())}
+
+    def _urgency(self, firing: Event) -> int:
         return urgency(self.incidents[firing.id].current)
 
     def _is_heard(self, firing: Event) -> bool:
@@ -321,27 +338,37 @@ class Outbox:
     def _describe(self, events: list[Event], note: str = "") -> Notification:
         parts, reports = defaultdict(list), []
         for event in events:
-            parts[self.incidents[event.id].legs[self.key].group].append(event)
-        for id, part in parts.items():
-            problem = None if self._groups.withdrawn else self._owner.problem(self._groups[id].problem)
-            reports.append(self._groups[id].report(part, problem, self._groups.derived(id)))
+            parts[self._groups[self.incidents[event.id].legs[self.key].group]].append(event)
+        for group, part in parts.items():
+            problem = None if self._withdrawn else self._owner.problem(group.problem)
+            reports.append(group.report(part, problem, self._state_of(group)))
         return Notification(events, reports, note)
 
-    def _announce(self, groups: Iterable[str]) -> None:
-        told = {id: self._telling[id] for id in groups if id in self._groups}
-        self._groups.announced.update(told)
-        self._groups.stir(told, self.receiver)
+    def _announce(self, reports: Iterable[Report]) -> None:
+        told = {report.id: report.state for report in reports if report.id in self._groups}
+        self._announced.update(told)
+        self._grown |= dict.fromkeys(filter(self._has_news, told))
 
-    def _join(self, incident: Incident, group: str) -> None:
-        leg = incident.legs[self.key]
-        if group not in self._groups or incident.firing.id not in self._groups[group].starts:
-            leg.group = group
-            self._groups.join(incident, leg)
-        self._changed(incident.firing.id)
+    def _join(self, incident: Incident, id: str) -> None:
+        leg, firing = incident.legs[self.key], incident.firing
+        if not (group := self._groups.get(id)):
+            group = self._groups[id] = Group(id, incident.problem)
+        if firing.id not in group.starts:
+            leg.group = id
+            group.join(leg.as_sent(firing))
+            if leg.done:
+                group.end(incident.resolved or firing)
+            if not firing.problem and not incident.resolved:  # only these lead to a format-1 storm
+                group.problem = incident.problem
+        self._changed(firing.id)
 
     def _close_if_over(self, id: str) -> None:
-        for member in self._groups.close(id):
-            self._forget(member)
+        """Its members stay until all have ended: together they say how it ended."""
+        if self._groups[id].over:
+            self._grown.pop(id, None)
+            self._announced.pop(id, None)
+            for member in self._groups.pop(id).starts:
+                self._forget(member)
 
     def _forget(self, id: str) -> None:
         incident = self.incidents.pop(id)

@@ -1,35 +1,19 @@
 """When a receiver's waiting alerts may leave: the group wait, the rest between updates and the hourly cap."""
 
-from enum import IntEnum
-
 import msgspec
 
 from monitor.config.alerts import Receiver
 from monitor.core.clock import HOUR, NEVER, to_datetime
 from monitor.core.events import Event
 from monitor.notify.budget import Budget
-from monitor.notify.groups import Announced
+from monitor.notify.notification import Announced
+
+_UNLESS = (", unless critical or about the monitor itself,", ", unless about the monitor itself,", "")
 
 
-class Urgency(IntEnum):
-    """Lesser alerts do not use up the hourly cap of more urgent ones."""
-
-    ORDINARY = 0
-    CRITICAL = 1
-    PIPELINE = 2
-
-
-_UNLESS = {
-    1: ", unless critical or about the monitor itself,",
-    2: ", unless about the monitor itself,",
-    3: "",
-}
-
-
-def urgency(event: Event) -> Urgency:
-    if event.kind == "pipeline":
-        return Urgency.PIPELINE
-    return Urgency.CRITICAL if event.severity == "critical" else Urgency.ORDINARY
+def urgency(event: Event) -> int:
+    """0, 1 or 2. Lesser alerts do not use up the hourly cap of more urgent ones."""
+    return 2 if event.kind == "pipeline" else int(event.severity == "critical")
 
 
 class ReceiverState(msgspec.Struct):
@@ -74,14 +58,14 @@ class Pace:
     def least_urgency(self, now: int, also: int = -1) -> int:
         """What a new alert needs to pass the hourly cap, perhaps after a notification of urgency `also`."""
         cap = self.receiver.hourly_cap
-        return sum(count >= cap for count in self._counts(now, also)[1:]) if cap else Urgency.ORDINARY
+        return sum(count >= cap for count in self._counts(now, also)[1:]) if cap else 0
 
-    def count(self, now: int, gravest: Urgency) -> None:
+    def count(self, now: int, gravest: int) -> None:
         """A notification with new alerts has been delivered."""
         state = self.state
         state.hour_start, state.count, state.critical, state.pipeline = self._counts(now, gravest)
 
-    def note(self, now: int, gravest: Urgency, was_held: bool) -> str:
+    def note(self, now: int, gravest: int, was_held: bool) -> str:
         """What such a notification should say about the cap."""
         is_summary = was_held and not self.least_urgency(now)
         notes = ["This is the summary of the alerts that the hourly cap held back."] * is_summary
@@ -89,7 +73,7 @@ class Pace:
             until = to_datetime(self._counts(now, gravest)[0] + HOUR)
             notes.append(
                 f"The hourly cap of {self.receiver.hourly_cap} notifications is reached. "
-                f"Further alerts{_UNLESS[least]} are held, and come as one summary at {until:%H:%M} UTC."
+                f"Further alerts{_UNLESS[least - 1]} are held, and come as one summary at {until:%H:%M} UTC."
             )
         return " ".join(notes)
 

@@ -7,34 +7,12 @@ from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.matcher import Matcher
-from monitor.notify.backlog import Progress
-from monitor.notify.state import State
+from monitor.notify.state import Progress, State
 
 MOST = 1000
 _LONGEST_TEXT = 4096
 _FURTHEST = 366 * DAY
 _KIND = "silence"
-
-
-def new_silence(
-    matcher: Matcher, duration: int, comment: str, starts_at: int | None, now: int, warning: str | None = None
-) -> Silence:
-    starts_at = now if starts_at is None else starts_at
-    if len(matcher.text) + len(comment) > _LONGEST_TEXT:
-        raise MonitorError(f"a silence's matcher and comment hold at most {_LONGEST_TEXT} characters")
-    if starts_at + duration <= now:
-        raise MonitorError(f"that silence would have ended at {to_datetime(starts_at + duration):%F %R} UTC")
-    if starts_at > now + _FURTHEST:
-        raise MonitorError("a silence starts within 366 days")
-    return Silence(
-        id=secrets.token_hex(6),
-        matcher=matcher.text,
-        starts_at=to_datetime(starts_at),
-        ends_at=to_datetime(starts_at + duration),
-        comment=comment,
-        warning=warning,
-        scheduled=starts_at > now,
-    )
 
 
 class Silences:
@@ -45,12 +23,31 @@ class Silences:
         self._all = {id: (each, Matcher(each.matcher)) for id, each in state.silences.items()}
         self._look(now)
 
-    def add(self, silence: Silence, now: int) -> None:
+    def add(
+        self, matcher: Matcher, duration: int, comment: str, start: int | None, now: int, warning: str | None
+    ) -> Silence:
+        start = now if start is None else start
+        if len(matcher.text) + len(comment) > _LONGEST_TEXT:
+            raise MonitorError(f"a silence's matcher and comment hold at most {_LONGEST_TEXT} characters")
+        if start + duration <= now:
+            raise MonitorError(f"that silence would have ended at {to_datetime(start + duration):%F %R} UTC")
+        if start > now + _FURTHEST:
+            raise MonitorError("a silence starts within 366 days")
         if len(self._all) >= MOST:
             raise MonitorError(f"{MOST} silences are in force or scheduled, the limit; end some first")
-        self._all[silence.id] = silence, Matcher(silence.matcher)
+        silence = Silence(
+            id=secrets.token_hex(6),
+            matcher=matcher.text,
+            starts_at=to_datetime(start),
+            ends_at=to_datetime(start + duration),
+            comment=comment,
+            warning=warning,
+            scheduled=start > now,
+        )
+        self._all[silence.id] = silence, matcher
         self._state.put(_KIND, silence.id, silence)
         self._look(now)
+        return silence
 
     def remove(self, id: str) -> bool:
         if found := self._all.pop(id, None):

@@ -9,12 +9,11 @@ from monitor.config.settings import Settings
 from monitor.core.clock import HOUR, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.problems import Telling
-from monitor.notify.backlog import Progress
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import make_sender
-from monitor.notify.state import State
+from monitor.notify.state import Progress, State
 from monitor.problems import Tracker, Update
 
 
@@ -23,16 +22,15 @@ class Simulation:
 
     def __init__(self, settings: Settings, tracker: Tracker, silences: list[Silence]) -> None:
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self.told: dict[str, set[str]] = defaultdict(set)
-        """By receiver: the problems that it heard of."""
         self.tellings: list[Telling] = []
-        self._groups: dict[str, set[str]] = defaultdict(set)
+        self._groups, self._problems = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        """By receiver: those that it has heard of."""
         self._looks: list[int] = []
         """The times at which something may have become due."""
         self._state = State({}, settings, 0, tracker)
+        self._state.silences = {silence.id: silence for silence in silences}
         self._dispatcher = Dispatcher(settings, self._state, 0)
         for silence in silences:
-            self._dispatcher.silences.add(silence, 0)
             self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
         self._outboxes = self._dispatcher.outboxes.values()
         self._fits = {outbox: make_sender(outbox.receiver, settings).fit for outbox in self._outboxes}
@@ -83,8 +81,8 @@ class Simulation:
             )
             self.tellings += [telling] + [replace(telling, change="ended")] * (is_new and report.over)
             self._groups[receiver].add(report.id)
-            self.told[receiver].update([telling.problem] * is_new)
-        counts["problems"] = len(self.told[receiver])
+            self._problems[receiver].update([telling.problem] * is_new)
+        counts["problems"] = len(self._problems[receiver])
 
     def _look_at(self, *times: int) -> None:
         for time in times:

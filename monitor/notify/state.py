@@ -1,11 +1,12 @@
 """The notifier's durable state, as named blobs."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from monitor.config.settings import Settings
+from monitor.core.clock import NEVER
 from monitor.core.delivery import PROBLEMS, Notice, Silence
 from monitor.core.errors import MonitorError
 from monitor.core.ledger import START
@@ -22,6 +23,13 @@ _COPIED = tuple(_PREFIX + kind for kind in ("head", "incidents/", "pace/", "sile
 _INCIDENTS_A_BLOB = 64
 
 Record = TypeVar("Record")
+
+
+class Progress(NamedTuple):
+    """The event log holds every event up to `clock`. `caught_up` says that no input is waiting."""
+
+    clock: int = NEVER
+    caught_up: bool = False
 
 
 class Head(msgspec.Struct):

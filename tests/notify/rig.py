@@ -11,13 +11,11 @@ from monitor.core.events import Event, incident_id
 from monitor.core.matcher import Matcher
 from monitor.core.series import series_key
 from monitor.core.sightings import JOINED, Sightings
-from monitor.notify.backlog import Progress
 from monitor.notify.dispatch import Dispatcher
-from monitor.notify.metrics import Metrics
+from monitor.notify.notifier import Metrics
 from monitor.notify.receivers import make_sender
 from monitor.notify.receivers.sender import Undelivered
-from monitor.notify.silences import new_silence
-from monitor.notify.state import State
+from monitor.notify.state import Progress, State
 
 NOON = 1_750_075_200_000
 
@@ -130,8 +128,7 @@ class Desk:
         self.log(*(resolved(event, self.now - ago, resolution) for event in events))
 
     def silence(self, matcher, duration=10 * MINUTE, starts_at=None):
-        silence = new_silence(Matcher(matcher), duration, "", starts_at, self.now)
-        self.dispatcher.silences.add(silence, self.now)
+        silence = self.dispatcher.silences.add(Matcher(matcher), duration, "", starts_at, self.now, None)
         self.dispatcher.review(self.now)
         return silence
 

@@ -1,7 +1,7 @@
 """`max_age` and `late`."""
 
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
-from monitor.notify.backlog import Progress
+from monitor.notify.state import Progress
 from tests.notify.rig import NOON, Desk, receiver
 
 

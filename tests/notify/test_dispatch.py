@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.errors import MonitorError
 from monitor.core.sightings import Sightings
-from monitor.notify.backlog import Progress
 from monitor.notify.receivers.sender import Undelivered
+from monitor.notify.state import Progress
 from tests.notify.rig import Desk, firing, receiver, resolved
 
 
