@@ -13,8 +13,8 @@ from benchmarks.harness import Row, cpu_time
 from monitor.config.load import parse_settings
 from monitor.core.clock import SECOND, from_datetime, wall_clock
 from monitor.notify import Notifier
+from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Progress
 from tests.notify.rig import census, firing, resolved
 from tests.support.traffic import pieces
 from tests.support.webhook import Webhook
@@ -54,13 +54,13 @@ def _outage(size):
         receiver = {"type": "webhook", "url": hook.url, "group_wait": "0"}
         notifier = Notifier(parse_settings({"alerts": {"receivers": [receiver]}}), store, CollectorRegistry())
         notifier.start()
-        store.commit(Progress(), [everything])
+        store.write(Change(events=[everything]))
         notifier.open_incidents()
         seconds, commits = 0.0, min(150, size // 60)
         for events in pieces(starts, commits) + pieces(ends, commits):
             hook.requests.clear()
             last = f'{events[-1].id}","status'.encode()
-            store.commit(Progress(), [*events, census([], from_datetime(events[-1].at))])
+            store.write(Change(events=[*events, census([], from_datetime(events[-1].at))]))
             began = time.process_time()
             notifier.wake()
             while not any(last in request.body for request in hook.requests):

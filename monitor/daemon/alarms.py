@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 _BLIND = ("broker", "registry", "prometheus", "store", "silence", "lag")
 """Causes that stop scoring. One brings on the next, so they share one incident, named after the first."""
+_WARNINGS = "points_refused", "internal_error", "series_limit", "data_lost", "incomplete", "second_replica"
+CAUSES = (*_BLIND, "stalled", *_WARNINGS)
 _LEAST_SILENCE = 10 * MINUTE
 _SILENT_GAPS = 3
 _FIRST_LOOK = MINUTE
@@ -146,7 +148,7 @@ class Alarms:
 
     def _fire(self, cause: str, summary: str, now: Now) -> None:
         if _family(cause) not in self._open:
-            severity: Severity = "critical" if cause in (*_BLIND, "stalled") else "warning"
+            severity: Severity = "warning" if cause in _WARNINGS else "critical"
             event = pipeline_fault(cause, self.settings.kafka.group, summary, now.wall, severity)
             self._open[_family(cause)] = event
             log.error("%s", summary, extra={"reason": cause})

@@ -5,10 +5,11 @@ point. A shard takes the points that lie under the lowest. No one coordinates th
 gives the same batches.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
+from msgspec.structs import asdict
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
@@ -19,22 +20,32 @@ from monitor.store.records import READING, Columns, Entry, Mark
 SCORING = len(STAGES)
 
 
-class Marks:
-    """The latest of each writer to a log."""
+class _Stored(Columns, frozen=True):
+    """Formats 1 and 3 have only the points that wait for scoring."""
 
-    def __init__(self, shards: int, marks: Iterable[Mark] = ()) -> None:
+    marks: Sequence[Mark] = ()
+    unshaped: Sequence[Columns] = ()
+
+
+class Gate:
+    """The latest mark of each writer to a log, and the points that wait there. `saved` is from `dump`."""
+
+    def __init__(self, shards: int, saved: bytes | None = None) -> None:
         self.stages: frozenset[int] = frozenset()
         """The stages of shaping that are in use. A writer names one before its watermark passes any point."""
+        self.waiting = [Waiting() for _ in (*STAGES, SCORING)]
+        self.clock, self.caught_up = NEVER, False
+        self.resuming = False
+        """Whether the last points follow an outage of the whole input, so that the clock was held."""
         self._latest = {stage: [Mark(n, stage) for n in range(shards)] for stage in (READING, *STAGES)}
-        for mark in marks:
-            self.hear(mark)
-
-    @property
-    def readers(self) -> list[Mark]:
-        return self._latest[READING]
-
-    def all(self) -> list[Mark]:
-        return [mark for marks in self._latest.values() for mark in marks]
+        self.readers = self._latest[READING]
+        if saved:
+            stored = msgspec.msgpack.decode(saved, type=_Stored)
+            self.clock = stored.clock
+            for stage, points in (*enumerate(stored.unshaped), (SCORING, stored)):
+                self.waiting[stage].add(points.batch())
+            for mark in stored.marks:
+                self.hear(mark)
 
     def hear(self, mark: Mark) -> None:
         self._latest[mark.stage][mark.shard] = mark
@@ -49,48 +60,33 @@ class Marks:
         level, caught_up = all(mark.level for mark in marks), all(mark.caught_up for mark in marks)
         return Mark(0, stage, watermark, clock, level, caught_up)
 
-
-class Gate:
-    """The order in which a shard's points are scored. `saved` is what `dump` gave."""
-
-    def __init__(self, shards: int, saved: bytes | None) -> None:
-        stored = msgspec.msgpack.decode(saved, type=_Stored) if saved else None
-        self.waiting, self._marks = Waiting(), Marks(shards, stored.marks if stored else ())
-        self.clock = stored.clock if stored else NEVER
-        self.caught_up = False
-        self.resuming = False
-        """Whether the last points follow an outage of the whole input, so that the clock was held."""
-        if stored:
-            self.waiting.add(stored.batch())
-
     def take(self, entry: Entry) -> list[Batch]:
-        """What an entry lets through. Formats 1 and 3 have entries that were put in order for it."""
+        """What an entry lets through to scoring. Formats 1 and 3 have entries that are in order already."""
         points = entry.points.batch() if entry.points and entry.stage is None else None
-        self.resuming = entry.resuming
+        self.resuming, waiting = entry.resuming, self.waiting[SCORING]
         if entry.mark:
-            self._marks.hear(entry.mark)
-            bound, until = self._marks.bound(SCORING), self._marks.readers[0].resumes_until
+            self.hear(entry.mark)
+            bound, until = self.bound(SCORING), self.readers[0].resumes_until
             moved = bound.clock > self.clock or bound.caught_up != self.caught_up
             self.resuming, self.caught_up = self.clock < until, bound.caught_up
             self.clock = max(self.clock, bound.clock)
-            due = self.waiting.release(bound.watermark, self.clock)
+            due = waiting.release(bound.watermark, self.clock)
             if not self.resuming:
                 return [due] if moved or len(due) else []
             return [replace(due, clock=NEVER), Batch.tick(self.clock if self.clock >= until else NEVER)]
         if points is None:
             return []
         if entry.waits:
-            self.waiting.add(points)
+            waiting.add(points)
             return []
         self.clock = max(self.clock, points.clock)
         if entry.watermark is None:
             return [points]
-        return [self.waiting.release(entry.watermark, points.clock)]
+        return [waiting.release(entry.watermark, points.clock)]
 
     def dump(self) -> bytes:
-        points = Columns.of(replace(self.waiting.unreleased(), clock=self.clock))
-        return msgspec.msgpack.encode(_Stored(**msgspec.structs.asdict(points), marks=self._marks.all()))
-
-
-class _Stored(Columns, frozen=True):
-    marks: Sequence[Mark] = ()
+        *unshaped, points = (
+            Columns.of(replace(each.unreleased(), clock=self.clock)) for each in self.waiting
+        )
+        marks = [mark for marks in self._latest.values() for mark in marks]
+        return msgspec.msgpack.encode(_Stored(**asdict(points), marks=marks, unshaped=unshaped))

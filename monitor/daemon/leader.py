@@ -14,13 +14,13 @@ from monitor.core.commands import Command
 from monitor.core.events import Event
 from monitor.core.loss import Loss
 from monitor.daemon.alarms import Alarms, Vitals
-from monitor.daemon.reader import HEARTBEAT, Report
-from monitor.daemon.sources.source import Flow
+from monitor.daemon.reader import HEARTBEAT
+from monitor.daemon.sources.source import Flow, Report
 from monitor.daemon.work import Work
 from monitor.notify import Notifier
 from monitor.sequence.watermarks import Now
 from monitor.shape.shaper import FORMATS
-from monitor.store.contract import Store
+from monitor.store.contract import Change, Store
 from monitor.store.records import Entry
 
 _BEHIND = MINUTE
@@ -28,10 +28,7 @@ _BEHIND = MINUTE
 
 
 class Leader:
-    """`show` is given the alerts that it raises or inherits, until `hide` is called.
-
-    `announced` is given its new `pipeline` events.
-    """
+    """`show` is given the alerts that it raises or inherits, and `announced` its new `pipeline` events."""
 
     def __init__(
         self,
@@ -39,22 +36,18 @@ class Leader:
         store: Store,
         registry: CollectorRegistry,
         show: Callable[[list[Event]], None],
-        hide: Callable[[], None],
         announced: Callable[[Event], None],
+        stack: ExitStack,
     ) -> None:
         self._shards, self._announced = store.shards, announced
-        with ExitStack() as stack:
-            stack.callback(hide)
-            self._journal = store.journal()
-            stack.callback(self._journal.release)
-            self.notifier = Notifier(settings, self._journal, registry, show)
-            self.notifier.start()
-            stack.callback(self.notifier.stop)
-            own = [event for event in self.notifier.open_incidents() if event.kind in ("pipeline", "no_data")]
-            show(own)
-            inherited = [event for event in own if event.kind == "pipeline"]
-            self.alarms = Alarms(settings, Now.read(), inherited, self._announce)
-            self._stack = stack.pop_all()
+        self._journal = store.journal(stack)
+        self.notifier = Notifier(settings, self._journal, registry, show)
+        self.notifier.start()
+        stack.callback(self.notifier.stop)
+        own = [event for event in self.notifier.open_incidents() if event.kind in ("pipeline", "no_data")]
+        show(own)
+        inherited = [event for event in own if event.kind == "pipeline"]
+        self.alarms = Alarms(settings, Now.read(), inherited, self._announce)
         self.flow = Flow()
         """Of all the readers."""
         self.scored = self._reached = self._limited_at = NEVER
@@ -68,7 +61,7 @@ class Leader:
         self._began = self._followed_at = steady_clock()
         self._trim_due = NEVER
         self._lock, self._released = threading.Lock(), False
-        """The watch thread must raise no alarm after the lead is given up."""
+        stack.callback(self._release)
 
     @property
     def lag(self) -> int:
@@ -85,7 +78,7 @@ class Leader:
         """See how far the readers and the scorers are, by shard 0's log, and tell the notifier."""
         now, progresses = steady_clock(), self._journal.progresses()
         flows = [self._seen(first.shaping.reports.get(number)) for number in range(1, self._shards)]
-        flow, read = Flow.of_all([first.reader.flow, *flows]), first.shaping.marks.bound(FORMATS)
+        flow, read = Flow.of_all([first.reader.flow, *flows]), first.shaping.gate.bound(FORMATS)
         dropped = Loss.recent([flow.dropped, *(progress.lost for progress in progresses)], wall_clock())
         failed = Loss.recent([flow.failed, *(progress.failed for progress in progresses)], wall_clock())
         self.flow, self._followed_at = replace(flow, dropped=dropped, failed=failed), now
@@ -113,20 +106,20 @@ class Leader:
 
     def command(self, command: Command) -> None:
         """Log a command for every shard. Any thread may call this."""
-        self._journal.forward([(shard, Entry(command=command)) for shard in range(self._shards)], {})
+        self._journal.write(Change([(shard, Entry(command=command)) for shard in range(self._shards)]))
 
     def reconfigure(self, settings: Settings) -> None:
         self.notifier.reconfigure(settings)
         self.alarms.settings = settings
 
     def hand_over(self) -> None:
-        """Before `release`, if the process goes on."""
-        with self._lock:
-            self._released = True
-            self.alarms.hand_over(Now.read())
+        """Before it is dropped, if the process goes on."""
+        self._release()
+        self.alarms.hand_over(Now.read())
 
-    def release(self) -> None:
-        with self._stack, self._lock:
+    def _release(self) -> None:
+        """The watch thread must raise no alarm after the lead is given up."""
+        with self._lock:
             self._released = True
 
     def _announce(self, event: Event) -> None:

@@ -7,22 +7,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from monitor.core.feedback import Judgement
-
-CAUSES: tuple[str, ...] = (
-    "broker",
-    "prometheus",
-    "incomplete",
-    "store",
-    "silence",
-    "lag",
-    "series_limit",
-    "data_lost",
-    "second_replica",
-    "registry",
-    "points_refused",
-    "internal_error",
-    "stalled",
-)
+from monitor.daemon.alarms import CAUSES
 
 
 class Meters:

@@ -5,12 +5,10 @@ to the end of its log, as at a start, and its models go to the shards that own t
 points that still wait are logged there afresh.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -23,11 +21,10 @@ from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
 from monitor.daemon.meters import Meters
-from monitor.daemon.parts import Releasable
 from monitor.daemon.reader import PLACE
 from monitor.daemon.scorer import Scorer
 from monitor.daemon.shaping import Shaping
-from monitor.daemon.shards import Router, shard_of
+from monitor.daemon.shards import Router, shapes, shard_of
 from monitor.daemon.sources.source import Place
 from monitor.daemon.upgrade import UNFINISHED, check_finished, find_place, plant
 from monitor.engine.engine import Engine
@@ -35,14 +32,12 @@ from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.kafka.topics import delete_store, wait_until_stopped
 from monitor.notify.state import cursor_in, with_cursor
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.contract import Journal, Models, Shard, Store
+from monitor.store.contract import Change, Journal, Models, Shard, Store
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Entry, Progress, Snapshot
+from monitor.store.records import Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 
-Held = TypeVar("Held", bound=Releasable)
-
-_RECORDS_A_WRITE = 1000
+_EVENTS_A_WRITE, _MODELS_A_WRITE = 1000, 64
 
 
 @dataclass(slots=True)
@@ -86,31 +81,40 @@ def _is_empty(store: EmbeddedStore) -> bool:
 
 def _move(settings: Settings, source: Store, target: Store) -> Moved:
     with ExitStack() as stack:
-
-        def held(part: Held) -> Held:
-            stack.callback(part.release)
-            return part
-
-        shards = [held(source.shard(number)) for number in range(source.shards)]
-        old, new = held(source.journal()), held(target.journal())
+        shards = [source.shard(number, stack) for number in range(source.shards)]
+        old, new = source.journal(stack), target.journal(stack)
         check_finished(source.leaders_notes())
-        new.forward([], {UNFINISHED: b"1"})
+        new.write(Change(notes={UNFINISHED: b"1"}))
         for shard in shards:
             find_place(settings, source, shard)
         meters, shaper, waiting = Meters(CollectorRegistry()), Shaper(settings), []
-        for shaping in _drained(settings, shards, meters):
-            shaper.load(shaping.shaper.dump(), shaping.mine)
-            waiting += [each.unreleased() for each in shaping.waiting]
-        targets = [held(target.shard(number)) for number in range(target.shards)]
-        copier = _Copier(settings, [held(shard.models()) for shard in targets])
-        waiting += [copier.copy(held(s.models()), (s.number, source.shards), meters) for s in shards]
-        _copy_alerts(old, new, copier.events)
+        for number, shaping in enumerate(_drained(settings, shards, meters)):
+            shaper.load(shaping.shaper.dump(), partial(shapes, number, source.shards))
+            waiting += [each.unreleased() for each in shaping.gate.waiting]
+        targets = [target.shard(number, stack) for number in range(target.shards)]
+        homes, moved, clock = [shard.models(stack) for shard in targets], Moved(), NEVER
+        events: list[Logged] = []
+
+        def keep(change: Change) -> None:
+            """The source's models stay as they are."""
+            events.extend(change.events)
+
+        for shard in shards:
+            place = shard.number, source.shards
+            scorer = Scorer(settings, shard.models(stack), place, meters, lambda *_: None, write=keep)
+            while scorer.step() or not scorer.at_end:
+                pass
+            scorer.commit(Change())
+            clock = max(clock, scorer.progress.clock)
+            scorer.consult(partial(_share_out, homes, scorer.incidents, clock, moved))
+            waiting += [each.unreleased() for each in scorer.gate.waiting]
+        _copy_alerts(old, new, events)
         points, router = _distinct(Batch.join(waiting)), Router(settings, target.shards)
-        copier.moved.held_points, place = len(points), _joint_place(shards)
+        moved.held_points, joint = len(points), _joint_place(shards)
         for shard in targets:
-            plant(settings, shard, router, place, shaper, [] if shard.number else router.divide(points))
-        new.forward([], {UNFINISHED: b""})
-    return copier.moved
+            plant(settings, shard, router, joint, shaper, [] if shard.number else router.divide(points))
+        new.write(Change(notes={UNFINISHED: b""}))
+    return moved
 
 
 def _drained(settings: Settings, shards: list[Shard], meters: Meters) -> list[Shaping]:
@@ -139,80 +143,36 @@ def _joint_place(shards: list[Shard]) -> Place:
     )
 
 
-class _Copier:
-    """Stands in for a source shard: it lets a scorer read, and sends what that commits to the target."""
-
-    def __init__(self, settings: Settings, targets: list[Models]) -> None:
-        self.events: list[Logged] = []
-        self.moved = Moved()
-        self._settings, self._targets = settings, targets
-        self._engine, self._clock = Engine(settings), NEVER
-
-    def copy(self, source: Models, place: tuple[int, int], meters: Meters) -> Batch:
-        """Gives the points that wait."""
-        self._source, self._at_end, self._saving = source, False, False
-        scorer = Scorer(self._settings, cast(Models, self), place, meters, lambda *_: None)
-        while scorer.step() or scorer.recovering or not self._at_end:
-            pass
-        self._saving, self._incidents = True, dict(scorer.incidents)
-        scorer.save(lambda: None)
-        return scorer.gate.waiting.unreleased()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
-
-    def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
-        entries, self._at_end = self._source.read(after)
-        return entries, self._at_end
-
-    def trim(self, through: int) -> None:
-        """The source keeps its log."""
-
-    def commit(
-        self,
-        progress: Progress,
-        events: Sequence[Logged],
-        snapshots: Sequence[Snapshot],
-        forget: Collection[str],
-        notes: Mapping[str, bytes],
-    ) -> None:
-        self.events += events
-        if not self._saving:
-            return
-        self._clock, count = max(self._clock, progress.clock), len(self._targets)
-        shares: defaultdict[int, list[Snapshot]] = defaultdict(list)
-        for unit, state in ((s.unit, s.state) for s in snapshots if s.state is not None):
-            self.moved.models += unit != GUIDANCE
-            for number in range(count) if unit == GUIDANCE else [shard_of(unit, count)]:
-                shares[number].append(Snapshot(unit, START, state))
-        for number, share in shares.items():
-            self._targets[number].commit(Progress(START, self._clock, START, self._clock), snapshots=share)
-            if self._incidents and (firing := self._incidents_of(share)):
-                self._targets[number].put_incidents(firing)
-                self.moved.incidents += len(firing)
-
-    def _incidents_of(self, snapshots: list[Snapshot]) -> list[Event]:
-        for snapshot in snapshots:
-            self._engine.load(snapshot.unit, snapshot.state or b"")
-        ids = self._engine.open_incidents() & self._incidents.keys()
-        for snapshot in snapshots:
-            self._engine.release(snapshot.unit)
-        return [self._incidents.pop(id) for id in sorted(ids)]
+def _share_out(
+    homes: list[Models], firing: dict[str, Event], clock: int, moved: Moved, engine: Engine
+) -> None:
+    """Empty the engine. The incidents that leave it with a home's units are that home's."""
+    for number, home in enumerate(homes):
+        units = [unit for unit in engine.units() if shard_of(unit, len(homes)) == number]
+        stored, before = units + [GUIDANCE] * bool(engine.guidance), engine.open_incidents() & firing.keys()
+        for cut in range(0, len(stored), _MODELS_A_WRITE):
+            part = stored[cut : cut + _MODELS_A_WRITE]
+            home.write(Change(snapshots=[Snapshot(unit, START, engine.dump(unit)) for unit in part]))
+        for unit in units:
+            engine.release(unit)
+        incidents = [firing[id] for id in sorted(before - engine.open_incidents())]
+        home.write(Change(incidents=incidents, progress=Progress(START, clock, START, clock)))
+        moved.models, moved.incidents = moved.models + len(units), moved.incidents + len(incidents)
 
 
 def _copy_alerts(old: Journal, new: Journal, more: list[Logged]) -> None:
     """The event log and the notifier's state, whose place in the log gets its new offset."""
-    blobs, after, moved_cursor = old.blobs(), START, START
+    blobs, after, seen = old.blobs(), START, 0
     cursor = cursor_in(blobs)
-    while records := old.events_after(after, _RECORDS_A_WRITE):
-        after = records[-1][0]
-        if past := [record for at, record in records if at <= cursor and isinstance(record, Event)]:
-            moved_cursor = new.put_events(past)
-        if unread := [record for at, record in records if at > cursor]:
-            new.put_events(unread)
-    if more:
-        new.put_events(more)
-    new.put_blobs(with_cursor(blobs, moved_cursor))
+    while records := old.events_after(after, _EVENTS_A_WRITE):
+        past = [record for at, record in records if at <= cursor and isinstance(record, Event)]
+        new.write(Change(events=[*past, *(record for at, record in records if at > cursor)]))
+        after, seen = records[-1][0], seen + len(past)
+    new.write(Change(events=more))
+    offsets = [START]
+    while len(offsets) <= seen:  # Kafka shows a transaction a moment after it is committed
+        offsets += [at for at, _ in new.events_after(offsets[-1], _EVENTS_A_WRITE)]
+    new.put_blobs(with_cursor(blobs, offsets[seen]))
 
 
 def _distinct(batch: Batch) -> Batch:

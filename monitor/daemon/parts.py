@@ -4,8 +4,8 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
-from typing import Generic, Protocol, TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Generic, TypeVar
 
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
 from monitor.core.errors import Lost
@@ -20,16 +20,14 @@ _STALL = 2 * MINUTE
 """A part is stalled if it has kept failing for so long, with no pause as long."""
 _STALL_FAILURES = 5
 
-
-class Releasable(Protocol):
-    def release(self) -> None: ...
-
-
-Part = TypeVar("Part", bound=Releasable)
+Part = TypeVar("Part")
 
 
 class Slot(Generic[Part]):
-    """The place of one part. Only the main loop changes it, and it never has two parts in being."""
+    """The place of one part. Only the main loop changes it, and it never has two parts in being.
+
+    A part puts what it opens on the stack that it is made with, which closes when it fails or is dropped.
+    """
 
     def __init__(self, name: str, store: Store) -> None:
         self.name, self._store = name, store
@@ -37,6 +35,7 @@ class Slot(Generic[Part]):
         self.lost = False
         """Whether the part has lost its hold on the store."""
         self._building: Future[Part] | None = None
+        self._stack = ExitStack()
         self._failures, self._failing_since, self._failed_at, self._cause = 0, NEVER, NEVER, ""
 
     @property
@@ -53,13 +52,15 @@ class Slot(Generic[Part]):
         """A lost part stays until the store answers, so that meanwhile a leader can raise the alarm."""
         return self.lost and self._rested(_REST) and not self._store.trouble
 
-    def build(self, make: Callable[[], Part]) -> None:
+    def build(self, make: Callable[[ExitStack], Part]) -> None:
         """Begin, if the slot is empty. A replica that was expelled must not fence the rightful holder."""
         if self.part or self._building or not self._rested(_REST) or self._store.trouble:
             return
         if self._store.confirmed_since(self._failed_at):
             self._building = Future()
-            threading.Thread(target=_fulfil, args=(self._building, make), name=self.name, daemon=True).start()
+            threading.Thread(
+                target=self._make, args=(self._building, make), name=self.name, daemon=True
+            ).start()
 
     def finish(self, timeout: float | None = 0) -> Part | None:
         """The part, if it has just been built. Raises what kept it from that."""
@@ -70,14 +71,14 @@ class Slot(Generic[Part]):
         return self.part
 
     def drop(self) -> None:
-        part, self.part, self.lost = self.part, None, False
-        if part:
-            part.release()
+        self.part, self.lost = None, False
+        if not self._building:
+            self._stack.close()
 
     def close(self) -> None:
         """For good. What is being built is released whenever it is."""
         if self._building:
-            self._building.add_done_callback(lambda built: built.exception() or built.result().release())
+            self._building.add_done_callback(lambda _: self._stack.close())
         self.drop()
 
     @contextmanager
@@ -95,9 +96,10 @@ class Slot(Generic[Part]):
     def _rested(self, span: int) -> bool:
         return steady_clock() - self._failed_at >= span
 
-
-def _fulfil(future: Future[Part], make: Callable[[], Part]) -> None:
-    try:
-        future.set_result(make())
-    except BaseException as error:
-        future.set_exception(error)
+    def _make(self, future: Future[Part], make: Callable[[ExitStack], Part]) -> None:
+        try:
+            with ExitStack() as stack:
+                part, self._stack = make(stack), stack.pop_all()
+            future.set_result(part)
+        except BaseException as error:
+            future.set_exception(error)

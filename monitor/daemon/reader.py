@@ -12,27 +12,18 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock, wall_clock
-from monitor.daemon.gate import Marks
 from monitor.daemon.outage import Outage
+from monitor.daemon.shaping import Shaping
 from monitor.daemon.shards import Router, stages_of
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Place, Source
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Place, Report, Source
 from monitor.sequence.watermarks import WINDOW
 from monitor.shape.shaper import FORMATS
-from monitor.store.contract import Shard
+from monitor.store.contract import Change, Shard
 from monitor.store.records import READING, Entry, Mark
 
 PLACE = "place"
 HEARTBEAT = 2 * SECOND
-_SHORTEST_PERIOD, _LONGEST_PERIOD = 50, 500
 _POINTS_A_WRITE = 40_000
-
-
-class Report(msgspec.Struct, frozen=True):
-    """What a reader tells the leader, by way of shard 0's log."""
-
-    shard: int
-    at: int
-    flow: Flow
 
 
 def window(shards: int) -> int:
@@ -40,44 +31,38 @@ def window(shards: int) -> int:
     return min(WINDOW, 2 * WINDOW // shards)
 
 
-def write_period(settings: Settings, shards: int) -> int:
-    """On Kafka each write is a transaction, so they are as rare as goes unnoticed."""
-    if settings.state.store == "embedded" and shards == 1:
-        return _SHORTEST_PERIOD
-    return min(max(_SHORTEST_PERIOD, settings.pipeline.lateness // 20), _LONGEST_PERIOD)
-
-
 class Reader:
+    """It hears the other readers by way of the shard's `shaping`."""
+
     def __init__(
         self,
-        settings: Settings,
         shard: Shard,
         router: Router,
+        shaping: Shaping,
         sources: Callable[[Intake], Iterable[Source]],
         outage: Outage,
+        stack: ExitStack,
     ) -> None:
-        self._shard, self._outage = shard, outage
+        self._shard, self._router, self._shaping, self._outage = shard, router, shaping, outage
         self._stored = shard.note(PLACE) or b""
         self._intake = Intake(msgspec.msgpack.decode(self._stored, type=Place))
         self._resumes_until()
-        with ExitStack() as stack:
-            self._sources = [stack.enter_context(closing(source)) for source in sources(self._intake)]
-            self.close = stack.pop_all().close
+        self._sources = [stack.enter_context(closing(source)) for source in sources(self._intake)]
         self._ahead: list[deque[tuple[int, int]]] = [deque() for _ in self._sources]
         """For each source: its watermark and points at each poll that the other sources have yet to reach."""
         self._mark: Mark | None = None
         self._written_at = self._reported_at = NEVER
         self._reported = self.flow = Flow()
-        self._router, self._period = router, write_period(settings, router.shards)
 
     def reconfigure(self, settings: Settings, router: Router) -> None:
-        self._router, self._period = router, write_period(settings, router.shards)
+        self.write()
+        self._router = router
         for source in self._sources:
             source.reconfigure(settings)
 
-    def step(self, heard: Marks, shaping: Flow, paused: bool) -> bool:
-        """True if there was something to read. `heard` and `shaping` come from the shard's shaper."""
-        intake, busy = self._intake, False
+    def step(self, paused: bool) -> bool:
+        """True if there was something to read."""
+        intake, heard, busy = self._intake, self._shaping.gate, False
         others = [mark for mark in heard.readers if mark.shard != self._shard.number]
         intake.place.newest = max([intake.place.newest, *(mark.newest for mark in others)])
         intake.other_fronts = [front for mark in others for front in mark.fronts]
@@ -89,18 +74,18 @@ class Reader:
             busy |= source.poll(paused or sum(size for _, size in ahead) > window(self._router.shards))
             if size := sum(map(len, intake.points[before:])):
                 ahead.append((source.watermark, size))
-        self.flow = Flow.of_all([shaping, *(source.flow for source in self._sources)])
+        self.flow = Flow.of_all([self._shaping.flow, *(source.flow for source in self._sources)])
         waiting = sum(map(len, intake.points + intake.past))
-        if waiting >= _POINTS_A_WRITE or steady_clock() - self._written_at >= self._period:
-            self.write(heard)
+        if waiting >= _POINTS_A_WRITE or steady_clock() - self._written_at >= self._router.period:
+            self.write()
         return busy
 
-    def write(self, heard: Marks) -> None:
+    def write(self) -> None:
         intake, place, router = self._intake, self._intake.place, self._router
         entries = [entry for batch in intake.past for entry in router.past(batch)]
         entries += router.divide(Batch.join(intake.points))
         place.stages |= stages_of(entries)
-        mark = self._next_mark(heard)
+        mark = self._next_mark()
         if entries or mark != self._mark:
             entries += router.marked(mark)
         if self._shard.number and self._has_news():
@@ -109,15 +94,15 @@ class Reader:
             entries.append((0, Entry(stage=FORMATS, report=report)))
         stored = msgspec.msgpack.encode(place)
         if entries or stored != self._stored:
-            self._shard.forward(entries, {PLACE: stored})
+            self._shard.write(Change(entries, {PLACE: stored}))
         intake.points, intake.past = [], []
         self._mark, self._stored, self._written_at = mark, stored, steady_clock()
 
-    def _next_mark(self, heard: Marks) -> Mark:
+    def _next_mark(self) -> Mark:
         place, number = self._intake.place, self._shard.number
         watermark = min((source.watermark for source in self._sources), default=NO_BOUND)
         place.watermark = place.watermark if watermark == NO_BOUND else max(place.watermark, watermark)
-        place.clock = max(place.clock, *(mark.clock for mark in heard.readers))
+        place.clock = max(place.clock, *(mark.clock for mark in self._shaping.gate.readers))
         return Mark(
             number,
             READING,

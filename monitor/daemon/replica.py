@@ -145,13 +145,13 @@ class Replica:
             if scorer := work.scoring.finish(timeout):
                 scorer.reconfigure(self._fitted())
 
-    def _new_scorer(self, settings: Settings, shard: Shard) -> Scorer:
-        with ExitStack() as stack:
-            stack.callback((models := shard.models()).release)
-            hooks = self._meters, self._publish, self._memory.nearly_full, self._restored
-            scorer = Scorer(settings, models, (shard.number, self.store.shards), *hooks)
-            stack.pop_all()
-        return scorer
+    def _new_scorer(self, settings: Settings, shard: Shard, stack: ExitStack) -> Scorer:
+        hooks = self._meters, self._publish, self._memory.nearly_full, self._restored
+        return Scorer(settings, shard.models(stack), (shard.number, self.store.shards), *hooks)
+
+    def _new_leader(self, stack: ExitStack) -> Leader:
+        stack.callback(self._live.step_down)
+        return Leader(self.settings, self.store, self._meters.registry, self._show, self._announced, stack)
 
     def _let_go(self, work: Work) -> None:
         if work.shard.number == 0:
@@ -164,8 +164,7 @@ class Replica:
     def _hold_the_lead(self, timeout: float | None = 0) -> None:
         leading = self._work[0].part and not self._work[0].lost
         if leading:
-            hooks = self._meters.registry, self._show, self._live.step_down, self._announced
-            self._lead.build(partial(Leader, self.settings, self.store, *hooks))
+            self._lead.build(self._new_leader)
         if self._lead.finish(timeout):
             self._fitted_at = NEVER
             if not leading:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -27,8 +27,8 @@ from monitor.daemon.snapshots import SnapshotRound
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
-from monitor.store.contract import Models
-from monitor.store.records import Entry, Progress, Snapshot
+from monitor.store.contract import Change, Models
+from monitor.store.records import Entry, Progress
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ class Scorer:
     """`publish` is given each result, once its events are durable, and whether the backlog is done.
 
     Before the first, `restored` is given the open incidents and the series. Until then nothing is shown.
+    `write` takes its commits in the shard's place.
     """
 
     def __init__(
@@ -61,20 +62,22 @@ class Scorer:
         publish: Callable[[Result, bool], None],
         out_of_memory: Callable[[], bool] = lambda: False,
         restored: Callable[[Collection[Event], list[str]], None] = lambda incidents, series: None,
+        write: Callable[[Change], None] | None = None,
     ) -> None:
         self._number, self._shards = place
         self._settings = self._share_of(settings)
         self._shard, self._meters, self._publish, self._restored = shard, meters, publish, restored
+        self._write = write or shard.write
         self._pipeline = Pipeline(self._settings, self.owns, warn=log.warning)
         self._engine = self._pipeline.engine
-        self._engine.process(Batch.tick(shard.progress().covered_clock))
         self._lock = threading.RLock()
         """Guards the engine against the HTTP server's threads."""
-        self._committed = self._progress = shard.progress()
+        self._committed = self.progress = shard.progress()
+        self._engine.process(Batch.tick(self.progress.covered_clock))
         self._committed_at = self._began = steady_clock()
-        self._position = self._progress.covered
+        self._position = self.progress.covered
         self._entries: deque[tuple[int, Entry]] = deque()
-        self._swamped = self._awaited = False
+        self.at_end = self._swamped = self._awaited = False
         self._sightings: list[Sighting] = []
         """Since the last commit. Alerts wait for the clock that is logged with them, so it is `_awaited`."""
         self.incidents = {event.id: event for event in shard.incidents()}
@@ -103,12 +106,12 @@ class Scorer:
 
     def step(self) -> bool:
         """Do a bounded piece of work. True if more is waiting."""
-        deadline, at_end, self._swamped = steady_clock() + _STEP, False, False
+        deadline, self.at_end, self._swamped = steady_clock() + _STEP, False, False
         while steady_clock() < deadline:
-            if not self._entries and not at_end:
-                entries, at_end = self._shard.read(self._position)
+            if not self._entries and not self.at_end:
+                entries, self.at_end = self._shard.read(self._position)
                 self._entries += entries
-                if not entries and not at_end:
+                if not entries and not self.at_end:
                     return False
             if self._recovery:
                 with self._lock:
@@ -118,7 +121,7 @@ class Scorer:
                 self._snapshot_due()
             elif not self._snapshot_due():
                 return False
-        self._swamped = bool(self._entries) or not at_end
+        self._swamped = bool(self._entries) or not self.at_end
         return True
 
     def reconfigure(self, settings: Settings) -> None:
@@ -134,10 +137,6 @@ class Scorer:
             while self._round is round_:
                 self._snapshot(_SNAPSHOTS_A_COMMIT, finish=True)
                 heartbeat()
-
-    def release(self) -> None:
-        self._recovery = None  # which closes its reading of the snapshots
-        self._shard.release()
 
     def forget(self) -> Result:
         """Empty the engine, for a shard that has moved. The result retires all that it has shown."""
@@ -182,7 +181,7 @@ class Scorer:
                 recovery.note(self._apply(needed))
             return
         self._position, work = recovery.end, self._round.work
-        result = self._apply(Batch.tick(self._progress.clock))
+        result = self._apply(Batch.tick(self.progress.clock))
         result.extend(self._engine.reconfigure(self._settings))
         self._round = self._new_round()
         self._round.work = work
@@ -206,16 +205,16 @@ class Scorer:
             with self._lock:
                 part = self._apply(step)
             if self.gate.resuming:
-                part.events = without_brief_silences(part.events, self._progress.clock)
+                part.events = without_brief_silences(part.events, self.progress.clock)
             if isinstance(step, Batch):
-                self._progress = replace(self._progress, clock=max(self._progress.clock, step.clock))
+                self.progress = replace(self.progress, clock=max(self.progress.clock, step.clock))
                 self._meters.points.inc(len(step))
                 if not entry.past:
                     self._note_losses(step, part)
             result.extend(part)
         self._position = position
         if result.refused["series_limit"]:
-            self._progress = replace(self._progress, limited_at=wall_clock())
+            self.progress = replace(self.progress, limited_at=wall_clock())
         if entry.past:
             self._keep_the_recent(result, last=not entry.points)
         if steps or entry.past:
@@ -231,7 +230,7 @@ class Scorer:
             elif event.status == "firing":
                 self._history[event.id] = event
             elif firing := self._history.pop(event.id, None):
-                recent = from_datetime(event.at) >= self._progress.clock - self._settings.alerts.max_age
+                recent = from_datetime(event.at) >= self.progress.clock - self._settings.alerts.max_age
                 result.events += [firing, event] if recent else []
         if last:
             still_open = self._engine.open_incidents()
@@ -241,11 +240,11 @@ class Scorer:
     def _note_losses(self, batch: Batch, result: Result) -> None:
         if lost := losses(result.refused):
             whose = dict.fromkeys(filter(self._engine.units_of, _unscored(batch, result)), ", ".join(lost))
-            self._progress = replace(self._progress, lost=self._progress.lost.plus(lost.total(), whose))
+            self.progress = replace(self.progress, lost=self.progress.lost.plus(lost.total(), whose))
         if result.failed:
             whose = {unit.partition(":")[2]: "scoring" for unit in result.failed}
-            failed = self._progress.failed.plus(result.refused["internal_error"] or 1, whose)
-            self._progress = replace(self._progress, failed=failed)
+            failed = self.progress.failed.plus(result.refused["internal_error"] or 1, whose)
+            self.progress = replace(self.progress, failed=failed)
 
     def _apply(self, step: Batch | Command) -> Result:
         points = len(step) if isinstance(step, Batch) else 0
@@ -265,7 +264,7 @@ class Scorer:
         """With the events that make the incidents on record those that the engine has open."""
         open_now, told = self._engine.open_incidents(), {event.id for event in result.events}
         lost = (event for id, event in self.incidents.items() if id not in open_now and id not in told)
-        result.events += [_abandoned(event, self._progress.clock) for event in lost]
+        result.events += [_abandoned(event, self.progress.clock) for event in lost]
         result.events += [event for event in unsent.values() if event.id in open_now]
         return result
 
@@ -284,11 +283,11 @@ class Scorer:
         result.events = events
         self._round.note_dropped(result.dropped)
         self._sightings += result.sightings
-        passed = self._awaited and self._progress.clock > self._committed.clock
+        passed = self._awaited and self.progress.clock > self._committed.clock
         if events or passed or len(self._sightings) > _SIGHTINGS_A_COMMIT:
             self._awaited = bool(events) or (self._awaited and not passed)
             self._unpublished = result
-            self._commit(events)
+            self.commit(Change(incidents=events))
             self._unpublished = Result()
         for (kind, status), number in Counter((event.kind, event.status) for event in events).items():
             self._meters.events.labels(kind, status).inc(number)
@@ -297,7 +296,7 @@ class Scorer:
         self._publish(result, self.gate.caught_up)
 
     def _new_round(self) -> SnapshotRound:
-        return SnapshotRound(self._engine, self._position, self._progress.clock, self.gate.dump())
+        return SnapshotRound(self._engine, self._position, self.progress.clock, self.gate.dump())
 
     def _snapshot_due(self) -> bool:
         """True if more are due."""
@@ -307,8 +306,7 @@ class Scorer:
         if overdue >= _SNAPSHOTS_A_COMMIT or (overdue and rested) or share == 1:
             self._snapshot(min(overdue, _SNAPSHOTS_A_COMMIT), finish=share == 1)
         elif rested and self._position != self._committed.done:
-            self._commit()
-            self._shard.trim(self._committed.covered)
+            self.commit(Change())
         return overdue > _SNAPSHOTS_A_COMMIT
 
     def _snapshot(self, units: int, finish: bool) -> None:
@@ -318,32 +316,26 @@ class Scorer:
             if finish and round_.complete:
                 snapshots += round_.guidance
                 forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
-                self._progress = replace(self._progress, covered=round_.position, covered_clock=round_.clock)
+                self.progress = replace(self.progress, covered=round_.position, covered_clock=round_.clock)
                 notes = {_WAITING: round_.gate}
                 self._round = self._new_round()
         self._stored.update(snapshot.unit for snapshot in snapshots)
         self._stored -= forget
-        self._commit(snapshots=snapshots, forget=forget, notes=notes)
-        self._shard.trim(self._committed.covered)
+        self.commit(Change(notes=notes, snapshots=snapshots, forget=forget))
         self._meters.snapshots.inc(len(snapshots))
 
-    def _commit(
-        self,
-        events: Sequence[Event] = (),
-        snapshots: Sequence[Snapshot] = (),
-        forget: Collection[str] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        progress: Progress = replace(self._progress, done=self._position, reached=self.gate.clock)
+    def commit(self, change: Change) -> None:
+        """With the progress, and the sightings since the last commit. Its incidents are logged too."""
+        progress: Progress = replace(self.progress, done=self._position, reached=self.gate.clock)
         seen, before, place = self._sightings, self._committed.clock, (self._number, self._shards)
         cuts = range(0, len(seen), _SIGHTINGS_A_RECORD)
         records: list[Logged] = [
             Sightings(seen[cut : cut + _SIGHTINGS_A_RECORD], before, *place) for cut in cuts
         ]
-        records += events
+        records += change.incidents
         if progress.clock > before:
             records.append(Sightings([], progress.clock, *place))
-        self._shard.commit(progress, records, snapshots, forget, notes)
+        self._write(change._replace(events=records, progress=progress))
         self._sightings = []
         self._committed, self._committed_at = progress, steady_clock()
 

@@ -6,7 +6,6 @@ read again from the last checkpoint, and what it makes up to the last write is l
 """
 
 import logging
-from functools import partial
 
 import msgspec
 
@@ -15,16 +14,13 @@ from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock
 from monitor.core.ledger import START
 from monitor.core.loss import Loss, losses
-from monitor.daemon.gate import Marks
+from monitor.daemon.gate import Gate
 from monitor.daemon.meters import Meters, count
-from monitor.daemon.reader import Report, write_period
-from monitor.daemon.shards import Router, shapes, stages_of
-from monitor.daemon.sources.source import Flow
-from monitor.sequence.waiting import Waiting
+from monitor.daemon.shards import Router, stages_of
+from monitor.daemon.sources.source import Flow, Report
 from monitor.shape.shaper import FORMATS, STAGES, Shaper
-from monitor.shape.step import Mine
-from monitor.store.contract import Addressed, Shard
-from monitor.store.records import Columns, Entry, Mark
+from monitor.store.contract import Addressed, Change, Shard
+from monitor.store.records import Entry, Mark
 
 log = logging.getLogger(__name__)
 
@@ -37,36 +33,26 @@ _CHECKPOINT_REST = 50
 _STEP = 100
 
 
-class _Checkpoint(msgspec.Struct):
-    position: int = START
-    waiting: list[Columns] = []
-    marks: list[Mark] = []
-
-
 class Shaping:
     def __init__(self, settings: Settings, shard: Shard, router: Router, meters: Meters) -> None:
         self._shard, self._router, self._meters = shard, router, meters
         note, sent = shard.note(_CHECKPOINT), shard.note(_SENT)
-        stored = msgspec.msgpack.decode(note, type=_Checkpoint) if note else _Checkpoint()
-        self.marks, self.waiting = Marks(router.shards, stored.marks), [Waiting() for _ in STAGES]
-        for waiting, points in zip(self.waiting, stored.waiting, strict=False):
-            waiting.add(points.batch())
-        self.mine: Mine = partial(shapes, shard.number, router.shards)
+        position, gate = msgspec.msgpack.decode(note) if note else (START, None)
+        self.gate = Gate(router.shards, gate)
         self.shaper = Shaper(settings)
         self._note_newest(settings)
         self.shaper.restore(shard.note(SHAPER), log.warning)
         self.reports: dict[int, Report] = {}
         """The latest of the other readers, which only shard 0 is sent."""
         self.at_end = False
-        self._position = self._saved = stored.position
+        self._position = self._saved = position
         self._sent: int = msgspec.msgpack.decode(sent) if sent else START
-        self._log = shard.unshaped(stored.position)
+        self._log = shard.unshaped(position)
         self._made: Addressed = []
         self._done = {stage: Mark(0, stage) for stage in STAGES}
         self._moved: set[int] = set()
         """The stages whose marks are to be sent."""
         self._lost = self._failed = Loss()
-        self._period = write_period(settings, router.shards) // 2 if router.shards > 1 else 0
         self._written_at = self._checkpoint_at = NEVER
 
     @property
@@ -90,24 +76,24 @@ class Shaping:
                 self._take(entry)
         now, behind = steady_clock(), steady_clock() >= deadline
         checkpoint = now >= self._checkpoint_at and self._position > self._saved
-        if checkpoint or (self._moved and now - self._written_at >= self._period):
+        rested = self._router.shards == 1 or now - self._written_at >= self._router.period // 2
+        if checkpoint or (self._moved and rested):
             return self.write(checkpoint) or behind
         return behind
 
     def write(self, checkpoint: bool) -> bool:
         """True if anything was sent on."""
         made, began = self._made, steady_clock()
-        stages = self.marks.stages | stages_of(made)
+        stages = self.gate.stages | stages_of(made)
         for stage in sorted(self._moved):
             mark = msgspec.structs.replace(self._done[stage], shard=self._shard.number, stages=stages)
             made += self._router.marked(mark)
         notes = {_SENT: msgspec.msgpack.encode(max(self._position, self._sent))}
         if checkpoint:
-            waiting = [Columns.of(each.unreleased()) for each in self.waiting]
-            stored = _Checkpoint(self._position, waiting, self.marks.all())
-            notes |= {_CHECKPOINT: msgspec.msgpack.encode(stored), SHAPER: self.shaper.dump()}
+            stored = msgspec.msgpack.encode((self._position, self.gate.dump()))
+            notes |= {_CHECKPOINT: stored, SHAPER: self.shaper.dump()}
             self._checkpoint_at = began + max(_CHECKPOINT_PERIOD, _CHECKPOINT_REST * (steady_clock() - began))
-        self._shard.forward(made, notes)
+        self._shard.write(Change(made, notes))
         self._made, self._moved, self._written_at = [], set(), steady_clock()
         if checkpoint:
             self._saved = self._position
@@ -116,7 +102,7 @@ class Shaping:
 
     def _note_newest(self, settings: Settings) -> None:
         """The readers have routed points up to there by the old rules, and some reload a little later."""
-        if (newest := max(mark.newest for mark in self.marks.readers)) > NEVER:
+        if (newest := max(mark.newest for mark in self.gate.readers)) > NEVER:
             self.shaper.newest = max(self.shaper.newest, newest + settings.pipeline.lateness)
 
     def _take(self, entry: Entry) -> None:
@@ -124,12 +110,12 @@ class Shaping:
             report = msgspec.msgpack.decode(entry.report, type=Report)
             self.reports[report.shard] = report
         elif entry.points and entry.stage is not None:
-            self.waiting[entry.stage].add(entry.points.batch())
+            self.gate.waiting[entry.stage].add(entry.points.batch())
         elif entry.mark:
-            self.marks.hear(entry.mark)
-            for stage in sorted(self.marks.stages):
-                bound = self.marks.bound(stage)
-                due = self.waiting[stage].release(bound.watermark, bound.clock)
+            self.gate.hear(entry.mark)
+            for stage in sorted(self.gate.stages):
+                bound = self.gate.bound(stage)
+                due = self.gate.waiting[stage].release(bound.watermark, bound.clock)
                 if len(due) or bound != self._done[stage]:
                     self._shape(due, stage)
                     self._done[stage] = bound

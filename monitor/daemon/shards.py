@@ -18,6 +18,7 @@ from monitor.store.contract import Addressed
 from monitor.store.records import Columns, Entry, Mark
 
 _MEMO_BYTES_A_SERIES = 600
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 50, 500
 
 
 def shard_of(unit: str, shards: int) -> int:
@@ -45,6 +46,9 @@ class Router:
 
     def __init__(self, settings: Settings, shards: int) -> None:
         self.shards = shards
+        unnoticed = 0 if settings.state.store == "embedded" else settings.pipeline.lateness // 20
+        self.period = min(max(_SHORTEST_PERIOD, unnoticed), _LONGEST_PERIOD)
+        """Between a reader's writes. On Kafka each is a transaction, so as long as goes unnoticed."""
         self._units_of, self._outcomes = Engine(settings).units_of, Shaper(settings).outcomes
         budget = _MEMO_BYTES_A_SERIES * settings.limits.series
         self._to_score, self._to_shape = Memo(self._scorers, budget), Memo(self._shapers, budget)

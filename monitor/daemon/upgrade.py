@@ -6,6 +6,7 @@ stretch between the two is read once more, and what had not been logged goes int
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
 import msgspec
@@ -28,7 +29,7 @@ from monitor.prometheus.queries import Queries
 from monitor.sequence.dates import plausible
 from monitor.sequence.waiting import Waiting
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.contract import Addressed, Models, Shard, Store
+from monitor.store.contract import Addressed, Change, Models, Shard, Store
 from monitor.store.records import READING, Columns, Entry, Mark
 
 log = logging.getLogger(__name__)
@@ -74,13 +75,11 @@ def find_place(settings: Settings, store: Store, shard: Shard) -> None:
         place.stages = frozenset(STAGES if notes.get(SHAPER) else ())
         entries = [] if shard.number else router.divide(held)
     else:
-        models = shard.models()
-        try:
+        with ExitStack() as stack:
+            models = shard.models(stack)
             entries = _unshaped(models, shaper, shard.number, store.shards)
             cursor = models.note("cursor") or leaders.start or msgspec.msgpack.encode(_Old(leaders.watermark))
             place, held = _go_on(settings, models.note("checkpoint"), cursor, Shaper(settings))
-        finally:
-            models.release()
         place.stages, entries = leaders.stages, entries + router.divide(held)
     plant(settings, shard, router, place, shaper, entries)
 
@@ -94,7 +93,8 @@ def plant(
     offsets = [each for each in place.offsets if each[1] % router.shards == shard.number]
     place = msgspec.structs.replace(place, offsets=offsets, stages=place.stages | stages_of(entries))
     mark = Mark(shard.number, READING, place.watermark, place.clock, stages=place.stages)
-    shard.forward(entries + router.marked(mark), {PLACE: msgspec.msgpack.encode(place), SHAPER: own.dump()})
+    notes = {PLACE: msgspec.msgpack.encode(place), SHAPER: own.dump()}
+    shard.write(Change(entries + router.marked(mark), notes))
 
 
 def _old(note: bytes | None) -> _Old:

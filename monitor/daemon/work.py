@@ -24,19 +24,21 @@ class Work:
     """Making one fences the shard's last holder. Other shards wait for this, but not for its models."""
 
     def __init__(
-        self, settings: Settings, number: int, to: Connections, router: Router, outage: Outage, meters: Meters
+        self,
+        settings: Settings,
+        number: int,
+        to: Connections,
+        router: Router,
+        outage: Outage,
+        meters: Meters,
+        stack: ExitStack,
     ) -> None:
-        self.scoring = Slot[Scorer](f"shard {number}'s scorer", to.store)
-        self._alone = router.shards == 1
-        with ExitStack() as stack:
-            self.shard = to.store.shard(number)
-            stack.callback(self.shard.release)
-            find_place(settings, to.store, self.shard)
-            self.shaping = Shaping(settings, self.shard, router, meters)
-            sources = partial(to.sources, settings, number, meters)
-            self.reader = stack.enter_context(closing(Reader(settings, self.shard, router, sources, outage)))
-            stack.callback(self.scoring.close)
-            self.release = stack.pop_all().close
+        self._alone, self.shard = router.shards == 1, to.store.shard(number, stack)
+        find_place(settings, to.store, self.shard)
+        self.shaping = Shaping(settings, self.shard, router, meters)
+        sources = partial(to.sources, settings, number, meters)
+        self.reader = Reader(self.shard, router, self.shaping, sources, outage, stack)
+        self.scoring = stack.enter_context(closing(Slot[Scorer](f"shard {number}'s scorer", to.store)))
 
     @property
     def scorer(self) -> Scorer | None:
@@ -46,17 +48,16 @@ class Work:
         """Take the points one turn further. True if more work is waiting."""
         # A backlog is left in its topics while scoring is behind. Live input is not: other shards need it.
         paused = bool(self.scorer and self.scorer.swamped) and (self._alone or not self.reader.flow.caught_up)
-        return self.reader.step(self.shaping.marks, self.shaping.flow, paused) | self._shape_and_score()
+        return self.reader.step(paused) | self._shape_and_score()
 
     def reconfigure(self, settings: Settings, router: Router) -> None:
-        self.reader.write(self.shaping.marks)
         self.reader.reconfigure(settings, router)
         self.shaping.step()
         self.shaping.reconfigure(settings, router)
 
     def save(self, pulse: Callable[[], None]) -> None:
         """So that the next start has no log to read again."""
-        self.reader.write(self.shaping.marks)
+        self.reader.write()
         deadline = steady_clock() + _LAST_SCORING
         while self._shape_and_score() and steady_clock() < deadline:
             pulse()

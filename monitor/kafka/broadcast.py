@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from kafka import KafkaProducer, TopicPartition
@@ -88,8 +88,9 @@ class Broadcast(Sender):
     def _listen(self) -> None:
         while not self._stopping.is_set():
             try:
-                with closing(Tail(self._kafka, TopicPartition(self._topic, 0))) as tail:
-                    tail.seek(tail.end() if self._offset is None else self._offset)
+                with ExitStack() as stack:
+                    tail = Tail(self._kafka, TopicPartition(self._topic, 0), stack)
+                    tail.seek(tail.first_end if self._offset is None else self._offset)
                     while not self._stopping.is_set():
                         for read in tail.poll(SECOND):
                             self._offset = None if self._offset is None else read.offset + 1

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _POLL = 500
 _HEARTBEATS_A_SESSION = 6
+_LONGEST_HEARTBEAT = 500
+"""Only the answer to one tells a member that another has gone."""
 _COMMIT_PERIOD = 2 * SECOND
 _PATIENCE = 3
 """In time-outs: how long to go without proof of membership before joining afresh."""
@@ -50,7 +52,7 @@ class Membership(ConsumerRebalanceListener):
             "auto_offset_reset": "earliest",
             "partition_assignment_strategy": [StickyPartitionAssignor],
             "session_timeout_ms": int(kafka.timeout),
-            "heartbeat_interval_ms": kafka.timeout // _HEARTBEATS_A_SESSION,
+            "heartbeat_interval_ms": min(kafka.timeout // _HEARTBEATS_A_SESSION, _LONGEST_HEARTBEAT),
         }
         self._stopping = threading.Event()
         self._thread = supervise("kafka-group", self._belong)

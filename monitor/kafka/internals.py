@@ -15,7 +15,7 @@ from typing import Any
 import lz4.frame
 import numpy as np
 import zstandard
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import IsolationLevel, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.codec import snappy_decode
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 from kafka.errors import CorruptRecordError, KafkaError
@@ -88,6 +88,13 @@ class Consumer(KafkaConsumer):
         """
         position = self._subscription.assignment[partition].position
         return position.offset if position else None
+
+    def very_end(self, partition: TopicPartition, timeout: int) -> int:
+        """Past every record, finished or not. Call it before the first poll, and give up if it fails."""
+        self._fetcher._isolation_level = IsolationLevel.READ_UNCOMMITTED
+        ends = self.end_offsets([partition], timeout)
+        self._fetcher._isolation_level = IsolationLevel.READ_COMMITTED
+        return ends[partition]
 
     def close(self) -> None:
         super().close(autocommit=False, timeout_ms=SECOND)

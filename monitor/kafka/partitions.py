@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from kafka import KafkaProducer, TopicPartition
@@ -38,7 +39,7 @@ class Read(NamedTuple):
 class Writer:
     """Making one fences every earlier writer of the same role, and aborts what that left unfinished."""
 
-    def __init__(self, kafka: Kafka, role: str, topics: Collection[str]) -> None:
+    def __init__(self, kafka: Kafka, role: str, topics: Collection[str], stack: ExitStack) -> None:
         self.busy_since: int | None = None
         self.parts: dict[tuple[TopicPartition, str], int] = {}
         """How many extra parts each key of a compacted topic has there, so that they are deleted with it."""
@@ -55,12 +56,9 @@ class Writer:
             batch_size=1 << 18,
             retry_backoff_ms=20,
         )
-        try:
-            with kafka_errors(self._doing):
-                self._producer.init_transactions()
-        except BaseException:
-            self.close()
-            raise
+        stack.callback(self._close)
+        with kafka_errors(self._doing):
+            self._producer.init_transactions()
 
     def write(self, writes: Iterable[Write]) -> None:
         """All or nothing. After one failure every call fails, whichever thread met it."""
@@ -80,9 +78,9 @@ class Writer:
             finally:
                 self.busy_since = None
 
-    def open_table(self, tail: "Tail", end: int, keep: Callable[[Read], bool] = bool) -> dict[str, Read]:
+    def open_table(self, tail: "Tail", keep: Callable[[Read], bool] = bool) -> dict[str, Read]:
         """Read a compacted partition that this writer goes on with, and delete parts that nothing owns."""
-        table = tail.table(end, keep)
+        table = tail.table(keep)
         self.parts |= {(tail.partition, key): parts for key, parts in tail.parts.items()}
         if orphans := tail.parts.keys() - table.keys():
             self.write(Write(tail.partition, key, None) for key in orphans)
@@ -92,7 +90,7 @@ class Writer:
         if self._failure:
             raise Lost(self._failure)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         self._failure = self._failure or "the writer is closed"
         close_producer(self._producer)
 
@@ -113,18 +111,22 @@ class Writer:
 class Tail:
     """Reads what was committed to one partition. Not thread-safe.
 
-    With nothing new, the broker holds a fetch for `idle`, and `end` or `seek` may wait behind it.
+    With nothing new the broker holds a fetch, and `end` or `seek` may wait behind it.
     """
 
-    def __init__(self, kafka: Kafka, partition: TopicPartition, idle: int = SECOND, **options: int) -> None:
+    def __init__(self, kafka: Kafka, partition: TopicPartition, stack: ExitStack, **options: int) -> None:
         self.partition, self._timeout = partition, int(kafka.timeout)
         self._doing = f"read {partition.topic}"
         self.parts: dict[str, int] = {}
         """The most extra parts that each key has been seen with."""
         self._pending: dict[str, bytes] = {}
-        options = {"max_poll_records": 1000, "fetch_max_wait_ms": idle} | options
+        options = {"max_poll_records": 1000, "fetch_max_wait_ms": SECOND} | options
         self._consumer = connect(Consumer, kafka, partition.topic, auto_offset_reset="earliest", **options)
+        self.close = stack.callback(self._consumer.close)
         self._consumer.assign([partition])
+        with kafka_errors(self._doing):
+            self.first_end = self._consumer.very_end(partition, self._timeout)
+            """Whatever was written before this tail was made lies before it."""
 
     def seek(self, offset: int) -> None:
         self._consumer.seek(self.partition, offset)
@@ -164,15 +166,12 @@ class Tail:
                 raise Lost(f"could not {self._doing} to its end")
             yield from self.poll(20)
 
-    def table(self, end: int, keep: Callable[[Read], bool]) -> dict[str, Read]:
+    def table(self, keep: Callable[[Read], bool] = bool) -> dict[str, Read]:
         """The last record of each key in a compacted partition, with its value if `keep` says so."""
         last: dict[str, Read] = {}
-        for read in self.until(end):
+        for read in self.until(self.first_end):
             if read.value is None:
                 last.pop(read.key, None)
             else:
                 last[read.key] = read if keep(read) else read._replace(value=None)
         return last
-
-    def close(self) -> None:
-        self._consumer.close()

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import (
     AuthorizationError,
     GroupIdNotFoundError,
@@ -94,38 +94,28 @@ def delete_store(kafka: Kafka) -> None:
             time.sleep(_ASK_SECONDS)
 
 
-class Topics:
-    def __init__(self, kafka: Kafka, shards: int) -> None:
-        self._kafka = kafka
-        self.points, self.snapshots = f"{kafka.group}-points", f"{kafka.group}-snapshots"
-        self.shaping, self.places = f"{kafka.group}-shaping", f"{kafka.group}-places"
-        self.events = TopicPartition(f"{kafka.group}-events", 0)
-        self.state = TopicPartition(f"{kafka.group}-state", 0)
-        self.requests = f"{kafka.group}-requests"
-        with administering(kafka, "create the store's topics") as admin:
-            self.shards = ensure(admin, {self.points: Layout(shards, _LOG)})[self.points]
-            sizes = ensure(admin, layouts(kafka.group, self.shards))
-        self.names = list(sizes)
-        for topic in (self.snapshots, self.shaping, self.places):
-            if sizes[topic] != self.shards:
-                raise MonitorError(f"{self.points} and {topic} must keep equal numbers of partitions")
-        if self.shards != shards:
-            log.warning(
-                "state.shards is ignored, as the topics exist; see `monitor state`",
-                extra={"shards": self.shards},
-            )
+def make_store(kafka: Kafka, shards: int) -> int:
+    """Make the topics that are missing. Gives the number of shards, which those that exist decide."""
+    points = f"{kafka.group}-points"
+    with administering(kafka, "create the store's topics") as admin:
+        found = ensure(admin, {points: Layout(shards, _LOG)})[points]
+        sizes = ensure(admin, layouts(kafka.group, found))
+    for topic in (f"{kafka.group}-{name}" for name in ("snapshots", "shaping", "places")):
+        if sizes[topic] != found:
+            raise MonitorError(f"{points} and {topic} must keep equal numbers of partitions")
+    if found != shards:
+        log.warning(
+            "state.shards is ignored, as the topics exist; see `monitor state`", extra={"shards": found}
+        )
+    return found
 
-    def end(self, partition: TopicPartition) -> int:
-        """Past every record, finished or not."""
-        with administering(self._kafka, f"read {partition.topic}") as admin:
-            return admin.list_partition_offsets({partition: OffsetSpec.LATEST})[partition].offset
 
-    def trim(self, partition: TopicPartition, before: int) -> None:
-        try:
-            with administering(self._kafka, f"trim {partition.topic}") as admin:
-                admin.delete_records({partition: before}, int(self._kafka.timeout))
-        except MonitorError as error:
-            log.warning("cannot trim a log, so it grows", extra={"topic": partition.topic, "cause": error})
+def trim(kafka: Kafka, partition: TopicPartition, before: int) -> None:
+    try:
+        with administering(kafka, f"trim {partition.topic}") as admin:
+            admin.delete_records({partition: before}, int(kafka.timeout))
+    except MonitorError as error:
+        log.warning("cannot trim a log, so it grows", extra={"topic": partition.topic, "cause": error})
 
 
 def ensure(admin: KafkaAdminClient, layouts: dict[str, Layout]) -> dict[str, int]:

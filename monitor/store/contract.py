@@ -1,11 +1,13 @@
 """What the daemon needs from a store.
 
 The work is split into shards. Whoever holds a `Shard` reads, shapes and scores its share; whoever holds
-the `Journal` delivers the events. The embedded store has one shard and one holder.
+the `Journal` delivers the events. The embedded store has one shard and one holder. A hold lasts until the
+stack that it was given is closed.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple, Protocol
 
 from monitor.core.events import Event
 from monitor.core.ledger import Ledger, Logged
@@ -17,6 +19,28 @@ Addressed = list[tuple[int, Entry]]
 """Entries, each with the shard that it is for. One with a stage goes to that shard's log of shaping."""
 
 
+class Change(NamedTuple):
+    """One transaction. Entries and events are appended to their logs, and the holder keeps the rest."""
+
+    entries: Sequence[tuple[int, Entry]] = ()
+    notes: Mapping[str, bytes] = {}
+    events: Sequence[Logged] = ()
+    incidents: Sequence[Event] = ()
+    """Each firing event is kept until a resolved one follows it."""
+    snapshots: Iterable[Snapshot] = ()
+    forget: Collection[str] = ()
+    """The units whose snapshots are deleted."""
+    progress: Progress | None = None
+    """The part of the point log that it covers is given up."""
+
+
+class Holder(Protocol):
+    def note(self, name: str) -> bytes | None: ...
+
+    def write(self, change: Change) -> None:
+        """All or nothing."""
+
+
 class Log(Protocol):
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         """A few entries with their positions, which rise and may have gaps, and whether they are the last."""
@@ -25,13 +49,13 @@ class Log(Protocol):
         """Give up the entries up to a position, now or at a later call."""
 
 
-class Models(Log, Protocol):
+class Models(Holder, Log, Protocol):
     """One shard of the point log, with the snapshots and open incidents of its units."""
 
-    def progress(self) -> Progress: ...
+    def progress(self) -> Progress:
+        """This and the next three say what was stored when the hold began."""
 
-    def incidents(self) -> list[Event]:
-        """The firing events in the event log that no resolved event has followed."""
+    def incidents(self) -> list[Event]: ...
 
     def catalogue(self) -> dict[str, tuple[int, bool]]:
         """For each unit with a snapshot: its position, and whether the unit was alive there."""
@@ -39,57 +63,25 @@ class Models(Log, Protocol):
     def snapshots(self) -> Iterator[Snapshot]:
         """The readable snapshots, by position."""
 
-    def note(self, name: str) -> bytes | None: ...
 
-    def commit(
-        self,
-        progress: Progress,
-        events: Sequence[Logged] = (),
-        snapshots: Sequence[Snapshot] = (),
-        forget: Collection[str] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        """All or nothing: append the events, keep the snapshots and notes, and delete those of `forget`."""
-
-    def put_incidents(self, firing: Sequence[Event]) -> None:
-        """Record incidents that come from another store, without logging them."""
-
-    def release(self) -> None: ...
-
-
-class Shard(Protocol):
+class Shard(Holder, Protocol):
     number: int
 
-    def note(self, name: str) -> bytes | None:
-        """What `forward` has kept under this name."""
-
-    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None:
-        """All or nothing: append the entries, and keep the notes."""
-
     def unshaped(self, after: int) -> Log:
-        """Its log of shaping, which is released with the shard."""
+        """Its log of shaping."""
 
-    def models(self) -> Models:
+    def models(self, stack: ExitStack) -> Models:
         """This may take long, and any thread may call it while another uses the shard."""
 
-    def release(self) -> None: ...
 
-
-class Journal(Ledger, Protocol):
+class Journal(Holder, Ledger, Protocol):
     """The leader's side of the store."""
-
-    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None: ...
-
-    def put_events(self, records: Sequence[Logged]) -> int:
-        """Append records that come from another store. Gives the offset of the log's last one."""
 
     def progresses(self) -> list[Progress]:
         """Every shard's last committed progress."""
 
     def trim_events(self, through: int) -> None:
         """Give up the events up to an offset, but for the last `KEPT_EVENTS`."""
-
-    def release(self) -> None: ...
 
 
 class Store(Protocol):
@@ -105,10 +97,10 @@ class Store(Protocol):
     def confirmed_since(self, moment: int) -> bool:
         """Whether they are known to have been this process's lately, and after this steady time."""
 
-    def shard(self, number: int) -> Shard:
+    def shard(self, number: int, stack: ExitStack) -> Shard:
         """Take a shard over, and fence its previous holder."""
 
-    def journal(self) -> Journal:
+    def journal(self, stack: ExitStack) -> Journal:
         """Take the lead, and fence the previous leader."""
 
     def leaders_notes(self) -> dict[str, bytes]:
@@ -116,5 +108,3 @@ class Store(Protocol):
 
     def history(self) -> list[Event]:
         """The latest events, oldest first, for people to look at."""
-
-    def close(self) -> None: ...

@@ -2,13 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
 from monitor.core.clock import from_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.ledger import START, Logged
-from monitor.store.contract import KEPT_EVENTS, Addressed, Journal, Log, Models, Shard
+from monitor.store.contract import KEPT_EVENTS, Change, Journal, Log, Models, Shard
 from monitor.store.database import Database
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
 
@@ -65,14 +66,14 @@ class EmbeddedStore(_Log):
     def confirmed_since(self, moment: int) -> bool:
         return True
 
-    def shard(self, number: int) -> Shard:
+    def shard(self, number: int, stack: ExitStack) -> Shard:
         return self
 
-    def journal(self) -> Journal:
+    def models(self, stack: ExitStack) -> Models:
         return self
 
-    def release(self) -> None:
-        """The shard and the journal share the store's connection, so there is nothing to free."""
+    def journal(self, stack: ExitStack) -> Journal:
+        return self
 
     def leaders_notes(self) -> dict[str, bytes]:
         rows = self._db.query("SELECT name FROM notes WHERE name != ?", _PROGRESS)
@@ -89,26 +90,32 @@ class EmbeddedStore(_Log):
     # The shard
 
     def note(self, name: str) -> bytes | None:
-        rows = self._db.query("SELECT record FROM notes WHERE name = ?", name)
-        return unseal(rows[0][0], bytes, name) if rows else None
+        return self._record("notes", "name", name, bytes)
 
-    def forward(self, entries: Addressed, notes: Mapping[str, bytes] = {}) -> None:
+    def write(self, change: Change) -> None:
+        entries, events, incidents = change.entries, change.events, _incident_rows(change.incidents)
+        notes = {**change.notes, _PROGRESS: change.progress} if change.progress else change.notes
+
         def write(db: sqlite3.Connection) -> None:
             _append(db, "points", [entry for _, entry in entries if entry.stage is None])
             _append(db, "shaping", [entry for _, entry in entries if entry.stage is not None])
-            _put(db, "notes", {name: seal(note, name) for name, note in notes.items()})
+            positions = enumerate(events, _append(db, "events", events))
+            self._sightings += [position for position, record in positions if not isinstance(record, Event)]
+            _put(db, "incidents", incidents)
+            _in_bulk(db, "DELETE FROM snapshots WHERE unit IN ({})", [(unit,) for unit in change.forget])
+            rows = ((s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in change.snapshots)
+            _in_bulk(db, "REPLACE INTO snapshots VALUES {}", rows)
+            _put(db, "notes", notes)
 
         self._db.run(write)
+        if change.progress:
+            self.trim(change.progress.covered)
 
     def unshaped(self, after: int) -> Log:
         return _Log(self._db, "shaping")
 
-    def models(self) -> Models:
-        return self
-
     def progress(self) -> Progress:
-        rows = self._db.query("SELECT record FROM notes WHERE name = ?", _PROGRESS)
-        return (unseal(rows[0][0], Progress, _PROGRESS) if rows else None) or Progress()
+        return self._record("notes", "name", _PROGRESS, Progress) or Progress()
 
     def incidents(self) -> list[Event]:
         """The kept events tell the same as the table, so damage to either leaves no alert open."""
@@ -121,45 +128,10 @@ class EmbeddedStore(_Log):
         rows = self._db.query(f"SELECT unit, position, alive FROM snapshots WHERE {_SOUND} ORDER BY 2, rowid")
         return {unit: (position, bool(alive)) for unit, position, alive in rows}
 
-    def snapshot(self, unit: str) -> Snapshot | None:
-        rows = self._db.query("SELECT record FROM snapshots WHERE unit = ?", unit)
-        return unseal(rows[0][0], Snapshot, str(unit)) if rows else None
-
     def snapshots(self) -> Iterator[Snapshot]:
-        return filter(None, map(self.snapshot, self.catalogue()))
-
-    def commit(
-        self,
-        progress: Progress,
-        events: Sequence[Logged] = (),
-        snapshots: Iterable[Snapshot] = (),
-        forget: Collection[str] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        alerts = [event for event in events if isinstance(event, Event)]
-        incidents = _incident_rows(alerts)
-
-        def write(db: sqlite3.Connection) -> None:
-            positions = enumerate(events, _append(db, "events", events))
-            self._sightings += [position for position, record in positions if not isinstance(record, Event)]
-            _put(db, "incidents", incidents)
-            _in_bulk(db, "DELETE FROM snapshots WHERE unit IN ({})", [(unit,) for unit in forget])
-            rows = ((s.unit, s.position, s.state is not None, seal(s, s.unit)) for s in snapshots)
-            _in_bulk(db, "REPLACE INTO snapshots VALUES {}", rows)
-            _put(
-                db, "notes", {name: seal(note, name) for name, note in {**notes, _PROGRESS: progress}.items()}
-            )
-
-        self._db.run(write)
-
-    def put_incidents(self, firing: Sequence[Event]) -> None:
-        self._db.run(lambda db: _put(db, "incidents", _incident_rows(firing)))
+        return filter(None, (self._record("snapshots", "unit", unit, Snapshot) for unit in self.catalogue()))
 
     # The journal
-
-    def put_events(self, records: Sequence[Logged]) -> int:
-        self._db.run(lambda db: _append(db, "events", records))
-        return self._db.query("SELECT coalesce(max(position), ?) FROM events", START)[0][0]
 
     def progresses(self) -> list[Progress]:
         return [self.progress()]
@@ -171,8 +143,6 @@ class EmbeddedStore(_Log):
         kept = f"SELECT position FROM events ORDER BY 1 DESC LIMIT 1 OFFSET {KEPT_EVENTS}"
         self._db.query(f"DELETE FROM events WHERE position <= min(?, ({kept}))", through)
 
-    # The ledger
-
     def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
         return self._records("events", Logged, offset, limit)  # type: ignore[arg-type]
 
@@ -180,8 +150,11 @@ class EmbeddedStore(_Log):
         return self._named("blobs", bytes)
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
-        sealed = {name: None if blob is None else seal(blob, name) for name, blob in changes.items()}
-        self._db.run(lambda db: _put(db, "blobs", sealed))
+        self._db.run(lambda db: _put(db, "blobs", changes))
+
+    def _record(self, table: str, column: str, name: str, kind: type[Record]) -> Record | None:
+        rows = self._db.query(f"SELECT record FROM {table} WHERE {column} = ?", name)
+        return unseal(rows[0][0], kind, str(name)) if rows else None
 
     def _named(self, table: str, kind: type[Record]) -> dict[str, Record]:
         rows = self._db.query(f"SELECT name, record FROM {table}")
@@ -191,13 +164,13 @@ class EmbeddedStore(_Log):
         return {name: record for name, record in records.items() if record is not None}
 
 
-def _incident_rows(events: Sequence[Event]) -> dict[str, bytes | None]:
+def _incident_rows(events: Sequence[Event]) -> dict[str, Event | None]:
     """Named by time, so that a storm's rows share the index's pages. Format 1 named them by id alone."""
-    rows: dict[str, bytes | None] = {}
+    rows: dict[str, Event | None] = {}
     for event in events:
         name = f"{from_datetime(event.starts_at)}-{event.id}"
         if event.status == "firing":
-            rows[name] = seal(event, name)
+            rows[name] = event
         else:
             rows[name] = rows[event.id] = None
     return rows
@@ -213,9 +186,10 @@ def _append(db: sqlite3.Connection, table: str, records: Sequence[object]) -> in
     return first
 
 
-def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, bytes | None]) -> None:
-    _in_bulk(db, f"REPLACE INTO {table} VALUES {{}}", [change for change in changes.items() if change[1]])
-    gone = [(name,) for name, sealed in changes.items() if sealed is None]
+def _put(db: sqlite3.Connection, table: str, changes: Mapping[str, object | None]) -> None:
+    kept = [(name, seal(record, name)) for name, record in changes.items() if record is not None]
+    _in_bulk(db, f"REPLACE INTO {table} VALUES {{}}", kept)
+    gone = [(name,) for name, record in changes.items() if record is None]
     _in_bulk(db, f"DELETE FROM {table} WHERE name IN ({{}})", gone)
 
 

@@ -7,7 +7,7 @@ wrote before.
 
 import struct
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -23,15 +23,16 @@ from monitor.kafka.broadcast import Mailbox
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.partitions import PART_BYTES, Read, Tail, Write, Writer
-from monitor.kafka.topics import Topics
-from monitor.store.contract import KEPT_EVENTS, Addressed, Journal, Log, Models, Shard
+from monitor.kafka.topics import layouts, make_store, trim
+from monitor.store.contract import KEPT_EVENTS, Change, Journal, Log, Models, Shard
 from monitor.store.records import Columns, Entry, Progress, Record, Snapshot, seal, unseal
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")
 _ENTRIES_A_READ = 32
-_EVENTS_IDLE = 100
-_TABLE_FETCH = 4 << 20
+_BRIEF_FETCH = 100
+"""For a tail that seeks, or asks for its end."""
+_SNAPSHOTS_FETCH = {"max_partition_fetch_bytes": 4 << 20, "fetch_max_wait_ms": _BRIEF_FETCH}
 _TRIM_PERIOD = MINUTE
 
 
@@ -43,11 +44,10 @@ class ReplicatedStore:
         with ExitStack() as stack:
             self.ends = stack.enter_context(closing(Ends(kafka, probe_seconds)))
             """Of the input. Asking for them also shows whether the broker answers."""
-            self._topics = Topics(kafka, shards)
+            self.shards = make_store(kafka, shards)
             if join:
-                self.group = stack.enter_context(closing(Membership(kafka, [self._topics.points])))
+                self.group = stack.enter_context(closing(Membership(kafka, [_topic(kafka, "points").topic])))
             self._stack = stack.pop_all()
-        self.shards = self._topics.shards
 
     @property
     def trouble(self) -> str | None:
@@ -69,94 +69,111 @@ class ReplicatedStore:
     def confirmed_since(self, moment: int) -> bool:
         return self.group.confirmed_at > max(moment, steady_clock() - self._kafka.timeout)
 
-    def shard(self, number: int) -> Shard:
-        return _Shard(self._kafka, self._topics, number, self._writer(f"shard-{number}"))
+    def shard(self, number: int, stack: ExitStack) -> Shard:
+        return _Shard(self._kafka, self._writer(f"shard-{number}", stack), number, stack)
 
-    def journal(self) -> Journal:
-        return _Journal(self._kafka, self._topics, self._writer("leader"))
+    def journal(self, stack: ExitStack) -> Journal:
+        return _Journal(self._kafka, self._writer("leader", stack), self.shards, stack)
 
     def leaders_notes(self) -> dict[str, bytes]:
-        with closing(Tail(self._kafka, self._topics.state)) as tail:
-            return _named(tail.table(self._topics.end(tail.partition), bool), _NOTE, bytes)
+        with ExitStack() as stack:
+            return _named(Tail(self._kafka, _topic(self._kafka, "state"), stack).table(), _NOTE, bytes)
 
     def history(self) -> list[Event]:
-        with closing(Tail(self._kafka, self._topics.events)) as tail:
+        with ExitStack() as stack:
+            tail = Tail(self._kafka, _topic(self._kafka, "events"), stack)
             tail.seek(max(0, (end := tail.end()) - KEPT_EVENTS))
             return [record for _, record in _logged(tail.until(end)) if isinstance(record, Event)]
 
     def mailbox(self, answer: Callable[[bytes], bytes | None]) -> Mailbox:
-        return self._stack.enter_context(closing(Mailbox(self._kafka, self._topics.requests, answer)))
+        topic = _topic(self._kafka, "requests").topic
+        return self._stack.enter_context(closing(Mailbox(self._kafka, topic, answer)))
 
     def close(self) -> None:
         self._stack.close()
 
-    def _writer(self, role: str) -> Writer:
-        writer = self._writers[role] = Writer(self._kafka, role, self._topics.names)
+    def _writer(self, role: str, stack: ExitStack) -> Writer:
+        writer = self._writers[role] = Writer(self._kafka, role, layouts(self._kafka.group, 1), stack)
         return writer
 
 
-class _Shard:
-    def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
-        self.number, self._kafka, self._topics, self._writer = number, kafka, topics, writer
-        self._places = TopicPartition(topics.places, number)
-        with ExitStack() as stack:
-            stack.callback(writer.close)
-            with closing(Tail(kafka, self._places)) as tail:
-                self._notes = _named(writer.open_table(tail, topics.end(self._places)), _NOTE, bytes)
-            self._stack = stack.pop_all()
+class _Holder:
+    """It keeps its records in the compacted partition that `table` reads."""
+
+    def __init__(
+        self, kafka: Kafka, writer: Writer, table: Tail, keep: Callable[[Read], bool] = bool
+    ) -> None:
+        self._kafka, self._writer, self._table = kafka, writer, table
+        self._stored = writer.open_table(table, keep)
+        self._notes = _named(self._stored, _NOTE, bytes)
 
     def note(self, name: str) -> bytes | None:
         return self._notes.get(name)
 
-    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None:
-        self._writer.write(_appended(self._topics, entries) + _noted(self._places, notes))
-        self._notes |= notes
+    def write(self, change: Change) -> None:
+        kafka, table = self._kafka, self._table.partition
+        writes = [Write(_topic(kafka, "events"), None, seal(event)) for event in change.events]
+        for shard, entry in change.entries:
+            log = _topic(kafka, "points" if entry.stage is None else "shaping", shard)
+            writes += [Write(log, None, sealed) for sealed in _sealed_whole(entry)]
+        writes += [_put(table, _NOTE + name, note) for name, note in change.notes.items()]
+        writes += [
+            _put(table, _INCIDENT + e.id, e if e.status == "firing" else None) for e in change.incidents
+        ]
+        writes += [_put(table, _UNIT + unit, None) for unit in change.forget]
+        for snapshot in change.snapshots:
+            tag = _CATALOGUED.pack(snapshot.position, snapshot.state is not None)
+            writes.append(_put(table, _UNIT + snapshot.unit, snapshot)._replace(tag=tag))
+        for copy in (table, _topic(kafka, "state")) if change.progress else ():
+            writes.append(_put(copy, f"{_PROGRESS}{table.partition}", change.progress))
+        self._writer.write(writes)
+        self._notes |= change.notes
+
+
+class _Shard(_Holder):
+    def __init__(self, kafka: Kafka, writer: Writer, number: int, stack: ExitStack) -> None:
+        self.number, self._stack = number, stack
+        super().__init__(kafka, writer, Tail(kafka, _topic(kafka, "places", number), stack))
+        self._table.close()
 
     def unshaped(self, after: int) -> Log:
-        log = _Log(self._kafka, self._topics, TopicPartition(self._topics.shaping, self.number), after)
-        self._stack.callback(log.release)
-        return log
+        return _Log(self._kafka, _topic(self._kafka, "shaping", self.number), after, self._stack)
 
-    def models(self) -> Models:
-        return _Models(self._kafka, self._topics, self.number, self._writer)
-
-    def release(self) -> None:
-        self._stack.close()
+    def models(self, stack: ExitStack) -> Models:
+        return _Models(self._kafka, self._writer, self.number, stack)
 
 
 class _Log:
-    def __init__(self, kafka: Kafka, topics: Topics, partition: TopicPartition, after: int) -> None:
-        self._topics, self._trimmed, self._trimmed_at = topics, after, NEVER
-        self._first_end = topics.end(partition)
-        self._tail = Tail(kafka, partition, max_poll_records=_ENTRIES_A_READ)
+    def __init__(self, kafka: Kafka, partition: TopicPartition, after: int, stack: ExitStack) -> None:
+        self._kafka, self._trimmed, self._trimmed_at = kafka, after, NEVER
+        self._tail = Tail(kafka, partition, stack, max_poll_records=_ENTRIES_A_READ)
         self._tail.seek(after + 1)
 
     def read(self, after: int) -> tuple[list[tuple[int, Entry]], bool]:
         reads = self._tail.poll()
         entries = _unsealed([read for read in reads if read.offset > after], Entry)
-        return entries, self._tail.position() >= self._first_end and len(reads) < _ENTRIES_A_READ
+        return entries, self._tail.position() >= self._tail.first_end and len(reads) < _ENTRIES_A_READ
 
     def trim(self, through: int) -> None:
         if through > self._trimmed and steady_clock() - self._trimmed_at >= _TRIM_PERIOD:
             self._trimmed, self._trimmed_at = through, steady_clock()
-            self._topics.trim(self._tail.partition, through + 1)
-
-    def release(self) -> None:
-        self._tail.close()
+            trim(self._kafka, self._tail.partition, through + 1)
 
 
-class _Models(_Log):
-    def __init__(self, kafka: Kafka, topics: Topics, number: int, writer: Writer) -> None:
-        self._kafka, self._writer, self._latest = kafka, writer, START
-        self._table, self._name = TopicPartition(topics.snapshots, number), f"{_PROGRESS}{number}"
-        with closing(Tail(kafka, self._table, max_partition_fetch_bytes=_TABLE_FETCH)) as tail:
-            self._stored = writer.open_table(tail, topics.end(self._table), self._worth_keeping)
-        stored = self._stored.get(self._name)
-        self._progress = (stored and unseal(stored.value, Progress, self._name)) or Progress()
-        super().__init__(kafka, topics, TopicPartition(topics.points, number), self._progress.covered)
+class _Models(_Holder, _Log):
+    def __init__(self, kafka: Kafka, writer: Writer, number: int, stack: ExitStack) -> None:
+        self._latest = START
+        table = Tail(kafka, _topic(kafka, "snapshots", number), stack, **_SNAPSHOTS_FETCH)
+        _Holder.__init__(self, kafka, writer, table, self._worth_keeping)
+        _Log.__init__(self, kafka, _topic(kafka, "points", number), self.progress().covered, stack)
+
+    def write(self, change: Change) -> None:
+        super().write(change)
+        if change.progress:
+            self.trim(change.progress.covered)
 
     def progress(self) -> Progress:
-        return self._progress
+        return next(iter(_named(self._stored, _PROGRESS, Progress).values()), Progress())
 
     def incidents(self) -> list[Event]:
         return list(_named(self._stored, _INCIDENT, Event).values())
@@ -169,12 +186,12 @@ class _Models(_Log):
         """They are read a second time, so that they are never all in memory."""
         wanted = [self._stored.pop(key) for key in list(self._stored) if key.startswith(_UNIT)]
         wanted.sort(key=lambda read: (_CATALOGUED.unpack(read.tag)[0], read.offset))
-        if not wanted:
-            return
-        with closing(Tail(self._kafka, self._table, max_partition_fetch_bytes=_TABLE_FETCH)) as tail:
+        with closing(self._table) as tail:
+            if not wanted:
+                return
             first = min(wanted, key=lambda read: read.offset)
-            if (self._table, first.key) not in self._writer.parts:  # or its parts come before it
-                tail.seek(first.offset)
+            # Its parts, if it has any, come before it.
+            tail.seek(0 if first.key in tail.parts else first.offset)
             again = tail.until(max(read.offset for read in wanted) + 1)
             for read in wanted:
                 found = read if read.value else next((r for r in again if r.offset == read.offset), None)
@@ -190,63 +207,23 @@ class _Models(_Log):
         self._latest = position
         return False
 
-    def note(self, name: str) -> bytes | None:
-        stored = self._stored.get(_NOTE + name)
-        return unseal(stored.value, bytes, stored.key) if stored else None
 
-    def put_incidents(self, firing: Sequence[Event]) -> None:
-        self._writer.write([_put(self._table, _INCIDENT + event.id, event) for event in firing])
-
-    def commit(
-        self,
-        progress: Progress,
-        events: Sequence[Logged] = (),
-        snapshots: Sequence[Snapshot] = (),
-        forget: Collection[str] = (),
-        notes: Mapping[str, bytes] = {},
-    ) -> None:
-        writes = [Write(self._topics.events, None, seal(event)) for event in events]
-        alerts = [event for event in events if isinstance(event, Event)]
-        writes += [_put(self._table, _INCIDENT + e.id, e if e.status == "firing" else None) for e in alerts]
-        writes += [_put(self._table, _UNIT + unit, None) for unit in forget]
-        for snapshot in snapshots:
-            tag = _CATALOGUED.pack(snapshot.position, snapshot.state is not None)
-            writes.append(_put(self._table, _UNIT + snapshot.unit, snapshot)._replace(tag=tag))
-        writes += [_put(partition, self._name, progress) for partition in (self._table, self._topics.state)]
-        self._writer.write(writes + _noted(self._table, notes))
-        self._progress = progress
-
-
-class _Journal:
-    def __init__(self, kafka: Kafka, topics: Topics, writer: Writer) -> None:
-        self._topics, self._writer = topics, writer
+class _Journal(_Holder):
+    def __init__(self, kafka: Kafka, writer: Writer, shards: int, stack: ExitStack) -> None:
+        super().__init__(kafka, writer, Tail(kafka, _topic(kafka, "state"), stack))
+        self._shards, self._progresses = shards, _named(self._stored, _PROGRESS, Progress)
+        self._events = Tail(kafka, _topic(kafka, "events"), stack, fetch_max_wait_ms=_BRIEF_FETCH)
         self._events_lock = threading.Lock()
         self._events_after: int | None = None
-        self._trimmed = START
-        with ExitStack() as stack:
-            stack.callback(writer.close)
-            self._state = stack.enter_context(closing(Tail(kafka, topics.state)))
-            self._events = stack.enter_context(closing(Tail(kafka, topics.events, idle=_EVENTS_IDLE)))
-            self._stored = writer.open_table(self._state, topics.end(topics.state))
-            self._progresses = _named(self._stored, _PROGRESS, Progress)
-            self.release = stack.pop_all().close
-
-    def forward(self, entries: Addressed, notes: Mapping[str, bytes]) -> None:
-        self._writer.write(_appended(self._topics, entries) + _noted(self._topics.state, notes))
-
-    def put_events(self, records: Sequence[Logged]) -> int:
-        self._writer.write([Write(self._topics.events, None, seal(record)) for record in records])
-        return self._topics.end(self._topics.events) - 1
 
     def progresses(self) -> list[Progress]:
         self._writer.check()
-        self._progresses |= _named({read.key: read for read in self._state.poll()}, _PROGRESS, Progress)
-        return [self._progresses.get(str(shard), Progress()) for shard in range(self._topics.shards)]
+        self._progresses |= _named({read.key: read for read in self._table.poll()}, _PROGRESS, Progress)
+        return [self._progresses.get(str(shard), Progress()) for shard in range(self._shards)]
 
     def trim_events(self, through: int) -> None:
-        if through - KEPT_EVENTS > self._trimmed:
-            self._trimmed = through - KEPT_EVENTS
-            self._topics.trim(self._topics.events, self._trimmed + 1)
+        if through >= KEPT_EVENTS:
+            trim(self._kafka, self._events.partition, through - KEPT_EVENTS + 1)
 
     def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
         with self._events_lock:
@@ -265,15 +242,13 @@ class _Journal:
         return _named(self._stored, _BLOB, bytes)
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
-        self._writer.write([_put(self._topics.state, _BLOB + name, blob) for name, blob in changes.items()])
+        self._writer.write(
+            [_put(self._table.partition, _BLOB + name, blob) for name, blob in changes.items()]
+        )
 
 
-def _appended(topics: Topics, entries: Addressed) -> list[Write]:
-    return [
-        Write(TopicPartition(topics.points if entry.stage is None else topics.shaping, shard), None, sealed)
-        for shard, entry in entries
-        for sealed in _sealed_whole(entry)
-    ]
+def _topic(kafka: Kafka, name: str, number: int = 0) -> TopicPartition:
+    return TopicPartition(f"{kafka.group}-{name}", number)
 
 
 def _sealed_whole(entry: Entry) -> list[bytes]:
@@ -287,10 +262,6 @@ def _sealed_whole(entry: Entry) -> list[bytes]:
     pieces = np.array_split(np.arange(len(points)), min(len(points), len(sealed) // PART_BYTES + 1))
     smaller = (replace(entry, points=Columns.of(points.take(rows))) for rows in pieces)
     return [each for piece in smaller for each in _sealed_whole(piece)]
-
-
-def _noted(table: TopicPartition, notes: Mapping[str, bytes]) -> list[Write]:
-    return [_put(table, _NOTE + name, note) for name, note in notes.items()]
 
 
 def _put(partition: TopicPartition, key: str, record: object | None) -> Write:

@@ -10,6 +10,7 @@ from typing import Self, SupportsBytes
 from monitor.core.delivery import PROBLEMS, Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
+from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import Progress, Snapshot, unseal
 from monitor.store.shelf import Shelf
@@ -39,13 +40,12 @@ class _Snapshots:
         return (Snapshot(unit, self.position, bytes(state)) for unit, state in states if state is not None)
 
 
-class SavedState:
+class SavedState(EmbeddedStore):
     """Holds the directory's lock until closed. `monitor run` can continue from what is saved here."""
 
     def __init__(self, directory: Path) -> None:
-        self._store = EmbeddedStore(directory)
-        self._progress = self._store.progress()
-        entries, at_end = self._store.read(self._progress.covered)
+        super().__init__(directory)
+        entries, at_end = self.read(self.progress().covered)
         if not at_end or any(entry.points and entry.points.keys for _, entry in entries):
             self.close()
             raise MonitorError(
@@ -56,13 +56,10 @@ class SavedState:
     def units(self) -> dict[str, SupportsBytes]:
         """What `Engine.load` takes, by unit. Damaged records are logged and left out."""
         shelf = Shelf()
-        return {s.unit: shelf.put(s.state) for s in self._store.snapshots() if s.state is not None}
-
-    def note(self, name: str) -> bytes | None:
-        return self._store.note(name)
+        return {s.unit: shelf.put(s.state) for s in self.snapshots() if s.state is not None}
 
     def silences(self) -> list[Silence]:
-        return stored_silences(self._store.blobs())
+        return stored_silences(self.blobs())
 
     def save(
         self,
@@ -74,25 +71,19 @@ class SavedState:
 
         Of `events`, only those that open or close an incident for good are kept, for a daemon to deliver.
         """
-        was_open = {event.id for event in self._store.incidents()}
+        was_open = {event.id for event in self.incidents()}
         last = {event.id: event for event in events}
-        done = self._progress.done
-        self._store.commit(
-            Progress(done, self._progress.clock, done, self._progress.clock),
-            [event for event in last.values() if (event.status == "firing") != (event.id in was_open)],
-            _Snapshots(units, done),
-            [unit for unit, state in units.items() if state is None],
-            notes,
-        )
+        kept = [event for event in last.values() if (event.status == "firing") != (event.id in was_open)]
+        done, clock = self.progress().done, self.progress().clock
+        forget = [unit for unit, state in units.items() if state is None]
+        progress = Progress(done, clock, done, clock)
+        self.write(Change([], notes, kept, kept, _Snapshots(units, done), forget, progress))
 
     def hand_over(self, learned: Mapping[str, bytes]) -> None:
         """Give a daemon what a tracker has learned of the fleet's chance, unless it has its own tracker."""
         blobs = {PROBLEMS + name: blob for name, blob in learned.items()}
-        if all(name in blobs for name in self._store.blobs() if name.startswith(PROBLEMS)):
-            self._store.put_blobs(blobs)
-
-    def close(self) -> None:
-        self._store.close()
+        if all(name in blobs for name in self.blobs() if name.startswith(PROBLEMS)):
+            self.put_blobs(blobs)
 
     def __enter__(self) -> Self:
         return self

@@ -31,13 +31,7 @@ from tests.support.wait import wait_until
 
 HOSTS = "abcdef"
 BROKER_CALLS = {
-    KafkaAdminClient: [
-        "__init__",
-        "list_topics",
-        "create_topics",
-        "describe_topics",
-        "list_partition_offsets",
-    ],
+    KafkaAdminClient: ["__init__", "list_topics", "create_topics", "describe_topics"],
     KafkaConsumer: ["__init__", "poll", "position", "end_offsets"],
     KafkaProducer: ["__init__", "init_transactions", "begin_transaction"],
     partitions: ["commit_within"],
@@ -54,18 +48,18 @@ class Faults:
                 monkeypatch.setattr(owner, name, self._failing(getattr(owner, name), KafkaTimeoutError))
         monkeypatch.setattr(Database, "run", self._failing(Database.run, MonitorError))
         self.unanswered, self._spared = [], None
-        monkeypatch.setattr(Scorer, "_commit", self._unanswered_once(Scorer._commit))
+        monkeypatch.setattr(Scorer, "commit", self._unanswered_once(Scorer.commit))
 
     def _unanswered_once(self, commit):
         """The first commit to end an incident always takes effect and then fails, whatever the timing."""
 
-        def failing(scorer, events=(), **options):
-            ends = [event for event in events if event.status == "resolved"]
+        def failing(scorer, change):
+            ends = [event for event in change.incidents if event.status == "resolved"]
             if self.unanswered or not ends:
-                return commit(scorer, events, **options)
+                return commit(scorer, change)
             self._spared = threading.current_thread()
             try:
-                commit(scorer, events, **options)
+                commit(scorer, change)
             finally:
                 self._spared = None
             self.unanswered = ends

@@ -51,7 +51,7 @@ def test_crashes_at_any_stage_of_a_snapshot_round_change_nothing(tmp_path, monke
                 if number % 25 == 24:
                     matcher = Matcher(f'{{pod=~"{random.integers(10)}|{random.integers(10)}"}}')
                     results.append(undisturbed.relearn(matcher))
-                    life.store.forward([(0, Entry(relearn=matcher.text))])
+                    life.append(Entry(relearn=matcher.text))
                 events += [event for result in results for event in result.events]
                 dropped += [unit for result in results for unit in result.dropped]
                 if number != stretch[-1]:
@@ -117,7 +117,7 @@ def test_a_restore_without_memory_for_every_model_keeps_the_feedback(tmp_path, m
     monkeypatch.setattr(recovery, "_ALWAYS_LOADED", 0)
     change = ChangeMarker.of("cpu", to_datetime(MONDAY), "deploy", to_datetime(MONDAY))
     with Life(tmp_path) as life:
-        life.store.forward([(0, Entry(command=Mark(change)))])
+        life.append(Entry(command=Mark(change)))
         life.score(batch_of(steady("cpu", 3)))
         life.save()
     with Life(tmp_path, out_of_memory=lambda: True) as life:

@@ -108,7 +108,7 @@ def test_a_frozen_leader_is_fenced_and_any_replica_takes_commands(kafka, deploy,
 
 def never_find_the_last_shards_models():
     models = replicated._Shard.models
-    replicated._Shard.models = lambda shard: time.sleep(600) if shard.number == 2 else models(shard)
+    replicated._Shard.models = lambda it, stack: time.sleep(600) if it.number == 2 else models(it, stack)
 
 
 def test_a_shard_that_restores_pauses_only_itself(kafka, deploy, send, shaped_story):

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,15 +12,15 @@ from prometheus_client import CollectorRegistry
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, SECOND
-from monitor.daemon import shaping
-from monitor.daemon.gate import Gate
+from monitor.daemon.gate import SCORING, Gate
 from monitor.daemon.meters import Meters
 from monitor.daemon.shaping import Shaping
-from monitor.daemon.shards import Router
+from monitor.daemon.shards import Router, shapes
 from monitor.daemon.sources.source import Place
 from monitor.daemon.upgrade import plant
 from monitor.decode import Decoder
 from monitor.shape.shaper import STAGES, Shaper
+from monitor.store.contract import Change
 from monitor.store.records import READING, Entry, Mark, seal, unseal
 from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.shaping import START, rows_of
@@ -85,16 +86,15 @@ class Shard:
     def trim(self, through):
         self.trimmed = through
 
-    def forward(self, entries, notes):
-        for number, entry in entries:
+    def write(self, change):
+        for number, entry in change.entries:
             shard = self.shards[number]
             (shard.to_score if entry.stage is None else shard.log).append(seal(entry))
-        self.notes |= notes
+        self.notes |= change.notes
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_one_shaper_then_three_that_crash_then_one(seed, monkeypatch):
-    monkeypatch.setattr(shaping, "write_period", lambda *_: 0)
+def test_one_shaper_then_three_that_crash_then_one(seed):
     chance = random.Random(seed)
     whole = traffic(chance)
     marks = sorted(chance.sample(range(START, START + 30 * MINUTE), 30))
@@ -103,6 +103,7 @@ def test_one_shaper_then_three_that_crash_then_one(seed, monkeypatch):
         for after, mark in zip([0, *marks], [*marks, START + 31 * MINUTE], strict=True)
     )
     router, single, shards = Router(SETTINGS, SHARDS), Shaper(SETTINGS), []
+    router.period = 0
     shards += [Shard(number, shards) for number in range(SHARDS)]
 
     def start(number):
@@ -123,19 +124,19 @@ def test_one_shaper_then_three_that_crash_then_one(seed, monkeypatch):
         for number in chance.sample(range(SHARDS), SHARDS):
             mark = Mark(number, READING, batch.clock, batch.clock, stages=frozenset(STAGES))
             points = router.divide(batch if number == 0 else Batch.tick(batch.clock))
-            shards[number].forward(points + router.marked(mark), {})
+            shards[number].write(Change(points + router.marked(mark)))
             work(chance.randrange(SHARDS))
     for number in [*range(SHARDS)] * 3:
         work(number)
     merged = Shaper(SETTINGS)
     for shard, shaper in zip(shards, shapers, strict=True):
-        merged.load(shaper.shaper.dump(), shaper.mine)
+        merged.load(shaper.shaper.dump(), partial(shapes, shard.number, SHARDS))
         assert {entry.stage for _, entry in shard.read(-1)[0] if entry.points} == {*STAGES}
         gate = Gate(SHARDS, None)
         made += [
             row for each in shard.to_score for step in gate.take(unseal(each, Entry)) for row in rows_of(step)
         ]
-        made += rows_of(gate.waiting.unreleased())
+        made += rows_of(gate.waiting[SCORING].unreleased())
         assert gate.clock == middle[-1].clock
     made += rows_of(merged.process(last))
 

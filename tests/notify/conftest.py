@@ -5,8 +5,8 @@ from prometheus_client import CollectorRegistry
 
 from monitor.config.load import parse_settings
 from monitor.notify import Notifier, worker
+from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Progress
 
 
 class Running:
@@ -22,7 +22,7 @@ class Running:
         self.notifier.start()
 
     def log(self, *events):
-        self.store.commit(Progress(), events)
+        self.store.write(Change(events=events))
         self.notifier.wake()
 
     def metric(self, name, **labels):

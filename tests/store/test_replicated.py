@@ -1,10 +1,10 @@
 import random
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
@@ -12,6 +12,8 @@ from monitor.core.batch import Batch
 from monitor.core.errors import Lost
 from monitor.core.ledger import START
 from monitor.kafka.group import Membership
+from monitor.kafka.topics import trim
+from monitor.store.contract import Change
 from monitor.store.records import Columns, Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 from tests.support.ports import free_address
@@ -25,29 +27,28 @@ def store(kafka):
         yield store
 
 
-def models_of(store):
-    """Releasing them releases their shard too."""
-    shard = store.shard(0)
-    models = shard.models()
-    release, models.release = models.release, lambda: (release(), shard.release())
-    return models
+@pytest.fixture
+def stack(store):
+    with ExitStack() as stack:
+        yield stack
 
 
-def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
+def models_of(store, stack):
+    return store.shard(0, stack).models(stack)
+
+
+def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store, stack):
     large = random.Random(0).randbytes(2_500_000)
-    journal, old = store.journal(), models_of(store)
-    journal.forward([(0, Entry(relearn="a")), (0, Entry(relearn="b"))], {"note": large})
+    journal, old = store.journal(stack), models_of(store, stack)
+    journal.write(Change([(0, Entry(relearn="a")), (0, Entry(relearn="b"))], {"note": large}))
     (first, _), _ = wait_until(lambda: old.read(START)[0])
-    old.commit(
-        Progress(covered=first, done=first),
-        snapshots=[Snapshot("big", first, large), Snapshot("gone", 0, b"")],
-    )
-    old.commit(old.progress(), forget=["gone"])
-    old.trim(first)
+    snapshots = [Snapshot("big", first, large), Snapshot("gone", 0, b"")]
+    old.write(Change(snapshots=snapshots, progress=Progress(covered=first, done=first)))
+    old.write(Change(forget=["gone"]))
 
-    successor, new = store.journal(), models_of(store)
+    successor, new = store.journal(stack), models_of(store, stack)
     with pytest.raises(Lost):
-        old.commit(Progress(done=99))
+        old.write(Change(progress=Progress(done=99)))
     with pytest.raises(Lost):
         journal.put_blobs({"stale": b""})
 
@@ -55,19 +56,31 @@ def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store):
     assert [entry.relearn for _, entry in wait_until(lambda: new.read(first)[0])] == ["b"]
     assert store.leaders_notes()["note"] == large and successor.blobs() == {}
     assert successor.progresses() == [new.progress()] and new.progress().done == first
-    for holder in (journal, old, successor, new):
-        holder.release()
 
 
-def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
-    large, shard = random.Random(0).randbytes(2_500_000), models_of(store)
-    shard.commit(Progress(), snapshots=[Snapshot(unit, 0, large) for unit in ("shrinks", "goes")])
-    shard.release()
-    shard = models_of(store)
-    shard.commit(Progress(), snapshots=[Snapshot("shrinks", 1, b"small")], forget=["goes"])
-    shard.release()
+def test_a_log_ends_only_past_what_is_committed_behind_an_unfinished_transaction(kafka, store, stack):
+    slow = KafkaProducer(bootstrap_servers=kafka.address, transactional_id=uuid.uuid4().hex)
+    stack.callback(slow.close)
+    slow.init_transactions()
+    slow.begin_transaction()
+    slow.send(f"{store._kafka.group}-points", b"unfinished").get()
+    store.journal(stack).write(Change([(0, Entry(relearn="behind"))]))
 
-    table = TopicPartition(store._topics.snapshots, 0)
+    models = models_of(store, stack)
+    assert models.read(START) == ([], False)
+    slow.abort_transaction()
+    assert [entry.relearn for _, entry in wait_until(lambda: models.read(START)[0])] == ["behind"]
+    wait_until(lambda: models.read(START)[1])
+
+
+def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store, stack):
+    large = random.Random(0).randbytes(2_500_000)
+    models_of(store, stack).write(
+        Change(snapshots=[Snapshot(unit, 0, large) for unit in ("shrinks", "goes")])
+    )
+    models_of(store, stack).write(Change(snapshots=[Snapshot("shrinks", 1, b"small")], forget=["goes"]))
+
+    table = TopicPartition(f"{store._kafka.group}-snapshots", 0)
     with closing(KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest")) as consumer:
         consumer.assign([table])
         end, compacted = consumer.end_offsets([table])[table], {}
@@ -77,29 +90,23 @@ def test_the_parts_of_a_long_snapshot_go_with_it(kafka, store):
 
 
 @pytest.mark.parametrize("size", [100, 2_500_000])
-def test_a_snapshot_is_read_whole_after_those_that_it_replaced(store, size):
-    models = models_of(store)
+def test_a_snapshot_is_read_whole_after_those_that_it_replaced(store, stack, size):
+    models = models_of(store, stack)
     for position in range(3):
         latest = Snapshot("big", position, random.Random(position).randbytes(size))
-        models.commit(Progress(), snapshots=[latest])
-    models.release()
-    models = models_of(store)
-    assert list(models.snapshots()) == [latest]
-    models.release()
+        models.write(Change(snapshots=[latest]))
+    assert list(models_of(store, stack).snapshots()) == [latest]
 
 
-def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
+def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store, stack):
     """That is where another reader's entry may be, which the snapshots cover."""
-    values, shard = np.random.default_rng(0).random(300_000), store.shard(0)
+    values, shard = np.random.default_rng(0).random(300_000), store.shard(0, stack)
     points = Columns.of(Batch.of(["cpu"] * len(values), np.arange(len(values)), values))
-    shard.forward([(0, Entry(points, waits=True)), (0, Entry(relearn="last"))], {})
-    (models := shard.models()).commit(Progress(covered=0))
-    models.release()
-    shard.release()
+    shard.write(Change([(0, Entry(points, waits=True)), (0, Entry(relearn="last"))]))
+    shard.models(stack).write(Change(progress=Progress(covered=0)))
 
-    shard, entries = models_of(store), []
-    wait_until(lambda: entries.extend(shard.read(0)[0]) or (entries and entries[-1][1].relearn))
-    shard.release()
+    models, entries = models_of(store, stack), []
+    wait_until(lambda: entries.extend(models.read(0)[0]) or (entries and entries[-1][1].relearn))
     rest = Batch.join([entry.points.batch() for _, entry in entries[:-1]]).value
     assert len(rest) >= len(values) / 2 and (rest == values[-len(rest) :]).all()
 
@@ -107,13 +114,12 @@ def test_a_shard_may_resume_at_any_offset_among_the_points_of_a_reader(store):
 def test_a_lone_replica_never_takes_itself_for_a_standby(store):
     for _ in range(3):
         with closing(
-            Membership(replace(store._kafka, group=uuid.uuid4().hex), [store._topics.points])
+            Membership(replace(store._kafka, group=uuid.uuid4().hex), [f"{store._kafka.group}-points"])
         ) as group:
             wait_until(lambda: group.assigned is not None, 30, 0.002)
             assert group.assigned
 
 
-def test_trimming_survives_a_broker_that_is_gone(store, caplog):
-    store._topics._kafka = Kafka(brokers=free_address(), timeout=1000)
-    store._topics.trim(store._topics.events, 1)
+def test_trimming_survives_a_broker_that_is_gone(caplog):
+    trim(Kafka(brokers=free_address(), timeout=1000), TopicPartition("events", 0), 1)
     assert "cannot trim" in caplog.text

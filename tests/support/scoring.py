@@ -5,6 +5,7 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.daemon.meters import Meters
 from monitor.daemon.scorer import Scorer
+from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import Columns, Entry
 
@@ -20,7 +21,10 @@ class Life:
         self.work()
 
     def log(self, batch):
-        self.store.forward([(0, Entry(Columns.of(batch)))])
+        self.append(Entry(Columns.of(batch)))
+
+    def append(self, entry):
+        self.store.write(Change([(0, entry)]))
 
     def score(self, batch):
         self.log(batch)

@@ -80,6 +80,14 @@ class Flow(msgspec.Struct, frozen=True):
         )
 
 
+class Report(msgspec.Struct, frozen=True):
+    """What a reader tells the leader, by way of shard 0's log."""
+
+    shard: int
+    at: int
+    flow: Flow
+
+
 @dataclass(slots=True)
 class Intake:
     """What a reader's sources share. Each is given it when it is opened."""
