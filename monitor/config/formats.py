@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from monitor.config.events import Events, LabelPaths, Statistic, label_paths
+from monitor.config.events import Events, LabelPaths, Statistic
 from monitor.config.server import Server
 from monitor.config.types import Secret, Section, repeated
 
@@ -81,23 +81,6 @@ class Format(Section, frozen=True, kw_only=True):
     @property
     def statistics(self) -> list[Statistic]:
         return [each for stream in self.streams for each in stream.statistics(self.quantiles)]
-
-    @property
-    def point_mapping(self) -> FieldMapping:
-        """Without a mapping, a record has the fields of the native format."""
-        return self.mapping or FieldMapping(name="name", labels=("labels",), timestamp="timestamp")
-
-    @property
-    def top_fields(self) -> frozenset[str]:
-        """The fields at the top of a record that the settings lead into."""
-        mapping = self.point_mapping
-        paths = [mapping.points, mapping.name, mapping.timestamp, *mapping.values, *mapping.fields]
-        paths = [] if self.events else [*paths, *label_paths(mapping.labels).values()]
-        for stream in self.streams:
-            paths += [stream.points, stream.timestamp, *stream.where, *label_paths(stream.by).values()]
-        for each in self.statistics:
-            paths += [each.source] if isinstance(each.source, str) else each.source
-        return frozenset(path.partition(".")[0] for path in paths if path)
 
 
 FormatSetting = FormatName | SchemaType | Format

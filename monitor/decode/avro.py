@@ -10,7 +10,6 @@ from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.errors import Malformed
-from monitor.decode.registry import Schema
 
 _LENIENT = "-or-plain"
 
@@ -32,12 +31,12 @@ def _lenient_type(node: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
+def compile_schema(schemas: dict[str, str], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
     """The last of the schemas is the message's. Raises ValueError if they are not valid."""
     named: dict[str, Any] = {}
     try:
-        for each in schemas:
-            schema = parse_schema(json.loads(each.text, object_hook=_lenient_type), named)
+        for text in schemas.values():
+            schema = parse_schema(json.loads(text, object_hook=_lenient_type), named)
     except Exception as error:  # the library has no common class for its errors
         raise ValueError(f"{type(error).__name__}: {error}") from None
 

@@ -1,56 +1,82 @@
-"""The decoder: gathers the points of many messages into one batch."""
+"""The decoder: gathers the points of many messages into one batch. Each format has a subclass."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from datetime import date
+from itertools import chain, islice
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from monitor.config.formats import FormatSetting, as_format
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
-from monitor.decode.errors import Malformed, Unavailable
-from monitor.decode.events import EventReader
-from monitor.decode.graphite import GraphiteReader
-from monitor.decode.guess import with_hint
-from monitor.decode.influx import InfluxReader
-from monitor.decode.mapped import MappedReader
-from monitor.decode.native import NativeReader
-from monitor.decode.otlp_json import OtlpJsonReader
-from monitor.decode.otlp_proto import OtlpProtoReader
-from monitor.decode.reader import FAULTS, Reader, as_malformed
-from monitor.decode.remote_write import RemoteWriteReader
-from monitor.decode.telegraf import TelegrafReader
+from monitor.core.details import Detail
+from monitor.core.memo import Key, Memo, Value
+from monitor.core.series import series_key
+from monitor.core.times import from_epoch, from_epochs, from_moment, parse_time
+from monitor.decode.errors import FAULTS, Malformed, Unavailable, as_malformed, excerpt, with_hint
 
 _CELLS_PER_POINT = 3
 _AT_ONCE = 500
 _WORTHWHILE = 8
-_READERS: dict[str, type[Reader]] = {
-    "json": NativeReader,
-    "prometheus": NativeReader,
-    "remote-write": RemoteWriteReader,
-    "influx": InfluxReader,
-    "telegraf": TelegrafReader,
-    "graphite": GraphiteReader,
-    "otlp": OtlpProtoReader,
-    "otlp-json": OtlpJsonReader,
+_EXPANSION = 16
+_MEMO_BYTES_PER_SERIES = 1024
+_LEAST_MEMO_BYTES = 1 << 20
+_SUBCLASSES = {
+    "json": "native:NativeDecoder",
+    "prometheus": "native:NativeDecoder",
+    "remote-write": "remote_write:RemoteWriteDecoder",
+    "influx": "telegraf:InfluxDecoder",
+    "telegraf": "telegraf:TelegrafDecoder",
+    "graphite": "graphite:GraphiteDecoder",
+    "otlp": "otlp:OtlpDecoder",
+    "otlp-json": "otlp:OtlpJsonDecoder",
 }
 
 
 class Decoder:
     """Reads messages of one format. Fields named in `text_fields` become labels. Not thread-safe."""
 
+    def __new__(cls, format: FormatSetting, *_: Any, **__: Any) -> "Decoder":
+        """`Decoder(...)` gives the format's subclass, as `pathlib.Path(...)` gives the system's."""
+        format = as_format(format)
+        own = None if format.mapping else _SUBCLASSES.get(format.type)
+        name = "events:EventDecoder" if format.events else own or "mapped:MappedDecoder"
+        return super().__new__(resolve_name(f"monitor.decode.{name}") if cls is Decoder else cls)
+
     def __init__(
         self, format: FormatSetting, limits: Limits, text_fields: frozenset[str] = frozenset()
     ) -> None:
-        format, self._largest = as_format(format), limits.message_bytes
-        kind = MappedReader if format.mapping else _READERS.get(format.type, MappedReader)
-        self._reader = (EventReader if format.events else kind)(format, limits, text_fields)
+        self.format, self.limits, self.text_fields = as_format(format), limits, text_fields
+        self.cells: list[Any] = []
+        """A key, a time and a value for each point, in one flat list."""
+        self.details: list[Detail] = []
+        """A format gives one for each of its points, or none at all."""
+        self.counters: set[str] = set()
+        self.units: dict[str, str] = {}
+        self._faults: list[Malformed] = []
+        """Of the entries of this message that were skipped."""
+        self._spent, self._room = 0, _EXPANSION * limits.message_bytes
+        self._times = Memo(self._time_of_text, _LEAST_MEMO_BYTES)  # neighbouring points mostly share theirs
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up the format's parsers and caches."""
+
+    def read(self, payload: bytes, default_time: int) -> None:
+        """Add a message's points. Raises one of FAULTS."""
+        raise NotImplementedError
+
+    def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
+        """A quicker way to add ordinary messages. If it returns False or raises, it has added nothing."""
+        return False
 
     def __len__(self) -> int:
         """The number of points since the last flush."""
-        return len(self._reader.cells) // _CELLS_PER_POINT
+        return len(self.cells) // _CELLS_PER_POINT
 
     def add(self, payload: bytes | None, default_time: int) -> Malformed | None:
         """Add a message's points; those without a time get `default_time`.
@@ -60,26 +86,24 @@ class Decoder:
         Unavailable is raised, with nothing added, while the message's schema cannot be fetched.
         """
         if not payload:
-            if self._reader.format.events:  # a tombstone, which follows each deletion in a table's changes
+            if self.format.events:  # a tombstone, which follows each deletion in a table's changes
                 return None
             raise Malformed("malformed", "the message is empty")
-        if len(payload) > self._largest:
-            detail = f"the message has {len(payload)} bytes; limits.message_bytes is {self._largest}"
+        if len(payload) > (largest := self.limits.message_bytes):
+            detail = f"the message has {len(payload)} bytes; limits.message_bytes is {largest}"
             raise Malformed("too_large", detail)
-        reader = self._reader
-        start, reader.spent = len(reader.cells), 0
+        start, self._spent, self._faults = len(self.cells), 0, []
         try:
-            reader.read(payload, default_time)
+            self.read(payload, default_time)
         except FAULTS as error:
-            del reader.cells[start:], reader.details[start // _CELLS_PER_POINT :]
-            reader.fault = as_malformed(error)
-        if reader.fault is None:
+            del self.cells[start:], self.details[start // _CELLS_PER_POINT :]
+            self._faults = [as_malformed(error)]
+        if not self._faults:
             return None
-        fault, skipped = reader.fault, reader.skipped
-        reader.fault, reader.skipped = None, 0
-        if len(reader.cells) == start:
-            raise with_hint(fault, payload, self._reader.format)
-        return Malformed(fault.reason, f"{skipped} of the message's entries skipped: {fault}")
+        fault = self._faults[0]
+        if len(self.cells) == start:
+            raise with_hint(fault, payload, self.format)
+        return Malformed(fault.reason, f"{len(self._faults)} of the message's entries skipped: {fault}")
 
     def add_all(self, messages: Iterable[tuple[int, int, bytes]]) -> Iterator[tuple[int, bytes, Malformed]]:
         """Add messages given as offset, time and payload. Yields the offset and payload of each fault."""
@@ -99,16 +123,80 @@ class Decoder:
 
     def _add_ordinary(self, messages: list[tuple[int, int, bytes]]) -> bool:
         _, times, payloads = zip(*messages, strict=True)
+        self._spent = 0
         with suppress(*FAULTS, Unavailable):
-            fit = all(payloads) and sum(map(len, payloads)) <= self._largest
-            return fit and self._reader.read_many(payloads, times)
+            fit = all(payloads) and sum(map(len, payloads)) <= self.limits.message_bytes
+            return fit and self.read_many(payloads, times)
         return False
 
     def flush(self) -> Batch:
         """The points added so far, in the order of their messages."""
-        reader = self._reader
-        keys, time, value = (reader.cells[column::_CELLS_PER_POINT] for column in range(_CELLS_PER_POINT))
-        detail = np.fromiter(reader.details, object) if reader.details else None
-        batch = Batch.of(keys, time, value, counters=frozenset(reader.counters), detail=detail)
-        reader.cells, reader.details, reader.counters = [], [], set()
-        return replace(batch, units=dict(reader.units))
+        keys, time, value = (self.cells[column::_CELLS_PER_POINT] for column in range(_CELLS_PER_POINT))
+        detail = np.fromiter(self.details, object) if self.details else None
+        batch = Batch.of(keys, time, value, counters=frozenset(self.counters), detail=detail)
+        self.cells, self.details, self.counters = [], [], set()
+        return replace(batch, units=dict(self.units))
+
+    def times(self, written: list[Any]) -> list[int]:
+        """As `time` does, but for a column."""
+        kinds = set(map(type, written))
+        if kinds == {int} and (times := from_epochs(written, self.format.time_unit)):
+            return times
+        return list(map(self._times.__getitem__ if kinds == {bytes} else self.time, written))
+
+    def add_columns(self, *columns: Iterable[Any]) -> None:
+        """Keys, times and values; or several such triples, whose points then alternate."""
+        self.cells += list(chain.from_iterable(zip(*columns, strict=False)))
+
+    def each(self, entries: Iterable[Any], read: Callable[[Any, Any], None], context: Any) -> None:
+        """Read a message's entries, so that a bad one costs only itself."""
+        for entry in entries:
+            try:
+                read(entry, context)
+            except FAULTS as fault:
+                self._faults.append(as_malformed(fault))
+                if self._spent > self._room:
+                    raise
+                if len(self._faults) > self.limits.bad_entries:
+                    raise self._faults[0] from None
+
+    def time(self, written: Any) -> int:
+        kind = type(written)
+        try:
+            if kind is int or kind is float:
+                return from_epoch(written, self.format.time_unit)
+            if kind is str or kind is bytes:
+                return self._times[written]
+            if isinstance(written, date):  # from a schema's logical type
+                return from_moment(written)
+        except ValueError:
+            pass
+        detail = f"the time {excerpt(written)} is not RFC 3339 or an epoch number in range"
+        raise Malformed("bad_time", detail)
+
+    def _time_of_text(self, text: str | bytes) -> int:
+        return parse_time(text if isinstance(text, str) else text.decode(), self.format.time_unit)
+
+    def spend(self, size: int) -> None:
+        """Count labels that are written once for many points, since every point's key repeats them."""
+        self._spent += size
+        if self._spent > self._room:
+            detail = f"its points' labels, written out, are over {_EXPANSION} times limits.message_bytes"
+            raise Malformed("too_large", f"the message is refused: {detail}")
+
+    def memo(self, compute: Callable[[Key], Value]) -> Memo[Key, Value]:
+        """A cache with room for as many series as the monitor may hold."""
+        return Memo(compute, max(self.limits.series * _MEMO_BYTES_PER_SERIES, _LEAST_MEMO_BYTES))
+
+    def key(self, name: str, labels: Mapping[str, str]) -> str:
+        """The key of a series that is within the limits."""
+        most, longest = self.limits.labels, self.limits.label_length
+        if not name:
+            raise Malformed("malformed", "a series has no name")
+        if len(labels) > most:
+            detail = f"{excerpt(name)} has {len(labels)} labels; limits.labels is {most}"
+            raise Malformed("too_many_labels", detail)
+        if len(text := max((name, *labels, *labels.values()), key=len)) > longest:
+            detail = f"{excerpt(text)} has {len(text)} characters; limits.label_length is {longest}"
+            raise Malformed("label_too_long", detail)
+        return series_key(name, labels)

@@ -12,18 +12,17 @@ import numpy as np
 from monitor.config.events import Condition, Events, Filter, Values
 from monitor.core.details import Share
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.paths import ABSENT, LabelFinder, Path
-from monitor.decode.reader import Texts, label_text, number, text_size
-from monitor.decode.records import RecordReader
+from monitor.decode.records import ABSENT, LabelFinder, Path, RecordDecoder
+from monitor.decode.values import Texts, label_text, number, text_size
 
 _Finder = Callable[[Any, Any], Any]
 """Takes an entry and the message that holds it."""
 
 
-class EventReader(RecordReader):
+class EventDecoder(RecordDecoder):
     def prepare(self) -> None:
-        super().prepare()
         self._streams = [_Stream(self, events) for events in self.format.streams]
+        super().prepare()
 
     def entry(self, message: Any, default_time: int) -> None:
         if type(message) is not dict:
@@ -50,29 +49,29 @@ class EventReader(RecordReader):
 
 
 class _Stream:
-    def __init__(self, reader: EventReader, events: Events) -> None:
-        self.points = Path(events.points) if events.points else None
-        self._reader = reader
-        self._timestamp = Path(events.timestamp) if events.timestamp else None
-        self._passes = _finder(events.where) if events.where else None
-        self._labels = LabelFinder(events.by)
-        statistics = events.statistics(reader.format.quantiles)
+    def __init__(self, decoder: EventDecoder, events: Events) -> None:
+        self.points = decoder.path(events.points) if events.points else None
+        self._decoder = decoder
+        self._timestamp = decoder.path(events.timestamp) if events.timestamp else None
+        self._passes = _finder(events.where, decoder) if events.where else None
+        self._labels = LabelFinder(events.by, decoder)
+        statistics = events.statistics(decoder.format.quantiles)
         self._names = [statistic.name for statistic in statistics]
         self._count = Share(statistics[0].id)
-        self._others = [(n, Share(each.id), _finder(each.source)) for n, each in enumerate(statistics) if n]
-        self._keys = reader.memo(self._keys_of)
+        self._others = [(n, Share(s.id), _finder(s.source, decoder)) for n, s in enumerate(statistics) if n]
+        self._keys = decoder.memo(self._keys_of)
 
     def add(self, entry: Any, context: tuple[Any, int]) -> None:
         """An event is counted even if one of its values is missing or bad."""
         message, time = context
         if self._passes and not self._passes(entry, message):
             return
-        reader, labels = self._reader, self._labels.find(entry, message)
+        decoder, labels = self._decoder, self._labels.find(entry, message)
         if self._timestamp:
-            time = reader.time(self._timestamp.require(entry, message))
+            time = decoder.time(self._timestamp.require(entry, message))
         if entry is not message:
-            reader.spend(len(self._names) * text_size(labels))
-        keys, cells, details, fault = self._keys[tuple(labels)], reader.cells, reader.details, None
+            decoder.spend(len(self._names) * text_size(labels))
+        keys, cells, details, fault = self._keys[tuple(labels)], decoder.cells, decoder.details, None
         cells += (keys[0], time, 1.0)
         details.append(self._count)
         for column, share, find in self._others:
@@ -92,7 +91,7 @@ class _Stream:
             passed = list(map(self._passes, records, records))
             records, times = list(compress(records, passed)), list(compress(times, passed))
         if self._timestamp:
-            times = self._reader.times(self._timestamp.column(records))
+            times = self._decoder.times(self._timestamp.column(records))
         keys = list(map(self._keys.__getitem__, self._labels.columns(records)))
         columns: list[Sequence[Any]] = [[each[0] for each in keys], times, [1.0] * len(keys)]
         for column, _, find in self._others:
@@ -103,14 +102,14 @@ class _Stream:
         return [self._count, *(share for _, share, _ in self._others)], columns
 
     def _keys_of(self, labels: Texts) -> tuple[str, ...]:
-        return tuple(self._reader.key(name, dict(labels)) for name in self._names)
+        return tuple(self._decoder.key(name, dict(labels)) for name in self._names)
 
 
-def _finder(where: str | Filter) -> _Finder:
+def _finder(where: str | Filter, decoder: EventDecoder) -> _Finder:
     """Gives the value at a path, or whether an event passes a filter."""
     if isinstance(where, str):
-        return Path(where)
-    tests = [(Path(text).find, test) for text, wanted in where.items() for test in _tests(wanted)]
+        return decoder.path(where)
+    tests = [(decoder.path(text).find, test) for text, wanted in where.items() for test in _tests(wanted)]
 
     def passes(entry: Any, message: Any) -> bool:
         for find, test in tests:  # noqa: SIM110, as `all` takes twice as long

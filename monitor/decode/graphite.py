@@ -1,12 +1,13 @@
 """Graphite's plain text: `path[;tag=value] value seconds`, one point a line."""
 
+from monitor.decode.decoder import Decoder
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.reader import Reader, number
+from monitor.decode.values import number
 
 _NOW = (b"-1", b"N")
 
 
-class GraphiteReader(Reader):
+class GraphiteDecoder(Decoder):
     def prepare(self) -> None:
         self._keys = self.memo(self._key)
 

@@ -3,28 +3,28 @@
 from decimal import Decimal
 from typing import Any
 
-from monitor.decode.decimals import is_decimal
+from monitor.config.formats import FieldMapping
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.paths import ABSENT, LabelFinder, Path
-from monitor.decode.reader import label_text, number, text_size
-from monitor.decode.records import RecordReader
+from monitor.decode.records import ABSENT, LabelFinder, RecordDecoder
+from monitor.decode.values import is_decimal, label_text, number, text_size
 
 _NUMBERS = (float, int, bool, Decimal)
+_NATIVE = FieldMapping(name="name", labels=("labels",), timestamp="timestamp")
 
 
-class MappedReader(RecordReader):
+class MappedDecoder(RecordDecoder):
     def prepare(self) -> None:
-        super().prepare()
-        mapping = self.format.point_mapping
+        mapping = self.format.mapping or _NATIVE
         self._keys = self.memo(self._key)
         self._prefix = mapping.prefix or ""
         self._points, self._name, self._timestamp = (
-            Path(text) if text else None for text in (mapping.points, mapping.name, mapping.timestamp)
+            self.path(text) if text else None for text in (mapping.points, mapping.name, mapping.timestamp)
         )
-        self._values = [Path(text) for text in mapping.values]
-        self._fields = [Path(text) for text in mapping.fields]
-        self._labels = LabelFinder(mapping.labels)
-        self._texts = [Path(text) for text in sorted(self.text_fields)]
+        self._values = [self.path(text) for text in mapping.values]
+        self._fields = [self.path(text) for text in mapping.fields]
+        self._labels = LabelFinder(mapping.labels, self)
+        self._texts = [self.path(text) for text in sorted(self.text_fields)]
+        super().prepare()
 
     def entry(self, message: Any, default_time: int) -> None:
         if self._points is None:

@@ -9,22 +9,22 @@ from typing import Any
 import msgspec
 
 from monitor.decode.errors import Malformed
-from monitor.decode.json_reader import NO_LABELS, JsonReader, Scalar, Time, labels_of
-from monitor.decode.reader import Texts, label_text, number
+from monitor.decode.json_decoder import NO_LABELS, JsonDecoder, Time, labels_of
+from monitor.decode.values import Texts, label_text, number
 
 
 class Point(msgspec.Struct, gc=False):
     """Labels stay unparsed: their bytes find the series' key in a cache."""
 
     name: str
-    value: Scalar | msgspec.UnsetType = msgspec.UNSET
+    value: float | str | bool | msgspec.UnsetType | None = msgspec.UNSET
     labels: msgspec.Raw = NO_LABELS
     timestamp: Time = None
     tags: msgspec.Raw = NO_LABELS
     """Not ours. Ignoring it would merge every host's series into one."""
 
 
-class NativeReader(JsonReader):
+class NativeDecoder(JsonDecoder):
     def prepare(self) -> None:
         others = sorted(self.text_fields.difference(Point.__struct_fields__))
         self._fields = {f"text{position}": field for position, field in enumerate(others)}

@@ -1,20 +1,27 @@
-"""OpenTelemetry metrics: the walk from resources to points that both encodings share."""
+"""OpenTelemetry metrics, in Protobuf or in JSON."""
 
 import base64
 import math
 import operator
-from abc import abstractmethod
 from collections.abc import Hashable, Iterable
-from typing import Any
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from google.protobuf import json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.metrics.v1 import metrics_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
 
 from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
 from monitor.core.hashing import stable_hash
 from monitor.core.series import series_key, split_key
 from monitor.core.units import declare
+from monitor.decode.decoder import Decoder
 from monitor.decode.errors import Malformed
-from monitor.decode.reader import Reader, label_text
+from monitor.decode.json_decoder import JsonDecoder
+from monitor.decode.values import label_text
 
 _DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_VALUE = 1
@@ -34,103 +41,105 @@ _DESCRIPTIVE = (
 )
 """Resource attributes that tell no two sources apart. Some are huge, and others change on every upgrade."""
 _COUNTER_SUFFIX = "_total"
-
-Source = tuple[str, str, str]
-"""A metric's name, and its resource's and its scope's labels, each as a key with no name."""
+_UNREAD = ("exemplars", "metadata", "entity_refs", "description", "version", "schema_url", "min", "max")
 
 
-class OtlpReader(Reader):
-    """Messages have the attributes of the protocol's generated classes, in either encoding."""
+class _Metric(NamedTuple):
+    """What a metric's points share."""
+
+    source: tuple[str, str, str]
+    """Its name, and its resource's and its scope's labels, each as a key with no name."""
+    kind: str
+    delta: bool
+    counter: bool
+    origin: Origin
+    default_time: int
+
+
+class _Pair(msgspec.Struct):
+    key: str = ""
+    value: dict[str, Any] = {}
+
+
+_PAIRS = msgspec.json.Decoder(list[_Pair] | None)
+
+
+class OtlpDecoder(Decoder):
+    """Attributes stay unparsed in a message, so that each set is parsed only once."""
 
     def prepare(self) -> None:
         self._keys = self.memo(self._key)
         self._shared_labels = self.memo(self._resource_labels)
-        self._default_time = 0
         self._bounds: list[float] = []
-        self._origin = Origin(0, "")
-        self._kinds = {
-            "gauge": self._gauge,
-            "sum": self._sum,
-            "histogram": self._histogram,
-            "exponential_histogram": self._exponential_histogram,
-            "summary": self._summary,
-        }
 
-    @abstractmethod
+    def read(self, payload: bytes, default_time: int) -> None:
+        message = _message_class().FromString(payload)
+        if not message.resource_metrics:
+            raise Malformed("malformed", "the message holds no OTLP metrics")
+        self.walk(message.resource_metrics, default_time)
+
     def written(self, attributes: Any) -> Hashable:
-        """Attributes, unparsed, as a cache's key."""
+        """Attributes as a cache's key."""
+        return tuple(attributes[:])
 
-    @abstractmethod
     def pairs(self, written: Any) -> Iterable[tuple[str, Any]]:
         """Those attributes' keys, each with text or an `AnyValue`."""
-
-    @abstractmethod
-    def kind(self, metric: Any) -> str | None: ...
-
-    @abstractmethod
-    def value(self, point: Any) -> float: ...
-
-    @abstractmethod
-    def total(self, point: Any) -> float | None:
-        """The sum of a histogram's observations, which is optional."""
+        return [(pair.key, pair.value) for pair in map(common_pb2.KeyValue.FromString, written)]
 
     def walk(self, resources: Iterable[Any], default_time: int) -> None:
-        self._default_time = default_time
         for resource in resources:
             shared = self._shared_labels[self.written(resource.resource.attributes)]
             identity = int.from_bytes(stable_hash(shared, 7))
             for scope in resource.scope_metrics:
                 scoped = self._shared_labels[self.written(scope.scope.attributes)]
-                self._origin = Origin(identity, scope.scope.name[: self.limits.label_length])
+                origin = Origin(identity, scope.scope.name[: self.limits.label_length])
                 for metric in scope.metrics:
-                    if kind := self.kind(metric):
-                        data = getattr(metric, kind)
-                        points = [point for point in data.data_points if not point.flags & _NO_VALUE]
-                        if metric.unit and metric.name not in self.units:
-                            declare(self.units, metric.name[: self.limits.label_length], metric.unit)
-                        source = (metric.name, shared, scoped)
-                        self.spend(len(points) * sum(map(len, source)))
-                        self.each(points, self._kinds[kind], (source, data))
+                    if kind := metric.WhichOneof("data"):
+                        self._metric(metric, kind, (shared, scoped), origin, default_time)
 
-    def _gauge(self, point: Any, context: tuple[Source, Any]) -> None:
-        key = self._keys[context[0], "", self.written(point.attributes)]
-        self._add(key, self._time(point), self.value(point), self._origin)
+    def _metric(self, metric: Any, kind: str, labels: tuple[str, str], origin: Origin, time: int) -> None:
+        name, data = metric.name, getattr(metric, kind)
+        if metric.unit and name not in self.units:
+            declare(self.units, name[: self.limits.label_length], metric.unit)
+        points = [point for point in data.data_points if not point.flags & _NO_VALUE]
+        self.spend(len(points) * sum(map(len, (name, *labels))))
+        delta = kind not in ("gauge", "summary") and data.aggregation_temporality in _DELTA
+        if kind == "sum" and delta and name.endswith(_COUNTER_SUFFIX):  # it would be rated again
+            name = name.removesuffix(_COUNTER_SUFFIX) + "_rate"
+        counter = kind == "sum" and data.is_monotonic and not delta
+        read = self._number if kind in ("gauge", "sum") else self._histogram
+        self.each(points, read, _Metric((name, *labels), kind, delta, counter, origin, time))
 
-    def _sum(self, point: Any, context: tuple[Source, Any]) -> None:
-        source, data = context
-        detail, suffix = self._origin, ""
-        if data.aggregation_temporality in _DELTA:
+    def _number(self, point: Any, metric: _Metric) -> None:
+        source, _, delta, counter, detail, default_time = metric
+        if delta:
             detail = Delta(detail.resource, detail.scope, _milliseconds(point.start_time_unix_nano))
-            if source[0].endswith(_COUNTER_SUFFIX):  # under that name it would be rated again
-                source, suffix = (source[0].removesuffix(_COUNTER_SUFFIX), *source[1:]), "_rate"
-        key = self._keys[source, suffix, self.written(point.attributes)]
-        self._add(key, self._time(point), self.value(point), detail)
-        if data.is_monotonic and data.aggregation_temporality not in _DELTA:
+        key = self._keys[source, "", self.written(point.attributes)]
+        value = point.as_double or point.as_int or (0 if point.WhichOneof("value") else math.nan)
+        self.cells += (key, _milliseconds(point.time_unix_nano) or default_time, float(value))
+        self.details.append(detail)
+        if counter:
             self.counters.add(key)
 
-    def _histogram(self, point: Any, context: tuple[Source, Any]) -> None:
-        self._reading(point, context, point.explicit_bounds[:], point.bucket_counts[:])
+    def _histogram(self, point: Any, metric: _Metric) -> None:
+        """A summary is a histogram with no buckets, and with quantiles of its own."""
+        source, kind, delta, _, origin, default_time = metric
+        bounds, counts = ([], []) if kind == "summary" else self._buckets(point, kind)
+        if min(point.count, 0, *counts) < 0 or max(point.count, 0, *counts) not in _UINT64:
+            raise Malformed("malformed", "a histogram's count is out of range")
+        attributes, time = self.written(point.attributes), _milliseconds(point.time_unix_nano) or default_time
+        total = point.sum if kind == "summary" or point.sum or point.HasField("sum") else None
+        reading = not delta, _milliseconds(point.start_time_unix_nano), total, bounds, counts
+        self.cells += (key := self._keys[source, "", attributes], time, float(point.count))
+        self.details.append(Histogram(origin.resource, origin.scope, *reading, self.format.quantiles))
+        for given in point.quantile_values if kind == "summary" else ():
+            self.spend(len(key))
+            self.cells += (self._keys[source, quantile_suffix(given.quantile), attributes], time, given.value)
+            self.details.append(origin)
 
-    def _exponential_histogram(self, point: Any, context: tuple[Source, Any]) -> None:
-        if point.scale not in _SCALES:
-            raise Malformed("malformed", f"a histogram has the scale {point.scale}")
-        below, above = point.negative.bucket_counts[:], point.positive.bucket_counts[:]
-        lower = [-edge for edge in reversed(_edges(point.negative.offset, len(below), point.scale))]
-        upper = _edges(point.positive.offset, len(above), point.scale)
-        # Empty buckets span the gaps around zero, and the two ends.
-        counts = [0, *reversed(below), 0] if below else [0]
-        counts += [point.zero_count, 0, *above, 0] if above else [point.zero_count, 0]
-        self._reading(point, context, [*lower, 0.0, 0.0, *upper], counts)
-
-    def _summary(self, point: Any, context: tuple[Source, Any]) -> None:
-        time, attributes = self._time(point), self.written(point.attributes)
-        self.spend(len(point.quantile_values) * len(self._keys[context[0], "", attributes]))
-        self._add_reading(point, context[0], True, point.sum, [], [])
-        for given in point.quantile_values:
-            key = self._keys[context[0], quantile_suffix(given.quantile), attributes]
-            self._add(key, time, float(given.value), self._origin)
-
-    def _reading(self, point: Any, context: tuple[Source, Any], bounds: list, counts: list) -> None:
+    def _buckets(self, point: Any, kind: str) -> tuple[list[float], list[int]]:
+        plain = kind == "histogram"
+        bounds, counts = (point.explicit_bounds[:], point.bucket_counts[:]) if plain else _exponential(point)
         if counts and len(counts) != len(bounds) + 1:
             raise Malformed("malformed", "a histogram needs one more bucket than it has bounds")
         if bounds and bounds[-1] == math.inf:
@@ -139,29 +148,9 @@ class OtlpReader(Reader):
             if not all(map(math.isfinite, bounds)) or not all(map(operator.le, bounds, bounds[1:])):
                 raise Malformed("malformed", "a histogram's bounds must be finite and rising")
             self._bounds = bounds
-        bounds = self._bounds
-        cumulative = context[1].aggregation_temporality not in _DELTA
-        self._add_reading(point, context[0], cumulative, self.total(point), bounds if counts else [], counts)
+        return self._bounds if counts else [], counts
 
-    def _add_reading(
-        self, point: Any, source: Source, cumulative: bool, total: float | None, bounds: list, counts: list
-    ) -> None:
-        if min(point.count, 0, *counts) < 0 or max(point.count, 0, *counts) not in _UINT64:
-            raise Malformed("malformed", "a histogram's count is out of range")
-        key = self._keys[source, "", self.written(point.attributes)]
-        start = _milliseconds(point.start_time_unix_nano)
-        resource, scope = self._origin.resource, self._origin.scope
-        reading = Histogram(resource, scope, cumulative, start, total, bounds, counts, self.format.quantiles)
-        self._add(key, self._time(point), float(point.count), reading)
-
-    def _add(self, key: str, time: int, value: float, detail: Origin) -> None:
-        self.cells += (key, time, value)
-        self.details.append(detail)
-
-    def _time(self, point: Any) -> int:
-        return _milliseconds(point.time_unix_nano) or self._default_time
-
-    def _key(self, identity: tuple[Source, str, Hashable]) -> str:
+    def _key(self, identity: tuple[tuple[str, str, str], str, Hashable]) -> str:
         (name, shared, scoped), suffix, own = identity
         labels = split_key(shared)[1] | split_key(scoped)[1] | self._attributes(own)
         return self.key(name and name + suffix, labels)
@@ -190,10 +179,87 @@ class OtlpReader(Reader):
         return getattr(value, kind) if kind else None
 
 
+class OtlpJsonDecoder(JsonDecoder, OtlpDecoder):
+    """64-bit integers and values such as NaN come in quotes."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        resources = _struct(metrics_pb2.ResourceMetrics.DESCRIPTOR)
+        fields = [("resourceMetrics", list[resources])]  # type: ignore[valid-type]
+        self.expect(msgspec.defstruct("MetricsData", fields), strict=False)
+
+    def entry(self, message: Any, default_time: int) -> None:
+        self.walk(message.resourceMetrics, default_time)
+
+    def written(self, attributes: msgspec.Raw) -> bytes:
+        return bytes(attributes)
+
+    def pairs(self, written: bytes) -> Iterable[tuple[str, Any]]:
+        for pair in _PAIRS.decode(written) or ():
+            value = pair.value.get("stringValue")  # nearly all are, and the library is slow
+            if type(value) is not str:
+                value = json_format.ParseDict(pair.value, common_pb2.AnyValue(), ignore_unknown_fields=True)
+            yield pair.key, value
+
+
+@cache
+def _message_class() -> Any:
+    """MetricsData, with its attributes left as bytes."""
+    modules = common_pb2, resource_pb2, metrics_pb2
+    files = [FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb) for module in modules]
+    for field in (field for file in files for message in file.message_type for field in message.field):
+        if field.name == "attributes":
+            field.type = field.TYPE_BYTES
+            field.ClearField("type_name")
+    return message_factory.GetMessages(files)[metrics_pb2.MetricsData.DESCRIPTOR.full_name]
+
+
+@cache
+def _struct(message: Any) -> Any:
+    """It stands in for the generated class, and is many times faster to fill from JSON."""
+    fields = [(field.name, *_typed(field)) for field in message.fields if field.name not in _UNREAD]
+    choices = {oneof.name: [field.name for field in oneof.fields] for oneof in message.oneofs}
+
+    def which(self: Any, oneof: str) -> str | None:
+        for name in choices[oneof]:
+            if getattr(self, name) is not None:
+                return name
+        return None
+
+    methods = {"WhichOneof": which, "HasField": lambda self, name: getattr(self, name) is not None}
+    return msgspec.defstruct(message.name, fields, namespace=methods, frozen=True, rename="camel")
+
+
+def _typed(field: Any) -> tuple[Any, Any]:
+    """A field's type and its default."""
+    if field.name == "attributes":
+        return msgspec.Raw, msgspec.Raw(b"[]")
+    if field.enum_type:
+        return int | Literal[tuple(field.enum_type.values_by_name)], 0
+    kind = _struct(field.message_type) if field.message_type else type(field.default_value)
+    if field.is_repeated:
+        each = kind if field.message_type else float if field.type == field.TYPE_DOUBLE else int
+        return list[each], []  # type: ignore[valid-type]
+    return (kind | None, None) if field.containing_oneof else (kind, kind())
+
+
 def _milliseconds(nanos: int) -> int:
     if nanos not in _UINT64:
         raise Malformed("bad_time", "a time is out of range")
     return nanos // _NANOS_PER_MILLISECOND
+
+
+def _exponential(point: Any) -> tuple[list[float], list[int]]:
+    """An exponential histogram's bounds and counts."""
+    if point.scale not in _SCALES:
+        raise Malformed("malformed", f"a histogram has the scale {point.scale}")
+    below, above = point.negative.bucket_counts[:], point.positive.bucket_counts[:]
+    lower = [-edge for edge in reversed(_edges(point.negative.offset, len(below), point.scale))]
+    upper = _edges(point.positive.offset, len(above), point.scale)
+    # Empty buckets span the gaps around zero, and the two ends.
+    counts = [0, *reversed(below), 0] if below else [0]
+    counts += [point.zero_count, 0, *above, 0] if above else [point.zero_count, 0]
+    return [*lower, 0.0, 0.0, *upper], counts
 
 
 def _edges(offset: int, buckets: int, scale: int) -> list[float]:

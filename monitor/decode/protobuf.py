@@ -6,9 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -16,12 +14,11 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 from google.protobuf.wrappers_pb2 import StringValue, UInt64Value
+from google.type import money_pb2
 from grpc_tools import protoc
 
-from monitor.decode.decimals import decimal
-from monitor.decode.descriptors import describe
 from monitor.decode.errors import Malformed, Unavailable
-from monitor.decode.registry import Schema
+from monitor.decode.values import decimal
 
 _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "google.protobuf.Timestamp": lambda time: time.ToDatetime(),
@@ -38,61 +35,33 @@ _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "confluent.type.Decimal": lambda given: decimal(given.value, given.scale),
 }
 """Messages that stand for one value."""
+_CONFLUENT = {
+    "confluent/type/decimal.proto": """syntax = "proto3"; package confluent.type;
+        message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }""",
+    "confluent/types/decimal.proto": 'syntax = "proto3"; import public "confluent/type/decimal.proto";',
+    "confluent/meta.proto": """syntax = "proto3"; package confluent;
+        import "google/protobuf/descriptor.proto";
+        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3;
+                       repeated Rule rules = 4; }
+        message Rule { string name = 1; string doc = 2; string expr = 3; string sql = 4; }
+        extend google.protobuf.FileOptions { Meta file_meta = 1088; }
+        extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
+        extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
+        extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
+        extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }""",
+}
+"""A schema may import these without a reference, as it may Google's."""
+_OWN = "the message's schema"
 
 
-def _built_in() -> dict[str, FileDescriptorProto]:
-    """The files that a schema may import without a reference."""
-    files = [
-        FileDescriptorProto.FromString(import_module(module.name).DESCRIPTOR.serialized_pb)
-        for package in ("google.protobuf", "google.type")
-        for module in iter_modules(import_module(package).__path__, f"{package}.")
-        if module.name.endswith("_pb2")
-    ]
-    fields = "bytes value 1; uint32 precision 2; int32 scale 3"
-    new = describe("confluent/type/decimal.proto", "confluent.type", Decimal=fields)
-    old = FileDescriptorProto(name="confluent/types/decimal.proto", dependency=[new.name])
-    old.public_dependency.append(0)
-    meta = describe(
-        "confluent/meta.proto",
-        "confluent",
-        Meta="string doc 1; repeated Pair params 2; repeated string tags 3; repeated Rule rules 4",
-        Pair="string key 1; string value 2",
-        Rule="string name 1; string doc 2; string expr 3; string sql 4",
-    )
-    meta.dependency.append("google/protobuf/descriptor.proto")
-    option = {"number": 1088, "label": "LABEL_OPTIONAL", "type_name": "Meta"}
-    for name in ("file", "message", "field", "enum", "enum_value"):
-        kind = name.title().replace("_", "")
-        meta.extension.add(name=f"{name}_meta", extendee=f".google.protobuf.{kind}Options", **option)
-    return {file.name: file for file in (*files, new, old, meta)}
-
-
-_BUILT_IN = _built_in()
-
-
-def compile_schema(schemas: list[Schema], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
+def compile_schema(schemas: dict[str, str], wanted: Collection[str] | None) -> Callable[[bytes], Any]:
     """The last of the schemas is the message's. Only the `wanted` fields of a message are converted."""
-    files, pool = dict(_BUILT_IN), descriptor_pool.DescriptorPool()
-    for schema in schemas:
-        if not (schema.name in _BUILT_IN and schema.name.startswith("google/protobuf/")):
-            file = _descriptor(schema.text, files)
-            file.name = schema.name or "the message's schema"
-            files[file.name] = file
-    added: set[str] = set()
-
-    def add(name: str) -> None:
-        if name not in added:
-            added.add(name)
-            for dependency in files[name].dependency:
-                add(dependency)
-            pool.Add(files[name])
-
-    try:
-        add(file.name)
-    except KeyError as error:
-        raise ValueError(f"it imports {error}, but has no reference to it") from None
-    except TypeError as error:
-        raise ValueError(str(error)) from None
+    pool = descriptor_pool.DescriptorPool()
+    for file in _compiled(_CONFLUENT | schemas):
+        try:
+            pool.Add(file)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
     kinds = dict(_beginnings(file.message_type, file.package, []))
     lengths = sorted(set(map(len, kinds)), reverse=True)
 
@@ -129,21 +98,35 @@ def _varint(number: int) -> bytes:
     return UInt64Value(value=number).SerializeToString()[1:] or b"\0"
 
 
-def _descriptor(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptorProto:
-    """A registry gives a schema as source text, or as the compiled form in Base64."""
-    with suppress(DecodeError, ValueError):
-        return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+def _compiled(schemas: dict[str, str]) -> list[FileDescriptorProto]:
+    """The message's file, after all that it imports. A schema is source text, or compiled and in Base64."""
     with TemporaryDirectory() as folder:
-        Path(folder, "known").write_bytes(FileDescriptorSet(file=known.values()).SerializeToString())
-        Path(folder, "registered.proto").write_text(text, encoding="utf-8")
-        arguments = "-I. --descriptor_set_in=known -oout registered.proto"
-        command = [sys.executable, "-m", protoc.__name__, *arguments.split()]  # it prints its errors itself
+        known, sources = FileDescriptorSet(), Path(folder, "sources")
+        for name, text in schemas.items():
+            try:
+                known.file.append(FileDescriptorProto.FromString(base64.b64decode(text, validate=True)))
+                known.file[-1].name = name or _OWN
+            except (DecodeError, ValueError):
+                _write(sources, name or _OWN, text)
+        Path(folder, "known").write_bytes(known.SerializeToString())
+        standard, common = Path(protoc.__file__).with_name("_proto"), Path(money_pb2.__file__).parent
+        command = [sys.executable, "-m", protoc.__name__]  # it prints its errors itself
+        command += [f"-I{standard}", "-Isources", f"-Igoogle/type={common}", "--descriptor_set_in=known"]
+        command += ["--include_imports", "-oout", _OWN]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode < 0:
             raise Unavailable(f"the Protobuf compiler was ended by signal {-done.returncode}")
         if done.returncode:
             raise ValueError(" ".join(done.stderr.split()))
-        return FileDescriptorSet.FromString(Path(folder, "out").read_bytes()).file[0]
+        return list(FileDescriptorSet.FromString(Path(folder, "out").read_bytes()).file)
+
+
+def _write(folder: Path, name: str, text: str) -> None:
+    """The name comes from the registry. One that cannot be a file within the folder is never found."""
+    with suppress(OSError):
+        if (file := (folder / name).resolve()).is_relative_to(folder.resolve()):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, encoding="utf-8")
 
 
 def _record(kind: Any, wanted: Collection[str] | None, made: dict[str, Any]) -> Callable[[Any], Any]:

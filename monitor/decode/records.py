@@ -1,29 +1,108 @@
-"""Records of the user's own shape: JSON, or Avro, Protobuf or JSON behind a schema registry's id."""
+"""Records of the user's own shape, in JSON or behind a schema registry's id, and the paths into them."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
+from monitor.config.events import LabelPaths, label_paths
 from monitor.config.formats import Format
 from monitor.config.limits import Limits
-from monitor.decode.decimals import with_decimals
-from monitor.decode.json_reader import JsonReader
-from monitor.decode.reader import FAULTS
+from monitor.decode.errors import FAULTS, Malformed, excerpt
+from monitor.decode.json_decoder import JsonDecoder
 from monitor.decode.registry import ID_ENDS, Registry
+from monitor.decode.values import label_text, with_decimals
+
+ABSENT: Any = object()
 
 
-class RecordReader(JsonReader):
+class Path:
+    """Dots step into objects, and into lists by position. A key that holds the dots itself wins."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        head, dot, rest = text.partition(".")
+        self._head = head
+        self._position = int(head) if head.isdecimal() else None
+        self._rest = Path(rest) if dot else None
+
+    def within(self, node: Any) -> Any:
+        if type(node) is dict:
+            if self.text in node:
+                return node[self.text]
+            node = node.get(self._head, ABSENT)
+        elif type(node) is list and self._position is not None and self._position < len(node):
+            node = node[self._position]
+        else:
+            return ABSENT
+        return self._rest.within(node) if self._rest else node
+
+    def column(self, records: list[dict[str, Any]]) -> list[Any]:
+        if self._rest:
+            return list(map(self.within, records))
+        return list(map(dict.get, records, repeat(self.text), repeat(ABSENT)))
+
+    def find(self, entry: Any, message: Any) -> Any:
+        found = self.within(entry)
+        return self.within(message) if found is ABSENT and message is not entry else found
+
+    __call__ = find
+
+    def require(self, entry: Any, message: Any) -> Any:
+        found = self.find(entry, message)
+        if found is ABSENT:
+            raise Malformed("malformed", f"nothing at `{self.text}` in {excerpt(entry)}")
+        return found
+
+    def entries(self, message: Any) -> list[Any]:
+        entries = self.within(message)
+        if type(entries) is not list:
+            raise Malformed("malformed", f"the message has no list at `{self.text}`")
+        return entries
+
+
+class LabelFinder:
+    def __init__(self, paths: LabelPaths, decoder: "RecordDecoder") -> None:
+        self._paths = [(label, decoder.path(text)) for label, text in label_paths(paths).items()]
+
+    def columns(self, records: list[dict[str, Any]]) -> list[tuple[tuple[str, str], ...]]:
+        """What `find` gives for each of many records."""
+        columns = [(label, path.column(records)) for label, path in self._paths]
+        if columns and all(set(map(type, column)) == {str} for _, column in columns):
+            return list(zip(*(zip(repeat(label), column) for label, column in columns), strict=True))
+        return [tuple(self.find(record, record)) for record in records]
+
+    def find(self, entry: Any, message: Any) -> list[tuple[str, str]]:
+        labels = []
+        for label, path in self._paths:
+            found = path.find(entry, message)
+            if type(found) is str:
+                labels.append((label, found))
+            elif type(found) is dict:
+                labels += [(inner, label_text(value)) for inner, value in found.items()]
+            elif found is not ABSENT:
+                labels.append((label, label_text(found)))
+        return labels
+
+
+class RecordDecoder(JsonDecoder):
+    """By itself it collects whole records. A subclass makes its paths before it calls `prepare`."""
+
+    _wanted: frozenset[str] = frozenset()
+    """The fields at the top of a record that paths lead into."""
+
+    def path(self, text: str) -> Path:
+        self._wanted |= {text.partition(".")[0]}
+        return Path(text)
+
     def prepare(self) -> None:
         self.expect(Any)
-        wanted = self.wanted()
-        if wanted is None or "payload" in wanted:  # Kafka Connect's envelope says what is a decimal
+        if "payload" in self._wanted:  # Kafka Connect's envelope says what is a decimal
             parse = self._parse
             self._parse = self._parse_entry = lambda text: with_decimals(parse(text))
-        self._registry = Registry(self.format, wanted) if self.format.type in ("avro", "protobuf") else None
-
-    def wanted(self) -> frozenset[str] | None:
-        """The fields at the top of a record that are needed, or None for all."""
-        return self.format.top_fields.union(path.partition(".")[0] for path in self.text_fields)
+        binary = self.format.type in ("avro", "protobuf")
+        wanted = None if type(self) is RecordDecoder else self._wanted
+        self._registry = Registry(self.format, wanted) if binary else None
 
     def read(self, payload: bytes, default_time: int) -> None:
         if self._registry:
@@ -40,11 +119,6 @@ class RecordReader(JsonReader):
             payloads = [payload[ID_ENDS.get(payload[0], 0) :] for payload in payloads]
         return super().parse_many(payloads)
 
-
-class _Collector(RecordReader):
-    def wanted(self) -> None:
-        return None
-
     def entry(self, entry: Any, default_time: int) -> None:
         if type(entry) is dict:
             self.cells.append((default_time, with_decimals(entry)))
@@ -54,7 +128,7 @@ def records_in(
     messages: Iterable[tuple[int, bytes]], format: Format, limits: Limits
 ) -> list[tuple[int, Any]]:
     """The objects, with all their fields, in those of the messages that can be read. Each keeps its time."""
-    collector = _Collector(format, limits, frozenset())
+    collector = RecordDecoder(format, limits)
     for time, payload in messages:
         with suppress(*FAULTS):
             collector.read(payload, time)

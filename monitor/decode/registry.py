@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from importlib import import_module
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
@@ -28,12 +28,6 @@ _MOST_UNKNOWN = 10_000
 _MOST_REFERENCES = 1000
 _NOT_FOUND = (40401, 40402, 40403)
 """The registry's own codes for a missing subject, version and schema. Any other 404 is a wrong address."""
-
-
-class Schema(NamedTuple):
-    name: str
-    """What other schemas refer to it by."""
-    text: str
 
 
 class _Reference(msgspec.Struct):
@@ -62,9 +56,9 @@ class Registry:
         self._http = http_client(format.registry, "the schema registry")
         self._name = f"the schema registry at {self._http.base_url.netloc.decode()}"
         self._type, self._subject, self._wanted = format.type.upper(), format.subject, wanted
-        self._outage: tuple[float, str] = (0.0, "")
         self._parsers: dict[bytes, Callable[[bytes], Any]] = {}
-        self._refusals: dict[bytes, tuple[float, Malformed]] = {}
+        self._failures: dict[bytes, tuple[float, Exception]] = {}
+        """Until when each is raised again without asking. That of the empty id holds for all."""
 
     def record(self, payload: bytes) -> Any:
         end = ID_ENDS.get(payload[0])
@@ -76,34 +70,29 @@ class Registry:
 
     def _fetch(self, id: bytes) -> None:
         now = monotonic()
-        if id in self._refusals and now < self._refusals[id][0]:
-            raise self._refusals[id][1].with_traceback(None)
-        if now < self._outage[0]:
-            raise Unavailable(self._outage[1])
+        for until, failure in filter(None, map(self._failures.get, (id, b""))):
+            if now < until:
+                raise failure.with_traceback(None)
         path = f"schemas/guids/{UUID(bytes=id[1:])}" if id[0] else f"schemas/ids/{int.from_bytes(id[1:])}"
+        if len(self._failures) >= _MOST_UNKNOWN:
+            self._failures.clear()
         try:
-            schemas = self._with_references("", path, set())
+            self._parsers[id] = self._compile(self._with_references("", path, set()), self._wanted)
         except Unavailable as error:
             pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_WAIT * (monotonic() - now))
-            self._outage = (monotonic() + pause, str(error))
+            self._failures[b""] = monotonic() + pause, error
             raise
         except Malformed as error:
-            raise self._refuse(id, now + _UNKNOWN_SECONDS, error) from None
-        try:
-            self._parsers[id] = self._compile(schemas, self._wanted)
+            self._failures[id] = now + _UNKNOWN_SECONDS, error
+            raise
         except ValueError as error:
             fault = Malformed("unknown_schema", f"the message's schema cannot be used: {error}")
-            raise self._refuse(id, math.inf, fault) from None
+            self._failures[id] = math.inf, fault
+            raise fault from None
 
-    def _refuse(self, id: bytes, until: float, fault: Malformed) -> Malformed:
-        if len(self._refusals) >= _MOST_UNKNOWN:
-            self._refusals.clear()
-        self._refusals[id] = until, fault
-        return fault
-
-    def _with_references(self, name: str, path: str, seen: set[str]) -> list[Schema]:
-        """A schema, after all those that it refers to."""
-        answer, schemas = self._ask(path), []
+    def _with_references(self, name: str, path: str, seen: set[str]) -> dict[str, str]:
+        """A schema's text, after all those that it refers to, by the names that references give them."""
+        answer, schemas = self._ask(path), dict[str, str]()
         if (found := answer.schema_type or "AVRO") != self._type:
             format = "json-schema" if found == "JSON" else found.lower()
             detail = f"the message's schema is {found}: set the format's type to {format}"
@@ -114,8 +103,8 @@ class Registry:
             if reference.name not in seen:
                 seen.add(reference.name)
                 path = f"subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
-                schemas += self._with_references(reference.name, path, seen)
-        return [*schemas, Schema(name, answer.schema or "")]
+                schemas |= self._with_references(reference.name, path, seen)
+        return schemas | {name: answer.schema or ""}
 
     def _ask(self, path: str) -> _Answer:
         """Ids repeat across contexts, and the subject tells which is meant. It may be named otherwise."""

@@ -6,20 +6,33 @@ from itertools import accumulate
 from typing import Any
 
 import cramjam
-from google.protobuf.message import DecodeError
+from google.protobuf import descriptor_pb2, message_factory
 
 from monitor.core.buckets import classic_buckets
 from monitor.core.series import split_key
-from monitor.decode.descriptors import message_class
+from monitor.decode.decoder import Decoder
 from monitor.decode.errors import Malformed
-from monitor.decode.reader import Reader
 
 _COUNTER = 1
 _CUSTOM_BOUNDS = -53
 _SCHEMAS = range(-4, 9)
 _LARGEST_POWER = 1000
-_REQUEST = message_class(
-    Request="repeated Series series 1; repeated bytes metadata 3; "
+
+
+def _classes(**messages: str) -> dict[str, Any]:
+    """Each message is its fields, like `int64 time 2; repeated Label labels 3`, so nothing is generated."""
+    file = descriptor_pb2.FileDescriptorProto(name="remote_write.proto", syntax="proto3")
+    for name, fields in messages.items():
+        message = file.message_type.add(name=name)
+        for *label, kind, field, number in map(str.split, fields.split(";")):
+            typed: Any = {"type": f"TYPE_{kind.upper()}"} if kind.islower() else {"type_name": kind}
+            typed["label"] = "LABEL_REPEATED" if label else "LABEL_OPTIONAL"
+            message.field.add(name=field, number=int(number), **typed)
+    return message_factory.GetMessages([file])
+
+
+_MESSAGES = _classes(
+    WriteRequest="repeated Series series 1; repeated bytes metadata 3; "
     "repeated string symbols 4; repeated Series2 series2 5",
     Series="repeated bytes labels 1; repeated Sample samples 2; repeated Histogram histograms 4",
     Series2="repeated uint32 labels 1; repeated Sample samples 2; repeated Histogram histograms 3; "
@@ -29,20 +42,17 @@ _REQUEST = message_class(
     "repeated sint64 deltas 12; repeated double counts 13; int64 time 15; repeated double bounds 16",
     Span="sint32 offset 1; uint32 length 2",
     Metadata="int32 type 1",
+    Label="string name 1; string value 2",
 )
 """The two versions use different field numbers. Labels stay bytes, so that each set is parsed once."""
-_LABEL = message_class(Label="string name 1; string value 2")
 
 
-class RemoteWriteReader(Reader):
+class RemoteWriteDecoder(Decoder):
     def prepare(self) -> None:
         self._keys, self._part_keys = self.memo(self._key), self.memo(self._part_key)
 
     def read(self, payload: bytes, default_time: int) -> None:
-        try:
-            request = _REQUEST.FromString(self._unpacked(payload))
-        except DecodeError:
-            raise Malformed("malformed", "the message is not a remote-write request") from None
+        request = _MESSAGES["WriteRequest"].FromString(self._unpacked(payload))
         if not (request.series or request.series2 or request.metadata):
             raise Malformed("malformed", "the message is not a remote-write request, or an empty one")
         self.each(request.series, self._series, None)
@@ -94,10 +104,7 @@ class RemoteWriteReader(Reader):
 
     def _key(self, written: tuple[Any, ...]) -> str:
         if written and type(written[0]) is bytes:
-            try:
-                pairs = [_LABEL.FromString(label) for label in written]
-            except DecodeError:
-                raise Malformed("malformed", "a label is not a name and a value in UTF-8") from None
+            pairs = map(_MESSAGES["Label"].FromString, written)
             written = tuple(text for pair in pairs for text in (pair.name, pair.value))
         labels = dict(zip(written[::2], written[1::2], strict=True))
         return self.key(labels.pop("__name__", ""), labels)

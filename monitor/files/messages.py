@@ -15,7 +15,7 @@ from monitor.config.limits import Limits
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
-from monitor.decode.reader import as_malformed
+from monitor.decode.errors import as_malformed
 from monitor.files.opening import BLOCK, line_blocks
 from monitor.files.recording import Recording, dated_rows
 

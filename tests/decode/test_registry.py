@@ -140,6 +140,17 @@ def test_protobuf_source_may_import_confluents_own_files(registry):
     assert read(decoder_for("protobuf", registry.url, timestamp=None), (message, [])) == [("sale", 0, 12.5)]
 
 
+def test_a_protobuf_reference_is_not_written_where_its_name_says(registry, tmp_path):
+    name = str(tmp_path / "place.proto")
+    registry.register("place", {"schema": SHOP["place.proto"], "schemaType": "PROTOBUF"})
+    text = f'syntax = "proto3"; import "{name}"; message Sale {{ geo.Place place = 1; }}'
+    references = [{"name": name, "subject": "place", "version": 1}]
+    registry.register("sales", {"schema": text, "schemaType": "PROTOBUF", "references": references})
+    with pytest.raises(Malformed, match="cannot be used"):
+        decoder_for("protobuf", registry.url).add(b"\0\0\0\0\2\0", 0)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_record_with_the_native_fields_needs_no_time():
     decoder = Decoder("json-schema", parse_settings({}).limits)
     for time in ({}, {"timestamp": None}, {"timestamp": T + 1}):

@@ -1,7 +1,6 @@
 """The common ground of JSON formats: the limit on nesting, lists of entries, and bare NaN."""
 
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
+from monitor.decode.decoder import Decoder
 from monitor.decode.errors import Malformed
-from monitor.decode.reader import Reader, label_text
+from monitor.decode.values import label_text
 
 _NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _QUOTE, _BACKSLASH, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\[]{}'
@@ -20,11 +20,10 @@ _RAW_ENTRIES = msgspec.json.Decoder(list[msgspec.Raw])
 _LABELS = msgspec.json.Decoder(dict[str, Any] | None)
 
 NO_LABELS = msgspec.Raw(b"null")
-Scalar = float | str | bool | None
 Time = int | float | str | None
 
 
-class JsonReader(Reader):
+class JsonDecoder(Decoder):
     """A message is one entry or a list of them."""
 
     def expect(self, entry: Any, strict: bool = True) -> None:
@@ -33,8 +32,8 @@ class JsonReader(Reader):
         self._parse: Callable[[Any], Any] = msgspec.json.Decoder(message, strict=strict).decode
         self._parse_entry: Callable[[Any], Any] = msgspec.json.Decoder(entry, strict=strict).decode
 
-    @abstractmethod
-    def entry(self, entry: Any, default_time: int) -> None: ...
+    def entry(self, entry: Any, default_time: int) -> None:
+        raise NotImplementedError
 
     def read(self, payload: bytes, default_time: int) -> None:
         deepest = self.limits.nesting
