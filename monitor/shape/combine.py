@@ -1,10 +1,10 @@
-"""The step that combines series: aggregates, ratios, and series that lose a label."""
+"""The steps for shaping rules: aggregates, ratios, and series that lose a label or have one renamed."""
 
 import math
 import re
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -14,17 +14,21 @@ from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
+from monitor.config.signals import Feed
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.counters import Kind, first_kind
 from monitor.core.memo import Memo
-from monitor.core.series import split_key
+from monitor.core.series import series_key, split_key
 from monitor.shape import windows
+from monitor.shape.members import hash_of
 from monitor.shape.slots import NONE, Slots
 from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, patience, splice
 from monitor.shape.windows import MADE, NEW_MEMBER, NEW_PAIR, REFUSALS, Plan, Points, Tables
 
 _NOTHING = Batch.tick(NEVER)
+Feeder = Callable[[str], tuple[Feed, int]]
+"""Gives a member's part in its output, and when it was first seen if that is known, or else 0."""
 
 
 class _Stored(msgspec.Struct):
@@ -36,28 +40,20 @@ class _Stored(msgspec.Struct):
     pools: bytes
 
 
-class Combiner(ABC):
+class Combiner:
     """Keeps the members and the outputs of one plan. With `renames`, no output has a member's name."""
 
-    def __init__(self, plan: Plan, settings: Settings, refused: Counter[str], renames: bool) -> None:
-        self._plan, self._settings, self._refused = plan, settings, refused
+    def __init__(
+        self, plan: Plan, feed: Feeder, settings: Settings, refused: Counter[str], renames: bool
+    ) -> None:
+        self._plan, self._feed, self._settings, self._refused = plan, feed, settings, refused
         # A counter known only by its name stays open to doubt, unless the output has another name.
         kinds = [Kind.COUNTER, Kind.NAMED_COUNTER] if renames else [Kind.COUNTER]
         self._declared_kinds = kinds if plan.operation < windows.COUNT else []
         self._now = self._end = NEVER
         self._members, self._outputs = Slots(NEW_MEMBER, settings.limits.shaped_series), Slots(NEW_PAIR)
         self._order = np.zeros(0, np.int64)
-        self._shown_keys = Memo(self._shown, MEMO_BYTES)
-
-    @abstractmethod
-    def _place(self, key: str) -> tuple[int, str]:
-        """The sides that a member feeds, as bits, and its output."""
-
-    def _enrol(self, key: str, member: np.void, pool: np.void) -> None:  # noqa: B027
-        """Fill in what else is known of a new member, and of its output."""
-
-    def _shown(self, output: str) -> str:
-        return output
+        self._shown = Memo(_histogram_of if plan.operation == windows.QUANTILE else str, MEMO_BYTES)
 
     def dump(self) -> bytes:
         members, outputs = ((slots.keys, slots.rows.tobytes()) for slots in (self._members, self._outputs))
@@ -95,6 +91,11 @@ class Combiner(ABC):
             member, rows = member[~outside], rows[~outside]
         return self._run(Points(member, now[rows], batch.time[rows], batch.value[rows]), self._now)
 
+    def regroup(self) -> None:
+        """Let go of the members that now feed another series, or none."""
+        pairs = zip(self._members.keys, self._members.rows["output"].tolist(), strict=True)
+        self._keep(np.array([self._feed(key)[0].output == self._outputs.keys[n] for key, n in pairs], bool))
+
     def _run(self, points: Points, now: int) -> Batch:
         pools, refused = self._outputs.rows, np.zeros(len(REFUSALS), np.int64)
         made = np.empty(len(points.time) + len(pools), MADE)  # each needs a new point, now or from before
@@ -104,19 +105,30 @@ class Combiner(ABC):
         self._end, rows = windows.combine(self._plan, tables, self._end, points, now, made, refused)
         self._refused.update({why: n for why, n in zip(REFUSALS, refused.tolist(), strict=True) if n})
         outputs, index = np.unique(made["output"][:rows], return_inverse=True)
-        keys = [self._shown_keys[self._outputs.keys[output]] for output in outputs.tolist()]
+        keys = [self._shown[self._outputs.keys[output]] for output in outputs.tolist()]
         counters = frozenset(compress(keys, np.isin(pools["kind"][outputs, 0], self._declared_kinds)))
         time, value = made["time"][:rows].copy(), made["value"][:rows].copy()
         return Batch(keys, index.astype(np.int32), time, value, NEVER, counters)
 
     def _admit(self, counters: frozenset[str], key: str, slot: int, _: int) -> None:
-        sides, output_key = self._place(key)
-        output = self._outputs.add(output_key)
+        feed, born = self._feed(key)
+        output = self._outputs.add(feed.output)
         member, pair = self._members.rows[slot], self._outputs.rows[output]
-        member["output"], member["sides"] = output, sides
-        self._enrol(key, member, pair[0])
+        member["output"], terms = output, pair[0]
+        if self._plan.operation == windows.QUANTILE:
+            terms["family"] = hash_of(self._shown[feed.output])
+            terms["bound"] = float(split_key(key)[1]["le"])
+        elif feed.total:
+            if terms["family"] not in (0, hash_of(feed.total)):
+                return
+            terms["family"], terms["successes"] = hash_of(feed.total), feed.successes
+        member["sides"] = feed.sides
+        if self._plan.operation >= windows.RATES:
+            member["born"] = born
+            terms["gauges"] |= feed.gauges
+            terms["per_second"] |= feed.per_second
         for side, pool in enumerate(pair):
-            if int(member["sides"]) >> side & 1 and not pool["has_members"]:
+            if feed.sides >> side & 1 and not pool["has_members"]:
                 name, labels = split_key(key)
                 told = self._settings.policies.of(name, labels).type
                 kind = Kind[told.upper()] if told else first_kind(name, key in counters)
@@ -141,7 +153,7 @@ class Combine(Combiner):
         operation = windows.RATIO if rule.ratio else windows.AGGREGATES.index(rule.aggregate)
         share = bool(rule.ratio and rule.ratio.is_share)
         plan = Plan(operation, int(rule.every), math.nan if least is None else float(least), share)
-        super().__init__(plan, settings, refused, renames=bool(rule.name))
+        super().__init__(plan, self._part, settings, refused, renames=bool(rule.name))
         self._rule, self._begins, self.keeps_source = rule, begins, rule.keeps_source
         self._sides: Memo[str, int] = Memo(lambda key: rule.sides(*split_key(key)), MEMO_BYTES)
         plain = (label for label in rule.match.needed_labels if "=" not in label and "\\" not in label)
@@ -166,10 +178,40 @@ class Combine(Combiner):
         made.append(self.advance(max(batch.clock, int(now.max(initial=self._now)))))
         outputs = Batch.join([each for each in made if len(each)])
         kept = np.ones_like(matched) if self.keeps_source else ~matched
-        return splice(batch, kept, outputs, np.searchsorted(now, outputs.time, "right"))
+        return splice(batch, kept, outputs, now)
 
-    def _place(self, key: str) -> tuple[int, str]:
-        return self._sides[key], self._rule.output(*split_key(key))
+    def _part(self, key: str) -> tuple[Feed, int]:
+        return Feed(self._sides[key], self._rule.output(*split_key(key))), 0
+
+
+class Rename:
+    """The step for a rule that only renames labels. Points keep their times and values."""
+
+    keeps_source = False
+
+    def __init__(self, rule: ShapeRule) -> None:
+        self._rule = rule
+        self._renamed: Memo[str, str] = Memo(lambda key: self.outcome(*split_key(key)) or key, MEMO_BYTES)
+
+    def process(self, batch: Batch) -> Batch:
+        table: dict[str, int] = {}
+        index = np.array([table.setdefault(self._renamed[key], len(table)) for key in batch.keys], np.int32)
+        counters = frozenset(self._renamed[key] for key in batch.counters)
+        return replace(batch, keys=list(table), index=index[batch.index], counters=counters)
+
+    def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
+        return self._rule.output(name, labels) if self._rule.sides(name, labels) else None
+
+    def dump(self) -> bytes:
+        return b""
+
+    def load(self, state: bytes, mine: Mine) -> None:
+        """There is nothing to restore."""
+
+
+def _histogram_of(bucket: str) -> str:
+    name, labels = split_key(bucket)
+    return series_key(name, labels | {"le": ""})
 
 
 def _shared_start(names: list[str]) -> str:

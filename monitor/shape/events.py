@@ -6,7 +6,6 @@ A window holds the times from its start until just before its end, and its point
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +17,7 @@ from monitor.core.clock import MINUTE, NEVER
 from monitor.core.details import Share
 from monitor.shape.shares import BACKLOG, settle_each
 from monitor.shape.slots import NONE, Slots
-from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, splice
+from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, Times, splice
 
 _IDLE_WINDOWS = LONGEST_IDLE // MINUTE
 _FIRST_ZEROS = 10
@@ -29,7 +28,6 @@ _EXACT_VALUES = 10_000
 """A series with more values in one window has them rounded, so that they take bounded room."""
 _KEPT_BITS = 10
 _LOOSE_VALUES = 1 << 18
-_Time = TypeVar("_Time", int, NDArray[np.int64])
 _KINDS = {"sum": 0, "mean": 1, "quantile": 2}
 
 _SERIES = np.dtype(
@@ -93,8 +91,7 @@ class EventWindows:
             made += self._advance(int(ends[rows[start]]))
             self._gather(batch, rows[start:stop])
         made += self._advance(int(ends.max(initial=max(self._end, self._end_after(batch.clock)))))
-        outputs = Batch.join(made)
-        return splice(batch, ~ours, outputs, np.searchsorted(ends, outputs.time, "right"))
+        return splice(batch, ~ours, Batch.join(made), ends)
 
     def dump(self) -> bytes:
         series, values = self._slots.rows.tobytes(), self._sorted_values().tobytes()
@@ -107,11 +104,12 @@ class EventWindows:
         wanted = np.isin(series["statistic"], list(self._statistics))
         series["least"][wanted] = [self._statistics[id].least for id in series["statistic"][wanted].tolist()]
         slots = self._slots.join(stored.keys, series, wanted & np.fromiter(map(mine, stored.keys), bool))
-        values = _renumbered(np.frombuffer(stored.values, _VALUE), slots)
+        values = np.frombuffer(stored.values, _VALUE).copy()
+        values["slot"] = slots[values["slot"]]
         self._end = max(self._end, stored.end)
-        self._values = [np.concatenate([self._sorted_values(), values])]
+        self._values = [np.concatenate([self._sorted_values(), values[values["slot"] != NONE]])]
 
-    def _end_after(self, time: _Time) -> _Time:
+    def _end_after(self, time: Times) -> Times:
         return (time // self._every + 1) * self._every
 
     def _gather(self, batch: Batch, rows: NDArray[np.intp]) -> None:
@@ -130,7 +128,8 @@ class EventWindows:
         np.add.at(series["count"], slot, 1.0)
         np.add.at(series["sum"], slot, value)
         if (ranked := series["kind"][slot] == _KINDS["quantile"]).any():
-            self._values.append(_values(slot[ranked], value[ranked], np.ones(ranked.sum())))
+            columns = [slot[ranked], value[ranked], np.ones(ranked.sum())]
+            self._values.append(np.rec.fromarrays(columns, _VALUE))
             self._loose += len(self._values[-1])
             if self._loose > max(_LOOSE_VALUES, len(self._values[0])):
                 self._sorted_values()
@@ -186,21 +185,9 @@ class EventWindows:
             values = values[np.lexsort((values["value"], values["slot"]))]
             slot, value = values["slot"], values["value"]
             starts = np.flatnonzero(np.append(True, (slot[1:] != slot[:-1]) | (value[1:] != value[:-1])))
-            self._values = [_values(slot[starts], value[starts], np.add.reduceat(values["count"], starts))]
-            self._loose = 0
+            self._values, self._loose = [values[starts]], 0
+            self._values[0]["count"] = np.add.reduceat(values["count"], starts)
         return self._values[0]
-
-
-def _renumbered(values: NDArray, slots: NDArray) -> NDArray:
-    values = values[slots[values["slot"]] != NONE]
-    values["slot"] = slots[values["slot"]]
-    return values
-
-
-def _values(slot: NDArray, value: NDArray, count: NDArray) -> NDArray:
-    values = np.empty(len(slot), _VALUE)
-    values["slot"], values["value"], values["count"] = slot, value, count
-    return values
 
 
 def _quantiles(values: NDArray, counts: NDArray[np.float64], levels: NDArray[np.float64]) -> NDArray:

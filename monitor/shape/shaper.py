@@ -7,25 +7,23 @@ from functools import partial
 from itertools import islice
 
 import msgspec
-import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.config.shape import ShapeRule
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
-from monitor.core.details import Share
 from monitor.core.series import split_key
-from monitor.shape.combine import Combine
-from monitor.shape.deltas import Deltas
+from monitor.shape.combine import Combine, Rename
 from monitor.shape.events import EventWindows
-from monitor.shape.histograms import Histograms
-from monitor.shape.rename import Rename
-from monitor.shape.scopes import Scopes
+from monitor.shape.otel import OpenTelemetry
 from monitor.shape.signals import Signals
-from monitor.shape.step import Mine, Step
+from monitor.shape.step import Mine
 
 STAGES = FORMATS, RULES = range(2)
 """Replicas share out the points anew for each: by resource or event total, then by what the rules make."""
+_OTEL = "opentelemetry"
+_PARTS = {_OTEL: [_OTEL, "scopes", "deltas", "histograms"]}
+"""Formats 1 and 3 hold this step's state in parts."""
 
 
 class _Stored(msgspec.Struct):
@@ -45,7 +43,7 @@ class Shaper:
         """The latest time of the points that were read under the present rules. The caller may raise it."""
         self._begins: dict[str, int] = {}
         """Where each rule and statistic has its first whole window. It takes no points before that."""
-        self._formats: dict[str, Step] = {}
+        self._formats: dict[str, EventWindows | OpenTelemetry] = {}
         self._rules: dict[str, Rename | Combine | Signals] = {}
         self._units: dict[str, str] = {}
         """Kept, since a window's points come after those that it was made from."""
@@ -54,13 +52,9 @@ class Shaper:
     def process(self, batch: Batch, stage: int | None = None) -> Batch:
         self._units = {**self._units, **batch.units} if batch.units else self._units
         self.newest = int(batch.time.max(initial=max(self.newest, batch.clock)))
-        if stage != RULES:
-            for step in self._formats.values():
-                batch = step.process(batch)
-            batch = _without_details(batch)
-        if stage != FORMATS:
-            for step in self._rules.values():
-                batch = step.process(batch)
+        steps = self._formats | self._rules if stage is None else (self._formats, self._rules)[stage]
+        for step in steps.values():
+            batch = step.process(batch)
         return replace(batch, units=self._units) if self._units and len(batch) else batch
 
     def outcomes(self, key: str, first_rule: int = 0) -> set[str]:
@@ -81,9 +75,7 @@ class Shaper:
             f"events {every}": EventWindows(every, statistics, room, refused, self._begins)
             for every in sorted({each.every for each in statistics})
         }
-        self._formats["scopes"] = Scopes(room)
-        self._formats["deltas"] = Deltas(room, refused)
-        self._formats["histograms"] = Histograms(room, refused)
+        self._formats[_OTEL] = OpenTelemetry(room, refused)
         self._rules = {}
         self._add_rules(settings.shape, settings)
         if settings.signals:  # before the presets' rules average pods away
@@ -133,9 +125,9 @@ class Shaper:
 
     def _restore(self, states: dict[str, bytes], mine: Mine) -> None:
         for rule, (name, step) in enumerate((self._formats | self._rules).items(), -len(self._formats)):
-            if name in states:
+            for part in filter(states.__contains__, _PARTS.get(name, [name])):
                 direct = rule < 0 or mine is _everything
-                step.load(states[name], mine if direct else partial(self._feeds, mine, rule + 1))
+                step.load(states[part], mine if direct else partial(self._feeds, mine, rule + 1))
 
     def _feeds(self, mine: Mine, first_rule: int, key: str | int) -> bool:
         return any(map(mine, self.outcomes(str(key), first_rule) or [key]))
@@ -143,12 +135,3 @@ class Shaper:
 
 def _everything(_: str | int) -> bool:
     return True
-
-
-def _without_details(batch: Batch) -> Batch:
-    """An event that is left was decoded under settings that have since changed, and goes too."""
-    if batch.detail is None:
-        return batch
-    stale = np.array([type(detail) is Share for detail in batch.detail], np.bool_)
-    batch = replace(batch, detail=None)
-    return batch.take(~stale) if stale.any() else batch

@@ -5,7 +5,7 @@ Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chose
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 import numpy as np
@@ -20,7 +20,7 @@ from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
 from monitor.shape import windows
 from monitor.shape.combine import Combiner
-from monitor.shape.members import Members, hash_of
+from monitor.shape.members import Members
 from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, splice
 from monitor.shape.windows import Plan
 
@@ -42,17 +42,23 @@ class Signals:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._later = settings, settings.shaping[len(settings.shape) :]
-        self.members = Members(settings.limits.shaped_series)
-        self._signals = {name: _Signal(name, self, settings) for name in _PLANS}
+        self._members = Members(settings.limits.shaped_series)
+        self._signals = {
+            name: Combiner(plan, partial(self._part, name), settings, Counter(), renames=True)
+            for name, plan in _PLANS.items()
+        }
+        """Their sources go on to the engine, which counts the points that cannot be used."""
         self._uses: Memo[str, int] = Memo(self._uses_of, MEMO_BYTES)
         self._lasting: Memo[str, str] = Memo(self._lasting_key, MEMO_BYTES)
-        self.feeds = cache(lambda key: self._feeds(*split_key(key)))
-        """For the series that are being admitted."""
+        self._admitted = cache(lambda key: self._feeds(*split_key(key)))
         self._now, self._idle = NEVER, True
 
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
         """A key that stands for all signals that the series feeds, or may come to."""
         return kin(name, labels) if self._uses[series_key(name, labels)] else None
+
+    def _part(self, signal: str, key: str) -> tuple[Feed, int]:
+        return self._admitted(key).get(signal) or Feed(0, ""), self._members.first_seen(key)
 
     def _feeds(self, name: str, labels: dict[str, str]) -> dict[str, Feed]:
         passing = self._passing(name, labels)
@@ -62,7 +68,7 @@ class Signals:
         return made
 
     def _passing(self, name: str, labels: dict[str, str]) -> Sequence[str]:
-        return self.members.passing.get(kin(name, labels), ()) if self.members.passing else ()
+        return self._members.passing.get(kin(name, labels), ()) if self._members.passing else ()
 
     def _lasting_key(self, key: str) -> str:
         """Without the labels that are known to be short-lived, so that past pods take no room."""
@@ -88,27 +94,27 @@ class Signals:
             watched, present = (uses & _WATCHED) > 0, int(np.bitwise_or.reduce(uses))
             if present & _WATCHED:
                 seen = part.take(watched)
-                self.members.see([self._lasting[key] for key in seen.keys], seen.index, moments[watched])
+                self._members.see([self._lasting[key] for key in seen.keys], seen.index, moments[watched])
             for name, signal in self._signals.items():
                 if present & _BITS[name]:
                     made.append(signal.gather(part, np.flatnonzero(uses & _BITS[name]), moments))
         made += self._advance(max(batch.clock, int(now.max(initial=self._now))))
-        self.feeds.cache_clear()
+        self._admitted.cache_clear()
         outputs = Batch.join([each for each in made if len(each)])
         if not len(outputs):
             return batch
         rank = np.argsort(np.argsort(outputs.keys))  # so that the order does not depend on the batches
         outputs = outputs.rows(np.lexsort((rank[outputs.index], outputs.time)))
-        return splice(batch, np.ones(len(batch), bool), outputs, np.searchsorted(now, outputs.time, "right"))
+        return splice(batch, np.ones(len(batch), bool), outputs, now)
 
     def dump(self) -> bytes:
         states = {name: signal.dump() for name, signal in self._signals.items()}
-        return msgspec.msgpack.encode((self._now, self._idle, self.members.dump(), states))
+        return msgspec.msgpack.encode((self._now, self._idle, self._members.dump(), states))
 
     def load(self, state: bytes, mine: Mine) -> None:
         now, idle, members, states = msgspec.msgpack.decode(state, type=tuple[int, bool, bytes, dict])
         self._now, self._idle = max(self._now, now), self._idle and idle
-        self.members.load(members, mine)
+        self._members.load(members, mine)
         for name, signal in self._signals.items():
             signal.load(states[name], mine)
         self._regroup()  # the rules may have changed
@@ -116,7 +122,7 @@ class Signals:
     def _regroup(self) -> None:
         self._uses.clear()
         self._lasting.clear()
-        self.feeds.cache_clear()
+        self._admitted.cache_clear()
         for signal in self._signals.values():
             signal.regroup()
 
@@ -136,43 +142,6 @@ class Signals:
         """Labels are learned on the hour, so that the cuts between batches play no part."""
         made = [signal.advance(now) for signal in self._signals.values()]
         before, hour, self._now = self._now - self._now % SWEEP, now - now % SWEEP, now
-        if hour > before and self.members.sweep(before, hour):
+        if hour > before and self._members.sweep(before, hour):
             self._regroup()
         return made
-
-
-class _Signal(Combiner):
-    """Its sources go on to the engine, which counts the points that cannot be used."""
-
-    def __init__(self, name: str, signals: Signals, settings: Settings) -> None:
-        super().__init__(_PLANS[name], settings, Counter(), renames=True)
-        self._name, self._signals = name, signals
-
-    def regroup(self) -> None:
-        """Let go of the members that now feed another series, or none."""
-        members, outputs = self._members, self._outputs.keys
-        pairs = zip(members.keys, members.rows["output"].tolist(), strict=True)
-        self._keep(np.array([self._place(key)[1] == outputs[output] for key, output in pairs], np.bool_))
-
-    def _place(self, key: str) -> tuple[int, str]:
-        feed = self._signals.feeds(key).get(self._name)
-        return (feed.sides, feed.output) if feed else (0, "")
-
-    def _enrol(self, key: str, member: np.void, pool: np.void) -> None:
-        feed = self._signals.feeds(key)[self._name]
-        if self._name == TAIL:
-            pool["family"], pool["bound"] = hash_of(self._shown(feed.output)), float(split_key(key)[1]["le"])
-        elif feed.total:
-            if pool["family"] not in (0, hash_of(feed.total)):
-                member["sides"] = 0
-                return
-            pool["family"], pool["successes"] = hash_of(feed.total), feed.successes
-        member["born"] = self._signals.members.first_seen(key)
-        pool["gauges"] |= feed.gauges
-        pool["per_second"] |= feed.per_second
-
-    def _shown(self, output: str) -> str:
-        if self._name != TAIL:
-            return output
-        name, labels = split_key(output)
-        return series_key(name, labels | {"le": ""})

@@ -1,14 +1,13 @@
 """What the steps of shaping share."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.core.series import series_key, split_key
 
 SWEEP = HOUR
 """Silent series are forgotten on the hour of event time, so batch boundaries play no part in it."""
@@ -19,35 +18,26 @@ LATEST = 5 * MINUTE
 MEMO_BYTES = 64 << 20
 
 Mine = Callable[[str | int], bool]
-"""Whether to keep what is known of a series that a step makes, or of an OpenTelemetry resource."""
+"""Whether to keep what is known of a series that a step makes, or of an OpenTelemetry resource.
+
+A step's `load` adds to what it holds. So shards can each take a part of a state, and parts can be joined.
+"""
+Times = TypeVar("Times", int, NDArray[np.int64])
 
 
-class Step(Protocol):
-    def process(self, batch: Batch) -> Batch: ...
-
-    def dump(self) -> bytes: ...
-
-    def load(self, state: bytes, mine: Mine) -> None:
-        """Add to what it holds. So shards can each take a part of a state, and parts can be joined."""
-
-
-def patience(step: NDArray[np.int64]) -> NDArray[np.int64]:
+def patience(step: Times) -> Times:
     """How long a silent series is remembered, given its step, or 0 if it has had only one point."""
-    return np.where(step, 3 * step, DAY) + HOUR
+    return 3 * step + DAY * (step == 0) + HOUR
 
 
-def suffixed(key: str, suffix: str) -> str:
-    name, labels = split_key(key)
-    return series_key(name + suffix, labels)
-
-
-def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, before: NDArray[np.intp]) -> Batch:
-    """The batch's kept rows, with each row of `made` put before the row that `before` names."""
+def splice(batch: Batch, kept: NDArray[np.bool_], made: Batch, now: NDArray[np.int64]) -> Batch:
+    """The batch's kept rows, with each point of `made` put before the first row whose `now` is past it."""
     rows = np.flatnonzero(kept)
     if len(rows) < len(batch):
         batch = batch.take(rows)
     if not len(made):
         return batch
+    before = np.searchsorted(now, made.time, "right")
     order = np.argsort(np.concatenate([2 * rows + 1, 2 * before]), kind="stable")
     return Batch.join([batch, made]).rows(order)
 
