@@ -20,7 +20,7 @@ _FIELD = rb"(%s)=(%s|[^\s,\"]++)" % (_NAME, _STRING)
 _ANY_FIELD = rb"%s=(?:%s|[^\s,\"]++)" % (_NAME, _STRING)
 _SERIES = rb"(?:[^\\ \n]++|%s)++" % _BACKSLASH
 _POINT = rb"(%s) ++(%s(?:,%s)*+)(?: ++(\S++))?[ \t\r]*+(?=\n|\Z)" % (_SERIES, _ANY_FIELD, _ANY_FIELD)
-_LINES = re.compile(rb"\s*+(?:#[^\n]*+|%s|([^\n]++)|\Z)" % _POINT, re.DOTALL)
+_LINES = re.compile(rb"\s*+(?:#[^\n]*+|%s|([^\n]++))" % _POINT, re.DOTALL)
 """A comment; or series, fields and time; or else a bad line. A string may hold a line break."""
 _FIELDS = re.compile(_FIELD + rb",?", re.DOTALL)
 _PLAIN_FIELD = rb'[^\s\\,="]++=[-+.\deE]++[iu]?+'
@@ -106,7 +106,8 @@ class InfluxDecoder(_FieldDecoder):
         self._names = self.memo(_plain)
 
     def read(self, payload: bytes, default_time: int) -> None:
-        self.each(map(re.Match.groups, _LINES.finditer(payload)), self._line, default_time)
+        lines = _LINES.finditer(payload.rstrip())  # a blank end would be searched again from each byte
+        self.each(map(re.Match.groups, lines), self._line, default_time)
 
     def read_many(self, payloads: Sequence[bytes], default_times: Sequence[int]) -> bool:
         text = b"\n".join([*payloads, b""])
