@@ -5,7 +5,6 @@ noise. The labels are made by the generators: they know where they put each inci
 """
 
 import zlib
-from collections import Counter
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from monitor.backtest.replay import Replay
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, from_datetime
-from monitor.files.recording import Recording, in_order
+from monitor.files.recording import Recording
 
 KINDS = {
     kind.__name__: kind
@@ -33,8 +32,7 @@ def pages(case: Case, settings: Settings) -> list[float]:
     """When the monitor pages for an anomaly. It sees neither the labels nor the kind's name."""
     time = np.round((MONDAY + case.t) * SECOND).astype(np.int64)
     batch = Batch(["series"], np.zeros(len(time), np.int32), time, case.value.astype(float))
-    refused: Counter[str] = Counter()
-    recording = Recording("situation", "series", in_order(batch, refused), refused)
+    recording = Recording("situation", "series", batch).finish()
     return [
         (from_datetime(event.at) - MONDAY * SECOND) / SECOND
         for _, result in Replay(settings).play(recording)

@@ -74,8 +74,6 @@ def detect(
     categories = settings.text_fields
     reading = Reading(labels=[labels] if isinstance(labels, str) else list(labels), categories=categories)
     recording = frame_series(frame, name or own_name, reading, settings.limits)
-    if not len(recording):
-        raise MonitorError(f"the data has no usable points: {dict(recording.refused) or 'it is empty'}")
     results = [result for _, result in Replay(settings, joint).play(recording)]
     refused = sum((result.refused for result in results), Counter(recording.refused))
     events = [event for result in results for event in result.events]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from monitor.core.errors import MonitorError
 from monitor.tables import Method
-from monitor.tables.method import Options
+from monitor.tables.columns import Options
 from monitor.tables.scoring import score_rows
 
 _log = logging.getLogger(__name__)

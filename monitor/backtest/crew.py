@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, SupportsBytes
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
@@ -42,11 +43,8 @@ class Solo:
         self._pipeline = pipeline
         for unit, state in units.items():
             pipeline.load_unit(unit, bytes(state))
-        self._live = pipeline.engine.live_series()
-
-    def live(self) -> list[Sighting]:
-        """The series that were live at the start."""
-        return self._live
+        self.live = pipeline.engine.live_series()
+        """At the start."""
 
     def process(self, batch: Batch) -> Callable[[], Result]:
         return partial(self._pipeline.apply, batch)
@@ -66,28 +64,28 @@ class Crew:
     ahead = 1 << 20
 
     def __init__(
-        self, workers: Sequence[Executor], settings: Settings, joint: str | None, units: Units
+        self, workers: Sequence[Executor], settings: Settings, joint: str | None, units: Units, scores: bool
     ) -> None:
+        self._scores = scores
         self._workers, self._sized = workers, settings.policies.sized
         self._worker_of: dict[str, int] = {}
         shares: list[dict[str, bytes]] = [{} for _ in workers]
         for unit, state in units.items():
             for share in shares if unit == GUIDANCE else [shares[self._deal(unit.partition(":")[2])]]:
                 share[unit] = bytes(state)
-        self._begun = self._ask(_begin, [(joint, share) for share in shares])
-
-    def live(self) -> list[Sighting]:
-        return [sighting for live, _ in self._begun() for sighting in live]
-
-    def warnings(self) -> list[str]:
-        return [warning for _, warnings in self._begun() for warning in warnings]
+        answers = self._ask(_begin, [(joint, share) for share in shares])
+        begun = answers() if units else []  # a new stream has nothing to wait for
+        self.live = [sighting for live, _ in begun for sighting in live]
+        self.warnings = [warning for _, warnings in begun for warning in warnings]
 
     def process(self, batch: Batch) -> Callable[[], Result]:
-        worker = np.array([self._deal(key) for key in batch.keys], np.int8)[batch.index]
-        places = [np.flatnonzero(worker == number) for number in range(len(self._workers))]
-        parts = [batch.take(own) for own in places]
-        answers = self._ask(_process, [(part,) for part in parts])
-        return lambda: _joined(answers(), parts, places)
+        places, parts = [], [batch]
+        if len(self._workers) > 1:
+            worker = np.array([self._deal(key) for key in batch.keys], np.int8).take(batch.index)
+            places = [np.flatnonzero(worker == number) for number in range(len(self._workers))]
+            parts = [batch.take(own) for own in places]
+        answers = self._ask(_process, [(part, self._scores) for part in parts])
+        return lambda: _joined(answers(), parts, places if self._scores else [])
 
     def end(self, keep: Callable[[bytes], SupportsBytes]) -> Callable[[], Units]:
         answers = self._ask(_end, [()] * len(self._workers))
@@ -110,20 +108,24 @@ def fork_workers(settings: Settings, count: int) -> list[Executor]:
 
 
 def _joined(results: list[Result], parts: list[Batch], places: list[NDArray]) -> Result:
-    """What one engine would have given for the whole batch."""
+    """What one engine would have given for the whole batch. Without `places`, the rows are in no order."""
     if len(results) == 1:
         return results[0]
-    whole, order = Result(), []
-    for result, part, own in zip(results, parts, places, strict=True):
-        order.append(own if len(result.rows) == len(part) else own[_points_of(result.rows, part)])
+    whole = Result()
+    for result in results:
         whole.extend(result)
-    whole.rows = whole.rows.take(np.argsort(np.concatenate(order), kind="stable"))
+    if places:
+        shares = zip(results, parts, places, strict=True)
+        order = [own[_points_of(result.rows, part)] for result, part, own in shares]
+        whole.rows = whole.rows.take(np.argsort(np.concatenate(order), kind="stable"))
     whole.events.sort(key=lambda event: (event.at, event.series))
     return whole
 
 
-def _points_of(rows: NDArray, batch: Batch) -> NDArray:
+def _points_of(rows: NDArray, batch: Batch) -> NDArray | slice:
     """The place in the batch of each row's point: the first of its series and time that has a value."""
+    if len(rows) == len(batch):
+        return slice(None)
     moments = np.unique(batch.time)
     points, scored = (
         series.astype(np.int64) * len(moments) + np.searchsorted(moments, time)
@@ -156,11 +158,14 @@ def _begin(joint: str | None, units: Units) -> tuple[list[Sighting], list[str]]:
     global _solo
     warnings: list[str] = []
     _solo = Solo(Pipeline(_settings, joint=joint, warn=warnings.append), units)
-    return _solo.live(), warnings
+    return _solo.live, warnings
 
 
-def _process(batch: Batch) -> Result:
-    return _solo.process(batch)()
+def _process(batch: Batch, scores: bool) -> Result:
+    result = _solo.process(batch)()
+    if not scores:  # a fifteenth of the bytes to send
+        result.rows = repack_fields(result.rows[["series", "state"]])
+    return result
 
 
 def _end() -> Units:

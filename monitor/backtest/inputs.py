@@ -39,17 +39,11 @@ class Reader:
         with opened(path, limits) as file:
             format = self._message_format(path, file.read(_GLANCE).removeprefix(codecs.BOM_UTF8))
             file.seek(0)
-            if format:
-                from monitor.files.messages import read_messages
+            if not format:
+                return read_series(file, source, stem, replace(self.reading, categories=categories), limits)
+            from monitor.files.messages import read_messages
 
-                recording = read_messages(file, source, stem, format, limits, categories)
-            else:
-                reading = replace(self.reading, categories=categories)
-                recording = read_series(file, source, stem, reading, limits)
-        if not len(recording):
-            reasons = ", ".join(reason.replace("_", " ") for reason in recording.refused)
-            raise MonitorError(f"{recording.source} has no usable points" + (reasons and f" ({reasons})"))
-        return recording
+            return read_messages(file, source, stem, format, limits, categories)
 
     def _message_format(self, path: Path, start: bytes) -> Format | None:
         """None for a table."""

@@ -1,27 +1,28 @@
 """Playing recordings through the pipeline, each as a stream with its own clock."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
-from functools import cache, partial
+from functools import partial
 from itertools import filterfalse
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.backtest.crew import Crew, Solo, Units, fork_workers
 from monitor.backtest.operators import Operator
 from monitor.backtest.paging import Paging
-from monitor.backtest.series_limit import LimitAlarm, arrival_cuts
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.delivery import Silence
+from monitor.core.events import Event
+from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
-from monitor.core.sightings import Sighting
 from monitor.files.recording import Recording
 from monitor.pipeline import Pipeline
 from monitor.store.shelf import Shelf
@@ -73,6 +74,8 @@ class Replay:
         """By the name of their streams."""
         self.silences: list[Silence] | None = None
         """Set it, even to none, to have what the receivers would get worked out."""
+        self.scores = True
+        """If not, a result's rows may have only `series` and `state`, and come in any order."""
         self.joint, self._batch_points, self.cores = joint, batch_points, cores
         self._played: dict[str, int] = {}
         self._problem_ids: set[str] = set()
@@ -93,23 +96,26 @@ class Replay:
         for each in earlier:
             pipeline.shaper.restore(each.shaper, recording.notes.append)
         scorer = (None if operator else self._crew(recording, joint, units)) or Solo(pipeline, units)
-        paging = cache(lambda: self._paging(stream.name, earlier, scorer.live()))
-        alarm, shaped_keys = LimitAlarm(self.settings), set(keys)
+        if stream.name not in self.pagings:
+            blobs = earlier[0].problems if earlier else {}
+            self.pagings[stream.name] = Paging(self.settings, blobs, self._problem_ids, self.silences)
+        paging = self.pagings[stream.name]
+        paging.begin(scorer.live)
+        alarm, shaped_keys = _LimitAlarm(self.settings), set(keys)
 
         def follow(batch: Batch, outcome: Callable[[], Result], refused: Counter[str]) -> Played:
             result = outcome()
             result.refused += refused
             if operator:
                 operator.see(result.events)
-            if not self.settings.shape:  # shaped points come as their windows close, and keep that order
+            if self.scores and not self.settings.shape:  # shaped points keep the order of their windows
                 _sort_by_time(result)
-            if alerts := alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0):
-                result.events = sorted(result.events + alerts, key=lambda event: (event.at, event.series))
-            return len(batch) / len(recording), paging().follow(result)
+            result.events += alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0)
+            return len(batch) / len(recording), paging.follow(result)
 
         def finish(dumped: Callable[[], Units]) -> Played:
-            result = paging().finish(stream.clock)
-            stream.units, stream.problems = dict(dumped()), paging().blobs
+            result = paging.finish(stream.clock)
+            stream.units, stream.problems = dict(dumped()), paging.blobs
             return 0, result
 
         batches = self._batches(recording, len(keys), len(units))
@@ -137,7 +143,7 @@ class Replay:
 
     def _batches(self, recording: Recording, series: int, units: int) -> Iterator[Batch]:
         fits = series + units <= self.settings.limits.series
-        cuts = () if fits else arrival_cuts(recording.in_order(self._batch_points))
+        cuts = () if fits else _arrival_cuts(recording.in_order(self._batch_points))
         return recording.batches(min(self._batch_points, _POINTS_A_SERIES * max(series, 128)), cuts)
 
     def _crew(self, recording: Recording, joint: str | None, units: Units) -> Crew | None:
@@ -153,16 +159,9 @@ class Replay:
         self._workers.rotate()
         linked = joint or settings.groups or settings.fleets or any(r.categories for r in settings.rules)
         apart = not linked and series > 1 and _MOST_SHAPED * series + len(units) < settings.limits.series
-        crew = Crew(list(self._workers) if apart else [self._workers[0]], settings, joint, units)
-        recording.notes += crew.warnings() if units else ()
+        crew = Crew(list(self._workers) if apart else [self._workers[0]], settings, joint, units, self.scores)
+        recording.notes += crew.warnings
         return crew
-
-    def _paging(self, name: str, earlier: list[Stream], live: list[Sighting]) -> Paging:
-        if name not in self.pagings:
-            blobs = earlier[0].problems if earlier else {}
-            self.pagings[name] = Paging(self.settings, blobs, self._problem_ids, self.silences)
-        self.pagings[name].begin(live)
-        return self.pagings[name]
 
     def problems(self) -> list[Problem]:
         problems = [problem for paging in self.pagings.values() for problem in paging.problems()]
@@ -222,3 +221,41 @@ def _with_file(key: str, source: str) -> str:
     while label in labels:
         label += "_"
     return series_key(name, labels | {label: source})
+
+
+def _arrival_cuts(parts: Iterable[Batch]) -> NDArray[np.int64]:
+    """The times at which a batch must begin: each series' first, and the first in each of the alarm's spans.
+
+    The clock must reach a new series' time first, as it would in the daemon, for idle series to make room.
+    """
+    cuts, seen, span = [], np.empty(0, np.int32), None
+    for points in parts:
+        used, first = np.unique(points.index, return_index=True)
+        spans = points.time // LINGER
+        changes = np.flatnonzero(np.diff(spans, prepend=spans[0] if span is None else span))
+        cuts += [points.time[first[~np.isin(used, seen)]], points.time[changes]]
+        seen, span = np.union1d(seen, used), spans[-1]
+    return np.unique(np.concatenate(cuts))
+
+
+class _LimitAlarm:
+    """The daemon's `series_limit` alert in event time. It ends after a whole span without a refusal."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._open: Event | None = None
+        self._span = self._refused_in = 0
+
+    def check(self, time: int, refused: bool) -> list[Event]:
+        """The events of the batch that begins at `time`."""
+        events, last, self._span = [], self._span, time // LINGER
+        if self._open and self._refused_in < last < self._span:
+            events.append(pipeline_mended(self._open, time))
+            self._open = None
+        if refused:
+            self._refused_in = self._span
+            if not self._open:
+                summary = series_limit_summary(self._settings.limits.series)
+                self._open = pipeline_fault("series_limit", self._settings.kafka.group, summary, time)
+                events.append(self._open)
+        return events

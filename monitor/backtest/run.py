@@ -3,26 +3,30 @@
 import io
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import Any, SupportsBytes
 
 import msgspec
 
-from monitor.backtest.operators import ScriptedOperator
+from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import ScoresFile
 from monitor.backtest.paging import problem_lines, receiver_lines
 from monitor.backtest.playlist import Playlist, say
-from monitor.backtest.replay import BATCH_POINTS, Played, Replay
-from monitor.backtest.scripts import Script
+from monitor.backtest.replay import BATCH_POINTS, Played, Replay, Stream
 from monitor.backtest.summary import Summary
 from monitor.config.unmatched import unmatched
 from monitor.core.errors import MonitorError
+from monitor.core.events import Event
 from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.core.text import printable
+from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.files.opening import created
+from monitor.problems.tracker import learned
 
+_STREAMS, _SHAPER = "streams", "shaper"
 _lines = msgspec.json.Encoder().encode_lines
 
 
@@ -31,11 +35,10 @@ def run_replay(
 ) -> list[str]:
     """`outputs` are by the names of their options. Gives the summary, unless nothing could be read."""
     summary, replay.silences, report = Summary(), [], None
+    replay.scores = "scores" in outputs or "report" in outputs
     with ExitStack() as stack:
         if state:
-            from monitor.backtest.streams import resumed  # slow to import
-
-            stack.enter_context(resumed(state, replay, summary))
+            stack.enter_context(_resumed(state, replay, summary))
         playlist.show(stack)
         stack.callback(replay.close)
         recordings = iter(playlist)
@@ -97,3 +100,52 @@ def _closing_lines(replay: Replay, summary: Summary) -> list[str]:
         [printable(f"Note: {who}: {why}") for who, why in idle],
     )
     return [line for part in parts if part for line in ("", *part)]
+
+
+@contextmanager
+def _resumed(directory: Path, replay: Replay, summary: Summary) -> Iterator[None]:
+    """Go on from the streams that are saved there. If the block plays anything, they are saved again.
+
+    A daemon that starts there takes all the units, and the last stream's shaper.
+    """
+    from monitor.store.saved import SavedState  # slow to import
+
+    with SavedState(directory) as saved:
+        replay.streams, replay.silences = _restored(saved.units(), saved.note), saved.silences()
+        units: dict[str, SupportsBytes | None] = {
+            unit: None for each in replay.streams for unit in each.units
+        }
+        yield
+        if not summary.spans:
+            return
+        streams, guidance = replay.streams, Guidance()
+        for stream in streams:
+            units |= stream.units
+            if GUIDANCE in stream.units:
+                guidance.load(bytes(stream.units[GUIDANCE]))
+                units[GUIDANCE] = guidance.dump()
+        outlines = [msgspec.structs.replace(s, units=dict.fromkeys(s.units, b"")) for s in streams]
+        notes = {_STREAMS: msgspec.msgpack.encode(outlines), _SHAPER: streams[-1].shaper or b""}
+        events = [*summary.pages.values(), *summary.resolved.values()]
+        saved.save(units, notes, [event for event in events if _is_the_engines(event, replay)])
+        saved.hand_over(learned(streams[-1].problems))
+
+
+def _restored(units: dict[str, Any], notes: Callable[[str], bytes | None]) -> list[Stream]:
+    note = notes(_STREAMS)
+    if not (note or units):
+        return []
+    streams = msgspec.msgpack.decode(note, type=list[Stream]) if note else [Stream()]
+    shared = {GUIDANCE: units.pop(GUIDANCE)} if GUIDANCE in units else {}
+    for stream in streams[:-1]:
+        stream.units = shared | {unit: units.pop(unit) for unit in stream.units if unit in units}
+    streams[-1].units = shared | units  # with what a daemon added
+    streams[-1].shaper = notes(_SHAPER)
+    return streams
+
+
+def _is_the_engines(event: Event, replay: Replay) -> bool:
+    """A daemon's scorer would end any other open alert as lost."""
+    if event.kind == "no_data":
+        return bool(replay.settings.policies.of(event.name, event.labels).no_data)
+    return event.kind != "pipeline"

@@ -74,14 +74,14 @@ def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: 
         title = name_of(Path(files[0].name)) + (f" and {len(files) - 1} more" if files[1:] else "")
         return Playlist([partial(read, path) for path in dict.fromkeys(files)], title)
     if topic or brokers or not (asked or settings.prometheus):
-        from monitor.backtest.topics import read_topics
+        from monitor.backtest.servers import read_topics
 
         kafka = settings.kafka
         if not ((brokers or kafka.addresses) and (topic or kafka.topic_names)) or given["format"] == "csv":
             raise click.UsageError("Reading from Kafka needs --brokers, --topic and a format of messages.")
         source = partial(read_topics, settings, topic, brokers, given["format"], since, until)
     else:
-        from monitor.backtest.query import read_query
+        from monitor.backtest.servers import read_query
 
         source = partial(read_query, settings, query, url, since, until, step)
     return Playlist([source], ", ".join(query or topic) or "the configured input")

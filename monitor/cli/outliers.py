@@ -61,8 +61,7 @@ def outliers(
     from monitor.core.compiling import announce_compiling
     from monitor.files.opening import STANDARD, created, name_of, opened
     from monitor.files.table import parse_tables
-    from monitor.tables.columns import resolve
-    from monitor.tables.method import Options
+    from monitor.tables.columns import Options, resolve
     from monitor.tables.ranking import write_ranking
     from monitor.tables.scoring import score_rows
 

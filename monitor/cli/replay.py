@@ -41,10 +41,10 @@ def replay(
     With no FILE, it reads the past of the topics or queries in --config.
     """
     from monitor.backtest.crew import usable_cores
+    from monitor.backtest.operators import read_script
     from monitor.backtest.paging import with_a_chat
     from monitor.backtest.replay import Replay
     from monitor.backtest.run import run_replay
-    from monitor.backtest.scripts import read_script
 
     settings = options.settings(given.pop("config"), sensitivity=given.pop("sensitivity"))
     outputs = {name: path for name in _OUTPUTS if (path := given.pop(name))}

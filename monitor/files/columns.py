@@ -111,7 +111,7 @@ class _Series:
             order = np.argsort(time, kind="stable")
             keys = [*filter(None, self.keys[member])]
             recording.timelines.append(Timeline(keys, time[order], marks[order]))
-        return recording.drop_impossible_dates()
+        return recording.finish()
 
     def _add(self, table: Table) -> None:
         recording, reading, columns = self._recording, self._reading, table.columns

@@ -3,7 +3,6 @@
 import codecs
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress, count, repeat
 from typing import BinaryIO
@@ -17,7 +16,7 @@ from monitor.core.errors import MonitorError
 from monitor.decode import Decoder
 from monitor.decode.errors import as_malformed
 from monitor.files.opening import BLOCK, line_blocks
-from monitor.files.recording import Recording, dated_rows
+from monitor.files.recording import Recording
 
 _LENGTH_BYTES = 4
 _SPREAD = re.compile(rb"\s*[\[{]+ *[\r\n]")
@@ -27,37 +26,26 @@ _VALUE_START = re.compile(r"\S")
 def read_messages(
     file: BinaryIO, source: str, stem: str, format: Format, limits: Limits, text_fields: frozenset[str]
 ) -> Recording:
-    decoder, messages, first = Decoder(format, limits, text_fields), Messages(source, stem), 1
+    decoder, recording, first = Decoder(format, limits, text_fields), Recording(source, stem), 1
     place, blocks = _split(file, source, format, limits)
     for block in blocks:
-        messages.add(decoder, place, compress(zip(count(first), repeat(NEVER), block), block))
+        add_messages(recording, decoder, place, compress(zip(count(first), repeat(NEVER), block), block))
         first += len(block)
-    return messages.finish()
+    return recording.finish()
 
 
-class Messages:
-    """A bad message is counted and skipped. The first of each kind is described in a note."""
+def add_messages(
+    recording: Recording, decoder: Decoder, place: str, messages: Iterable[tuple[int, int, bytes]]
+) -> None:
+    """Each comes after its number and the time for points that have none.
 
-    def __init__(self, source: str, stem: str) -> None:
-        self.recording = Recording(source, stem)
-        self._undated = Counter[str]()
-
-    def add(self, decoder: Decoder, place: str, messages: Iterable[tuple[int, int, bytes]]) -> None:
-        """Each message comes after its number and the time for points that have none."""
-        recording = self.recording
-        for number, _, fault in decoder.add_all(messages):
-            if fault.reason not in recording.refused:
-                recording.notes.append(f"{place} {number}: {fault}")
-            recording.refused[fault.reason] += 1
-        points = decoder.flush()
-        recording.add(points.rows(dated_rows(points.time, self._undated)))
-
-    def finish(self) -> Recording:
-        recording = self.recording
-        if recording.refused and not (len(recording) or self._undated):
-            raise MonitorError(f"{recording.source}, {recording.notes[0]}")
-        recording.refused += self._undated
-        return recording.drop_impossible_dates()
+    A bad message is counted and skipped. The first of each kind is described in a note.
+    """
+    for number, _, fault in decoder.add_all(messages):
+        if fault.reason not in recording.refused:
+            recording.notes.append(f"{place} {number}: {fault}")
+        recording.refused[fault.reason] += 1
+    recording.add(decoder.flush())
 
 
 def _split(file: BinaryIO, source: str, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:

@@ -4,7 +4,7 @@ import pickle
 import weakref
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -33,17 +33,10 @@ class Timeline:
 class Recording:
     """`source` is the file or query, as messages name it. `stem` names its series where the data does not."""
 
-    def __init__(
-        self,
-        source: str,
-        stem: str,
-        points: Batch | None = None,
-        refused: Counter[str] | None = None,
-        notes: Iterable[str] = (),
-    ) -> None:
+    def __init__(self, source: str, stem: str, points: Batch | None = None) -> None:
         self.source, self.stem = source, stem
-        self.refused = Counter() if refused is None else refused
-        self.notes = list(notes)
+        self.refused: Counter[str] = Counter()
+        self.notes: list[str] = []
         self.timelines: list[Timeline] = []
         self.end = NEVER
         self._numbers: dict[str, int] = {}
@@ -74,8 +67,8 @@ class Recording:
         return Batch.join([*self.in_order(len(self))])
 
     def add(self, part: Batch) -> None:
-        """Each part is in time order. The first stays in memory, as most files have no other."""
-        numbers = self._numbers
+        """The first part stays in memory, as most files have no other."""
+        part, numbers = part.rows(dated_rows(part.time, self.refused)), self._numbers
         index = np.array([numbers.setdefault(key, len(numbers)) for key in part.keys], np.int32)[part.index]
         self._counters |= part.counters
         self._units |= part.units
@@ -91,14 +84,23 @@ class Recording:
         for timeline in self.timelines:
             timeline.keys[:] = [names[key] for key in timeline.keys]
 
-    def drop_impossible_dates(self) -> "Recording":
+    def finish(self, span: str = "") -> "Recording":
+        """Without the points whose dates cannot be right. Raises MonitorError if that leaves none."""
+        if kept := self._plausible():
+            return kept
+        reasons = ", ".join(reason.replace("_", " ") for reason in self.refused)
+        lack = f"no usable points ({reasons})" if reasons else f"no points{span}"
+        raise MonitorError("; ".join([f"{self.source} has {lack}", *self.notes[:1]]))
+
+    def _plausible(self) -> "Recording":
         if not self._spans or plausible(np.array([self.start, self.end]), wall_clock()).all():
             return self
         times = reduce(np.union1d, (part.time for part in self._parts()), np.empty(0, np.int64))
         wrong = times[~plausible_in_history(times, wall_clock())]
         if not len(wrong):
             return self
-        kept = Recording(self.source, self.stem, None, self.refused, self.notes)
+        kept = Recording(self.source, self.stem)
+        kept.refused, kept.notes = self.refused, self.notes
         for part in self._parts():
             kept.add(part.rows(~np.isin(part.time, wrong)))
         kept.refused["impossible_date"] += len(self) - len(kept)
@@ -187,9 +189,3 @@ def dated_rows(
     if steps.any() and (steps <= 0).all():  # newest first: of two rows for one instant, the lower is older
         return rows[::-1]
     return rows[np.argsort(time[rows], kind="stable")]
-
-
-def in_order(points: Batch, refused: Counter[str]) -> Batch:
-    """The points whose dates can be right, oldest first. Counts the others."""
-    dated = Recording("", "", points.rows(dated_rows(points.time, refused)), refused)
-    return dated.drop_impossible_dates().points

@@ -1,8 +1,9 @@
-"""Choosing a table's columns for a method, and dealing with their gaps."""
+"""What a method is given and gives back: choosing a table's columns for it, and dealing with their gaps."""
 
 import difflib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,6 @@ from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
 from monitor.core.text import listed
-from monitor.tables.method import Columns
 
 Takes = Literal["numbers", "each number", "counts", "labels", "labels and numbers"]
 
@@ -23,6 +23,44 @@ _MOST_CODES = 20
 _LARGEST, _SMALLEST = 1e100, 1e-100
 """Magnitudes are held between these, so that their squares can be summed."""
 _FEWEST_ROWS = 3
+SIGNIFICANCE = 0.05
+"""The chance that a test flags anything at all in a table that fits its model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    neighbors: int | None = None
+    share: float | None = None
+    standardize: bool = False
+    trees: int = 100
+    seed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """The chosen columns, none of them constant."""
+
+    numbers: NDArray[np.float64]
+    """Row, column. Only the methods that judge one column at a time are given NaN."""
+    number_names: list[str]
+    codes: list[NDArray[np.intp]]
+    """For each column of labels, every row's value as a number from 0."""
+    terms: list[list[str]]
+    """For each column of labels, its values by code, written like `zone=b`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    score: NDArray[np.float64]
+    outlier: NDArray[np.bool_]
+    cell: NDArray[np.object_] | None = None
+    """From the cube: the cell that gave each row its score."""
+
+
+def upper_fence(scores: NDArray[np.float64], least_range: float) -> float:
+    """Tukey's far fence, for scores that have no known distribution."""
+    low, high = np.quantile(scores, (0.25, 0.75))
+    return float(high + 3 * max(high - low, least_range))
 
 
 def choose(

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.core.errors import MonitorError
-from monitor.tables.columns import Takes, choose, extract
-from monitor.tables.method import Options
+from monitor.tables.columns import Options, Takes, choose, extract
 
 _MOST_TREES = 10_000
 
@@ -31,7 +30,7 @@ METHODS = {
     "poisson": _Method("statistical", "counts"),
     "mahalanobis": _Method("statistical", "numbers"),
     "distance": _Method("proximity", "numbers", ("neighbors", "share", "standardize")),
-    "cosine": _Method("cosine", "labels"),
+    "cosine": _Method("statistical", "labels"),
     "sequential": _Method("statistical", "numbers"),
     "cube": _Method("cube", "labels and numbers"),
 }

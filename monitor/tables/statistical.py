@@ -1,4 +1,4 @@
-"""Methods that measure from a centre: box plot, discordancy tests, Mahalanobis, sequential exception."""
+"""Methods that measure from a centre: box plot, discordancy tests, Mahalanobis, sequential, cosine."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from scipy import special
 from monitor.core.errors import MonitorError
 from monitor.detectors.mahalanobis import mahalanobis_rows, precision_of
 from monitor.detectors.sequential import exception_set, squared_distances
-from monitor.tables.method import SIGNIFICANCE, Columns, Options, Verdict
+from monitor.tables.columns import SIGNIFICANCE, Columns, Options, Verdict, upper_fence
 
 _WHISKER = 1.5
 _MOST_DISCORDANT = 0.2
@@ -17,6 +17,9 @@ _MOST_DISCORDANT = 0.2
 _MAD_PER_SIGMA = 0.6745
 _LEAST_SPREAD = 0.05
 _REFITS = 20
+_LEAST_RANGE = 0.02
+_COMMON = 0.9
+"""A score that more than a tenth of the rows reach is no outlier's."""
 
 _Floats = NDArray[np.float64]
 _Judged = tuple[_Floats, NDArray[np.bool_]]
@@ -136,3 +139,21 @@ def poisson_surprise(counts: NDArray, rate: float | _Floats) -> _Floats:
         first = special.xlogy(counts, rate) - rate - special.gammaln(counts + 1)
         series = first - np.log1p(-np.where(above, rate / (counts + 1), counts / rate))
     return abs(np.where(np.isfinite(tail), tail, series)) / np.log(10)
+
+
+def cosine(columns: Columns, options: Options) -> Verdict:
+    """Labels are encoded one-hot, and compared with their frequencies. Numbers are compared as they are."""
+    if columns.codes:
+        frequencies = [np.bincount(codes) / len(codes) for codes in columns.codes]
+        products = np.sum([each[codes] for each, codes in zip(frequencies, columns.codes, strict=True)], 0)
+        squares = np.full(len(products), float(len(columns.codes)))
+        whole = np.concatenate(frequencies)
+    else:
+        squares = (columns.numbers**2).sum(axis=1)
+        directions = columns.numbers / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+        whole = directions.mean(axis=0)
+        products = columns.numbers @ whole
+    length, lengths = np.linalg.norm(whole), np.sqrt(squares)
+    alike = np.divide(products, lengths * length, out=1.0 * (lengths == length), where=lengths * length > 0)
+    score = np.maximum(1 - alike, 0)
+    return Verdict(score, score > max(upper_fence(score, _LEAST_RANGE), np.quantile(score, _COMMON)))

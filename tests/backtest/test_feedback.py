@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from monitor.backtest.operators import ScriptedOperator
+from monitor.backtest.operators import Line, Script, ScriptedOperator
 from monitor.backtest.replay import Replay
-from monitor.backtest.scripts import Line, Script
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
 from monitor.core.feedback import ChangeMarker, Verdict

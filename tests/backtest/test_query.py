@@ -17,7 +17,7 @@ def test_a_query_longer_than_one_request_gives_the_same_scores_as_a_file(start_p
 
     assert queried.count("\n") == len(signal.value) + 1 > 11_000
     assert queried == command("replay", write_csv(tmp_path / "cpu.csv", signal), "--scores", "-").stdout
-    assert "gives no points from 2024-01-01 00:00" in command(*ask, "absent_metric", status=1).stderr
+    assert "has no points from 2024-01-01 00:00" in command(*ask, "absent_metric", status=1).stderr
     assert "refused the query" in command(*ask, "sum(", status=1).stderr
 
 

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from monitor.backtest.inputs import Reader
-from monitor.backtest.scripts import read_script
+from monitor.backtest.operators import read_script
 from monitor.config.settings import Settings
 from monitor.core.errors import MonitorError
 from tests.support.shaping import START, rows_of

@@ -14,7 +14,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import from_datetime
 from monitor.core.scores import Result, State
 from monitor.engine.engine import Engine
-from monitor.files.recording import Recording, in_order
+from monitor.files.recording import Recording
 from tests.support.signals import Signal
 
 KEY = "traffic"
@@ -69,8 +69,7 @@ def recording_of(signals):
         np.concatenate([signal.time for signal in signals.values()]),
         np.concatenate([signal.value for signal in signals.values()]),
     )
-    refused = Counter()
-    return Recording("test", KEY, in_order(batch, refused), refused)
+    return Recording("test", KEY, batch).finish()
 
 
 def replay(signals, /, **settings):

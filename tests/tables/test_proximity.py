@@ -9,7 +9,7 @@ from sklearn.neighbors import LocalOutlierFactor
 from sklearn.preprocessing import scale
 
 from monitor import MonitorError, outliers
-from monitor.tables.neighbors import distinct, neighborhoods
+from monitor.tables.proximity import distinct, neighborhoods
 from tests.detectors import naive
 
 
