@@ -83,7 +83,8 @@ class Fields:
         return self.events(name)
 
     def events(self, name: str) -> dict[str, Any]:
-        numbers = self._numbers[:_MOST_NUMBERS]
+        by_series = {path.replace(".", "_"): path for path in self._numbers}  # no two may give one name
+        numbers = list(by_series.values())[:_MOST_NUMBERS]
         durations = [path for path in numbers if _DURATION.search(path)]
         amounts = [path for path in numbers if _AMOUNT.search(path) and path not in durations]
         statuses = {path: test for path in self._columns if (test := self._failure(path))}

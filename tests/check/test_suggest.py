@@ -82,6 +82,7 @@ def suggested(messages, readable=False, **settings):
             for statuses in (["paid", "pending", "failed"], ["paid", "pending"])
         ),
         ([{"text": "hello"}], "{events: {name: my_topic, every: 1m}}"),
+        ([{"a": {"b": 1}, "a_b": 1}], "{events: {name: my_topic, mean: [a_b], every: 1m}}"),
         (
             readings(
                 lambda at, host, v: {"device_id": host, "ts": at // 1000, "air": {"temp": v}, "volts": 3}
