@@ -11,7 +11,7 @@ from monitor.core.matcher import Matcher
 
 
 class Selection(Section, frozen=True, kw_only=True):
-    """The series that `match` selects, split into one unit for each combination of the `by` labels."""
+    """A group or fleet: what `match` selects, with one unit for each combination of the `by` labels."""
 
     name: Annotated[str, msgspec.Meta(min_length=1)]
     match: Matcher = Matcher("*")
@@ -27,11 +27,3 @@ class Selection(Section, frozen=True, kw_only=True):
         if self.match.matches(name, labels) and all(label in labels for label in self.by):
             return {label: labels[label] for label in self.by}
         return None
-
-
-class Group(Selection, frozen=True, kw_only=True):
-    """Channels whose combination is judged, such as all of one host's metrics."""
-
-
-class Fleet(Selection, frozen=True, kw_only=True):
-    """Peers that should move together, such as one metric on every host of a service."""

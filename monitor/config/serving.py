@@ -1,6 +1,5 @@
 """The HTTP server, and what `/metrics` exports."""
 
-import re
 import socket
 from functools import cached_property
 from urllib.parse import quote, urlsplit
@@ -9,7 +8,6 @@ from monitor.config.limits import Count
 from monitor.config.types import Duration, Secret, Section
 from monitor.core.clock import MINUTE, SECOND
 
-_ORDINARY_KEY = re.compile(r'[\w.~{}=",:/-]*', re.ASCII)
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
@@ -43,7 +41,7 @@ class Http(Section, frozen=True, kw_only=True, dict=True):
         return f"http://{format_address(socket.gethostname() if host in _EVERY_INTERFACE else host, port)}"
 
     def series_url(self, key: str) -> str:
-        return f"{self.base_url}/#series={_quoted(key)}"
+        return f"{self.base_url}/#series={quote(key, safe='')}"
 
     def incident_url(self, key: str, incident: str) -> str:
         return f"{self.series_url(key)}&incident={incident}"
@@ -60,14 +58,6 @@ class Metrics(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not SECOND <= self.spike_hold <= 30 * MINUTE:
             raise ValueError("spike_hold is from 1s to 30m")
-
-
-def _quoted(key: str) -> str:
-    """Every alert needs this, and for an ordinary key `quote` takes five times as long."""
-    if not _ORDINARY_KEY.fullmatch(key):
-        return quote(key, safe="")
-    key = key.replace("{", "%7B").replace("}", "%7D").replace("=", "%3D").replace('"', "%22")
-    return key.replace(",", "%2C").replace(":", "%3A").replace("/", "%2F")
 
 
 def format_address(host: str, port: int) -> str:

@@ -1,14 +1,15 @@
 """The whole configuration: the top level of the YAML file."""
 
 from functools import cached_property
-from typing import get_args
+from pathlib import Path
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
 from monitor.config.alerts import Alerts, Dependency
 from monitor.config.events import Statistic
 from monitor.config.formats import Format, FormatSetting, as_format
-from monitor.config.groups import Fleet, Group
+from monitor.config.groups import Selection
 from monitor.config.kafka import Kafka, Pipeline
 from monitor.config.limits import Limits
 from monitor.config.policies import Policies, built_in_rules, chosen_presets, preset_shaping
@@ -16,8 +17,23 @@ from monitor.config.prometheus import PrometheusSource, WarmStart
 from monitor.config.rules import Detector, Rule, Sensitivity
 from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule, check_not_events
-from monitor.config.state import State
-from monitor.config.types import Section, repeated
+from monitor.config.types import Duration, Section, repeated
+from monitor.core.clock import HOUR, SECOND
+
+
+class State(Section, frozen=True, kw_only=True):
+    store: Literal["embedded", "kafka"] = "embedded"
+    directory: Path | None = None
+    """For the embedded store. By default, one for each group under the user's state directory."""
+    snapshot_interval: Duration = Duration(HOUR)
+    shards: Annotated[int, msgspec.Meta(ge=1, le=256)] = 6
+    """For the Kafka store, when its topics are first made: the most replicas that can share the work."""
+    chart_megabytes: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 256
+    """The room for past incidents and their charts. When it is full, the oldest go before their 30 days."""
+
+    def __post_init__(self) -> None:
+        if self.snapshot_interval < SECOND:
+            raise ValueError("snapshot_interval is at least 1s")
 
 
 class Settings(Section, frozen=True, kw_only=True, dict=True):
@@ -41,8 +57,8 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
     """Patterns. Loading adds the files' rules to `rules`."""
 
     # Groups and fleets
-    groups: tuple[Group, ...] = ()
-    fleets: tuple[Fleet, ...] = ()
+    groups: tuple[Selection, ...] = ()
+    fleets: tuple[Selection, ...] = ()
 
     # Alerts
     depends_on: tuple[Dependency, ...] = ()

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from monitor.config.groups import Group
+from monitor.config.groups import Selection
 from monitor.config.rules import Rule
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
@@ -45,7 +45,7 @@ class GroupPool(CompositePool[GroupUnit]):
         return result
 
     def _adopt(self, settings: Settings) -> None:
-        self._groups = settings.groups if self._joint is None else (Group(name=self._joint),)
+        self._groups = settings.groups if self._joint is None else (Selection(name=self._joint),)
         super()._adopt(settings)
         private, old = replace(settings, rules=(*settings.rules, _FORECAST_ALL)), self._forecasts
         self._forecasts = {
