@@ -1,7 +1,6 @@
 """each view of the page at 100,000 series, when calm and in a storm."""
 
 import time
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,8 +23,7 @@ def measure(quick):
     keys = [f'http_requests{{host="web-{n}",service="api-{n % 50}",zone="z{n % 3}"}}' for n in range(count)]
     site, ledger = _fleet(keys), MemoryLedger()
     notifier = Notifier(site.settings, ledger, site.registry)
-    site.hooks = replace(site.hooks, alerting=notifier)
-    notifier.trial = True  # as the daemon would say
+    site.backend.notifier = notifier
     notifier.start()
 
     def fire(events):

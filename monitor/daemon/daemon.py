@@ -16,14 +16,13 @@ from monitor.core.scores import Description, Result
 from monitor.core.threads import supervise
 from monitor.daemon.calls import Calls
 from monitor.daemon.connections import Connections
-from monitor.daemon.control import Control
 from monitor.daemon.feedback import Feedback
 from monitor.daemon.leader import Leader
 from monitor.daemon.meters import Meters
 from monitor.daemon.replica import Replica
 from monitor.daemon.sources.source import BatchFeed
 from monitor.notify import check_receivers
-from monitor.web import Health, Hooks, LiveState, Server
+from monitor.web import Backend, Health, LiveState, Server
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +51,11 @@ class Daemon:
             self.store = to.store
             recorder = to.recorder(settings, self._live, self._describe, stack)
             self.replica = Replica(settings, to, self._meters, self._live, recorder, on_result)
-            control = Control(self.replica, calls := Calls(self.replica))
-            self._feedback = Feedback(self.replica, calls, recorder.current, control.alerts_of)
-            hooks = Hooks(
-                self.health, self._describe, control.relearn, control, control.gather, self._feedback
-            )
-            self._server = Server(settings, self._live, self._meters.registry, hooks, recorder)
-            control.answer = self._server.answer
+            calls = Calls(self.replica)
+            self._feedback = Feedback(self.replica, calls, recorder.current)
+            hooks = self.health, self._describe, calls.of_shards, self._feedback.routes
+            backend = Backend(settings, self._live, recorder, calls.notifier(), *hooks)
+            self._server = Server(backend, self._meters.registry)
             stack.callback(self._server.stop)
             self._stack = stack.pop_all()
         self.address = self._server.address

@@ -61,11 +61,10 @@ class Exposition:
             keys = [table.keys[i] for i in chosen.tolist()]
             self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
             rendered = list(self._labels.values())
-        firing = self._live.open_incidents()
         distinct = labels.told_apart(keys, rendered)
         series = _per_series(table, chosen, np.array(distinct, object))
-        limits = _limit_times(firing, dict(zip(keys, distinct, strict=True)))
-        totals = _totals(table, firing, len(chosen), over_limit)
+        limits = _limit_times(table.incidents, dict(zip(keys, distinct, strict=True)))
+        totals = _totals(table, len(chosen), over_limit)
         return b"".join([generate_latest(self._registry), *totals, *series, *limits])
 
     def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
@@ -102,12 +101,12 @@ def _gauge(name: str, text: str, label: str = "series", counts: Mapping[str, int
     return generate_latest(gauge)
 
 
-def _totals(table: SeriesTable, firing: list[Event], exported: int, omitted: int) -> Iterator[bytes]:
+def _totals(table: SeriesTable, exported: int, omitted: int) -> Iterator[bytes]:
     states = dict(islice(table.state_counts().items(), STOPPED))
     yield _gauge("monitor_series", "Series, by their present state.", "state", states)
-    kinds = dict.fromkeys(get_args(Kind), 0) | Counter(event.kind for event in firing)
+    kinds = dict.fromkeys(get_args(Kind), 0) | Counter(event.kind for event in table.incidents)
     yield _gauge("monitor_incidents_open", "Open incidents, by kind.", "kind", kinds)
-    role_of = {event.series: event.role for event in firing if event.kind != "pipeline"}
+    role_of = {event.series: event.role for event in table.incidents if event.kind != "pipeline"}
     roles = dict.fromkeys(get_args(Role), 0) | Counter(role_of.values())
     yield _gauge("monitor_series_firing", "Series with an open incident.", "role", roles)
     for name, text, count in (

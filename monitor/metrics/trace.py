@@ -1,8 +1,9 @@
 """What is kept of each series for scrapes and charts, and the compiled loop that keeps it.
 
 A series has a head (its latest row and recent peak) and a trace, which is a ring of its latest points. The
-ring is made of small pages, taken from a shared pool as they fill. A run of equal points is kept as its two
-ends, so a constant series fills few.
+ring is made of small pages, taken from a shared pool as they fill, and `links` gives each page's next. The
+spare pages form the ring of page 0, which itself stays empty. A run of equal points is kept as its two ends,
+so a constant series fills few. While the run lasts, its end is the head's latest row.
 """
 
 import numpy as np
@@ -12,9 +13,8 @@ from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.jit import kernel
 from monitor.core.scores import SCORE
 
-PAGE = 8
+PAGE = 4
 RECENT = 64
-NO_PAGE = 0
 
 FRESH = 5 * MINUTE
 """While catching up, a point older than this is history."""
@@ -32,31 +32,28 @@ _RUN_SCORE = 0.5
 _BAND_SLACK = 0.05
 """How far the band may move within a run, as a share of its width."""
 
-PEAK = np.dtype(
-    [("time", np.int64), ("score", np.float32), ("lof", np.float32), ("iforest", np.float32)], align=True
-)
+PEAK = np.dtype([("second", np.uint32), ("score", np.float32), ("lof", np.float32), ("iforest", np.float32)])
 HEAD = np.dtype(
     [
         ("last", SCORE),
-        ("period", np.int64),  # the wall clock in units of the spike hold, when `peak` was begun
+        ("period", np.uint32),  # the wall clock in units of the spike hold, when `peak` was begun
         ("peak", PEAK),
         ("earlier_peak", PEAK),  # of the period before
         ("incident_peak", np.float32),  # the highest score since the series began to fire
-        ("incidents", np.int32),  # how many are open
         ("gap", np.float32),  # between the last two points
-        ("in_run", np.bool_),  # the latest sample ends a run
-        ("recent_cursor", np.uint8),  # where the next sample goes
+        ("page", np.int32),  # that of the latest sample
+        ("written", np.uint32),  # how many samples it has ever had
+        ("in_run", np.bool_),  # `last` ends a run, and is not yet in the ring
         ("present", np.bool_),  # has points, and has not gone silent since
         ("history", np.bool_),  # `last` was already old when it was scored
         ("absence", np.uint8),  # while it is not present, why
     ],
     align=True,
 )
-PAGES_A_SERIES = RECENT // PAGE
 SAMPLE = np.dtype(
     [
         ("value", "<f8"),
-        ("second", "<u4"),  # 0 marks an empty place
+        ("second", "<u4"),
         ("expected", "<f4"),  # this and the band are offsets from the value
         ("lower", "<f4"),
         ("upper", "<f4"),
@@ -80,49 +77,57 @@ POINT = np.dtype(
 @kernel
 def record(
     heads: NDArray[np.void],
-    page_numbers: NDArray[np.int32],
     pages: NDArray[np.void],
-    spare: NDArray[np.int32],
+    links: NDArray[np.int32],
     slots: NDArray[np.int32],
     rows: NDArray[np.void],
     period: int,
     history_before: int,
-) -> tuple[int, int]:
-    """Take in scored rows until the `spare` pages run out. Returns the rows taken and the pages left.
+) -> int:
+    """Take in scored rows until the spare pages run out, and say how many.
 
-    `slots` maps a row's `series` to its place in `heads` and `page_numbers`.
+    `slots` maps a row's `series` to its place in `heads`.
     """
-    left = len(spare)
     for i in range(len(rows)):
         row = rows[i]
-        slot = slots[row["series"]]
-        head = heads[slot]
+        head = heads[slots[row["series"]]]
         if row["time"] <= head["last"]["time"]:
             continue
-        if not left:
-            return i, left
+        if not links[0]:
+            return i
         if not head["last"]["firing"] or row["score"] > head["incident_peak"]:
             head["incident_peak"] = row["score"] if row["firing"] else 0.0
         gap = row["time"] - head["last"]["time"]
         repeats = row["value"] == head["last"]["value"] and gap <= 2 * head["gap"]
-        if repeats:
-            start = (np.int64(head["recent_cursor"]) + RECENT - 1 - head["in_run"]) % RECENT
-            repeats = _is_like(pages[page_numbers[slot, start // PAGE], start % PAGE], row)
-            if repeats:
-                head["recent_cursor"] = (start + 1) % RECENT
+        repeats = repeats and _is_like(pages[head["page"], (head["written"] - 1) % PAGE], row)
+        if not repeats:
+            if head["in_run"]:
+                _append(head, pages, links, head["last"], True)
+            _append(head, pages, links, row, False)
         head["gap"], head["in_run"] = gap if head["present"] else 0, repeats
         head["last"] = row
         head["present"] = True
         head["history"] = row["time"] < history_before
         if not head["history"]:
             _hold_peak(head, row, period)
-        place = np.int64(head["recent_cursor"])
-        if page_numbers[slot, place // PAGE] == NO_PAGE:
-            left -= 1
-            page_numbers[slot, place // PAGE] = spare[left]
-        _pack(pages[page_numbers[slot, place // PAGE], place % PAGE], row, repeats)
-        head["recent_cursor"] = (head["recent_cursor"] + 1) % RECENT
-    return len(rows), left
+    return len(rows)
+
+
+@kernel
+def _append(
+    head: np.void, pages: NDArray[np.void], links: NDArray[np.int32], row: np.void, ends_run: bool
+) -> None:
+    written, page = head["written"], head["page"]
+    if written % PAGE == 0:
+        if written < RECENT:
+            new = links[0]
+            links[0] = links[new]
+            page = page if written else new
+            links[new] = links[page]
+            links[page] = new
+        head["page"] = links[page]
+    _pack(pages[head["page"], written % PAGE], row, ends_run)
+    head["written"] = written + 1
 
 
 @kernel
@@ -143,8 +148,8 @@ def _hold_peak(head: np.void, row: np.void, period: int) -> None:
             head["earlier_peak"]["score"] = 0
         head["period"] = period
         peak["score"] = 0
-    if row["score"] >= peak["score"] or row["time"] - peak["time"] > PEAK_WINDOW:
-        peak["time"] = row["time"]
+    if row["score"] >= peak["score"] or row["time"] - np.int64(peak["second"]) * SECOND > PEAK_WINDOW:
+        peak["second"] = row["time"] // SECOND
         peak["score"] = row["score"] if row["score"] > 0 else 0
         peak["lof"] = row["lof"]
         peak["iforest"] = row["iforest"]
@@ -178,10 +183,11 @@ def pack(samples: NDArray[np.void], rows: NDArray[np.void]) -> None:
 
 def held_scores(heads: NDArray[np.void], period: int) -> dict[str, NDArray[np.float32]]:
     """Each series' highest score of this period and the one before, with that point's detector scores."""
-    last, age = heads["last"], period - heads["period"]
+    last, age = heads["last"], period - heads["period"].astype(np.int64)
     held = {name: last[name] for name in ("score", "lof", "iforest")}
     for peak, current in ((heads["peak"], age <= 1), (heads["earlier_peak"], age <= 0)):
-        higher = current & (peak["score"] > held["score"]) & (last["time"] - peak["time"] <= PEAK_WINDOW)
+        is_near = last["time"] // SECOND - peak["second"] <= PEAK_WINDOW // SECOND
+        higher = current & is_near & (peak["score"] > held["score"])
         held = {name: np.where(higher, peak[name], column) for name, column in held.items()}
     return held
 
@@ -194,12 +200,32 @@ def ends_run(samples: NDArray[np.void]) -> NDArray[np.bool_]:
     return samples["millisecond_and_state"] & _ENDS_RUN > 0
 
 
-def in_order(ring: NDArray[np.void], cursor: int) -> NDArray[np.void]:
-    """A ring's samples, oldest first. The oldest ends no run, since that run's start is overwritten."""
-    samples = ring[np.arange(cursor - len(ring), cursor)]
-    samples = samples[samples["second"] > 0]
+def recent(heads: NDArray[np.void], pages: NDArray[np.void], links: NDArray[np.int32]) -> NDArray[np.void]:
+    """The samples of the one series in `heads`, oldest first. The first ends no run: its start is gone."""
+    numbers, written = heads["page"].tolist(), int(heads["written"][0])
+    for _ in range(0, min(written, RECENT), PAGE):  # around, and so through the latest page twice
+        numbers.append(links[numbers[-1]])
+    ring, end = pages.view(np.uint8)[numbers].ravel().view(SAMPLE), len(numbers) * PAGE - -written % PAGE
+    samples = np.append(ring[end - min(written, RECENT) : end], np.zeros(int(heads["in_run"][0]), SAMPLE))
+    if heads["in_run"][0]:
+        pack(samples[-1:], heads["last"].copy())
+        samples["millisecond_and_state"][-1] |= _ENDS_RUN
+    samples = samples[-RECENT:]
     samples["millisecond_and_state"][:1] &= ~np.uint16(_ENDS_RUN)
     return samples
+
+
+def add_pages(pages: NDArray[np.void], links: NDArray[np.int32], count: int) -> None:
+    """In place, when no spare one is left."""
+    first = links[0] = len(links)
+    pages.resize((first + count, PAGE), refcheck=False)
+    links.resize(first + count, refcheck=False)
+    links[first:-1] = np.arange(first + 1, first + count)
+
+
+def free_pages(head: np.void, links: NDArray[np.int32]) -> None:
+    """Two rings become one when two of their pages swap links."""
+    links[[0, head["page"]]] = links[[head["page"], 0]]
 
 
 def unpack(samples: NDArray[np.void]) -> NDArray[np.void]:

@@ -1,7 +1,7 @@
 """Results in; Prometheus metrics, the page, the JSON API and the report out."""
 
 from monitor.metrics.live import LiveState
-from monitor.web.hooks import Health, Hooks
+from monitor.web.backend import Backend, Health
 from monitor.web.server import Server
 
-__all__ = ["Health", "Hooks", "LiveState", "Server"]
+__all__ = ["Backend", "Health", "LiveState", "Server"]

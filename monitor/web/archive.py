@@ -19,10 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, from_datetime
-from monitor.core.events import Event, Severity
+from monitor.core.events import Event
 from monitor.core.hashing import stable_hash
 from monitor.metrics import trace
-from monitor.metrics.incidents import Incident
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +36,8 @@ PRAGMA synchronous = NORMAL;
 PRAGMA journal_size_limit = 4000000;
 CREATE TABLE IF NOT EXISTS chunks (written INT, series BLOB, first INT, last INT, samples BLOB,
     UNIQUE (series, last, first));
-CREATE TABLE IF NOT EXISTS events (written INT, id TEXT, status TEXT, series TEXT, at INT, severity TEXT,
-    peak REAL, record BLOB, UNIQUE (id, status));
+CREATE TABLE IF NOT EXISTS events (written INT, id TEXT, status TEXT, series TEXT, at INT, record BLOB,
+    UNIQUE (id, status));
 CREATE INDEX IF NOT EXISTS chunks_by_age ON chunks (written);
 CREATE INDEX IF NOT EXISTS events_by_age ON events (written);
 CREATE INDEX IF NOT EXISTS events_by_series ON events (series, at);
@@ -49,14 +48,14 @@ _BYTES_USED = """SELECT (page_count - freelist_count) * page_size
 _IF_LATER = """(id, status) DO UPDATE
     SET written = excluded.written, at = excluded.at, record = excluded.record WHERE excluded.at > at"""
 """A limit's forecast fires again when its time has moved."""
-_TABLES = ("chunks", "events")
+_TABLES = {"chunks": "series, first, last, samples", "events": "id, status, series, at, record"}
 
 
-class Ended(NamedTuple):
-    id: str
-    series: str
-    severity: Severity
-    peak: float
+class Incident(NamedTuple):
+    """Its latest firing event, and its end. If it began out of sight, the end stands for both."""
+
+    firing: Event
+    resolved: Event | None = None
 
 
 class Chunk(msgspec.Struct, frozen=True, array_like=True):
@@ -87,9 +86,9 @@ class Archive:
         self._db: sqlite3.Connection | None = None
 
     def add(self, update: Update) -> None:
-        written = update.written
+        written, pack = update.written, msgspec.msgpack.encode
         chunks = [(written, _digest(c.series), c.first, c.last, c.samples) for c in update.chunks]
-        events = [(written, *_columns(event)) for event in update.events]
+        events = [(written, e.id, e.status, e.series, from_datetime(e.at), pack(e)) for e in update.events]
 
         def write(db: sqlite3.Connection) -> list:
             _insert(db, "chunks", chunks, "DO NOTHING")
@@ -105,10 +104,9 @@ class Archive:
         parts = [trace.decode(blob).data for (blob,) in self._query(statement, _digest(key), start, end)]
         return np.frombuffer(b"".join(parts), trace.SAMPLE)
 
-    def ended(self, most: int) -> list[Ended]:
-        """The last incidents to end, the latest first."""
-        statement = "SELECT id, series, severity, peak FROM events WHERE status = 'resolved' ORDER BY at DESC"
-        return list(map(Ended._make, self._query(f"{statement} LIMIT ?", most)))
+    def ends(self, most: int) -> list[Event]:
+        """Of the last incidents to end."""
+        return self._events("status = 'resolved' ORDER BY at DESC LIMIT ?", most)
 
     def incidents_of(self, key: str, most: int) -> list[Incident]:
         """The latest first."""
@@ -118,11 +116,8 @@ class Archive:
     def incidents(self, ids: Iterable[str]) -> list[Incident]:
         """Those that are kept, in the order asked for."""
         ends: dict[str, dict[str, Event]] = {id: {} for id in ids}
-        statement = "SELECT record FROM events WHERE id IN (SELECT value FROM json_each(?))"
-        for (record,) in self._query(statement, json.dumps(list(ends))):
-            with suppress(ValueError, TypeError, KeyError):  # a damaged record
-                event = msgspec.msgpack.decode(record, type=Event)
-                ends[event.id][event.status] = event
+        for event in self._events("id IN (SELECT value FROM json_each(?))", json.dumps(list(ends))):
+            ends.get(event.id, {})[event.status] = event
         return [Incident(e.get("firing") or e["resolved"], e.get("resolved")) for e in ends.values() if e]
 
     def close(self) -> None:
@@ -142,6 +137,13 @@ class Archive:
                 db.execute(f"DELETE FROM {table} WHERE rowid IN ({oldest})")
             if db.total_changes == before:
                 break
+
+    def _events(self, condition: str, value: object) -> list[Event]:
+        events = []
+        for (record,) in self._query(f"SELECT record FROM events WHERE {condition}", value):
+            with suppress(ValueError, TypeError):  # a damaged record
+                events.append(msgspec.msgpack.decode(record, type=Event))
+        return events
 
     def _query(self, statement: str, *values: object) -> list[Any]:
         return self._run(lambda db: db.execute(statement, values).fetchall())
@@ -166,18 +168,13 @@ class Archive:
                 return []
 
 
-def _columns(event: Event) -> tuple:
-    peak, record = event.peak_score or 0.0, msgspec.msgpack.encode(event)
-    return event.id, event.status, event.series, from_datetime(event.at), event.severity, peak, record
-
-
 def _digest(key: str) -> bytes:
     return stable_hash(key, 8)
 
 
-def _insert(db: sqlite3.Connection, table: str, rows: list[Any], on_conflict: str) -> None:
+def _insert(db: sqlite3.Connection, table: str, rows: list[Any], otherwise: str) -> None:
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         part = rows[start : start + _ROWS_A_STATEMENT]
         places = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
-        statement = f"INSERT INTO {table} VALUES {places} ON CONFLICT {on_conflict}"
+        statement = f"INSERT INTO {table} (written, {_TABLES[table]}) VALUES {places} ON CONFLICT {otherwise}"
         db.execute(statement, list(chain.from_iterable(part)))

@@ -1,6 +1,6 @@
 """A series' points as the page draws them. A gap in the data stays a gap, however many are left out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,7 @@ from monitor.metrics import trace
 from monitor.prometheus.span import Span
 from monitor.web.documents import LEVELS, SCORE_DECIMALS, Document
 
-POINTS_A_BUCKET = 3
-"""What `extremes` keeps of each."""
+_POINTS_A_BUCKET = 3
 _RESOLUTION_DIGITS = 5
 """A chart's numbers keep this many digits of their spread."""
 _JOINED_STEPS = 2.5
@@ -37,11 +36,23 @@ def from_samples(samples: NDArray[np.void], step: int) -> NDArray[np.void]:
     return points
 
 
-def extremes(points: NDArray[np.void], width: int) -> NDArray[np.bool_]:
-    """Marks both ends, and the lowest, highest and highest-scoring point of each `width` of time.
+def from_span(span: Span) -> NDArray[np.void]:
+    """Points that have only their values."""
+    points = np.zeros(len(span.time), trace.POINT)
+    points["time"], points["value"] = span.time, span.low
+    points["stretch"] = np.cumsum(gaps(span.time, usual_step(span.time)))
+    return points
 
-    A sudden change keeps its neighbours too, or a line would draw a spike as a slow rise.
+
+def extremes(
+    points: NDArray[np.void], span: int, most: int, whole: Sequence[tuple[int, int]] = ()
+) -> NDArray[np.void]:
+    """About `most` to a `span` of time: both ends, and each bucket's lowest, highest and highest-scoring.
+
+    A sudden change keeps its neighbours too, or a line would draw a spike as a slow rise. The stretches of
+    time in `whole` keep all of their points.
     """
+    width = span * _POINTS_A_BUCKET // most + 1
     start = np.flatnonzero(np.diff(points["time"] // width, prepend=NEVER))
     length, keep = np.diff(start, append=len(points)), np.zeros(len(points), np.bool_)
 
@@ -56,14 +67,14 @@ def extremes(points: NDArray[np.void], width: int) -> NDArray[np.bool_]:
     sudden = sudden[jump[sudden] > 2 * np.median(value[high] - value[low])]
     for places in (0, -1, high, low, highest(points["score"]), sudden[:, None] + np.arange(-2, 2)):
         keep[np.minimum(places, len(points) - 1)] = True
-    return keep
+    for first, last in np.searchsorted(points["time"], whole).tolist():
+        keep[first:last] = True
+    return points[keep]
 
 
 def thinned(points: NDArray[np.void], most: int) -> NDArray[np.void]:
     """About `most` of them at most, with every spike."""
-    if len(points) <= most:
-        return points
-    return points[extremes(points, np.ptp(points["time"]) * POINTS_A_BUCKET // most + 1)]
+    return points if len(points) <= most else extremes(points, np.ptp(points["time"]), most)
 
 
 def columns(points: NDArray[np.void]) -> Document:
@@ -90,23 +101,13 @@ def history(description: Description | None, before: int) -> Document:
     return {"time": time[time < before].tolist(), **_levels(value=value[time < before])}
 
 
-def learned_ranges(description: Description, start: int, end: int) -> list[Document]:
+def learned_ranges(
+    description: Description, start: int, end: int, known: Iterable[tuple[int, int]]
+) -> list[Document]:
     time, width = description.history_time, description.history_width
     shown = (time + width >= start) & (time <= end)
     lows, highs = description.history_low, description.history_high
-    return [_ranges(time[shown], width, lows[shown], highs[shown])] if width else []
-
-
-def without(ranges: Document, spans: Iterable[tuple[int, int]]) -> Document:
-    """Cut ranges back from spans of which more is known: the points, or that there were none."""
-    time, end, low, high = (np.array(ranges[name]) for name in ("time", "end", "low", "high"))
-    for first, last in spans:
-        twice = np.repeat(np.arange(len(time)), 2)
-        starts = np.column_stack([time, np.maximum(time, last)]).ravel()
-        ends = np.column_stack([np.minimum(end, first), end]).ravel()
-        left = starts < ends
-        time, end, low, high = starts[left], ends[left], low[twice][left], high[twice][left]
-    return ranges | {"time": time.tolist(), "end": end.tolist(), "low": low.tolist(), "high": high.tolist()}
+    return [_ranges(Span(time[shown], lows[shown], highs[shown], width), known)] if width else []
 
 
 def stretches(points: NDArray[np.void]) -> list[NDArray[np.void]]:
@@ -119,7 +120,7 @@ def stored(span: Span | None) -> Document:
         return {"points": None, "ranges": []}
     if span.width:
         none: Document = {"time": [], "value": [], "joined": []}
-        return {"points": none, "ranges": [_ranges(span.time, span.width, span.low, span.high)]}
+        return {"points": none, "ranges": [_ranges(span)]}
     joined = (~gaps(span.time, usual_step(span.time))).astype(int).tolist()
     return {"points": {"time": span.time.tolist(), **_levels(value=span.low), "joined": joined}, "ranges": []}
 
@@ -132,11 +133,20 @@ def forecast(description: Description, latest: NDArray[np.void]) -> Document | N
     return {"time": description.ahead_time.tolist(), **_levels(**band)}
 
 
-def _ranges(time: NDArray[np.int64], width: int, low: NDArray, high: NDArray) -> Document:
-    """The lowest and highest value in each interval that starts at `time`. It is drawn up to `end`."""
-    known = np.isfinite(low) & np.isfinite(high)
-    span = {"width": int(width), "time": time[known].tolist(), "end": (time[known] + width).tolist()}
-    return span | _levels(low=low[known], high=high[known])
+def _ranges(span: Span, known: Iterable[tuple[int, int]] = ()) -> Document:
+    """The lowest and highest value in each interval that starts at `time`. It is drawn up to `end`.
+
+    They are cut back from the spans of which more is `known`: the points, or that there were none.
+    """
+    bins = np.flatnonzero(np.isfinite(span.low) & np.isfinite(span.high))
+    time, end = span.time[bins], span.time[bins] + span.width
+    for first, last in known:
+        starts = np.column_stack([time, np.maximum(time, last)]).ravel()
+        ends = np.column_stack([np.minimum(end, first), end]).ravel()
+        left = starts < ends
+        time, end, bins = starts[left], ends[left], bins.repeat(2)[left]
+    levels = _levels(low=span.low[bins], high=span.high[bins])
+    return {"width": int(span.width), "time": time.tolist(), "end": end.tolist(), **levels}
 
 
 def _levels(**columns: NDArray) -> dict[str, list[float]]:

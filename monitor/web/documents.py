@@ -5,16 +5,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.config.rules import MinDeviation
 from monitor.config.settings import Settings
 from monitor.config.types import Duration
-from monitor.core.clock import format_duration, to_datetime
+from monitor.core.clock import NEVER, format_duration, to_datetime
 from monitor.core.delivery import Notice, Standing
 from monitor.core.events import Event
 from monitor.core.problems import Problem
 from monitor.core.scores import Description, State
 from monitor.core.series import split_key
+from monitor.metrics.live import STATES, SeriesTable
 
 Document = dict[str, Any]
 
@@ -48,20 +50,42 @@ def series(key: str, state: str, firing: bool, last: np.void | None) -> Document
     }
 
 
+def lines(table: SeriesTable) -> list[Document]:
+    rows = zip(table.keys, table.states, table.firing, table.heads["last"], strict=True)
+    return [
+        series(key, STATES[state], firing, None if last["time"] == NEVER else last)
+        for key, state, firing, last in rows
+    ]
+
+
+def joined(lines: list[Document]) -> Document:
+    """One series' lines as one. The replica that scores it has its points, and the leader its `no_data`."""
+    line = max(lines, key=lambda each: each["at"] is not None)
+    silent = any(each["state"] == "no_data" for each in lines)
+    return line | {"state": "no_data", "firing": True} if silent else line
+
+
+def present(settings: Settings, event: Event, standing: Standing | None) -> Event:
+    """With the severity and the highest score that its incident has by now."""
+    highest = max(event.score or 0, event.peak_score or 0, (standing and standing.peak_score) or 0)
+    has_risen = standing and standing.severity != event.severity and not is_ruled(settings, event)
+    severity = standing.severity if standing and has_risen else event.severity
+    return replace(event, peak_score=highest, severity=severity)
+
+
 def incident(
     settings: Settings, firing: Event, resolved: Event | None, standing: Standing | None
 ) -> Document:
     """An incident as it stands, for every view. What the alert saw is of the time `at`."""
     latest = resolved or firing
-    highest = max(firing.score or 0, latest.peak_score or 0, (standing and standing.peak_score) or 0)
-    has_risen = standing and standing.severity != firing.severity and not is_ruled(settings, firing)
+    now = present(settings, replace(firing, peak_score=latest.peak_score), standing)
     return {
         **{field: getattr(firing, field) for field in (*_IDENTITY, "detectors", "contributors")},
         **{field: getattr(firing, field) if firing.status == "firing" else None for field in _SEEN},
-        "severity": (standing if standing and has_risen else firing).severity,
+        "severity": now.severity,
         "problem": standing.problem if standing else None,
         "notified": standing.notified if standing else {},
-        "peak_score": round(highest, SCORE_DECIMALS) or None,
+        "peak_score": round(now.peak_score or 0, SCORE_DECIMALS) or None,
         "status": latest.status,
         "ends_at": resolved and (resolved.ends_at or resolved.at),
         "resolution": resolved and resolved.resolution,
@@ -89,28 +113,25 @@ def notices(lines: Iterable[Notice]) -> list[Document]:
     ]
 
 
-def model(description: Description | None) -> Document | None:
-    if description is None:
-        return None
-    return {
+def learned(settings: Settings, key: str, description: Description | None) -> Document:
+    """A series' model, and its rules: as the configuration writes it, and as numbers for the page."""
+    name, labels = split_key(key)
+    policy = settings.policies.of(name, labels)
+    given = {field.encode_name: getattr(policy, field.name) for field in msgspec.structs.fields(policy)}
+    given["ephemeral_labels"] = None  # a long list that every series has, and that says nothing of this one
+    meaning = settings.policies.meaning(name, labels, description.unit if description else "")
+    least = policy.min_deviation or MinDeviation()
+    bounds = (policy.limit.min, policy.limit.max) if policy.limit else ()
+    model = description and {
         "step": format_duration(description.step) if description.step > 0 else None,
         "seasons": [format_duration(season) for season in description.seasons],
         "counter": bool(description.counter),
         "points": int(description.points),
         "unit": description.unit,
     }
-
-
-def rules(settings: Settings, key: str, declared_unit: str = "") -> Document:
-    """What the rules set for a series: as the configuration writes it, and as numbers for the page."""
-    name, labels = split_key(key)
-    policy = settings.policies.of(name, labels)
-    given = {field.encode_name: getattr(policy, field.name) for field in msgspec.structs.fields(policy)}
-    given["ephemeral_labels"] = None  # a long list that every series has, and that says nothing of this one
-    meaning = settings.policies.meaning(name, labels, declared_unit)
-    least = policy.min_deviation or MinDeviation()
-    bounds = (policy.limit.min, policy.limit.max) if policy.limit else ()
     return {
+        "model": model,
+        "channels": description.channels if description else [],
         "rule": {setting: _written(value) for setting, value in given.items() if value is not None},
         "role": {"name": meaning.role, "why": meaning.why, "evidence": meaning.evidence},
         "presets": settings.policies.presets_of(name, labels),

@@ -15,8 +15,7 @@ from monitor.core.scores import Description, Result, State
 from monitor.core.sightings import JOINED
 from monitor.core.threads import supervise
 from monitor.metrics import trace
-from monitor.metrics.incidents import is_alert
-from monitor.metrics.live import LiveState
+from monitor.metrics.live import LiveState, is_alert
 from monitor.web.archive import Archive, Chunk, Update
 
 Describe = Callable[[str], Description | None]
@@ -129,7 +128,7 @@ class Recorder:
     def _follow(self, event: Event) -> None:
         """A group is recorded with the channels that it blames, and the first few others."""
         at = from_datetime(event.at)
-        if event.status == "firing" or any(e.id != event.id for e in self._live.open_incidents(event.series)):
+        if event.status == "firing" or self._live.incident_ids(event.series) - {event.id}:
             end = at + LONGEST
         else:  # it ends after a run of calm points, so the wait for its end grows with the series' step
             end = at + max(AFTERMATH, at - from_datetime(event.ends_at or event.at))
@@ -140,7 +139,7 @@ class Recorder:
             others = description.channels[:_OTHER_CHANNELS] if description else ()
             channels = self._channels[event.id] = (*event.contributors, *others)
         for key in channels:
-            self._extend(key, at, at + LONGEST if self._live.open_incidents(key) else end)
+            self._extend(key, at, at + LONGEST if self._live.incident_ids(key) else end)
 
     def _extend(self, key: str, now: int, end: int) -> None:
         if self._until.get(key, NEVER) < now:

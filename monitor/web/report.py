@@ -1,5 +1,6 @@
 """`replay --report`: the page with its data inside, of bounded size however long the replay."""
 
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import TextIO
@@ -15,11 +16,11 @@ from monitor.core.delivery import Standing
 from monitor.core.feedback import ChangeMarker
 from monitor.core.problems import Problem
 from monitor.core.scores import SCORE, Description, Result, State
-from monitor.metrics.incidents import Incident
+from monitor.metrics.trace import POINT
 from monitor.web import charts, documents
+from monitor.web.archive import Incident
 from monitor.web.documents import SEVERITY_ORDER, Document
 from monitor.web.page import render_page
-from monitor.web.spool import PointSpool, Wanted
 
 MAX_SERIES, MAX_INCIDENTS, MAX_NOTES = 500, 2000, 50
 NOISIEST = 100
@@ -29,6 +30,7 @@ LEAD_UP, ONSET, AFTERMATH = 30, 90, 30
 WHOLE_POINTS, OTHER_POINTS, MOST_POINTS_A_SERIES = 90_000, 45_000, 12_000
 """The room for those points, and for the rest of the charts. The first charts get more of that."""
 _SPARK_POINTS, _OTHER_CHANNELS, _ENOUGH_POINTS = 120, 12, 100
+_READ_AT_ONCE = 1 << 19
 _UNJUDGED = [State.LEARNING, State.CALENDAR]
 _TALLY = np.dtype(
     [("states", np.int64, len(State)), ("first", np.int64), ("highest", np.float32), ("last", SCORE)]
@@ -45,7 +47,9 @@ class Report:
         self.changes: dict[str, ChangeMarker] = {}
         self.notes: list[str] = []
         """What the readers said about the input."""
-        self._title, self._settings, self._spool = title, settings, PointSpool()
+        self._title, self._settings = title, settings
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - `write` closes it
+        """Every point, until it is known which are needed. Here a point's `stretch` is its series."""
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
         self._names: list[tuple[str, str]] = []
         self._tallies = np.zeros(0, _TALLY)
@@ -88,11 +92,7 @@ class Report:
     def write(self, file: TextIO, refused: Counter[str], unread: list[str]) -> None:
         """`refused` counts points by reason, and `unread` says why each source that failed did."""
         windows, names, problems = self._chosen()
-        shares = 1 / np.sqrt(np.arange(1, len(windows) + 1))
-        rooms = (OTHER_POINTS * shares / shares.sum()).clip(max=MOST_POINTS_A_SERIES).astype(int).tolist()
-        points = self._spool.take(
-            dict(zip(windows, map(self._wanted, windows, windows.values(), rooms), strict=True))
-        )
+        points = self._kept(windows)
         counts, standings = Counter(series for series, _ in self._incidents), self._standings()
         incidents = [self._incident(name, standings.get(name), points[name[0]]) for name in names]
         report = {
@@ -127,7 +127,11 @@ class Report:
         np.maximum.at(last, rows["series"], np.arange(len(rows)))
         tallies["last"][numbers[used]] = rows[last[used]]
         self._ends[source] = max(self._ends.get(source, NEVER), int(rows["time"].max()))
-        self._spool.add(series, rows)
+        points = np.empty(len(rows), POINT)
+        points["stretch"], points["seasonal"] = series, rows["expected"] - rows["trend"]
+        for name in set(POINT.names or ()).intersection(SCORE.names or ()):
+            points[name] = rows[name]
+        self._spool.write(points.data)
         return numbers[used].tolist()
 
     def _chosen(self, source: str | None = None) -> tuple[dict[int, list], list[_Name], list[Problem]]:
@@ -185,10 +189,25 @@ class Report:
         tally = self._tallies[series]
         return max(0, int(tally["last"]["time"] - tally["first"]) // max(1, int(tally["states"].sum()) - 1))
 
-    def _wanted(self, series: int, windows: list[tuple[int, int]], room: int) -> Wanted:
-        tally = self._tallies[series]
-        span = int(tally["last"]["time"] - tally["first"]) if tally["states"].sum() > room else 0
-        return Wanted(self._step(series), span * charts.POINTS_A_BUCKET // room + 1, windows)
+    def _kept(self, windows: dict[int, list[tuple[int, int]]]) -> dict[int, NDArray[np.void]]:
+        """Of each series, every point in its windows, and elsewhere as many extremes as it has room for."""
+        shares = 1 / np.sqrt(np.arange(1, len(windows) + 1))
+        rooms = (OTHER_POINTS * shares / shares.sum()).clip(max=MOST_POINTS_A_SERIES).astype(int).tolist()
+        room_of, kept = dict(zip(windows, rooms, strict=True)), dict.fromkeys(windows, np.empty(0, POINT))
+        with self._spool as file:
+            file.seek(0)
+            while len(read := np.frombuffer(file.read(_READ_AT_ONCE * POINT.itemsize), POINT)):
+                places = np.flatnonzero(np.isin(read["stretch"], list(windows)))
+                places = places[np.argsort(read["stretch"][places], kind="stable")]
+                for part in charts.stretches(read.take(places)):
+                    series = int(part["stretch"][0])
+                    before, tally, room = kept[series], self._tallies[series], room_of[series]
+                    time, stretch = before[["time", "stretch"]][-1].item() if len(before) else (NEVER, 0)
+                    part["stretch"] = stretch + np.cumsum(charts.gaps(part["time"], self._step(series), time))
+                    span = int(tally["last"]["time"] - tally["first"]) if tally["states"].sum() > room else 0
+                    so_far = np.concatenate([before, part])
+                    kept[series] = charts.extremes(so_far, span, room, windows[series])
+        return kept
 
     def _standings(self) -> dict[_Name, Standing]:
         """An alert has its problem's severity, unless a rule's may have given the problem that."""
@@ -207,25 +226,21 @@ class Report:
         if not resolved and firing.kind == "anomaly":
             since = points["score"][points["time"] >= from_datetime(firing.starts_at)]
             firing = replace(firing, peak_score=float(np.fmax.reduce(since, initial=firing.peak_score or 0)))
-        return documents.incident(self._settings, firing, resolved, standing) | self._origin(
-            self._names[name[0]][0]
-        )
+        source, _ = self._names[name[0]]
+        return documents.incident(self._settings, firing, resolved, standing) | self._origin(source)
 
     def _series(self, series: int, incidents: int, points: NDArray[np.void]) -> Document:
         (source, key), tally = self._names[series], self._tallies[series]
-        description = self._descriptions.get(series)
         last = tally["last"] if len(points) else None
         state = "no_data" if last is None else State(last["state"]).label
         return {
             **documents.series(key, state, tally["last"]["firing"], last),
-            **documents.rules(self._settings, key, description.unit if description else ""),
+            **documents.learned(self._settings, key, self._descriptions.get(series)),
             **self._origin(source),
             "score": round(float(tally["highest"]), documents.SCORE_DECIMALS),
             "scored": int(tally["states"].sum()),
             "incident_count": incidents,
             "why": ["It was judged only as a channel."] if series in self._inputs else _why(tally, incidents),
-            "model": documents.model(description),
-            "channels": description.channels if description else [],
             "spark": charts.columns(charts.thinned(points, _SPARK_POINTS))["value"],
         }
 

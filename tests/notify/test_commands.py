@@ -1,19 +1,25 @@
 """`monitor silence` and `monitor relearn`, against the real HTTP server and notifier."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
 from monitor.core.clock import HOUR, from_datetime, wall_clock
-from monitor.web import Health, Hooks, Server
+from monitor.core.matcher import Matcher
+from monitor.web import Server
 from tests.notify.rig import census, firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
 from tests.web.samples import Site
 
 TOKEN = "open sesame"
+
+
+def relearn(matcher: Matcher):
+    return {"relearned": sum(map(matcher.matches_key, ['cpu{host="a"}', 'cpu{host="b"}']))}
 
 
 @pytest.fixture
@@ -23,14 +29,9 @@ def serve(start, webhook):
         def serve(token=TOKEN):
             http = {"listen": free_address(), "token": token}
             running = start({"type": "webhook", "url": webhook.url}, http=http)
-            hooks = Hooks(
-                health=lambda: Health(True, True),
-                describe=lambda key: None,
-                relearn=lambda matcher: sum(map(matcher.matches_key, ['cpu{host="a"}', 'cpu{host="b"}'])),
-                alerting=running.notifier,
-            )
-            site = Site()
-            server = Server(running.settings, site.live, running.registry, hooks, site.recorder)
+            own = {"settings": running.settings, "notifier": running.notifier}
+            backend = replace(Site().backend, **own, routes={"POST relearn": relearn})
+            server = Server(backend, running.registry)
             server.start()
             stack.callback(server.stop)
             return running

@@ -1,7 +1,9 @@
 """Engine results made by hand, and a server around them."""
 
+import inspect
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import get_type_hints
 
 import httpx
 import numpy as np
@@ -12,12 +14,14 @@ from monitor.config.load import parse_settings
 from monitor.core.clock import SECOND, to_datetime
 from monitor.core.delivery import Silence
 from monitor.core.events import Event, incident_id
+from monitor.core.matcher import Matcher
 from monitor.core.problems import Member, Problem
 from monitor.core.scores import SCORE, Result, State
 from monitor.core.series import series_key, split_key
+from monitor.daemon import calls
 from monitor.metrics import trace
 from monitor.metrics.exposition import Exposition
-from monitor.web import Health, Hooks, LiveState, Server
+from monitor.web import Backend, Health, LiveState, Server
 from monitor.web.archive import Archive
 from monitor.web.recorder import Recorder
 
@@ -95,7 +99,6 @@ def problem(id, severity, *events):
 class Alerting:
     """Stands where the notifier does."""
 
-    trial: bool = True
     active: list = field(default_factory=list)
     record: list = field(default_factory=list)
     known: list = field(default_factory=list)
@@ -126,6 +129,17 @@ class Alerting:
         return {id: self.standing[id] for id in alerts if id in self.standing}
 
 
+def alone(function):
+    """The only replica answers, but by way of the bytes that replicas exchange."""
+
+    def call(*arguments):
+        kinds = [each.annotation for each in inspect.signature(function).parameters.values()]
+        answer = function(*map(calls._unpack, map(calls._pack, arguments), kinds))
+        return [calls._unpack(calls._pack(answer), get_type_hints(function)["return"])], True
+
+    return call
+
+
 class Site:
     """The live state on a clock that the test moves, with all that a server needs."""
 
@@ -142,7 +156,8 @@ class Site:
         room = self.settings.state.chart_megabytes
         self.recorder = Recorder(self.live, Archive(archive, room), self.models.get)
         self.relearned = []
-        self.hooks = Hooks(lambda: self.health, self.models.get, self._relearn, self.alerting)
+        hooks = lambda: self.health, self.models.get, alone, {"POST relearn": self._relearn}
+        self.backend = Backend(self.settings, self.live, self.recorder, self.alerting, *hooks)
 
     def update(self, result):
         self.recorder.add(result)
@@ -151,9 +166,9 @@ class Site:
     def recent(self, key):
         return trace.unpack(self.live.samples(key))
 
-    def _relearn(self, matcher):
+    def _relearn(self, matcher: Matcher):
         self.relearned.append(matcher)
-        return 3
+        return {"relearned": 3}
 
     def samples(self, name):
         families = text_string_to_metric_families(self.exposition.render().decode())
@@ -164,7 +179,7 @@ class Site:
 
     @contextmanager
     def serving(self):
-        self.server = Server(self.settings, self.live, self.registry, self.hooks, self.recorder)
+        self.server = Server(self.backend, self.registry)
         self.url = f"http://{self.server.address}"
         self.server.start()
         try:

@@ -1,5 +1,8 @@
 """Each incident's own chart: what is recorded, for how long, and how it is to be drawn."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -80,6 +83,15 @@ def test_charts_that_were_stored_with_fewer_columns_are_read():
     site.recorder.archive.add(Update(NOW, [], [Chunk("a", NOW, NOW + 2 * MINUTE, old)]))
     points = chart(site)["points"]
     assert (points["value"], points["upper"], points["lof"]) == ([1, 2, 3], [12] * 3, [None] * 3)
+
+
+def test_a_file_that_was_made_with_more_columns_takes_events(tmp_path):
+    columns = "written INT, id TEXT, status TEXT, series TEXT, at INT, severity TEXT, peak REAL, record BLOB"
+    with closing(sqlite3.connect(tmp_path / "charts.db")) as db:
+        db.execute(f"CREATE TABLE events ({columns}, UNIQUE (id, status))")
+    archive = Archive(tmp_path / "charts.db", 10)
+    archive.add(Update(NOW, incident()))
+    assert archive.incidents_of("a", 1) == [tuple(incident())]
 
 
 def test_a_constant_series_is_one_line_in_any_span():

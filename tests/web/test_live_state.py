@@ -62,6 +62,19 @@ def test_series_keep_their_own_points_while_others_come_and_go():
     assert all(set(site.recent(key)["value"]) == {n} for key, n in alive.items())
 
 
+def test_the_pages_of_dropped_series_serve_others_and_bring_no_points_along():
+    site, random = Site(), np.random.default_rng(4)
+    site.live.update(scored("stays", NOW + np.arange(30), value=np.arange(30)))
+    for _ in range(100):
+        counts = dict(zip("abc", random.integers(1, 100, 3).tolist(), strict=True))
+        for key, count in counts.items():
+            site.live.update(scored(key, NOW + np.arange(count), value=np.arange(count)))
+        for key, count in (counts | {"stays": 30}).items():
+            assert site.recent(key)["value"].tolist() == list(range(count))[-trace.RECENT :]
+        site.live.update(Result(retired=list(counts), dropped=[f"series:{key}" for key in counts]))
+    assert site.live.table().keys == ["stays"] and len(site.live._pages) < 600
+
+
 def test_keys_without_rows_are_not_series():
     site = Site()
     site.live.update(Result(["a", "unused"], scored("a").rows))
@@ -82,7 +95,7 @@ def pods(generation, count):
     return [f'http_requests{{pod="api-{generation}-{i}",service="checkout",zone="b"}}' for i in range(count)]
 
 
-@pytest.mark.parametrize(("varying", "most"), [(True, 2700), (False, 900)])
+@pytest.mark.parametrize(("varying", "most"), [(True, 2700), (False, 550)])
 def test_what_a_series_costs(varying, most):
     def fill(live, count):
         keys = pods(0, count)

@@ -1,16 +1,20 @@
 """What the API says of series and incidents."""
 
 import threading
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
+from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime, wall_clock
 from monitor.core.delivery import Silence, Standing
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result, State
+from monitor.demo.fleet import Shop
+from monitor.engine.engine import Engine
 from monitor.web import search
-from tests.web.samples import MATCHERS, NOW, SEARCHED, Site, event, scored
+from tests.web.samples import MATCHERS, NOW, SEARCHED, Site, alone, event, scored
 
 
 @pytest.fixture
@@ -141,7 +145,7 @@ def test_a_series_says_why_it_does_not_page(site, client):
 def test_a_firing_series_says_who_was_told(site, client):
     fired = event("cpu", summary="It spiked.")
     site.live.update(Result(events=[fired]))
-    site.alerting.trial = False
+    site.server.reconfigure(parse_settings({"alerts": {"webhook": "https://pager.invalid/"}}))
     notified = {"slack": "sent", "pager": "failed"}
     site.alerting.standing[fired.id] = Standing(problem="p", severity="warning", notified=notified)
     site.alerting.silence(Matcher("c*"), HOUR, "")
@@ -184,6 +188,17 @@ def test_a_limit_shows_its_latest_forecast(site, client):
     (shown,) = client.get("/api/v1/incidents").json()["incidents"]
     assert (shown["at"], shown["reaches_at"]) == ("2027-01-15T09:00:00Z", "2027-01-15T09:29:00Z")
     assert site.recorder.archive.incidents([forecast.id])[0].firing == forecast
+
+
+def test_every_kind_of_model_can_be_sent_to_another_replica():
+    rules = [{"match": "payments_total", "categories": ["method"]}]
+    groups, fleets = [{"name": "web", "match": '{host="web-1"}'}], [{"name": "all", "match": "cpu_percent"}]
+    engine = Engine(parse_settings({"rules": rules, "groups": groups, "fleets": fleets}))
+    keys = engine.process(Shop(NOW, NOW - 3 * HOUR).until(NOW)).keys
+    for key in keys:
+        (sent,), _ = alone(engine.describe)(key)
+        np.testing.assert_equal(sent and astuple(sent), (own := engine.describe(key)) and astuple(own))
+    assert any(each.channels for each in filter(None, map(engine.describe, keys)))
 
 
 def test_text_with_braces_but_no_test_is_words(site, client):

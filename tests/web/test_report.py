@@ -14,7 +14,6 @@ from monitor.config.settings import Settings
 from monitor.core.clock import DAY, MINUTE
 from monitor.core.scores import Description, Result
 from monitor.web import report as reports
-from monitor.web import spool
 from monitor.web.report import Report
 from tests.web.samples import NOW, event, problem, scored
 
@@ -35,7 +34,7 @@ def written(report):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_thinning_keeps_the_extremes_and_joins_no_points_across_a_gap(seed, monkeypatch):
-    monkeypatch.setattr(spool, "_READ_AT_ONCE", 3000)
+    monkeypatch.setattr(reports, "_READ_AT_ONCE", 3000)
     monkeypatch.setattr(reports, "OTHER_POINTS", 900)
     random, report = np.random.default_rng(seed), Report("thin", Settings())
     count = int(random.integers(100, 20_000))

@@ -53,7 +53,7 @@ def test_a_taken_port_is_one_line():
         listen = f"127.0.0.1:{taken.getsockname()[1]}"
         site = Site(http={"listen": listen})
         with pytest.raises(MonitorError, match=f"^cannot listen on {listen}: address already in use;.*$"):
-            Server(site.settings, site.live, site.registry, site.hooks, site.recorder)
+            Server(site.backend, site.registry)
 
 
 def test_stopping_frees_the_port_and_the_threads(site):
