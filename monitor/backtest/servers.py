@@ -79,8 +79,9 @@ def read_topics(
                 each for each in block if start <= each.timestamp and not (until and each.timestamp > end)
             )
             records = [(record.offset, record.timestamp, with_schema_id(record)) for record in wanted]
+            place = f"partition {partition}" + f" of {topic}" * (len(decoders) > 1)
             try:
-                add_messages(recording, decoders[topic], f"partition {partition} of {topic}, offset", records)
+                add_messages(recording, decoders[topic], f"{place}, offset", records)
             except Unavailable as error:
                 raise MonitorError(str(error)) from None
             _check_size(recording, settings, "a shorter --since")

@@ -23,7 +23,7 @@ def test_a_topic_gives_the_same_scores_as_its_dump(kafka, webhook, tmp_path):
     configured = command("replay", "--config", config, "--scores", "-")
 
     assert configured.stdout == command("replay", dump, "--scores", "-").stdout
-    assert "Spike" in configured.stderr and f"of {topic}, offset" in configured.stderr
+    assert "Spike" in configured.stderr and f"{topic}: partition " in configured.stderr
     assert "Scored 1,440 points" in command("evaluate", *flags, "--format", "influx").stdout
     assert "set the format to influx" in command("replay", *flags, status=1).stderr
     assert "has no points from" in command("replay", *flags, "--until", "1d", status=1).stderr
