@@ -7,9 +7,9 @@ import monitor
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, wall_clock
 from monitor.demo.fleet import Shop
+from monitor.metrics.live import LiveState
 from monitor.pipeline import Pipeline
 from monitor.tables.scoring import METHODS
-from monitor.web import LiveState
 
 SETTINGS = {
     "groups": [{"name": "host", "match": '{host="web-1"}'}],

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import check, control, demo, evaluate, feedback, forward, outliers, replay, run, state
+from monitor.cli import check, demo, evaluate, forward, outliers, remote, replay, run, state
 from monitor.core.errors import MonitorError
 
 _COLLECT_AFTER = 500_000
@@ -44,9 +44,9 @@ for _command in (
     check.check,
     state.state,
     forward.forward,
-    control.silence,
-    control.relearn,
-    feedback.feedback,
-    feedback.change,
+    remote.silence,
+    remote.relearn,
+    remote.feedback,
+    remote.change,
 ):
     main.add_command(_command)

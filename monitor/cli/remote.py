@@ -1,5 +1,7 @@
-"""What the commands that act on a running daemon share: finding it, and asking its API."""
+"""`monitor silence`, `relearn`, `feedback` and `change`, which act on a running daemon through its API."""
 
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
@@ -9,12 +11,15 @@ import click
 from monitor.cli import options
 from monitor.core.clock import parse_duration, to_datetime, wall_clock
 from monitor.core.errors import MonitorError
+from monitor.core.text import printable
 from monitor.core.times import parse_time
+
+_Entry = dict[str, Any]
 
 _TIMEOUT_SECONDS = 60.0
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
-daemon_options = options.together(
+_daemon_options = options.together(
     options.config,
     options.setting("--listen", metavar="HOST:PORT", help="The daemon; 127.0.0.1:9750 by default."),
     options.setting("--url", metavar="URL", help="The daemon's address, if it is behind a proxy."),
@@ -22,7 +27,7 @@ daemon_options = options.together(
 )
 
 
-def ask(daemon: dict[str, Any], method: str, *path: str, **body: str) -> dict[str, Any]:
+def _ask(daemon: dict[str, Any], method: str, *path: str, **body: str) -> dict[str, Any]:
     """`daemon` holds those options. Without a URL, it is the one that they would start on this machine."""
     import httpx
 
@@ -56,7 +61,7 @@ def ask(daemon: dict[str, Any], method: str, *path: str, **body: str) -> dict[st
     return answer
 
 
-def moment(text: str, ahead: bool = False) -> str:
+def _moment(text: str, ahead: bool = False) -> str:
     """A time for the API. A duration counts back from now, unless the time is `ahead`."""
     span = "0" if text == "now" else text.removeprefix("+") if ahead else text.removesuffix("ago")
     for read in (
@@ -67,3 +72,173 @@ def moment(text: str, ahead: bool = False) -> str:
             return to_datetime(read()).isoformat()
     example = "2030-01-31T22:00+01:00 or +3h" if ahead else "2026-03-01T14:05Z, or 2h"
     raise click.UsageError(f"{text!r} is not a time; write it like {example}")
+
+
+def _silence_line(silence: dict[str, str]) -> str:
+    start, end = (silence[name][:19].replace("T", " ") for name in ("starts_at", "ends_at"))
+    line = f"{silence['id']}  from {start} until {end} UTC  {silence['matcher']}  {silence['comment']}"
+    warning = f"\nWarning: {printable(silence['warning'])}" if silence.get("warning") else ""
+    return printable(line.rstrip()) + warning
+
+
+@click.command()
+@click.argument("matcher", required=False)
+@click.option("--for", "duration", default="2h", show_default=True, metavar="DURATION", help="How long.")
+@click.option("--from", "start", metavar="TIME", help="When it starts: RFC 3339, or +DURATION from now.")
+@click.option("--comment", default="", metavar="TEXT", help="Why, for whoever sees the silence.")
+@click.option("--list", "listing", is_flag=True, help="Show the silences in force or scheduled.")
+@click.option("--end", "ending", metavar="ID", help="End a silence early.")
+@_daemon_options
+def silence(
+    matcher: str | None,
+    duration: str,
+    start: str | None,
+    comment: str,
+    listing: bool,
+    ending: str | None,
+    **daemon: Any,
+) -> None:
+    """Keep matching alerts from every receiver for a while.
+
+    MATCHER is like 'cpu{host="a"}' or '{zone=~"b|c"}'. Alerts that are still queued are covered too.
+    Those already sent still get their end, and one that outlasts the silence is sent then.
+    """
+    if [matcher is not None, listing, ending is not None].count(True) != 1:
+        raise click.UsageError("give one of MATCHER, --list and --end ID")
+    if matcher is not None:
+        asked = {"matcher": matcher, "for": duration, "comment": comment}
+        asked |= {} if start is None else {"starts_at": _moment(start, ahead=True)}
+        click.echo(f"Silenced: {_silence_line(_ask(daemon, 'POST', 'silences', **asked))}")
+    elif ending is not None:
+        _ask(daemon, "DELETE", "silences", ending)
+        click.echo(f"Ended the silence {ending}.")
+    else:
+        silences = _ask(daemon, "GET", "silences")["silences"]
+        click.echo("\n".join(map(_silence_line, silences)) or "No silence is in force.")
+
+
+@click.command()
+@click.argument("matcher")
+@_daemon_options
+def relearn(matcher: str, **daemon: Any) -> None:
+    """Forget what matching series have learned.
+
+    Use it after a deliberate change. Their open incidents end as `new_normal`.
+    """
+    count = _ask(daemon, "POST", "relearn", matcher=matcher)["relearned"]
+    if not count:
+        raise click.ClickException(f"no series matches {matcher}")
+    click.echo(f"Relearning {count} series.")
+
+
+def _listing_options(noun: str) -> options.Option:
+    return options.together(
+        click.option("--list", "listing", is_flag=True, help=f"Show the {noun}s."),
+        click.option("--json", "as_json", is_flag=True, help="With --list, print what `replay` reads."),
+        click.option("--undo", metavar="ID", help=f"Withdraw a {noun}."),
+        _daemon_options,
+    )
+
+
+@click.command()
+@click.argument("subject", metavar="ID|MATCHER", required=False)
+@click.argument("verdict", type=click.Choice(["wrong", "useful", "missed"]), required=False)
+@click.option("--at", metavar="TIME", help="When the missed incident was: a date and time, or like '2h' ago.")
+@click.option("--comment", default="", metavar="TEXT", help="Why, for whoever lists the verdicts.")
+@_listing_options("verdict")
+def feedback(
+    subject: str | None,
+    verdict: str | None,
+    at: str | None,
+    comment: str,
+    listing: bool,
+    as_json: bool,
+    undo: str | None,
+    **daemon: Any,
+) -> None:
+    """Say that an alert was wrong or useful, or that an incident was missed.
+
+    \b
+      monitor feedback ID wrong
+      monitor feedback 'cpu{host="a"}' missed --at 2026-03-01T14:05Z
+
+    ID is that of an alert, or of a problem for all of its alerts. After `wrong`, anomalies like it on that
+    series no longer page. After `missed`, they do.
+    """
+    if [subject is not None, listing, undo is not None].count(True) != 1 or (subject and not verdict):
+        raise click.UsageError("give ID wrong, ID useful, MATCHER missed --at TIME, --list or --undo ID")
+    if (verdict == "missed") != (at is not None):
+        raise click.UsageError("`missed` needs --at TIME, and nothing else takes it")
+    if subject is None:
+        return _manage(daemon, "feedback", "verdict", _verdict_line, as_json, undo)
+    about = {"matcher": subject, "at": _moment(at)} if at else {"incident": subject.strip()}
+    answer = _ask(daemon, "POST", "feedback", **about, verdict=verdict or "", comment=comment)
+    for given in answer.get("verdicts", [answer]):
+        click.echo(f"Noted: {_verdict_line(given)}")
+    if verdict == "missed" and answer["peak_score"] is None:
+        advice = "Check the time and its zone, or give the series a limit or a higher sensitivity."
+        click.echo(
+            f"Nothing unusual is remembered near that time, so this changes nothing. {advice}", err=True
+        )
+    return None
+
+
+@click.command()
+@click.argument("matcher", required=False)
+@click.option("--note", metavar="TEXT", help="What changed, such as 'release 1.42'.")
+@click.option("--at", metavar="TIME", help="A date and time, or like '10m' ago.  [default: now]")
+@_listing_options("change")
+def change(
+    matcher: str | None,
+    note: str | None,
+    at: str | None,
+    listing: bool,
+    as_json: bool,
+    undo: str | None,
+    **daemon: Any,
+) -> None:
+    """Mark a deploy or another change to the matching series.
+
+    It shows on their charts and in the alerts that follow it. A new level after it pages once, and counts as
+    normal after an hour.
+    """
+    if [matcher is not None, listing, undo is not None].count(True) != 1 or (matcher is None) != (not note):
+        raise click.UsageError("give MATCHER --note TEXT, --list or --undo ID")
+    if matcher is None:
+        return _manage(daemon, "changes", "change", _change_line, as_json, undo)
+    marked = _ask(
+        daemon, "POST", "changes", matcher=matcher, note=note or "", **{"at": _moment(at)} if at else {}
+    )
+    click.echo(f"Marked: {_change_line(marked)}")
+    if marked["warning"]:
+        click.echo(printable(f"Warning: {marked['warning']}"), err=True)
+    return None
+
+
+def _manage(
+    daemon: _Entry, path: str, noun: str, line: Callable[[_Entry], str], as_json: bool, undo: str | None
+) -> None:
+    if undo is not None:
+        _ask(daemon, "DELETE", path, undo)
+        click.echo(f"Withdrew the {noun} {undo}.")
+        return
+    entries = _ask(daemon, "GET", path)[f"{noun}s"]
+    for entry in entries:
+        click.echo(json.dumps(entry) if as_json else line(entry))
+    if not entries:
+        click.echo(f"There are no {noun}s.", err=as_json)
+
+
+def _minute(entry: _Entry) -> str:
+    return entry["at"][:16].replace("T", " ") + " UTC"
+
+
+def _verdict_line(verdict: _Entry) -> str:
+    line = f"{verdict['id']}  {verdict['verdict']:6}  {_minute(verdict)}  {verdict['series']}"
+    if verdict["peak_score"] is not None:
+        line += f"  ({verdict['direction']}, score {verdict['peak_score']:.3g})"
+    return printable(f"{line}  {verdict['comment']}".rstrip())
+
+
+def _change_line(marked: _Entry) -> str:
+    return printable(f"{marked['id']}  {_minute(marked)}  {marked['matcher']}  {marked['note']}")

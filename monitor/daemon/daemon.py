@@ -21,8 +21,10 @@ from monitor.daemon.leader import Leader
 from monitor.daemon.meters import Meters
 from monitor.daemon.replica import Replica
 from monitor.daemon.sources.source import BatchFeed
+from monitor.metrics.live import LiveState
 from monitor.notify import check_receivers
-from monitor.web import Backend, Health, LiveState, Server
+from monitor.web.backend import Backend, Health
+from monitor.web.server import Server
 
 log = logging.getLogger(__name__)
 

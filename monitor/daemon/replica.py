@@ -20,8 +20,8 @@ from monitor.daemon.parts import Slot
 from monitor.daemon.scorer import Scorer
 from monitor.daemon.shards import Router
 from monitor.daemon.work import Work
+from monitor.metrics.live import LiveState
 from monitor.store.contract import Shard
-from monitor.web import LiveState
 from monitor.web.recorder import Recorder
 
 log = logging.getLogger(__name__)

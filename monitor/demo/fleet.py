@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND, from_datetime, wall_clock
-from monitor.core.matcher import Matcher
+from monitor.core.feedback import selector
 from monitor.core.problems import Problem
 from monitor.core.series import series_key
 
@@ -32,22 +32,22 @@ _CHUNK = 2 * HOUR
 _IDLE_SECONDS = 0.25
 
 Values = NDArray[np.float64]
+Effect = Callable[[Values, Values], Values]
 
 
 @dataclass(frozen=True)
 class Fault:
-    """`effect` maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones.
+    """An effect maps the healthy values, and how far the fault has run (0 to 1), to the faulty ones.
 
-    NaN stands for no point. The series that `later` selects feel it a minute after the others.
-    Those that `otherwise` selects have its effect instead.
+    NaN stands for no point. A series feels the effect of the first matcher that selects it.
     """
 
     story: str
-    series: Matcher
-    effect: Callable[[Values, Values], Values]
+    effects: dict[str, Effect]
     duration: int = 4 * MINUTE
-    later: Matcher | None = None
-    otherwise: tuple[Matcher, Callable[[Values, Values], Values]] | None = None
+
+    def effect_on(self, key: str) -> Effect | None:
+        return next((effect for text, effect in self.effects.items() if selector(text)(key)), None)
 
 
 @dataclass(frozen=True)
@@ -63,65 +63,58 @@ class Incident:
 _PAST_FAULTS = (
     Fault(
         "a forgotten debug log fills the database's disk, until someone deletes it",
-        Matcher(_DISK),
-        lambda healthy, progress: healthy * (1 - 0.95 * progress),
+        {_DISK: lambda healthy, progress: healthy * (1 - 0.95 * progress)},
         11 * HOUR,
     ),
     Fault(
         "web-3 leaks memory until it is restarted",
-        Matcher('memory_used_bytes{host="web-3"}'),
-        lambda healthy, progress: healthy + 3 * _GIB * progress,
+        {'memory_used_bytes{host="web-3"}': lambda healthy, progress: healthy + 3 * _GIB * progress},
         40 * MINUTE,
     ),
-    Fault("web-5 loses power", Matcher('{host="web-5"}'), lambda healthy, _: healthy * np.nan, 20 * MINUTE),
+    Fault("web-5 loses power", {'{host="web-5"}': lambda healthy, _: healthy * np.nan}, 20 * MINUTE),
 )
 _FAULTS = (
     Fault(
         "a missing index slows the database, and the three services that wait for it",
-        Matcher("*_latency_*"),
-        lambda healthy, _: healthy + 0.6,
+        {"*_latency_*": lambda healthy, _: healthy + 0.6},
     ),
     Fault(
         "most payments by PayPal fail, in every country",
-        Matcher('payments_total{method="paypal"}'),
-        lambda healthy, _: np.round(0.4 * healthy),
-        otherwise=(Matcher('{status="failed"}'), lambda healthy, _: 30 * healthy),
+        {
+            'payments_total{method="paypal", status="failed"}': lambda healthy, _: 30 * healthy,
+            'payments_total{method="paypal"}': lambda healthy, _: np.round(0.4 * healthy),
+        },
     ),
     Fault(
         "a failing switch in zone b drops packets, and the retries load its hosts",
-        Matcher('{zone="b", __name__=~"tcp_.*|cpu_.*"}'),
-        lambda healthy, _: 1.3 * healthy + 30,
-        later=Matcher("cpu_percent"),
+        {
+            'tcp_*{zone="b"}': lambda healthy, _: 1.3 * healthy + 30,
+            'cpu_*{zone="b"}': lambda healthy, part: np.where(part < 0.25, healthy, 1.3 * healthy + 30),
+        },
     ),
     Fault(
         "a bad deploy makes storefront requests fail",
-        Matcher('http_errors_total{service="storefront"}'),
-        lambda healthy, _: 12 * healthy + 300,
+        {'http_errors_total{service="storefront"}': lambda healthy, _: 12 * healthy + 300},
     ),
     Fault(
         "a payment provider fails and most orders are lost",
-        Matcher("orders_per_minute"),
-        lambda healthy, _: np.round(0.15 * healthy),
+        {"orders_per_minute": lambda healthy, _: np.round(0.15 * healthy)},
     ),
     Fault(
         "a cold cache slows search",
-        Matcher('http_latency_p95_seconds{service="search"}'),
-        lambda healthy, progress: healthy * (4 - 2 * progress),
+        {'http_latency_*{service="search"}': lambda healthy, progress: healthy * (4 - 2 * progress)},
     ),
     Fault(
         "a broken link cuts the traffic to checkout",
-        Matcher('http_requests_total{service="checkout"}'),
-        lambda healthy, _: np.round(0.3 * healthy),
+        {'http_requests_total{service="checkout"}': lambda healthy, _: np.round(0.3 * healthy)},
     ),
     Fault(
         "a stuck worker lets the e-mail queue grow",
-        Matcher("queue_depth"),
-        lambda healthy, progress: np.round(healthy + 100 + 900 * progress),
+        {"queue_depth": lambda healthy, progress: np.round(healthy + 100 + 900 * progress)},
     ),
     Fault(
         "a runaway process takes web-2's processor",
-        Matcher('cpu_percent{host="web-2"}'),
-        lambda healthy, _: 95 + healthy / 20,
+        {'cpu_percent{host="web-2"}': lambda healthy, _: 95 + healthy / 20},
     ),
 )
 _OPENING = (-600, -180, -100, -72, -60, -45, -30, -1, 0.5)
@@ -143,7 +136,7 @@ def planted(start: int, problem: Problem) -> Incident | None:
     for member in problem.members:
         time = from_datetime(member.starts_at)
         begun = [each for each in incidents_until(start, time + STEP) if time <= each.end]
-        if found := [each for each in begun if each.fault.series.matches_key(member.series)]:
+        if found := [each for each in begun if each.fault.effect_on(member.series)]:
             return found[-1]
     return None
 
@@ -173,7 +166,7 @@ class Shop:
         self.next_time = int(times[-1]) + STEP
         columns = self._healthy(times)
         self._plant(times, columns)
-        for key in filter(Matcher("*_total").matches_key, columns):
+        for key in filter(selector("*_total"), columns):
             columns[key] = self._totals.get(key, 0.0) + columns[key].cumsum()
             self._totals[key] = columns[key][-1]
         index = np.tile(np.arange(len(columns), dtype=np.int32), len(times))
@@ -218,9 +211,6 @@ class Shop:
         for incident in (each for each in incidents_until(self._start, times[-1]) if each.end > times[0]):
             progress = (times - incident.start) / incident.fault.duration
             during = (progress >= 0) & (progress < 1)
-            for key in filter(incident.fault.series.matches_key, columns):
-                later = incident.fault.later and incident.fault.later.matches_key(key)
-                felt = during & (times >= incident.start + MINUTE) if later else during
-                other = incident.fault.otherwise
-                effect = other[1] if other and other[0].matches_key(key) else incident.fault.effect
-                columns[key][felt] = effect(columns[key][felt], progress[felt])
+            for key, values in columns.items():
+                if effect := incident.fault.effect_on(key):
+                    values[during] = effect(values[during], progress[during])

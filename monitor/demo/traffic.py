@@ -6,16 +6,15 @@ from contextlib import closing, contextmanager
 from itertools import groupby
 
 import msgspec
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import MemberToRemove
-from kafka.errors import KafkaError
 
 from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.series import split_key
-from monitor.kafka.connect import connect, kafka_errors
+from monitor.kafka.connect import administering, connect, kafka_errors
 from monitor.kafka.topics import Layout, ensure
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ _KEY = b"monitor-demo"
 
 
 def create_topic(kafka: Kafka, topic: str) -> None:
-    with closing(connect(KafkaAdminClient, kafka)) as admin:
+    with administering(kafka, f"create {topic}") as admin:
         ensure(admin, {topic: Layout(1, {})})
 
 
@@ -37,14 +36,14 @@ def temporary_topic(kafka: Kafka, topic: str) -> Iterator[None]:
         yield
     finally:
         try:
-            with closing(connect(KafkaAdminClient, kafka)) as admin:
+            with administering(kafka, f"remove {topic}") as admin:
                 admin.delete_topics([topic])
                 # The daemon is a static member, whose place outlives it.
                 if members := admin.describe_groups([kafka.group])[kafka.group]["members"]:
                     leaving = [MemberToRemove(group_instance_id=m["group_instance_id"]) for m in members]
                     admin.remove_group_members(kafka.group, leaving)
                 admin.delete_groups([kafka.group])
-        except (KafkaError, MonitorError) as error:
+        except MonitorError as error:
             log.error("could not remove the demo's topic", extra={"topic": topic, "cause": error})
 
 

@@ -4,6 +4,7 @@ prometheus-client writes everything but the per-series sample lines. It would sp
 microseconds on each, holding the GIL, so they are joined here from columns and cached labels.
 """
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,9 +18,10 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
-from monitor.core.events import Event, Kind, Role
+from monitor.core.events import Kind, Role
+from monitor.core.hashing import stable_hash
+from monitor.core.label_names import prometheus_labels
 from monitor.core.series import split_key
-from monitor.metrics import labels
 from monitor.metrics.live import STOPPED, LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8
@@ -36,6 +38,14 @@ _LEVELS = {
     "upper": "The upper edge of the expected range.",
 }
 SAMPLES_PER_SERIES = len(("score", "firing", *_LEVELS, *_DETECTORS))
+_HASH_LABEL = "series_hash"
+_OURS = frozenset({"metric", "detector", _HASH_LABEL, "le", "quantile"})
+_SET_BY_SCRAPER = ("job", "instance")
+_ORDINARY = re.compile(
+    rf'([^{{"\\\n]*+)\{{((?:(?!__|exported_|(?:{"|".join(_OURS)})=)[a-zA-Z_]\w*+="[^"\\\n]*+",?)++)\}}',
+    re.ASCII,
+)
+"""A key whose labels Prometheus can take as they are written."""
 
 
 class Exposition:
@@ -59,13 +69,11 @@ class Exposition:
         with self._lock:
             chosen, over_limit = self._choose(table)
             keys = [table.keys[i] for i in chosen.tolist()]
-            self._labels = {key: self._labels.get(key) or labels.render(key) for key in keys}
+            self._labels = {key: self._labels.get(key) or _labels_of(key) for key in keys}
             rendered = list(self._labels.values())
-        distinct = labels.told_apart(keys, rendered)
-        series = _per_series(table, chosen, np.array(distinct, object))
-        limits = _limit_times(table.incidents, dict(zip(keys, distinct, strict=True)))
+        series = _per_series(table, chosen, np.array(_told_apart(keys, rendered), object))
         totals = _totals(table, len(chosen), over_limit)
-        return b"".join([generate_latest(self._registry), *totals, *series, *limits])
+        return b"".join([generate_latest(self._registry), *totals, *series])
 
     def _choose(self, table: SeriesTable) -> tuple[NDArray[np.intp], int]:
         """The positions of the series to export, and how many the limit left out."""
@@ -139,19 +147,15 @@ def _per_series(
     yield from family("anomaly_firing", "1 while an incident is open.", {"": firing})
     detectors = {f'detector="{name}",': held(name) for name in _DETECTORS}
     yield from family("anomaly_detector_score", "What each detector saw at that highest score.", detectors)
-
-
-def _limit_times(firing: list[Event], rendered: dict[str, bytes]) -> Iterator[bytes]:
-    name = "anomaly_limit_reached_timestamp_seconds"
-    due = (event for event in firing if event.series in rendered)
-    times = {rendered[event.series]: event.reaches_at.timestamp() for event in due if event.reaches_at}
-    yield _gauge(name, "When the series reached its limit, or is forecast to.")
-    yield from _lines(f"{name}{{".encode(), np.array(list(times), object), np.array(list(times.values())))
+    due = {event.series: event.reaches_at.timestamp() for event in table.incidents if event.reaches_at}
+    times = {"": np.array([due.get(table.keys[i], np.nan) for i in chosen.tolist()] if due else [])}
+    text = "When the series reached its limit, or is forecast to."
+    yield from family("anomaly_limit_reached_timestamp_seconds", text, times)
 
 
 def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> Iterator[bytes]:
     """One sample line for each finite number. JSON's numbers are also Prometheus's, and quick to write."""
-    finite = np.isfinite(column)
+    finite = np.flatnonzero(np.isfinite(column))
     rendered, column = rendered[finite], column[finite]
     for start in range(0, len(column), _LINES_A_JOIN):
         numbers = column[start : start + _LINES_A_JOIN].tolist()
@@ -159,3 +163,44 @@ def _lines(opening: bytes, rendered: NDArray[np.object_], column: NDArray) -> It
         parts[0], parts[1:-1:4] = opening, rendered[start : start + _LINES_A_JOIN].tolist()
         parts[3::4] = msgspec.json.encode(numbers)[1:-1].split(b",")
         yield b"".join(parts)
+
+
+def _labels_of(key: str) -> bytes:
+    """What stands between a sample's braces: the series' labels, with names that Prometheus takes."""
+    if parts := _ORDINARY.fullmatch(key):
+        return f'metric="{parts[1]}",{parts[2]}'.encode()
+    name, labels = split_key(key)
+    exported = prometheus_labels(labels, _OURS)
+    text = ",".join(
+        f'{label}="{_escaped(value)}"' for label, value in (("metric", name), *sorted(exported.items()))
+    )
+    rendered = text.encode()
+    # A scraper renames `job` to `exported_job`, where it could meet another series' label of that name.
+    if any(f"exported_{label}" in exported and label not in exported for label in _SET_BY_SCRAPER):
+        return _hashed(key, rendered)
+    return rendered
+
+
+def _told_apart(keys: list[str], rendered: list[bytes]) -> list[bytes]:
+    """Where renaming has made series alike, those that were renamed get a label that tells them apart."""
+    if len(set(rendered)) == len(rendered):
+        return rendered
+    counts = Counter(rendered)
+    return [
+        _hashed(key, text) if counts[text] > 1 and _was_renamed(key) else text
+        for key, text in zip(keys, rendered, strict=True)
+    ]
+
+
+def _was_renamed(key: str) -> bool:
+    labels = split_key(key)[1]
+    return prometheus_labels(labels, _OURS) != labels
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+
+
+def _hashed(key: str, rendered: bytes) -> bytes:
+    digest = stable_hash(key, 8).hex()
+    return rendered + f',{_HASH_LABEL}="{digest}"'.encode()

@@ -15,8 +15,7 @@ from monitor.metrics.live import STATES, STOPPED
 from monitor.web import charts, documents
 from monitor.web.backend import Backend
 from monitor.web.documents import Document
-from monitor.web.messages import PAGE, Limit, Offset, SearchText
-from monitor.web.search import Search
+from monitor.web.search import PAGE, Limit, Offset, Search, SearchText
 
 SPARK_POINTS = 48
 

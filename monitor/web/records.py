@@ -22,8 +22,7 @@ from monitor.web import documents
 from monitor.web.archive import Incident
 from monitor.web.backend import Backend
 from monitor.web.documents import SEVERITY_ORDER, Document, gravity
-from monitor.web.messages import PAGE, Limit, Offset, SearchText
-from monitor.web.search import Search
+from monitor.web.search import PAGE, Limit, Offset, Search, SearchText
 
 INCIDENTS_PER_SERIES = 100
 ENDED_INCIDENTS = 5000

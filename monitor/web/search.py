@@ -7,11 +7,18 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from typing import Annotated
 
+import msgspec
 import regex
 
 from monitor.core.matcher import Matcher
 from monitor.core.series import label_values
+
+SearchText = Annotated[str, msgspec.Meta(max_length=4000)]
+Offset = Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+Limit = Annotated[int, msgspec.Meta(ge=0, le=1000)]
+PAGE = 50
 
 _SECONDS = 2.0
 _MOST_REPEATS = 10_000

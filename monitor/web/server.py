@@ -2,6 +2,7 @@
 
 import gzip
 import hmac
+import inspect
 import ipaddress
 import logging
 import os
@@ -23,7 +24,7 @@ from werkzeug.exceptions import HTTPException
 
 from monitor.config.serving import Http, format_address
 from monitor.config.settings import Settings
-from monitor.config.types import Duration
+from monitor.config.types import Duration, read_value
 from monitor.core.clock import DAY, from_datetime
 from monitor.core.delivery import Silence
 from monitor.core.errors import MonitorError
@@ -32,7 +33,6 @@ from monitor.metrics.exposition import Exposition
 from monitor.web.backend import Backend
 from monitor.web.documents import notices
 from monitor.web.fleet import Fleet
-from monitor.web.messages import json_response, view
 from monitor.web.page import library_path, packed_library, render_page
 from monitor.web.records import Records
 from monitor.web.search import BadSearch
@@ -110,7 +110,7 @@ class Server:
             app.add_url_rule(path, path, answer)
         for name, work in self._routes().items():
             method, path = name.split()
-            answer = view(work, 201 if method == "POST" and path != "relearn" else 200)
+            answer = _view(work, 201 if method == "POST" and path != "relearn" else 200)
             app.add_url_rule(f"/api/v1/{path}", name, answer, methods=[method])
         if local:
             app.before_request(self._check_host)
@@ -196,6 +196,38 @@ def _bind(http: Http) -> socket.socket:
         raise MonitorError(f"cannot listen on {http.listen}: {cause}; choose another with --listen") from None
 
 
+def _view(work: Callable[..., Any], status: int) -> Callable[..., Response]:
+    """The parameters of `work` say what a request may hold. `for_` is written `for`; `id` is in the path."""
+    fields = [
+        (name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
+        for name, each in inspect.signature(work).parameters.items()
+        if name != "id"
+    ]
+    asked = msgspec.defstruct(
+        "Asked", fields, kw_only=True, forbid_unknown_fields=True, rename=lambda name: name.removesuffix("_")
+    )
+    return lambda **path: _json(work(**(_read(asked) if fields else {}), **path), status)
+
+
+def _read(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    if request.method != "POST":
+        return msgspec.structs.asdict(msgspec.convert(request.args.to_dict(), kind, strict=False))
+    try:
+        return msgspec.structs.asdict(msgspec.json.decode(request.get_data(), type=kind, dec_hook=_read_text))
+    except (UnicodeDecodeError, RecursionError, OverflowError):
+        abort(400, "the body is not the JSON that is expected")
+
+
+def _read_text(kind: type, written: Any) -> Any:
+    if not isinstance(written, str):
+        raise TypeError("Expected `str`")
+    return read_value(kind, written)
+
+
+def _json(document: Any, status: int | None = 200) -> Response:
+    return Response(msgspec.json.encode(document), status, mimetype="application/json")
+
+
 def _in_turns(work: Callable[..., dict], threads: int, busy: str) -> Callable[..., dict]:
     """For slow work that may ask Prometheus."""
     room = threading.Semaphore(threads)
@@ -222,9 +254,9 @@ def _library() -> Response:
 
 def _refuse(error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return json_response({"error": error.description}, error.code)
+        return _json({"error": error.description}, error.code)
     text = re.sub(r"(?s)^(.*) - at `\$\.([\w.]+)`$", r"\2: \1", str(error))
-    return json_response({"error": text}, 503 if isinstance(error, MonitorError) else 400)
+    return _json({"error": text}, 503 if isinstance(error, MonitorError) else 400)
 
 
 def _finish(response: Response) -> Response:

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from monitor.cli import main
 from monitor.core.clock import HOUR, from_datetime, wall_clock
 from monitor.core.matcher import Matcher
-from monitor.web import Server
+from monitor.web.server import Server
 from tests.notify.rig import census, firing
 from tests.support.ports import free_address
 from tests.support.wait import wait_until

@@ -3,7 +3,7 @@
 from monitor.config.load import parse_settings
 from monitor.config.settings import Settings
 from monitor.engine.engine import Engine
-from monitor.web import LiveState
+from monitor.metrics.live import LiveState
 from tests.support.traffic import DETECTION, batch_of, fleet
 
 

@@ -21,9 +21,11 @@ from monitor.core.series import series_key, split_key
 from monitor.daemon import calls
 from monitor.metrics import trace
 from monitor.metrics.exposition import Exposition
-from monitor.web import Backend, Health, LiveState, Server
+from monitor.metrics.live import LiveState
 from monitor.web.archive import Archive
+from monitor.web.backend import Backend, Health
 from monitor.web.recorder import Recorder
+from monitor.web.server import Server
 
 NOW = 1_800_000_000_000
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'

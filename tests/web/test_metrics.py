@@ -8,7 +8,7 @@ from prometheus_client import Counter
 from monitor.core.clock import DAY, HOUR, MINUTE, SECOND
 from monitor.core.scores import Result, State
 from monitor.core.series import series_key, split_key
-from monitor.metrics import labels
+from monitor.metrics import exposition
 from tests.support.prometheus import promtool
 from tests.support.wait import wait_until
 from tests.web.samples import HOSTILE_KEYS, NOW, Site, event, scored
@@ -168,9 +168,9 @@ def test_the_limit_never_hides_a_firing_series():
 def test_ordinary_keys_are_written_as_they_would_be_the_long_way(monkeypatch):
     texts = ["a", "a,b", "a}", 'a",b="c', "a\nb", "a\\", "a{b", "é"]
     keys = awkward_keys(500) + [series_key(name, {"x": v, "y": "1"}) for name in texts for v in texts]
-    quick = list(map(labels.render, keys))
-    monkeypatch.setattr(labels, "_ORDINARY", re.compile("(?!)"))
-    assert quick == list(map(labels.render, keys))
+    quick = list(map(exposition._labels_of, keys))
+    monkeypatch.setattr(exposition, "_ORDINARY", re.compile("(?!)"))
+    assert quick == list(map(exposition._labels_of, keys))
 
 
 def test_only_the_renamed_one_of_two_alike_series_is_marked():

@@ -7,7 +7,8 @@ import pytest
 from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
 from monitor.core.matcher import Matcher
-from monitor.web import Health, Server
+from monitor.web.backend import Health
+from monitor.web.server import Server
 from tests.web.samples import HOSTILE_KEYS, Site
 
 TOKEN = {"Authorization": "Bearer s3cret"}
