@@ -22,10 +22,9 @@ from monitor.core.feedback import ChangeMarker, Judgement, Note, Verdict, select
 from monitor.core.matcher import Matcher
 from monitor.core.times import parse_time
 from monitor.engine.feedback.guidance import EARLY
-from monitor.engine.feedback.teaching import REACH
-from monitor.engine.feedback.tutor import Tutor
+from monitor.engine.feedback.teaching import REACH, Tutor
 from monitor.engine.runtime.incidents import QUIET_POINTS, QUIET_TIME
-from monitor.engine.runtime.schedule import FOREVER
+from monitor.engine.runtime.policy import FOREVER
 from monitor.files.recording import Timeline
 
 _PATIENCE = DAY

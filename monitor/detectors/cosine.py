@@ -14,12 +14,6 @@ def cosine_dissimilarity(first: NDArray, second: NDArray) -> float:
         product += float(first[i]) * second[i]
         first_square += float(first[i]) * first[i]
         second_square += float(second[i]) * second[i]
-    return from_products(product, first_square, second_square)
-
-
-@kernel
-def from_products(product: float, first_square: float, second_square: float) -> float:
-    """The same from the vectors' dot product and squared lengths, for those too sparse to write out."""
     if first_square == 0 or second_square == 0:
         return 0.0 if first_square == second_square else 1.0
     return max(1.0 - product / (np.sqrt(first_square) * np.sqrt(second_square)), 0.0)

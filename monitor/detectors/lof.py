@@ -14,17 +14,6 @@ from monitor.core.jit import kernel, vector_kernel
 
 UNKNOWN = -1.0
 NOT_A_MEMBER = -1
-_STRETCH = 8
-
-
-@kernel
-def mean_reach(distances: NDArray, k_distances: NDArray, floor: float) -> float:
-    """The inverse of a point's density, from its distance to each neighbour and their k-distances."""
-    total, dense = 0.0, True
-    for i in range(len(distances)):
-        total += max(distances[i], k_distances[i], floor)
-        dense &= distances[i] <= floor
-    return floor if dense else total / len(distances)
 
 
 @kernel
@@ -49,67 +38,48 @@ def window_lof(
     """
     if count <= k or _is_dense(columns, count, point, k, floor, member):
         return 1.0
-    squares = np.empty(count, k_distances.dtype)
-    _measure(columns, point, member, squares)
-    neighbours, distances = _neighbourhood(squares, k)
-    reach = _reach(columns, k_distances, neighbours, distances, k, floor, squares)
-    reaches = np.empty(len(neighbours))
-    for i, slot in enumerate(neighbours):
-        reaches[i] = floor
+    k_distances = k_distances[:count]
+    reach, neighbours = _mean_reach(columns, k_distances, point, k, floor, member)
+    total = 0.0
+    for slot in neighbours:
+        theirs = floor
         if k_distances[slot] > floor:
-            _measure(columns, columns[:, slot], slot, squares)
-            theirs, their_distances = _neighbourhood(squares, k)
-            reaches[i] = _reach(columns, k_distances, theirs, their_distances, k, floor, squares)
-    return (reach / reaches).mean()
+            theirs = _mean_reach(columns, k_distances, columns[:, slot], k, floor, slot)[0]
+        total += reach / theirs
+    return total / len(neighbours)
 
 
 @kernel
 def _is_dense(columns: NDArray, count: int, point: NDArray, k: int, floor: float, member: int) -> bool:
     """Whether `k` others lie within the floor. An ordinary point finds them among the first few."""
     near = 0
-    for first in range(0, count, _STRETCH):
-        for slot in range(first, min(first + _STRETCH, count)):
-            square = 0.0
-            for dimension in range(len(point)):
-                gap = float(columns[dimension, slot]) - point[dimension]
-                square += gap * gap
-            near += square <= floor * floor and slot != member
+    for slot in range(count):
+        square = 0.0
+        for dimension in range(len(point)):
+            gap = float(columns[dimension, slot]) - point[dimension]
+            square += gap * gap
+        near += square <= floor * floor and slot != member
         if near >= k:
             return True
     return False
 
 
 @kernel
-def _reach(
-    columns: NDArray,
-    k_distances: NDArray,
-    neighbours: NDArray,
-    distances: NDArray,
-    k: int,
-    floor: float,
-    squares: NDArray,
-) -> float:
-    """A neighbourhood's mean reach. Fills the cache for the neighbours on the way."""
-    known = np.empty(len(distances), distances.dtype)
-    for i, slot in enumerate(neighbours):
-        if k_distances[slot] < 0:
-            _measure(columns, columns[:, slot], slot, squares)
-            k_distances[slot] = np.sqrt(_kth_smallest(squares, k))
-        known[i] = k_distances[slot]
-    return mean_reach(distances, known, floor)
-
-
-@kernel
-def _neighbourhood(squares: NDArray, k: int) -> tuple[NDArray, NDArray]:
-    limit = _kth_smallest(squares, k)
-    size = _count_within(squares, limit)
-    slots, distances = np.empty(size, np.int64), np.empty(size, squares.dtype)
-    found = 0
+def _mean_reach(
+    columns: NDArray, k_distances: NDArray, point: NDArray, k: int, floor: float, member: int
+) -> tuple[float, NDArray]:
+    """The inverse of a point's density, and its neighbours. Fills the cache for them on the way."""
+    squares, theirs = np.empty_like(k_distances), np.empty_like(k_distances)
+    _measure(columns, point, member, squares)
+    limit, neighbours, size, total = _kth_smallest(squares, k), np.empty(len(squares), np.int64), 0, 0.0
     for slot in range(len(squares)):
         if squares[slot] <= limit:
-            slots[found], distances[found] = slot, np.sqrt(squares[slot])
-            found += 1
-    return slots, distances
+            if k_distances[slot] < 0:
+                _measure(columns, columns[:, slot], slot, theirs)
+                k_distances[slot] = np.sqrt(_kth_smallest(theirs, k))
+            total += max(np.sqrt(squares[slot]), k_distances[slot], floor)
+            neighbours[size], size = slot, size + 1
+    return floor if np.sqrt(limit) <= floor else total / size, neighbours[:size]
 
 
 @kernel
@@ -127,14 +97,6 @@ def _kth_smallest(squares: NDArray, k: int) -> float:
             best[place] = square
             limit = best[k - 1]
     return limit
-
-
-@kernel
-def _count_within(squares: NDArray, limit: float) -> int:
-    count = 0
-    for slot in range(len(squares)):
-        count += squares[slot] <= limit
-    return count
 
 
 @kernel

@@ -47,10 +47,5 @@ def mahalanobis(offset: NDArray, precision: NDArray, pull: NDArray) -> float:
     return np.sqrt(max(total, 0.0))
 
 
-@kernel
 def mahalanobis_rows(offsets: NDArray, precision: NDArray) -> NDArray[np.float64]:
-    found = np.empty(len(offsets))
-    pull = np.empty(offsets.shape[1])
-    for row in range(len(offsets)):
-        found[row] = mahalanobis(offsets[row], precision, pull)
-    return found
+    return np.sqrt(np.maximum(np.einsum("ij,ij->i", offsets @ precision, offsets), 0.0))

@@ -17,20 +17,16 @@ from monitor.core.series import split_key
 from monitor.core.sightings import Sighting
 from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
-from monitor.engine.composite.pool import CompositePool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
-from monitor.engine.feedback.patterns import recognised
-from monitor.engine.feedback.tutor import Tutor
+from monitor.engine.feedback.teaching import Tutor, recognised
 from monitor.engine.fleets.pool import FleetPool
 from monitor.engine.groups.pool import GroupPool
 from monitor.engine.limits.pool import LimitPool
 from monitor.engine.runtime.dormant import DormantPool
+from monitor.engine.runtime.pool import Pool
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import Table
 from monitor.engine.series.pool import SeriesPool
-from monitor.engine.traces import Traces, sightings_in
-
-Pool = SinglePool | CompositePool
 
 
 class Engine:
@@ -44,15 +40,13 @@ class Engine:
         self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True, joint: str | None = None
     ) -> None:
         pools: list[Pool] = [GroupPool(settings, owns, joint)]
+        self._single: list[SinglePool] = []
         if joint is None:
-            pools += [DormantPool(SeriesPool(settings), owns)]
-            pools += [kind(settings, owns) for kind in (FleetPool, CategoryPool, LimitPool)]
+            self._single = (series := DormantPool(SeriesPool(settings), owns)).tiers()
+            pools += [series, *(kind(settings, owns) for kind in (FleetPool, CategoryPool, LimitPool))]
         self._pools = {pool.kind: pool for pool in pools}
         self._settings, self.guidance = settings, Guidance()
-        self._traces = Traces()
-        for pool in pools:
-            pool.guidance = self.guidance
-        for table in self._tables():
+        for table in (*pools, *self._single):
             table.guidance = self.guidance
         self._declared: dict[str, str] = {}
         self.tutor = Tutor(self.guidance, lambda: self._tables(but="limit"))
@@ -62,10 +56,7 @@ class Engine:
         result = Result(clock=batch.clock)
         self._declared |= batch.units
         for pool in self._pools.values():
-            part = pool.process(batch)
-            single = pool.kind == "series"
-            part.sightings += self._traces.follow(part) if single else sightings_in(part.keys, part.rows)
-            result.extend(part)
+            result.extend(pool.process(batch))
         return self._finished(result)
 
     def units_of(self, key: str) -> list[str]:
@@ -77,20 +68,17 @@ class Engine:
 
     def dump(self, unit: str) -> bytes:
         """One of the `units`, or `GUIDANCE`."""
-        if unit == GUIDANCE:
-            return self.guidance.dump()
-        return self._pool_of(unit).dump(unit) + self._traces.dump(unit)
+        return self.guidance.dump() if unit == GUIDANCE else self._pool_of(unit).dump(unit)
 
     def load(self, unit: str, state: bytes) -> None:
         """Restore what `dump` gave. Raises ValueError for state that cannot be read."""
         if unit == GUIDANCE:
             self.guidance.load(state)
         else:
-            self._pool_of(unit).load(unit, self._traces.load(unit, state))
+            self._pool_of(unit).load(unit, state)
 
     def release(self, unit: str) -> Result:
         """Forget a unit that another replica takes over. Its incidents stay open."""
-        self._traces.forget([unit])
         return Result() if unit == GUIDANCE else self._pool_of(unit).drop(unit, None)
 
     def relearn(self, matcher: Matcher) -> Result:
@@ -114,13 +102,11 @@ class Engine:
 
     def series(self) -> list[str]:
         """The keys of the single series."""
-        return [key for table in self._pools["series"].tables() for key in table.slot_of]
+        return [key for table in self._single for key in table.slot_of]
 
     def live_series(self) -> list[Sighting]:
         """A sighting of each series that reports, for state that was learned without them."""
-        pool = self._pools.get("series")
-        tables = pool.tables() if isinstance(pool, DormantPool) else []
-        return [sighting for table in tables for sighting in table.live_series()]
+        return [sighting for table in self._single for sighting in table.live_series()]
 
     def describe(self, key: str) -> Description | None:
         found = next(filter(None, (table.describe(key) for table in self._tables())), None)
@@ -137,7 +123,6 @@ class Engine:
 
     def _finished(self, result: Result) -> Result:
         """With its events in order, and each with its role."""
-        self._traces.forget(result.dropped)
         role, units = self._settings.policies.role, self._declared
         events = (replace(e, role=role(e.name, e.labels, unit_of(units, e.name))) for e in result.events)
         result.events = sorted(events, key=lambda event: (event.at, event.series))

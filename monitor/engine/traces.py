@@ -1,4 +1,4 @@
-"""What problems need to know of a series' past, kept from its scored rows whatever the detector.
+"""What problems need to know of a series' past, kept in its record whatever the detector.
 
 The sketch is a count sketch (Charikar, Chen and Farach-Colton, 2002) of the residuals. Each minute has a
 cell and a sign that are the same for every series, so the cosine of two sketches estimates how their
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from monitor.core import sightings as seen
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
-from monitor.core.records import Bytes, Record, Single, dtype_of
-from monitor.core.scores import Result, State
+from monitor.core.records import Byte, Bytes, Record, Single, dtype_of
+from monitor.core.scores import Row, State
 from monitor.core.sightings import DAYS_BACK, Sighting
 
 CELLS = 256
@@ -30,69 +30,65 @@ _LEVEL_POINTS = 3
 _HOURS, _MOST_POINTS = 24 * DAYS_BACK + 3, 0xFFFF
 _ALIKE = 0.4
 """A series is like another day if it is nearer to it than this share of its distance from the forecast."""
-_MARK = b"trace 2"
 
 
-class _Trace(Record):
+class Pulse(Record):
     time: int
     level: float
+
+
+class Trace(Record):
+    pulse: Pulse
     sum: Single  # of this hour's points
     points: Annotated[int, np.uint16]
-    firing: Annotated[int, np.uint16]
     scale: Single  # its first mean above 0
     bias: Single
     cells: Annotated[NDArray[np.int16], CELLS]
     week: Annotated[Bytes, _HOURS]  # 0 for an hour without points
 
 
-_TRACE = dtype_of(_Trace)
-_TRACED = np.dtype([("gap", np.int64), ("level", np.float64), ("days", np.uint8)], align=True)
-"""The part of a reading that its row lacks."""
+class Traced(Record):
+    """The part of a reading that its row lacks."""
+
+    gap: int
+    level: float
+    days: Byte
+
+
+TRACED = dtype_of(Traced)
 
 
 @kernel
-def _follow(
-    traces: NDArray, slots: NDArray, rows: NDArray, traced: NDArray, fired: NDArray, cells: NDArray
-) -> int:
-    """Fills in the rest of each reading, and the rows that fired with their sketches. Gives how many."""
-    count = 0
-    for at in range(len(rows)):
-        row, reading = rows[at], traced[at]
-        trace = traces[slots[row.series]]
-        if not trace.time:
-            trace.time, trace.level = row.time, row.value
-        reading.gap, reading.level = row.time - trace.time, trace.level
-        trace.level += (row.value - trace.level) / _LEVEL_POINTS
-        if row.time // HOUR > trace.time // HOUR:
-            _close_hours(trace, row.time // HOUR)
-        if trace.points < _MOST_POINTS:
-            trace.sum, trace.points = trace.sum + row.value, trace.points + 1
-        if row.state == State.ANOMALOUS or row.state == State.PENDING:
-            reading.days = _days_alike(trace, row.time, row.value, row.expected)
-        if row.firing and not trace.firing and count < len(fired):
-            fired[count] = at
-            for cell in range(CELLS):
-                cells[count, cell] = trace.cells[cell]
-            count += 1
-        trace.time, trace.firing = row.time, row.firing
-        room = row.upper - row.lower
-        if row.state == State.LEARNING and trace.bias:
-            trace.bias = 0
-            for cell in range(CELLS):
-                trace.cells[cell] = 0
-        elif row.state == State.NORMAL and 0 < room < np.inf:
-            residual = min(max(2 * (row.value - row.expected) / room, -1.0), 1.0) - trace.bias
-            trace.bias += residual / _BIAS_POINTS
-            mixed = _mixed(row.time // MINUTE)
-            cell, sign, share = mixed % CELLS, 1 - 2 * (mixed // CELLS % 2), min(reading.gap / MINUTE, 1.0)
-            change = share * (sign * _UNIT * residual - _FADING * trace.cells[cell])
-            trace.cells[cell] += np.int16(np.rint(change))
-    return count
+def follow_pulse(pulse: Pulse, row: Row, traced: Traced) -> None:
+    if not pulse.time:
+        pulse.time, pulse.level = row.time, row.value
+    traced.gap, traced.level = row.time - pulse.time, pulse.level
+    pulse.time, pulse.level = row.time, pulse.level + (row.value - pulse.level) / _LEVEL_POINTS
 
 
 @kernel
-def _close_hours(trace: _Trace, hour: int) -> None:
-    last = trace.time // HOUR
+def follow_trace(trace: Trace, row: Row, traced: Traced) -> None:
+    """Take in a row that has been scored."""
+    if trace.pulse.time and row.time // HOUR > trace.pulse.time // HOUR:
+        _close_hours(trace, row.time // HOUR)
+    follow_pulse(trace.pulse, row, traced)
+    if trace.points < _MOST_POINTS:
+        trace.sum, trace.points = trace.sum + row.value, trace.points + 1
+    room = row.upper - row.lower
+    if row.state == State.ANOMALOUS or row.state == State.PENDING:
+        traced.days = _days_alike(trace, row.time, row.value, row.expected)
+    elif row.state == State.NORMAL and 0 < room < np.inf:
+        residual = min(max(2 * (row.value - row.expected) / room, -1.0), 1.0) - trace.bias
+        trace.bias += residual / _BIAS_POINTS
+        mixed = _mixed(row.time // MINUTE)
+        cell, sign, share = mixed % CELLS, 1 - 2 * (mixed // CELLS % 2), min(traced.gap / MINUTE, 1.0)
+        change = share * (sign * _UNIT * residual - _FADING * trace.cells[cell])
+        trace.cells[cell] += np.int16(np.rint(change))
+
+
+@kernel
+def _close_hours(trace: Trace, hour: int) -> None:
+    last = trace.pulse.time // HOUR
     mean = trace.sum / max(trace.points, 1)
     if not trace.scale > 0:
         trace.scale = mean
@@ -103,7 +99,7 @@ def _close_hours(trace: _Trace, hour: int) -> None:
 
 
 @kernel
-def _days_alike(trace: _Trace, time: int, value: float, expected: float) -> int:
+def _days_alike(trace: Trace, time: int, value: float, expected: float) -> int:
     """A bit for each number of days ago whose course this point, and the two hours before it, follow."""
     week, height, hour, days = trace.week, _height(value, trace.scale), time // HOUR, 0
     near = _ALIKE * abs(height - _height(expected, trace.scale))
@@ -131,63 +127,14 @@ def _mixed(number: int) -> int:
     return number ^ (number >> 15)
 
 
-class Traces:
-    """One for each single series. It is saved at the end of the series' own state."""
-
-    def __init__(self) -> None:
-        self._traces = np.zeros(0, _TRACE)
-        self._slot_of: dict[str, int] = {}
-        self._free: list[int] = []
-
-    def follow(self, result: Result) -> list[Sighting]:
-        """Take in a result of the single series, and give the sightings of its rows."""
-        rows, keys, known = result.rows, result.keys, self._slot_of.get
-        if not len(rows):
-            return []
-        slots = np.array([known(key, -1) for key in keys], np.int64)
-        if slots.min() < 0:
-            for series in np.unique(rows["series"][slots[rows["series"]] < 0]).tolist():
-                slots[series] = self._slot(keys[series])
-        traced = np.zeros(len(rows), _TRACED)
-        fired, cells = np.empty(len(result.events), np.int64), np.empty((len(result.events), CELLS))
-        count = _follow(self._traces, slots, rows, traced, fired, cells)
-        scaled = np.rint(127 * cells[:count] / np.abs(cells[:count]).max(1, initial=1, keepdims=True))
-        firsts = zip(rows[["time", "series"]][fired[:count]].tolist(), scaled.astype(np.int8), strict=True)
-        found = [
-            (time, seen.SKETCH, keys[series], each.tobytes()) for (time, series), each in firsts if each.any()
-        ]
-        return found + sightings_in(keys, rows, traced)
-
-    def forget(self, units: list[str]) -> None:
-        for kind, _, key in (unit.partition(":") for unit in units):
-            if kind == "series" and (slot := self._slot_of.pop(key, None)) is not None:
-                self._traces[slot] = 0
-                self._free.append(slot)
-
-    def dump(self, unit: str) -> bytes:
-        kind, _, key = unit.partition(":")
-        slot = self._slot_of.get(key) if kind == "series" else None
-        return b"" if slot is None else self._traces[slot].tobytes() + _MARK
-
-    def load(self, unit: str, state: bytes) -> bytes:
-        """Gives the rest of the state."""
-        self.forget([unit])
-        end = len(state) - _TRACE.itemsize - len(_MARK)
-        if end < 0 or not state.endswith(_MARK):
-            return state
-        slot = self._slot(unit.partition(":")[2])
-        self._traces[slot] = np.frombuffer(state, _TRACE, 1, end)[0]
-        return state[:end]
-
-    def _slot(self, key: str) -> int:
-        if not self._free:
-            size = len(self._traces)
-            self._traces.resize(size + 16 + size // 16, refcheck=False)
-            self._free += range(len(self._traces) - 1, size - 1, -1)
-        return self._slot_of.setdefault(key, self._free.pop())
+def sketches_of(key: str, trace: np.void) -> list[Sighting]:
+    """For a series that has just fired: its sketch, unless that is blank."""
+    cells, time = trace["cells"], int(trace["pulse"]["time"])
+    scaled = np.rint(127.0 * cells / np.abs(cells).max(initial=1)).astype(np.int8)
+    return [(time, seen.SKETCH, key, scaled.tobytes())] if scaled.any() else []
 
 
-def sightings_in(keys: list[str], rows: NDArray[np.void], traced: NDArray | None = None) -> list[Sighting]:
+def sightings_in(keys: list[str], rows: NDArray[np.void], traced: NDArray | None) -> list[Sighting]:
     """Those that `SCORE` rows show. Only single series are `traced`."""
     if not len(rows):
         return []
@@ -197,7 +144,7 @@ def sightings_in(keys: list[str], rows: NDArray[np.void], traced: NDArray | None
     counts = (moved["state"] == State.ANOMALOUS) | (moved["state"] == State.PENDING)
     kinds = np.where(counts & (outside | (moved["score"] > 1)), seen.ABNORMAL, seen.MOVED)
     kinds[moved["state"] == State.FEEDBACK] = seen.HELD
-    rest = np.full(len(at), np.array(seen.UNTRACED, _TRACED)) if traced is None else traced[at]
+    rest = np.full(len(at), np.array(seen.UNTRACED, TRACED)) if traced is None else traced[at]
     columns = moved["score"], moved["value"], moved["expected"], rest["gap"], rest["level"], rest["days"]
     readings = zip(*(column.tolist() for column in columns), strict=True)
     names = [keys[series] for series in moved["series"].tolist()]

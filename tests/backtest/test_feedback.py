@@ -11,7 +11,7 @@ from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
 from monitor.core.feedback import ChangeMarker, Verdict
 from monitor.core.scores import Result, State
-from monitor.engine.feedback import tutor
+from monitor.engine.feedback import teaching
 from monitor.engine.feedback.lessons import NEAR
 from tests.support.replay import KEY, Outcome, command, recording_of, write_csv
 from tests.support.signals import MONDAY, Signal, day, wave
@@ -158,7 +158,7 @@ def test_missed_overrules_the_verdict_that_held_it_back():
 
 
 def test_the_oldest_verdict_makes_room_and_its_lesson_goes_with_it(monkeypatch):
-    monkeypatch.setattr(tutor, "MOST_VERDICTS", 1)
+    monkeypatch.setattr(teaching, "MOST_VERDICTS", 1)
     signals = {"a": spiked((FIRST, 100), (THIRD, 100)), "b": spiked((SECOND, 100), (THIRD, 100))}
     outcome = told(signals, (FIRST, "wrong", "a"), (SECOND, "wrong", "b"))
     assert [page.series for page in outcome.pages(THIRD)] == ["a"]

@@ -9,6 +9,7 @@ from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.scores import Result, State
+from monitor.core.sightings import SKETCH
 from monitor.engine.engine import Engine
 from monitor.engine.series.state import SERIES
 from tests.support.replay import recording_of
@@ -143,5 +144,14 @@ def test_wild_series_give_finite_scores_and_paired_events(seed):
     assert statuses == (["firing", "resolved"] * len(statuses))[: len(statuses)]
 
 
+def test_an_alert_that_fires_as_its_series_returns_from_silence_has_a_sketch_too():
+    times = MONDAY + MINUTE * np.r_[0:903, 960]
+    values = np.r_[random().normal(100, 1, 900), [200] * 4]
+
+    result = Engine(SETTINGS).process(Batch.of(["a"] * len(times), times, values))
+
+    assert [time for time, kind, *_ in result.sightings if kind == SKETCH] == [times[900], times[-1]]
+
+
 def test_a_model_leaves_room_in_the_budget_of_32_kb():
-    assert SERIES.record.itemsize <= 29 * 1024
+    assert SERIES.itemsize - SERIES["trace"].itemsize <= 29 * 1024

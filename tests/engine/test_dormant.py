@@ -83,7 +83,7 @@ def test_batches_and_restarts_change_nothing(seed):
     [("cpu", noise(NOTED)), ("cpu", np.ones(60)), ("quiet", noise(60))],
     ids=["newborn", "constant", "muted"],
 )
-def test_it_takes_under_two_kilobytes(name, values):
+def test_it_takes_about_a_kilobyte(name, values):
     Engine(DEFAULTS).process(scrapes(["compiled"], values))
     batch, engine = scrapes([f'{name}{{host="{number}"}}' for number in range(200)], values), Engine(MUTED)
     Engine(MUTED).process(batch)  # loads the kernels that only some of these need
@@ -92,7 +92,7 @@ def test_it_takes_under_two_kilobytes(name, values):
     engine.process(batch)
     used = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert len(engine.units()) == 201 and used / 200 < 2048
+    assert len(engine.units()) == 201 and used / 200 < 1200
 
 
 def test_a_muted_counter_is_rated_and_is_learned_once_it_is_unmuted():

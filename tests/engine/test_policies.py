@@ -8,7 +8,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
 from monitor.core.matcher import Matcher
 from monitor.core.scores import State
-from monitor.engine.runtime.alerts import figures
+from monitor.core.text import figures
 from monitor.web.page import DETECTORS
 from tests.support.replay import KEY, replay
 from tests.support.signals import day, flat, random, wave

@@ -7,11 +7,19 @@ from monitor.core.clock import MINUTE, SECOND
 from monitor.core.counters import is_counter
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.categories.mix import accept_mix, is_first_day, judge_mix, learn_mix
-from monitor.engine.categories.rarity import FORGET, WARM_UP_WINDOWS, surprise_of
-from monitor.engine.categories.state import Mix, Source
+from monitor.engine.categories.mix import (
+    FORGET,
+    WARM_UP_WINDOWS,
+    Mix,
+    Source,
+    accept_mix,
+    is_first_day,
+    judge_mix,
+    learn_mix,
+    surprise_of,
+)
 from monitor.engine.composite.members import (
-    NO_ROOM,
+    Feed,
     Point,
     Stop,
     conclude,
@@ -35,23 +43,16 @@ SHIFT = -1
 
 @kernel
 def run(
-    heads: NDArray,
-    sources: NDArray,
-    cells: NDArray,
-    fields: NDArray,
-    slots: NDArray,
-    points: NDArray,
-    start: int,
-    clock: int,
-    rows: NDArray,
+    heads: NDArray, sources: NDArray, cells: NDArray, fields: NDArray, feed: Feed, start: int
 ) -> tuple[int, int]:
-    head = heads[0]
+    head, (slots, points, clock, rows) = heads[0], feed
     for position in range(start, len(points)):
         point = points[position]
         slot = slots[point.series]
         if needs_attention(head, sources, slot, point.time):
             return position, Stop.ATTENTION.value
-        if slot == NO_ROOM:
+        if slot < 0:
+            point.fate = -slot
             continue
         source = sources[slot]
         point.fate = _refusal(head, source, point)

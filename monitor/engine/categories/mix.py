@@ -1,17 +1,104 @@
-"""The recent mix of each field against its usual mix at that time of day.
+"""What a category unit remembers, how surprising a value is, and how far a field's mix has shifted.
 
-Cosine dissimilarity is taken between the roots of the shares. Sampling then moves a small share as
-much as a large one, so that errors going from 1% to 5% are not lost beside the 99%.
+Its members are the series, one for each combination of values. Weights are tallied in cells: one for
+each value of each field and, where there are several fields, one for each combination, as if of one more.
+
+The recent mix is compared with the usual one at that time of day. Cosine dissimilarity is taken between
+the roots of the shares. Sampling then moves a small share as much as a large one, so that errors going
+from 1% to 5% are not lost beside the 99%.
 """
+
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.clock import DAY, HOUR
+from monitor.config.rules import MAX_CATEGORIES
+from monitor.core.clock import DAY, HOUR, WEEK
 from monitor.core.jit import kernel
+from monitor.core.records import Doubles, Int32, Record, dtype_of
 from monitor.detectors.cosine import cosine_dissimilarity
-from monitor.engine.categories.rarity import RARE_WINDOWS
-from monitor.engine.categories.state import HOURS, Mix
+from monitor.engine.composite.members import Head, Member
+from monitor.engine.runtime.tail import Tail
+
+HOURS = 24
+
+
+class Mix(Head):
+    first: int  # the open window's first point
+    time: int  # and its latest
+    points: int
+    evidence: float  # how many events it stands for
+    window_muted: bool
+    rewound: bool  # points are being read again, so a repeated time is no new event
+    windows: int  # learned so far
+    day: int
+    shown_at: int
+    recent_evidence: float
+    effective: float  # the sample size that the recent mix is worth
+    stranger: int  # the cell behind the latest verdict, or -1 for a shift
+    shifted: int  # the field whose mix has moved most
+
+
+class Field(Record):
+    tail: Tail
+    dissimilarity: float
+
+
+class Source(Member):
+    cells: Annotated[NDArray[np.int32], MAX_CATEGORIES + 1]
+
+
+class Cell(Record):
+    weight: float  # in the open window
+    recent: float  # its share of the last few windows, times their evidence
+    usual: float  # its share at this time of day
+    profile: Annotated[Doubles, HOURS]
+    mass: float  # the profile's sum
+    last_seen: int
+    familiar: int  # the windows that it was learned in, and the incidents that it began
+    surprise: float
+    field: Int32
+    sources: Int32  # members that feed it
+
+
+MIX, SOURCE, FIELD, CELL = dtype_of(Mix), dtype_of(Source), dtype_of(Field), dtype_of(Cell)
+
+
+WARM_UP_WINDOWS, WARM_UP_EVENTS = 60, 150
+LONGEST_PAST = 20_000
+"""Windows. With this, nothing pages for being rare at its third visit."""
+FORGET = 2 * WEEK
+"""What has not been seen for this long is new again."""
+RARE_WINDOWS = 3
+OVERDUE = 20.0
+"""A combination is surprising if its values, paired at random, would have made it this often."""
+
+
+@kernel
+def surprise_of(head: Mix, cells: NDArray, fed: NDArray, field: int) -> float:
+    """Above 1 pages. `fed` is a member's cells, by field.
+
+    As Good and Turing showed, new values are to be expected in step with the number that are still
+    rare. So a field of user ids never pages for a new one, while a field of statuses does.
+    """
+    cell = cells[fed[field]]
+    if cell.familiar > RARE_WINDOWS:
+        return 0.0
+    rare, total = 0, 0.0
+    for other in cells:
+        if other.field == field:
+            total += other.mass
+            rare += 0 < other.familiar <= RARE_WINDOWS and head.time - other.last_seen < FORGET
+    past = min(min(head.windows, LONGEST_PAST) / WARM_UP_WINDOWS, total / WARM_UP_EVENTS)
+    maturity = np.cbrt(past) / (1 + cell.familiar) ** 2
+    if field == 0 or field < len(fed) - 1:
+        return maturity / (1 + max(rare - (cell.familiar > 0), 0))
+    expected = total
+    for part in fed[:-1]:
+        expected *= cells[part].mass / max(total, 1.0)
+    return min(maturity, expected / OVERDUE / (1 + cell.familiar) ** 2)
+
 
 EVENTS = 50.0
 """The recent mix spans at least so many events. No window teaches more than so many."""

@@ -1,4 +1,10 @@
-"""The state that every composite unit and member has, and the compiled way in for their points."""
+"""The state that every composite unit and member has, and the compiled way in for their points.
+
+Groups and fleets align their members in frames, each with at most one reading of each member. A frame
+closes once every live member is in it or, failing that, at the first point of the next step. So it needs
+no grid and no timer: members may be sampled at different moments or steps, and one that is missing costs
+a step's delay. A point that comes after its frame has closed is refused as late.
+"""
 
 from enum import IntEnum
 
@@ -10,12 +16,10 @@ from monitor.core.jit import kernel
 from monitor.core.records import Byte, Int32, Record, dtype_of
 from monitor.core.scores import Row, State
 from monitor.engine.runtime.incidents import Change, Incident, is_disturbed, track
-from monitor.engine.runtime.intake import Intake, reading, take_in
+from monitor.engine.runtime.intake import UNKNOWN, Fate, Intake, reading, refusal, take_in
 from monitor.engine.runtime.lifecycle import Scored, Watched, hear
-from monitor.engine.runtime.schedule import FOREVER
+from monitor.engine.runtime.policy import FOREVER
 
-UNKNOWN, NO_ROOM = -1, -2
-"""In place of a member's slot."""
 LARGEST_SCORE = 1e6
 BRIEF_POINTS = 2
 """So much of an anomaly is learned, so that blips that recur stop paging and an outage never does."""
@@ -52,6 +56,8 @@ class Member(Watched):
 
 
 POINT = dtype_of(Point)
+Feed = tuple[NDArray, NDArray, int, NDArray]
+"""For a unit's loop: each series' slot, the unit's points, the clock before them, and room for rows."""
 
 
 class Stop(IntEnum):
@@ -121,3 +127,80 @@ def may_learn(incident: Incident) -> bool:
 def may_calibrate(incident: Incident) -> bool:
     """Not during a recovery either, when averages still carry the anomaly."""
     return incident.points <= BRIEF_POINTS
+
+
+SPAN = 0.9
+"""A frame spans less than this share of a step, which leaves room for jitter."""
+
+
+class Frame(Record):
+    first: int
+    time: int  # of its latest point
+    step: int  # of its fastest member
+    size: int
+    muted: bool
+
+
+class FramedHead(Head):
+    frame: Frame
+
+
+class FramedMember(Member):
+    value: float
+    expected: float
+    own_score: float
+    own_stray: float
+    framed: bool
+    muted: bool
+    firing_alone: bool
+
+
+@kernel
+def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[int, Stop]:
+    """Take points in until a frame is ready for its `VERDICT`. Gives the position of the next point."""
+    frame, (slots, points, clock, _) = head.frame, feed
+    for position in range(start, len(points)):
+        point = points[position]
+        slot = slots[point.series]
+        if needs_attention(head, members, slot, point.time):
+            return position, Stop.ATTENTION
+        if slot < 0:
+            point.fate = -slot
+            continue
+        member = members[slot]
+        point.fate = refusal(member, point)
+        if point.fate != Fate.SCORED:
+            continue
+        late = head.intake.received > 0 and point.time <= head.intake.last_time
+        if frame.size and not late and _is_past(frame, member, point.time):
+            return position, Stop.VERDICT
+        value, awaited = take_reading(member, point), member.live
+        hear_member(head, member, member.intake, max(point.time, clock))
+        if late:
+            point.fate = Fate.LATE if awaited else Fate.UNRATED
+            continue
+        if frame.size == 0:
+            frame.first = frame.time = point.time
+            frame.step, frame.muted = member.intake.step, False
+        frame.time, frame.step = max(frame.time, point.time), min(frame.step, member.intake.step)
+        frame.size += 1
+        frame.muted |= head.rule.muted
+        member.framed, member.muted = True, member.rule.muted
+        member.value, member.expected, member.firing_alone = value, point.expected, point.firing
+        member.own_score, member.own_stray = point.score / member.rule.sensitivity, point.stray
+        if frame.size >= head.live_members and awaited:  # where one is new or back, others may follow
+            return position + 1, Stop.VERDICT
+    return len(points), Stop.NOTHING
+
+
+@kernel
+def close_frame(head: FramedHead, members: NDArray) -> None:
+    take_in(head.intake, head.frame.time, 0.0)
+    head.frame.size = 0
+    for member in members:
+        member.framed = False
+
+
+@kernel
+def _is_past(frame: Frame, member: FramedMember, time: int) -> bool:
+    return member.framed or (frame.step > 0 and time - frame.first >= SPAN * frame.step)

@@ -1,17 +1,15 @@
 """The verdicts and change markers in force."""
 
 import re
-from bisect import bisect_right, insort
-from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple
+from bisect import bisect_right
+from operator import attrgetter
 
 import msgspec
 
-from monitor.core.clock import DAY, MINUTE, from_datetime
-from monitor.core.feedback import ChangeMarker, Verdict
-from monitor.core.matcher import Matcher
-from monitor.core.series import split_key
+from monitor.config.rules import Policy
+from monitor.core.clock import DAY, MINUTE, from_datetime, in_words, to_datetime
+from monitor.core.feedback import ChangeMarker, Verdict, selector
+from monitor.engine.runtime.policy import period_at
 
 GUIDANCE = "guidance:"
 """The unit that it is saved as. Unlike any other, every shard holds it."""
@@ -19,52 +17,38 @@ MOST_VERDICTS = MOST_CHANGES = 5000
 """Past these, the oldest is withdrawn."""
 EARLY = 2 * MINUTE
 """A change may be marked this long after an incident that it caused began."""
-_LONGEST_REACH = 8 * DAY
+REACH, REACH_STEPS = 30 * MINUTE, 3
+"""An incident follows a change if it begins within the longer of these."""
+_LONGEST_WINDOW, _LONGEST_REACH = 7 * DAY, 8 * DAY
 
 _LABEL_VALUE = re.compile(r'="(?:[^\\"]++|\\.)*+"', re.DOTALL)
-
-
-class _Marked(NamedTuple):
-    at: int
-    matcher: Matcher
-    change: ChangeMarker
+_time_of = attrgetter("at")
 
 
 class Guidance:
     def __init__(self) -> None:
         self.verdicts: dict[str, Verdict] = {}
         """By id, the oldest first."""
-        self._by_family: dict[str, dict[str, Verdict]] = defaultdict(dict)
-        """Those about alerts."""
-        self._marked: list[_Marked] = []
+        self.changes: list[ChangeMarker] = []
         """In time order."""
+        self._by_family: dict[str, list[Verdict]] | None = None
+        """The verdicts on alerts, once they have been asked for."""
 
     def __bool__(self) -> bool:
-        return bool(self.verdicts or self._marked)
-
-    @property
-    def changes(self) -> list[ChangeMarker]:
-        return [marked.change for marked in self._marked]
+        return bool(self.verdicts or self.changes)
 
     def add(self, entry: Verdict | ChangeMarker) -> None:
         """In place of any with the same id."""
         self.remove(entry.id)
-        if isinstance(entry, ChangeMarker):
-            insort(self._marked, _marked(entry), key=lambda other: other.at)
-            del self._marked[:-MOST_CHANGES]
-            return
-        self.verdicts[entry.id] = entry
-        if entry.verdict != "missed":
-            self._by_family[family_of(entry.series)][entry.id] = entry
+        if isinstance(entry, Verdict):
+            self.verdicts[entry.id], self._by_family = entry, None
+        else:
+            self.changes = sorted([*self.changes, entry], key=_time_of)[-MOST_CHANGES:]
 
     def remove(self, entry_id: str) -> None:
-        self._marked = [marked for marked in self._marked if marked.change.id != entry_id]
-        verdict = self.verdicts.pop(entry_id, None)
-        if verdict and verdict.verdict != "missed":
-            family = family_of(verdict.series)
-            del self._by_family[family][entry_id]
-            if not self._by_family[family]:
-                del self._by_family[family]
+        self.changes = [change for change in self.changes if change.id != entry_id]
+        if self.verdicts.pop(entry_id, None):
+            self._by_family = None
 
     def given_with(self, verdict_id: str) -> list[Verdict]:
         """A verdict, and those that are one with it."""
@@ -75,32 +59,36 @@ class Guidance:
 
     def on_family(self, key: str) -> list[Verdict]:
         """The verdicts on the alerts of a series and of its siblings, the oldest first."""
-        return list(self._by_family.get(family_of(key), {}).values()) if self._by_family else []
+        if self._by_family is None:
+            self._by_family = {}
+            for verdict in self.verdicts.values():
+                if verdict.verdict != "missed":
+                    self._by_family.setdefault(family_of(verdict.series), []).append(verdict)
+        return self._by_family.get(family_of(key), []) if self._by_family else []
 
     def verdicts_of(self, key: str) -> list[Verdict]:
         return [verdict for verdict in self.verdicts.values() if verdict.is_about(key)]
 
     def changes_of(self, key: str) -> list[ChangeMarker]:
-        name, labels = split_key(key)
-        return [marked.change for marked in self._marked if marked.matcher.matches(name, labels)]
+        return [change for change in self.changes if selector(change.matcher)(key)]
 
-    def change_before(self, key: str, time: int, reach_of: Callable[[int], int]) -> ChangeMarker | None:
-        """The latest change to a series, if `reach_of` its time extends to an incident that began then."""
-        end = bisect_right(self._marked, time + EARLY, key=lambda marked: marked.at)
-        if end:
-            name, labels = split_key(key)
-        for place in reversed(range(end)):
-            at, matcher, change = self._marked[place]
-            if at < time - _LONGEST_REACH or reach_of(at) < time:
+    def change_before(self, key: str, policy: Policy, time: int, step: int) -> ChangeMarker | None:
+        """The change that an incident which began then followed. Time in a calendar window does not count."""
+        for place in reversed(range(bisect_right(self.changes, to_datetime(time + EARLY), key=_time_of))):
+            change = self.changes[place]
+            at = end = from_datetime(change.at)
+            while (period := period_at(policy, end)).muted and end < at + _LONGEST_WINDOW:
+                end = period.until
+            if at < time - _LONGEST_REACH or end + max(REACH, REACH_STEPS * step) < time:
                 break
-            if matcher.matches(name, labels):
+            if selector(change.matcher)(key):
                 return change
         return None
 
     def copy(self) -> "Guidance":
         """For another thread to list from."""
         other = Guidance()
-        other.verdicts, other._marked = dict(self.verdicts), list(self._marked)
+        other.verdicts, other.changes = dict(self.verdicts), list(self.changes)
         return other
 
     def dump(self) -> bytes:
@@ -114,14 +102,16 @@ class Guidance:
             raise ValueError(str(error)) from None
         for verdict in verdicts:
             self.add(verdict)
-        merged = {change.id: change for change in (*self.changes, *changes)}.values()
-        self._marked = sorted(map(_marked, merged), key=lambda marked: marked.at)
-
-
-def _marked(change: ChangeMarker) -> _Marked:
-    return _Marked(from_datetime(change.at), Matcher(change.matcher), change)
+        merged = {change.id: change for change in (*self.changes, *changes)}
+        self.changes = sorted(merged.values(), key=_time_of)
 
 
 def family_of(key: str) -> str:
     """Siblings have one name and the same label names."""
     return _LABEL_VALUE.sub("", key)
+
+
+def began_after(change: ChangeMarker, starts_at: int) -> str:
+    waited = starts_at - from_datetime(change.at)
+    when = f"{in_words(waited)} after" if waited >= MINUTE else "with"
+    return f"It began {when}: {change.note.rstrip('.')}."

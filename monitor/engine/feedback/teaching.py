@@ -1,22 +1,118 @@
-"""Turning verdicts into the lessons of one series' `Feedback` record."""
+"""Carrying out verdicts and change markers on the series that an engine holds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from statistics import median
+from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE, SECOND, from_datetime
-from monitor.core.feedback import Verdict
-from monitor.engine.feedback.guidance import Guidance, family_of
-from monitor.engine.feedback.lessons import LARGER, LESSON, SMALLER, Kind
+from monitor.core.conventions import AVERAGE
+from monitor.core.events import Event
+from monitor.core.feedback import ChangeMarker, Judged, NearMiss, Verdict
+from monitor.core.series import split_key
+from monitor.core.sightings import JUDGED, Sighting
+from monitor.engine.feedback.guidance import MOST_VERDICTS, Guidance, family_of
+from monitor.engine.feedback.lessons import LARGER, LESSON, LONGER, SMALLER, Kind
+
+if TYPE_CHECKING:
+    from monitor.engine.runtime.table import Table
 
 SEVERAL = 3
 """So many wrong alerts in one direction quieten the siblings."""
 REACH, REACH_STEPS = 30 * MINUTE, 5
 """A `missed` verdict's time may be off by the longer of these."""
+_FIGURES = ("direction", "peak_score", "peak_deviation", "lasted_seconds")
+
+
+class Tutor:
+    def __init__(self, guidance: Guidance, tables: Callable[[], Iterable["Table"]]) -> None:
+        self._guidance, self._tables = guidance, tables
+
+    def give(self, entry: Verdict | ChangeMarker, *others: Verdict) -> None:
+        if isinstance(entry, Verdict):
+            self._revise([entry, *others], self._guidance.add, teach)
+            while len(self._guidance.verdicts) > MOST_VERDICTS:
+                self.withdraw(next(iter(self._guidance.verdicts)))
+        else:
+            self._guidance.add(entry)
+            self._review_incidents()
+
+    def finish(self, verdict: Verdict) -> None:
+        """Unless the verdict has been changed or withdrawn since."""
+        old = self._guidance.verdicts.get(verdict.id)
+        if old and old.is_open and old.verdict == verdict.verdict:
+            final = {name: getattr(verdict, name) for name in _FIGURES}
+            self._revise([replace(old, **final)], self._guidance.add, revise)
+
+    def withdraw(self, entry_id: str) -> None:
+        if verdicts := self._guidance.given_with(entry_id):
+            self._revise(verdicts, lambda verdict: self._guidance.remove(verdict.id), unteach)
+        else:
+            self._guidance.remove(entry_id)
+            self._review_incidents()
+
+    def near_misses(self, verdict: Verdict) -> list[NearMiss]:
+        """One for each series that a `missed` verdict is about. The score is 0 where nothing was seen."""
+        found = []
+        for key, record in self._records(verdict.is_about):
+            miss = near_miss(record, from_datetime(verdict.at)) if _learns(record) else None
+            figures = (0, 0, 0) if miss is None else miss[["score", "deviation", "last"]].item()
+            found.append(NearMiss(key, *figures))
+        return found
+
+    def keys(self) -> list[str]:
+        return [table.shown_key(slot) for table in self._tables() for slot in table.slot_of.values()]
+
+    def _revise(
+        self,
+        verdicts: list[Verdict],
+        book: Callable[[Verdict], None],
+        apply: Callable[[np.void, Verdict], None],
+    ) -> None:
+        """Change the guidance, the lessons of the verdicts' own series, and those of their siblings."""
+        families = {family_of(verdict.series): verdict.series for verdict in verdicts}
+        before = {family: self._shared(key) for family, key in families.items()}
+        by_series = defaultdict(list)
+        for verdict in verdicts:
+            book(verdict)
+            by_series[verdict.series].append(verdict)
+        missed = verdicts[0].verdict == "missed"
+        for key, record in self._records(verdicts[0].is_about if missed else by_series.__contains__):
+            for verdict in verdicts if missed else by_series[key]:
+                if _learns(record):
+                    apply(record, verdict)
+        after = {family: self._shared(key) for family, key in families.items()}
+        if changed := {family for family in families if (after[family] != before[family]).any()}:
+            names = tuple({families[family].partition("{")[0] for family in changed})
+            for key, record in self._records(lambda key: key.startswith(names)):
+                if _learns(record) and (family := family_of(key)) in changed:
+                    record["feedback"]["shared"] = after[family]
+
+    def _shared(self, key: str) -> NDArray[np.void]:
+        return shared_lessons(self._guidance.on_family(key))
+
+    def _records(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.void]]:
+        for table in self._tables():
+            for slot in table.slot_of.values():
+                if wanted(key := table.shown_key(slot)):
+                    yield key, table.records[slot]
+
+    def _review_incidents(self) -> None:
+        """A deploy is often marked when it is done, and its alerts have fired."""
+        for table in self._tables():
+            for slot in np.flatnonzero(table.records["incident"]["firing"]).tolist():
+                table.look_for_change(slot, table.records[slot]["incident"])
+
+
+def _learns(record: np.void) -> bool:
+    """A dormant series is taught when it wakes."""
+    return "feedback" in (record.dtype.names or ())
 
 
 def teach_newcomer(record: np.void, key: str, guidance: Guidance) -> None:
@@ -31,14 +127,14 @@ def teach_newcomer(record: np.void, key: str, guidance: Guidance) -> None:
 def teach(record: np.void, verdict: Verdict) -> None:
     """Give a series the lesson of a verdict about it. Its oldest lesson makes room."""
     if verdict.part:
-        return unteach(record, verdict.id)
+        return unteach(record, verdict)
     if verdict.verdict != "missed":
         figures = _figures(verdict)
     elif (miss := near_miss(record, from_datetime(verdict.at))) is not None:
         figures = miss["score"], _above_the_usual(record["feedback"]["near_misses"], miss), 0
     else:
         return
-    unteach(record, verdict.id)
+    unteach(record, verdict)
     lessons, incident = record["feedback"]["lessons"], record["incident"]
     is_open = verdict.is_open and incident["firing"] and incident["starts_at"] <= from_datetime(verdict.at)
     lessons[1:] = lessons[:-1].copy()
@@ -64,9 +160,9 @@ def _figures(verdict: Verdict) -> tuple[float, float, float]:
     return verdict.peak_score or 1, verdict.peak_deviation or 0, (verdict.lasted_seconds or 0) * SECOND
 
 
-def unteach(record: np.void, verdict_id: str) -> None:
+def unteach(record: np.void, verdict: Verdict) -> None:
     lessons = record["feedback"]["lessons"]
-    kept = lessons[lessons["verdict"] != int(verdict_id, 16)]
+    kept = lessons[lessons["verdict"] != int(verdict.id, 16)]
     lessons[:] = 0
     lessons[: len(kept)] = kept
 
@@ -112,3 +208,37 @@ def families_quietened(given: Mapping[str, Verdict], new: Sequence[Verdict]) -> 
     lessons = {family: shared_lessons(by_family[family]) for family in {family_of(v.series) for v in new}}
     sides = {(family_of(v.series), int(v.direction == "up")) for v in new if v.verdict == "wrong"}
     return sorted({family for family, side in sides if lessons[family][side]["kind"] == Kind.WRONG})
+
+
+def recognised(events: Iterable[Event], guidance: Guidance) -> Iterator[Sighting]:
+    """The alerts that have a symptom of a judged problem of several, in its scope.
+
+    No series alone can tell whether such a problem has come again. The newest verdict decides.
+    """
+
+    @cache
+    def by_direction(family: str, direction: str) -> list[Verdict]:
+        return [each for each in reversed(guidance.on_family(family)) if each.direction == direction]
+
+    @cache
+    def pattern(problem: str) -> tuple[set[tuple[str, str]], int, bool, float]:
+        parts = [each for each in guidance.verdicts.values() if each.problem == problem]
+        series = [split_key(each.series) for each in parts]
+        symptoms = {
+            (n.removesuffix(AVERAGE), each.direction) for (n, _), each in zip(series, parts, strict=True)
+        }
+        scope = set.intersection(*(set(labels.items()) for _, labels in series))
+        lasted = max(each.lasted_seconds or 0 for each in parts) * SECOND
+        return scope, len(symptoms), any(each.part == "traffic" for each in parts), lasted
+
+    for event in events:
+        if event.status != "firing" or event.kind != "anomaly":
+            continue
+        alike = by_direction(family_of(event.series), Verdict.on(event, "wrong", event.at).direction)
+        verdict = next((each for each in alike if each.series == event.series), alike[0] if alike else None)
+        if verdict and verdict.part and verdict.problem:
+            scope, symptoms, traffic, lasted = pattern(verdict.problem)
+            if scope <= event.labels.items():
+                largest = LARGER * abs(verdict.peak_deviation or 0)
+                judged = Judged(verdict.problem, symptoms, traffic, largest, round(LONGER * lasted))
+                yield from_datetime(event.at), JUDGED, event.series, msgspec.msgpack.encode(judged)

@@ -1,61 +1,64 @@
 """Fleets as units. Each peer has rows and incidents of its own, under the name `metric:fleet`."""
 
-from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.rules import Policy
+from monitor.config.groups import Selection
+from monitor.config.rules import Policy, combined
 from monitor.config.settings import Settings
 from monitor.core.counters import is_counter
+from monitor.core.events import Resolution
+from monitor.core.scores import Description, Result
 from monitor.core.series import series_key, split_key
-from monitor.engine.composite.pool import CompositePool
-from monitor.engine.composite.unit import HEAD, Delivery, Unit
+from monitor.core.text import figures
+from monitor.engine.composite.members import Feed
+from monitor.engine.composite.pool import CompositePool, Router
+from monitor.engine.composite.unit import Unit
 from monitor.engine.fleets.loop import FLEET, PEER, run
-from monitor.engine.runtime.alerts import figures
 
 
 class FleetUnit(Unit):
-    layout, arrays = PEER, {"heads": FLEET}
-    size_limit = "series"
+    layout, size_limit = PEER, "series"
 
-    def __init__(self, key: str, settings: Settings, census: Counter[str]) -> None:
-        super().__init__(key, settings, census)
-        self._shown: dict[int, str] = {}
-
-    def subjects(self) -> list[int]:
-        return list(self.slot_of.values())
-
-    def awake_keys(self) -> list[str]:
-        return [self.shown_key(slot) for slot in np.flatnonzero(self.records["live"]).tolist()]
+    @cached_property
+    def _shown(self) -> dict[int, str]:
+        return {}
 
     def shown_key(self, slot: int) -> str:
         if slot not in self._shown:
             self._shown[slot] = series_key(split_key(self.key)[0], split_key(self.keys[slot])[1])
         return self._shown[slot]
 
-    def _joined(self, slot: int) -> None:
+    def begin(self, slot: int) -> None:
         self._shown.pop(slot, None)
 
-    def _silenced_with(self, slot: int) -> list[int]:
-        return [slot]
+    def fall_silent(self, slot: int, at: int, result: Result) -> None:
+        self.retire(slot, at, "data_stopped", result)
+        super().fall_silent(slot, at, result)
 
     def policy(self, slot: int) -> Policy:
         """A peer follows its own series' rules, and those that match its name in the fleet."""
-        if slot == HEAD or not self.settings.rules:
-            return Policy()
         names = self.keys[slot], self.shown_key(slot)
-        return self._policy_where(lambda rule: any(map(rule.match.matches_key, names)))
+        return combined([rule for rule in self.settings.rules if any(map(rule.match.matches_key, names))])
 
-    def _run(self, delivery: Delivery, points: NDArray, position: int) -> tuple[int, int]:
-        return run(self.heads, self.records, delivery.slots, points, position, delivery.clock, delivery.rows)
+    def run(self, heads: NDArray, feed: Feed, position: int) -> tuple[int, int]:
+        return run(heads, self.records, feed, position)
 
-    def _name_rows(self, delivery: Delivery, series: NDArray[np.int32]) -> None:
-        used, shown = np.flatnonzero(np.bincount(series)), delivery.shown
-        places = np.zeros(len(self.keys), np.int32)
+    def name_rows(self, shown: dict[str, int], series: NDArray[np.int32]) -> None:
+        used, places = np.flatnonzero(np.bincount(series)), np.zeros(len(self.keys), np.int32)
         places[used] = [shown.setdefault(self.shown_key(slot), len(shown)) for slot in used.tolist()]
         series[:] = places[series]
+
+    def describe(self, key: str) -> Description | None:
+        peer = next((slot for slot in self.slot_of.values() if self.shown_key(slot) == key), None)
+        if peer is None:
+            return None
+        return replace(self.description(peer), channels=self.pool.description(self.place).channels)
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         peer, others = self.records[slot], int(self.heads["compared"][0]) - 1
@@ -71,16 +74,27 @@ class FleetUnit(Unit):
 
 
 class FleetPool(CompositePool[FleetUnit]):
+    kind, layout, unit_class = "fleet", FLEET, FleetUnit
+
+    def selections(self, settings: Settings) -> list[Router]:
+        return [partial(_key_in, fleet) for fleet in settings.fleets]
+
+    def policy(self, slot: int) -> Policy:
+        return Policy()
+
+    def tables(self) -> list[FleetUnit]:
+        return list(self.members.values())
+
+    def awake_keys(self) -> Iterable[str]:
+        for unit in self.tables():
+            yield from map(unit.shown_key, np.flatnonzero(unit.records["live"]).tolist())
+
+    def retire(self, slot: int, at: int, how: Resolution | None, result: Result) -> None:
+        for peer in self.members[slot].slot_of.values():
+            self.members[slot].retire(peer, at, how, result)
+
+
+def _key_in(fleet: Selection, name: str, labels: dict[str, str]) -> str | None:
     """Only series of one metric are peers, so a fleet that selects several metrics is several units."""
-
-    kind = "fleet"
-
-    def _selections(self) -> int:
-        return len(self._settings.fleets)
-
-    def _keys_fed_by(self, name: str, labels: dict[str, str]) -> list[str | None]:
-        found = ((f"{name}:{fleet.name}", fleet.labels_of(name, labels)) for fleet in self._settings.fleets)
-        return [None if shared is None else series_key(fleet, shared) for fleet, shared in found]
-
-    def _new_unit(self, key: str) -> FleetUnit:
-        return FleetUnit(key, self._settings, self._census)
+    shared = fleet.labels_of(name, labels)
+    return None if shared is None else series_key(f"{name}:{fleet.name}", shared)

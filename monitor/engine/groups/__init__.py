@@ -2,5 +2,5 @@
 
 Each channel has a single-series model. `signals` sums up what those say of a frame, and `relations` asks
 whether a channel departs from what the others predict. LOF, the forest and a combiner then score the frame
-as they do a single series' point. `loop` runs all this, and `fit` rebuilds the relations.
+as they do a single series' point. `loop` runs all this.
 """

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.composite.frames import close_frame, gather
-from monitor.engine.composite.members import Stop, conclude, show_distance
+from monitor.engine.composite.members import Feed, Stop, close_frame, conclude, gather, show_distance
 from monitor.engine.groups.relations import judge_relations
 from monitor.engine.groups.signals import measure, weigh
 from monitor.engine.groups.state import LASTING, MEMORY, Channel, Group
@@ -24,20 +23,11 @@ SPACING = 13 * MINUTE
 
 @kernel
 def run(
-    heads: NDArray,
-    channels: NDArray,
-    precision: NDArray,
-    scorers: NDArray,
-    trace: NDArray,
-    slots: NDArray,
-    points: NDArray,
-    position: int,
-    clock: int,
-    rows: NDArray,
+    heads: NDArray, channels: NDArray, precision: NDArray, combiner: tuple, feed: Feed, position: int
 ) -> tuple[int, int]:
-    head = heads[0]
+    head, (scorers, trace), rows = heads[0], combiner, feed[-1]
     while True:
-        position, stop = gather(head, channels, slots, points, position, clock)
+        position, stop = gather(head, channels, feed, position)
         if stop != Stop.VERDICT:
             return position, stop.value
         for channel in channels:

@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
-from monitor.core.records import Bytes, Doubles, Singles
-from monitor.engine.composite.frames import FramedHead, FramedMember
-from monitor.engine.runtime.lifecycle import layout_of
+from monitor.core.records import Bytes, Doubles, Singles, dtype_of
+from monitor.engine.composite.members import FramedHead, FramedMember
 from monitor.engine.scoring.window import SIGNALS, Window
 from monitor.engine.series.forecast.precedents import TIMES
 
@@ -54,7 +53,4 @@ class Channel(FramedMember):
     may_cover: bool  # it is also judged alone, at no lower a severity
 
 
-GROUP, CHANNEL = (
-    layout_of(Group, transient=["mahalanobis"]),
-    layout_of(Channel, transient=["predicted", "may_cover"]),
-)
+GROUP, CHANNEL = dtype_of(Group), dtype_of(Channel)

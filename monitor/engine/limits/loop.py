@@ -5,13 +5,12 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE
 from monitor.core.jit import kernel
-from monitor.core.records import Byte, Int32
+from monitor.core.records import Byte, Int32, dtype_of
 from monitor.core.scores import Row
-from monitor.engine.limits.envelope import Envelope, add_point
-from monitor.engine.limits.trend import time_to_limit
+from monitor.engine.limits.trend import Envelope, add_point, time_to_limit
 from monitor.engine.runtime.incidents import Change, Incident, advance_incident, close_incident
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import Need, Watched, hear, layout_of, need_before
+from monitor.engine.runtime.lifecycle import Need, Run, Watched, hear, need_before
 from monitor.engine.runtime.policy import Rule
 
 LOOKS = 120
@@ -52,14 +51,13 @@ class Limited(Watched):
     forecast_change: Byte
 
 
-LIMITED = layout_of(Limited, transient=["crossing_change", "forecast_change"])
+LIMITED = dtype_of(Limited)
 
 
 @kernel
-def run(
-    records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
-) -> tuple[int, int]:
+def run(records: NDArray, work: Run, start: int, clock: int) -> tuple[int, int]:
     """See `SinglePool.run`. It stops with `FIRED` for any change, and the record says which."""
+    slots, rows, fates, _, order = work
     for position in range(start, len(order)):
         at = order[position]
         row = rows[at]

@@ -17,9 +17,9 @@ from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.core.text import figures
 from monitor.engine.limits.loop import HAS_SIZE, LIMITED, PAUSED, run
-from monitor.engine.runtime.alerts import Alarm
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.single import SinglePool
+from monitor.engine.runtime.table import Alarm
 
 _MEMO_BYTES = 16 << 20
 
@@ -47,13 +47,17 @@ class LimitPool(SinglePool):
         return super().units_of(self._limited(key))
 
     def process(self, batch: Batch) -> Result:
+        return _alerts_in(super().process(batch))
+
+    def score(self, batch: Batch, result: Result) -> None:
         """Most series have no limit, and must cost next to nothing here."""
         others = np.fromiter(map(self._passed_over.__contains__, batch.keys), np.bool_, len(batch.keys))
-        ours = Batch.tick(batch.clock) if others.all() else self._with_sizes(batch.take(~others[batch.index]))
-        return _alerts_in(super().process(ours))
+        if not others.all() and len(ours := self._with_sizes(batch.take(~others[batch.index]))):
+            super().score(ours, result)
+            result.rows = result.rows[:0]
 
-    def drop(self, unit: str, resolution: Resolution | None) -> Result:
-        return _alerts_in(super().drop(unit, resolution))
+    def drop(self, unit: str, how: Resolution | None) -> Result:
+        return _alerts_in(super().drop(unit, how))
 
     def _limited(self, key: str) -> str:
         """The series that this one is the size of. Otherwise itself."""
@@ -97,14 +101,14 @@ class LimitPool(SinglePool):
         numbers = {"value": row["value"], "lower": series["rule"]["min"], "upper": series["rule"]["max"]}
         seen: dict[str, Any] = {name: float(size) for name, size in numbers.items() if math.isfinite(size)}
         if series["crossing_change"] == Change.FIRED:
-            self.fire(slot, "incident", time, result, **seen, **self.explain(slot, row))
+            self.announce(slot, "incident", time, None, result, **seen, **self.explain(slot, row))
         elif series["crossing_change"]:
-            self.end_alert(slot, "incident", time, "recovered", result, **seen)
+            self.announce(slot, "incident", time, "recovered", result, **seen)
         if series["forecast_change"] == Change.FIRED:
-            self.fire(slot, "forecast", time, result, **seen, **self._explain_forecast(slot, row))
+            self.announce(slot, "forecast", time, None, result, **seen, **self._explain_forecast(slot, row))
         elif series["forecast_change"]:
             summary = f"{self.keys[slot]} is no longer heading for its limit."
-            self.end_alert(slot, "forecast", time, "recovered", result, summary=summary, **seen)
+            self.announce(slot, "forecast", time, "recovered", result, summary=summary, **seen)
 
     def _explain_forecast(self, slot: int, row: np.void) -> dict[str, Any]:
         series = self.records[slot]

@@ -1,5 +1,5 @@
 """What every kind of unit has: a slot, ticks, silence, eviction, calibration, incidents and saving.
 
-A `table` holds one record for each series and sees it through its `lifecycle`. A kind in which each
-series is a unit extends `single.SinglePool`; one that judges series together extends `composite.unit.Unit`.
+A `table` holds one record for each series and sees it through its `lifecycle`. In a `pool`, each record
+is a unit's: that of a `single` series, or the head of a composite unit, whose members are a table too.
 """

@@ -16,20 +16,18 @@ from numpy.typing import NDArray
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
-from monitor.core.batch import Batch
 from monitor.core.clock import DAY
 from monitor.core.counters import reconsider_kind
-from monitor.core.events import Resolution
 from monitor.core.jit import kernel
-from monitor.core.records import Doubles, Int32
+from monitor.core.records import Doubles, Int32, dtype_of
 from monitor.core.scores import SCORE, Description, Result, Row, State
 from monitor.engine.feedback.teaching import teach_newcomer
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, Watched, hear, layout_of, need_before
-from monitor.engine.runtime.saving import Saved
-from monitor.engine.runtime.schedule import FOREVER
-from monitor.engine.runtime.single import Run, SinglePool
+from monitor.engine.runtime.lifecycle import SILENCE_STEPS, Need, Run, Watched, hear, need_before
+from monitor.engine.runtime.policy import FOREVER
+from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
+from monitor.engine.traces import Pulse, follow_pulse
 
 NOTED, NEWBORN_FOR = 12, DAY
 """A series is newborn within both this many points and this time. No model may page so early."""
@@ -50,19 +48,17 @@ class Dormant(Watched):
     glanced: Int32  # points since it was muted, up to `SPREAD_POINTS`
     level: float
     spread: float
+    pulse: Pulse  # the rest of its trace comes with its model
 
 
-DORMANT = layout_of(Dormant)
 _HANDED_OVER = ("heard", "due", "live", "silence")
 """What happens to a series apart from its points, so that a replay cannot bring it back."""
-_MARK = b"dormant"
 
 
 @kernel
-def run(
-    records: NDArray, slots: NDArray, rows: NDArray, fates: NDArray, order: NDArray, start: int, clock: int
-) -> tuple[int, int]:
+def run(records: NDArray, work: Run, start: int, clock: int) -> tuple[int, int]:
     """See `SinglePool.run`."""
+    slots, rows, fates, traced, order = work
     for position in range(start, len(order)):
         at = order[position]
         row = rows[at]
@@ -83,19 +79,17 @@ def run(
         hear(series, series.intake, max(row.time, clock))
         if np.isnan(row.value):
             fates[at] = Fate.UNRATED
-        elif series.rule.never_pages and not series.rule.muted:
+            continue
+        follow_pulse(series.pulse, row, traced[at])
+        if series.rule.never_pages and not series.rule.muted:
             _glance(series, row)
         elif shown.state == State.LEARNING or series.rule.muted:
             row.state = State.CALENDAR if series.rule.muted else State.LEARNING
             row.expected = row.value
             row.lower = row.upper = row.lof = row.iforest = np.nan
         else:
-            row.state, row.expected, row.trend, row.score = (
-                shown.state,
-                shown.expected,
-                shown.trend,
-                shown.score,
-            )
+            row.state, row.expected = shown.state, shown.expected
+            row.trend, row.score = shown.trend, shown.score
             row.lower, row.upper, row.lof, row.iforest = shown.lower, shown.upper, shown.lof, shown.iforest
     return len(order), Need.NOTHING.value
 
@@ -130,24 +124,26 @@ def _own_need(series: Dormant, row: Row, varied: bool) -> int:
 class DormantPool(SinglePool):
     """Stands in front of a pool of `models`, and holds its series for as long as they are dormant."""
 
-    layout = DORMANT
+    layout, mark = dtype_of(Dormant), b"dormant"
     run = staticmethod(run)
 
-    def __init__(self, models: SinglePool, owns: Callable[[str], bool]) -> None:
+    def __init__(self, models: SinglePool, owns: Callable[[str], bool] = lambda unit: True) -> None:
         super().__init__(models.settings, owns)
         self.kind, self._models = models.kind, models
         self._stored: dict[int, bytes] = {}
         """By slot: what the model's `dump` gave, compressed."""
-        blank = Saved(models.version, {"records": models.layout.pack(models.records[:0])}).encode()
-        shared = zstandard.ZstdCompressionDict(blank, zstandard.DICT_TYPE_RAWCONTENT)
-        self._compress = zstandard.ZstdCompressor(dict_data=shared).compress
-        self._decompress = zstandard.ZstdDecompressor(shared).decompress
+        self._codec: tuple[zstandard.ZstdCompressor, zstandard.ZstdDecompressor] | None = None
+
+    def tiers(self) -> list[SinglePool]:
+        return [self, self._models]
+
+    def reconfigure(self, settings: Settings) -> Result:
+        result = self._models.reconfigure(settings)
+        result.extend(super().reconfigure(settings))
+        return result
 
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         return self._models.selects(policy, labels)
-
-    def explain(self, slot: int, row: np.void) -> dict[str, Any]:
-        raise NotImplementedError("a series wakes before it can page")
 
     def begin(self, slot: int) -> None:
         self._allow_lag(slot, 4 * NOTED)
@@ -157,14 +153,19 @@ class DormantPool(SinglePool):
         self._stored.pop(slot, None)
 
     def extra(self, slot: int) -> bytes | None:
-        return self._decompress(self._stored[slot]) if slot in self._stored else None
+        return self._codec[1].decompress(self._stored[slot]) if self._codec and slot in self._stored else None
 
     def restore(self, slot: int, extra: Any) -> None:
-        if extra:  # copied, since the compressor leaves its whole buffer allocated
-            self._stored[slot] = bytes(memoryview(self._compress(extra)))
+        if not extra:
+            return
+        if not self._codec:  # constants' models differ little, so each is stored as against the first
+            first = zstandard.ZstdCompressionDict(extra, zstandard.DICT_TYPE_RAWCONTENT)
+            self._codec = zstandard.ZstdCompressor(dict_data=first), zstandard.ZstdDecompressor(first)
+        # Copied, since the compressor leaves its whole buffer allocated.
+        self._stored[slot] = bytes(memoryview(self._codec[0].compress(extra)))
 
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
-        series, unit = self.records[slot], self._unit(self.keys[slot])
+        series, unit = self.records[slot], self.unit(self.keys[slot])
         model, rows = self._replay(slot, result)
         if need == WAKE or self._models.extra(model) or self._models.records[model]["incident"]["points"]:
             self.free(slot)
@@ -185,62 +186,16 @@ class DormantPool(SinglePool):
         finally:
             self._models.free(model)
 
-    # The two tables as one pool.
-
-    def tables(self) -> list[SinglePool]:
-        return [self, self._models]
-
-    def process(self, batch: Batch) -> Result:
-        result = super().process(batch)
-        result.extend(self._models.process(Batch.tick(batch.clock)))
-        return result
-
-    def dump(self, unit: str) -> bytes:
-        dormant = unit.partition(":")[2] in self.slot_of
-        return _MARK + super().dump(unit) if dormant else self._models.dump(unit)
-
-    def load(self, unit: str, state: bytes) -> None:
-        if state.startswith(_MARK):
-            super().load(unit, state[len(_MARK) :])
-        else:
-            self.drop(unit, None)
-            self._models.load(unit, state)
-
-    def drop(self, unit: str, resolution: Resolution | None) -> Result:
-        if unit.partition(":")[2] not in self.slot_of:
-            return self._models.drop(unit, resolution)
-        self._models.drop(unit, None)  # left by a replay that failed
-        return super().drop(unit, resolution)
-
-    def reconfigure(self, settings: Settings) -> Result:
-        result = self._models.reconfigure(settings)
-        result.extend(super().reconfigure(settings))
-        return result
-
-    def slots_of(self, batch: Batch) -> NDArray[np.int64]:
-        return self._models.slots_of(batch)
-
-    def _round(self, batch: Batch, run: Run, result: Result) -> NDArray:
-        """The `run` comes with the models' slots."""
-        if run.slots.min() >= 0:
-            return self._models.work(run, result)
-        awake = run.slots[batch.index[run.order]] >= 0
-        left = self._models.work(run._replace(order=run.order[awake]), result)
-        dormant = run._replace(slots=super().slots_of(batch), order=run.order[~awake])
-        left = np.concatenate([left, super()._round(batch, dormant, result)])
-        return left[np.argsort(batch.index[left], kind="stable")]
-
     def _replay(self, slot: int, result: Result) -> tuple[int, NDArray]:
         """Give a series its model, brought up to date. Gives the model's slot, and the rows that it made."""
         series, key, models = self.records[slot], self.keys[slot], self._models
         if state := self.extra(slot):
-            models.load(self._unit(key), state)
+            models.load(self.unit(key), state)
         else:
             models.start(models.add(key), series["intake"]["kind"])
         model, rows = models.slot_of[key], _points_behind(series)
         models.records[model]["live"], models.records[model]["due"] = True, FOREVER
-        fates = np.full(len(rows), Fate.UNSEEN, np.uint8)
-        run, position = Run(np.array([model]), rows, fates, np.arange(len(rows))), 0
+        run, position = Run.of(np.array([model]), rows, np.arange(len(rows))), 0
         while position < len(rows):  # with the clock at the last point, no gap counts as a silence again
             position = models.advance(run, position, int(series["intake"]["last_time"]), result)
         for field in _HANDED_OVER:
@@ -248,7 +203,7 @@ class DormantPool(SinglePool):
         record = models.records[model]
         record["feedback"] = np.zeros((), record.dtype["feedback"])
         teach_newcomer(record, key, self.guidance)
-        return model, rows[fates == Fate.SCORED]
+        return model, rows[run.fates == Fate.SCORED]
 
     def _allow_lag(self, slot: int, most: int) -> None:
         """Up to half less, so that series which were born together do not all catch up together."""

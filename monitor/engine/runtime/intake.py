@@ -54,14 +54,20 @@ class Fate(IntEnum):
     """What became of a point. The names of the refusals are what users see."""
 
     SCORED = 0
-    UNRATED = 1  # a counter's first point, or its reset
+    UNRATED = 1  # a counter's first point or its reset, or a point that is not this pool's
     UNSEEN = 2  # by this pool's loop
     NOT_FINITE = 3
     OUT_OF_RANGE = 4
     DUPLICATE = 5
     LATE = 6
     INTERNAL_ERROR = 7
-    UNREPORTED = 8  # plus the `Change` that it caused, whose event is still to be made
+    SERIES_LIMIT = 8
+    GROUP_CHANNELS = 9
+    UNREPORTED = 10  # plus the `Change` that it caused, whose event is still to be made
+
+
+UNKNOWN = -Fate.UNSEEN.value
+"""In place of a slot, a series that has none has the negative of its points' fate."""
 
 
 @kernel

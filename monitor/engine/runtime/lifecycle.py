@@ -1,19 +1,19 @@
 """The life of a watched series, in compiled code: it is heard, falls silent, and is at last forgotten."""
 
-from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, HOUR, MINUTE
 from monitor.core.jit import kernel
-from monitor.core.records import Record, dtype_of
+from monitor.core.records import Record
 from monitor.engine.feedback.lessons import Feedback
 from monitor.engine.runtime.incidents import Change, Incident
-from monitor.engine.runtime.intake import Intake
+from monitor.engine.runtime.intake import Fate, Intake
 from monitor.engine.runtime.policy import Rule
-from monitor.engine.runtime.saving import Layout
+from monitor.engine.traces import TRACED
 
 SILENCE_STEPS = 10
 SILENCE_TIME = 5 * MINUTE
@@ -60,11 +60,20 @@ class Scored(Watched):
     feedback: Feedback
 
 
-def layout_of(record: type[Watched], transient: Sequence[str] = ()) -> Layout:
-    kind = dtype_of(record)
-    # The offset is saved because seasons were learned with it, whatever the next rule says.
-    unsaved = [f"rule.{name}" for name in kind["rule"].names or () if name != "offset"]
-    return Layout(kind, [*unsaved, *transient])
+class Run(NamedTuple):
+    """What the compiled loop of a pool of single series works on."""
+
+    slots: NDArray
+    """Of each of the batch's series; negative if it has none."""
+    rows: NDArray
+    fates: NDArray
+    traced: NDArray
+    order: NDArray
+    """The rows to score, sorted by series."""
+
+    @classmethod
+    def of(cls, slots: NDArray, rows: NDArray, order: NDArray) -> "Run":
+        return cls(slots, rows, np.full(len(rows), Fate.UNSEEN, np.uint8), np.zeros(len(rows), TRACED), order)
 
 
 @kernel

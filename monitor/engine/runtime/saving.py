@@ -6,7 +6,7 @@ what a field means, raise the kind's `version` and set the field in its `migrate
 
 import json
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 _MARK = b"\x02\x00"
 _FORMAT_1_SERIES = b"\x01\x00"
@@ -27,9 +27,24 @@ class Packed(msgspec.Struct, array_like=True):
     shape: tuple[int, ...]
     content: memoryview
 
+    @classmethod
+    def of(cls, array: NDArray) -> "Packed":
+        content = _bytes_of(array).copy()
+        if "rule" in (array.dtype.names or ()):  # the one field that tells of reloads and restarts
+            content.view(array.dtype)["rule"]["until"] = 0
+        return cls(_fields_of(array.dtype), array.shape, content.data)
+
     def array(self) -> NDArray:
         """With the fields that it was saved with."""
         return np.frombuffer(self.content, _dtype_of(self.fields)).reshape(self.shape)
+
+    def copied_to(self, target: NDArray) -> NDArray:
+        """Its fields that were not saved stay as they are."""
+        if self.fields == _fields_of(target.dtype):
+            _bytes_of(target)[:] = _bytes_of(self.array())
+        else:
+            copy_fields(self.array(), target)
+        return target
 
 
 class Saved(msgspec.Struct, array_like=True):
@@ -40,43 +55,6 @@ class Saved(msgspec.Struct, array_like=True):
 
     def encode(self) -> bytes:
         return _MARK + msgspec.msgpack.encode(self)
-
-
-class Layout:
-    """A record and how it is saved. `transient` names the fields that are not, such as `model.cache`."""
-
-    def __init__(self, record: DTypeLike, transient: Collection[str] = ()) -> None:
-        self.record = np.dtype(record)
-        self._runs: list[tuple[int, int]] = []
-        """The stretches of a record's bytes that are saved."""
-        self._fields = _described(dtype_to_descr(self._keep(self.record, 0, "", transient)))
-
-    def pack(self, array: NDArray) -> Packed:
-        raw = _bytes_of(array)
-        content = np.concatenate([raw[:, start:end] for start, end in self._runs], axis=1)
-        return Packed(self._fields, array.shape, content.ravel().data)
-
-    def unpack(self, packed: Packed, into: NDArray | None = None) -> NDArray:
-        """Fields that were not saved stay as they are in `into`, or else zero."""
-        saved = packed.array()
-        into = np.zeros(saved.shape, self.record) if into is None else into
-        if packed.fields == self._fields:
-            source, target, done = _bytes_of(saved), _bytes_of(into), 0
-            for start, end in self._runs:
-                target[:, start:end] = source[:, done : done + end - start]
-                done += end - start
-        else:
-            copy_fields(saved, into)
-        return into
-
-    def _keep(self, kind: np.dtype, offset: int, path: str, transient: Collection[str]) -> np.dtype:
-        """The type without its padding and transient fields. Notes the runs on the way."""
-        if kind.fields is None:
-            start = self._runs.pop()[0] if self._runs and self._runs[-1][1] == offset else offset
-            self._runs.append((start, offset + kind.itemsize))
-            return kind
-        kept = ((name, field) for name, field in kind.fields.items() if path + name not in transient)
-        return np.dtype([(n, self._keep(f[0], offset + f[1], f"{path}{n}.", transient)) for n, f in kept])
 
 
 def copy_fields(source: NDArray, target: NDArray) -> None:
@@ -128,10 +106,15 @@ def _described(description: Any) -> bytes:
     return zlib.compress(msgspec.json.encode(description))
 
 
+@cache
+def _fields_of(dtype: np.dtype) -> bytes:
+    return _described(dtype_to_descr(dtype))
+
+
 @lru_cache(64)
 def _dtype_of(fields: bytes) -> np.dtype:
     return descr_to_dtype(json.loads(zlib.decompress(fields)))
 
 
 def _bytes_of(array: NDArray) -> NDArray[np.uint8]:
-    return array.reshape(-1).view(np.uint8).reshape(-1, array.itemsize)
+    return array.reshape(-1).view(np.uint8)

@@ -1,71 +1,107 @@
 """A pool in which each series is a unit by itself."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import cycle, repeat
+from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.clock import NEVER, format_duration
+from monitor.core.clock import format_duration
+from monitor.core.conventions import signal_of
 from monitor.core.counters import first_kind
 from monitor.core.events import Resolution
 from monitor.core.scores import SCORE, Result
 from monitor.core.series import split_key
 from monitor.core.sightings import JOINED, LEFT, STOPPED, Sighting
-from monitor.engine.runtime.intake import Fate
-from monitor.engine.runtime.lifecycle import Need, hear, hear_again
-from monitor.engine.runtime.room import Room, is_signal
-from monitor.engine.runtime.saving import Saved, opened
-from monitor.engine.runtime.schedule import FOREVER, period_at
-from monitor.engine.runtime.table import Table, note_failure
+from monitor.engine.runtime.intake import UNKNOWN, Fate
+from monitor.engine.runtime.lifecycle import Need, Run, hear, hear_again
+from monitor.engine.runtime.policy import FOREVER, period_at
+from monitor.engine.runtime.pool import Pool
+from monitor.engine.runtime.saving import Packed, Saved
+from monitor.engine.runtime.table import Table
 
-_NOT_OURS, _NO_ROOM = -1, -2
-
-
-class Run(NamedTuple):
-    """What the compiled loop works on."""
-
-    slots: NDArray
-    """Of each of the batch's series; negative if it has none."""
-    rows: NDArray
-    fates: NDArray
-    order: NDArray
-    """The rows to score, sorted by series."""
+UNPROVEN_SHARE, FEW_POINTS = 0.1, 12
+"""While live series of one point hold this share of the places, only a series of so few points makes room."""
+_NOT_OURS, _NO_ROOM = -Fate.UNRATED, -Fate.SERIES_LIMIT
 
 
-class SinglePool(Table):
-    """All units of one kind. Its rows keep the order of the batch.
+def is_signal(key: str) -> bool:
+    return ":" in key and bool(signal_of(key.partition("{")[0])[1])
+
+
+class Room:
+    """Which series gives up its place when a pool is full.
+
+    For one batch. The tables are searched only if a place is asked for.
+    """
+
+    def __init__(self, tables: Sequence[Table], batch: Batch) -> None:
+        self.tables, self._batch = tables, batch
+        self.displaced: set[str] = set()
+        """The signals that gave way, which may have points in the batch."""
+        self.unproven = 0
+        """How many series the batch has added with one point each."""
+
+    def spare_key(self, newcomer: str) -> str | None:
+        """The least learned silent series with no open alert. Or else a signal gives way to a raw series."""
+        if self._idle:
+            most = UNPROVEN_SHARE * self.tables[0].settings.limits.series
+            if self._unproven_before + self.unproven < most or self._idle[-1][0] <= FEW_POINTS:
+                return self._idle.pop()[2]
+        if is_signal(newcomer) or not self._signals:
+            return None
+        self.displaced.add(key := self._signals.pop()[1])
+        return key
+
+    @cached_property
+    def _signals(self) -> list[tuple[int, str]]:
+        """Those that report and do not fire, with their points. The first to go stands last."""
+        found = []
+        for table in self.tables:
+            records = table.records
+            calm, received = records["live"] & ~records["incident"]["firing"], records["intake"]["received"]
+            found += [
+                (int(received[at]), key) for key, at in table.slot_of.items() if is_signal(key) and calm[at]
+            ]
+        return sorted(found, reverse=True)
+
+    @cached_property
+    def _idle(self) -> list[tuple[int, int, str]]:
+        """The points received, the deadline and the key of each. The first to go stands last."""
+        busy = {self._batch.keys[series] for series in np.unique(self._batch.index).tolist()}
+        found = []
+        for table in self.tables:
+            slots, records = table.evictable(), table.records
+            keys = map(table.keys.__getitem__, slots.tolist())
+            received, due = records["intake"]["received"][slots].tolist(), records["due"][slots].tolist()
+            found += [each for each in zip(received, due, keys, strict=True) if each[2] not in busy]
+        return sorted(found, reverse=True)
+
+    @cached_property
+    def _unproven_before(self) -> int:
+        tables = (table.records for table in self.tables)
+        return sum(int((each["live"] & (each["intake"]["received"] == 1)).sum()) for each in tables)
+
+
+class SinglePool(Pool):
+    """Its rows keep the order of the batch.
 
     A kind gives its `kind`, `layout`, `run`, `selects` and `explain`. The other hooks are optional.
     """
 
-    kind: str
-
-    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
-        super().__init__(settings)
-        self._owns = owns
-        self._passed_over: set[str] = set()
-        self._unwanted = False
-        """Whether a unit has been loaded that the rules no longer make."""
-        self._clock, self._due = NEVER, FOREVER
-        """No record is due before `_due`."""
+    @cached_property
+    def _passed_over(self) -> set[str]:
+        """Series that are known to have no unit here."""
+        return set()
 
     @abstractmethod
-    def run(
-        self,
-        records: NDArray,
-        slots: NDArray,
-        rows: NDArray,
-        fates: NDArray,
-        order: NDArray,
-        start: int,
-        clock: int,
-    ) -> tuple[int, int]:
+    def run(self, records: NDArray, work: Run, start: int, clock: int) -> tuple[int, int]:
         """The compiled loop over `rows[order[start:]]`, each of which holds a series, time and raw value.
 
         For each point it stores the `refusal` as its fate, and stops if `need_before` says so. Then it
@@ -79,9 +115,6 @@ class SinglePool(Table):
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         """Whether a series gets a unit of this kind."""
 
-    def begin(self, slot: int) -> None:
-        """Set what does not start at zero. On loading, the saved fields are then copied over it."""
-
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
         """Meet a need from `Need.OWN` up. The loop then takes the same point again."""
 
@@ -93,69 +126,31 @@ class SinglePool(Table):
 
     def units_of(self, key: str) -> list[str]:
         name, labels = split_key(key)
-        return [self._unit(key)] if self.selects(self.settings.policies.of(name, labels), labels) else []
+        return [self.unit(key)] if self.selects(self.settings.policies.of(name, labels), labels) else []
 
-    def units(self) -> list[str]:
-        return [self._unit(key) for table in self.tables() for key in table.slot_of]
+    def tiers(self) -> Sequence["SinglePool"]:
+        return [self]
 
-    def process(self, batch: Batch) -> Result:
-        result = Result(keys=batch.keys)
-        if len(batch):
-            self._score(batch, result)
-        self._clock = max(self._clock, batch.clock)
-        if self._due < self._clock:
-            self._due = self.expire(self._clock, result)
-        return result
+    def pack(self, slot: int) -> Saved:
+        record = Packed.of(self.records[slot : slot + 1])
+        return Saved(self.version, {"records": record}, [], self.extra(slot))
 
-    def dump(self, unit: str) -> bytes:
-        slot = self.slot_of[_key(unit)]
-        record = self.layout.pack(self.records[slot : slot + 1])
-        return Saved(self.version, {"records": record}, [], self.extra(slot)).encode()
+    def unpack(self, slot: int, saved: Saved) -> None:
+        self.begin(slot)
+        saved.arrays["records"].copied_to(self.records[slot : slot + 1])
+        self.configure(slot, Result())
+        self.restore(slot, saved.extra)
 
-    def load(self, unit: str, state: bytes) -> None:
-        self.drop(unit, None)
-        slot = self.add(_key(unit))
-        self._unwanted |= not self.units_of(_key(unit))
-        try:
-            with opened(state, self.kind, self.version) as saved:
-                self.begin(slot)
-                self.layout.unpack(saved.arrays["records"], self.records[slot : slot + 1])
-                self.configure(slot)
-                if saved.version < self.version:
-                    self.migrate(slot, saved)
-                self.restore(slot, saved.extra)
-        except ValueError:
-            self.free(slot)
-            raise
-
-    def drop(self, unit: str, resolution: Resolution | None) -> Result:
-        return self._drop(_key(unit), resolution, self._clock)
-
-    def _drop(self, key: str, resolution: Resolution | None, clock: int) -> Result:
-        if key not in self.slot_of:
-            return Result()
-        result, slot = Result(retired=[key], dropped=[self._unit(key)]), self.slot_of[key]
-        if resolution:
-            record = self.records[slot]
-            now = max(min(clock, int(record["due"])), int(record["intake"]["last_time"]))
-            self.resolve(slot, now, resolution, result)
-            result.sightings.append((now, LEFT, key, float(resolution == "new_normal")))
-        self.free(slot)
-        return result
+    def end(self, slot: int, clock: int, how: Resolution | None, result: Result) -> None:
+        record = self.records[slot]
+        now = max(min(clock, int(record["due"])), int(record["intake"]["last_time"]))
+        self.retire(slot, now, how, result)
+        if how:
+            result.sightings.append((now, LEFT, self.keys[slot], float(how == "new_normal")))
 
     def reconfigure(self, settings: Settings) -> Result:
-        changed = self._unwanted or replace(settings, limits=self.settings.limits) != self.settings
-        self.settings, self._unwanted, result = settings, False, Result()
         self._passed_over.clear()
-        for key, slot in list(self.slot_of.items()) if changed else ():
-            if self.units_of(key):
-                self.configure(slot)
-            else:
-                result.extend(self.drop(self._unit(key), "data_stopped"))
-        return result
-
-    def tables(self) -> list["SinglePool"]:
-        return [self]
+        return super().reconfigure(settings)
 
     def live_series(self) -> list[Sighting]:
         slots, intake = np.flatnonzero(self.records["live"]), self.records["intake"]
@@ -170,35 +165,28 @@ class SinglePool(Table):
             hear(record, record["intake"], period.until)
             return
         wanted = record["incident"]["firing"] if policy.no_data is None else policy.no_data
-        self.resolve(slot, at, "data_stopped", result)
+        self.retire(slot, at, "data_stopped", result)
         if wanted and "silence" in self.incidents:
             last = int(record["intake"]["last_time"])
             record["silence"]["starts_at"], record["silence"]["firing"] = last, True
             waited = format_duration(round(at - last, -3))
-            self.fire(slot, "silence", at, result, summary=f"No data: {key} has sent nothing for {waited}.")
+            summary = f"No data: {key} has sent nothing for {waited}."
+            self.announce(slot, "silence", at, None, result, summary=summary)
         super().fall_silent(slot, at, result)
-        result.retired.append(key)
         result.sightings.append((at, STOPPED, key, int(record["intake"]["last_time"])))
 
-    def forget(self, slot: int, at: int, result: Result) -> None:
-        result.extend(self._drop(self.keys[slot], "data_stopped", at))
-
-    def pass_deadline(self, slot: int, at: int, result: Result) -> None:
-        try:
-            super().pass_deadline(slot, at, result)
-        except Exception:
-            self.fail(slot, result)
-
-    def holds(self, key: str) -> bool:
-        return any(key in table.slot_of for table in self.tables())
-
     def work(self, run: Run, result: Result) -> NDArray:
-        """Score a run's rows. Gives those that are left, because their series gave up its slot first."""
-        slots, rows, fates, order = run
+        """Score a run's rows. Gives those that are left, because their series has no slot here by then."""
+        slots, rows, fates, _, given = run
+        if slots.min() < 0:
+            owners = slots[rows["series"][given]]
+            fates[given[owners < 0]] = -owners[owners < 0]
+            run = run._replace(order=given[owners >= 0])
+        order = run.order
         series, position = rows["series"][order], 0
         while position < len(order):
             try:
-                position = self.advance(run, position, self._clock, result)
+                position = self.advance(run, position, self.clock, result)
                 if position == len(order) or self.keys[slots[series[position]]]:
                     continue
                 position = int(np.searchsorted(series, series[position], "right"))
@@ -209,10 +197,10 @@ class SinglePool(Table):
                 fates[order[position:end]], position = Fate.INTERNAL_ERROR, end
         self._report_rest(run, result)
         self._due = min(self._due, int(self.records["due"][slots[slots >= 0]].min(initial=FOREVER)))
-        return order[fates[order] == Fate.UNSEEN]
+        return given[fates[given] == Fate.UNSEEN]
 
     def _report_rest(self, run: Run, result: Result) -> None:
-        slots, rows, fates, order = run
+        slots, rows, fates, _, order = run
         if not len(rest := order[fates[order] > Fate.UNREPORTED]):
             return
         changes, fates[rest] = fates[rest] - Fate.UNREPORTED, Fate.SCORED
@@ -226,7 +214,7 @@ class SinglePool(Table):
 
     def advance(self, run: Run, position: int, clock: int, result: Result) -> int:
         """Run the compiled loop until it needs something, and meet that. Gives the position to go on from."""
-        position, need = self.run(self.records, *run, position, clock)
+        position, need = self.run(self.records, run, position, clock)
         if need == Need.NOTHING:
             return position
         at = run.order[position]
@@ -236,50 +224,37 @@ class SinglePool(Table):
         run.fates[at] = Fate.UNSEEN
         return position
 
-    def fail(self, slot: int, result: Result) -> None:
-        """For the `except` block around one series' work."""
-        note_failure(self._unit(self.keys[slot]), result)
-        try:
-            result.extend(self.drop(result.failed[-1], "new_normal"))
-        except Exception:  # its events cannot be made either
-            result.extend(self.drop(result.failed[-1], None))
-
-    def _score(self, batch: Batch, result: Result) -> None:
+    def score(self, batch: Batch, result: Result) -> NDArray | None:
         rows = np.zeros(len(batch), SCORE)
         rows["trend"] = np.nan
         rows["series"], rows["time"], rows["value"] = batch.index, batch.time, batch.value
-        fates = np.full(len(batch), Fate.UNSEEN, np.uint8)
         # One series after another, so that each record stays in the processor's cache.
         order = np.argsort(batch.index.astype(np.min_scalar_type(len(batch.keys))), kind="stable")
+        run, tiers = Run.of(order[:0], rows, order), cycle(reversed(self.tiers()))
         while len(order):
-            order = self._round(batch, Run(self.slots_of(batch), rows, fates, order), result)
-        result.rows = rows[fates == Fate.SCORED] if fates.any() else rows
-        for fate, count in enumerate(np.bincount(fates).tolist()):
-            if fate > Fate.UNSEEN:
+            tier = next(tiers)
+            slots = np.fromiter(map(tier.slot_of.get, batch.keys, repeat(UNKNOWN)), np.int64, len(batch.keys))
+            run = run._replace(slots=slots, order=order)
+            admits = tier is self and slots.min() < 0
+            order = self._work_with_newcomers(batch, run, result) if admits else tier.work(run, result)
+        for fate, count in enumerate(np.bincount(run.fates).tolist()):
+            if fate > Fate.UNSEEN and count:
                 result.refused[Fate(fate).name.lower()] += count
-        result.refused = +result.refused
-        result.retired = [key for key in result.retired if not self.holds(key)]  # the others woke
-        result.dropped = [unit for unit in result.dropped if not self.holds(_key(unit))]
+        scored = run.fates == Fate.SCORED if run.fates.any() else slice(None)
+        result.keys, result.rows = batch.keys, rows[scored]
+        result.retired = [key for key in result.retired if not self.holders(key)]  # the others woke
+        return run.traced[scored]
 
-    def slots_of(self, batch: Batch) -> NDArray[np.int64]:
-        known = self.slot_of.get
-        return np.array([known(key, _NOT_OURS) for key in batch.keys], np.int64)
-
-    def _round(self, batch: Batch, run: Run, result: Result) -> NDArray:
-        """Admit the series that have no slot, and `work`."""
-        slots, _, fates, order = run
-        if slots.min() >= 0:
-            return self.work(run, result)
+    def _work_with_newcomers(self, batch: Batch, run: Run, result: Result) -> NDArray:
+        slots, _, fates, _, order = run
         counts = np.bincount(batch.index[order], minlength=len(slots))
-        unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tables(), batch)
+        unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tiers(), batch)
         for i in sorted(unknown.tolist(), key=lambda i: is_signal(batch.keys[i])):
             slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, room, result)
             room.unproven += slots[i] >= 0 and counts[i] == 1
         if room.displaced:
             slots[[key in room.displaced for key in batch.keys]] = _NO_ROOM
-        result.refused["series_limit"] += int(counts[slots == _NO_ROOM].sum())
-        order = order[slots[batch.index[order]] >= 0]
-        left = self.work(run._replace(order=order), result)
+        left = self.work(run, result)
         if len(newcomers := unknown[slots[unknown] >= 0]):  # each joins at its first point that is taken
             taken = order[np.isin(batch.index[order], newcomers) & (fates[order] <= Fate.UNRATED)]
             firsts = taken[np.diff(batch.index[taken], prepend=-1) != 0]
@@ -295,10 +270,8 @@ class SinglePool(Table):
         match need:
             case Need.FIRED | Need.RECOVERED | Need.NEW_NORMAL:
                 self.report(slot, need, row, result)
-            case Need.SILENCE if record["live"]:
-                self.fall_silent(slot, int(record["due"]), result)
-            case Need.SILENCE:  # for so long that it would have been forgotten
-                self.forget(slot, int(record["due"]), result)
+            case Need.SILENCE:
+                self.pass_deadline(slot, int(record["due"]), result)
             case Need.WAKING:
                 record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
                 self.resolve(slot, time, "recovered", result)
@@ -315,7 +288,7 @@ class SinglePool(Table):
         limit = self.settings.limits.series
         if key in self._passed_over:
             return _NOT_OURS
-        if not any(map(self._owns, self.units_of(key))):
+        if not any(map(self.owns, self.units_of(key))):
             if len(self._passed_over) >= limit:
                 self._passed_over.clear()
             self._passed_over.add(key)
@@ -324,7 +297,7 @@ class SinglePool(Table):
         if sum(len(tier.slot_of) for tier in room.tables) >= limit:
             if (idle := room.spare_key(key)) is None:
                 return _NO_ROOM
-            result.extend(self.drop(self._unit(idle), "data_stopped"))
+            result.extend(self.drop(self.unit(idle), "data_stopped"))
         slot = self.add(key)
         self.start(slot, first_kind(split_key(key)[0], counter))
         return slot
@@ -334,9 +307,9 @@ class SinglePool(Table):
         self.clear(slot)
         self.records[slot]["intake"]["kind"] = kind
         self.begin(slot)
-        self.configure(slot)
+        self.configure(slot, Result())
 
-    def configure(self, slot: int) -> None:
+    def configure(self, slot: int, result: Result) -> None:
         record, policy = self.records[slot], self.policy(slot)
         self.adopt_policy(slot, policy)
         if not record["intake"]["received"]:
@@ -345,12 +318,4 @@ class SinglePool(Table):
         live = record["live"]
         hear_again(self.records, slot)
         if not live:
-            super().fall_silent(slot, record["due"], Result())
-        self._due = min(self._due, int(record["due"]))
-
-    def _unit(self, key: str) -> str:
-        return f"{self.kind}:{key}"
-
-
-def _key(unit: str) -> str:
-    return unit.partition(":")[2]
+            super().fall_silent(slot, record["due"], result)

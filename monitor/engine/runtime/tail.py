@@ -27,7 +27,6 @@ MEMORY_SAMPLES, MEMORY_TIME = 1024, 2 * DAY
 class Tail(Record):
     counts: Annotated[Doubles, BINS]
     limit: float
-    peak: float  # the largest size of late
     seen: int
     seen_at_fade: int
     faded_at: int
@@ -47,7 +46,6 @@ def update_limit(tail: Tail, time: int) -> None:
         return
     high, higher = _exceeded_by(tail, 0.1 * total), _exceeded_by(tail, 0.01 * total)
     tail.limit = higher * min(higher / high, STEEPEST) ** DECADES * (1 + YOUTH / np.sqrt(total))
-    tail.peak = _exceeded_by(tail, min(1.0, total))
     fresh = tail.seen - tail.seen_at_fade
     young = tail.seen <= 2 * MEMORY_SAMPLES and fresh >= tail.seen_at_fade
     if young or (fresh >= MEMORY_SAMPLES and time - tail.faded_at >= MEMORY_TIME):

@@ -7,7 +7,8 @@ import numpy as np
 
 from monitor.core.counters import Kind
 from monitor.core.scores import SCORE
-from monitor.engine.runtime.alerts import figures, reader
+from monitor.core.text import figures
+from monitor.engine.runtime.table import reader
 from monitor.engine.scoring.window import GRID
 from monitor.engine.series.forecast.following import COARSEST_GRAIN
 from monitor.engine.series.forecast.jobs import MISSED_SHARE

@@ -8,28 +8,22 @@ from monitor.core.jit import kernel
 from monitor.core.scores import Row, State
 from monitor.engine.runtime.incidents import Change, advance_incident, track
 from monitor.engine.runtime.intake import Fate, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import Need, hear, need_before
+from monitor.engine.runtime.lifecycle import Need, Run, hear, need_before
 from monitor.engine.scoring.combiner import leave_trace
 from monitor.engine.series.forecast.expect import expect
 from monitor.engine.series.judge import judge
 from monitor.engine.series.state import WARM_UP, Series
+from monitor.engine.traces import follow_trace
 
 NEW_STEP, REFIT, PLUGIN = range(Need.OWN, Need.OWN + 3)
 
 
 @kernel
 def run(
-    scorers: NDArray,
-    trace: NDArray,
-    records: NDArray,
-    slots: NDArray,
-    rows: NDArray,
-    fates: NDArray,
-    order: NDArray,
-    start: int,
-    clock: int,
+    scorers: NDArray, trace: NDArray, records: NDArray, work: Run, start: int, clock: int
 ) -> tuple[int, int]:
     """See `SinglePool.run`. The first two are a `Combiner`."""
+    slots, rows, fates, traced, order = work
     scorer = scorers[0]
     for position in range(start, len(order)):
         at = order[position]
@@ -61,6 +55,7 @@ def run(
         if fates[at] == Fate.SCORED:
             change = _sit_out(series, row) if series.rule.muted else judge(series, row, moment, scorer)
             leave_trace(scorer, trace, at)
+            follow_trace(series.trace, row, traced[at])
         hear(series, series.intake, max(row.time, clock))
         if change != Change.NONE:
             if position + 1 == len(order) or rows[order[position + 1]].series == row.series:

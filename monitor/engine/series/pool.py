@@ -13,8 +13,9 @@ from monitor.core.clock import DAY, NEVER
 from monitor.core.jit import kernel
 from monitor.core.scores import Description, Result
 from monitor.engine.plugins import Plugins
+from monitor.engine.runtime.incidents import Change
+from monitor.engine.runtime.policy import period_at
 from monitor.engine.runtime.saving import Saved
-from monitor.engine.runtime.schedule import period_at
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
 from monitor.engine.scoring.combiner import Combiner, trained
@@ -26,6 +27,7 @@ from monitor.engine.series.forecast.history import RINGS, lay_grid
 from monitor.engine.series.judge import fill_windows
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
 from monitor.engine.series.state import SERIES, WARM_UP
+from monitor.engine.traces import sketches_of
 
 
 class SeriesPool(SinglePool):
@@ -80,6 +82,11 @@ class SeriesPool(SinglePool):
                 stl=int(self._plan(slot, int(row["time"]))), forest=int(self.combiner.scorers["forests"][0])
             )
             self.combiner.scorers["forests"] = 0
+
+    def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
+        super().report(slot, change, row, result)
+        if change == Change.FIRED:
+            result.sightings += sketches_of(self.keys[slot], self.records[slot]["trace"])
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         return explain(self.keys[slot], self.records[slot], row)

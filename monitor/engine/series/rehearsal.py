@@ -40,7 +40,7 @@ def finish() -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(_COLLECT_AFTER)
-    series, wave = np.zeros(1, SERIES.record)[0], np.sin(np.arange(4 * 24) * 2 * np.pi / 24)
+    series, wave = np.zeros(1, SERIES)[0], np.sin(np.arange(4 * 24) * 2 * np.pi / 24)
     series["spread"]["grain"] = 1
     for ring in ("minutes", "means"):
         store_grid(series["history"][ring], Grid(0, HOUR, wave[None]))

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from monitor.core.records import Bytes, Pair, Record, Single, Singles
+from monitor.core.records import Bytes, Pair, Record, Single, Singles, dtype_of
 from monitor.engine.runtime.incidents import Incident
-from monitor.engine.runtime.lifecycle import Scored, layout_of
+from monitor.engine.runtime.lifecycle import Scored
 from monitor.engine.runtime.policy import Rule
 from monitor.engine.scoring.window import SIGNALS, Window
 from monitor.engine.series.forecast.history import History
 from monitor.engine.series.forecast.plan import Plan
 from monitor.engine.series.forecast.repeats import Repeats
+from monitor.engine.traces import Trace
 
 WARM_UP = 24
 HELD_POINTS = 6
@@ -102,8 +103,9 @@ class Series(Scored):
     rarities: Annotated[Bytes, SIGNALS]  # the latest point's coordinates, for its explanation
     windows: Annotated[Sequence[Window], 2]  # for the side below and the side above
     first_residuals: Annotated[Singles, WARM_UP]
+    trace: Trace
     plan: Plan
     history: History
 
 
-SERIES = layout_of(Series, transient=["seed", "expected"])
+SERIES = dtype_of(Series)
