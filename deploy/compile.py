@@ -7,6 +7,7 @@ import monitor
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, wall_clock
 from monitor.demo.fleet import Shop
+from monitor.files.table import parse_tables
 from monitor.metrics.live import LiveState
 from monitor.pipeline import Pipeline
 from monitor.tables.scoring import METHODS
@@ -29,6 +30,7 @@ def main() -> None:
     for key in pipeline.engine.series():
         pipeline.engine.describe(key)
 
+    list(parse_tables([b"name,value\ncpu,1\n"], "a table"))
     counts = np.random.default_rng(0).poisson(9, (200, 3))
     for method in METHODS:
         monitor.outliers(pd.DataFrame(counts), method, labels=[0] if method == "cube" else [])

@@ -25,6 +25,7 @@ from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key
 from monitor.files.recording import Recording
 from monitor.pipeline import Pipeline
+from monitor.shape import Shaper
 from monitor.store.shelf import Shelf
 
 BATCH_POINTS = 1 << 18
@@ -181,7 +182,7 @@ class Replay:
         """The streams that have the same series, or that have ended and fed the same units."""
         if not self.streams:
             return []
-        shaped = Pipeline(self.settings).shape(next(recording.batches(_PROBE_POINTS)))[0].keys
+        shaped = Shaper(self.settings).process(next(recording.batches(_PROBE_POINTS))).keys
         units, start = self._units_of(keys.union(shaped)), recording.start
 
         def goes_on(stream: Stream) -> bool:

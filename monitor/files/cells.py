@@ -32,8 +32,7 @@ class Cells:
         self._data = data = np.frombuffer(bytearray().join([block, b"\n" * 8]), np.uint8)
         self._eights = np.ndarray(len(data) - 7, np.int64, data, strides=1)
         """From each byte, the next eight as one number."""
-        lines = np.count_nonzero(data <= _CR)  # or more
-        spans = np.empty((width, lines, 2), np.uint32 if len(data) < 1 << 32 else np.uint64)
+        spans = np.empty((width, _count_lines(data), 2), np.uint32 if len(data) < 1 << 32 else np.uint64)
         rows, place, fault = _split(data, start, ord(separator), spans)
         if fault != _WHOLE:
             line = 1 + max(block.count(end, 0, place) for end in (_LF, _CR))
@@ -65,6 +64,16 @@ class Cells:
         except (KeyError, msgspec.DecodeError):
             return None
         return values
+
+
+@kernel
+def _count_lines(data: Bytes) -> int:
+    """Those that are not empty."""
+    count = np.uint32(0)
+    for at in range(len(data) - 1):
+        last, after = data[at], data[at + 1]
+        count = np.uint32(count + (((after == _LF) | (after == _CR)) & (last != _LF) & (last != _CR)))
+    return int(count)
 
 
 @kernel
@@ -124,9 +133,9 @@ def _decimals(data: Bytes, spans: Spans, mark: int) -> NDArray[np.float64]:
         while end > start and data[end - 1] == _SPACE:
             end -= 1
         negative = data[start] == _MINUS
-        whole, point, short = 0, end, 0 < end - start - negative <= _EXACT_DIGITS
+        whole, point, short = np.int64(0), end, 0 < end - start - negative <= _EXACT_DIGITS
         for at in range(start + negative, end if short else 0):
-            byte = data[np.uint64(at)]
+            byte = np.int64(data[np.uint64(at)])
             if _ZERO <= byte <= _NINE:
                 whole = 10 * whole + (byte - _ZERO)
             elif byte == mark and point == end:

@@ -58,10 +58,11 @@ def is_figure(cell: str) -> bool:
 
 def find_layout(head: list[str]) -> Layout | None:
     """Read the layout from a file's first lines. None if they hold nothing."""
-    tries = {separator: _rows(head, separator) for separator in _SEPARATORS}
-    separator = max(tries, key=lambda separator: _fit(tries[separator]))
-    separator = separator if _fit(tries[separator])[0] else ","
-    if not (rows := tries[separator]):
+    text = "".join(head)
+    tries = {separator: _rows(head, separator) for separator in _SEPARATORS if separator in text}
+    fits = {separator: fit for separator, rows in tries.items() if (fit := _fit(rows))}
+    separator = max(fits, key=fits.__getitem__, default=",")
+    if not (rows := tries.get(separator) or _rows(head, separator)):
         return None
     figures = _figure_columns(rows)
     body = _first_full_row(rows, figures)
@@ -91,13 +92,10 @@ def _usual_width(rows: list[_Row]) -> int:
     return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0] if rows else 0
 
 
-def _fit(rows: list[_Row]) -> tuple[int, int]:
+def _fit(rows: list[_Row]) -> tuple[int, ...]:
     """How many rows a separator cuts into the usual number of cells, if that is more than one."""
-    if (width := _usual_width(rows)) < 2:
-        return 0, 0
-    return sum(len(row.cells) == width for row in rows), -sum(
-        '"' in cell for row in rows for cell in row.cells
-    )
+    width, stray_quotes = _usual_width(rows), sum('"' in cell for row in rows for cell in row.cells)
+    return (sum(len(row.cells) == width for row in rows), -stray_quotes) if width > 1 else ()
 
 
 def _figure_columns(rows: list[_Row]) -> list[int]:

@@ -50,3 +50,9 @@ def test_many_distinct_cells_keep_their_own_numbers():
     words = [f"host-{n * 7919 % 50_000}.example.com" for n in range(100_000)]
     codes, distinct = Cells("\n".join(words).encode(), 0, ",", 1).coded(0)
     assert distinct == words[:50_000] and codes.tolist() == 2 * list(range(50_000))
+
+
+def test_tabs_and_empty_lines_take_no_room_in_a_wide_table():
+    row = "\t".join(["1.5"] * 200_000)
+    cells = Cells((row + "\r\n" * 10**6 + row).encode(), 0, "\t", 200_000)
+    assert cells.numbers(199_999, ".").tolist() == [1.5, 1.5]
