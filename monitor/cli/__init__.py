@@ -1,4 +1,4 @@
-"""The `monitor` command. Each module here is one subcommand, and imports its work only when run."""
+"""The `monitor` command. A subcommand imports its work only when it is run."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from monitor.cli import check, demo, evaluate, forward, outliers, remote, replay, run, state
+from monitor.cli import check, demo, outliers, remote, replay, run
 from monitor.core.errors import MonitorError
 
 _COLLECT_AFTER = 500_000
@@ -39,11 +39,11 @@ for _command in (
     run.run,
     demo.demo,
     replay.replay,
-    evaluate.evaluate,
+    replay.evaluate,
     outliers.outliers,
     check.check,
-    state.state,
-    forward.forward,
+    run.state,
+    run.forward,
     remote.silence,
     remote.relearn,
     remote.feedback,

@@ -1,8 +1,9 @@
-"""`monitor run`."""
+"""The commands of a deployment: `monitor run`, `monitor forward` and `monitor state`."""
 
 import logging
 import signal
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -59,3 +60,85 @@ def run(log_level: str, log_format: str | None, **flags: Any) -> None:
     share_one_heap()
     announce_compiling(logging.getLogger(__name__).info)
     serve(Daemon(settings), load, lambda: bool(hung_up))
+
+
+@click.command()
+@options.brokers
+@options.topic
+@click.option(
+    "--listen", default="127.0.0.1:9751", show_default=True, metavar="HOST:PORT", help="Where to receive."
+)
+@options.setting("--write-token", metavar="TOKEN", help="The bearer token that senders must give.")
+@options.config
+def forward(listen: str, write_token: str | None, **flags: Any) -> None:
+    """Receive Prometheus's remote write, and put it on a Kafka topic.
+
+    Read the topic with `monitor run --format remote-write`.
+    """
+    from monitor.config.serving import Http
+    from monitor.config.types import Secret
+    from monitor.daemon import forward as forwarding
+    from monitor.daemon.logs import configure_logging
+
+    settings = options.settings(**flags)
+    if len(settings.kafka.topic_names) != 1:
+        raise MonitorError("give the one topic to write to, with --topic NAME")
+    try:
+        http = Http(listen=listen, token=None if write_token is None else Secret(write_token))
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
+    configure_logging("info", None)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    forwarding.forward(settings, http, settings.kafka.topic_names[0])
+
+
+@click.group()
+def state() -> None:
+    """Move what has been learned between the two stores, or to another number of shards.
+
+    Stop the monitor first, and give the configuration that it runs with.
+    """
+
+
+_directory = click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+_deployment = options.together(
+    _directory, options.brokers, options.topic, options.group, options.format, options.config
+)
+
+
+@state.command()
+@_deployment
+def export(directory: Path, **flags: Any) -> None:
+    """Copy the Kafka store into a new state DIRECTORY."""
+    from monitor.daemon.moving import export_state
+
+    _report(export_state(_settings(flags), directory), str(directory))
+
+
+@state.command("import")
+@_deployment
+@setting("--shards", type=click.IntRange(1), metavar="N", help="The most replicas; state.shards by default.")
+@click.option("--replace", is_flag=True, help="First delete the state that Kafka holds for this group.")
+def import_(directory: Path, replace: bool, **flags: Any) -> None:
+    """Copy a state DIRECTORY into the Kafka store."""
+    from monitor.daemon.moving import import_state
+
+    settings = _settings(flags)
+    _report(import_state(settings, directory, replace), f"Kafka, in {settings.state.shards} shards")
+
+
+def _settings(flags: dict[str, Any]) -> Any:
+    from monitor.daemon.logs import configure_logging
+
+    configure_logging("warning", "text")
+    settings = options.settings(**flags)
+    if not settings.kafka.addresses:
+        raise click.ClickException("give --brokers HOST:PORT, or `kafka.brokers` in the configuration")
+    return settings
+
+
+def _report(moved: Any, target: str) -> None:
+    click.echo(
+        f"Copied to {target}. Models: {moved.models:,}. Open incidents: {moved.incidents:,}. "
+        f"Points still to be scored: {moved.held_points:,}."
+    )
