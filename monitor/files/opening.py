@@ -18,7 +18,7 @@ from monitor.core.errors import MonitorError
 STANDARD = Path("-")
 """Standard input or output."""
 _GZIP_MAGIC = b"\x1f\x8b"
-BLOCK = 1 << 20
+BLOCK = 2 << 20
 
 
 def name_of(path: Path) -> str:

@@ -2,12 +2,14 @@
 
 import codecs
 import io
+import re
 import unicodedata
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, islice, pairwise
+from itertools import chain, filterfalse, islice, pairwise, repeat, zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
-from monitor.files.cells import Cells
 from monitor.files.layout import find_layout
 from monitor.files.numbers import MISSING, decimal_mark, read_numbers
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 20
+_LARGE_BYTES = 64 << 20
+_NO_VALUE = re.compile(r"[^-+.,\d aefilnrstuy]", re.IGNORECASE)
+"""A character that no number, `nan`, `infinity`, `true` or `false` has."""
+_PLAIN = r"(?:[-+]?+(?:[0-9]*+[%s]?+[0-9]*+(?:[eE][-+]?[0-9]+)?+|(?i:inf|infinity))\n)*+"
+"""Numbers with this decimal mark that pandas can probably read, one on each line."""
 _PROBES = 1000
 _THREADS = 2
 _KEPT_BYTES = 16 << 20
@@ -39,13 +45,17 @@ class Text:
     words: list[str]
 
     @classmethod
-    def of(cls, codes: NDArray[np.intp], distinct: Iterable[Any]) -> "Text":
+    def of(cls, column: pd.Series) -> "Text":
         """Without spaces around the words, and with one spelling for each accented letter."""
-        words = list(map(str, distinct))
+        coded = column.array
+        codes, distinct = (
+            (coded.codes, coded.categories) if column.dtype == "category" else pd.factorize(column)
+        )
+        words = list(map(str, distinct.tolist()))
         tidy = words if "".join(words).isascii() else [unicodedata.normalize("NFC", word) for word in words]
         tidy = list(map(str.strip, tidy))
         if tidy == words and "" not in tidy and len(set(tidy)) == len(tidy):
-            return cls(codes, words)
+            return cls(codes.astype(np.intp), words)
         merged, kept = pd.factorize(np.array([*(word or None for word in tidy), None], object))
         return cls(merged[codes], kept.tolist())
 
@@ -80,8 +90,8 @@ class Table:
     examples: dict[str, str] = field(default_factory=dict)
     """The first such cell in each."""
     remarks: list[str] = field(default_factory=list)
-    written: Callable[[str], list[str]] = lambda name: []
-    """Gives a column's cells as the file has them."""
+    written: Callable[[], pd.DataFrame] = pd.DataFrame
+    """Gives the rows as the file has them."""
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -113,13 +123,15 @@ def parse_tables(blocks: Iterable[bytes], source: str, text: Picker = lambda nam
     blocks = iter(blocks)
     np.empty(_KEPT_BYTES, np.uint8)
     try:
-        first = next(blocks).removeprefix(codecs.BOM_UTF8)
-        parser, asked = _Parser(first, source, text), deque[Future[Table]]()
-        with ThreadPoolExecutor(_THREADS) as threads:  # the kernels run without the GIL
-            for block, following in pairwise(chain([first], blocks, [b""])):
-                asked.append(threads.submit(parser.table, block, block is first, not following))
-                while len(asked) > (_THREADS if following else 0):
-                    yield asked.popleft().result()
+        parser = _Parser(next(blocks).removeprefix(codecs.BOM_UTF8), source, text)
+        pairs = pairwise(chain([parser.first], blocks, [b""]))
+        with ThreadPoolExecutor(_THREADS) as threads:  # pandas parses without the GIL
+            while some := list(islice(pairs, _THREADS)):
+                with warnings.catch_warnings():  # which is for the whole process, so no thread may do it
+                    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                    warnings.simplefilter("error", pd.errors.ParserWarning)
+                    tables = list(threads.map(parser.table, *zip(*some, strict=True)))
+                yield from tables
     except UnicodeDecodeError:
         raise MonitorError(f"{source} is not UTF-8 text; save it as CSV in UTF-8") from None
     except ValueError as error:
@@ -136,22 +148,66 @@ class _Parser:
         layout = find_layout(head)
         if layout is None or not layout.sample:
             raise MonitorError(f"{source} has no rows of data" if layout else f"{source} is empty")
-        self._separator, self._start = layout.separator, len("".join(head[: layout.lines]).encode())
-        self._places = {name: place for place, name in enumerate(_distinct_names(layout.names))}
-        self._unnamed = [name for name, place in self._places.items() if not layout.names[place]]
-        self._text = set(text(list(self._places)))
+        self.first, self._layout = first, layout
+        self._start = len("".join(head[: layout.lines]).encode())
+        self._names = _distinct_names(layout.names)
+        self._text = set(text(self._names))
         self._mark = decimal_mark(chain.from_iterable(layout.sample), layout.separator)
+        columns = zip(self._names, chain(zip_longest(*layout.sample, fillvalue=""), repeat(())), strict=False)
+        self._kinds = {name: self._kind(name, sample) for name, sample in columns}
 
-    def table(self, block: bytes, begins_file: bool, ends_file: bool) -> Table:
-        cells = Cells(block, self._start if begins_file else 0, self._separator, len(self._places))
-        table = Table(unnamed=self._unnamed)
-        for name, place in self._places.items():
-            numbers = None if name in self._text else cells.numbers(place, self._mark or ".")
-            table.columns[name] = Text.of(*cells.coded(place)) if numbers is None else numbers
-        kept = _drop_filler(table, ends_file)
-        table.written = lambda name: cells.written(self._places[name], kept)
+    def table(self, block: bytes, following: bytes) -> Table:
+        unnamed = [name for name, given in zip(self._names, self._layout.names, strict=True) if not given]
+        table = Table(unnamed=unnamed)
+        for name, column in self._typed(block, self._kinds).items():
+            table.columns[name] = (
+                column.to_numpy(np.float64) if column.dtype.kind in "iuf" else Text.of(column)
+            )
+        kept = _drop_filler(table, ends_file=not following)
+        table.written = lambda: self._parse(block, dtype=object, na_filter=False).loc[kept]
         _find_numbers(table, self._text, self._mark)
         return table
+
+    def _kind(self, name: str, sample: Sequence[str]) -> Any:
+        """None for a column whose first cells are plain numbers, and a type of text for any other."""
+        given = "\n".join(filterfalse(MISSING.__contains__, sample))
+        if name not in self._text and re.fullmatch(_PLAIN % (self._mark or "."), f"{given}\n"):
+            return None
+        # Categories are faster, but pandas would turn `007` or `true` into its value.
+        repetitive = 2 * len(set(sample)) <= len(sample)
+        return "category" if repetitive and any(map(_NO_VALUE.search, sample)) else object
+
+    def _typed(self, block: bytes, kinds: dict[str, Any]) -> pd.DataFrame:
+        texts, no_number = {name: kind for name, kind in kinds.items() if kind}, tuple(MISSING)
+        missing = {name: ("",) if kind else no_number for name, kind in kinds.items()}
+        frame = self._parse(block, dtype=texts, na_values=missing, decimal=self._mark or ".")
+        mixed = [name for name, kind in frame.dtypes.items() if name not in texts and kind.kind not in "iuf"]
+        return self._typed(block, kinds | dict.fromkeys(mixed, object)) if mixed else frame
+
+    def _parse(self, block: bytes, **options: Any) -> pd.DataFrame:
+        body, lines = io.BytesIO(block), self._layout.lines
+        body.seek(self._start if block is self.first else 0)
+        try:
+            return pd.read_csv(
+                body,
+                sep=self._layout.separator,
+                names=self._names,
+                index_col=False,
+                low_memory=len(block) > _LARGE_BYTES,  # which is slower
+                keep_default_na=False,
+                skipinitialspace=b" " in block,  # which is slower
+                **options,
+            )
+        except pd.errors.ParserWarning:
+            raise ValueError(f"line {lines + 1}: more cells than the header has") from None
+        except pd.errors.ParserError as error:
+            if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+                raise ValueError(
+                    f"line {lines + int(ragged[2])}: {ragged[3]} cells, not {ragged[1]}"
+                ) from None
+            if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+                raise ValueError(f"line {lines + int(unclosed[1]) + 1}: a quote is never closed") from None
+            raise
 
 
 def table_of(frame: pd.DataFrame, text: Picker) -> Table:
@@ -164,8 +220,7 @@ def table_of(frame: pd.DataFrame, text: Picker) -> Table:
         elif column.dtype.kind in "biuf" and name not in as_text:
             table.columns[name] = column.to_numpy(np.float64, na_value=np.nan)
         else:
-            codes, distinct = pd.factorize(column)
-            table.columns[name] = Text.of(codes, distinct.tolist())
+            table.columns[name] = Text.of(column)
     _find_numbers(table, as_text, ".")
     return table
 

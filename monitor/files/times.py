@@ -70,7 +70,7 @@ def _holds(column: Column, kind: str) -> bool:
 
 
 def _as_text(cells: list[str]) -> Text:
-    return Text.of(*pd.factorize(np.array(cells, object)))
+    return Text.of(pd.Series(cells, dtype=object))
 
 
 def _first(column: Column) -> str:

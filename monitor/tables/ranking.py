@@ -22,7 +22,8 @@ def write_ranking(table: Table, scored: pd.DataFrame, file: BinaryIO) -> None:
     flags = np.where(np.isnan(score), "", np.where(scored["outlier"], "1", "0"))
     # The JSON encoder prints floats exactly, and ten times as fast as Python.
     scores = msgspec.json.encode(score.tolist())[1:-1].decode().replace("null", "").split(",")
-    columns = [_safe(table.written(name), column) for name, column in table.columns.items()]
+    written = table.written()
+    columns = [_safe(written[name].tolist(), column) for name, column in table.columns.items()]
     columns += [scores, flags.tolist()]
     if "cell" in scored:
         columns.append(quoted(list(map(safe_text, scored["cell"].tolist()))))

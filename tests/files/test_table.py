@@ -96,7 +96,7 @@ def test_a_first_row_without_numbers_is_data_all_the_same():
 def test_text_columns_keep_their_spelling():
     table = parse("code,country,n\n007,NA,1.50\n200,DE,2\n", text=["code"])
     assert columns(table) == {"code": ["007", "200"], "country": ["NA", "DE"], "n": [1.5, 2]}
-    assert table.written("n") == ["1.50", "2"]
+    assert table.written()["n"].tolist() == ["1.50", "2"]
 
 
 def test_columns_without_a_name_or_with_the_same_one_are_all_kept():
