@@ -3,7 +3,6 @@
 import logging
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, NEVER, SECOND, format_duration, from_datetime
@@ -29,20 +28,8 @@ _SETTLING = 3
 """In time-outs: how long a new leader needs to see whether a rival is still there."""
 
 
-@dataclass(frozen=True, slots=True)
-class Vitals:
-    now: Now
-    flow: Flow
-    trouble: str | None
-    lag: int
-    scored: int
-    limited_at: int
-    stalled: str | None = None
-    """Which part makes no progress, though the broker and the disk are sound."""
-
-
 class Alarms:
-    """Turns vitals into events. `inherited` are the incidents that an earlier leader left open."""
+    """Turns the input's flow into events. `inherited` are those that an earlier leader left open."""
 
     def __init__(
         self, settings: Settings, now: Now, inherited: list[Event], tell: Callable[[Event], None]
@@ -69,20 +56,20 @@ class Alarms:
         """When the open alert fired, if it says that nothing comes in."""
         return self._fired_at("broker", "registry", "prometheus", "silence")
 
-    def check(self, vitals: Vitals) -> None:
-        now, flow = vitals.now, vitals.flow
-        if fault := self._blindness(vitals):
+    def check(self, now: Now, flow: Flow, scored: int, limited_at: int, stalled: str | None) -> None:
+        """`stalled` says which part makes no progress, though the broker and the disk are sound."""
+        if fault := self._blindness(now, flow, scored):
             self._fire(*fault, now)
-        elif self._flowing(vitals):
+        elif self._flowing(flow):
             self._resolve(_BLIND[0], now)
         lost, failed = flow.dropped, flow.failed
         others = {
-            "stalled": vitals.stalled and f"A part of the monitor is stalled: {vitals.stalled}. Restart it.",
+            "stalled": stalled and f"A part of the monitor is stalled: {stalled}. Restart it.",
             "points_refused": (lost.lasting or (lost.count > 0 and "points_refused" in self._open))
             and f"Input is being refused, and so is not monitored: {lost}.",
             "internal_error": failed.count > 0
             and f"A fault in the monitor kept points from being scored: {failed}. Please report the log.",
-            "series_limit": now.wall - vitals.limited_at < LINGER and series_limit_summary(*self.room),
+            "series_limit": now.wall - limited_at < LINGER and series_limit_summary(*self.room),
             "data_lost": flow.deleted.count > 0
             and f"Kafka's retention deleted {flow.deleted.count} messages before the monitor read them.",
             "incomplete": flow.incomplete and f"Some series are not being monitored. {flow.incomplete}.",
@@ -105,38 +92,35 @@ class Alarms:
         event = self._open.get(_BLIND[0])
         return from_datetime(event.at) if event and event.labels["cause"] in causes else None
 
-    def _blindness(self, vitals: Vitals) -> tuple[str, str] | None:
-        now, flow, pipeline = vitals.now, vitals.flow, self.settings.pipeline
-        if flow.fault or vitals.trouble:
+    def _blindness(self, now: Now, flow: Flow, scored: int) -> tuple[str, str] | None:
+        pipeline = self.settings.pipeline
+        if flow.fault:
             if 0 < pipeline.broker_down <= now.steady - self._healthy_at:
-                store = "broker" if self.settings.state.store == "kafka" else "store"
-                cause, broken = flow.fault or (store, vitals.trouble)
-                return cause, f"Nothing is being monitored: {broken}."
+                return flow.fault[0], f"Nothing is being monitored: {flow.fault[1]}."
             return None
         self._healthy_at = now.steady
-        behind = now.wall - vitals.scored
+        behind = now.wall - scored
         self._behind.append((now.steady, behind))
         while len(self._behind) > 1 and self._behind[1][0] <= now.steady - pipeline.lag:
             self._behind.popleft()
-        patience = pipeline.lag * (_FIRST_LAGS if vitals.scored == NEVER else 1)
-        if 0 < patience < vitals.lag and behind > self._behind[0][1]:
-            late = _rounded(vitals.lag)
-            return "lag", f"The monitor is {late} behind its input, and falling further behind."
+        patience = pipeline.lag * (_FIRST_LAGS if scored == NEVER else 1)
+        if 0 < patience < flow.lag and behind > self._behind[0][1]:
+            return "lag", f"The monitor is {_rounded(flow.lag)} behind its input, and falling further behind."
         watched = now.steady - self._began
         quiet = now.wall - flow.heard_at
         if not (flow.heard_at > NEVER and flow.level and watched > flow.usual_gap + _FIRST_LOOK):
             quiet = min(quiet, watched)
-        quiet -= vitals.lag
+        quiet -= flow.lag
         if 0 < self._silence(flow) <= quiet:
             topics = ", ".join(self.settings.kafka.topic_names)
             cause = f" The last message was refused: {flow.refusal}." if flow.refusal else ""
             return "silence", f"No point has come from {topics or 'the input'} for {_rounded(quiet)}.{cause}"
         return None
 
-    def _flowing(self, vitals: Vitals) -> bool:
-        flow, level = vitals.flow, (self.settings.pipeline.lag or _LEAST_SILENCE) // 2 + 2 * SECOND
+    def _flowing(self, flow: Flow) -> bool:
+        level = (self.settings.pipeline.lag or _LEAST_SILENCE) // 2 + 2 * SECOND
         awaited = flow.heard_at < (self._fired_at("silence") or NEVER)
-        return flow.caught_up and not (flow.fault or vitals.trouble or awaited) and vitals.lag <= level
+        return flow.caught_up and not (flow.fault or awaited) and flow.lag <= level
 
     def _silence(self, flow: Flow) -> int:
         """By default no longer than any `no_data` rule, since this alert stands in for theirs."""

@@ -13,10 +13,10 @@ from monitor.core.clock import MINUTE, NEVER, steady_clock, wall_clock
 from monitor.core.commands import Command
 from monitor.core.events import Event
 from monitor.core.loss import Loss
-from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.alarms import Alarms
 from monitor.daemon.reader import HEARTBEAT
+from monitor.daemon.shaping import Shaping
 from monitor.daemon.sources.source import Flow, Report
-from monitor.daemon.work import Work
 from monitor.notify import Notifier
 from monitor.sequence.watermarks import Now
 from monitor.shape.shaper import FORMATS
@@ -74,11 +74,11 @@ class Leader:
         """Whether the backlog has been scored."""
         return self._has_scored(self._level_at)
 
-    def follow(self, first: Work) -> None:
-        """See how far the readers and the scorers are, by shard 0's log, and tell the notifier."""
+    def follow(self, own: Flow, shaping: Shaping) -> None:
+        """See how far the readers and the scorers are, by shard 0's flow and log, and tell the notifier."""
         now, progresses = steady_clock(), self._journal.progresses()
-        flows = [self._seen(first.shaping.reports.get(number)) for number in range(1, self._shards)]
-        flow, read = Flow.of_all([first.reader.flow, *flows]), first.shaping.gate.bound(FORMATS)
+        flows = [self._seen(shaping.reports.get(number)) for number in range(1, self._shards)]
+        flow, read = Flow.of_all([own, *flows]), shaping.gate.bound(FORMATS)
         dropped = Loss.recent([flow.dropped, *(progress.lost for progress in progresses)], wall_clock())
         failed = Loss.recent([flow.failed, *(progress.failed for progress in progresses)], wall_clock())
         self.flow, self._followed_at = replace(flow, dropped=dropped, failed=failed), now
@@ -99,10 +99,13 @@ class Leader:
 
     def watch(self, trouble: str | None, stalled: str | None) -> None:
         """For the watch thread, since the loop may be waiting on a broker or a disk."""
+        cause = "broker" if self.alarms.settings.state.store == "kafka" else "store"
+        flow = replace(
+            self.flow, lag=self.lag, fault=self.flow.fault or ((cause, trouble) if trouble else None)
+        )
         with self._lock:
             if not self._released:
-                figures = self.lag, self.scored, self._limited_at
-                self.alarms.check(Vitals(Now.read(), self.flow, trouble, *figures, stalled))
+                self.alarms.check(Now.read(), flow, self.scored, self._limited_at, stalled)
 
     def command(self, command: Command) -> None:
         """Log a command for every shard. Any thread may call this."""

@@ -21,9 +21,8 @@ from monitor.core.sightings import Sighting, Sightings
 from monitor.daemon.gate import Gate
 from monitor.daemon.meters import Meters, count
 from monitor.daemon.outage import without_brief_silences
-from monitor.daemon.recovery import Recovery
 from monitor.daemon.shards import shard_of
-from monitor.daemon.snapshots import SnapshotRound
+from monitor.daemon.snapshots import GATE, Recovery, SnapshotRound
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
@@ -37,8 +36,6 @@ Answer = TypeVar("Answer")
 _STEP = 100
 """Milliseconds of work, after which the rest of the daemon gets a turn."""
 _SUSPECTS = 100
-_WAITING = "waiting"
-"""The note of the gate, as it was at the position which the snapshots cover."""
 _COMMIT_PERIOD = SECOND
 _SNAPSHOTS_A_COMMIT = 64
 _SIGHTINGS_A_COMMIT, _SIGHTINGS_A_RECORD = 20_000, 2000
@@ -85,7 +82,7 @@ class Scorer:
             self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
         )
         self._stored = set(self._recovery.catalogue)
-        self.gate = Gate(self._shards, shard.note(_WAITING))
+        self.gate = Gate(self._shards, shard.note(GATE))
         self._history: dict[str, Event] = {}
         """The incidents that are open so far in the past of queries that catch up."""
         self._round = self._new_round()
@@ -160,8 +157,7 @@ class Scorer:
             return question(self._engine)
 
     def describe(self, key: str) -> Description | None:
-        with self._lock:
-            return self._engine.describe(key)
+        return self.consult(lambda engine: engine.describe(key))
 
     def _share_of(self, settings: Settings) -> Settings:
         """Each shard may hold its share of the series, and room for the luck of the hash."""
@@ -256,7 +252,7 @@ class Scorer:
         except Exception:
             # The entry is durable, so to stop here would be to stop here at every start.
             log.exception("the engine failed on a batch, which is skipped; please report this")
-            self._round.note_dropped(set(self._round.units).difference(self._engine.units()))
+            self._round.dropped.update(set(self._round.units).difference(self._engine.units()))
             failed = Result(refused=Counter(internal_error=points), failed=[":a whole batch"])
             return failed if self._recovery else self._reconciled(failed, {})
 
@@ -281,7 +277,7 @@ class Scorer:
                 self.incidents[event.id] = event
                 events.append(event)
         result.events = events
-        self._round.note_dropped(result.dropped)
+        self._round.dropped.update(result.dropped)
         self._sightings += result.sightings
         passed = self._awaited and self.progress.clock > self._committed.clock
         if events or passed or len(self._sightings) > _SIGHTINGS_A_COMMIT:
@@ -310,19 +306,18 @@ class Scorer:
         return overdue > _SNAPSHOTS_A_COMMIT
 
     def _snapshot(self, units: int, finish: bool) -> None:
-        round_, forget, notes = self._round, set(), {}
+        round_ = self._round
         with self._lock:
-            snapshots = round_.take(units, self._position)
-            if finish and round_.complete:
-                snapshots += round_.guidance
-                forget = self._stored.difference(round_.units, [GUIDANCE] * len(round_.guidance))
+            change = Change(snapshots=(snapshots := round_.take(units, self._position)))
+            if finish and not round_.overdue(1):
+                change = round_.finish(snapshots, self._position, self._stored)
                 self.progress = replace(self.progress, covered=round_.position, covered_clock=round_.clock)
-                notes = {_WAITING: round_.gate}
                 self._round = self._new_round()
-        self._stored.update(snapshot.unit for snapshot in snapshots)
-        self._stored -= forget
-        self.commit(Change(notes=notes, snapshots=snapshots, forget=forget))
-        self._meters.snapshots.inc(len(snapshots))
+        saved = [snapshot.unit for snapshot in change.snapshots]
+        self._stored.update(saved)
+        self._stored.difference_update(change.forget)
+        self.commit(change)
+        self._meters.snapshots.inc(len(saved))
 
     def commit(self, change: Change) -> None:
         """With the progress, and the sightings since the last commit. Its incidents are logged too."""

@@ -2,7 +2,7 @@ import logging
 
 from monitor.config.load import parse_settings
 from monitor.core.clock import HOUR, MINUTE, NEVER
-from monitor.daemon.alarms import Alarms, Vitals
+from monitor.daemon.alarms import Alarms
 from monitor.daemon.logs import RateLimit
 from monitor.daemon.sources.source import Flow
 from monitor.sequence.watermarks import Now
@@ -17,8 +17,8 @@ def told(minutes, inherited=(), start=0, scored=True, **settings):
     )
     for minute, (lag, flow) in enumerate(minutes, start):
         now = Now(minute * MINUTE, MONDAY + minute * MINUTE)
-        flow = Flow(**{"heard_at": now.wall, "level": not lag, "caught_up": not lag} | flow)
-        alarms.check(Vitals(now, flow, None, lag, now.wall - lag if scored else NEVER, NEVER))
+        flow = Flow(**{"lag": lag, "heard_at": now.wall, "level": not lag, "caught_up": not lag} | flow)
+        alarms.check(now, flow, now.wall - lag if scored else NEVER, NEVER, None)
     return events
 
 

@@ -11,7 +11,7 @@ from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
 from monitor.core.commands import Mark
 from monitor.core.feedback import ChangeMarker
 from monitor.core.matcher import Matcher
-from monitor.daemon import recovery, scorer, snapshots
+from monitor.daemon import scorer, snapshots
 from monitor.engine.engine import Engine
 from monitor.store.records import Entry
 from tests.support.scoring import Life
@@ -114,7 +114,7 @@ def test_series_refused_before_a_crash_do_not_take_the_place_of_stored_ones(tmp_
 
 
 def test_a_restore_without_memory_for_every_model_keeps_the_feedback(tmp_path, monkeypatch):
-    monkeypatch.setattr(recovery, "_ALWAYS_LOADED", 0)
+    monkeypatch.setattr(snapshots, "_ALWAYS_LOADED", 0)
     change = ChangeMarker.of("cpu", to_datetime(MONDAY), "deploy", to_datetime(MONDAY))
     with Life(tmp_path) as life:
         life.append(Entry(command=Mark(change)))

@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import Generic, TypeVar
 
 from monitor.core.batch import Batch
@@ -16,7 +17,6 @@ Item = TypeVar("Item")
 
 _BATCH_POINTS = 50_000
 _QUEUED_BATCHES = 10
-_QUEUE_SECONDS = 0.5
 _PROGRESS_PERIOD = 10 * SECOND
 
 
@@ -41,21 +41,17 @@ class Prefetch(Generic[Item]):
 
     def close(self) -> None:
         self._closed.set()
+        with suppress(queue.Empty):
+            while True:  # so that the thread is not left waiting for room
+                self._queue.get_nowait()
 
     def _run(self, produce: Callable[[threading.Event], Iterable[Item]]) -> None:
         try:
-            if all(map(self._offer, produce(self._closed))):
-                self._offer(None)
+            for item in takewhile(lambda _: not self._closed.is_set(), produce(self._closed)):
+                self._queue.put(item)
+            self._queue.put(None)
         except Exception as error:
-            self._offer(error)
-
-    def _offer(self, item: Item | Exception | None) -> bool:
-        """False if nobody will take it."""
-        while not self._closed.is_set():
-            with suppress(queue.Full):
-                self._queue.put(item, timeout=_QUEUE_SECONDS)
-                return True
-        return False
+            self._queue.put(error)
 
 
 class Progress:
