@@ -99,10 +99,12 @@ class Leader:
 
     def watch(self, trouble: str | None, stalled: str | None) -> None:
         """For the watch thread, since the loop may be waiting on a broker or a disk."""
-        cause = "broker" if self.alarms.settings.state.store == "kafka" else "store"
-        flow = replace(
-            self.flow, lag=self.lag, fault=self.flow.fault or ((cause, trouble) if trouble else None)
-        )
+        flow = replace(self.flow, lag=self.lag)
+        if trouble:
+            # The loop may still be held up when the store answers, so only its next turn ends the alert.
+            self.flow = replace(self.flow, caught_up=False)
+            cause = "broker" if self.alarms.settings.state.store == "kafka" else "store"
+            flow = replace(flow, fault=flow.fault or (cause, trouble))
         with self._lock:
             if not self._released:
                 self.alarms.check(Now.read(), flow, self.scored, self._limited_at, stalled)

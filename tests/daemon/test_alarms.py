@@ -1,12 +1,20 @@
 import logging
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+from prometheus_client import CollectorRegistry
 
 from monitor.config.load import parse_settings
 from monitor.core.clock import HOUR, MINUTE, NEVER
 from monitor.daemon.alarms import Alarms
+from monitor.daemon.gate import Gate
+from monitor.daemon.leader import Leader
 from monitor.daemon.logs import RateLimit
 from monitor.daemon.sources.source import Flow
 from monitor.sequence.watermarks import Now
+from monitor.store.embedded import EmbeddedStore
 from tests.support.signals import MONDAY
+from tests.support.wait import wait_until
 
 
 def told(minutes, inherited=(), start=0, scored=True, **settings):
@@ -43,6 +51,20 @@ def test_a_dead_broker_and_the_catching_up_after_it_are_one_alert():
     events = told([*down, *((lag * MINUTE, {}) for lag in range(30, -1, -2))])
     assert story(events) == [("broker", "firing"), ("broker", "resolved")]
     assert events[1].at.minute == 45
+
+
+def test_a_store_that_answers_again_ends_its_alert_only_once_the_loop_has_turned(tmp_path):
+    settings, events = parse_settings({"pipeline": {"broker_down": "1ms"}}), []
+    sound = Flow(level=True, caught_up=True), SimpleNamespace(reports={}, gate=Gate(1))
+    with closing(EmbeddedStore(tmp_path)) as store, ExitStack() as stack:
+        leader = Leader(settings, store, CollectorRegistry(), lambda shown: None, events.append, stack)
+        leader.follow(*sound)
+        wait_until(lambda: leader.watch("the disk is full", None) or events)
+        leader.watch(None, None)
+        assert story(events) == [("store", "firing")]
+        leader.follow(*sound)
+        leader.watch(None, None)
+        assert story(events) == [("store", "firing"), ("store", "resolved")]
 
 
 def test_silence_follows_the_topics_pace_and_the_no_data_rules():
