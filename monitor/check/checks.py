@@ -29,7 +29,7 @@ from monitor.kafka.end_offsets import describe
 from monitor.kafka.rights import Right, has_right
 from monitor.kafka.sample import SPAN, Sample, TopicSample, sample_topics
 from monitor.kafka.topics import charts_layout, layouts, roles
-from monitor.notify import check_receivers, send_test_alert
+from monitor.notify.checks import send_test_alert
 from monitor.pipeline import Pipeline
 from monitor.prometheus.client import Client, Incomplete
 from monitor.prometheus.queries import Queries, newest_time
@@ -44,7 +44,6 @@ _PORTS = {"http": 80, "https": 443}
 
 def run_checks(settings: Settings, most_messages: int, test_alert: bool, offline: bool) -> Iterator[Finding]:
     """Raises MonitorError if the configuration itself is bad."""
-    check_receivers(settings)
     Pipeline(settings)
     yield Finding("ok", "configuration", "valid")
     if settings.rule_files:

@@ -1,6 +1,7 @@
 """Receivers, and which alerts each one gets."""
 
 import base64
+import math
 import re
 from functools import cached_property
 from typing import Annotated, Any
@@ -12,9 +13,13 @@ from monitor.config.limits import Count
 from monitor.config.types import Duration, Secret, Section, Unread, repeated
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
+from monitor.core.hashing import stable_hash
 from monitor.core.matcher import Matcher
 
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")
+LABEL = "alert.labels."
+FIELDS = ("id", "title", "text", "status", "severity", "url", "count", "problems", "alerts", "alert")
+"""What a template may name, beside an alert's fields and labels."""
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[!-~]+(?:[ \t]+[!-~]+)*")
 _OUR_HEADERS = ("content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature")
@@ -51,6 +56,13 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
     reaches_people = False
     """Whether it hears of problems, and not of each alert."""
     gets_updates = False
+    per_alert = False
+    """Whether each event is a request of its own."""
+    divisible = True
+    """Whether a rejected notification is worth trying in halves."""
+    rejection_pause = float(MINUTE)
+    withdraws = True
+    """Whether its open alerts are closed at once when it is removed, or when they truly end."""
 
     def __post_init__(self) -> None:
         if not self.timeout:
@@ -67,11 +79,12 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
     def takes(self) -> tuple[Severity, ...]:
         return self.severities or SEVERITIES[self.reaches_people :]
 
+    @cached_property
     def destination(self) -> str:
-        """What makes it the same receiver across a reload. Holds secrets."""
+        """What makes it the same receiver across a reload. A digest, so that stored state holds no secret."""
         parts = (getattr(self, key, None) for key in ("url", "routing_key", "topic"))
         texts = (part.reveal() if isinstance(part, Secret) else part for part in parts if part)
-        return " ".join([str(self.__struct_config__.tag), *texts])
+        return stable_hash(" ".join([str(self.__struct_config__.tag), *texts]), 6).hex()
 
     def wants(self, event: Event) -> bool:
         return event.severity in self.takes and self.selects(event)
@@ -102,14 +115,22 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.signing_keys()
-        if self.weekly_budget and "alert" in {name.partition(".")[0] for name in placeholders(self.template)}:
+        names = _placeholders(self.template)
+        for name in sorted(names.difference(FIELDS, (f"alert.{each}" for each in Event.__struct_fields__))):
+            if not name.startswith(LABEL):
+                known = f"{', '.join(FIELDS)}, alert.FIELD and {LABEL}NAME"
+                raise ValueError(f"the template's ${{{name}}} is unknown; there are {known}")
+        if self.weekly_budget and self.per_alert:
             raise ValueError("a weekly_budget brings a digest, which a template with ${alert} cannot show")
+
+    @cached_property
+    def per_alert(self) -> bool:  # type: ignore[override]
+        return any(name.partition(".")[0] == "alert" for name in _placeholders(self.template))
 
     @cached_property
     def reaches_people(self) -> bool:  # type: ignore[override]
         """A template that has no place for the alerts is for a chat."""
-        names = placeholders(self.template)
-        return self.template is not None and not any(name.startswith("alert") for name in names)
+        return not (self.template is None or self.per_alert or "alerts" in _placeholders(self.template))
 
     @cached_property
     def gets_updates(self) -> bool:  # type: ignore[override]
@@ -148,6 +169,7 @@ class _ForPeople(HttpReceiver, frozen=True, kw_only=True):
     hourly_cap: Count | None = 30
 
     reaches_people = gets_updates = True
+    divisible = False
 
 
 class Slack(_ForPeople, frozen=True, kw_only=True, tag="slack"):
@@ -165,6 +187,9 @@ class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
     close_on: tuple[Resolution, ...] = ("recovered",)
     hourly_cap: Count | None = 20
 
+    rejection_pause = math.inf
+    withdraws = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.routing_key.reveal().strip():
@@ -174,6 +199,10 @@ class PagerDuty(_ForPeople, frozen=True, kw_only=True, tag="pagerduty"):
 class KafkaTopic(Receiver, frozen=True, kw_only=True, tag="kafka"):
     topic: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
     group_wait: Duration = Duration(0)
+
+
+class Trial(Receiver, frozen=True, kw_only=True, tag="trial"):
+    """Stands in when no receiver is configured."""
 
 
 class Alerts(Section, frozen=True, kw_only=True):
@@ -195,12 +224,12 @@ class Alerts(Section, frozen=True, kw_only=True):
         return [Webhook(url=self.webhook, name="--webhook" if taken else ""), *self.receivers]
 
 
-def placeholders(template: Any) -> set[str]:
+def _placeholders(template: Any) -> set[str]:
     """The names in a template's `${...}`."""
     if isinstance(template, str):
         return {found[2] for found in PLACEHOLDER.finditer(template) if not found[1]}
     children = list(template.values()) if isinstance(template, dict) else template
-    return set().union(*map(placeholders, children)) if isinstance(children, list) else set()
+    return set().union(*map(_placeholders, children)) if isinstance(children, list) else set()
 
 
 def check_url(url: Secret, key: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from monitor.config.alerts import Alerts, Dependency
+from monitor.config.alerts import Alerts, Dependency, KafkaTopic
 from monitor.config.events import Statistic
 from monitor.config.formats import Format, FormatSetting, as_format
 from monitor.config.groups import Selection
@@ -19,6 +19,7 @@ from monitor.config.serving import Http, Metrics
 from monitor.config.shape import ShapeRule, check_not_events
 from monitor.config.types import Duration, Section, repeated
 from monitor.core.clock import HOUR, SECOND
+from monitor.core.errors import MonitorError
 
 
 class State(Section, frozen=True, kw_only=True):
@@ -80,6 +81,10 @@ class Settings(Section, frozen=True, kw_only=True, dict=True):
             if name := repeated([each.name for each in getattr(self, section)]):
                 raise ValueError(f"two {section} are named {name!r}")
         chosen_presets(self.presets)
+        for each in self.alerts.receivers:
+            if isinstance(each, KafkaTopic) and each.topic in self.kafka.topic_names:
+                # Not a ValueError: a reload also meets this, when it keeps the old topics.
+                raise MonitorError(f"receiver `{each.label}`: {each.topic} is a topic of metrics")
 
     @cached_property
     def policies(self) -> Policies:

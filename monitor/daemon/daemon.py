@@ -22,7 +22,6 @@ from monitor.daemon.meters import Meters
 from monitor.daemon.replica import Replica
 from monitor.daemon.sources.source import BatchFeed
 from monitor.metrics.live import LiveState
-from monitor.notify import check_receivers
 from monitor.web.backend import Backend, Health
 from monitor.web.server import Server
 
@@ -160,7 +159,6 @@ class Daemon:
 
 def _reloaded(old: Settings, new: Settings) -> Settings:
     """The new settings, but for those that only a restart can change. Raises MonitorError if they are bad."""
-    check_receivers(new)
     kept = replace(
         new,
         kafka=old.kafka,

@@ -8,7 +8,6 @@ decide, and are given the time. `notifier`, `worker` and `writer` own the thread
 `simulation` runs the deciding parts for a replay.
 """
 
-from monitor.notify.checks import check_receivers, send_test_alert
 from monitor.notify.notifier import Notifier
 
-__all__ = ["Notifier", "check_receivers", "send_test_alert"]
+__all__ = ["Notifier"]

@@ -17,12 +17,6 @@ from monitor.notify.receivers import make_sender
 _SERIES = "monitor_test_alert"
 
 
-def check_receivers(settings: Settings) -> None:
-    """Raise MonitorError for a receiver that cannot work. Connects to nothing."""
-    for receiver in settings.alerts.all_receivers():
-        make_sender(receiver, settings)
-
-
 def send_test_alert(settings: Settings) -> dict[str, str | None]:
     """Fire and resolve an alert at every receiver, whatever its routing. Gives each one's error."""
     receivers = settings.alerts.all_receivers()
@@ -57,5 +51,5 @@ def _test(receiver: Receiver, settings: Settings) -> str | None:
             sleep(index * sender.spacing)
             report = group.report(events, None, group.state())
             if error := sender.attempt(sender.send, Notification(events, [report])):
-                return str(error)
+                return error.cause
     return None

@@ -6,7 +6,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from monitor.config.alerts import Receiver
+from monitor.config.alerts import Receiver, Trial
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, NEVER, SECOND, from_datetime, to_datetime
 from monitor.core.delivery import Outcome, Silence, Standing
@@ -18,7 +18,6 @@ from monitor.notify.incidents import Incident
 from monitor.notify.log import NotificationLog
 from monitor.notify.outbox import Outbox
 from monitor.notify.pace import ReceiverState
-from monitor.notify.receivers import Trial, key_of, same_destination
 from monitor.notify.silences import Silences
 from monitor.notify.state import Progress, State
 from monitor.problems import Update
@@ -117,24 +116,23 @@ class Dispatcher:
                     outbox.mute(incident)
                     self._withhold(incident, outbox, *_silenced(silence), now)
                     muted.add(incident.id)
-        self.log.counts.update({("alerts_withheld", "silenced"): len(muted)} if muted else {})
+        self.log.counts.update(("alerts_withheld", "silenced") for _ in muted)
         self._offer_open(self._incidents, now)
 
     def configure(self, settings: Settings, now: int) -> None:
         """Adopt the receivers. What one has been told, it hears the end of, whatever the routing is now."""
         self._settings = settings
         self.tracker.reconfigure(settings)
-        receivers = {key_of(receiver): receiver for receiver in settings.alerts.all_receivers() or [Trial()]}
+        given = settings.alerts.all_receivers() or [Trial()]
+        receivers = {f"{receiver.destination}/{receiver.label}": receiver for receiver in given}
         removed, added = [each for key, each in self.outboxes.items() if key not in receivers], []
         outboxes = {}
         for key, receiver in receivers.items():
-            renamed = next((old for old in removed if same_destination(old.key, key)), None)
+            renamed = next((old for old in removed if old.key.startswith(receiver.destination)), None)
             if not (outbox := self.outboxes.get(key) or renamed):
                 added.append(outbox := Outbox(key, receiver, ReceiverState(), self))
             removed = [old for old in removed if old is not outbox]
             outbox.configure(key, receiver)
-            if not receiver.weekly_budget:  # what it held is offered below
-                outbox.budget.paged, outbox.budget.held = {}, {}
             outboxes[key] = outbox
         self.outboxes, self.state.receivers = outboxes, {key: o.pace.state for key, o in outboxes.items()}
         for outbox in removed:
@@ -146,7 +144,7 @@ class Dispatcher:
     def _restore(self, stored: list[Incident], now: int) -> None:
         self._order = count(max((max(each.fired, each.ended) for each in stored), default=0) + 1)
         self.tracker.adopt(_without_problems(each for each in stored if not self.problems.id_of(each.id)))
-        known = {key_of(each).partition("/")[0]: each for each in self._settings.alerts.all_receivers()}
+        known = {each.destination: each for each in self._settings.alerts.all_receivers()}
         for key in sorted({key for incident in stored for key in incident.legs}.union(self.state.receivers)):
             destination, _, name = key.partition("/")
             receiver = known.get(destination) or Receiver(name=name)
@@ -159,10 +157,10 @@ class Dispatcher:
     def _retire(self, outbox: Outbox, heirs: list[Outbox], now: int) -> None:
         """What it has not heard the end of goes to the receivers that take its place."""
         owed = [incident for incident in outbox.incidents.values() if not incident.legs[outbox.key].done]
-        for heir in heirs:
-            heir.budget.digests += outbox.budget.digests
-            heir.budget.entries |= outbox.budget.entries
-            heir.budget.due = outbox.budget.due
+        for budget in (heir.budget for heir in heirs if not heir.receiver.per_alert):
+            budget.digests += outbox.budget.digests
+            budget.entries |= outbox.budget.entries
+            budget.due = max(budget.due, outbox.budget.due)
         outbox.retire(now)
         self.retired.append(outbox)
         self.log.turn()

@@ -46,9 +46,9 @@ class Group:
         if not firing:  # a series that stopped and then came back has recovered
             ends = self._ends | ending
             resolutions = set({event.series: ends[id] for id, event in self.starts.items()}.values())
-        starts = {id: self.starts[id] for id in (next(iter(self.starts)), *(event.id for event in events))}
+        first, starts = next(iter(self.starts.values())), {e.id: self.starts[e.id] for e in events}
         size, outgrown = len(self.starts), state.severity > min(+self._ranks)
-        return Report(self.id, size, starts, events, firing, state, resolutions, problem, outgrown)
+        return Report(self.id, size, first, starts, events, firing, state, resolutions, problem, outgrown)
 
     def _count(self, firing: Event, by: int) -> None:
         self._ranks[rank(firing)] += by

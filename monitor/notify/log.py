@@ -20,6 +20,8 @@ from monitor.notify.state import State
 _KIND = "notice"
 _LINES_KEPT, _IDS_KEPT = 10_000, 500_000
 _IDS_A_LINE, _LINES_SHOWN = 1000, 200
+_IDS_AN_ATTEMPT = 10_000
+"""A line must fit in a Kafka message."""
 _TOGETHER = 5 * SECOND
 _ROUTINE = ("queued", "joined", "unrouted")
 _FINAL = ("sent", "trial")
@@ -91,18 +93,16 @@ class NotificationLog:
             if len(self._failures) > _LINES_KEPT:
                 self._failures.clear()
             self._failures.add(failure)
+        at = to_datetime(now)
         if sent.digest:
-            self._append(Notice(to_datetime(now), receiver, outcome, sent.title, [], [], cause))
+            self._append(Notice(at, receiver, outcome, sent.title, [], [], cause))
         for report in sent.reports:
-            first = next(iter(report.starts.values()))
-            line = Notice(
-                to_datetime(now), receiver, outcome, report.title, [], [], cause, first.problem or first.id
-            )
+            problem = report.first.problem or report.first.id
             events = [] if report.is_update else [event for event in report.events if event.id not in gone]
-            for at in range(0, len(events) or 1, 10 * _IDS_A_LINE):  # a line must fit in a Kafka message
-                part = events[at : at + 10 * _IDS_A_LINE]
+            for skipped in range(0, len(events) or 1, _IDS_AN_ATTEMPT):
+                part = events[skipped : skipped + _IDS_AN_ATTEMPT]
                 starts, ends = ([e.id for e in part if e.status == each] for each in ("firing", "resolved"))
-                self._append(replace(line, incidents=starts, ended=ends))
+                self._append(Notice(at, receiver, outcome, report.title, starts, ends, cause, problem))
 
     def outcomes(self, alerts: Iterable[str]) -> dict[str, dict[str, Outcome]]:
         """For each alert, the last word at each receiver. What was sent stays sent."""

@@ -56,8 +56,9 @@ class Report:
     id: str
     """The id of the first alert, by which the receiver knows them all."""
     size: int
+    first: Event
     starts: dict[str, Event]
-    """By id, the firing events of the first alert and of those in `events`."""
+    """The firing event of the first alert and, by id, those of the alerts in `events`."""
     events: list[Event]
     """The part of the notification that is about this problem."""
     firing: int
@@ -79,9 +80,10 @@ class Report:
     def over(self) -> bool:
         return not self.firing and (self.problem is None or self.problem.status == "resolved")
 
-    @property
-    def has_starts(self) -> bool:
-        return bool(self._starts)
+    @cached_property
+    def opening(self) -> dict[str, Event]:
+        """The firing events among `events`, by id."""
+        return {event.id: event for event in self.events if event.status == "firing"}
 
     @property
     def is_single(self) -> bool:
@@ -90,8 +92,7 @@ class Report:
     @property
     def is_plain(self) -> bool:
         """Whether its one alert says all that its title does."""
-        first = next(iter(self.starts.values()))
-        return self.is_single and (self.problem is None or first.summary in self.problem.title)
+        return self.is_single and (self.problem is None or self.first.summary in self.problem.title)
 
     @property
     def suspects(self) -> list[str]:
@@ -118,7 +119,7 @@ class Report:
 
     @cached_property
     def title(self) -> str:
-        starts = list(self._starts.values())
+        starts = list(self.opening.values())
         subject = self.problem.title if self.problem else f"{self.size} alerts"
         late = ", reported late" * (starts[0] if starts else self.events[-1]).late
         if self.is_update:
@@ -136,38 +137,31 @@ class Report:
             title = f"{ended}{late}: {subject}"
         return clip(title, TITLE_LENGTH)
 
-    @property
-    def story(self) -> list[str]:
-        """Where to look, what moved first, and what else moved."""
-        if not self.problem or self.over:
-            return []
-        lines = [f"{'Or' if number else 'Suspect'}: {each}" for number, each in enumerate(self.suspects)]
-        related = self.problem.related
-        if self.problem.first:
-            lines.append(f"First to move: {clip(self.problem.first, 300)}")
-        if related:
-            more = f" and {len(related) - _NAMED_RELATED} more" * (len(related) > _NAMED_RELATED)
-            named = ", ".join(clip(key, 300) for key in related[:_NAMED_RELATED])
-            lines.append(f"Also moved, without alerting: {named}{more}")
-        return lines
-
     def line(self, event: Event) -> str:
         """One incident in one line."""
-        if event.status == "resolved" and (firing := self._starts.get(event.id)):
+        if event.status == "resolved" and (firing := self.opening.get(event.id)):
             return f"Fired and resolved{', reported late' if firing.late else ''}: {sentence(firing)}"
         return f"{event.status.capitalize()}{', reported late' if event.late else ''}: {sentence(event)}"
 
     def text(self, most: int) -> list[str]:
         """The lines below the title: the story, up to `most` incidents, and a count of the rest."""
+        story = self._story(self.problem) if self.problem and not self.over else []
         if self.is_plain:
-            return self.story
+            return story
         lines = [clip(self.line(event), TITLE_LENGTH) for event in self.ranked[:most]]
         rest = (self.size if self.is_update else len(self.ranked)) - len(lines)
-        return self.story + lines + [f"…and {rest:,} more."] * (rest > 0)
+        return story + lines + [f"…and {rest:,} more."] * (rest > 0)
 
-    @cached_property
-    def _starts(self) -> dict[str, Event]:
-        return {event.id: event for event in self.events if event.status == "firing"}
+    def _story(self, problem: Problem) -> list[str]:
+        """Where to look, what moved first, and what else moved."""
+        lines = [f"{'Or' if number else 'Suspect'}: {each}" for number, each in enumerate(self.suspects)]
+        if problem.first:
+            lines.append(f"First to move: {clip(problem.first, 300)}")
+        if related := problem.related:
+            more = f" and {len(related) - _NAMED_RELATED} more" * (len(related) > _NAMED_RELATED)
+            named = ", ".join(clip(key, 300) for key in related[:_NAMED_RELATED])
+            lines.append(f"Also moved, without alerting: {named}{more}")
+        return lines
 
 
 @dataclass

@@ -23,7 +23,6 @@ from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
 from monitor.core.series import split_key
 from monitor.core.threads import supervise
-from monitor.notify.checks import check_receivers
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.outbox import Outbox
 from monitor.notify.state import Progress, State
@@ -61,7 +60,6 @@ class Notifier:
         registry: CollectorRegistry,
         on_no_data: Callable[[list[Event]], None] = lambda events: None,
     ) -> None:
-        check_receivers(settings)
         self._settings, self._ledger, self._registry = settings, ledger, registry
         self._lock, self._woken = threading.Condition(), threading.Event()
         self._waiting_since = self._suspected_since = math.inf
@@ -144,8 +142,6 @@ class Notifier:
             return self._dispatcher.open_incidents()
 
     def reconfigure(self, settings: Settings) -> None:
-        """Raises MonitorError, and changes nothing, if a receiver is unusable."""
-        check_receivers(settings)
         with self._lock:
             self._settings = settings
             if self._running:

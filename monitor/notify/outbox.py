@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from monitor.config.alerts import Receiver
-from monitor.core.clock import MINUTE, SECOND, to_datetime
+from monitor.config.alerts import Receiver, Trial
+from monitor.core.clock import MINUTE, to_datetime
 from monitor.core.events import Event, Status
 from monitor.notify.groups import Group
 from monitor.notify.incidents import Incident, Leg, withdrawal
 from monitor.notify.notification import Announced, Notification, Report
 from monitor.notify.pace import Pace, ReceiverState, urgency
-from monitor.notify.receivers import Trial, sender_type
 from monitor.notify.receivers.sender import Rejected, Undelivered
 
 if TYPE_CHECKING:
@@ -132,7 +131,11 @@ class Outbox:
             self._forget(id)
 
     def configure(self, key: str, receiver: Receiver) -> None:
-        """What it rejected is tried again."""
+        """What it rejected is tried again. What a budget held is free to be offered again, if it has none."""
+        if not receiver.weekly_budget:
+            self.budget.paged, self.budget.held = {}, {}
+        if receiver.per_alert:  # it cannot show a digest
+            self.budget.entries, self.budget.digests = {}, []
         for incident in self.incidents.values() if key != self.key else ():
             incident.legs[key] = incident.legs.pop(self.key)
             self._changed(incident.firing.id)
@@ -142,7 +145,7 @@ class Outbox:
     def retire(self, now: int) -> None:
         """Keep only the ends that are owed. Most receivers get them at once."""
         self.configure(f"removed {now} {self.key}", self.receiver)
-        self._withdrawn = sender_type(self.receiver).withdraws
+        self._withdrawn = self.receiver.withdraws
         self._grown, self.budget.digests = {}, []
         for incident in self.unsent():
             self.log.record(self.receiver.label, "refused", incident, now, "the receiver was removed")
@@ -175,7 +178,7 @@ class Outbox:
         self.log.notified(label, "trial" if isinstance(self.receiver, Trial) else "sent", sent, now)
         self._last, self._most = None, min(2 * self._most, _ALL)
         self.budget.digests = [each for each in self.budget.digests if each is not sent.digest]
-        self._announce(report for report in sent.reports if report.has_starts)
+        self._announce(report for report in sent.reports if report.opening)
         if sent.is_update:
             return self.pace.released(now)
         if sent.firing and self.receiver.hourly_cap:
@@ -194,7 +197,7 @@ class Outbox:
     def failed(self, sent: Notification, error: Undelivered, now: int) -> None:
         events = {(event.id, event.status) for event in sent.events}
         silenced = {id for id, _ in events - self.queue.keys()}
-        self.log.notified(self.receiver.label, error.outcome, sent, now, str(error), silenced)
+        self.log.notified(self.receiver.label, error.outcome, sent, now, error.cause, silenced)
         if error.perhaps_arrived:
             self.fresh = {}
         for id, group in self.fresh.items():
@@ -207,13 +210,12 @@ class Outbox:
         if sent.is_update or isinstance(error, Rejected):
             self._last = None
         if isinstance(error, Rejected):  # halve it until the culprit is alone, and set that aside
-            sender = sender_type(self.receiver)
-            retry_at = now + sender.rejection_pause * SECOND
+            retry_at = now + self.receiver.rejection_pause
             if sent.digest:
                 self._digest_at = retry_at
             elif sent.is_update:  # the next one says all that it did
                 self._announce(sent.reports)
-            elif sender.divisible and len(events) > 1:
+            elif self.receiver.divisible and len(events) > 1:
                 self._most = len(events) // 2
             else:
                 self.queue.update(dict.fromkeys(events & self.queue.keys(), retry_at))

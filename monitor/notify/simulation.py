@@ -1,6 +1,5 @@
 """What the receivers would get, worked out by the daemon's own dispatcher with event time for a clock."""
 
-import heapq
 from collections import Counter, defaultdict
 
 from msgspec.structs import replace
@@ -25,20 +24,18 @@ class Simulation:
         self.tellings: list[Telling] = []
         self._groups, self._problems = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         """By receiver: those that it has heard of."""
-        self._looks: list[int] = []
+        self._looks = {from_datetime(time) for each in silences for time in (each.starts_at, each.ends_at)}
         """The times at which something may have become due."""
         self._state = State({}, settings, 0, tracker)
         self._state.silences = {silence.id: silence for silence in silences}
         self._dispatcher = Dispatcher(settings, self._state, 0)
-        for silence in silences:
-            self._look_at(*map(from_datetime, (silence.starts_at, silence.ends_at)))
         self._outboxes = self._dispatcher.outboxes.values()
         self._fits = {outbox: make_sender(outbox.receiver, settings).fit for outbox in self._outboxes}
 
     def run_until(self, time: int) -> None:
         """Call it before the tracker takes in what happened at that time."""
-        while self._looks and self._looks[0] <= time:
-            now = heapq.heappop(self._looks)
+        while self._looks and (now := min(self._looks)) <= time:
+            self._looks.remove(now)
             self._dispatcher.tick(Progress(now, True), now)
             for outbox in self._outboxes:
                 self._deliver(outbox, now, hurry=False)
@@ -47,7 +44,7 @@ class Simulation:
     def apply(self, update: Update) -> None:
         self._dispatcher.apply([update], update.time)
         if not all(outbox.is_idle for outbox in self._outboxes):
-            self._look_at(update.time + 1)
+            self._looks.add(update.time + 1)
 
     def finish(self, time: int) -> None:
         """Send what only waits for more of its group."""
@@ -62,7 +59,7 @@ class Simulation:
             outbox.delivered(notification, now)
         if not outbox.is_idle:
             soon = outbox.pace.gathering(now) or outbox.pace.resting(now)
-            self._look_at(now + SECOND if soon else max(now + SECOND, outbox.pace.state.hour_start + HOUR))
+            self._looks.add(now + SECOND if soon else max(now + SECOND, outbox.pace.state.hour_start + HOUR))
 
     def _count(self, receiver: str, notification: Notification, now: int) -> None:
         counts = self.counts[receiver]
@@ -83,8 +80,3 @@ class Simulation:
             self._groups[receiver].add(report.id)
             self._problems[receiver].update([telling.problem] * is_new)
         counts["problems"] = len(self._problems[receiver])
-
-    def _look_at(self, *times: int) -> None:
-        for time in times:
-            if time not in self._looks:
-                heapq.heappush(self._looks, time)

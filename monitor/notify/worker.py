@@ -6,11 +6,12 @@ import random
 import threading
 import time
 
+from monitor.config.alerts import Trial
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, wall_clock
 from monitor.notify.notification import Notification
 from monitor.notify.outbox import Outbox
-from monitor.notify.receivers import Trial, make_sender
+from monitor.notify.receivers import make_sender
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
 from monitor.notify.writer import Writer
@@ -89,7 +90,7 @@ class Worker(threading.Thread):
                 self._failures, self._failing_since = 0, math.inf
             if reminding:
                 outcome = error.outcome if error else "sent"
-                outbox.log.attempted(outbox.receiver.label, outcome, str(error or ""))
+                outbox.log.attempted(outbox.receiver.label, outcome, error.cause if error else "")
                 if outcome == "failed":
                     self._remind_at = max(self._retry_at, self._allowed_at) + FIRST_RETRY
             elif error:
@@ -118,7 +119,7 @@ class Worker(threading.Thread):
         """The pause doubles, with jitter so that monitors do not return to a receiver together."""
         moment = time.monotonic()
         if moment - self._complained_at >= _COMPLAINT_INTERVAL:
-            self._complained_at, extra = moment, {"receiver": sender.receiver.label, "cause": str(error)}
+            self._complained_at, extra = moment, {"receiver": sender.receiver.label, "cause": error.cause}
             log.warning("delivery failed; the alerts are kept", extra=extra)
         pause = min(FIRST_RETRY * 2 ** min(self._failures, 32), LONGEST_RETRY) * random.uniform(0.75, 1.0)
         self._failures, self._failing_since = self._failures + 1, min(self._failing_since, moment)

@@ -133,3 +133,28 @@ def test_a_replay_of_nine_weeks_lands_near_each_budget_and_drops_nothing():
     for weekly in (2, 5, 10):
         assert 0.7 <= got(replay, str(weekly))["problems"] / (9 * weekly) <= 1.3
         assert {problem.notified[str(weekly)] for problem in replay.problems()} == {"sent", "digest"}
+
+
+def with_a_digest_to_come(*others):
+    desk = Desk(receiver("slack", weekly_budget=1), *others)
+    blip(desk, 0, 9)
+    blip(desk, 1, 2)
+    desk.reload(receiver("slack", weekly_budget=1), *others)
+    return desk
+
+
+def test_a_receiver_that_replaces_two_sends_their_digest_when_it_was_due():
+    desk = with_a_digest_to_come(receiver())
+    desk.reload(receiver("teams", weekly_budget=1))
+    desk.log(census([], desk.now + DAY))
+    desk.run()
+    (sent,) = desk.got["teams"]
+    assert f"{sent.digest.at:%H:%M}" == "09:00" and len(sent.digest.problems) == 1
+
+
+def test_a_template_for_one_alert_inherits_no_digest():
+    desk = with_a_digest_to_come()
+    desk.reload(receiver(template={"text": "${alert.summary}"}))
+    desk.log(census([], desk.now + DAY))
+    desk.run()
+    assert desk.got["webhook"] == []

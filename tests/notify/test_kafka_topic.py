@@ -9,7 +9,8 @@ from kafka import KafkaConsumer, TopicPartition
 
 from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
-from monitor.notify import check_receivers, send_test_alert
+from monitor.daemon.daemon import _reloaded
+from monitor.notify.checks import send_test_alert
 from tests.notify.rig import firing, resolved
 from tests.support.kafka import PASSWORD, USER
 from tests.support.ports import free_address
@@ -56,4 +57,10 @@ def test_a_dead_broker_and_a_topic_of_metrics_are_named():
     errors = send_test_alert(parse_settings(tree | {"kafka": {"brokers": free_address()}}))
     assert "cannot reach Kafka" in errors["kafka"]
     with pytest.raises(MonitorError, match="alerts is a topic of metrics"):
-        check_receivers(parse_settings(tree | {"kafka": {"topics": "alerts"}}))
+        parse_settings(tree | {"kafka": {"topics": "alerts"}})
+
+
+def test_a_reload_cannot_send_alerts_to_a_topic_that_is_read_until_a_restart():
+    new = {"kafka": {"topics": "new"}, "alerts": {"receivers": [{"type": "kafka", "topic": "old"}]}}
+    with pytest.raises(MonitorError, match="old is a topic of metrics"):
+        _reloaded(parse_settings({"kafka": {"topics": "old"}}), parse_settings(new))

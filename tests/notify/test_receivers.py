@@ -7,9 +7,10 @@ import time
 import pytest
 import standardwebhooks
 
+from monitor.config.alerts import FIELDS
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
-from monitor.notify import check_receivers, send_test_alert
+from monitor.notify.checks import send_test_alert
 from tests.notify.rig import census, firing, receiver, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until
@@ -196,7 +197,7 @@ def test_a_test_alert_ignores_routing_and_reports_each_receiver(webhook):
 )
 def test_a_bad_receiver_is_named_without_its_secrets(receivers, message):
     with pytest.raises(MonitorError, match=message) as error:
-        check_receivers(settings_of(*receivers))
+        settings_of(*receivers)
     assert "hush" not in str(error.value)
 
 
@@ -220,3 +221,10 @@ def test_teams_gets_a_card_of_plain_text_within_its_size(start, webhook):
     assert "<!channel>" in lone and "{{" not in lone and "\n" not in lone
     assert large == "Firing: disk up on 500 series" and "#problem=" in cards[1]["actions"][0]["url"]
     assert max(len(request.body) for request in webhook.requests) < 28_000
+
+
+def test_every_placeholder_that_the_settings_allow_is_filled(start, webhook):
+    running = start({"type": "webhook", "url": webhook.url, "template": {n: f"${{{n}}}" for n in FIELDS}})
+    running.log(firing())
+    (request,) = wait_until(lambda: webhook.requests)
+    assert all(json.loads(request.body)[name] for name in FIELDS)

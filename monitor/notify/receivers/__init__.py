@@ -4,7 +4,6 @@ import logging
 
 from monitor.config.alerts import Alertmanager, KafkaTopic, PagerDuty, Receiver, Slack, Teams, Webhook
 from monitor.config.settings import Settings
-from monitor.core.hashing import stable_hash
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
 from monitor.notify.receivers.kafka import KafkaSender
@@ -15,10 +14,6 @@ from monitor.notify.receivers.teams import TeamsSender
 from monitor.notify.receivers.webhook import WebhookSender
 
 log = logging.getLogger(__name__)
-
-
-class Trial(Receiver, frozen=True, kw_only=True, tag="trial"):
-    """Stands in when no receiver is configured."""
 
 
 class _TrialSender(Sender[Receiver]):
@@ -38,20 +33,6 @@ _SENDERS: dict[type[Receiver], type[Sender]] = {
 }
 
 
-def sender_type(receiver: Receiver) -> type[Sender]:
-    return _SENDERS.get(type(receiver), _TrialSender)
-
-
 def make_sender(receiver: Receiver, settings: Settings) -> Sender:
     """Connects to nothing until it is used."""
-    return sender_type(receiver)(receiver, settings)
-
-
-def key_of(receiver: Receiver) -> str:
-    """A digest of the destination, then the name. So stored state holds no secret."""
-    digest = stable_hash(receiver.destination(), 6).hex()
-    return f"{digest}/{receiver.label}"
-
-
-def same_destination(key: str, other: str) -> bool:
-    return key.partition("/")[0] == other.partition("/")[0]
+    return _SENDERS.get(type(receiver), _TrialSender)(receiver, settings)

@@ -82,29 +82,28 @@ class AlertmanagerSender(HttpSender[Alertmanager]):
             told = {"summary": notification.title, "description": "\n".join(notification.text(_IN_A_DIGEST))}
             yield alert(labels, told, present, to_datetime(now + _DIGEST_FIRES), None)
         reports = {event.id: report for report in notification.reports for event in report.events}
-        starting = {event.id: event for event in notification.firing}
         for event in notification.events:
             report = reports[event.id]
-            firing = report.starts[event.id]
+            firing, starting = report.starts[event.id], report.opening.get(event.id)
             if event.status == "firing":
                 ends_at = lapses_at
             else:
-                ends_at = briefly if event.id in starting else min(event.ends_at or event.at, present)
-            annotations = _annotations(starting.get(event.id, event), event, report)
+                ends_at = briefly if starting else min(event.ends_at or event.at, present)
+            annotations = _annotations(starting or event, event, report)
             yield alert(_labels(firing), annotations, firing.starts_at, ends_at, event.url)
         for report in notification.reports:
             if report.escalated:
-                first = next(iter(report.starts.values()))
-                ends_at = lapses_at if report.firing else briefly if report.has_starts else present
-                yield alert(*_escalation(report, first), first.starts_at, ends_at, report.url)
+                ends_at = lapses_at if report.firing else briefly if report.opening else present
+                yield alert(*_escalation(report), report.first.starts_at, ends_at, report.url)
 
 
 def _by_labels(alerts: Iterable[_Alert]) -> dict[frozenset, _Alert]:
     return {frozenset(alert["labels"].items()): alert for alert in alerts}
 
 
-def _escalation(report: Report, first: Event) -> tuple[dict[str, str], dict[str, str]]:
+def _escalation(report: Report) -> tuple[dict[str, str], dict[str, str]]:
     """A label cannot change, so a problem that becomes graver gets an alert: these labels and annotations."""
+    first = report.first
     scope = report.problem.scope if report.problem else first.labels
     shared = {label: value for label, value in scope.items() if label != "__name__"}
     ours = {"alertname": "MetricProblem", "severity": report.severity, "problem": first.problem or first.id}

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
-from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -22,7 +21,6 @@ LONGEST_RETRY_AFTER = 3600.0
 _LINK_LENGTH = 1400
 _OBJECTIONS = (400, 413, 422)
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 Kind = TypeVar("Kind", bound=HttpReceiver)
 
@@ -39,9 +37,7 @@ class HttpSender(Sender[Kind]):
         headers.update({name: value.reveal() for name, value in self.receiver.headers.items()})
         return httpx.Client(headers=headers, timeout=self.receiver.timeout / SECOND)
 
-    def post(
-        self, document: object, headers: Mapping[str, str] | None = None, url: str | None = None
-    ) -> None:
+    def post(self, document: object, headers: Mapping[str, str] | None = None, url: str = "") -> None:
         """As JSON. Only 2xx succeeds. Redirects are not followed, and the reply's body is not read."""
         body, token = msgspec.json.encode(document), _posting.set(True)
         try:
@@ -54,10 +50,10 @@ class HttpSender(Sender[Kind]):
             _posting.reset(token)
         if not reply.is_success:
             raise (Rejected if status in _OBJECTIONS else Undelivered)(
-                f"the receiver answered {status} {_PHRASES.get(status, '')}".strip(),
-                perhaps_arrived=status == HTTPStatus.GATEWAY_TIMEOUT,
+                f"the receiver answered {status} {httpx.codes.get_reason_phrase(status)}".strip(),
+                perhaps_arrived=status == httpx.codes.GATEWAY_TIMEOUT,
                 retry_after=retry_after,
-                gone=status == HTTPStatus.GONE,
+                gone=status == httpx.codes.GONE,
             )
 
     def close(self) -> None:

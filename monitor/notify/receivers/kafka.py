@@ -7,7 +7,6 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from monitor.config.alerts import KafkaTopic
-from monitor.config.settings import Settings
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect
@@ -20,19 +19,13 @@ _CLOSING_TIMEOUTS = 3
 class KafkaSender(Sender[KafkaTopic]):
     most = 1000
     """A notification is sent again whole, so one too large for the time-out would never get through."""
-
-    def __init__(self, receiver: KafkaTopic, settings: Settings) -> None:
-        super().__init__(receiver, settings)
-        if receiver.topic in settings.kafka.topic_names:
-            raise MonitorError(f"receiver `{receiver.label}`: {receiver.topic} is a topic of metrics")
-        self._kafka = settings.kafka
-        self._producer: KafkaProducer | None = None
+    _producer: KafkaProducer | None = None
 
     def send(self, notification: Notification) -> None:
         topic, timeout = self.receiver.topic, int(self.receiver.timeout)
         timeouts = dict.fromkeys(("max_block_ms", "request_timeout_ms", "delivery_timeout_ms"), timeout)
         try:
-            self._producer = self._producer or connect(KafkaProducer, self._kafka, **timeouts)
+            self._producer = self._producer or connect(KafkaProducer, self.settings.kafka, **timeouts)
         except MonitorError as error:
             raise Undelivered(str(error)) from None
         records = []

@@ -1,6 +1,5 @@
 """PagerDuty's Events API v2. A problem is one page, whose `dedup_key` is the id of its first alert."""
 
-import math
 import re
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,20 +17,16 @@ _DETAILS = ("value", "expected", "lower", "upper", "score", "late", "contributor
 
 
 class PagerDutySender(HttpSender[PagerDuty]):
-    divisible = False
-    rejection_pause = math.inf
-    withdraws = False
-
     def send(self, notification: Notification) -> None:
         if notification.digest:
             return self._send_digest(notification)
         reports, note, close_on = notification.reports, notification.note, self.receiver.close_on
-        requests = [self._request("trigger", each) | _page(each, note) for each in reports if each.has_starts]
-        ended = (each for each in reports if not each.firing)
-        requests += [self._request("resolve", each) for each in ended if each.resolutions.issubset(close_on)]
+        requests = [_page(each, note) for each in reports if each.opening]
+        ended = (each for each in reports if not each.firing and each.resolutions.issubset(close_on))
+        requests += [{"event_action": "resolve", "dedup_key": each.id} for each in ended]
         for index, request in enumerate(requests):
             try:
-                self.post(request)
+                self.post({"routing_key": self.receiver.routing_key.reveal()} | request)
             except Undelivered as error:
                 error.perhaps_arrived |= index > 0
                 raise
@@ -45,13 +40,9 @@ class PagerDutySender(HttpSender[PagerDuty]):
         request = {"routing_key": self.receiver.routing_key.reveal(), "payload": payload}
         self.post(request, url=address._replace(path=path).geturl())
 
-    def _request(self, action: str, report: Report) -> dict[str, Any]:
-        key = self.receiver.routing_key.reveal()
-        return {"routing_key": key, "event_action": action, "dedup_key": report.id}
-
 
 def _page(report: Report, note: str) -> dict[str, Any]:
-    first, starts = report.ranked[0], [event for event in report.events if event.status == "firing"]
+    first, starts = report.ranked[0], list(report.opening.values())
     details: dict[str, Any] = {"alerts": report.text(_LISTED) + [note] * bool(note)}
     details["problem"] = report.problem.id if report.problem else None
     if report.is_single:
@@ -59,6 +50,8 @@ def _page(report: Report, note: str) -> dict[str, Any]:
     labels = report.problem.scope if report.problem and not report.is_single else first.labels
     details["labels"] = {clip(k, _FIELD_LENGTH): clip(v, _FIELD_LENGTH) for k, v in labels.items()}
     return {
+        "event_action": "trigger",
+        "dedup_key": report.id,
         "client": "anomaly-monitor",
         "links": [{"text": text, "href": url} for text, url in report.links.items() if url],
         "payload": {

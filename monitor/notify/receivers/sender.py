@@ -1,8 +1,9 @@
 """What a worker needs from any kind of receiver."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from monitor.config.alerts import Receiver
 from monitor.config.settings import Settings
@@ -13,18 +14,15 @@ from monitor.notify.notification import Notification
 Kind = TypeVar("Kind", bound=Receiver)
 
 
+@dataclass(eq=False)
 class Undelivered(Exception):
     """A failed attempt. Its text is logged and shown, so it holds no address and no reply."""
 
-    outcome: Outcome = "failed"
-
-    def __init__(
-        self, cause: str, *, perhaps_arrived: bool = False, retry_after: float = 0.0, gone: bool = False
-    ) -> None:
-        super().__init__(cause)
-        self.perhaps_arrived = perhaps_arrived
-        self.retry_after = retry_after
-        self.gone = gone
+    cause: str
+    perhaps_arrived: bool = False
+    retry_after: float = 0.0
+    gone: bool = False
+    outcome: ClassVar[Outcome] = "failed"
 
 
 class Rejected(Undelivered):
@@ -33,23 +31,19 @@ class Rejected(Undelivered):
     outcome = "rejected"
 
 
+@dataclass
 class Sender(Generic[Kind]):
     """Used by one thread. Times are in seconds."""
+
+    receiver: Kind
+    settings: Settings
 
     spacing = 0.0
     """The least time between two notifications."""
     burst = 1
     """After a quiet time, this many may go without it."""
-    most: int | None = None
+    most: ClassVar[int | None] = None
     """The most events in one notification."""
-    divisible = True
-    """Whether a rejected notification is worth trying in halves."""
-    rejection_pause = 60.0
-    withdraws = True
-    """Whether its open alerts are closed at once when it is removed, or when they truly end."""
-
-    def __init__(self, receiver: Kind, settings: Settings) -> None:
-        self.receiver = receiver
 
     def fit(self, events: Iterable[Event]) -> int:
         """How many of these events, from the first, go in one notification."""

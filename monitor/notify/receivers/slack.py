@@ -5,7 +5,7 @@ from typing import Any
 
 from monitor.config.alerts import Slack
 from monitor.core.text import clip
-from monitor.notify.notification import Notification, Report
+from monitor.notify.notification import Notification
 from monitor.notify.receivers.http import HttpSender, safe_links
 
 _LISTED = 10
@@ -21,11 +21,12 @@ class SlackSender(HttpSender[Slack]):
     """Users' text goes in plain-text objects, where no markup, link or mention is read."""
 
     spacing = 1.0
-    divisible = False
 
     def send(self, notification: Notification) -> None:
-        title = f"{'📋' if notification.digest else _icon(notification.ranked[0])} {notification.title}"
-        blocks = [_section(_escaped(title))]
+        first = notification.ranked[0] if notification.reports else None
+        icon = "📋" if not first else "✅" if first.over else _ICONS[first.severity]
+        title = _escaped(f"{icon} {notification.title}")
+        blocks = [_section(title)]
         if report := notification.only:
             blocks.append(_context(report.byline, report.links))
         lines = notification.lines(_IN_A_DIGEST if notification.digest else _LISTED)
@@ -34,11 +35,7 @@ class SlackSender(HttpSender[Slack]):
             blocks += [_section(_escaped(line))] + [_context("details:", {"chart": url})] * bool(url)
         brief = [_escaped(line, _BRIEF) for line, _ in lines[whole:]]
         blocks += [_section("\n".join(brief[at : at + _LINES])) for at in range(0, len(brief), _LINES)]
-        self.post({"text": _escaped(title), "mrkdwn": False, "unfurl_links": False, "blocks": blocks})
-
-
-def _icon(report: Report) -> str:
-    return "✅" if report.over else _ICONS[report.severity]
+        self.post({"text": title, "mrkdwn": False, "unfurl_links": False, "blocks": blocks})
 
 
 def _escaped(text: str, length: int = _SECTION_LENGTH) -> str:

@@ -24,7 +24,6 @@ class TeamsSender(HttpSender[Teams]):
     spacing = 12.0
     """The Workflows bot may post 25 times in 5 minutes."""
     burst = 5
-    divisible = False
 
     def send(self, notification: Notification) -> None:
         most = _IN_A_DIGEST if notification.digest else _LISTED

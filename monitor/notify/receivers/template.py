@@ -10,13 +10,10 @@ from typing import Any
 
 import msgspec
 
-from monitor.config.alerts import PLACEHOLDER, placeholders
-from monitor.core.errors import MonitorError
-from monitor.core.events import Event
+from monitor.config.alerts import LABEL, PLACEHOLDER
 from monitor.notify.notification import Notification
 
 _LINES = 10
-_LABEL = "alert.labels."
 _FIELDS: dict[str, Callable[[Notification], Any]] = {
     "id": lambda notification: notification.id,
     "title": lambda notification: notification.title,
@@ -30,47 +27,31 @@ _FIELDS: dict[str, Callable[[Notification], Any]] = {
     "problems": lambda n: n.digest.problems if n.digest else n.problems,
     "alerts": lambda notification: notification.events,
     "alert": lambda notification: notification.events[0],
-} | {
-    f"alert.{field}": lambda notification, field=field: getattr(notification.events[0], field)
-    for field in Event.__struct_fields__
 }
 
 
-class Template:
-    def __init__(self, tree: Any, receiver: str) -> None:
-        self._tree = tree
-        names = placeholders(tree)
-        for name in sorted(names - _FIELDS.keys()):
-            if not name.startswith(_LABEL):
-                known = ", ".join(field for field in _FIELDS if not field.startswith("alert."))
-                raise MonitorError(
-                    f"receiver `{receiver}`: the template's ${{{name}}} is unknown; "
-                    f"there are {known}, alert.FIELD and {_LABEL}NAME"
-                )
-        self.per_alert = any(name.partition(".")[0] == "alert" for name in names)
-        self.lists_alerts = "alerts" in names
+def render(node: Any, notification: Notification) -> Any:
+    match node:
+        case dict():
+            return {key: render(child, notification) for key, child in node.items()}
+        case list():
+            return [render(child, notification) for child in node]
+        case str() if alone := PLACEHOLDER.fullmatch(node):
+            return _value(alone, notification)
+        case str():
+            return PLACEHOLDER.sub(lambda found: _as_text(_value(found, notification)), node)
+    return node
 
-    def render(self, notification: Notification) -> Any:
-        def value(found: re.Match[str]) -> Any:
-            if found[1]:
-                return found[0][1:]
-            if found[2].startswith(_LABEL):
-                return notification.events[0].labels.get(found[2].removeprefix(_LABEL), "")
-            return msgspec.to_builtins(_FIELDS[found[2]](notification))
 
-        def fill(node: Any) -> Any:
-            match node:
-                case dict():
-                    return {key: fill(child) for key, child in node.items()}
-                case list():
-                    return [fill(child) for child in node]
-                case str() if alone := PLACEHOLDER.fullmatch(node):
-                    return value(alone)
-                case str():
-                    return PLACEHOLDER.sub(lambda found: _as_text(value(found)), node)
-            return node
-
-        return fill(self._tree)
+def _value(found: re.Match[str], notification: Notification) -> Any:
+    is_escaped, name = found.groups()
+    if is_escaped:
+        return found[0][1:]
+    if name in _FIELDS:
+        return msgspec.to_builtins(_FIELDS[name](notification))
+    if name.startswith(LABEL):
+        return notification.events[0].labels.get(name.removeprefix(LABEL), "")
+    return msgspec.to_builtins(getattr(notification.events[0], name.removeprefix("alert.")))
 
 
 def _as_text(value: Any) -> str:

@@ -9,11 +9,10 @@ from itertools import accumulate, islice, takewhile
 import msgspec
 
 from monitor.config.alerts import Webhook
-from monitor.config.settings import Settings
 from monitor.core.events import Event
 from monitor.notify.notification import MOST_RELATED, Notification
 from monitor.notify.receivers.http import HttpSender
-from monitor.notify.receivers.template import Template
+from monitor.notify.receivers.template import render
 
 BODY_VERSION = 1
 _SHARE_FOR_ALERTS = 0.9
@@ -21,27 +20,23 @@ _SHARE_FOR_ALERTS = 0.9
 
 
 class WebhookSender(HttpSender[Webhook]):
-    def __init__(self, receiver: Webhook, settings: Settings) -> None:
-        super().__init__(receiver, settings)
-        self._keys = receiver.signing_keys()
-        self._template = None if receiver.template is None else Template(receiver.template, receiver.label)
-
     def fit(self, events: Iterable[Event]) -> int:
-        if self._template and self._template.per_alert:
+        if self.receiver.per_alert:
             return 1
-        if self._template and not self._template.lists_alerts:
+        if self.receiver.reaches_people:
             return super().fit(events)
         sizes = _sizes(islice(events, self.receiver.max_alerts))
         room = _SHARE_FOR_ALERTS * self.receiver.max_bytes
         return sum(1 for _ in takewhile(lambda total: total <= room, accumulate(sizes)))
 
     def send(self, notification: Notification) -> None:
-        content = self._template.render(notification) if self._template else _body(notification)
+        template = self.receiver.template
+        content = _body(notification) if template is None else render(template, notification)
         body, timestamp = msgspec.json.encode(content), str(int(time.time()))
         headers = {"webhook-id": notification.id, "webhook-timestamp": timestamp}
-        if self._keys:
+        if keys := self.receiver.signing_keys():
             signed = f"{notification.id}.{timestamp}.".encode() + body
-            digests = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in self._keys)
+            digests = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in keys)
             headers["webhook-signature"] = " ".join(f"v1,{digest}" for digest in digests)
         self.post(msgspec.Raw(body), headers)
 
