@@ -4,7 +4,7 @@
                  `------------------- dispatch -------------------'     `- one of each per receiver -'
 
 Each stage passes an alert on, or writes to the notification `log` why it did not. `dispatch` and `outbox`
-decide, and are given the time. `notifier`, `worker` and `writer` own the threads, the network and the store.
+decide, and are given the time. `notifier`, `worker` and `state` own the threads, the network and the store.
 `simulation` runs the deciding parts for a replay.
 """
 

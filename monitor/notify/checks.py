@@ -10,8 +10,7 @@ from monitor.config.alerts import Alertmanager, Receiver
 from monitor.config.settings import Settings
 from monitor.core.clock import to_datetime, wall_clock
 from monitor.core.events import Event, incident_id
-from monitor.notify.groups import Group
-from monitor.notify.notification import Notification, rank
+from monitor.notify.notification import Group, Notification, rank
 from monitor.notify.receivers import make_sender
 
 _SERIES = "monitor_test_alert"

@@ -25,9 +25,8 @@ from monitor.core.series import split_key
 from monitor.core.threads import supervise
 from monitor.notify.dispatch import Dispatcher
 from monitor.notify.outbox import Outbox
-from monitor.notify.state import Progress, State
+from monitor.notify.state import Progress, State, Writer
 from monitor.notify.worker import Worker
-from monitor.notify.writer import Writer
 
 _EVENTS_PER_READ = 1000
 _PATIENCE_SECONDS, _FLOOD = 5.0, 5000

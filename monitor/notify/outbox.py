@@ -13,9 +13,8 @@ from msgspec.structs import replace
 from monitor.config.alerts import Receiver, Trial
 from monitor.core.clock import MINUTE, to_datetime
 from monitor.core.events import Event, Status
-from monitor.notify.groups import Group
 from monitor.notify.incidents import Incident, Leg, withdrawal
-from monitor.notify.notification import Announced, Notification, Report
+from monitor.notify.notification import Announced, Group, Notification, Report
 from monitor.notify.pace import Pace, ReceiverState, urgency
 from monitor.notify.receivers.sender import Rejected, Undelivered
 

@@ -1,5 +1,8 @@
-"""The notifier's durable state, as named blobs."""
+"""The notifier's durable state, as named blobs, and the thread that stores them."""
 
+import logging
+import threading
+import time
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +12,8 @@ from monitor.config.settings import Settings
 from monitor.core.clock import NEVER
 from monitor.core.delivery import PROBLEMS, Notice, Silence
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START
+from monitor.core.ledger import START, Ledger
+from monitor.core.threads import supervise
 from monitor.notify.incidents import Incident
 from monitor.notify.pace import ReceiverState
 from monitor.problems import Tracker
@@ -21,7 +25,11 @@ _HEAD = _PREFIX + "head"
 _COPIED = tuple(_PREFIX + kind for kind in ("head", "incidents/", "pace/", "silence/"))
 """A store drops a damaged blob whole. These say what is owed to whom, so each is kept twice."""
 _INCIDENTS_A_BLOB = 64
+_GATHER_SECONDS = 0.25
+"""How long a change that nobody waits for may wait for others."""
+_RETRY_SECONDS = 2.0
 
+log = logging.getLogger(__name__)
 Record = TypeVar("Record")
 
 
@@ -121,3 +129,51 @@ def with_cursor(blobs: dict[str, bytes], cursor: int) -> dict[str, bytes]:
     if _HEAD in blobs:
         blobs[_HEAD] = msgspec.msgpack.encode(msgspec.msgpack.decode(blobs[_HEAD]) | {"cursor": cursor})
     return blobs
+
+
+class Writer:
+    """Writes behind, so that a slow or broken store delays no page for long. `lock` guards the state too."""
+
+    def __init__(self, ledger: Ledger, state: State, lock: threading.Condition) -> None:
+        self._ledger, self._state, self._lock = ledger, state, lock
+        self._asked = threading.Event()
+        self._begun = self._done = 0
+        self._failing = self._closing = False
+        self.cursor, self.succeeded_at = state.head.cursor, time.monotonic()
+        self._unsaved: dict[str, bytes | None] = {}
+        self._thread = supervise("notify-state", self._run)
+
+    def flush(self, timeout: float) -> bool:
+        """With the lock held: wait for all changes so far, and say whether they are durable."""
+        wanted = self._begun + 1
+        if not self._failing:
+            self._asked.set()
+        self._lock.wait_for(lambda: self._done >= wanted or self._failing, timeout)
+        return self._done >= wanted
+
+    def close(self, timeout: float) -> None:
+        self._closing = True
+        self._asked.set()
+        self._thread.join(timeout)
+
+    def _run(self) -> None:
+        closing = False
+        while not closing:
+            self._asked.wait(_RETRY_SECONDS if self._failing else _GATHER_SECONDS)
+            with self._lock:
+                self._asked.clear()
+                self._begun += 1
+                self._unsaved |= self._state.changes()
+                closing, cursor = self._closing, self._state.head.cursor
+            try:
+                if self._unsaved:
+                    self._ledger.put_blobs(self._unsaved)
+                self._unsaved, self.cursor, self.succeeded_at = {}, cursor, time.monotonic()
+                self._done, self._failing = self._begun, False
+            except Exception as error:
+                if not self._failing:
+                    text = "cannot store the state of alerts; they are still sent, and may repeat later"
+                    log.error(text, extra={"cause": str(error)})
+                self._failing = True
+            with self._lock:
+                self._lock.notify_all()

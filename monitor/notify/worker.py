@@ -14,7 +14,7 @@ from monitor.notify.outbox import Outbox
 from monitor.notify.receivers import make_sender
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
 from monitor.notify.receivers.sender import Rejected, Sender, Undelivered
-from monitor.notify.writer import Writer
+from monitor.notify.state import Writer
 
 # All in seconds.
 FIRST_RETRY, LONGEST_RETRY = 0.5, 30.0

@@ -6,11 +6,10 @@ from monitor.config.alerts import Alertmanager, KafkaTopic, PagerDuty, Receiver,
 from monitor.config.settings import Settings
 from monitor.notify.notification import Notification
 from monitor.notify.receivers.alertmanager import AlertmanagerSender
+from monitor.notify.receivers.chats import SlackSender, TeamsSender
 from monitor.notify.receivers.kafka import KafkaSender
 from monitor.notify.receivers.pagerduty import PagerDutySender
 from monitor.notify.receivers.sender import Sender
-from monitor.notify.receivers.slack import SlackSender
-from monitor.notify.receivers.teams import TeamsSender
 from monitor.notify.receivers.webhook import WebhookSender
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,7 @@ from monitor.core.clock import MINUTE, to_datetime, wall_clock
 from monitor.core.events import Event
 from monitor.core.label_names import prometheus_labels
 from monitor.notify.notification import Notification, Report
-from monitor.notify.receivers.http import HttpSender
-from monitor.notify.receivers.sender import Rejected
+from monitor.notify.receivers.sender import HttpSender, Rejected
 
 _PATH = "/api/v2/alerts"
 _ALERTS_PER_REQUEST = 1000

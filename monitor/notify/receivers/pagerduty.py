@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 from monitor.config.alerts import PagerDuty
 from monitor.core.text import clip
 from monitor.notify.notification import Notification, Report
-from monitor.notify.receivers.http import HttpSender
-from monitor.notify.receivers.sender import Undelivered
+from monitor.notify.receivers.sender import HttpSender, Undelivered
 
 _LISTED, _IN_A_DIGEST = 50, 200
 _SUMMARY_BYTES = 1024

@@ -1,22 +1,38 @@
-"""The generic webhook, signed as Standard Webhooks specifies."""
+"""The generic webhook, signed as Standard Webhooks specifies. A template gives its body another shape."""
 
 import base64
 import hmac
+import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, islice, takewhile
+from typing import Any
 
 import msgspec
 
-from monitor.config.alerts import Webhook
+from monitor.config.alerts import LABEL, PLACEHOLDER, Webhook
 from monitor.core.events import Event
 from monitor.notify.notification import MOST_RELATED, Notification
-from monitor.notify.receivers.http import HttpSender
-from monitor.notify.receivers.template import render
+from monitor.notify.receivers.sender import HttpSender
 
 BODY_VERSION = 1
 _SHARE_FOR_ALERTS = 0.9
 """Of `max_bytes`. The rest is for the title, and for problems that are larger than foreseen."""
+_LINES = 10
+_FIELDS: dict[str, Callable[[Notification], Any]] = {
+    "id": lambda notification: notification.id,
+    "title": lambda notification: notification.title,
+    "text": lambda notification: "\n".join(
+        [notification.title, *notification.text(_LINES * (10 if notification.digest else 1))]
+    ),
+    "status": lambda n: "digest" if n.digest else n.ranked[0].ranked[0].status,
+    "severity": lambda n: "info" if n.digest else n.ranked[0].severity,
+    "url": lambda n: (n.digest.problems if n.digest else n.ranked)[0].url,
+    "count": lambda n: len(n.digest.problems) if n.digest else len({event.id for event in n.events}),
+    "problems": lambda n: n.digest.problems if n.digest else n.problems,
+    "alerts": lambda notification: notification.events,
+    "alert": lambda notification: notification.events[0],
+}
 
 
 class WebhookSender(HttpSender[Webhook]):
@@ -31,7 +47,7 @@ class WebhookSender(HttpSender[Webhook]):
 
     def send(self, notification: Notification) -> None:
         template = self.receiver.template
-        content = _body(notification) if template is None else render(template, notification)
+        content = _body(notification) if template is None else _render(template, notification)
         body, timestamp = msgspec.json.encode(content), str(int(time.time()))
         headers = {"webhook-id": notification.id, "webhook-timestamp": timestamp}
         if keys := self.receiver.signing_keys():
@@ -55,3 +71,34 @@ def _sizes(events: Iterable[Event]) -> Iterator[int]:
         size = len(msgspec.json.encode(event)) + 1
         yield size if event.problem in problems else 2 * size + (2 + MOST_RELATED) * len(event.series)
         problems.add(event.problem)
+
+
+def _render(node: Any, notification: Notification) -> Any:
+    """The tree is filled and only then encoded, so no label can change its structure or be expanded."""
+    match node:
+        case dict():
+            return {key: _render(child, notification) for key, child in node.items()}
+        case list():
+            return [_render(child, notification) for child in node]
+        case str() if alone := PLACEHOLDER.fullmatch(node):
+            return _value(alone, notification)
+        case str():
+            return PLACEHOLDER.sub(lambda found: _as_text(_value(found, notification)), node)
+    return node
+
+
+def _value(found: re.Match[str], notification: Notification) -> Any:
+    is_escaped, name = found.groups()
+    if is_escaped:
+        return found[0][1:]
+    if name in _FIELDS:
+        return msgspec.to_builtins(_FIELDS[name](notification))
+    if name.startswith(LABEL):
+        return notification.events[0].labels.get(name.removeprefix(LABEL), "")
+    return msgspec.to_builtins(getattr(notification.events[0], name.removeprefix("alert.")))
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
