@@ -7,7 +7,7 @@ instead, and after a restart fresh detectors learn those before they score.
 import logging
 import math
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +24,8 @@ _REST = 1000
 """How many points a detector that has failed sits out before a fresh one is tried."""
 
 _log = logging.getLogger(__name__)
+_reported: set[tuple[str, type]] = set()
+"""Each kind of failure is logged once, however many series it strikes."""
 
 
 @dataclass(slots=True)
@@ -59,83 +61,57 @@ class _Member:
         return ({"residual": now, "change": 0.5 + (now - before) / math.sqrt(2)},)
 
 
-@dataclass(slots=True)
-class _Ensemble:
-    members: list[_Member]
-    key: str
-    seed: int
-    points: int = 0
-    deviation: float = 0.0
-    recent: deque[float] = field(default_factory=lambda: deque([0.5]))
+class Ensemble:
+    """The plug-ins of one series."""
 
-    def scaled(self, residual: float) -> float:
-        """The residual as river's detectors assume it: 0.5 when as expected, ordinary from 0 to 1."""
-        reach = _REACH * (self.deviation or abs(residual) / max(self.points, _REACH))
-        self.points += 1
-        size = min(abs(residual), reach) if self.points > _REACH else abs(residual)
-        self.deviation += (size - self.deviation) / min(self.points, _MEMORY)
-        return 0.5 + (max(min(residual / reach / 2, _LARGEST), -_LARGEST) if reach else 0.0)
+    def __init__(self, key: str) -> None:
+        self._key, self._seed = key, seed_of(key)
+        self._members: list[_Member] = []
+        self._points, self._deviation, self._recent = 0, 0.0, deque([0.5])
 
-
-class Plugins:
-    """The plug-ins of every series that has any, by slot."""
-
-    def __init__(self) -> None:
-        self._ensembles: dict[int, _Ensemble] = {}
-        self._reported: set[tuple[str, type]] = set()
-
-    def configure(self, slot: int, key: str, plugins: tuple[Plugin, ...] | None) -> bool:
-        """Give a series these plug-ins, keeping the models of those it had. True if there are any."""
-        if not plugins:
-            self.forget(slot)
-            return False
-        ensemble = self._ensembles.setdefault(slot, _Ensemble([], key, seed_of(key)))
-        ensemble.recent = deque(ensemble.recent, 1 + max(_MEMORY, *(plugin.warm_up for plugin in plugins)))
-        old, ensemble.members = ensemble.members, []
+    def configure(self, plugins: tuple[Plugin, ...]) -> None:
+        """The models of those that it had already are kept."""
+        self._recent = deque(self._recent, 1 + max(_MEMORY, *(plugin.warm_up for plugin in plugins)))
+        old, self._members = self._members, []
         for plugin in plugins:
             kept = next((i for i, member in enumerate(old) if member.plugin == plugin), None)
-            ensemble.members.append(_Member(plugin) if kept is None else old.pop(kept))
-        return True
+            self._members.append(_Member(plugin) if kept is None else old.pop(kept))
 
-    def forget(self, slot: int) -> None:
-        self._ensembles.pop(slot, None)
+    def dump(self) -> dict[str, Any]:
+        return {"points": self._points, "deviation": self._deviation, "recent": list(self._recent)}
 
-    def dump(self, slot: int) -> dict[str, Any] | None:
-        if (held := self._ensembles.get(slot)) is None:
-            return None
-        return {"points": held.points, "deviation": held.deviation, "recent": list(held.recent)}
+    def load(self, saved: dict[str, Any]) -> None:
+        self._points, self._deviation = saved["points"], saved["deviation"]
+        self._recent = deque(saved["recent"], self._recent.maxlen)
+        for member in self._members:
+            member.restored = True
 
-    def load(self, slot: int, saved: dict[str, Any] | None) -> None:
-        if saved and (ensemble := self._ensembles.get(slot)):
-            ensemble.points, ensemble.deviation = saved["points"], saved["deviation"]
-            ensemble.recent = deque(saved["recent"], ensemble.recent.maxlen)
-            for member in ensemble.members:
-                member.restored = True
-
-    def vote(self, slot: int, residual: float, refits: Counter[str]) -> float:
+    def vote(self, residual: float, refits: Counter[str]) -> float:
         """Score a residual and learn it. Gives the highest vote, where above 1 is anomalous.
 
         A detector that fails votes 0, and is counted in `refits`.
         """
-        ensemble = self._ensembles[slot]
-        ensemble.recent.append(ensemble.scaled(residual))
+        self._recent.append(self._scaled(residual))
         highest = 0.0
-        for member in ensemble.members:
+        for member in self._members:
             if member.resting:
                 member.resting -= 1
                 continue
             try:
-                highest = max(highest, member.vote(ensemble.recent, ensemble.seed))
+                highest = max(highest, member.vote(self._recent, self._seed))
             except (Exception, SystemExit) as error:
                 member.detector, member.learned, member.resting, member.restored = None, 0, _REST, False
                 refits["plugin_failed"] += 1
-                self._report(ensemble.key, member.plugin, error)
+                if (path := member.plugin.path, type(error)) not in _reported:
+                    _reported.add((path, type(error)))
+                    text = "the plug-in %s failed on %s, and is set aside for a while: %r"
+                    _log.warning(text, path, self._key, error)
         return highest
 
-    def _report(self, key: str, plugin: Plugin, error: BaseException) -> None:
-        """Once for each kind of failure, however many series it strikes."""
-        if (plugin.path, type(error)) not in self._reported:
-            self._reported.add((plugin.path, type(error)))
-            _log.warning(
-                "the plug-in %s failed on %s, and is set aside for a while: %r", plugin.path, key, error
-            )
+    def _scaled(self, residual: float) -> float:
+        """The residual as river's detectors assume it: 0.5 when as expected, ordinary from 0 to 1."""
+        reach = _REACH * (self._deviation or abs(residual) / max(self._points, _REACH))
+        self._points += 1
+        size = min(abs(residual), reach) if self._points > _REACH else abs(residual)
+        self._deviation += (size - self._deviation) / min(self._points, _MEMORY)
+        return 0.5 + (max(min(residual / reach / 2, _LARGEST), -_LARGEST) if reach else 0.0)

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import linalg, special
 
 from monitor.core.errors import MonitorError
-from monitor.detectors.mahalanobis import mahalanobis_rows, precision_of
 from monitor.detectors.sequential import exception_set, squared_distances
 from monitor.tables.columns import SIGNIFICANCE, Columns, Options, Verdict, upper_fence
 
@@ -17,6 +16,8 @@ _MOST_DISCORDANT = 0.2
 _MAD_PER_SIGMA = 0.6745
 _LEAST_SPREAD = 0.05
 _REFITS = 20
+_ROUNDING = 1e-12
+"""A column whose variance the others explain to within this share adds nothing to them."""
 _LEAST_RANGE = 0.02
 _COMMON = 0.9
 """A score that more than a tenth of the rows reach is no outlier's."""
@@ -45,13 +46,12 @@ def mahalanobis(columns: Columns, options: Options) -> Verdict:
     rows = len(columns.numbers)
     offsets = columns.numbers - columns.numbers.mean(axis=0)
     offsets /= offsets.std(axis=0)
-    precision = precision_of(offsets.T @ offsets / (rows - 1), 0.0)
-    rank = np.count_nonzero(precision.diagonal())
+    precision, rank = linalg.pinvh(offsets.T @ offsets / (rows - 1), rtol=_ROUNDING, return_rank=True)
     if rows < rank + 2:
         raise MonitorError(
             f"mahalanobis needs at least two more complete rows than columns; there are {rows}"
         )
-    score = mahalanobis_rows(offsets, precision)
+    score = np.sqrt(np.einsum("ij,ij->i", offsets @ precision, offsets).clip(0))
     # A row helps to make the covariance that measures it, so its distance follows a beta law (Wilks).
     critical = special.betainccinv(rank / 2, (rows - rank - 1) / 2, SIGNIFICANCE / rows)
     return Verdict(score, score > (rows - 1) * np.sqrt(critical / rows))

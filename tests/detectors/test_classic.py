@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy.spatial import distance as reference
 
-from monitor.detectors.cosine import cosine_dissimilarity
-from monitor.detectors.mahalanobis import mahalanobis, mahalanobis_rows, precision_of
+from monitor import outliers
 from monitor.detectors.sequential import exception_set
+from monitor.engine.categories.mix import cosine_dissimilarity
+from monitor.engine.groups.relations import mahalanobis
 
 
 def correlated(rows=200, width=4):
@@ -18,7 +19,7 @@ def correlated(rows=200, width=4):
 
 
 def distances(offsets):
-    return mahalanobis_rows(offsets, precision_of(np.cov(offsets.T), 0.0))
+    return outliers(offsets, "mahalanobis")["score"].to_numpy()
 
 
 def test_mahalanobis_agrees_with_scipy():
@@ -35,7 +36,7 @@ def test_mahalanobis_ignores_units_constants_and_copies():
 
 def test_the_pull_of_each_column_solves_the_ridged_system():
     covariance, offset, pull = np.cov(correlated().T), np.array([0.1, -2, 9, 0.1]), np.empty(4)
-    mahalanobis(offset, precision_of(covariance, 0.5), pull)
+    mahalanobis(offset, np.linalg.inv(covariance + 0.5 * np.eye(4)), pull)
     assert pull == pytest.approx(np.linalg.solve(covariance + 0.5 * np.eye(4), offset))
 
 

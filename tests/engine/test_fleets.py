@@ -150,3 +150,11 @@ def test_band_score_and_state_agree():
     assert page.value > page.upper
     assert (100 + np.flatnonzero(rows["score"] > 1)).tolist() == [302, 304]
     assert [State(state).label for state in rows["state"][outside]] == ["pending"] * 3 + ["anomalous"] * 2
+
+
+def test_a_peer_that_dies_in_a_frame_left_open_by_an_outage_does_not_fire_again():
+    table = steady(6)
+    table[START:END, 0] += 100
+    table[END - 1, 1] = table[END : END + 60] = table[END:, 0] = np.nan
+    events = [(event.series, event.resolution) for event in fleet(table).result.events]
+    assert events == [(peer(0), None), (peer(0), "data_stopped")]

@@ -9,7 +9,6 @@ import pytest
 from monitor.config.load import parse_settings
 from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, SECOND
-from monitor.detectors.mahalanobis import precision_of
 from monitor.engine.engine import Engine
 from monitor.engine.groups.relations import _leave_out
 from tests.support.composite import GROUP, IGNORE, STEP, channels, daily, play, rows_paged, signals, wander
@@ -237,7 +236,7 @@ def test_channels_past_the_limit_take_no_memory():
 
 def test_leaving_a_channel_out_gives_the_precision_of_the_others():
     covariance = np.cov(random().normal(size=(5, 20)))
-    precision, others = precision_of(covariance, 0.0), np.ix_([0, 2, 4], [0, 2, 4])
+    precision, others = np.linalg.inv(covariance), np.ix_([0, 2, 4], [0, 2, 4])
     _leave_out(precision, 1)
     _leave_out(precision, 3)
     assert np.allclose(precision[others], np.linalg.inv(covariance[others]))

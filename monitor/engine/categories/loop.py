@@ -19,9 +19,10 @@ from monitor.engine.categories.mix import (
     surprise_of,
 )
 from monitor.engine.composite.members import (
+    ATTENTION,
+    VERDICT,
     Feed,
     Point,
-    Stop,
     conclude,
     hear_member,
     may_calibrate,
@@ -32,6 +33,7 @@ from monitor.engine.composite.members import (
 )
 from monitor.engine.runtime.incidents import Change, is_disturbed
 from monitor.engine.runtime.intake import Fate, refusal, take_in
+from monitor.engine.runtime.lifecycle import Need
 from monitor.engine.runtime.tail import observe, update_limit
 
 WINDOW = MINUTE
@@ -50,7 +52,7 @@ def run(
         point = points[position]
         slot = slots[point.series]
         if needs_attention(head, sources, slot, point.time):
-            return position, Stop.ATTENTION.value
+            return position, ATTENTION
         if slot < 0:
             point.fate = -slot
             continue
@@ -60,7 +62,7 @@ def run(
             continue
         closes = head.points > 0 and point.time // WINDOW > head.first // WINDOW
         if closes and _close_window(head, cells, fields, rows):
-            return position, Stop.VERDICT.value
+            return position, VERDICT
         weight = _weight(source, point)
         hear_member(head, source, head.intake, max(point.time, clock))
         if head.points == 0:
@@ -70,8 +72,8 @@ def run(
         head.window_muted |= head.rule.muted
         counted = weight > 0 and not (head.rule.muted or source.rule.muted)
         if counted and _tally(head, cells, source.cells[: len(fields)], weight, rows):
-            return position + 1, Stop.VERDICT.value
-    return len(points), Stop.NOTHING.value
+            return position + 1, VERDICT
+    return len(points), Need.NOTHING.value
 
 
 @kernel

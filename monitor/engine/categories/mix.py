@@ -17,7 +17,6 @@ from monitor.config.rules import MAX_CATEGORIES
 from monitor.core.clock import DAY, HOUR, WEEK
 from monitor.core.jit import kernel
 from monitor.core.records import Doubles, Int32, Record, dtype_of
-from monitor.detectors.cosine import cosine_dissimilarity
 from monitor.engine.composite.members import Head, Member
 from monitor.engine.runtime.tail import Tail
 
@@ -151,6 +150,19 @@ def judge_mix(head: Mix, cells: NDArray, fields: NDArray, total: float) -> float
         if strain > largest:
             largest, head.shifted = strain, number
     return largest
+
+
+@kernel
+def cosine_dissimilarity(first: NDArray, second: NDArray) -> float:
+    """0 for the same mix, 1 for nothing in common, as an empty one has with any but another."""
+    product = first_square = second_square = 0.0
+    for i in range(len(first)):
+        product += float(first[i]) * second[i]
+        first_square += float(first[i]) * first[i]
+        second_square += float(second[i]) * second[i]
+    if first_square == 0 or second_square == 0:
+        return 0.0 if first_square == second_square else 1.0
+    return max(1.0 - product / (np.sqrt(first_square) * np.sqrt(second_square)), 0.0)
 
 
 @kernel

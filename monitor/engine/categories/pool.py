@@ -31,8 +31,8 @@ class CategoryUnit(Unit):
         self.cells, self.fields = np.zeros(0, CELL), np.zeros(0, FIELD)
         self.founder = ""
         """The first member, whose rule made the unit."""
-        self._field_names: list[str] = []
-        self._cell_names: list[str] = []
+        self.field_names: list[str] = []
+        self.cell_names: list[str] = []
 
     def forget(self, slot: int, at: int, result: Result) -> None:
         self.cells["sources"][self.records[slot]["cells"][: len(self.fields)]] -= 1
@@ -47,12 +47,12 @@ class CategoryUnit(Unit):
         labels = split_key(self.keys[slot])[1]
         if not self.founder:
             self.founder = self.keys[slot]
-            self._field_names = sorted(set(self.policy(slot).categories or ()))
-            self.fields = np.zeros(len(self._field_names) + (len(self._field_names) > 1), FIELD)
-        values = {field: labels.get(field, "") for field in self._field_names}
+            self.field_names = sorted(set(self.policy(slot).categories or ()))
+            self.fields = np.zeros(len(self.field_names) + (len(self.field_names) > 1), FIELD)
+        values = {field: labels.get(field, "") for field in self.field_names}
         names = [series_key("", {field: value})[1:-1] or f'{field}=""' for field, value in values.items()]
         for field, name in enumerate([*names, ",".join(names)][: len(self.fields)]):
-            cell = self._cell_names.index(name) if name in self._cell_names else self._add_cell(name, field)
+            cell = self.cell_names.index(name) if name in self.cell_names else self._add_cell(name, field)
             self.records[slot]["cells"][field] = cell
             self.cells["sources"][cell] += 1
 
@@ -62,10 +62,10 @@ class CategoryUnit(Unit):
         if np.count_nonzero(own) >= max(self.pool.settings.limits.category_values, len(self.slot_of)):
             spare = np.flatnonzero(own & (self.cells["sources"] == 0))
             number = int(spare[self.cells["mass"][spare].argmin()])
-            self._cell_names[number] = name
+            self.cell_names[number] = name
         else:
-            number = len(self._cell_names)
-            self._cell_names.append(name)
+            number = len(self.cell_names)
+            self.cell_names.append(name)
             if number == len(self.cells):
                 self.cells.resize(number + 1 + number // 16, refcheck=False)
                 self.cells["field"][number:] = _FREE
@@ -80,8 +80,8 @@ class CategoryUnit(Unit):
         head = self.heads[0]
         if head["stranger"] == SHIFT:
             return self._explain_shift(int(head["shifted"]))
-        cell, name = self.cells[head["stranger"]], self._cell_names[head["stranger"]]
-        what = "value" if cell["field"] < len(self._field_names) else "combination"
+        cell, name = self.cells[head["stranger"]], self.cell_names[head["stranger"]]
+        what = "value" if cell["field"] < len(self.field_names) else "combination"
         age, past = ("New", "not") if cell["familiar"] == 1 else ("Rare", "hardly")
         return {
             "summary": f"{age} {what}: {name} has {past} been seen lately in {self.key}.",
@@ -96,21 +96,15 @@ class CategoryUnit(Unit):
         ranked = np.argsort(-moves, kind="stable")[:NAMED]
         named = ranked[moves[ranked] >= NOTABLE * moves.max()].tolist()
         findings = (
-            f"{self._cell_names[cell]} is {recent[cell]:.1%}, usually {usual[cell]:.1%}"
+            f"{self.cell_names[cell]} is {recent[cell]:.1%}, usually {usual[cell]:.1%}"
             for cell in named[:WORDED]
         )
         return {
             "summary": f"Shift in the mix of {self.key}: {'; '.join(findings)}.",
             "shape": "mix",
             "detectors": {"cosine": float(f"{self.fields[field]['dissimilarity']:.4g}")},
-            "contributors": shares({self._cell_names[cell]: float(moves[cell]) for cell in named}),
+            "contributors": shares({self.cell_names[cell]: float(moves[cell]) for cell in named}),
         }
-
-    def extra(self) -> tuple[str, list[str], list[str]]:
-        return self.founder, self._field_names, self._cell_names
-
-    def restore(self, extra: Any) -> None:
-        self.founder, self._field_names, self._cell_names = extra
 
 
 class CategoryPool(CompositePool[CategoryUnit]):
@@ -127,6 +121,14 @@ class CategoryPool(CompositePool[CategoryUnit]):
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         return self.members[slot].explanation()
+
+    def extra(self, slot: int) -> tuple[str, list[str], list[str]]:
+        unit = self.members[slot]
+        return unit.founder, unit.field_names, unit.cell_names
+
+    def restore(self, slot: int, extra: Any) -> None:
+        unit = self.members[slot]
+        unit.founder, unit.field_names, unit.cell_names = extra
 
     def _key_of(self, name: str, labels: dict[str, str]) -> str | None:
         policy = self.settings.policies.of(name, labels)

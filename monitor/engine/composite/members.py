@@ -6,8 +6,6 @@ no grid and no timer: members may be sampled at different moments or steps, and 
 a step's delay. A point that comes after its frame has closed is refused as late.
 """
 
-from enum import IntEnum
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,9 +15,11 @@ from monitor.core.records import Byte, Int32, Record, dtype_of
 from monitor.core.scores import Row, State
 from monitor.engine.runtime.incidents import Change, Incident, is_disturbed, track
 from monitor.engine.runtime.intake import UNKNOWN, Fate, Intake, reading, refusal, take_in
-from monitor.engine.runtime.lifecycle import Scored, Watched, hear
+from monitor.engine.runtime.lifecycle import Need, Scored, Watched, hear
 from monitor.engine.runtime.policy import FOREVER
 
+ATTENTION, VERDICT = range(Need.OWN, Need.OWN + 2)
+"""The next point has no slot, or has passed a deadline. An incident has changed, or a model is due."""
 LARGEST_SCORE = 1e6
 BRIEF_POINTS = 2
 """So much of an anomaly is learned, so that blips that recur stop paging and an outage never does."""
@@ -58,14 +58,6 @@ class Member(Watched):
 POINT = dtype_of(Point)
 Feed = tuple[NDArray, NDArray, int, NDArray]
 """For a unit's loop: each series' slot, the unit's points, the clock before them, and room for rows."""
-
-
-class Stop(IntEnum):
-    """Why a unit's loop has stopped."""
-
-    NOTHING = 0
-    ATTENTION = 1  # the next point has no slot, or has passed a deadline
-    VERDICT = 2  # an incident has changed, or a model is due
 
 
 @kernel
@@ -156,14 +148,14 @@ class FramedMember(Member):
 
 
 @kernel
-def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[int, Stop]:
+def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[int, int]:
     """Take points in until a frame is ready for its `VERDICT`. Gives the position of the next point."""
     frame, (slots, points, clock, _) = head.frame, feed
     for position in range(start, len(points)):
         point = points[position]
         slot = slots[point.series]
         if needs_attention(head, members, slot, point.time):
-            return position, Stop.ATTENTION
+            return position, ATTENTION
         if slot < 0:
             point.fate = -slot
             continue
@@ -173,7 +165,7 @@ def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[
             continue
         late = head.intake.received > 0 and point.time <= head.intake.last_time
         if frame.size and not late and _is_past(frame, member, point.time):
-            return position, Stop.VERDICT
+            return position, VERDICT
         value, awaited = take_reading(member, point), member.live
         hear_member(head, member, member.intake, max(point.time, clock))
         if late:
@@ -189,8 +181,8 @@ def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[
         member.value, member.expected, member.firing_alone = value, point.expected, point.firing
         member.own_score, member.own_stray = point.score / member.rule.sensitivity, point.stray
         if frame.size >= head.live_members and awaited:  # where one is new or back, others may follow
-            return position + 1, Stop.VERDICT
-    return len(points), Stop.NOTHING
+            return position + 1, VERDICT
+    return len(points), Need.NOTHING.value
 
 
 @kernel

@@ -19,7 +19,7 @@ from monitor.engine.composite.members import POINT
 from monitor.engine.composite.unit import Delivery, Unit
 from monitor.engine.runtime.intake import UNKNOWN, Fate
 from monitor.engine.runtime.pool import Pool
-from monitor.engine.runtime.saving import Saved
+from monitor.engine.runtime.saving import Packed, Saved
 
 Kind = TypeVar("Kind", bound=Unit)
 Router = Callable[[str, dict[str, str]], str | None]
@@ -66,10 +66,13 @@ class CompositePool(Pool, Generic[Kind]):
         self.census -= len(self.members.pop(slot).slot_of)
 
     def pack(self, slot: int) -> Saved:
-        return self.members[slot].pack()
+        unit = self.members[slot]
+        arrays = {name: Packed.of(getattr(unit, name)) for name in ("heads", "records", *unit.arrays)}
+        return Saved(self.version, arrays, unit.keys, self.extra(slot))
 
     def unpack(self, slot: int, saved: Saved) -> None:
         self.members[slot].unpack(saved)
+        self.restore(slot, saved.extra)
         self._adopt_policies(slot)
 
     def load(self, unit: str, state: bytes) -> None:
@@ -93,8 +96,8 @@ class CompositePool(Pool, Generic[Kind]):
                 unit.forget(member, now, result)
         self._adopt_policies(slot)
 
-    def end(self, slot: int, clock: int, how: Resolution | None, result: Result) -> None:
-        self.retire(slot, self.members[slot].now(clock), how, result)
+    def forget(self, slot: int, at: int, result: Result, how: Resolution | None = "data_stopped") -> None:
+        super().forget(slot, self.members[slot].now(at), result, how)
 
     def pass_deadline(self, slot: int, at: int, result: Result) -> None:
         self.members[slot].tick(self.clock, result)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ from monitor.core.batch import Batch
 from monitor.core.counters import first_kind
 from monitor.core.scores import Result
 from monitor.core.series import split_key
-from monitor.engine.composite.members import Feed, Stop
+from monitor.engine.composite.members import VERDICT, Feed
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.intake import UNKNOWN, Fate
-from monitor.engine.runtime.saving import Packed, Saved
+from monitor.engine.runtime.lifecycle import Need
+from monitor.engine.runtime.saving import Saved
 from monitor.engine.runtime.table import Table
 
 if TYPE_CHECKING:
@@ -61,16 +62,10 @@ class Unit(Table):
 
     @abstractmethod
     def run(self, heads: NDArray, feed: Feed, position: int) -> tuple[int, int]:
-        """The compiled loop. Gives the position to go on from, and a `Stop`."""
+        """The compiled loop. Gives the position to go on from, and the `Need`."""
 
     def turn_away(self, key: str) -> None:
         """A series has found no room, or lost it."""
-
-    def extra(self) -> Any:
-        """Plain data to save beside the arrays."""
-
-    def restore(self, extra: Any) -> None:
-        """The inverse of `extra`."""
 
     @property
     def heads(self) -> NDArray:
@@ -81,13 +76,13 @@ class Unit(Table):
         heads, feed, position = self.heads, (delivery.slots, points, self.pool.clock, delivery.rows), 0
         while True:
             heads["written"] = delivery.written
-            position, stop = self.run(heads, feed, position)
+            position, need = self.run(heads, feed, position)
             start, delivery.written = delivery.written, int(heads["written"][0])
             if delivery.written > start:
                 self.name_rows(delivery.shown, delivery.rows["series"][start : delivery.written])
-            if stop == Stop.NOTHING:
+            if need == Need.NOTHING:
                 return position
-            if stop == Stop.VERDICT:
+            if need == VERDICT:
                 self.report_changes(delivery)
             elif not self._attend(delivery, int(points[position]["series"]), int(points[position]["time"])):
                 return position
@@ -128,10 +123,6 @@ class Unit(Table):
         self.records[slot]["rule"]["no_data"] = 0  # that is for the series' own unit to watch
         self.records[slot]["restarted"] |= self.declare_kind(slot, policy)
 
-    def pack(self) -> Saved:
-        arrays = {name: Packed.of(getattr(self, name)) for name in ("heads", "records", *self.arrays)}
-        return Saved(self.pool.version, arrays, self.keys, self.extra())
-
     def unpack(self, saved: Saved) -> None:
         saved.arrays["heads"].copied_to(self.heads)
         for name in saved.arrays.keys() & {"records", *self.arrays}:
@@ -143,7 +134,6 @@ class Unit(Table):
         self._free = [slot for slot, key in enumerate(saved.keys) if not key]
         self.pool.census += len(self.slot_of)
         self.heads["live_members"] = self.records["live"].sum()
-        self.restore(saved.extra)
 
     def _attend(self, delivery: Delivery, series: int, time: int) -> bool:
         """Clear the way for a point. False if the unit's last member is forgotten before it."""

@@ -50,13 +50,6 @@ class Guidance:
         if self.verdicts.pop(entry_id, None):
             self._by_family = None
 
-    def given_with(self, verdict_id: str) -> list[Verdict]:
-        """A verdict, and those that are one with it."""
-        verdict = self.verdicts.get(verdict_id)
-        if verdict is None or verdict.problem is None:
-            return [verdict] if verdict else []
-        return [other for other in self.verdicts.values() if other.problem == verdict.problem]
-
     def on_family(self, key: str) -> list[Verdict]:
         """The verdicts on the alerts of a series and of its siblings, the oldest first."""
         if self._by_family is None:

@@ -51,8 +51,10 @@ class Tutor:
             self._revise([replace(old, **final)], self._guidance.add, revise)
 
     def withdraw(self, entry_id: str) -> None:
-        if verdicts := self._guidance.given_with(entry_id):
-            self._revise(verdicts, lambda verdict: self._guidance.remove(verdict.id), unteach)
+        """A verdict goes with all that were given to its problem."""
+        if verdict := (given := self._guidance.verdicts).get(entry_id):
+            whole = [each for each in given.values() if verdict.problem and each.problem == verdict.problem]
+            self._revise(whole or [verdict], lambda each: self._guidance.remove(each.id), unteach)
         else:
             self._guidance.remove(entry_id)
             self._review_incidents()

@@ -17,10 +17,10 @@ from monitor.core.records import Doubles, dtype_of
 from monitor.core.scores import Row, State
 from monitor.detectors.sequential import exception_set
 from monitor.engine.composite.members import (
+    VERDICT,
     Feed,
     FramedHead,
     FramedMember,
-    Stop,
     Subject,
     close_frame,
     conclude,
@@ -147,15 +147,15 @@ FLEET, PEER = dtype_of(Fleet), dtype_of(Peer)
 def run(heads: NDArray, peers: NDArray, feed: Feed, position: int) -> tuple[int, int]:
     head, rows = heads[0], feed[-1]
     while True:
-        position, stop = gather(head, peers, feed, position)
-        if stop != Stop.VERDICT:
-            return position, stop.value
+        position, need = gather(head, peers, feed, position)
+        if need != VERDICT:
+            return position, need
         changed = _judge(head, peers, rows) | _sit_out(head, peers, rows)
         close_frame(head, peers)
         if head.intake.received % LIMIT_EVERY == 0:
             update_limit(head.tail, head.frame.time)
         if changed:
-            return position, Stop.VERDICT.value
+            return position, VERDICT
 
 
 @kernel
@@ -226,6 +226,8 @@ def _judge_peer(
     excuse = excuse_for(peer.rule, latest * unit, expected) if head.tail.limit else State.LEARNING
     # A point inside the band cannot page. One outside it is pending until most recent ones agree.
     distance = min(abs(latest), max(departure * np.sign(latest), 0.0)) / limit
+    if not peer.live and distance * peer.rule.sensitivity > 1:
+        distance = 0.0  # an outage left this frame open, and nothing would end a silent peer's incident
     changed = conclude(head, peer, rows, time, distance, excuse)
     if row.state == State.NORMAL and abs(latest) * peer.rule.sensitivity > limit and excuse == State.NORMAL:
         row.state = State.PENDING

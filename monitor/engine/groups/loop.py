@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from monitor.core.clock import MINUTE
 from monitor.core.jit import kernel
 from monitor.core.scores import State
-from monitor.engine.composite.members import Feed, Stop, close_frame, conclude, gather, show_distance
+from monitor.engine.composite.members import VERDICT, Feed, close_frame, conclude, gather, show_distance
 from monitor.engine.groups.relations import judge_relations
 from monitor.engine.groups.signals import measure, weigh
 from monitor.engine.groups.state import LASTING, MEMORY, Channel, Group
@@ -27,9 +27,9 @@ def run(
 ) -> tuple[int, int]:
     head, (scorers, trace), rows = heads[0], combiner, feed[-1]
     while True:
-        position, stop = gather(head, channels, feed, position)
-        if stop != Stop.VERDICT:
-            return position, stop.value
+        position, need = gather(head, channels, feed, position)
+        if need != VERDICT:
+            return position, need
         for channel in channels:
             _take_in(head, channel)
         changed = _judge(head, channels, precision, rows, scorers[0])
@@ -40,7 +40,7 @@ def run(
             _remember(head, channels, not is_disturbed(head.incident))
         close_frame(head, channels)
         if changed or is_fit_due(head):
-            return position, Stop.VERDICT.value
+            return position, VERDICT
 
 
 @kernel

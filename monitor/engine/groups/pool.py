@@ -48,7 +48,7 @@ class GroupUnit(Unit):
 
     def __init__(self, pool: "GroupPool", place: int) -> None:
         super().__init__(pool, place)
-        self.precision, self._forecasts = np.zeros((0, 0)), pool.forecasts_of(split_key(self.key)[0])
+        self.precision, self.forecasts = np.zeros((0, 0)), pool.forecasts_of(split_key(self.key)[0])
 
     def run(self, heads: NDArray, feed: Feed, position: int) -> tuple[int, int]:
         return run(heads, self.records, self.precision, tuple(self.pool.combiner), feed, position)
@@ -66,15 +66,7 @@ class GroupUnit(Unit):
             delivery.result.refits["group"] += 1
 
     def turn_away(self, key: str) -> None:
-        self._forecasts.drop(f"series:{key}", None)
-
-    def extra(self) -> dict[str, bytes]:
-        modelled = filter(self._forecasts.holders, self.slot_of)
-        return {key: self._forecasts.dump(f"series:{key}") for key in modelled}
-
-    def restore(self, extra: Any) -> None:
-        for key, state in dict(extra).items():
-            self._forecasts.load(f"series:{key}", state)
+        self.forecasts.drop(f"series:{key}", None)
 
     def wrong_with(self, slot: int, diverged: bool) -> str:
         """A channel is named without the labels that the whole group has."""
@@ -132,6 +124,14 @@ class GroupPool(CompositePool[GroupUnit]):
 
     def is_judged_alone(self, key: str) -> bool:
         return self.joint is None and super().is_judged_alone(key)
+
+    def extra(self, slot: int) -> dict[str, bytes]:
+        forecasts, keys = self.members[slot].forecasts, self.members[slot].slot_of
+        return {key: forecasts.dump(forecasts.unit(key)) for key in keys if forecasts.holders(key)}
+
+    def restore(self, slot: int, extra: Any) -> None:
+        for key, state in dict(extra).items():
+            self.members[slot].forecasts.load(f"series:{key}", state)
 
     def migrate(self, slot: int, saved: Saved) -> None:
         """Earlier versions had no window, and kept several features, of which the first was the level."""

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel, vector_kernel
-from monitor.detectors.mahalanobis import mahalanobis, precision_of
 from monitor.engine.groups.state import LASTING, Channel, Group
 
 LEAST_DEVIATIONS = 6.5
@@ -39,6 +38,19 @@ def judge_relations(head: Group, channels: NDArray, precision: NDArray) -> float
             limit = max(channel.gap_limit, LEAST_DEVIATIONS * doubt * channel.scale)
             largest = max(largest, _judge_gap(channel, pull[slot] / weight * channel.scale, limit))
     return largest
+
+
+@vector_kernel
+def mahalanobis(offset: NDArray, precision: NDArray, pull: NDArray) -> float:
+    """The distance of a point `offset` from the centre. `pull` receives `precision @ offset`."""
+    total = 0.0
+    for i in range(len(offset)):
+        product = 0.0
+        for j in range(len(offset)):
+            product += precision[i, j] * offset[j]
+        pull[i] = product
+        total += product * offset[i]
+    return np.sqrt(max(total, 0.0))
 
 
 @kernel
@@ -138,6 +150,6 @@ def _relate(levels: NDArray, present: NDArray) -> tuple[NDArray, NDArray, NDArra
 def _regress(sizes: NDArray) -> tuple[NDArray, NDArray]:
     """The precision matrix, and each channel's error in each frame when predicted from the others."""
     covariance = sizes @ sizes.T / sizes.shape[1]
-    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), LEAST_VARIANCE))
-    precision = precision_of(covariance, RIDGE)
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), LEAST_VARIANCE) + RIDGE)
+    precision = np.linalg.inv(covariance)
     return precision, precision @ sizes / precision.diagonal()[:, None]

@@ -4,7 +4,7 @@ import logging
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from monitor.core.clock import NEVER
 from monitor.core.events import Resolution
 from monitor.core.scores import Result
 from monitor.engine.runtime.policy import FOREVER
-from monitor.engine.runtime.saving import Saved, opened
+from monitor.engine.runtime.saving import Packed, Saved, opened
 from monitor.engine.runtime.table import Table
 from monitor.engine.traces import sightings_in
 
@@ -45,12 +45,21 @@ class Pool(Table):
     def score(self, batch: Batch, result: Result) -> NDArray | None:
         """Fill in the result. Gives what was `TRACED` of each of its rows, if anything."""
 
-    @abstractmethod
-    def pack(self, slot: int) -> Saved: ...
+    def extra(self, slot: int) -> Any:
+        """Plain data to save beside the record."""
 
-    @abstractmethod
+    def restore(self, slot: int, extra: Any) -> None:
+        """The inverse of `extra`."""
+
+    def pack(self, slot: int) -> Saved:
+        record = Packed.of(self.records[slot : slot + 1])
+        return Saved(self.version, {"records": record}, [], self.extra(slot))
+
     def unpack(self, slot: int, saved: Saved) -> None:
-        """Into a blank record."""
+        self.begin(slot)
+        saved.arrays["records"].copied_to(self.records[slot : slot + 1])
+        self.configure(slot, Result())
+        self.restore(slot, saved.extra)
 
     def migrate(self, slot: int, saved: Saved) -> None:
         """Finish loading an earlier `version`. Fields of the same name and shape have been copied."""
@@ -58,10 +67,6 @@ class Pool(Table):
     @abstractmethod
     def configure(self, slot: int, result: Result) -> None:
         """Apply the rules to a unit."""
-
-    @abstractmethod
-    def end(self, slot: int, clock: int, how: Resolution | None, result: Result) -> None:
-        """Retire a unit that is about to be removed."""
 
     def tiers(self) -> Sequence["Pool"]:
         """The pools that act as this one. A unit begins in the first, and is in one at a time."""
@@ -117,14 +122,11 @@ class Pool(Table):
     def drop(self, unit: str, how: Resolution | None) -> Result:
         result = Result()
         for tier, slot in self.holders(_key(unit)):  # a second is left only by a failure on the way to it
-            tier.remove(slot, self.clock, None if result.dropped else how, result)
+            tier.forget(slot, self.clock, result, None if result.dropped else how)
         return result
 
-    def forget(self, slot: int, at: int, result: Result) -> None:
-        self.remove(slot, at, "data_stopped", result)
-
-    def remove(self, slot: int, clock: int, how: Resolution | None, result: Result) -> None:
-        self.end(slot, clock, how, result)
+    def forget(self, slot: int, at: int, result: Result, how: Resolution | None = "data_stopped") -> None:
+        self.retire(slot, at, how, result)
         result.dropped.append(self.unit(self.keys[slot]))
         self.free(slot)
 

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle, repeat
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,6 @@ from monitor.engine.runtime.intake import UNKNOWN, Fate
 from monitor.engine.runtime.lifecycle import Need, Run, hear, hear_again
 from monitor.engine.runtime.policy import FOREVER, period_at
 from monitor.engine.runtime.pool import Pool
-from monitor.engine.runtime.saving import Packed, Saved
 from monitor.engine.runtime.table import Table
 
 UNPROVEN_SHARE, FEW_POINTS = 0.1, 12
@@ -118,12 +116,6 @@ class SinglePool(Pool):
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
         """Meet a need from `Need.OWN` up. The loop then takes the same point again."""
 
-    def extra(self, slot: int) -> Any:
-        """Plain data to save beside the record."""
-
-    def restore(self, slot: int, extra: Any) -> None:
-        """The inverse of `extra`."""
-
     def units_of(self, key: str) -> list[str]:
         name, labels = split_key(key)
         return [self.unit(key)] if self.selects(self.settings.policies.of(name, labels), labels) else []
@@ -131,22 +123,12 @@ class SinglePool(Pool):
     def tiers(self) -> Sequence["SinglePool"]:
         return [self]
 
-    def pack(self, slot: int) -> Saved:
-        record = Packed.of(self.records[slot : slot + 1])
-        return Saved(self.version, {"records": record}, [], self.extra(slot))
-
-    def unpack(self, slot: int, saved: Saved) -> None:
-        self.begin(slot)
-        saved.arrays["records"].copied_to(self.records[slot : slot + 1])
-        self.configure(slot, Result())
-        self.restore(slot, saved.extra)
-
-    def end(self, slot: int, clock: int, how: Resolution | None, result: Result) -> None:
+    def forget(self, slot: int, at: int, result: Result, how: Resolution | None = "data_stopped") -> None:
         record = self.records[slot]
-        now = max(min(clock, int(record["due"])), int(record["intake"]["last_time"]))
-        self.retire(slot, now, how, result)
+        now = max(min(at, int(record["due"])), int(record["intake"]["last_time"]))
         if how:
             result.sightings.append((now, LEFT, self.keys[slot], float(how == "new_normal")))
+        super().forget(slot, now, result, how)
 
     def reconfigure(self, settings: Settings) -> Result:
         self._passed_over.clear()
@@ -217,10 +199,29 @@ class SinglePool(Pool):
         position, need = self.run(self.records, run, position, clock)
         if need == Need.NOTHING:
             return position
-        at = run.order[position]
-        self._meet(need, int(run.slots[run.rows[at]["series"]]), run.rows[at], result)
-        if need <= Need.NEW_NORMAL:
-            return position + 1
+        row = run.rows[at := run.order[position]]
+        slot, time = int(run.slots[row["series"]]), int(row["time"])
+        record = self.records[slot]
+        match need:
+            case Need.FIRED | Need.RECOVERED | Need.NEW_NORMAL:
+                self.report(slot, need, row, result)
+                return position + 1
+            case Need.SILENCE:
+                self.pass_deadline(slot, int(record["due"]), result)
+            case Need.WAKING:
+                record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
+                self.resolve(slot, time, "recovered", result)
+                result.sightings.append((time, JOINED, self.keys[slot], int(record["intake"]["first_time"])))
+            case Need.SCHEDULE if not self.declare_kind(slot, policy := self.policy(slot)):
+                self.follow_schedule(slot, policy, time)
+                if not record["live"]:  # it is the first point
+                    result.sightings.append((time, JOINED, self.keys[slot], time))
+            case Need.SCHEDULE | Need.NEW_KIND:
+                self.resolve(slot, time, "new_normal", result)
+                self.start(slot, record["intake"]["kind"])
+                self.follow_schedule(slot, self.policy(slot), time)
+            case _:
+                self.attend(need, slot, row, result)
         run.fates[at] = Fate.UNSEEN
         return position
 
@@ -246,8 +247,8 @@ class SinglePool(Pool):
         return run.traced[scored]
 
     def _work_with_newcomers(self, batch: Batch, run: Run, result: Result) -> NDArray:
-        slots, _, fates, _, order = run
-        counts = np.bincount(batch.index[order], minlength=len(slots))
+        slots = run.slots
+        counts = np.bincount(batch.index[run.order], minlength=len(slots))
         unknown, room = np.flatnonzero((slots < 0) & (counts > 0)), Room(self.tiers(), batch)
         for i in sorted(unknown.tolist(), key=lambda i: is_signal(batch.keys[i])):
             slots[i] = self._admit(batch.keys[i], batch.keys[i] in batch.counters, room, result)
@@ -255,34 +256,10 @@ class SinglePool(Pool):
         if room.displaced:
             slots[[key in room.displaced for key in batch.keys]] = _NO_ROOM
         left = self.work(run, result)
-        if len(newcomers := unknown[slots[unknown] >= 0]):  # each joins at its first point that is taken
-            taken = order[np.isin(batch.index[order], newcomers) & (fates[order] <= Fate.UNRATED)]
-            firsts = taken[np.diff(batch.index[taken], prepend=-1) != 0]
-            starts = zip(batch.index[firsts].tolist(), batch.time[firsts].tolist(), strict=True)
-            result.sightings += [(time, JOINED, batch.keys[series], time) for series, time in starts]
-            for slot in slots[newcomers][self.records["intake"]["received"][slots[newcomers]] == 0].tolist():
-                if self.keys[slot]:  # it would never fall silent
-                    self.free(slot)
+        for slot in slots[unknown].tolist():
+            if slot >= 0 and self.keys[slot] and not self.records[slot]["intake"]["received"]:
+                self.free(slot)  # all of its points were refused, so it would never fall silent
         return left
-
-    def _meet(self, need: int, slot: int, row: np.void, result: Result) -> None:
-        record, time = self.records[slot], int(row["time"])
-        match need:
-            case Need.FIRED | Need.RECOVERED | Need.NEW_NORMAL:
-                self.report(slot, need, row, result)
-            case Need.SILENCE:
-                self.pass_deadline(slot, int(record["due"]), result)
-            case Need.WAKING:
-                record["silence"]["calm_since"], record["live"], record["due"] = time, True, FOREVER
-                self.resolve(slot, time, "recovered", result)
-                result.sightings.append((time, JOINED, self.keys[slot], int(record["intake"]["first_time"])))
-            case Need.SCHEDULE if not self.declare_kind(slot, policy := self.policy(slot)):
-                self.follow_schedule(slot, policy, time)
-            case Need.SCHEDULE | Need.NEW_KIND:
-                self.resolve(slot, time, "new_normal", result)
-                self.start(slot, record["intake"]["kind"])
-            case _:
-                self.attend(need, slot, row, result)
 
     def _admit(self, key: str, counter: bool, room: Room, result: Result) -> int:
         limit = self.settings.limits.series

@@ -12,7 +12,7 @@ from monitor.config.settings import Settings
 from monitor.core.clock import DAY, NEVER
 from monitor.core.jit import kernel
 from monitor.core.scores import Description, Result
-from monitor.engine.plugins import Plugins
+from monitor.engine.plugins import Ensemble
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.policy import period_at
 from monitor.engine.runtime.saving import Saved
@@ -35,7 +35,7 @@ class SeriesPool(SinglePool):
 
     def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
         super().__init__(settings, owns)
-        self._plugins = Plugins()
+        self._plugins: dict[int, Ensemble] = {}
         self.combiner = Combiner.of(trained("series"), settings.detectors)
         rehearsal.begin()
 
@@ -56,15 +56,18 @@ class SeriesPool(SinglePool):
 
     def clear(self, slot: int) -> None:
         super().clear(slot)
-        self._plugins.forget(slot)
+        self._plugins.pop(slot, None)
 
     def adopt_policy(self, slot: int, policy: Policy) -> None:
         super().adopt_policy(slot, policy)
         series, detectors = self.records[slot], self.settings.detectors
         rule = series["rule"]
         rule["use_features"] = "features" in detectors
-        rule["plugged"] = self._plugins.configure(slot, self.keys[slot], policy.plugins)
-        if not rule["plugged"]:
+        rule["plugged"] = bool(policy.plugins)
+        if policy.plugins:
+            self._plugins.setdefault(slot, Ensemble(self.keys[slot])).configure(policy.plugins)
+        else:
+            self._plugins.pop(slot, None)
             series["vote"] = 0
         if series["intake"]["received"]:  # a new time zone must not shift the seasons already learned
             offset = period_at(policy, int(series["intake"]["last_time"])).offset
@@ -74,7 +77,7 @@ class SeriesPool(SinglePool):
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
         series = self.records[slot]
         if need == PLUGIN:
-            series["vote"] = self._plugins.vote(slot, float(row["score"]), result.refits)
+            series["vote"] = self._plugins[slot].vote(float(row["score"]), result.refits)
         elif need == NEW_STEP:
             self._adopt_step(slot)
         else:
@@ -117,10 +120,11 @@ class SeriesPool(SinglePool):
             migration.windows_from_version_3(series, old)
 
     def extra(self, slot: int) -> Any:
-        return self._plugins.dump(slot)
+        return self._plugins[slot].dump() if slot in self._plugins else None
 
     def restore(self, slot: int, extra: Any) -> None:
-        self._plugins.load(slot, extra)
+        if extra and slot in self._plugins:
+            self._plugins[slot].load(extra)
 
     def _outlook(self, slot: int) -> Outlook:
         policy = self.policy(slot)
