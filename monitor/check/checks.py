@@ -153,15 +153,14 @@ class _Inputs:
             return Finding("note", subject, f"not estimated: {error}")
         history = _in_order(parts, max((int(part.time[0]) for part in parts), default=NEVER))
         span = int(history.time[-1] - history.time[0]) if len(history) else 0
+        length = rough_duration(span)
         if span < _LEAST_HISTORY:
             advice = "if there is more, raise --sample or use `monitor replay`"
-            return Finding(
-                "note", subject, f"not estimated from only {rough_duration(span)} of data; {advice}"
-            )
+            return Finding("note", subject, f"not estimated from only {length} of data; {advice}")
         replay = Replay(self._settings)
         replay.silences = []
         deque(replay.play(Recording("history", "history", history)), 0)
-        text = f"the last {rough_duration(span)} would have had {counted(len(replay.problems()), 'problem')}"
+        text = f"the last {length} would have had {counted(len(replay.problems()), 'problem')}"
         return Finding("ok", subject, text, receiver_lines(self._settings, replay.pagings.values(), span))
 
     def _last_week(self) -> Iterator[Batch]:
@@ -215,9 +214,8 @@ def _rights(admin: KafkaAdminClient, settings: Settings, written: list[str]) -> 
         return Finding("FAIL", "rights", "Kafka denies this user what `monitor run` needs:", missing)
     tried = admin.create_topics(new, validate_only=True, raise_errors=False)["topics"] if new else []
     if faults := [f"{topic['name']}: {topic['error_message']}" for topic in tried if topic["error_code"]]:
-        return Finding(
-            "FAIL", "rights", "Kafka would not create the topics that `monitor run` needs:", faults
-        )
+        text = "Kafka would not create the topics that `monitor run` needs:"
+        return Finding("FAIL", "rights", text, faults)
     return Finding("ok", "rights", "Kafka allows all that `monitor run` does")
 
 

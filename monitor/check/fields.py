@@ -38,6 +38,7 @@ _CODE = _words("status code level type kind version shard partition")
 _DURATION = _words("latency duration elapsed took time ms us seconds millis")
 _AMOUNT = _words("amount total price revenue cost value quantity qty count items bytes size cents")
 _NAMES = ("name", "metric", "metric_name", "metricName", "__name__", "measurement")
+_HTTP_STATUS = re.compile(r"[1-5]\d\d")
 _FRACTION = re.compile(r"-?\d+\.\d+")
 
 
@@ -98,20 +99,17 @@ class Fields:
         every = next((window for window in _WINDOWS if window >= _EVENTS_A_WINDOW * gap), _WINDOWS[-1])
         decisive = max(statuses, key=lambda path: len(self._values(path)), default="")
         means = [path for path in numbers if path not in durations + amounts]
-        values = {"sum": amounts, "mean": means, "quantiles": durations}
-        shared = {
-            "ratios": statuses and {"errors": {decisive: statuses[decisive]}},
-            "every": format_duration(every),
-        }
+        ratios = statuses and {"errors": {decisive: statuses[decisive]}}
+        values = {"sum": amounts, "mean": means, "quantiles": durations, "ratios": ratios}
         slices = Counter(zip(*map(self._columns.get, by), strict=True))
         if len(by) < 2 or gap * len(self._time) * _EVENTS_A_SLICE <= every * np.median(list(slices.values())):
-            return self._block("events", name=name, by=by, **values, **shared)
+            return self._block("events", name=name, by=by, **values, every=format_duration(every))
         # A stop shows late in thin slices, and their sums are noise, so the coarser ones are watched too.
-        return self._block("events", name=name, slices=by, **values, **shared)
+        return self._block("events", name=name, slices=by, **values, every=format_duration(every))
 
     def _failure(self, path: str) -> dict[str, Any] | None:
         """For a field that says how an event ended, the test of a failure. The sample may have none."""
-        if _is_http_status(path, self._values(path)):
+        if _CODE.search(path) and all(_HTTP_STATUS.fullmatch(str(value)) for value in self._values(path)):
             return {"min": 500}
         label, values = words_of(path).replace(" ", "_")[1:], dict.fromkeys(self._columns[path])
         said = {value: outcome_of({label: str(value)}) for value in values if value is not None}
@@ -197,7 +195,3 @@ def _time_of(value: Any) -> int:
     with suppress(ValueError, OverflowError):
         return from_moment(value) if isinstance(value, datetime) else parse_time(str(value))
     return NEVER
-
-
-def _is_http_status(path: str, values: list[Any]) -> bool:
-    return bool(_CODE.search(path)) and all(re.fullmatch(r"[1-5]\d\d", str(value)) for value in values)

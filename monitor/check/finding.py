@@ -1,14 +1,12 @@
 """One line of the check's verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from monitor.core.text import printable
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
     text: str

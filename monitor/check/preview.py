@@ -115,11 +115,9 @@ def _table(metrics: list[LiveMetric]) -> list[str]:
 
 def _empty_ratios(settings: Settings, batch: Batch) -> Iterator[Finding]:
     """A filter with a misspelt value gives a ratio that never moves."""
-    zero, moved = (
-        {name for name, _ in _series(batch.take(rows))} for rows in (batch.value == 0, batch.value > 0)
-    )
-    statistics = (each for format in settings.formats for each in format.statistics)
-    ratios = {each.name for each in statistics if each.is_ratio}
+    zero = {name for name, _ in _series(batch.take(batch.value == 0))}
+    moved = {name for name, _ in _series(batch.take(batch.value > 0))}
+    ratios = {each.name for each in settings.statistics if each.is_ratio}
     for name in sorted((ratios & zero) - moved):
         yield Finding("note", name, "no event in the sample passes its filter; letter case counts")
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from monitor.config.limits import Count
-from monitor.config.types import Duration, Secret, Section, Unread, repeated
+from monitor.config.types import UNREAD, Duration, Secret, Section, repeated
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
 from monitor.core.hashing import stable_hash
@@ -137,7 +137,7 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True, tag="webhook"):
         return self.template is None or self.reaches_people
 
     def signing_keys(self) -> list[bytes]:
-        if self.secret is None or isinstance(self.secret, Unread):
+        if self.secret is None or self.secret is UNREAD:
             return []
         written = [key.removeprefix("whsec_") for key in self.secret.reveal().split()]
         try:

@@ -52,9 +52,8 @@ class Window(Section, frozen=True, kw_only=True):
             midnight = dt.datetime.combine(self.date, dt.time())
             return [(instant(midnight), instant(midnight + dt.timedelta(days=1)))]
         if self.start and self.end:
-            return [
-                (instant(dt.datetime.fromisoformat(self.start)), instant(dt.datetime.fromisoformat(self.end)))
-            ]
+            start, end = map(dt.datetime.fromisoformat, (self.start, self.end))
+            return [(instant(start), instant(end))]
         assert self.at and self.lasts
         clock = dt.time.fromisoformat(self.at)
         dates = (to_datetime(day).date() for day in range(time - self.lasts - DAY, time + 3 * DAY, DAY))

@@ -17,11 +17,6 @@ _SASL_KEYS = {
 """The keys that a mechanism needs, and those that it may have."""
 
 
-def _check_name(kind: str, name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise ValueError(f"{name!r} is not a {kind} name; use letters, digits, `.`, `_` and `-`")
-
-
 class Tls(Section, frozen=True, kw_only=True):
     """Without `ca`, the system's authorities are trusted."""
 
@@ -76,13 +71,12 @@ class Kafka(Section, frozen=True, kw_only=True):
     """How long a broker, or a replica, may fail to answer before it counts as gone."""
 
     def __post_init__(self) -> None:
-        _check_name("group", self.group)
-        for topic in self.topic_names:
-            _check_name("topic", topic)
-        if self.dead_letter_topic is not None:
-            _check_name("topic", self.dead_letter_topic)
-            if self.dead_letter_topic in self.topic_names:
-                raise ValueError("dead_letter_topic must not be one of the topics that are read")
+        for name in (self.group, *self.topic_names, self.dead_letter_topic):
+            if name is not None and not _NAME.fullmatch(name):
+                kind = "group" if name == self.group else "topic"
+                raise ValueError(f"{name!r} is not a {kind} name; use letters, digits, `.`, `_` and `-`")
+        if self.dead_letter_topic in self.topic_names:
+            raise ValueError("dead_letter_topic must not be one of the topics that are read")
         if self.timeout < SECOND:
             raise ValueError("the timeout is at least 1s")
         if self.sasl and self.sasl.region and not self.tls:

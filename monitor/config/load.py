@@ -16,7 +16,7 @@ from monitor.config.types import Section, read_value
 from monitor.core.errors import MonitorError
 
 _PROMETHEUS_FLAGS = {"url": "--prometheus URL", "queries": "--query PROMQL"}
-_MARKS = {"*": "an alias", "&": "an anchor", "!": "a tag"}
+_UNQUOTED = "text that begins with {} reads as {}; put it in quotes"
 _REMOVED = {"storm_window": "alerts are grouped into problems by their cause"}
 
 Kind = TypeVar("Kind")
@@ -33,15 +33,13 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         """An unquoted password may begin like YAML's own syntax. The library's errors would quote it."""
         event = self.peek_event()
-        if isinstance(event, yaml.AliasEvent):
-            mark = "*" if event.anchor not in self.anchors else None
-        elif isinstance(event, yaml.ScalarEvent):
-            mark = "&" if event.anchor and not event.value and not event.style else None
-            mark = "!" if event.tag not in (None, self.DEFAULT_SCALAR_TAG) else mark
-        else:
-            mark = None
-        if mark:
-            raise _fault(f"text that begins with {mark} reads as {_MARKS[mark]}; put it in quotes", event)
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in self.anchors:
+            raise _fault(_UNQUOTED.format("*", "an alias"), event)
+        if isinstance(event, yaml.ScalarEvent):
+            if event.tag not in (None, self.DEFAULT_SCALAR_TAG):
+                raise _fault(_UNQUOTED.format("!", "a tag"), event)
+            if event.anchor and not (event.value or event.style):
+                raise _fault(_UNQUOTED.format("&", "an anchor"), event)
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:

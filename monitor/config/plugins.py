@@ -30,25 +30,23 @@ class Plugin(Section, frozen=True, kw_only=True):
 
     def build(self, seed: int) -> Any:
         """A fresh detector. It is given `seed` if it takes one and the rule sets none."""
-        from river import base  # slow to import, so only where a rule has a plug-in
-
-        kinds = (base.AnomalyDetector, base.SupervisedAnomalyDetector)
-        return _build(self.path, self.params, seed, kinds, "anomaly detector")
+        return _build(self.path, self.params, seed, inner=False)
 
 
-def _build(path: str, params: dict[str, Any], seed: int, kinds: tuple[type, ...], noun: str) -> Any:
-    from river import base
+def _build(path: str, params: dict[str, Any], seed: int, inner: bool) -> Any:
+    from river import base  # slow to import, so only where a rule has a plug-in
 
+    kinds = base.Base if inner else (base.AnomalyDetector, base.SupervisedAnomalyDetector)
     try:
         kind = pkgutil.resolve_name(path)
     except Exception as error:
         raise ValueError(f"cannot import the plug-in {path!r}: {error}") from None
     if not (isinstance(kind, type) and issubclass(kind, kinds)):
-        raise ValueError(f"{path!r} is not a river {noun} class")
+        raise ValueError(f"{path!r} is not a river {'estimator' if inner else 'anomaly detector'} class")
     arguments = {"seed": seed} if "seed" in inspect.signature(kind).parameters else {}
     for name, value in params.items():
         if isinstance(value, dict) and "class" in value:
-            value = _build(value["class"], value.get("params", {}), seed, (base.Base,), "estimator")
+            value = _build(value["class"], value.get("params", {}), seed, inner=True)
         arguments[name] = value
     try:
         return kind(**arguments)

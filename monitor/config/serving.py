@@ -19,7 +19,9 @@ class Http(Section, frozen=True, kw_only=True, dict=True):
     """Guards silencing and relearning, which are refused while it is not set."""
 
     def __post_init__(self) -> None:
-        _host_and_port(self.listen)
+        _, colon, port = self.listen.rpartition(":")
+        if not colon or not port.isdecimal() or int(port) > 65535:
+            raise ValueError(f"cannot listen on {self.listen!r}; write the address like 127.0.0.1:9750")
         if self.url is not None:
             parts = urlsplit(self.url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
@@ -29,7 +31,8 @@ class Http(Section, frozen=True, kw_only=True, dict=True):
 
     @property
     def address(self) -> tuple[str, int]:
-        return _host_and_port(self.listen)
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]") or _EVERY_INTERFACE[0], int(port)
 
     @cached_property
     def base_url(self) -> str:
@@ -62,10 +65,3 @@ class Metrics(Section, frozen=True, kw_only=True):
 
 def format_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _host_and_port(listen: str) -> tuple[str, int]:
-    host, colon, port = listen.rpartition(":")
-    if not colon or not port.isdecimal() or int(port) > 65535:
-        raise ValueError(f"cannot listen on {listen!r}; write the address like 127.0.0.1:9750")
-    return host.strip("[]") or _EVERY_INTERFACE[0], int(port)

@@ -77,7 +77,8 @@ def feeds(
     if not may_count and members.isdisjoint(labels):
         return {}
     lasting = _without(labels, members)
-    service = _without(labels, members | status_labels(labels) | _replicas(labels))
+    replicas = set() if SERVICE_LABELS.isdisjoint(labels) else {"instance"}  # copies of a job's one program
+    service = _without(labels, members | status_labels(labels) | replicas)
     per_second = bool(_PER_SECOND.search(words))
     gauges = role != "other" or per_second
     made: dict[str, Feed] = {}
@@ -167,11 +168,6 @@ def _role(name: str, part: str | None, policy: Policy) -> Role:
     if part in ("sum", "bucket") and policy.role == "traffic":
         return by_name(name).role
     return policy.role or by_name(name).role
-
-
-def _replicas(labels: Mapping[str, str]) -> set[str]:
-    """To Prometheus, a job's instances are copies of one program."""
-    return set() if SERVICE_LABELS.isdisjoint(labels) else {"instance"}
 
 
 def _without(labels: Mapping[str, str], dropped: Collection[str]) -> dict[str, str]:

@@ -41,11 +41,8 @@ class Secret:
         return hash(self._text)
 
 
-class Unread(Secret):
-    """Stands in for a secret that is not at hand, where nothing will be connected to."""
-
-    def __init__(self) -> None:
-        super().__init__("https://unread.invalid/")
+UNREAD = Secret("https://unread.invalid/")
+"""Stands in for a secret that is not at hand, where nothing will be connected to."""
 
 
 def _secret(written: Any) -> Secret:
@@ -71,13 +68,9 @@ def _zone(written: Any) -> ZoneInfo:
         raise ValueError(f"unknown time zone {written!r}; write it like Europe/Berlin") from None
 
 
-def _matcher(written: Any) -> Matcher:
-    return AnyOf([str(each) for each in written]) if isinstance(written, list) else Matcher(str(written))
-
-
 _READERS: dict[type, Callable[[Any], Any]] = {
     Duration: lambda written: Duration(parse_duration(str(written))),
-    Matcher: _matcher,
+    Matcher: lambda written: AnyOf([*map(str, written)]) if type(written) is list else Matcher(str(written)),
     Path: lambda written: Path(str(written)).expanduser(),
     Secret: _secret,
     ZoneInfo: _zone,
@@ -95,7 +88,7 @@ def read_offline(kind: type, written: Any) -> Any:
     """The same, but a secret that is kept elsewhere is not read."""
     match written:
         case {"env": str()} | {"file": str()} if kind is Secret and len(written) == 1:
-            return Unread()
+            return UNREAD
     return read_value(kind, written)
 
 

@@ -61,10 +61,15 @@ class Decoder:
         """Of the entries of this message that were skipped."""
         self._spent, self._room = 0, _EXPANSION * limits.message_bytes
         self._times = Memo(self._time_of_text, _LEAST_MEMO_BYTES)  # neighbouring points mostly share theirs
+        self._keys = self.memo(self.key_of)
         self.prepare()
 
     def prepare(self) -> None:
         """Set up the format's parsers and caches."""
+
+    def key_of(self, identity: Any) -> str:
+        """A series' key, from what a message has of it. `_keys` remembers the answers."""
+        raise NotImplementedError
 
     def read(self, payload: bytes, default_time: int) -> None:
         """Add a message's points. Raises one of FAULTS."""

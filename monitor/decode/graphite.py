@@ -8,9 +8,6 @@ _NOW = (b"-1", b"N")
 
 
 class GraphiteDecoder(Decoder):
-    def prepare(self) -> None:
-        self._keys = self.memo(self._key)
-
     def read(self, payload: bytes, default_time: int) -> None:
         self.each(payload.splitlines(), self._line, default_time)
 
@@ -23,7 +20,7 @@ class GraphiteDecoder(Decoder):
         elif words:
             raise Malformed("malformed", f"{excerpt(line)} is not `path value time`")
 
-    def _key(self, path: bytes) -> str:
+    def key_of(self, path: bytes) -> str:
         name, *tags = path.decode().split(";")
         pairs = [tag.partition("=") for tag in tags]
         if name.startswith(("{", "[", '"')) or not all(label and equals for label, equals, _ in pairs):

@@ -15,7 +15,6 @@ _NATIVE = FieldMapping(name="name", labels=("labels",), timestamp="timestamp")
 class MappedDecoder(RecordDecoder):
     def prepare(self) -> None:
         mapping = self.format.mapping or _NATIVE
-        self._keys = self.memo(self._key)
         self._prefix = mapping.prefix or ""
         self._points, self._name, self._timestamp = (
             self.path(text) if text else None for text in (mapping.points, mapping.name, mapping.timestamp)
@@ -54,7 +53,7 @@ class MappedDecoder(RecordDecoder):
         for series, value in values:
             self.cells += (self._keys[series, *labels, *texts], time, value)
 
-    def _key(self, identity: tuple[Any, ...]) -> str:
+    def key_of(self, identity: tuple[Any, ...]) -> str:
         return self.key(identity[0], dict(identity[1:]))
 
     def _values_of(self, name: str, entry: Any, message: Any) -> list[tuple[str, float]]:

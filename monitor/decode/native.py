@@ -30,7 +30,6 @@ class NativeDecoder(JsonDecoder):
         self._fields = {f"text{position}": field for position, field in enumerate(others)}
         slots = [(slot, Any, None) for slot in self._fields]
         self.expect(msgspec.defstruct("Point", slots, bases=(Point,), rename=self._fields))
-        self._keys = self.memo(self._key)
 
     def entry(self, point: Point, default_time: int) -> None:
         identity: tuple = point.name, bytes(point.tags if point.labels is NO_LABELS else point.labels)
@@ -65,7 +64,7 @@ class NativeDecoder(JsonDecoder):
             point.value = 1.0
         return tuple(texts)
 
-    def _key(self, identity: tuple[Any, ...]) -> str:
+    def key_of(self, identity: tuple[Any, ...]) -> str:
         name, written, *texts = identity
         labels = labels_of(written) | {field: text for field, text in texts if text}
         return self.key(labels.pop("__name__", name), labels)

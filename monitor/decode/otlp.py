@@ -40,7 +40,6 @@ _DESCRIPTIVE = (
     "host.mac",
 )
 """Resource attributes that tell no two sources apart. Some are huge, and others change on every upgrade."""
-_COUNTER_SUFFIX = "_total"
 _UNREAD = ("exemplars", "metadata", "entity_refs", "description", "version", "schema_url", "min", "max")
 
 
@@ -68,7 +67,6 @@ class OtlpDecoder(Decoder):
     """Attributes stay unparsed in a message, so that each set is parsed only once."""
 
     def prepare(self) -> None:
-        self._keys = self.memo(self._key)
         self._shared_labels = self.memo(self._resource_labels)
         self._bounds: list[float] = []
 
@@ -104,8 +102,8 @@ class OtlpDecoder(Decoder):
         points = [point for point in data.data_points if not point.flags & _NO_VALUE]
         self.spend(len(points) * sum(map(len, (name, *labels))))
         delta = kind not in ("gauge", "summary") and data.aggregation_temporality in _DELTA
-        if kind == "sum" and delta and name.endswith(_COUNTER_SUFFIX):  # it would be rated again
-            name = name.removesuffix(_COUNTER_SUFFIX) + "_rate"
+        if kind == "sum" and delta and name.endswith("_total"):  # it would be rated again
+            name = name.removesuffix("_total") + "_rate"
         counter = kind == "sum" and data.is_monotonic and not delta
         read = self._number if kind in ("gauge", "sum") else self._histogram
         self.each(points, read, _Metric((name, *labels), kind, delta, counter, origin, time))
@@ -150,7 +148,7 @@ class OtlpDecoder(Decoder):
             self._bounds = bounds
         return self._bounds if counts else [], counts
 
-    def _key(self, identity: tuple[tuple[str, str, str], str, Hashable]) -> str:
+    def key_of(self, identity: tuple[tuple[str, str, str], str, Hashable]) -> str:
         (name, shared, scoped), suffix, own = identity
         labels = split_key(shared)[1] | split_key(scoped)[1] | self._attributes(own)
         return self.key(name and name + suffix, labels)

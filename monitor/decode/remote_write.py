@@ -49,7 +49,7 @@ _MESSAGES = _classes(
 
 class RemoteWriteDecoder(Decoder):
     def prepare(self) -> None:
-        self._keys, self._part_keys = self.memo(self._key), self.memo(self._part_key)
+        self._part_keys = self.memo(self._part_key)
 
     def read(self, payload: bytes, default_time: int) -> None:
         request = _MESSAGES["WriteRequest"].FromString(self._unpacked(payload))
@@ -102,7 +102,7 @@ class RemoteWriteDecoder(Decoder):
         name, labels = split_key(key)
         return self.key(name + suffix, labels | {"le": le} if le else labels)
 
-    def _key(self, written: tuple[Any, ...]) -> str:
+    def key_of(self, written: tuple[Any, ...]) -> str:
         if written and type(written[0]) is bytes:
             pairs = map(_MESSAGES["Label"].FromString, written)
             written = tuple(text for pair in pairs for text in (pair.name, pair.value))

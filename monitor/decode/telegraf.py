@@ -42,9 +42,6 @@ _NUMBERS = (float, int, bool)
 class _FieldDecoder(Decoder):
     """A measurement's name and tags stay as they were written, and find a field's key in a cache."""
 
-    def prepare(self) -> None:
-        self._keys = self.memo(self._key)
-
     def parts(self, name: str, tags: bytes) -> tuple[str, dict[str, str]]:
         return name, labels_of(tags)
 
@@ -64,7 +61,7 @@ class _FieldDecoder(Decoder):
                     self.counters.add(key)
         self.cells += (self._keys[name, tags, "value", texts], time, 1.0) if texts and not cells else cells
 
-    def _key(self, identity: tuple[str, bytes, str, Texts]) -> str:
+    def key_of(self, identity: tuple[str, bytes, str, Texts]) -> str:
         """As Telegraf names a field for Prometheus."""
         name, tags, field, texts = identity
         name, labels = self.parts(name, tags)
@@ -85,7 +82,6 @@ class TelegrafDecoder(JsonDecoder, _FieldDecoder):
     """JSON: `{"name", "tags", "fields", "timestamp"}`, alone or under `metrics`."""
 
     def prepare(self) -> None:
-        super().prepare()
         self.expect(Metric)
 
     def entry(self, metric: Metric, default_time: int) -> None:
@@ -102,7 +98,6 @@ class InfluxDecoder(_FieldDecoder):
     """Line protocol: `cpu,host=a idle=97.5,cores=8i 1700000000000000000`. The name is among the tags."""
 
     def prepare(self) -> None:
-        super().prepare()
         self._names = self.memo(_plain)
 
     def read(self, payload: bytes, default_time: int) -> None:

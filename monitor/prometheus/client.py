@@ -212,13 +212,12 @@ class Client:
         except (ValueError, RecursionError):
             advice = "; the url is the part before /api/v1" if status < 429 else ""
             return MonitorError(f"{self.name} answered {status}{advice}")
+        text = f"{self.name} refused the query: {_short(refusal.error)}"
         if refusal.error_type == "timeout" or "timeout exceeded" in refusal.error:
-            kind: type[MonitorError] = _TimedOut
-        elif _STORE_FAILED.match(refusal.error):
+            return _TimedOut(text)
+        if _STORE_FAILED.match(refusal.error):
             return MonitorError(f"a store behind {self.name} failed: {_short(refusal.error)}")
-        else:
-            kind = Refused if status in (400, 422) else MonitorError
-        return kind(f"{self.name} refused the query: {_short(refusal.error)}")
+        return Refused(text) if status in (400, 422) else MonitorError(text)
 
 
 def joined(traces: list[Trace]) -> Trace:

@@ -97,6 +97,5 @@ class Queries:
 
 def _unrepeated(query: str, step: int) -> str:
     """A bare selector repeats its last sample for five minutes, which would make every counter stall."""
-    return (
-        f"last_over_time({query}[{step // SECOND}s])" if is_selector(query) and not step % SECOND else query
-    )
+    seconds, rest = divmod(step, SECOND)
+    return f"last_over_time({query}[{seconds}s])" if is_selector(query) and not rest else query

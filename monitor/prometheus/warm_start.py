@@ -130,9 +130,8 @@ class WarmStart:
                 for trace in ask(query):
                     if (labels := past.pairs.get(identity := identity_of(trace.labels))) is None:
                         continue
-                    _, time, value = (
-                        _at_own_times(trace, taken[identity], step) if identity in taken else trace
-                    )
+                    stamp = taken.get(identity)
+                    _, time, value = _at_own_times(trace, stamp, step) if stamp else trace
                     if (good := (time < self._end) & np.isfinite(value)).any():
                         rivals[series_key(name, labels)].append(Trace(dict(labels), time[good], value[good]))
                 for key, candidates in rivals.items():
