@@ -1,6 +1,7 @@
 """Protobuf records, each read with the schema that it was written with, as plain values."""
 
 import base64
+import errno
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -123,10 +124,13 @@ def _compiled(schemas: dict[str, str]) -> list[FileDescriptorProto]:
 
 def _write(folder: Path, name: str, text: str) -> None:
     """The name comes from the registry. One that cannot be a file within the folder is never found."""
-    with suppress(OSError):
+    try:
         if (file := (folder / name).resolve()).is_relative_to(folder.resolve()):
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of the schema's
+            raise Unavailable(f"there is no room to compile a Protobuf schema in {folder}") from None
 
 
 def _record(kind: Any, wanted: Collection[str] | None, made: dict[str, Any]) -> Callable[[Any], Any]:

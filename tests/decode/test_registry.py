@@ -1,5 +1,6 @@
 """Messages that Confluent's own serializers wrote."""
 
+import errno
 import json
 import random
 import ssl
@@ -149,6 +150,18 @@ def test_a_protobuf_reference_is_not_written_where_its_name_says(registry, tmp_p
     with pytest.raises(Malformed, match="cannot be used"):
         decoder_for("protobuf", registry.url).add(b"\0\0\0\0\2\0", 0)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_does_not_condemn_a_protobuf_schema(registry, clock, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    message, decoder = registry.order_writer("protobuf")(ORDER), decoder_for("protobuf", registry.url)
+    with monkeypatch.context() as patch, pytest.raises(Unavailable, match="no room"):
+        patch.setattr("pathlib.Path.write_text", full)
+        read(decoder, message)
+    clock[0] += 2
+    assert read(decoder, message) == [POINT]
 
 
 def test_a_record_with_the_native_fields_needs_no_time():
