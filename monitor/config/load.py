@@ -109,7 +109,7 @@ def _find(pattern: str, folder: Path) -> list[Path]:
 def _convert(tree: Mapping[str, Any], kind: type[Kind], source: Path | str, read: Read) -> Kind:
     try:
         return msgspec.convert(tree, kind, dec_hook=read, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, OverflowError, RuntimeError) as error:  # the last is from `~user`
         raise MonitorError(f"{source}: {_readable(str(error))}") from None
 
 
