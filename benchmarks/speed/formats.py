@@ -6,10 +6,9 @@ from typing import get_args
 import numpy as np
 
 from benchmarks.harness import Row, cpu_time
-from monitor.config.events import Events
-from monitor.config.formats import FORMAT_NAMES, FieldMapping, Format, SchemaType
+from monitor.config.formats import FORMAT_NAMES, Events, FieldMapping, Format, SchemaType
 from monitor.config.limits import Limits
-from monitor.config.prometheus import Prometheus
+from monitor.config.server import Prometheus
 from monitor.config.types import Secret
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND

@@ -13,7 +13,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 import monitor
 from benchmarks.harness import Row, cpu_time, run_monitor
-from monitor.config.plugins import Plugin
+from monitor.config.rules import Plugin
 from monitor.tables.scoring import METHODS
 
 _COLUMNS = 8

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from monitor.backtest.text import minute
 from monitor.config.kafka import Kafka
-from monitor.config.prometheus import UNNAMED, Prometheus, name_queries
+from monitor.config.server import UNNAMED, Prometheus, name_queries
 from monitor.config.settings import Settings
 from monitor.config.types import Secret
 from monitor.core.clock import MINUTE, SECOND, parse_duration, wall_clock

@@ -17,8 +17,8 @@ from monitor.check.finding import Finding
 from monitor.check.preview import preview
 from monitor.check.suggest import suggest_format
 from monitor.config.alerts import HttpReceiver
-from monitor.config.prometheus import UNNAMED, PrometheusSource
 from monitor.config.rules import FiledRule
+from monitor.config.server import UNNAMED, PrometheusSource
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, NEVER, SECOND, WEEK, wall_clock

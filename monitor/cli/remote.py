@@ -31,7 +31,7 @@ def _ask(daemon: dict[str, Any], method: str, *path: str, **body: str) -> dict[s
     """`daemon` holds those options. Without a URL, it is the one that they would start on this machine."""
     import httpx
 
-    from monitor.config.serving import format_address
+    from monitor.config.settings import format_address
 
     http, url = options.settings(**daemon).http, daemon["url"]
     host, port = http.address

@@ -75,7 +75,7 @@ def forward(listen: str, write_token: str | None, **flags: Any) -> None:
 
     Read the topic with `monitor run --format remote-write`.
     """
-    from monitor.config.serving import Http
+    from monitor.config.settings import Http
     from monitor.config.types import Secret
     from monitor.daemon import forward as forwarding
     from monitor.daemon.logs import configure_logging

@@ -1,1 +1,1 @@
-"""Settings: one module per section of the YAML file, and the loader."""
+"""Settings: the sections of the YAML file, and the loader."""

@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from monitor.config.events import Statistic
-from monitor.config.groups import Selection
-from monitor.config.rules import Limit, MinDeviation, Policy, Rule, ValidRange, combined
+from monitor.config.formats import Statistic
+from monitor.config.rules import Limit, MinDeviation, Policy, Rule, Selection, ValidRange, combined
 from monitor.config.shape import ShapeRule
 from monitor.config.signals import is_evidence, ruled_as
 from monitor.config.types import Duration, Section, read_value

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from monitor.config.events import label_paths
-from monitor.config.formats import FieldMapping, Format
+from monitor.config.formats import FieldMapping, Format, label_paths
 from monitor.config.types import Duration, Section, one_line
 from monitor.core.clock import DAY, MINUTE, SECOND, format_duration
 from monitor.core.matcher import Matcher

@@ -8,8 +8,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, MessageSizeTooLargeError
 from werkzeug import Request, Response
 
-from monitor.config.serving import Http
-from monitor.config.settings import Settings
+from monitor.config.settings import Http, Settings
 from monitor.core.clock import SECOND
 from monitor.core.errors import MonitorError
 from monitor.kafka.connect import connect

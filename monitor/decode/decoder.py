@@ -1,5 +1,6 @@
 """The decoder: gathers the points of many messages into one batch. Each format has a subclass."""
 
+import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,8 +27,8 @@ _EXPANSION = 16
 _MEMO_BYTES_PER_SERIES = 1024
 _LEAST_MEMO_BYTES = 1 << 20
 _SUBCLASSES = {
-    "json": "native:NativeDecoder",
-    "prometheus": "native:NativeDecoder",
+    "json": "json_decoder:NativeDecoder",
+    "prometheus": "json_decoder:NativeDecoder",
     "remote-write": "remote_write:RemoteWriteDecoder",
     "influx": "telegraf:InfluxDecoder",
     "telegraf": "telegraf:TelegrafDecoder",
@@ -35,6 +36,9 @@ _SUBCLASSES = {
     "otlp": "otlp:OtlpDecoder",
     "otlp-json": "otlp:OtlpJsonDecoder",
 }
+
+Texts = tuple[tuple[str, str], ...]
+"""Fields that become labels, and their values."""
 
 
 class Decoder:
@@ -44,7 +48,7 @@ class Decoder:
         """`Decoder(...)` gives the format's subclass, as `pathlib.Path(...)` gives the system's."""
         format = as_format(format)
         own = None if format.mapping else _SUBCLASSES.get(format.type)
-        name = "events:EventDecoder" if format.events else own or "mapped:MappedDecoder"
+        name = "events:EventDecoder" if format.events else own or "records:MappedDecoder"
         return super().__new__(resolve_name(f"monitor.decode.{name}") if cls is Decoder else cls)
 
     def __init__(
@@ -205,3 +209,44 @@ class Decoder:
             detail = f"{excerpt(text)} has {len(text)} characters; limits.label_length is {longest}"
             raise Malformed("label_too_long", detail)
         return series_key(name, labels)
+
+
+def number(written: Any) -> float:
+    """A value: a number, a number in quotes, a boolean, or null for a missing reading."""
+    try:
+        return float("nan" if written is None else written)
+    except (ValueError, TypeError, OverflowError):
+        with suppress(ValueError, TypeError, OverflowError):
+            if is_decimal(written):
+                return decimal(written["value"], written["scale"])
+        is_base64 = type(written) is str and written.endswith("=")
+        advice = "; if it is Debezium's, set decimal.handling.mode to double" * is_base64
+        raise Malformed("malformed", f"the value {excerpt(written)} is not a number{advice}") from None
+
+
+def label_text(written: Any) -> str:
+    if isinstance(written, str):
+        return written
+    if isinstance(written, bool):
+        return "true" if written else "false"
+    if isinstance(written, dict | list):
+        raise Malformed("malformed", f"the label value {excerpt(written)} is not text or a number")
+    if isinstance(written, bytes):
+        return written.hex()
+    return "" if written is None else str(written)
+
+
+def text_size(labels: Sequence[tuple[str, str]]) -> int:
+    """About how long labels are in a key."""
+    return sum(len(label) + len(value) + len('="",') for label, value in labels) if labels else 0
+
+
+def is_decimal(node: Any) -> bool:
+    """Debezium's VariableScaleDecimal."""
+    return type(node) is dict and node.keys() == {"scale", "value"} and type(node["value"]) in (str, bytes)
+
+
+def decimal(value: str | bytes, scale: Any) -> float:
+    """From an integer's bytes, which JSON has in Base64."""
+    digits = base64.b64decode(value, validate=True) if isinstance(value, str) else value
+    return float(f"{int.from_bytes(digits, signed=True)}e{-int(scale)}")

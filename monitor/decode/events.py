@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from monitor.config.events import Condition, Events, Filter, Values
+from monitor.config.formats import Condition, Events, Filter, Values
 from monitor.core.details import Share
+from monitor.decode.decoder import Texts, label_text, number, text_size
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.records import ABSENT, LabelFinder, Path, RecordDecoder
-from monitor.decode.values import Texts, label_text, number, text_size
 
 _Finder = Callable[[Any, Any], Any]
 """Takes an entry and the message that holds it."""

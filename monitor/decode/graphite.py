@@ -1,8 +1,7 @@
 """Graphite's plain text: `path[;tag=value] value seconds`, one point a line."""
 
-from monitor.decode.decoder import Decoder
+from monitor.decode.decoder import Decoder, number
 from monitor.decode.errors import Malformed, excerpt
-from monitor.decode.values import number
 
 _NOW = (b"-1", b"N")
 

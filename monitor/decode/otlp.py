@@ -18,10 +18,9 @@ from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
 from monitor.core.hashing import stable_hash
 from monitor.core.series import series_key, split_key
 from monitor.core.units import declare
-from monitor.decode.decoder import Decoder
+from monitor.decode.decoder import Decoder, label_text
 from monitor.decode.errors import Malformed
 from monitor.decode.json_decoder import JsonDecoder
-from monitor.decode.values import label_text
 
 _DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_VALUE = 1

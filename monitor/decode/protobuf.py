@@ -18,8 +18,8 @@ from google.protobuf.wrappers_pb2 import StringValue, UInt64Value
 from google.type import money_pb2
 from grpc_tools import protoc
 
+from monitor.decode.decoder import decimal
 from monitor.decode.errors import Malformed, Unavailable
-from monitor.decode.values import decimal
 
 _SIMPLE: dict[str, Callable[[Any], Any]] = {
     "google.protobuf.Timestamp": lambda time: time.ToDatetime(),

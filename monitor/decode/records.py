@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import repeat
 from typing import Any
 
-from monitor.config.events import LabelPaths, label_paths
-from monitor.config.formats import Format
+from monitor.config.formats import FieldMapping, Format, LabelPaths, label_paths
 from monitor.config.limits import Limits
+from monitor.decode.decoder import decimal, is_decimal, label_text, number, text_size
 from monitor.decode.errors import FAULTS, Malformed, excerpt
 from monitor.decode.json_decoder import JsonDecoder
 from monitor.decode.registry import ID_ENDS, Registry
-from monitor.decode.values import label_text, with_decimals
 
 ABSENT: Any = object()
+_NUMBERS = (float, int, bool, Decimal)
+_NATIVE = FieldMapping(name="name", labels=("labels",), timestamp="timestamp")
+_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 
 
 class Path:
@@ -99,7 +102,7 @@ class RecordDecoder(JsonDecoder):
         self.expect(Any)
         if "payload" in self._wanted:  # Kafka Connect's envelope says what is a decimal
             parse = self._parse
-            self._parse = self._parse_entry = lambda text: with_decimals(parse(text))
+            self._parse = self._parse_entry = lambda text: _with_decimals(parse(text))
         binary = self.format.type in ("avro", "protobuf")
         wanted = None if type(self) is RecordDecoder else self._wanted
         self._registry = Registry(self.format, wanted) if binary else None
@@ -121,7 +124,7 @@ class RecordDecoder(JsonDecoder):
 
     def entry(self, entry: Any, default_time: int) -> None:
         if type(entry) is dict:
-            self.cells.append((default_time, with_decimals(entry)))
+            self.cells.append((default_time, _with_decimals(entry)))
 
 
 def records_in(
@@ -133,3 +136,89 @@ def records_in(
         with suppress(*FAULTS):
             collector.read(payload, time)
     return collector.cells
+
+
+class MappedDecoder(RecordDecoder):
+    """Reads records as metrics, through the user's field mapping."""
+
+    def prepare(self) -> None:
+        mapping = self.format.mapping or _NATIVE
+        self._prefix = mapping.prefix or ""
+        self._points, self._name, self._timestamp = (
+            self.path(text) if text else None for text in (mapping.points, mapping.name, mapping.timestamp)
+        )
+        self._values = [self.path(text) for text in mapping.values]
+        self._fields = [self.path(text) for text in mapping.fields]
+        self._labels = LabelFinder(mapping.labels, self)
+        self._texts = [self.path(text) for text in sorted(self.text_fields)]
+        super().prepare()
+
+    def entry(self, message: Any, default_time: int) -> None:
+        if self._points is None:
+            self._point(message, (message, default_time))
+        else:
+            self.each(self._points.entries(message), self._point, (message, default_time))
+
+    def _point(self, entry: Any, context: tuple[Any, int]) -> None:
+        message, time = context
+        name = self._prefix
+        if self._name:
+            name = _joined(name, label_text(self._name.require(entry, message)))
+        if self._timestamp and (self.format.mapping or self._timestamp.within(entry) not in (ABSENT, None)):
+            time = self.time(self._timestamp.require(entry, message))
+        labels = self._labels.find(entry, message)
+        texts = [
+            (path.text, label_text(text))
+            for path in self._texts
+            if (text := path.find(entry, message)) is not ABSENT and type(text) in (str, int, bool)
+        ]
+        values = self._values_of(name, entry, message) or ([(name, 1.0)] if texts else [])
+        if len(values) > 1 or entry is not message:
+            self.spend(max(len(values), 1) * (len(name) + text_size(labels + texts)))
+        if not values:
+            wanted = " or ".join(f"`{path.text}`" for path in self._values + self._fields)
+            raise Malformed("malformed", f"no number at {wanted} in {excerpt(entry)}")
+        for series, value in values:
+            self.cells += (self._keys[series, *labels, *texts], time, value)
+
+    def key_of(self, identity: tuple[Any, ...]) -> str:
+        return self.key(identity[0], dict(identity[1:]))
+
+    def _values_of(self, name: str, entry: Any, message: Any) -> list[tuple[str, float]]:
+        values = []
+        for path in self._values:
+            found = path.find(entry, message)
+            if found is not ABSENT and not (type(found) is str and path.text in self.text_fields):
+                values.append((name, number(found)))
+                break
+        for path in self._fields:
+            found = path.find(entry, message)
+            if type(found) is dict and not is_decimal(found):
+                numeric = ((field, value) for field, value in found.items() if type(value) in _NUMBERS)
+                stem = name if len(self._fields) == 1 else _joined(name, path.text.replace(".", "_"))
+                values += [(_joined(stem, field), number(value)) for field, value in numeric]
+            elif found is not ABSENT:
+                values.append((_joined(name, path.text.replace(".", "_")), number(found)))
+        return values
+
+
+def _joined(stem: str, name: str) -> str:
+    return f"{stem}_{name}" if stem and name else stem or name
+
+
+def _with_decimals(message: Any) -> Any:
+    """A message that carries its schema, with numbers in place of its decimals. Any other as it is."""
+    if type(message) is dict and message.keys() == {"schema", "payload"}:
+        message["payload"] = _plain(message["payload"], message.pop("schema"))
+    return message
+
+
+def _plain(node: Any, schema: Any) -> Any:
+    match node, schema:
+        case str(), {"name": name, "parameters": {"scale": str() | int() as scale}} if name == _DECIMAL:
+            return decimal(node, scale)
+        case dict(), {"fields": list(fields)}:
+            for field in fields:
+                if type(field) is dict and type(name := field.get("field")) is str and name in node:
+                    node[name] = _plain(node[name], field)
+    return node

@@ -6,10 +6,9 @@ from typing import Any
 
 import msgspec
 
-from monitor.decode.decoder import Decoder
+from monitor.decode.decoder import Decoder, Texts, label_text, text_size
 from monitor.decode.errors import Malformed, excerpt
 from monitor.decode.json_decoder import NO_LABELS, JsonDecoder, Time, labels_of
-from monitor.decode.values import Texts, label_text, text_size
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _LAST_BACKSLASH = rb"\\\\(?=[, ][^\\,= \n]++=)"

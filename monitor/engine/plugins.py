@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from monitor.config.plugins import Plugin
+from monitor.config.rules import Plugin
 from monitor.engine.runtime.table import seed_of
 
 _MEMORY = 1000

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.oauth import http_client
-from monitor.config.prometheus import Prometheus
+from monitor.config.server import Prometheus
 from monitor.core.batch import Batch
 from monitor.core.buckets import classic_buckets
 from monitor.core.clock import SECOND

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from monitor.config.prometheus import PrometheusSource
+from monitor.config.server import PrometheusSource
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, wall_clock
 from monitor.core.errors import MonitorError

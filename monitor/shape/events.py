@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.events import Statistic
+from monitor.config.formats import Statistic
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.details import Share

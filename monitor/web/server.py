@@ -22,8 +22,7 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 from waitress import wasyncore
 from werkzeug.exceptions import HTTPException
 
-from monitor.config.serving import Http, format_address
-from monitor.config.settings import Settings
+from monitor.config.settings import Http, Settings, format_address
 from monitor.config.types import Duration, read_value
 from monitor.core.clock import DAY, from_datetime
 from monitor.core.delivery import Silence

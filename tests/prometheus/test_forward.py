@@ -10,7 +10,7 @@ from kafka.errors import KafkaTimeoutError, MessageSizeTooLargeError
 from werkzeug import Request
 from werkzeug.test import EnvironBuilder
 
-from monitor.config.serving import Http
+from monitor.config.settings import Http
 from monitor.daemon.forward import PATH, Forwarder
 from tests.support.docs import blocks, commands
 from tests.support.forked import ForkedMonitor

@@ -9,8 +9,7 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from monitor.cli import main
-from monitor.config.serving import Http
-from monitor.config.settings import Settings
+from monitor.config.settings import Http, Settings
 from monitor.core.clock import HOUR, MINUTE
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result

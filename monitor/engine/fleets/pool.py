@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.groups import Selection
-from monitor.config.rules import Policy, combined
+from monitor.config.rules import Policy, Selection, combined
 from monitor.config.settings import Settings
 from monitor.core.counters import is_counter
 from monitor.core.events import Resolution

@@ -8,8 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from monitor.config.groups import Selection
-from monitor.config.rules import Policy, Rule
+from monitor.config.rules import Policy, Rule, Selection
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.counters import is_counter
