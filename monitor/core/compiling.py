@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numba.core import event
 
-NOTICE = "Compiling the detectors. This takes a while, but only on the first run."
+NOTICE = "Compiling the detectors that this needs. It takes a while, but each is compiled only once."
 
 
 class _Notice(event.Listener):

@@ -2,22 +2,27 @@
 
 import hashlib
 import re
+import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
 from numba.core.caching import UserWideCacheLocator
+from numba.core.types import unliteral
+from numba.extending import models, register_model, typeof_impl
 
 from monitor.core.interpreted import interpreted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _NUMBA: Any = numba.config  # its settings are made at run time
+_NJIT: Any = numba.njit  # its annotations lack the options for wrappers
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (monitor[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_locating = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
@@ -31,19 +36,49 @@ def vector_kernel(function: Function) -> Function:
 
 
 def is_cached(compiled: Any) -> bool:
-    return _NUMBA.DISABLE_JIT or any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
+    return _NUMBA.DISABLE_JIT or any(Path(compiled.entry.stats.cache_path).glob(f"*.{compiled.__name__}-*"))
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    if _NUMBA.DISABLE_JIT:
-        return cast(Function, interpreted(function))
-    others = _NUMBA.CACHE_LOCATOR_CLASSES
-    _NUMBA.CACHE_LOCATOR_CLASSES = f"{__name__}.{ContentLocator.__name__}"
-    try:
-        options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        return cast(Function, numba.njit(function, cache=True, **options))
-    finally:
-        _NUMBA.CACHE_LOCATOR_CLASSES = others
+    return cast(Function, interpreted(function) if _NUMBA.DISABLE_JIT else _Kernel(function, options))
+
+
+class _Kernel:
+    """Python calls its `entry`, and other kernels its `callee`, which needs no wrapper and no cache.
+
+    Each is made when it is first wanted, since making hundreds would slow every start.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self.__name__ = function, function.__name__
+        self._jit = partial(_NJIT, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.entry(*arguments, **named)
+
+    @cached_property
+    def entry(self) -> Any:
+        with _locating:
+            others, _NUMBA.CACHE_LOCATOR_CLASSES = _NUMBA.CACHE_LOCATOR_CLASSES, f"{__name__}.ContentLocator"
+            try:
+                return self._jit(self._function, cache=True)
+            finally:
+                _NUMBA.CACHE_LOCATOR_CLASSES = others
+
+    @cached_property
+    def callee(self) -> Any:
+        return self._jit(self._function, no_cpython_wrapper=True)
+
+
+class _Callee(numba.types.Dispatcher):
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        """One version serves all constant arguments of a type."""
+        named = {name: unliteral(kind) for name, kind in kws.items()}
+        return super().get_call_type(context, tuple(map(unliteral, args)), named)
+
+
+register_model(_Callee)(models.OpaqueModel)
+typeof_impl.register(_Kernel, lambda kernel, _: _Callee(kernel.callee))
 
 
 class ContentLocator(UserWideCacheLocator):
