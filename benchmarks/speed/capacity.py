@@ -1,4 +1,4 @@
-"""A quarter of a million learned series at a 15 s step, live, in one process at its defaults."""
+"""Half a million learned series at a 15 s step, live, in one process at its defaults."""
 
 import time
 
@@ -9,7 +9,7 @@ from monitor.core.clock import SECOND, wall_clock
 
 
 def measure(quick):
-    count, steps = (5000, 2) if quick else (250_000, 8)
+    count, steps = (5000, 2) if quick else (500_000, 8)
     with rig(count, 0, quick, limits={"series": count}) as bench:
         monitor, producer, began = bench.monitor, bench.producer, time.monotonic()
         monitor.start(PATIENCE)
@@ -28,4 +28,4 @@ def measure(quick):
         yield Row("CPU a point, live", 1e6 * work.cpu / work.points, "µs", note)
         yield Row("Processor needed to keep up", needed, "cores", at_most=1)
         yield Row("Greatest lag", max(lags), "s", "as seen by scrapes", at_most=STEP / SECOND)
-        yield Row("Peak memory", peak_memory(monitor.process.pid) / 1e9, "GB", at_most=10)
+        yield Row("Peak memory", peak_memory(monitor.process.pid) / 1e9, "GB", at_most=14)

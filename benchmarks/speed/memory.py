@@ -23,7 +23,9 @@ def measure(quick):
 def _bytes_each(learned, count):
     def scoring(count):
         engine = learned.engine(count)
-        engine.process(traffic.batch(count, learned.reached, learned.reached + STEP, STEP))
+        batch = traffic.batch(count, learned.reached, learned.reached + STEP, STEP)
+        batch.value[:] = batch.value[batch.index % learned.count]  # a clone goes on as its pattern does
+        engine.process(batch)
         return engine
 
     scoring(learned.count)  # loads the kernels and the libraries
