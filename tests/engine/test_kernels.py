@@ -15,7 +15,8 @@ from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Chang
 from monitor.engine.series.forecast import arrays
 from monitor.engine.series.forecast.cycles import folded, likely_period, moving_average
 from monitor.engine.series.forecast.days import day_types, level_days
-from monitor.engine.series.forecast.history import Grid, History, coarse_grid, lay_grid, move_anchor, remember
+from monitor.engine.series.forecast.history import History, coarse_grid, lay_grid, move_anchor, remember
+from monitor.engine.series.forecast.rings import Grid, bins_of, store_grid
 from monitor.engine.series.forecast.seasons import decompose
 from tests.support.signals import MONDAY, random
 
@@ -68,7 +69,23 @@ def test_the_history_holds_each_bins_mean_and_extremes(seed):
     bins = pd.DataFrame({"value": values - 0.5, "jump": jumps}).groupby(moments // (15 * MINUTE))
     twin = pd.concat([bins.value.mean(), bins.value.min(), bins.value.max(), bins.jump.max()], axis=1)
     assert (grid.first, grid.end - 1) == (twin.index[0], twin.index[-1])
-    np.testing.assert_allclose(grid.bins.T, twin.reindex(range(grid.first, grid.end)), rtol=3e-3, atol=2e-3)
+    (mean, low, high, jump), twins = grid.bins, twin.reindex(range(grid.first, grid.end)).to_numpy().T
+    np.testing.assert_allclose(mean, twins[0], rtol=3e-3, atol=2e-3)
+    sizes = [twins[0] - twins[1], twins[2] - twins[0], twins[3]]
+    np.testing.assert_allclose([mean - low, high - mean, jump], sizes, rtol=0.018, atol=1e-3)
+
+
+@SEEDS
+def test_a_ring_of_sizes_gives_back_what_was_stored_whatever_their_scale(seed):
+    rng, ring = random(seed), np.zeros(1, dtype_of(History))[0]["extremes"]
+    sizes = rng.exponential(1, (3, 1000)).clip(0.01) * np.repeat(10.0 ** rng.integers(-9, 12, 25), 40)
+    sizes[:, 1:] *= rng.choice([1, 0, np.nan], 999, p=[0.8, 0.1, 0.1])
+    grid = Grid(40 * int(rng.integers(10**4)), MINUTE, sizes)
+
+    store_grid(ring, grid)
+
+    np.testing.assert_allclose(bins_of(ring, grid.first, grid.end), sizes, rtol=0.018)
+    assert np.isnan(bins_of(ring, grid.first - 1000, grid.first)).all()
 
 
 @SEEDS

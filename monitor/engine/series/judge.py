@@ -10,6 +10,7 @@ from monitor.engine.runtime.intake import ranked
 from monitor.engine.runtime.policy import excuse_for
 from monitor.engine.scoring.combiner import Scorer
 from monitor.engine.scoring.window import SIGNALS, admit, encode, slide
+from monitor.engine.series.codes import halve, restore
 from monitor.engine.series.forecast.expect import BAND, expect, show_expectation
 from monitor.engine.series.forecast.following import (
     RECENT_POINTS,
@@ -54,8 +55,8 @@ def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     if not series.dead_below or row.time - episode.starts_at < LONGEST_DEATH:
         remember(series.history, moment, value, trackers.plain_jump, value - expected.planned)
         if series.rule.use_features and (series.history.means.count == 1 or trackers.missed):
-            owed = series.plan.bins[series.history.means.newest % PLAN_BINS].owed
-            trackers.missed = missing_share(series.history, owed)
+            owed = restore(series.plan.bins[series.history.means.newest % PLAN_BINS].owed)
+            trackers.missed = missing_share(series.history, owed * series.history.means.unit)
     score = max(weigh(series, row, side, scorer), series.vote) * series.rule.sensitivity
 
     dead = _follow_death(series, row, score > 1)
@@ -160,8 +161,9 @@ def _warm_up(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
             residual = min(max(first[count], low), high)
             follow_grain(series, row.expected - centre + residual, abs(residual - last), count + 1)
             first[count], last = first[count] - centre, residual
+        span = halve((high - low) / series.history.means.unit)
         for slot in series.plan.bins:
-            slot.noise[DOWN] = slot.noise[UP] = slot.jump = max(slot.jump, high - low)
+            slot.noise[DOWN] = slot.noise[UP] = slot.jump = max(slot.jump, span)
         fill_windows(series, row.time, moment, scorer)
     row.lof = row.iforest = row.lower = row.upper = np.nan
     return track(series, row, 0.0, State.LEARNING)

@@ -5,23 +5,20 @@ import numpy as np
 from monitor.core.clock import DAY
 from monitor.engine.scoring.neighbours import NEAREST
 from monitor.engine.scoring.window import GRID, NOTHING
-from monitor.engine.series.codes import decoded
+from monitor.engine.series.codes import decoded, halved
 from monitor.engine.series.forecast.expect import DEVIATIONS
-from monitor.engine.series.forecast.history import MEAN, MONTH_SLOTS, UP, Grid, store_grid
+from monitor.engine.series.forecast.history import MEAN, MONTH_SLOTS, UP
+from monitor.engine.series.forecast.rings import Grid, grid_of, store_grid
 from monitor.engine.series.signals import BRIEF_POINTS, FEW_POINTS, NAMES, SUDDEN
 from monitor.engine.series.state import WARM_UP
 
 
 def history_from_version_1(series: np.void, old: np.void) -> None:
     history, trackers = series["history"], old["trackers"]
-    series["trackers"]["last_time"], series["plan"]["level"] = (
-        old["intake"]["last_time"],
-        old["model"]["level"],
-    )
-    series["spread"]["least_change"], series["spread"]["grain"] = (
-        trackers["grain"],
-        old["spread"]["least"] / 0.3,
-    )
+    series["trackers"]["last_time"] = old["intake"]["last_time"]
+    series["plan"]["level"] = old["model"]["level"]
+    series["spread"]["least_change"] = trackers["grain"]
+    series["spread"]["grain"] = old["spread"]["least"] / 0.3
     for name in ("mean", "swing", "changing"):
         series["spread"][name] = trackers[name]
     if not old["history"]["coarse"]["width"]:
@@ -29,13 +26,11 @@ def history_from_version_1(series: np.void, old: np.void) -> None:
         return
     minutes, means, jumps = (_grid(old["history"][name]) for name in ("fine", "coarse", "jumps"))
     # It knew no extremes. A bin's values lie within about its largest jump of its mean.
-    jump, mean = jumps.between(jumps.first, means.end)[0], means.between(jumps.first, means.end)[0]
+    jump = jumps.between(jumps.first, means.end)[0]
     reach, width = jump * (means.width > 1.5 * old["intake"]["step"]), DAY // MONTH_SLOTS
     store_grid(history["minutes"], minutes)
     store_grid(history["means"], means)
-    store_grid(
-        history["extremes"], Grid(jumps.first, means.width, np.array([mean - reach, mean + reach, jump]))
-    )
+    store_grid(history["extremes"], Grid(jumps.first, means.width, np.array([reach, reach, jump])))
     store_grid(
         history["months"], Grid((means.end - 1) * means.width // width, width, np.full((2, 1), np.nan))
     )
@@ -47,6 +42,24 @@ def history_from_version_1(series: np.void, old: np.void) -> None:
 def _grid(ring: np.void) -> Grid:
     end, values = int(ring["newest"]) + 1, ring["values"].astype(float)
     return Grid(end - len(values), int(ring["width"]), np.roll(values, -end)[None])
+
+
+def model_from_version_3(series: np.void, old: np.void) -> None:
+    """It kept the plan as singles, and extremes as 16-bit codes of values."""
+    history, plan = series["history"], series["plan"]
+    if not (unit := history["means"]["unit"]):
+        return
+    plan["cycle"]["values"] = halved(old["plan"]["cycle"]["values"] / unit)
+    for name in ("slope", "leeway", "habit", "noise", "jump", "owed"):
+        plan["bins"][name] = halved(old["plan"]["bins"][name] / unit)
+    for name in ("extremes", "months"):
+        ring = old["history"][name]
+        end, codes = int(ring["newest"]) + 1, ring["codes"].astype(float)
+        bins = np.roll(np.where(codes > -(2**15), decoded(codes) * ring["unit"], np.nan), -end, axis=1)
+        first, bins[:, -1] = end - bins.shape[1], ring["filling"] if ring["count"] else np.nan
+        if name == "extremes":
+            bins[:2] = np.abs(bins[:2] - grid_of(history["means"]).between(first, end))
+        store_grid(history[name], Grid(first, int(ring["width"]), bins))
 
 
 def windows_from_version_3(series: np.void, old: np.void) -> None:

@@ -6,13 +6,15 @@ The moments depend on the series alone, so they are the same in every run.
 import numpy as np
 
 from monitor.core.clock import DAY, HOUR
+from monitor.engine.series.codes import restored
 from monitor.engine.series.forecast.arrays import quantile
 from monitor.engine.series.forecast.cycles import fit_cycle
 from monitor.engine.series.forecast.expect import SETTLING
 from monitor.engine.series.forecast.fitting import Fit, Outlook, fit_day
 from monitor.engine.series.forecast.following import RECENT_POINTS
-from monitor.engine.series.forecast.history import MEAN, bins_of, move_anchor
+from monitor.engine.series.forecast.history import MEAN, move_anchor
 from monitor.engine.series.forecast.plan import LEAST_WEIGHT, PLAN_BINS
+from monitor.engine.series.forecast.rings import bins_of
 from monitor.engine.series.forecast.seasons import OUTLIER
 from monitor.engine.series.signals import BRIEF, HEIGHT, HELD, LASTING, RESIDUAL, STUCK
 
@@ -37,7 +39,7 @@ def make_plan(series: np.void, moment: int, outlook: Outlook) -> bool:
     with np.errstate(all="ignore"):
         if age < YOUNG or plan["cycle"]["period"] or plan["made"] % CYCLE_EVERY == 0:
             fit_cycle(plan["cycle"], history, outlook.seasons)
-        fit = fit_day(history, plan["cycle"], day, outlook, max(float(series["spread"]["grain"]), 1e-30))
+        fit = fit_day(series, day, outlook)
     days_on = ((day + 1) * length - int(plan["end"])) / length if plan["end"] else 0
     new_season = fit.daily and age < 2 * YOUNG and before != (plan["cycle"]["trusted"], fit.daily)
     if new_season and series["windows"]["blocks"][0]:
@@ -47,14 +49,10 @@ def make_plan(series: np.void, moment: int, outlook: Outlook) -> bool:
     if new_season:  # it also serves for the rest of today
         plan["bins"].put(np.arange((day - 1) * bins, day * bins) % PLAN_BINS, fit.bins)
     plan["bins"].put(np.arange(day * bins, (day + 1) * bins) % PLAN_BINS, fit.bins)
-    plan["level"], plan["daily"], plan["weekly"], plan["proportional"] = (
-        fit.level,
-        fit.daily,
-        fit.weekly,
-        fit.proportional,
-    )
+    plan["level"], plan["slope"], plan["proportional"] = fit.level, fit.slope, fit.proportional
+    plan["daily"], plan["weekly"] = fit.daily, fit.weekly
     plan["end"], plan["made"] = (day + 1) * length, plan["made"] + 1
-    plan["slope"], plan["restless"] = fit.slope, fit.bins["habit"].min(axis=0)
+    plan["restless"] = history["means"]["unit"] * restored(fit.bins["habit"].min(axis=0))
     due = plan["end"] - (1 + series["seed"] % LEAD if width < HOUR else 0)
     plan["due"] = min(due, young_due(series, moment)) if age < YOUNG else due
     return True
@@ -63,10 +61,8 @@ def make_plan(series: np.void, moment: int, outlook: Outlook) -> bool:
 def _forget_unseasoned(series: np.void) -> None:
     """What departed from no season says little of the series' ways, unless it came suddenly."""
     series["spread"]["points"], windows = RECENT_POINTS // 2, series["windows"]
-    peaks, gradual = (
-        windows["peaks"][..., : windows["blocks"][0]],
-        [HEIGHT, RESIDUAL, HELD, BRIEF, LASTING, STUCK],
-    )
+    peaks = windows["peaks"][..., : windows["blocks"][0]]
+    gradual = [HEIGHT, RESIDUAL, HELD, BRIEF, LASTING, STUCK]
     low = np.sort(peaks[:, gradual])[..., peaks.shape[-1] // 2, None]
     peaks[:, gradual] = np.minimum(peaks[:, gradual], low)
     windows["fitted"] = windows["grown"] = 0

@@ -104,10 +104,10 @@ class SeriesPool(SinglePool):
         series["finest_step"], series["new_step"] = series["intake"]["step"], False
         if saved.version == 1:
             migration.history_from_version_1(series, old)
-        series["spread"]["change"], series["level"]["former"] = (
-            series["spread"]["swing"],
-            series["level"]["offset"],
-        )
+        elif saved.version == 3:
+            migration.model_from_version_3(series, old)
+        series["spread"]["change"] = series["spread"]["swing"]
+        series["level"]["former"] = series["level"]["offset"]
         if series["warm_points"] < WARM_UP:
             return
         if saved.version == 1:

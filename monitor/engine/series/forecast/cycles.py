@@ -3,9 +3,11 @@
 import numpy as np
 
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
+from monitor.engine.series.codes import halved, restored
 from monitor.engine.series.forecast.arrays import Rows, Values, filled, quantile
-from monitor.engine.series.forecast.history import HIGH, LOW, MEAN, Grid, grid_of
+from monitor.engine.series.forecast.history import HIGH, LOW, MEAN
 from monitor.engine.series.forecast.plan import CYCLE_BINS
+from monitor.engine.series.forecast.rings import Grid, grid_of
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, Season, Seasons
 
 LONGEST_SHORT = 4 * HOUR
@@ -37,7 +39,7 @@ def fit_cycle(cycle: np.void, history: np.void, seasons: Seasons) -> None:
         if fixed or season.helps:
             curve = season.curve()
             cycle["period"], cycle["bins"] = period, len(curve)
-            cycle["values"][: len(curve)] = curve - curve.mean()
+            cycle["values"][: len(curve)] = halved((curve - curve.mean()) / history["means"]["unit"])
             kept = _kept_time(before, cycle, grid)
             cycle["proofs"] = min(before["proofs"] + 1, MOST_PROOFS) if kept else before["proofs"] // 2
             cycle["trusted"] = bool(fixed) or cycle["proofs"] > short
@@ -48,20 +50,18 @@ def fit_cycle(cycle: np.void, history: np.void, seasons: Seasons) -> None:
 
 
 def cycle_over(cycle: np.void, first: int, end: int, width: int) -> Values:
-    """The cycle's mean over each of these bins."""
-    period, values = int(cycle["period"]), cycle["values"][: cycle["bins"]]
+    """The cycle's mean over each of these bins, in the history's unit."""
+    period, values = int(cycle["period"]), restored(cycle["values"][: cycle["bins"]])
     area = np.append(0, np.cumsum(values, dtype=float)) * period / len(values)
     edges = np.arange(first, end + 1) * width % period
     return np.diff(np.interp(edges, np.linspace(0, period, len(area)), area)) / width
 
 
-def remove_cycle(timeline: Rows, cycle: np.void, first: int, width: int) -> None:
+def remove_cycle(timeline: Rows, cycle: np.void, first: int, width: int, unit: float) -> None:
     """From each column of the history, whose bins begin with the one numbered `first`."""
-    end, parts = (
-        first + timeline.shape[1],
-        min(max(width * int(cycle["bins"]) // int(cycle["period"]), 1), 15),
-    )
-    over = cycle_over(cycle, first * parts, end * parts, width // parts).reshape(-1, parts).T.copy()
+    end = first + timeline.shape[1]
+    parts = min(max(width * int(cycle["bins"]) // int(cycle["period"]), 1), 15)
+    over = unit * cycle_over(cycle, first * parts, end * parts, width // parts).reshape(-1, parts).T.copy()
     timeline[MEAN] -= over.mean(axis=0)
     timeline[LOW] -= over.min(axis=0)
     timeline[HIGH] -= over.max(axis=0)

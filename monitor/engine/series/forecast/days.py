@@ -21,7 +21,7 @@ from monitor.engine.series.forecast.arrays import (
     scaled,
     table,
 )
-from monitor.engine.series.forecast.history import JUMP, LOW, MEAN
+from monitor.engine.series.forecast.history import JUMP, MEAN
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, departures, usual_cycle
 
 Days = NDArray[np.float64]
@@ -40,8 +40,8 @@ LIKENESS = 1.5
 def level_days(days: Days, zero: float) -> tuple[float, bool]:
     """Bring all days to the level of the last, by the median of the week around each.
 
-    So neither a weekend nor an outage bends the trend. `zero` is where the value 0 lies. Gives the slope a
-    day, and whether the series scales with its level.
+    So neither a weekend nor an outage bends the trend. `zero` is where the value 0 lies, or NaN for a series
+    that has been negative. Gives the slope a day, and whether the series scales with its level.
     """
     count, bins = days.shape[1], days.shape[2]
     usual = filled(median(days[MEAN], lower=False), 0.0)
@@ -58,7 +58,7 @@ def level_days(days: Days, zero: float) -> tuple[float, bool]:
             levels[day] -= by_weekday[(day - count) % WEEKDAYS, 0]
         trend = _trend(levels, slope)
     level = trend[-1]
-    proportional = quantile(trend, 0.0) - zero > (highest(trend) - zero) / 8 and _noise_grows(days, zero)
+    proportional = quantile(trend, 0.0) - zero > (highest(trend) - zero) / 8 and _noise_grows(days)
     for day in range(count):
         for i in range(bins):
             then = trend[day] + slope * ((i + 0.5) / bins - 0.5)
@@ -111,9 +111,7 @@ def _slope(parts: Values, levels: Values) -> float:
 
 
 @kernel
-def _noise_grows(days: Days, zero: float) -> bool:
-    if highest(scaled(days[LOW].ravel(), -1.0)) > 1e-6 * abs(zero) - zero:
-        return False
+def _noise_grows(days: Days) -> bool:
     means, quiet, loud = days[MEAN].ravel(), scaled(days[JUMP].ravel(), 1.0), scaled(days[JUMP].ravel(), 1.0)
     low, high = quantile(means, 0.2), quantile(means, 0.8)
     for i in range(len(means)):

@@ -5,6 +5,7 @@ import numpy as np
 from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.scores import Row
+from monitor.engine.series.codes import restore
 from monitor.engine.series.forecast.history import DOWN, UP
 from monitor.engine.series.forecast.plan import LEAST_WEIGHT, PLAN_BINS, cycle_at
 from monitor.engine.series.forecast.repeats import room_for_repeat
@@ -30,15 +31,15 @@ MOST_GAIN = 30.0
 def expect(series: Series, time: int, moment: int) -> None:
     """Fill in `series.expected`."""
     plan, level, out = series.plan, series.level, series.expected
-    width = max(series.history.means.width, 1)
+    width, unit = max(series.history.means.width, 1), series.history.means.unit
     slot, part = plan.bins[moment // width % PLAN_BINS], 2 * (moment % width) / width - 1
     out.cycle = early = late = 0.0
     if plan.cycle.trusted:
         slack = int(CYCLE_SLACK * plan.cycle.period)
-        out.cycle = cycle_at(plan.cycle, moment)
-        early, late = cycle_at(plan.cycle, moment - slack), cycle_at(plan.cycle, moment + slack)
+        out.cycle = unit * cycle_at(plan.cycle, moment)
+        early, late = unit * cycle_at(plan.cycle, moment - slack), unit * cycle_at(plan.cycle, moment + slack)
     centre = series.history.anchor + slot.curve + out.cycle
-    out.planned = centre + abs(part) * slot.slope[int(part > 0)]
+    out.planned = centre + abs(part) * unit * restore(slot.slope[int(part > 0)])
     out.weight = max(out.planned / plan.level, LEAST_WEIGHT) if plan.proportional else 1.0
     shift = level.offset * out.weight
     out.value = min(max(out.planned + shift, lowest_of(series)), series.rule.highest)
@@ -51,23 +52,25 @@ def expect(series: Series, time: int, moment: int) -> None:
         (centre + shift, max(least, level.new_noise * out.weight)) if settling else (centre, least)
     )
     repeat = room_for_repeat(series.repeats, series.intake, time)
+    scale, jump = gain * unit, unit * restore(slot.jump)
     for side in range(2):
         sign = 2.0 * side - 1
         start = sign * (centre - out.value) if plan.made else -np.inf
         timing = max(sign * (early - out.cycle), sign * (late - out.cycle), 0.0)
-        leeway = gain * slot.leeway[side] - settling * max(sign * shift, 0.0)  # the move may be its precedent
+        # The move to a new normal may be the leeway's precedent.
+        leeway = scale * restore(slot.leeway[side]) - settling * max(sign * shift, 0.0)
         out.leeway[side] = max(start + leeway, sign * repeat, 0.0)
-        out.room[side] = max(start + timing + max(leeway, gain * slot.habit[side]), out.leeway[side])
-        out.noise[side] = max(gain * slot.noise[side], least, DOUBT * sign * repeat)
-    out.jump_noise = max(
-        gain * slot.jump, least, abs(late - early), abs(repeat)
-    )  # a cycle's edge may come at once
+        habit = scale * restore(slot.habit[side])
+        out.room[side] = max(start + timing + max(leeway, habit), out.leeway[side])
+        out.noise[side] = max(scale * restore(slot.noise[side]), least, DOUBT * sign * repeat)
+    out.jump_noise = max(gain * jump, least, abs(late - early), abs(repeat))  # a cycle may have a sharp edge
     young = time - series.intake.first_time < HABITS_UNKNOWN
     if (young or plan.proportional) and out.planned > 0 and not series.intake.negative:
         # Noise is taken to grow with the value, as in a morning's traffic, until the plan knows better.
         lately = (out.value + series.trackers.before) / out.planned
-        out.jump_noise = max(out.jump_noise, slot.jump * min(lately, MOST_GAIN))
-    out.doubt = max(out.noise[DOWN], out.noise[UP]) + DOUBT * max(slot.leeway[DOWN], slot.leeway[UP])
+        out.jump_noise = max(out.jump_noise, jump * min(lately, MOST_GAIN))
+    widest = unit * restore(max(slot.leeway[DOWN], slot.leeway[UP]))
+    out.doubt = max(out.noise[DOWN], out.noise[UP]) + DOUBT * widest
 
 
 @kernel

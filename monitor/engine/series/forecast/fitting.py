@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, WEEK
+from monitor.engine.series.codes import halved
 from monitor.engine.series.forecast.arrays import Rows, Values, days_known, quantile, row
 from monitor.engine.series.forecast.cycles import remove_cycle
 from monitor.engine.series.forecast.days import WEEKDAYS, day_types, level_days, like_days, pooled
 from monitor.engine.series.forecast.habits import FEW_BINS
-from monitor.engine.series.forecast.history import JUMP, MEAN, bins_of, grid_of
+from monitor.engine.series.forecast.history import JUMP, MEAN, with_extremes
 from monitor.engine.series.forecast.plan import BIN
 from monitor.engine.series.forecast.precedents import TIMES, monthly
 from monitor.engine.series.forecast.ranges import fill_ranges
+from monitor.engine.series.forecast.rings import grid_of
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, Season, Seasons, cleaned, decompose, smoothed
 
 MOST_DAYS = 8 * WEEKDAYS
@@ -44,19 +46,20 @@ class Fit(NamedTuple):
     proportional: bool = False
 
 
-def fit_day(history: np.void, cycle: np.void, day: int, outlook: Outlook, grain: float) -> Fit:
+def fit_day(series: np.void, day: int, outlook: Outlook) -> Fit:
     """Days are numbered in local time."""
+    history, cycle = series["history"], series["plan"]["cycle"]
     grid, zero, seasons = grid_of(history["means"]), -float(history["anchor"]), outlook.seasons
-    bins = max(DAY // grid.width, 1)
+    bins, unit = max(DAY // grid.width, 1), float(history["means"]["unit"])
     out, first, end = np.zeros(bins, BIN), max(grid.first // bins, day - MOST_DAYS) * bins, (day + 1) * bins
-    timeline = np.concatenate([grid.between(first, end), bins_of(history["extremes"], first, end)])
+    timeline = with_extremes(history, grid, first, end)
     if not np.fmin.reduce(timeline[:JUMP], None) < np.fmax.reduce(timeline[:JUMP], None):  # a constant
         out["curve"] = constant = quantile(grid.bins[MEAN], 0.5)
         return Fit(out, constant - zero)
     if cycle["trusted"]:
-        remove_cycle(timeline, cycle, first, grid.width)
+        remove_cycle(timeline, cycle, first, grid.width, unit)
     days, by_weekday = timeline.reshape(len(timeline), -1, bins), seasons is None or WEEK in seasons
-    slope, proportional = level_days(days, zero)
+    slope, proportional = level_days(days, np.nan if series["intake"]["negative"] else zero)
     alike, rough = day_types(days, by_weekday and grid.width <= DAY)
 
     weekday, weekly = (day + EPOCH_WEEKDAY) % WEEKDAYS, len(alike) > 1
@@ -85,8 +88,9 @@ def fit_day(history: np.void, cycle: np.void, day: int, outlook: Outlook, grain:
         if by_weekday and grid.width <= DAY and like >= FRIDAY and unseen
         else np.inf
     )
-    fill_ranges(out, (days, own, every), curve, curves, heights, months, quietest, grain)
-    _fill_curve(out, curve, slope, zero if proportional else np.nan, level)
+    grain = max(float(series["spread"]["grain"]), 1e-30)
+    fill_ranges(out, (days, own, every), curve, curves, heights, months, quietest, grain, unit)
+    _fill_curve(out, curve, slope, zero if proportional else np.nan, level, unit)
     return Fit(out, level - zero, slope, daily, weekly, proportional)
 
 
@@ -123,11 +127,11 @@ def _trend_and_seasons(means: Rows, known: int, slope: float, alike: Rows, rough
     return level, level + pooled(week, alike)
 
 
-def _fill_curve(out: NDArray, curve: Values, slope: float, zero: float, level: float) -> None:
+def _fill_curve(out: NDArray, curve: Values, slope: float, zero: float, level: float, unit: float) -> None:
     """`zero` is NaN unless the curve scales with the level."""
     around = np.concatenate([curve[:1], curve, curve[-1:]])
     if slope:
         rise = slope * ((np.arange(-1, len(curve) + 1) + 0.5) / len(curve) - 0.5)
         around += rise * ((around - zero) / (level - zero) if zero == zero else 1)
-    out["curve"], steps, slopes = around[1:-1], (around[1:] - around[:-1]) / 2, out["slope"]
-    slopes[:, 0], slopes[:, 1] = -steps[:-1], steps[1:]
+    out["curve"], steps, slopes = around[1:-1], (around[1:] - around[:-1]) / (2 * unit), out["slope"]
+    slopes[:, 0], slopes[:, 1] = halved(-steps[:-1]), halved(steps[1:])

@@ -4,7 +4,8 @@ import numpy as np
 
 from monitor.core.jit import kernel
 from monitor.engine.series.forecast.arrays import Rows, Values, fmax, less, quantile, row
-from monitor.engine.series.forecast.history import HIGH, LOW, MEAN, History, bin_at
+from monitor.engine.series.forecast.history import MEAN, UP, History
+from monitor.engine.series.forecast.rings import bin_at
 
 JOB_DAYS, JOB_BINS = 5, 4
 """A job that ran on so many like days within the last so many bins owes half of its least height."""
@@ -38,10 +39,11 @@ def owed_jobs(highs: Rows, broad: Values) -> Values:
 def missing_share(history: History, owed: float) -> float:
     """By what share the last bins' highest point falls short of what is owed."""
     means, extremes = history.means, history.extremes
-    top, ground = extremes.filling[HIGH - LOW], np.inf
+    top, ground = means.filling[MEAN] + extremes.filling[UP], np.inf
     for number in range(means.newest - 1, means.newest - 1 - SEARCHED_BINS * (owed > 0), -1):
-        high = bin_at(extremes, HIGH - LOW, number)
+        mean = bin_at(means, MEAN, number)
+        high = mean + bin_at(extremes, UP, number)
         if np.isnan(high):
             return 0.0
-        top, ground = max(top, high), min(ground, bin_at(means, MEAN, number))
+        top, ground = max(top, high), min(ground, mean)
     return max(1 - (top - ground) / owed, 0.0) if owed > 0 else 0.0

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from monitor.core.jit import kernel
-from monitor.core.records import Pair, Record, Single, Singles, dtype_of
+from monitor.core.records import Pair, Record, Single, dtype_of
+from monitor.engine.series.codes import Half, Halves, restore
 
 PLAN_BINS = 104
 """A day of quarter hours, and the end of the day before, during which the plan is made."""
@@ -14,15 +15,15 @@ LEAST_WEIGHT = 0.25
 
 
 class Bin(Record):
-    """Each pair is for the side below the curve and the side above it."""
+    """Each pair is for the side below the curve and the side above it. Halves are in the history's unit."""
 
     curve: Single  # the expected value, less the history's anchor
-    slope: Annotated[Singles, 2]  # its change over half a bin, towards the bin before and the bin after
-    leeway: Annotated[Singles, 2]  # room for timing and for precedents
-    habit: Annotated[Singles, 2]  # how far the series often goes at this time
-    noise: Annotated[Singles, 2]  # how far its points scatter beyond that, in an ordinary six hours
-    jump: Single  # its largest usual jump
-    owed: Single  # the height of a job that should have run by now
+    slope: Annotated[Halves, 2]  # its change over half a bin, towards the bin before and the bin after
+    leeway: Annotated[Halves, 2]  # room for timing and for precedents
+    habit: Annotated[Halves, 2]  # how far the series often goes at this time
+    noise: Annotated[Halves, 2]  # how far its points scatter beyond that, in an ordinary six hours
+    jump: Half  # its largest usual jump
+    owed: Half  # the height of a job that should have run by now
 
 
 class Cycle(Record):
@@ -30,7 +31,7 @@ class Cycle(Record):
     proofs: int  # how many fits in a row have kept time with the one before
     trusted: bool
     bins: int
-    values: Annotated[Singles, CYCLE_BINS]  # value i belongs to the middle of the period's i-th part
+    values: Annotated[Halves, CYCLE_BINS]  # value i belongs to the middle of the period's i-th part
 
 
 class Plan(Record):
@@ -54,6 +55,6 @@ BIN = dtype_of(Bin)
 def cycle_at(cycle: Cycle, moment: int) -> float:
     position = moment % cycle.period * cycle.bins / cycle.period + 0.5
     after = int(position)
-    left = cycle.values[after - 1 if after > 0 else cycle.bins - 1]
-    right = cycle.values[after if after < cycle.bins else 0]
+    left = restore(cycle.values[after - 1 if after > 0 else cycle.bins - 1])
+    right = restore(cycle.values[after if after < cycle.bins else 0])
     return left + (right - left) * (position - after)

@@ -31,8 +31,8 @@ from monitor.engine.series.forecast.history import (
     MONTH_DAYS,
     MONTH_SLOTS,
     UP,
-    bins_of,
 )
+from monitor.engine.series.forecast.rings import bins_of
 
 JUMPS = UP + 1
 """Precedents have three rows: below the curve, above it, and the jumps."""

@@ -3,6 +3,7 @@
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
+from monitor.engine.series.codes import halve
 from monitor.engine.series.forecast.arrays import (
     Rows,
     Values,
@@ -48,6 +49,7 @@ def fill_ranges(
     months: Rows,
     quietest: float,
     grain: float,
+    unit: float,
 ) -> None:
     """`history` holds all days, the latest of the planned day's type, and the latest of any type.
 
@@ -85,14 +87,12 @@ def fill_ranges(
             slot, least = out[i], max(scatter[i], LEAST_LOOSE / 2 * jobs[i])
             precedent = seen[side, i] if seen[side, i] > PRECEDENT_SIZE * (habit[i] + least) else 0.0
             weekend = curve[i] - quietest if side == DOWN else 0.0
-            slot.leeway[side] = max(max(leeway[i], weekend), timing[side][i] + precedent)
-            slot.habit[side], slot.noise[side] = (
-                timing[side][i] + habit[i],
-                max(least, LEAST_LOOSE * precedent),
-            )
+            slot.leeway[side] = halve(max(max(leeway[i], weekend), timing[side][i] + precedent) / unit)
+            slot.habit[side] = halve((timing[side][i] + habit[i]) / unit)
+            slot.noise[side] = halve(max(least, LEAST_LOOSE * precedent) / unit)
     for i in range(bins):
-        out[i].jump = seen[JUMPS, i] if seen[JUMPS, i] > PRECEDENT_SIZE * jump[i] else jump[i]
-        out[i].owed = owed[i]
+        out[i].jump = halve((seen[JUMPS, i] if seen[JUMPS, i] > PRECEDENT_SIZE * jump[i] else jump[i]) / unit)
+        out[i].owed = halve(owed[i] / unit)
 
 
 @kernel
