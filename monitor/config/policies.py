@@ -109,6 +109,8 @@ def built_in_rules(shape: Sequence[ShapeRule], statistics: Sequence[Statistic]) 
     counts = [each.name for each in statistics if each.is_count and by_name(each.name).role == "other"]
     rules += [Rule(match=named(name), role="traffic") for name in counts]
     shares = [each.name for each in statistics if each.is_ratio]
+    failures = [name for name in shares if by_name(name).role == "errors" and by_name(name).bad == "high"]
+    rules += [Rule(match=named(name), direction="up") for name in failures]
     shares += [rule.name or "" for rule in shape if rule.ratio and rule.ratio.is_share]
     return rules + [Rule(match=named(name), valid_range=_SHARE, no_data=Duration(0)) for name in shares]
 

@@ -214,3 +214,20 @@ def test_orders_mapped_as_metrics_are_refused_with_a_format_that_sees_their_coll
 def test_a_sum_over_mapped_metrics_is_not_taken_for_events(rule):
     mapping = {"prefix": "app", "fields": ["load"], "labels": ["tags"]}
     assert parse_settings({"format": {"mapping": mapping}, "shape": [{"aggregate": "sum"} | rule]}).shape
+
+
+@pytest.mark.parametrize(
+    ("ratio", "usual", "then", "alerts"),
+    [
+        ("errors", 0.04, 0, False),
+        ("errors", 0.04, 0.5, True),
+        ("success", 0.96, 0.5, True),
+        ("gift", 0.04, 0, True),
+    ],
+)
+def test_fewer_failures_are_no_anomaly(ratio, usual, then, alerts):
+    rng = random.Random(0)
+    settings = settings_of({"name": "orders", "timestamp": "at", "ratios": {ratio: {"flag": True}}})
+    events = [{"at": n / 100, "flag": rng.random() < (usual if n < 24_000 else then)} for n in range(30_000)]
+    result = Pipeline(settings).process(decoded(settings, events, 300)[0])
+    assert {event.name for event in result.events} == ({f"orders_{ratio}_ratio"} if alerts else set())
