@@ -202,12 +202,6 @@ class Rename:
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
         return self._rule.output(name, labels) if self._rule.sides(name, labels) else None
 
-    def dump(self) -> bytes:
-        return b""
-
-    def load(self, state: bytes, mine: Mine) -> None:
-        """There is nothing to restore."""
-
 
 def _histogram_of(bucket: str) -> str:
     name, labels = split_key(bucket)

@@ -30,19 +30,17 @@ _KEPT_BITS = 10
 _LOOSE_VALUES = 1 << 18
 _KINDS = {"sum": 0, "mean": 1, "quantile": 2}
 
-_SERIES = np.dtype(
-    [
-        ("statistic", "<u4"),
-        ("kind", "u1"),
-        ("quantile", "<f8"),
-        ("least", "<f8"),
-        ("active", "<i8"),  # the end of its first window, or of its last with enough events
-        ("count", "<f8"),
-        ("sum", "<f8"),
-        ("backlog", BACKLOG),  # format 3 lacks these two
-        ("once", "?"),  # whether it has had events in only one window
-    ]
-)
+_SERIES = [
+    ("statistic", "<u4"),
+    ("kind", "u1"),
+    ("quantile", "<f8"),
+    ("least", "<f8"),
+    ("active", "<i8"),  # the end of its first window, or of its last with enough events
+    ("count", "<f8"),
+    ("sum", "<f8"),
+    ("backlog", BACKLOG),  # format 3 lacks these two
+    ("once", "?"),  # whether it has had events in only one window
+]
 _VALUE = np.dtype([("slot", "<i4"), ("value", "<f8"), ("count", "<f8")])
 
 
@@ -193,8 +191,6 @@ class EventWindows:
 def _quantiles(values: NDArray, counts: NDArray[np.float64], levels: NDArray[np.float64]) -> NDArray:
     """One for each series in the sorted values, between the two nearest ranks as numpy does."""
     before, rank = np.cumsum(counts) - counts, levels * (counts - 1)
-    through = np.cumsum(values["count"])
-    low, high = (
-        values["value"][np.searchsorted(through, before + f(rank), "right")] for f in (np.floor, np.ceil)
-    )
+    ranks = before + np.array([np.floor(rank), np.ceil(rank)])
+    low, high = values["value"][np.searchsorted(np.cumsum(values["count"]), ranks, "right")]
     return low + (high - low) * (rank % 1)

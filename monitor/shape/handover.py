@@ -11,16 +11,14 @@ import numpy as np
 
 from monitor.core.jit import kernel
 
-MEMORY = np.dtype(
-    [
-        ("anchor", np.float64),  # about the last sum that was reported
-        ("usual_change", np.float64),  # the mean, from one window to the next
-        ("changes", np.uint8),
-        ("withheld", np.uint8),
-        ("has_turnover", np.bool_),
-        ("waited", np.bool_),
-    ]
-)
+MEMORY = [
+    ("anchor", np.float64),  # about the last sum that was reported
+    ("usual_change", np.float64),  # the mean, from one window to the next
+    ("changes", np.uint8),
+    ("withheld", np.uint8),
+    ("has_turnover", np.bool_),
+    ("waited", np.bool_),
+]
 
 _UNUSUAL = 3.0
 """In usual changes."""

@@ -1,5 +1,6 @@
 """Watching series come and go, to learn which of their labels are short-lived."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
@@ -65,16 +66,14 @@ class Members:
         self.passing |= {each: labels for each, labels in passing.items() if mine(each)}
 
     def _learn(self, bereaved: NDArray[np.bool_], stopped: NDArray[np.bool_]) -> bool:
-        families: dict[int, tuple[str, list]] = {}
+        families = defaultdict(list)
         for slot in np.flatnonzero(bereaved).tolist():
             name, labels = split_key(self._slots.keys[slot])
-            first, last, _, family = self._slots.rows[slot].item()
+            first, last, *_ = self._slots.rows[slot].item()
             free = {label: labels[label] for label in labels.keys() - _MEANINGFUL - status_labels(labels)}
-            if family not in families:
-                families[family] = kin(name, labels), []
-            families[family][1].append((free, first, last, bool(stopped[slot])))
+            families[kin(name, labels)].append((free, first, last, bool(stopped[slot])))
         learned = False
-        for each, lives in families.values():
+        for each, lives in families.items():
             known = set(self.passing.get(each, ()))
             if found := short_lived(lives, min(life[1] for life in lives)) - known:
                 self.passing[each], learned = sorted(known | found), True

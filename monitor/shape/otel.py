@@ -12,6 +12,7 @@ interval that it stands for. So a start time is used only if it spans the series
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -129,15 +130,12 @@ class OpenTelemetry:
         state, scope = self._state, origin.scope
         if scope in state.labelled and self._families[key] in state.labelled[scope]:
             return True
-        if owner is None:
-            if len(state.owners) < self._room:
-                state.owners[key] = _Owner(scope, time, None, origin.resource)
-        elif time - owner.time > SECOND and scope != owner.predecessor:  # it may only have been renamed
-            state.owners[key] = _Owner(scope, time, owner.scope, origin.resource)
-        else:
+        if owner and (time - owner.time <= SECOND or scope == owner.predecessor):  # so it was not renamed
             if len(state.labelled) + len(state.labelled.get(scope, ())) < self._room:
                 state.labelled.setdefault(scope, set()).add(self._families[key])
             return True
+        if owner or len(state.owners) < self._room:
+            state.owners[key] = _Owner(scope, time, owner.scope if owner else None, origin.resource)
         return False
 
     def _histogram(self, key: str, reading: Histogram, time: int, count: float, cells: list[Any]) -> None:
@@ -186,21 +184,15 @@ class OpenTelemetry:
 
     def _finish_reports(self, now: int, cells: list[Any]) -> int:
         """Give zeros for what the reports before `now` left out. No other ends before the time returned."""
-        state, finished = self._state, []
-        for resource, (due, time) in state.reports.items():
-            if due >= now:
-                break
-            finished.append(resource)
+        state = self._state
+        for resource in list(takewhile(lambda resource: state.reports[resource][0] < now, state.reports)):
+            _, time = state.reports.pop(resource)
             for key, series in state.resources.get(resource, {}).items():
                 overdue = max(series.step + _JITTERS * series.jitter - _REPORT / 2, _SHORTEST)
                 if series.step and time - series.time >= overdue:
                     cells += (key, time + _REPORT, series.carried * SECOND / (time - series.time))
                     series.time, series.carried = time, 0.0
-        else:
-            due = now + _REPORT
-        for resource in finished:
-            del state.reports[resource]
-        return due
+        return next((due for due, _ in state.reports.values()), now + _REPORT)
 
     def _sweep(self, now: int) -> None:
         state = self._state

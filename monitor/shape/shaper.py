@@ -110,9 +110,8 @@ class Shaper:
             while name in self._rules:
                 name += "+"
             self._windows[name], begins = rule.every, partial(self._begins.__getitem__, name)
-            self._rules[name] = (
-                Combine(rule, settings, self.refused, begins) if rule.combines else Rename(rule)
-            )
+            step = Combine(rule, settings, self.refused, begins) if rule.combines else Rename(rule)
+            self._rules[name] = step
 
     def _begin(self, known: dict[str, int]) -> None:
         self._begins.clear()
@@ -121,13 +120,15 @@ class Shaper:
             self._begins[name] = known.get(name, next_window)
 
     def _states(self) -> dict[str, bytes]:
-        return {name: step.dump() for name, step in (self._formats | self._rules).items()}
+        steps = self._formats | self._rules
+        return {name: step.dump() for name, step in steps.items() if not isinstance(step, Rename)}
 
     def _restore(self, states: dict[str, bytes], mine: Mine) -> None:
         for rule, (name, step) in enumerate((self._formats | self._rules).items(), -len(self._formats)):
-            for part in filter(states.__contains__, _PARTS.get(name, [name])):
-                direct = rule < 0 or mine is _everything
-                step.load(states[part], mine if direct else partial(self._feeds, mine, rule + 1))
+            direct = rule < 0 or mine is _everything
+            for part in _PARTS.get(name, [name]):
+                if part in states and not isinstance(step, Rename):
+                    step.load(states[part], mine if direct else partial(self._feeds, mine, rule + 1))
 
     def _feeds(self, mine: Mine, first_rule: int, key: str | int) -> bool:
         return any(map(mine, self.outcomes(str(key), first_rule) or [key]))

@@ -8,15 +8,13 @@ from numpy.typing import NDArray
 from monitor.config.shape import LEAST_EVENTS
 from monitor.core.jit import kernel
 
-BACKLOG = np.dtype(
-    [
-        ("top", np.float64),
-        ("bottom", np.float64),
-        ("usual", np.float64),
-        ("points", np.int32),
-        ("hurried", np.int32),  # points that may still come early, to end an incident
-    ]
-)
+BACKLOG = [
+    ("top", np.float64),
+    ("bottom", np.float64),
+    ("usual", np.float64),
+    ("points", np.int32),
+    ("hurried", np.int32),  # points that may still come early, to end an incident
+]
 
 _FEWEST_FAILURES = 5
 _PLAIN = 10.0
@@ -40,7 +38,7 @@ def settle(backlog: Any, top: float, bottom: float, least: float, share: bool) -
     if not (weighed and _is_plain(backlog.usual, top, bottom)):  # then the calm before it would dilute it
         top, bottom = top + backlog.top, bottom + backlog.bottom
     plain = weighed and _is_plain(backlog.usual, top, bottom)
-    excess = _excess(backlog.usual, top, bottom)
+    excess = (top - backlog.usual * bottom) * (1 if backlog.usual <= 0.5 else -1)  # of the rarer outcome
     if weighed and backlog.hurried:
         least = least if excess > 0 else _FEWEST_FAILURES
     elif weighed and excess > np.sqrt(backlog.usual * (1 - backlog.usual) * bottom):
@@ -77,18 +75,11 @@ def settle_quantile(terms: NDArray, buckets: NDArray, level: float, least: float
         within, upper = terms[bucket].backlog.bottom, terms[bucket].bound
         terms[bucket].backlog.bottom = 0.0
         if np.isnan(quantile) and within >= rank:
-            quantile = (
-                lower + (upper - lower) * (rank - below) / (within - below) if upper < np.inf else lower
-            )
+            inside = (upper - lower) * (rank - below) / (within - below)
+            quantile = lower + inside if upper < np.inf else lower
         if within >= below:  # otherwise only some of the pods have this bucket
             lower, below = upper, within
     return quantile
-
-
-@kernel
-def _excess(usual: float, top: float, bottom: float) -> float:
-    """How many more events than usual had the rarer outcome."""
-    return (top - usual * bottom) * (1 if usual <= 0.5 else -1)
 
 
 @kernel

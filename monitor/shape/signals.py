@@ -24,14 +24,13 @@ from monitor.shape.members import Members
 from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, splice
 from monitor.shape.windows import Plan
 
-EVERY = MINUTE
 _PLANS = {
-    ERROR_RATIO: Plan(windows.AMOUNTS, EVERY, LEAST_EVENTS, True),
-    FAILURE_RATIO: Plan(windows.PAIRED, EVERY, LEAST_EVENTS, True),
-    RATE: Plan(windows.RATES, EVERY, 0.0, False),
-    MEAN: Plan(windows.PAIRED, EVERY, LEAST_EVENTS / 2, False),
-    TAIL: Plan(windows.QUANTILE, EVERY, 5 * LEAST_EVENTS, False),
-    AVERAGE: Plan(windows.AVG, EVERY, 0.0, False),
+    ERROR_RATIO: Plan(windows.AMOUNTS, MINUTE, LEAST_EVENTS, True),
+    FAILURE_RATIO: Plan(windows.PAIRED, MINUTE, LEAST_EVENTS, True),
+    RATE: Plan(windows.RATES, MINUTE, 0.0, False),
+    MEAN: Plan(windows.PAIRED, MINUTE, LEAST_EVENTS / 2, False),
+    TAIL: Plan(windows.QUANTILE, MINUTE, 5 * LEAST_EVENTS, False),
+    AVERAGE: Plan(windows.AVG, MINUTE, 0.0, False),
 }
 _BITS = {signal: 1 << place for place, signal in enumerate(_PLANS)}
 _WATCHED = 1 << len(_PLANS)

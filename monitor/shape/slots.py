@@ -58,9 +58,8 @@ class Slots:
 
     def join(self, keys: list[str], rows: NDArray, wanted: Iterable[bool]) -> NDArray:
         """Add those of the wanted rows whose keys are new. Gives the slot of each, or NONE."""
-        new = np.array(
-            [want and key not in self.numbers for key, want in zip(keys, wanted, strict=True)], bool
-        )
+        is_new = (want and key not in self.numbers for key, want in zip(keys, wanted, strict=True))
+        new = np.fromiter(is_new, bool)
         first, self._rows = len(self.keys), np.concatenate([self.rows, rows[new]])
         self.keys += compress(keys, new.tolist())
         self.numbers |= {key: slot for slot, key in enumerate(self.keys[first:], first)}

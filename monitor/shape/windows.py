@@ -33,57 +33,49 @@ _JITTERS = 3
 """A member is overdue when it is so many times its usual jitter late."""
 _JITTER_POINTS = 8
 
-MEMBER = np.dtype(
-    [
-        ("output", np.int32),
-        ("sides", np.uint8),
-        ("kind", np.uint8),
-        ("rises", np.int32),
-        ("falls", np.int32),
-        ("received", np.int64),
-        ("born", np.int64),
-        ("seen", np.int64),  # the stream's time at its last point, whatever its own clock says
-        ("time", np.int64),
-        ("step", np.int64),
-        ("jitter", np.float64),  # how far its intervals differ from one to the next
-        ("last_raw", np.float64),
-        # Of its last window with points:
-        ("points", np.int64),
-        ("level", np.float64),
-        ("rate", np.float64),
-        ("elapsed", np.int64),
-    ]
+MEMBER = [
+    ("output", np.int32),
+    ("sides", np.uint8),
+    ("kind", np.uint8),
+    ("rises", np.int32),
+    ("falls", np.int32),
+    ("received", np.int64),
+    ("born", np.int64),
+    ("seen", np.int64),  # the stream's time at its last point, whatever its own clock says
+    ("time", np.int64),
+    ("step", np.int64),
+    ("jitter", np.float64),  # how far its intervals differ from one to the next
+    ("last_raw", np.float64),
+    # Of its last window with points:
+    ("points", np.int64),
+    ("level", np.float64),
+    ("rate", np.float64),
+    ("elapsed", np.int64),
+]
+POOL = [
+    ("kind", np.uint8),
+    ("has_members", np.bool_),
+    ("summed", np.bool_),  # by default; a change of mind about its kind must not move its level
+    ("rose", np.bool_),
+    ("fresh", np.bool_),
+    ("memory", MEMORY),
+    ("born", np.int64),
+    ("step", np.int64),
+    ("time", np.int64),  # of the last output
+    ("output", np.float64),
+    # Of the output as a whole, in its first pool. Format 3 lacks them:
+    ("backlog", BACKLOG),
+    ("bound", np.float64),  # of a bucket
+    ("family", np.int64),  # a hash: of a bucket's histogram, or of the total that a signal follows
+    ("gauges", np.bool_),  # these three are the `Feed`'s
+    ("per_second", np.bool_),
+    ("successes", np.bool_),
+]
+_TALLIED = (
+    *("present", "sum", "least", "most", "events", "unrated", "largest"),
+    *("certain", "doubtful", "doubts", "overdue", "newcomers", "arrived", "gone", "gone_sum"),
 )
-POOL = np.dtype(
-    [
-        ("kind", np.uint8),
-        ("has_members", np.bool_),
-        ("summed", np.bool_),  # by default; a change of mind about its kind must not move its level
-        ("rose", np.bool_),
-        ("fresh", np.bool_),
-        ("memory", MEMORY),
-        ("born", np.int64),
-        ("step", np.int64),
-        ("time", np.int64),  # of the last output
-        ("output", np.float64),
-        # Of the output as a whole, in its first pool. Format 3 lacks them:
-        ("backlog", BACKLOG),
-        ("bound", np.float64),  # of a bucket
-        ("family", np.int64),  # a hash: of a bucket's histogram, or of the total that a signal follows
-        ("gauges", np.bool_),  # these three are the `Feed`'s
-        ("per_second", np.bool_),
-        ("successes", np.bool_),
-    ]
-)
-_TALLY = np.dtype(
-    [
-        (field, np.float64)
-        for field in (
-            *("present", "sum", "least", "most", "events", "unrated", "largest"),
-            *("certain", "doubtful", "doubts", "overdue", "newcomers", "arrived", "gone", "gone_sum"),
-        )
-    ]
-)
+_TALLY = np.dtype([(field, np.float64) for field in _TALLIED])
 MADE = np.dtype([("output", np.int64), ("time", np.int64), ("value", np.float64)])
 
 NEW_MEMBER = np.zeros((), MEMBER)
