@@ -67,16 +67,23 @@ class Assignment:
             if size >> ignored != (size - len(found)) >> ignored:
                 update.stirred[problem] = None
         if self._patterns or (update.stirred and len(self._register.open) > 1):
-            evidence = Evidence(self._register.census, self._background)
-            near = [problem.pattern(update.time, problem in update.stirred) for problem in self._near()]
-            for pattern in sorted(group(self._patterns, near, evidence), key=lambda each: -each.size):
+            self._group()
+
+    def _group(self) -> None:
+        """Merge the new alerts and the problems near them, and place what has changed."""
+        update, alerts = self._update, self._patterns
+        evidence = Evidence(self._register.census, self._background)
+        problems = [problem.pattern(update.time, problem in update.stirred) for problem in self._near()]
+        small = alerts + [problem for problem in problems if len(problem.homes) <= _SMALL]
+        patterns = [*(_join_parts(small, evidence) if alerts else ()), *alerts, *problems]
+        _join_pairs(patterns, evidence)
+        for pattern in sorted(patterns, key=lambda each: -each.size):
+            if pattern.fresh and not pattern.merged:
                 self._place(pattern)
 
     def _near(self) -> list[OpenProblem]:
         """Those that may take more alerts. Of very many: the changed, the largest and the latest."""
-        near = [
-            problem for problem in self._register.open.values() if _takes_more(problem, self._update.time)
-        ]
+        near = list(filter(self._takes_more, self._register.open.values()))
         chosen = {*heapq.nlargest(_PARTNERS, near, key=lambda each: len(each.alerts)), *near[-_PARTNERS:]}
         return [problem for problem in near if problem in chosen or problem in self._update.stirred]
 
@@ -104,26 +111,16 @@ class Assignment:
         for alert in alerts:
             alert.is_late = is_late and alert.symptom not in problem.symptoms
             problem.mass += alert.course.weight
-            if alert.peak > problem.peak:
-                problem.peak = alert.peak
+            problem.peak = max(problem.peak, alert.peak)
         self._register.add(problem, alerts)
         problem.scope, problem.joined_at, problem.abnormal_at = problem.scope.intersection(*scopes), now, now
         self._update.changed[problem] = None
 
-
-def _takes_more(problem: OpenProblem, now: int) -> bool:
-    step = problem.alerts[-1].course.step
-    reach = max(_QUIET, 2 * step) if problem.severity == "info" else max(_REACH, _REACH_STEPS * step)
-    is_near = now - max(problem.joined_at, problem.abnormal_at) <= reach or bool(problem.awaited)
-    return is_near and now - problem.first <= max(DAY, 20 * step)
-
-
-def group(alerts: list[Pattern], problems: list[Pattern], evidence: Evidence) -> list[Pattern]:
-    """The fresh patterns that are left after merging."""
-    small = alerts + [problem for problem in problems if len(problem.homes) <= _SMALL]
-    patterns = [*(_join_parts(small, evidence) if alerts else ()), *alerts, *problems]
-    _join_pairs(patterns, evidence)
-    return [pattern for pattern in patterns if pattern.fresh and not pattern.merged]
+    def _takes_more(self, problem: OpenProblem) -> bool:
+        now, step = self._update.time, problem.alerts[-1].course.step
+        reach = max(_QUIET, 2 * step) if problem.severity == "info" else max(_REACH, _REACH_STEPS * step)
+        is_near = now - max(problem.joined_at, problem.abnormal_at) <= reach or bool(problem.awaited)
+        return is_near and now - problem.first <= max(DAY, 20 * step)
 
 
 def _join_parts(patterns: list[Pattern], evidence: Evidence) -> list[Pattern]:

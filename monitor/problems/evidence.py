@@ -108,9 +108,8 @@ class Evidence:
 
     def _place(self, one: Pattern, other: Pattern) -> float:
         scope, shared, fleet = one.scope & other.scope, len(one.homes & other.homes), len(self._census)
-        around = [
-            home for a, b in ((one, other), (other, one)) if len(a.homes) == 1 for home in a.homes & b.scope
-        ]
+        lone = [(a, b) for a, b in ((one, other), (other, one)) if len(a.homes) == 1]
+        around = [home for a, b in lone for home in a.homes & b.scope]
         is_near = shared or around or any(2 * self._census.count(label) <= fleet for label in scope)
         if not is_near and one.symptoms.keys().isdisjoint(other.symptoms):
             return -_UNRELATED

@@ -68,8 +68,7 @@ def relate(moves: Table[Move], problems: Iterable[OpenProblem], now: int) -> lis
         for key in problem.series.intersection(related) if len(related) >= _MOST_RELATED else ():
             del related[key]
         for key in sorted(near - problem.series):
-            if problem.first - moves[key].last <= _WINDOW and (
-                key in related or len(related) < _MOST_RELATED
-            ):
+            has_room = key in related or len(related) < _MOST_RELATED
+            if has_room and problem.first - moves[key].last <= _WINDOW:
                 related[key] = max(moves[key].peak, related.get(key, 0.0))
     return [problem.id for problem in young]

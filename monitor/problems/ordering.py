@@ -1,13 +1,12 @@
 """Putting the event log in event-time order, however it was cut into batches and shards."""
 
 import heapq
-from collections.abc import Iterable
 
 import msgspec
 
 from monitor.core.clock import NEVER, from_datetime
 from monitor.core.events import Event
-from monitor.core.sightings import LEFT, STOPPED, Sighting, Stored
+from monitor.core.sightings import LEFT, STOPPED, Stored
 from monitor.problems.tables import Tables
 
 
@@ -40,8 +39,7 @@ class Waiting:
     def latest(self) -> int:
         return max(self._latest.values(), default=NEVER)
 
-    def add(self, events: Iterable[Event], sightings: Iterable[Sighting]) -> None:
-        piece = Tick(list(events), list(sightings))
+    def add(self, piece: Tick) -> None:
         if piece.events or piece.sightings:
             self._number += 1
             self._sort(str(self._number), piece, NEVER)  # first, so that what it cannot take is not stored

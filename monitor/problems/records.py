@@ -1,7 +1,7 @@
 """What is kept of an open problem and of its alerts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import inf
 
 import msgspec
@@ -86,10 +86,8 @@ class Alert(msgspec.Struct, array_like=True, gc=False):
     def pattern(self, labels: frozenset[Label]) -> Pattern:
         start, course = self.starts_at, self.course
         days = {(f"like {ago}", 0, inf) for ago in range(course.like.bit_length()) if course.like >> ago & 1}
-        kin = self.ties | days, self.wobble
-        return Pattern(
-            labels, {self.symptom: 1}, {self.home}, start, start, [self], course.step, self.seen_at, *kin
-        )
+        where = labels, {self.symptom: 1}, {self.home}
+        return Pattern(*where, start, start, [self], course.step, self.seen_at, self.ties | days, self.wobble)
 
 
 class OpenProblem(msgspec.Struct, omit_defaults=True, eq=False, dict=True):
@@ -198,15 +196,12 @@ class OpenProblem(msgspec.Struct, omit_defaults=True, eq=False, dict=True):
 
     def add(self, alerts: Sequence[Alert]) -> None:
         self.alerts += alerts
-        symptoms = self.symptoms
+        starts = [alert.starts_at for alert in alerts]
+        self.first, self.last = min(self.first, *starts), max(self.last, *starts)
         for alert in alerts:
-            symptoms[alert.symptom] = symptoms.get(alert.symptom, 0) + 1
+            self.symptoms[alert.symptom] = self.symptoms.get(alert.symptom, 0) + 1
             self.series.add(alert.series)
             self.homes.add(alert.home)
-            if alert.starts_at < self.first:
-                self.first = alert.starts_at
-            if alert.starts_at > self.last:
-                self.last = alert.starts_at
             if alert.ruled:
                 self.ruled.add(alert.severity)
             else:
@@ -235,29 +230,28 @@ class OpenProblem(msgspec.Struct, omit_defaults=True, eq=False, dict=True):
         self.related, self.notified = other.related | self.related, other.notified | self.notified
 
 
-@dataclass(slots=True)
-class Update:
+class Update(msgspec.Struct):
     """What changed at one time."""
 
     time: int
-    events: list[Event] = field(default_factory=list)
+    events: list[Event] = []
     """Each has its `problem`, and the severity that follows from it."""
-    changed: dict[OpenProblem, None] = field(default_factory=dict)
+    changed: dict[OpenProblem, None] = {}
     """The problems that are still open, and have opened, grown or become graver."""
-    escalated: dict[OpenProblem, None] = field(default_factory=dict)
+    escalated: dict[OpenProblem, None] = {}
     """Those of them whose open alerts may now count as graver than they were."""
-    merged: list[str] = field(default_factory=list)
+    merged: list[str] = []
     """The problems that have become part of another."""
-    resolved: list[tuple[Problem, float]] = field(default_factory=list)
+    resolved: list[tuple[Problem, float]] = []
     """Each with the gravity that it reached."""
     opened: int = 0
     judged: bool = False
     """Whether the series that had stopped have been judged."""
-    outage: set[str] = field(default_factory=set)
+    outage: set[str] = set()
     """Those of them that are part of an outage."""
-    moved: list[Alert] = field(default_factory=list)
+    moved: list[Alert] = []
     """The alerts that are new, or have had an abnormal point."""
-    stirred: dict[OpenProblem, None] = field(default_factory=dict)
+    stirred: dict[OpenProblem, None] = {}
     """The problems that must be compared with the others again."""
 
 

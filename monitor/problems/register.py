@@ -1,6 +1,5 @@
 """The open problems and the latest resolved ones, and which problem each alert belongs to."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Set
 from itertools import count
 
@@ -46,17 +45,13 @@ class Register:
         self.silent: dict[str, Alert] = {}
         """By series: its open anomaly, and its open `no_data` alert."""
         self.latest: dict[str, Alert] = {}
-        by_problem = defaultdict(list)
         for alert in sorted(self.alerts.values(), key=lambda alert: alert.order):
             if alert.problem in self._known_as:
-                by_problem[self._known_as[alert.problem]].append(alert)
+                self._index(self.of(alert), [alert])
             else:
                 self.alerts.drop(alert.id)
-        for problem in list(self.open.values()):
-            if problem in by_problem:
-                self._index(problem, by_problem[problem])
-            else:
-                self._forget(problem)
+        for problem in [problem for problem in self.open.values() if not problem.alerts]:
+            self._forget(problem)
         self._closed = {id: each.problem.id for each in self.resolved.values() for id in _ids(each)}
 
     def of(self, alert: Alert) -> OpenProblem:
@@ -120,8 +115,8 @@ class Register:
 
     def add(self, problem: OpenProblem, alerts: list[Alert]) -> None:
         for number, alert in enumerate(alerts, len(problem.alerts)):
-            alert.problem, self.alerts[alert.id] = problem.id, alert
-            self.alerts.dirty.add(alert.id)
+            alert.problem = problem.id
+            self.alerts.put(alert.id, alert)
             if number >= SKETCHED:
                 alert.sketch, alert.ties = b"", frozenset()
         self._index(problem, alerts)

@@ -102,7 +102,7 @@ class Stops:
         self.tidy(now)
         events = []
         for key, alert in sorted(self._silent.items()) if self.successors.newcomers else ():
-            if not self._policy(key).no_data and (successor := self._succeed(key, alert.starts_at)):
+            if not self._policy(key).no_data and (successor := self.successors.replace(key, alert.starts_at)):
                 events += self._end(key, now, "recovered", successor)
         unexplained = [key for key in sorted(self.recent) if not self._is_explained(key, now)]
         replaced = Counter(host_of(labels_of(key)) for key, stop in self.recent.items() if stop.replaced)
@@ -155,20 +155,14 @@ class Stops:
         self.recent.drop(key)
         self.away.drop(key)
 
-    def _succeed(self, key: str, last: int) -> str | None:
-        if successor := self.successors.of(key, last):
-            self.successors.claim(successor)
-        return successor
-
     def _is_explained(self, key: str, now: int) -> bool:
         """By a rule, a successor, the series' own timetable or its youth. It then no longer counts."""
         stop, life, policy = self.recent[key], self.lives[key], self._policy(key)
         if stop.replaced or self._has_alert(key):
             return stop.replaced
-        is_replaced, is_habit = self._succeed(key, stop.last), _is_habit(life.habit, stop.last)
-        is_young = (
-            not stop.troubled and stop.last - life.first < _ESTABLISHED[self.successors.is_passing(key)]
-        )
+        is_replaced, is_habit = self.successors.replace(key, stop.last), _is_habit(life.habit, stop.last)
+        established = life.first + _ESTABLISHED[self.successors.is_passing(key)]
+        is_young = stop.last < established and not stop.troubled
         if is_explained := bool(policy.no_data == 0 or is_replaced or is_habit or is_young):
             self._settle(key, False)
         if is_replaced:
@@ -187,7 +181,8 @@ class Stops:
             hosted.update(labels if host_of(labels) else ())
             hosts.add(None if is_passing else host_of(labels))
 
-        def is_gone(label: Label, count: int, share: float) -> bool:
+        def is_gone(label: Label, count: int) -> bool:
+            share = count / max(count, self._census.count(label))
             if label is EVERYWHERE:
                 return count >= 10 and share >= 0.25
             if label[0] in HOSTS:  # an autoscaler removes pods all day
@@ -196,9 +191,7 @@ class Stops:
                 return count >= 3 and share >= (0.9 if label in pods else 0.5)
             return label not in hosted and share == 1 and self._census.metrics(label) >= 3  # perhaps a host
 
-        return {
-            label for label, n in counts.items() if is_gone(label, n, n / max(n, self._census.count(label)))
-        }
+        return {label for label, count in counts.items() if is_gone(label, count)}
 
     def _end(self, key: str, at: int, how: Resolution, successor: str | None = None) -> list[Event]:
         """The end of a series' `no_data` alert, if it has one."""

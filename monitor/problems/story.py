@@ -1,7 +1,7 @@
 """A problem as people read it."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from operator import attrgetter
 
 from monitor.core.clock import SECOND, to_datetime
@@ -44,9 +44,10 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         earliest = max((alert for alert in level if alert.moved_at == since), key=attrgetter("peak"))
         problem.walked = changes, _first_to_move(problem, earliest, level), _members(problem, earliest)
     metrics = {metric for metric, _ in problem.symptoms}
+    metric = metrics.pop() if len(metrics) == 1 else ""
     scope = {name: value for name, value in sorted(problem.scope) if name != PATH}
-    if len(metrics) == 1 and (name := split_key(problem.alerts[0].series)[0]) in metrics:
-        scope["__name__"] = name
+    if metric and metric == split_key(problem.alerts[0].series)[0]:
+        scope["__name__"] = metric
     over = not problem.firing and not problem.awaited
     related = heapq.nsmallest(MOST_LISTED, problem.related.items(), key=lambda item: (-item[1], item[0]))
     return Problem(
@@ -67,7 +68,7 @@ def whole(problem: OpenProblem, census: Census) -> Problem:
         first=problem.walked[1],
         members=problem.walked[2],
         related=[key for key, _ in related if key not in problem.series],
-        slice=_slice(problem, census),
+        slice=_slice(problem, metric, census),
         merged=list(problem.merged),
         notified=dict(problem.notified),
     )
@@ -103,8 +104,7 @@ def _first_to_move(problem: OpenProblem, earliest: Alert, level: list[Alert]) ->
 def _resolution(problem: OpenProblem) -> Resolution:
     """The worst of how each series' last alert ended."""
     ends = {alert.series: alert.resolution for alert in sorted(problem.alerts, key=lambda a: a.ends_at or 0)}
-    found = set(ends.values())
-    return next((each for each in _WORST_FIRST if each in found), "recovered")
+    return next((each for each in _WORST_FIRST if each in ends.values()), "recovered")
 
 
 def _title(problem: OpenProblem, census: Census) -> str:
@@ -119,15 +119,15 @@ def _title(problem: OpenProblem, census: Census) -> str:
 
 
 def _moved(problem: OpenProblem, census: Census) -> str:
-    size, scope, stopped = len(problem.series), problem.scope, problem.symptoms.get(STOPPED, 0)
+    size, scope, symptoms = len(problem.series), problem.scope, problem.symptoms
     if size == 1:
-        alert = problem.alerts[-1]
-        return (
-            alert.summary if alert.series in alert.summary else f"{clip(alert.series, 300)}: {alert.summary}"
-        )
+        series, summary = problem.alerts[-1].series, problem.alerts[-1].summary
+        return summary if series in summary else f"{clip(series, 300)}: {summary}"
+    label, stopped = host_of(scope) or _label(scope, census), min(symptoms.get(STOPPED, 0), size)
     if 2 * stopped >= size:
-        return _stopped_title(min(stopped, size), scope, census)
-    symptoms = Counter(problem.symptoms)
+        if label is not EVERYWHERE and stopped >= 0.8 * census.count(label):
+            return f"{_name(written(label))} is down: {stopped:,} series stopped"
+        return f"{_share(stopped, census.count(label))} series{_with(label)} stopped"
     if len(symptoms) == 1:
         ((metric, moved),) = symptoms
         label, host = _label(scope, census, metric), host_of(split_key(problem.alerts[0].series)[1].items())
@@ -138,15 +138,7 @@ def _moved(problem: OpenProblem, census: Census) -> str:
     commonest = sorted(symptoms, key=lambda symptom: -symptoms[symptom])
     named = ", ".join(f"{_name(metric) or 'some'} {moved}" for metric, moved in commonest[:_NAMED])
     more = f" and {len(symptoms) - _NAMED:,} more" if len(symptoms) > _NAMED else ""
-    label = host_of(scope) or _label(scope, census)
     return f"{_share(size, census.count(label))} series{_with(label)} are anomalous: {named}{more}"
-
-
-def _stopped_title(stopped: int, scope: frozenset[Label], census: Census) -> str:
-    label = host_of(scope) or _label(scope, census)
-    if label is not EVERYWHERE and stopped >= 0.8 * census.count(label):
-        return f"{_name(written(label))} is down: {stopped:,} series stopped"
-    return f"{_share(stopped, census.count(label))} series{_with(label)} stopped"
 
 
 def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
@@ -156,10 +148,8 @@ def _label(scope: frozenset[Label], census: Census, metric: str = "") -> Label:
     return label if is_telling else EVERYWHERE
 
 
-def _slice(problem: OpenProblem, census: Census) -> str | None:
-    size, metrics = len(problem.series), {metric for metric, _ in problem.symptoms}
-    metric = metrics.pop() if len(metrics) == 1 else ""
-    label = census.narrowest(problem.scope, metric)
+def _slice(problem: OpenProblem, metric: str, census: Census) -> str | None:
+    size, label = len(problem.series), census.narrowest(problem.scope, metric)
     inside = census.count(label, metric)
     terms = [f"metric={metric}"] * (inside < census.count(label))
     terms += [written(label)] * (inside < census.count(EVERYWHERE, metric))
@@ -188,8 +178,8 @@ def _hurt(problem: OpenProblem) -> list[Hurt]:
     for alert in heapq.nlargest(_WEIGHED, harmful, key=lambda alert: alert.course.harm):
         if words := harm(alert):
             name, labels = split_key(alert.series)
-            is_thing = alert.home[0] in HOSTS or alert.home[0] in SERVICES
-            labels = dict([alert.home]) if is_thing else labels or {"__name__": name}
+            is_home = alert.home[0] in HOSTS or alert.home[0] in SERVICES
+            labels = dict([alert.home]) if is_home else labels or {"__name__": name}
             found.setdefault((*labels.items(), alert.course.role), Hurt(labels, alert.course.role, words))
     return list(found.values())[:_HURTS_LISTED]
 
@@ -199,8 +189,7 @@ def _suspects_share(problem: OpenProblem) -> Share | None:
     if not (problem.suspects and 1 < len(problem.alerts) <= _WEIGHED):
         return None
     place = problem.suspects[0].labels.items()
-    inside: dict[tuple, float] = defaultdict(float)
-    total: dict[tuple, float] = defaultdict(float)
+    inside, total = defaultdict[tuple, float](float), defaultdict[tuple, float](float)
     for alert in problem.alerts:
         course, labels = alert.course, labels_of(alert.series)
         if course.role == "traffic" or (course.role == "errors" and course.unit in ("a second", "a point")):

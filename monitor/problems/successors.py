@@ -74,6 +74,11 @@ class Successors:
         latest = (next(reversed(each.items())) for each in peers)
         return next((peer for peer, first in latest if first >= since), None)
 
+    def replace(self, key: str, last: int) -> str | None:
+        if successor := self.of(key, last):
+            self.claim(successor)
+        return successor
+
     def claim(self, newcomer: str) -> None:
         """It can replace no other, or no longer."""
         for post in self._posts(newcomer) if self.newcomers.drop(newcomer) is not None else ():
@@ -89,9 +94,8 @@ class Successors:
             return [*firing, event] if firing and event.resolution != "data_stopped" else []
         if event.status == "firing" and not event.problem and key not in self.held and key in self._lives:
             falls = event.shape == "frozen" or (event.value or 0.0) < (event.expected or 0.0)
-            if (
-                wait := _SUCCEEDED if self.newcomers and self.of(key, now) else _FALLING * falls
-            ) and self.is_passing(key):
+            wait = _SUCCEEDED if self.of(key, now) else _FALLING * falls
+            if wait and self.is_passing(key):
                 self.held.put(key, _Held(event, now, now + wait))
                 return []
         return [event]

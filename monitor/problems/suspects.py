@@ -72,11 +72,8 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
     elif not problem.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
         problem.headline = wording.nearing(near) if (near := problem.near_limit(now)) else ""
     place = {name: value for name, value in first.labels.items() if name != "__name__"}
-    if (
-        problem.severity != "info"
-        and not (problem.named and _WEAK in first.why)
-        and place not in problem.named
-    ):
+    is_doubtful = problem.named and _WEAK in first.why
+    if problem.severity != "info" and not is_doubtful and place not in problem.named:
         problem.news += 0 < len(problem.named) <= 2 * _LISTED
         problem.named = [*problem.named[-2 * _LISTED :], place]
 
@@ -111,14 +108,11 @@ def _worst(clues: list[_Clue], suspected: list[_Clue], now: int) -> _Clue:
 
 def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
     alerts = heapq.nlargest(_WEIGHED, problem.alerts, key=lambda a: (a.course.harm, a.course.weight))
-    active = [alert for alert in alerts if alert.is_active(now)] or alerts
-    latest, live = max(map(_began, active)), set(map(id, active))
-    active = [
-        a
-        for a in active
-        if a.course.harm or a.kind != "anomaly" or latest - _began(a) <= max(_OLD, 4 * a.course.step)
-    ]
-    finest, current = max(MINUTE, min(alert.course.step for alert in alerts)), set(map(id, active))
+    live = [alert for alert in alerts if alert.is_active(now)] or alerts
+    latest, finest = max(map(_began, live)), max(MINUTE, min(alert.course.step for alert in alerts))
+    harmless = (alert for alert in live if alert.kind == "anomaly" and not alert.course.harm)
+    old = {alert.id for alert in harmless if latest - _began(alert) > max(_OLD, 4 * alert.course.step)}
+    active, live_ids = [alert for alert in live if alert.id not in old], {alert.id for alert in live}
     waiting = {(alert.home, alert.course.role) for alert in active if alert.course.waits}
     began = {alert.home: _began(alert) for alert in sorted(active, key=_began, reverse=True)}
     earliest = min(began.values())
@@ -127,8 +121,8 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
     clues = []
     for alert in alerts:
         course, reasons = alert.course, []
-        delay = 1 / _STALE if id(alert) in live - current else 1.0
-        blame = _size(alert) * (1.0 if id(alert) in live else _STALE) * (_EVIDENCE if course.evidence else 1)
+        delay = 1 / _STALE if alert.id in old else 1.0
+        blame = _size(alert) * (1 if alert.id in live_ids else _STALE) * (_EVIDENCE if course.evidence else 1)
         blame *= _AS_CAUSE[course.role] if course.value >= course.expected or course.role == "health" else 0.7
         if course.like:
             blame *= _STALE
@@ -139,9 +133,8 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
         if len(problem.homes) > 1:
             if any(sum(side for name, side, _ in alert.ties if name == edge) > 0 for edge in sought):
                 blame, reasons = blame * _DEPENDED_ON, ["the others depend on it"]
-            delay *= 1 + _LATE * min(
-                (began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step), 3
-            )
+            steps_behind = (began.get(alert.home, earliest) - earliest) // max(MINUTE, course.step)
+            delay *= 1 + _LATE * min(steps_behind, 3)
             reasons += ["it moved first"] * (ahead == {alert.home})
             if (wobble := alert.wobble) is not None and problem.sketch is not None:
                 likeness = max(0.0, cosine(wobble, problem.sketch - wobble))
@@ -196,9 +189,8 @@ def _ranked(problem: OpenProblem, clues: list[_Clue], census: Census) -> list[tu
         if len(found) > 1 and labels and not ranked:
             is_furthest = all(_size(lead.alert) > _size(other[1].alert) for other in found[1:])
             reasons = reasons + ["it moved most"] * is_furthest + [_WEAK] * (found[1][0] > _CLOSE * blame)
-        why = wording.why(
-            lead.alert, spread, census.within(labels, lead.alert.symptom[0]), _lost(lead, own), reasons
-        )
+        possible = census.within(labels, lead.alert.symptom[0])
+        why = wording.why(lead.alert, spread, possible, _lost(lead, own), reasons)
         ranked.append((Suspect(_named(labels | things, lead.alert), why), own))
     return ranked
 
@@ -208,9 +200,8 @@ def _slice(lead: _Clue, clues: list[_Clue], problem: OpenProblem, census: Census
     symptom, metric = lead.alert.symptom, lead.alert.symptom[0]
     alike = [clue for clue in clues if clue.alert.symptom == symptom]
     seen = len(alike) / problem.symptoms[symptom] if len(problem.alerts) > _WEIGHED else 1.0
-    telling = [
-        label for label in lead.labels if census.count(label, metric) < census.count(EVERYWHERE, metric)
-    ]
+    everywhere = census.count(EVERYWHERE, metric)
+    telling = [label for label in lead.labels if census.count(label, metric) < everywhere]
     telling = sorted(telling, key=lambda label: census.width(label, metric))[:_LABELS]
     cell = explaining(
         [np.array([label in clue.labels for clue in alike], np.intp) for label in telling],

@@ -58,9 +58,8 @@ def ties_of(
     # What one member loses, another gains.
     is_lost = is_down or (course.role == "traffic" and course.harm > 0)
     if is_lost or (moved == "up" and course.role in ("traffic", "resource")):
-        pools = [label for label in services if label in narrow] + [post] * (
-            is_member and course.role == "traffic"
-        )
+        pools = [str(label) for label in services if label in narrow]
+        pools += [post] * (is_member and course.role == "traffic")
         yield from ((f"load {pool}", -1 if is_lost else 1, inf) for pool in pools)
     if home[0] in HOSTS and course.deviation:
         for size in (log2(abs(course.deviation)) - 0.5, log2(abs(course.deviation)) + 0.5):

@@ -83,16 +83,16 @@ class Tracker:
 
     def feed(self, records: Iterable[Logged]) -> None:
         """Take in the next records of the log, which `advance` must follow. No `pipeline` alerts."""
-        events, sightings, shards = [], [], self._clocks.shards
+        piece, shards = Tick(), self._clocks.shards
         for record in records:
             if isinstance(record, Event):
-                events.append(record)
+                piece.events.append(record)
                 continue
-            sightings += record.items
+            piece.sightings += record.items
             if len(shards) != record.shards:
                 shards = self._clocks.shards = dict.fromkeys(range(record.shards), self.time)
             shards[record.shard] = max(record.clock, shards[record.shard])
-        self._waiting.add(events, sightings)
+        self._waiting.add(piece)
 
     def advance(self, hurry: bool = False, before: Callable[[int], None] | None = None) -> Iterator[Update]:
         """Go on as far as the log is complete or, in a hurry, through all. `before` hears each time first."""

@@ -94,7 +94,7 @@ def test_one_exporter_for_several_services_is_no_common_cause():
 
 
 def test_alerts_are_sent_even_if_grouping_breaks(monkeypatch, caplog):
-    monkeypatch.setattr(assign, "group", None)
+    monkeypatch.setattr(assign, "Evidence", None)
     events = Fleet().hosts(8).set('{host="db3"}', 900, 5).replay().events
     assert [event.status for event in events] == ["firing"] * 4 and "could not be grouped" in caplog.text
 
