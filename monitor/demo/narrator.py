@@ -10,7 +10,7 @@ from monitor.core.scores import Result
 from monitor.core.sightings import Sightings
 from monitor.demo.fleet import HISTORY, STEP, planted
 from monitor.problems import Tracker, Update
-from monitor.problems.wording import place
+from monitor.problems.story import place
 
 _COLOURS = {"FIRING": "bold red", "UPDATE": "bold yellow", "RESOLVED": "bold green"}
 _INDENT = " " * 24

@@ -12,7 +12,7 @@ from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
 from monitor.core.text import clip
 from monitor.notify.budget import Digest
-from monitor.problems.wording import place
+from monitor.problems.story import place
 
 TITLE_LENGTH = 1000
 MOST_RELATED = 10

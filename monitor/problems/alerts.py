@@ -1,28 +1,34 @@
-"""What is known of an alert as it fires: what its series means, and its past."""
+"""What is known of an alert as it fires: what its series means, its past, and its ties to others."""
 
 import re
-from collections.abc import Mapping
-from math import nan
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf, log2, nan
 
 import msgspec
 
+from monitor.config.alerts import Dependency
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, from_datetime
+from monitor.core.conventions import words_of
 from monitor.core.events import Event
 from monitor.core.feedback import Judged
 from monitor.core.matcher import Matcher
 from monitor.core.sightings import JUDGED, SKETCH
 from monitor.problems.assign import Assignment
-from monitor.problems.harm import Course
-from monitor.problems.labels import Census, described
+from monitor.problems.evidence import STOPPED, Tie
+from monitor.problems.harm import GRAVE, Course
+from monitor.problems.labels import HOSTS, SERVICES, SITES, Census, described
 from monitor.problems.moves import Move
 from monitor.problems.records import SKETCHED, Alert, Life, OpenProblem, symptom_of
 from monitor.problems.tables import Tables
-from monitor.problems.ties import ties_of
 
 _FEW, _NAMED = 4, 10
 """Every alert is wanted if the monitor watches no more series than the first, or a rule than the second."""
 _HALF_LIFE, _KEPT, _MOST_KEPT = 3 * HOUR, 30 * DAY, 200
+DEPENDS = "depends "
+_SPREADING, _STRONG, _GOOD, _FAIR, _SLIGHT = 30.0, 7.0, 5.0, 3.0, 2.0
+"""The evidence that a tie gives. The first takes about 40 minutes to fade."""
+_WORD = re.compile(r"[^\W\d_]{2}[^\W_]*")
 
 
 class Past(msgspec.Struct, array_like=True, gc=False):
@@ -74,7 +80,7 @@ class Alerts:
         if not problem or len(problem.alerts) < SKETCHED:
             alert.sketch = move.notes.get(SKETCH, b"") if move else b""
             shared = self._pasts.get(alert.series, Past(now)).problem
-            alert.ties = frozenset(ties_of(alert, event, shared, self._depends, self._census))
+            alert.ties = frozenset(_ties_of(alert, event, shared, self._depends, self._census))
         assignment.add(alert, labels, problem)
         return alert
 
@@ -122,3 +128,60 @@ class Alerts:
                 if self._census.within(given, metric) <= _NAMED:
                     return True
         return len(self._census) <= _FEW
+
+
+def _ties_of(
+    alert: Alert, event: Event, past: str, depends: Sequence[Dependency], census: Census
+) -> Iterator[Tie]:
+    """The ways in which one cause reaches several series. `past` is the last problem that this one shared."""
+    course, home, (metric, moved) = alert.course, alert.home, alert.symptom
+    narrow = [label for label in event.labels.items() if 2 * census.count(label) <= len(census)]
+    services = [label for label in event.labels.items() if label[0] in SERVICES]
+    is_down = alert.symptom == STOPPED or (course.role == "health" and course.harm >= GRAVE)
+    others = sorted(label for label in event.labels.items() if label != home and label[0] not in HOSTS)
+    post, is_member = f"{metric} {others}", home[0] not in SERVICES
+
+    # They have failed together before.
+    if alert.judged:
+        yield alert.judged.problem, 0, _STRONG
+    if past:
+        yield past, 0, _SLIGHT
+
+    # One depends on the other: by the user's word, or because it names it, as `peer=db` does `service=db`.
+    for number, edge in enumerate(depends):
+        for side, matcher in ((-1, edge.match), (1, edge.on)):
+            if matcher.matches(event.name, event.labels):
+                yield f"{DEPENDS}{number}", side, _STRONG
+    words = {word for name, value in narrow if name not in SITES for word in (value, *_WORD.findall(value))}
+    yield from ((f"named {word}", -1, _STRONG) for word in words - {home[1]} if _WORD.match(word))
+    yield f"named {home[1].partition(':')[0]}", 1, _STRONG
+
+    # Harm travels from a server to its callers, and from one host, site or slice to its like.
+    if course.role in ("latency", "errors") and course.harm:
+        yield course.role, -1 if course.waits else 1, _FAIR
+        yield "outage", -1, _GOOD
+        if is_member:
+            yield post, 0, _SPREADING
+    if is_down and metric and census.within(services, metric) <= 2:  # it has hardly a peer to stand in
+        yield "outage", 1, _GOOD
+    if is_down and home in narrow:
+        yield f"down {home}", 0, inf
+
+    # What one member loses, another gains.
+    is_lost = is_down or (course.role == "traffic" and course.harm > 0)
+    if is_lost or (moved == "up" and course.role in ("traffic", "resource")):
+        pools = [str(label) for label in services if label in narrow]
+        pools += [post] * (is_member and course.role == "traffic")
+        yield from ((f"load {pool}", -1 if is_lost else 1, inf) for pool in pools)
+    if home[0] in HOSTS and course.deviation:
+        for size in (log2(abs(course.deviation)) - 0.5, log2(abs(course.deviation)) + 0.5):
+            yield f"{round(size)} {post}", 1 if course.deviation > 0 else -1, _STRONG
+
+    # Slices of one thing overlap each other, and its total.
+    if is_member and home[0] not in HOSTS:
+        thing = words_of(event.name)[1:].partition(" ")[0]
+        yield from ((f"{thing} {label}", 0, _STRONG) for label in narrow)
+        if narrow or not event.labels:
+            yield thing, 1 if narrow else -1, _STRONG
+        if narrow and course.harm:
+            yield f"{thing} {course.role} {moved}", 0, _FAIR

@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from itertools import count
 
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.problems.background import Background
 from monitor.problems.evidence import Evidence, Pattern, Symptom, joined
 from monitor.problems.labels import EVERYWHERE, Label
 from monitor.problems.records import Alert, OpenProblem, Update
 from monitor.problems.register import Register
+from monitor.problems.severity import Background
 
 _REACH, _REACH_STEPS = HOUR, 4
 """A problem takes in alerts for this long after its last abnormal point, once it has been told."""
@@ -72,7 +72,7 @@ class Assignment:
     def _group(self) -> None:
         """Merge the new alerts and the problems near them, and place what has changed."""
         update, alerts = self._update, self._patterns
-        evidence = Evidence(self._register.census, self._background)
+        evidence = Evidence(self._register.census, self._background.rarity)
         problems = [problem.pattern(update.time, problem in update.stirred) for problem in self._near()]
         small = alerts + [problem for problem in problems if len(problem.homes) <= _SMALL]
         patterns = [*(_join_parts(small, evidence) if alerts else ()), *alerts, *problems]

@@ -7,7 +7,7 @@ It is the sum of three terms:
     kinship    how their series have wobbled together before, and the strongest tie between them
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import exp, lgamma, log, log1p, sqrt
@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.clock import MINUTE, NEVER
-from monitor.problems.background import Background
 from monitor.problems.labels import EVERYWHERE, Census, Label
 
 Symptom = tuple[str, str]
@@ -96,8 +95,8 @@ def _place_of(parts: Sequence[Pattern]) -> Pattern:
 
 
 class Evidence:
-    def __init__(self, census: Census, background: Background) -> None:
-        self._census, self._background = census, background
+    def __init__(self, census: Census, rarity: Callable[[int, str | None], float]) -> None:
+        self._census, self._rarity = census, rarity
 
     def between(self, one: Pattern, other: Pattern) -> float:
         early, late = (one, other) if one.first <= other.first else (other, one)
@@ -143,7 +142,7 @@ class Evidence:
         return self._together(step) - log1p(delay / step) - log1p(passed / step)
 
     def _together(self, step: int) -> float:
-        return min(self._background.rarity(step), _COINCIDENCE)
+        return min(self._rarity(step, None), _COINCIDENCE)
 
     def _covered(self, *patterns: Pattern) -> int:
         """About how many series one of their homes has. 0 if some have no home."""
@@ -159,7 +158,7 @@ class Evidence:
             pattern.cost = self._cost(pattern.scope, pattern.symptoms, homes, self._covered(pattern))
             ((metric, _), count), step = next(iter(pattern.symptoms.items())), max(pattern.step, MINUTE)
             if count == len(pattern.symptoms) == 1:  # a metric that often spikes needs little explaining
-                chance = self._background.rarity(step, metric) - self._together(step)
+                chance = self._rarity(step, metric) - self._together(step)
                 pattern.cost = min(pattern.cost, chance + log(self._census.count(EVERYWHERE, metric) or 1))
         return pattern.cost
 

@@ -15,12 +15,12 @@ from monitor.core.problems import Suspect
 from monitor.core.series import split_key
 from monitor.core.sightings import DAYS_BACK
 from monitor.detectors.cube import explaining
-from monitor.problems import wording
+from monitor.problems import story
+from monitor.problems.alerts import DEPENDS
 from monitor.problems.evidence import STOPPED, cosine
 from monitor.problems.harm import GRAVE, doublings
 from monitor.problems.labels import EVERYWHERE, HOSTS, PATH, SERVICES, Census, Label, host_of, labels_of
 from monitor.problems.records import Alert, OpenProblem
-from monitor.problems.ties import DEPENDS
 
 _WEIGHED, _LISTED, _LABELS = 200, 3, 6
 _YOUNG, _BETWEEN = 5 * MINUTE, 10 * SECOND
@@ -56,7 +56,7 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
         return
     problem.reviewed = size, now
     if problem.derived != "critical" and problem.is_wide(census) and (day := _other_day(problem, now)):
-        problem.headline, suspect = wording.other_day(*day, census, policies)
+        problem.headline, suspect = story.other_day(*day, census, policies)
         problem.suspects = [suspect]
         return
     clues = _clues(problem, now)
@@ -66,11 +66,11 @@ def review(problem: OpenProblem, census: Census, policies: Policies, now: int, f
     worst = _worst(clues, own, now)
     where = next((each.labels for each, own in ranked if worst in own), None)
     where = where or _named({worst.alert.home}, worst.alert)
-    problem.headline = wording.headline(worst.alert.at_worst, where, len(problem.series) > 1)
+    problem.headline = story.headline(worst.alert.at_worst, where, len(problem.series) > 1)
     if problem.headline and where != first.labels:
-        problem.headline += f"; suspect: {wording.place(first.labels)}"
+        problem.headline += f"; suspect: {story.place(first.labels)}"
     elif not problem.headline and all(clue.alert.symptom[1] != "at its limit" for clue in clues):
-        problem.headline = wording.nearing(near) if (near := problem.near_limit(now)) else ""
+        problem.headline = story.nearing(near) if (near := problem.near_limit(now)) else ""
     place = {name: value for name, value in first.labels.items() if name != "__name__"}
     is_doubtful = problem.named and _WEAK in first.why
     if problem.severity != "info" and not is_doubtful and place not in problem.named:
@@ -93,7 +93,7 @@ def _other_day(problem: OpenProblem, now: int) -> tuple[list[Alert], int] | None
 
 def _worst(clues: list[_Clue], suspected: list[_Clue], now: int) -> _Clue:
     """Of harms that are alike grave, one that goes on, unless its role has done more harm before."""
-    harms = {clue: alert for clue in clues if wording.harm(alert := clue.alert.at_worst)}
+    harms = {clue: alert for clue in clues if story.harm(alert := clue.alert.at_worst)}
 
     def rank(clue: _Clue) -> tuple:
         is_grave, role = harms[clue].course.harm >= GRAVE, clue.alert.course.role
@@ -128,7 +128,7 @@ def _clues(problem: OpenProblem, now: int) -> list[_Clue]:
             blame *= _STALE
         if (alert.home, course.role) in waiting:
             blame *= _WAITING
-        if course.role == "errors" and wording.harm(alert):  # a ratio with rarer points rests on fewer events
+        if course.role == "errors" and story.harm(alert):  # a ratio with rarer points rests on fewer events
             blame *= _SHARE * min(1.0, finest / course.step) ** 0.25
         if len(problem.homes) > 1:
             if any(sum(side for name, side, _ in alert.ties if name == edge) > 0 for edge in sought):
@@ -156,7 +156,7 @@ def _size(alert: Alert) -> float:
         return 10.0 if course.harm >= GRAVE else 3.0
     far = doublings(course.value, course.expected)
     if course.role == "errors":  # what is usually near 0 is soon many times that
-        far = min(1 + course.harm / 2.5 if wording.harm(alert) else far, _FAILED)
+        far = min(1 + course.harm / 2.5 if story.harm(alert) else far, _FAILED)
     return (far if abs(course.value) > abs(course.expected) else 2 - 2 ** (1 - far)) + log(1 + alert.peak) / 4
 
 
@@ -190,7 +190,7 @@ def _ranked(problem: OpenProblem, clues: list[_Clue], census: Census) -> list[tu
             is_furthest = all(_size(lead.alert) > _size(other[1].alert) for other in found[1:])
             reasons = reasons + ["it moved most"] * is_furthest + [_WEAK] * (found[1][0] > _CLOSE * blame)
         possible = census.within(labels, lead.alert.symptom[0])
-        why = wording.why(lead.alert, spread, possible, _lost(lead, own), reasons)
+        why = story.why(lead.alert, spread, possible, _lost(lead, own), reasons)
         ranked.append((Suspect(_named(labels | things, lead.alert), why), own))
     return ranked
 

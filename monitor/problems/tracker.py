@@ -1,5 +1,6 @@
-"""Following the event log in event time, and keeping its alerts in problems."""
+"""Following the event log in event time, however it was cut up, and keeping its alerts in problems."""
 
+import heapq
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from math import nan
@@ -9,16 +10,16 @@ from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core import sightings as seen
-from monitor.core.clock import DAY, MINUTE, NEVER, SECOND
+from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, from_datetime
 from monitor.core.events import Event
 from monitor.core.ledger import Logged
+from monitor.core.sightings import LEFT, STOPPED, Stored
 from monitor.problems import moves, severity, suspects
 from monitor.problems.alerts import Alerts
 from monitor.problems.assign import Assignment
-from monitor.problems.background import Background
-from monitor.problems.ordering import Tick, Waiting
 from monitor.problems.records import Alert, Update
 from monitor.problems.register import Register
+from monitor.problems.severity import Background
 from monitor.problems.stops import Stops
 from monitor.problems.tables import Tables
 
@@ -27,6 +28,75 @@ _GATHER = 30 * SECOND
 _TIDY, _RELATE, _NOT_DUE = 5 * MINUTE, 10 * SECOND, -NEVER
 
 log = logging.getLogger(__name__)
+
+
+class Tick(msgspec.Struct):
+    """What happened at one time."""
+
+    events: list[Event] = []
+    sightings: list[Stored] = []
+
+
+class Waiting:
+    """Holds what the slowest shard has not reached. All up to `done` has been taken already."""
+
+    def __init__(self, tables: Tables, done: int) -> None:
+        self.stored = tables.open("waiting", Tick, 1)
+        """As it arrived, so that each piece is written once."""
+        self.alerts = 0
+        self._ticks: dict[int, Tick] = {}
+        self._times: list[int] = []
+        self._latest: dict[str, int] = {}
+        self._number = max(map(int, self.stored), default=0)
+        for name in sorted(self.stored, key=int):
+            self._sort(name, self.stored[name], done)
+
+    @property
+    def earliest(self) -> int:
+        return self._times[0] if self._times else -NEVER
+
+    @property
+    def latest(self) -> int:
+        return max(self._latest.values(), default=NEVER)
+
+    def add(self, piece: Tick) -> None:
+        if piece.events or piece.sightings:
+            self._number += 1
+            self._sort(str(self._number), piece, NEVER)  # first, so that what it cannot take is not stored
+            self.stored.put(str(self._number), piece)
+
+    def take(self) -> Tick:
+        tick = self._ticks.pop(heapq.heappop(self._times))
+        self.alerts -= len(tick.events)
+        tick.events.sort(key=lambda event: event.series)
+        tick.sightings.sort()
+        return tick
+
+    def discard(self, done: int) -> None:
+        for name in [name for name, latest in self._latest.items() if latest <= done]:
+            del self._latest[name]
+            self.stored.drop(name)
+
+    def _sort(self, name: str, piece: Tick, done: int) -> None:
+        """A silence that is complete at some time is noticed only once the clock has passed that time."""
+        ticks, times = self._ticks, {NEVER}
+        moments = {at: from_datetime(at) for at in {event.at for event in piece.events}}
+        for event in piece.events:
+            silence = event.resolution == "data_stopped" or (event.kind == "no_data" and not event.resolution)
+            if (time := moments[event.at] + silence) > done:
+                (ticks.get(time) or self._open(time)).events.append(event)
+                times.add(time)
+                self.alerts += 1
+        for sighting in piece.sightings:
+            if (time := sighting[0] + (sighting[1] in (STOPPED, LEFT))) > done:
+                (ticks.get(time) or self._open(time)).sightings.append(sighting)
+                times.add(time)
+        self._latest[name] = max(times)
+
+    def _open(self, time: int) -> Tick:
+        heapq.heappush(self._times, time)
+        tick = self._ticks[time] = Tick()
+        return tick
 
 
 class _Clocks(msgspec.Struct):

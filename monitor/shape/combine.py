@@ -18,12 +18,11 @@ from monitor.config.signals import Feed
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.counters import Kind, first_kind
+from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
 from monitor.shape import windows
-from monitor.shape.members import hash_of
-from monitor.shape.slots import NONE, Slots
-from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, patience, splice
+from monitor.shape.step import MEMO_BYTES, NONE, SWEEP, Mine, Slots, by_hour, patience, splice
 from monitor.shape.windows import MADE, NEW_MEMBER, NEW_PAIR, REFUSALS, Plan, Points, Tables
 
 _NOTHING = Batch.tick(NEVER)
@@ -201,6 +200,10 @@ class Rename:
 
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
         return self._rule.output(name, labels) if self._rule.sides(name, labels) else None
+
+
+def hash_of(text: str) -> int:
+    return int.from_bytes(stable_hash(text, 7))
 
 
 def _histogram_of(bucket: str) -> str:

@@ -16,8 +16,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.details import Share
 from monitor.shape.shares import BACKLOG, settle_each
-from monitor.shape.slots import NONE, Slots
-from monitor.shape.step import LATEST, LONGEST_IDLE, Mine, Times, splice
+from monitor.shape.step import LATEST, LONGEST_IDLE, NONE, Mine, Slots, Times, splice
 
 _IDLE_WINDOWS = LONGEST_IDLE // MINUTE
 _FIRST_ZEROS = 10

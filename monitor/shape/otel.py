@@ -10,9 +10,11 @@ interval that it stands for. So a start time is used only if it spans the series
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import replace
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
+from operator import lt, sub
 from typing import Any
 
 import msgspec
@@ -23,7 +25,6 @@ from monitor.core.clock import DAY, NEVER, SECOND
 from monitor.core.details import Delta, Histogram, Origin, format_1_histogram, quantile_suffix
 from monitor.core.memo import Memo
 from monitor.core.series import series_key, split_key
-from monitor.shape.histograms import Seen, statistics
 from monitor.shape.step import LONGEST_IDLE, MEMO_BYTES, SWEEP, Mine, patience
 
 _SCOPE_LABEL = "otel.scope.name"
@@ -54,6 +55,13 @@ class _Series(msgspec.Struct, gc=False):
     carried: float = 0.0
 
 
+class _Seen(msgspec.Struct, array_like=True, gc=False):
+    reading: Histogram
+    time: int
+    count: float
+    step: int
+
+
 class _State(msgspec.Struct):
     now: int = NEVER
     next_sweep: int = NEVER
@@ -63,7 +71,7 @@ class _State(msgspec.Struct):
     owners: dict[str, _Owner] = {}
     labelled: dict[str, set[tuple[str, str]]] = {}
     """For each scope that needs the label, the metrics and services where it does."""
-    histograms: dict[str, Seen] = {}
+    histograms: dict[str, _Seen] = {}
 
 
 class OpenTelemetry:
@@ -148,8 +156,8 @@ class OpenTelemetry:
         elif last and time <= last.time:
             self._refused["duplicate" if time == last.time else "late"] += 1
         else:
-            seen[key] = Seen(reading, time, count, time - last.time if last else 0)
-            for name, value in zip(keys, statistics(seen[key], last), strict=False):
+            seen[key] = _Seen(reading, time, count, time - last.time if last else 0)
+            for name, value in zip(keys, _statistics(seen[key], last), strict=False):
                 cells += () if value is None else (name, time, value)
 
     def _rate(self, key: str, delta: Delta | Histogram, time: int, count: float) -> float | None:
@@ -212,9 +220,9 @@ def _parsed(state: bytes) -> _State:
     """Formats 1 and 3 hold the histograms apart, as a list, and format 1 in JSON."""
     if state.startswith(b"["):
         sweep, old = msgspec.json.decode(state, type=tuple[int, list[tuple[list, int, float, int]]])
-        seen = {each[0][0]: Seen(format_1_histogram(each[0])[1], *each[1:]) for each in old}
+        seen = {each[0][0]: _Seen(format_1_histogram(each[0])[1], *each[1:]) for each in old}
         return _State(next_sweep=sweep, histograms=seen)
-    stored = msgspec.msgpack.decode(state, type=_State | tuple[int, dict[str, Seen]])
+    stored = msgspec.msgpack.decode(state, type=_State | tuple[int, dict[str, _Seen]])
     return stored if isinstance(stored, _State) else _State(next_sweep=stored[0], histograms=stored[1])
 
 
@@ -231,3 +239,51 @@ def _family(key: str) -> tuple[str, str]:
 def _derived_keys(identity: tuple[str, tuple[float, ...]]) -> tuple[str, ...]:
     (name, labels), suffixes = split_key(identity[0]), ("_rate", "_mean", *map(quantile_suffix, identity[1]))
     return tuple(series_key(name + suffix, labels) for suffix in suffixes)
+
+
+def _statistics(seen: _Seen, last: _Seen | None) -> list[float | None]:
+    """The rate, mean and quantiles since the last reading. Empty if unknown, as at first or after a reset."""
+    reading, count, total = seen.reading, seen.count, seen.reading.sum
+    ranks = list(accumulate(reading.counts))  # the observations up to each bound, and then in all
+    start = reading.start if 0 < reading.start < seen.time else None
+    if last is None:
+        if reading.cumulative or start is None:
+            return []
+    elif not reading.cumulative:
+        start = start or last.time
+    elif start is None or start < last.time:  # otherwise it has restarted, and says when
+        start, count, earlier = last.time, count - last.count, last.reading.sum
+        if count < 0:
+            return []
+        total = None if total is None or earlier is None else total - earlier
+        ranks = list(map(sub, ranks, _ranks_at(reading.bounds, last.reading)))
+        if any(map(lt, ranks, [0, *ranks])):  # the buckets were redrawn
+            ranks = [0]
+    mean = total / count if count > 0 and total is not None else None
+    levels = reading.quantiles if reading.bounds and ranks[-1] > 0 else ()
+    quantiles = (_quantile(level, reading.bounds, ranks) for level in levels)
+    return [count * SECOND / (seen.time - start), mean, *quantiles]
+
+
+def _ranks_at(bounds: list[float], reading: Histogram) -> list[int]:
+    """A reading's ranks at other bounds: an exponential histogram merges buckets as its range grows."""
+    if bounds == reading.bounds and reading.counts:
+        return list(accumulate(reading.counts))
+    ranks = [0, *accumulate(reading.counts)]
+    # A bound of zero is given twice, around the bucket of exact zeros.
+    doubled = {bound for bound, following in pairwise(reading.bounds) if bound == following}
+    found = [
+        bisect_right(reading.bounds, bound) - (bound == following and bound in doubled)
+        for bound, following in zip(bounds, [*bounds[1:], None], strict=False)
+    ]
+    return [*(ranks[position] for position in found), ranks[-1]]
+
+
+def _quantile(quantile: float, bounds: list[float], ranks: list[int]) -> float:
+    """Interpolated inside its bucket, as by PromQL's histogram_quantile."""
+    rank = quantile * ranks[-1]
+    bucket = bisect_left(ranks, rank)
+    if bucket >= len(bounds):
+        return bounds[-1]
+    lower, below = (bounds[bucket - 1], ranks[bucket - 1]) if bucket else (min(bounds[0], 0.0), 0)
+    return lower + (bounds[bucket] - lower) * (rank - below) / (ranks[bucket] - below)

@@ -3,25 +3,27 @@
 Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chosen by convention.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
 from monitor.config.shape import LEAST_EVENTS
 from monitor.config.signals import SERVICE_LABELS, Feed, feeds, is_source, kin, ruled_as
 from monitor.core.batch import Batch
+from monitor.core.churn import HANDOVER, short_lived
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
 from monitor.core.memo import Memo
+from monitor.core.outcomes import status_labels
 from monitor.core.series import series_key, split_key
 from monitor.shape import windows
-from monitor.shape.combine import Combiner
-from monitor.shape.members import Members
-from monitor.shape.step import MEMO_BYTES, SWEEP, Mine, by_hour, splice
+from monitor.shape.combine import Combiner, hash_of
+from monitor.shape.step import LONGEST_IDLE, MEMO_BYTES, NONE, SWEEP, Mine, Slots, by_hour, splice
 from monitor.shape.windows import Plan
 
 _PLANS = {
@@ -34,6 +36,71 @@ _PLANS = {
 }
 _BITS = {signal: 1 << place for place, signal in enumerate(_PLANS)}
 _WATCHED = 1 << len(_PLANS)
+_LIFE = np.dtype([("first", "<i8"), ("last", "<i8"), ("points", "<i8"), ("kin", "<i8")])
+_STEPS = 10
+"""A series has stopped once it has kept and then missed so many. A sparse one never has."""
+_MEANINGFUL = SERVICE_LABELS | {"le", "quantile"}
+
+
+class Members:
+    """Watches series come and go, to learn which of their labels are short-lived."""
+
+    def __init__(self, room: int) -> None:
+        self._slots = Slots(np.zeros((), _LIFE), room)
+        self.passing: dict[str, list[str]] = {}
+        """By `kin`, the labels that have proved short-lived."""
+
+    def see(self, keys: Sequence[str], index: NDArray, now: NDArray[np.int64]) -> None:
+        """Points in time order. Keys may repeat."""
+
+        def admit(key: str, slot: int, point: int) -> None:
+            self._slots.rows[slot] = now[point], 0, 0, hash_of(kin(*split_key(key)))
+
+        slots = self._slots.find(keys, index, admit)
+        lives, held = self._slots.rows, slots != NONE
+        lives["last"][slots[held]] = now[held]
+        np.add.at(lives["points"], slots[held], 1)
+
+    def first_seen(self, key: str) -> int:
+        """0 if it is not watched."""
+        slot = self._slots.numbers.get(key)
+        return 0 if slot is None else int(self._slots.rows[slot]["first"])
+
+    def sweep(self, before: int, now: int) -> bool:
+        """Learn from the series that have stopped since `before`. True if a label has proved short-lived."""
+        lives = self._slots.rows
+        step = (lives["last"] - lives["first"]) // np.maximum(lives["points"] - 1, 1)
+        end = lives["last"] + np.maximum(HANDOVER, _STEPS * step)
+        stopped = (lives["points"] >= _STEPS) & (end < now)
+        learned = self._learn(np.isin(lives["kin"], lives["kin"][stopped & (end >= before)]), stopped)
+        if not (kept := now - lives["last"] <= LONGEST_IDLE).all():
+            self._slots.keep(kept)
+            left = set(self._slots.rows["kin"].tolist())
+            self.passing = {each: labels for each, labels in self.passing.items() if hash_of(each) in left}
+        return learned
+
+    def dump(self) -> bytes:
+        stored = self._slots.keys, self._slots.rows.tobytes(), self.passing
+        return msgspec.msgpack.encode(stored, order="sorted")
+
+    def load(self, state: bytes, mine: Mine) -> None:
+        keys, lives, passing = msgspec.msgpack.decode(state, type=tuple[list[str], bytes, dict])
+        self._slots.join(keys, self._slots.parse(keys, lives), (mine(kin(*split_key(key))) for key in keys))
+        self.passing |= {each: labels for each, labels in passing.items() if mine(each)}
+
+    def _learn(self, bereaved: NDArray[np.bool_], stopped: NDArray[np.bool_]) -> bool:
+        families = defaultdict(list)
+        for slot in np.flatnonzero(bereaved).tolist():
+            name, labels = split_key(self._slots.keys[slot])
+            first, last, *_ = self._slots.rows[slot].item()
+            free = {label: labels[label] for label in labels.keys() - _MEANINGFUL - status_labels(labels)}
+            families[kin(name, labels)].append((free, first, last, bool(stopped[slot])))
+        learned = False
+        for each, lives in families.items():
+            known = set(self.passing.get(each, ()))
+            if found := short_lived(lives, min(life[1] for life in lives)) - known:
+                self.passing[each], learned = sorted(known | found), True
+        return learned
 
 
 class Signals:

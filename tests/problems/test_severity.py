@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monitor.core.clock import DAY, HOUR, MINUTE, from_datetime
-from monitor.problems.background import Background
+from monitor.problems.severity import Background
 from tests.notify.rig import Desk, firing, receiver
 from tests.problems.fleet import QUIET, Fleet, got, heard
 from tests.support.signals import MONDAY
