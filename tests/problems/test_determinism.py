@@ -11,6 +11,7 @@ from monitor.core.clock import MINUTE
 from monitor.core.sightings import FLOWING, Sightings
 from monitor.engine.engine import Engine
 from monitor.problems import Tracker
+from monitor.problems.records import Alert
 from tests.problems.fleet import QUIET, Fleet
 
 
@@ -61,3 +62,14 @@ def test_any_cut_sharding_and_restarts_give_the_same_events_and_problems(seed):
     again = outcome(log_of(results(rng.choice([1, 7])), rng.choice([1, 3]), rng), lambda: rng.random() < 0.3)
     assert again[0] == events
     assert again[1] == problems
+
+
+def test_a_series_latest_alert_is_the_same_after_a_restart():
+    """Its newer alert is in the older problem."""
+    tracker, symptom = Tracker(Settings()), ("cpu", "up")
+    older, newer = (tracker.register.start(id, frozenset(), 0) for id in ("older", "newer"))
+    for order, problem in enumerate((newer, older)):
+        alert = Alert(f"alert {order}", "", order, "anomaly", "cpu", symptom, "", 0, 0, 0, "info", False, 2.0)
+        tracker.register.add(problem, [alert])
+    restarted = Tracker(Settings(), tracker.changes())
+    assert restarted.register.latest["cpu"].id == tracker.register.latest["cpu"].id == "alert 1"
