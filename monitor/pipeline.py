@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
-from monitor.core.commands import Command, Finish, Judge, Mark, Relearn, Withdraw
+from monitor.core.feedback import Command, Finish, Judge, Mark, Relearn, Withdraw
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Result
 from monitor.engine.engine import Engine

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from monitor.backtest.accuracy import Tally, judge
+from monitor.backtest.inputs import Playlist
 from monitor.backtest.operators import LabelOperator
-from monitor.backtest.playlist import Playlist
 from monitor.backtest.replay import Replay
-from monitor.backtest.summary import Summary
-from monitor.backtest.text import columns, counted, minute, rough_duration
+from monitor.backtest.summary import Summary, columns, counted, minute, rough_duration
 from monitor.config.settings import Settings
 from monitor.core.clock import SECOND, from_datetime
 from monitor.core.series import series_key

@@ -13,14 +13,13 @@ import msgspec
 import numpy as np
 
 from monitor.backtest.accuracy import incident_spans
-from monitor.backtest.text import minute
+from monitor.backtest.summary import minute
 from monitor.core.batch import Batch
-from monitor.core.clock import DAY, NEVER, from_datetime, to_datetime
+from monitor.core.clock import DAY, NEVER, from_datetime, parse_time, to_datetime
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
 from monitor.core.feedback import ChangeMarker, Judgement, Note, Verdict, selector
 from monitor.core.matcher import Matcher
-from monitor.core.times import parse_time
 from monitor.engine.feedback.guidance import EARLY
 from monitor.engine.feedback.teaching import REACH, Tutor
 from monitor.engine.runtime.incidents import QUIET_POINTS, QUIET_TIME

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import SECOND
 from monitor.core.scores import Result, State
-from monitor.core.spreadsheet import quoted, safe_text
+from monitor.core.text import quoted, safe_text
 
 _MEASURES = ("value", "expected", "lower", "upper")
 _SCORES = ("lof", "iforest", "score")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from monitor.backtest.text import columns, counted, minute, rough_duration
+from monitor.backtest.summary import columns, counted, minute, rough_duration
 from monitor.config.alerts import Slack
 from monitor.config.settings import Settings
 from monitor.config.types import Secret

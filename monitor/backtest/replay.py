@@ -18,8 +18,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.delivery import Silence
-from monitor.core.events import Event
-from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
+from monitor.core.events import LINGER, Event, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.core.problems import Problem, Telling
 from monitor.core.scores import Result
 from monitor.core.series import series_key, split_key

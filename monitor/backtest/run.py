@@ -10,10 +10,10 @@ from typing import Any, SupportsBytes
 
 import msgspec
 
+from monitor.backtest.inputs import Playlist, say
 from monitor.backtest.operators import Script, ScriptedOperator
 from monitor.backtest.outputs import ScoresFile
 from monitor.backtest.paging import problem_lines, receiver_lines
-from monitor.backtest.playlist import Playlist, say
 from monitor.backtest.replay import BATCH_POINTS, Played, Replay, Stream
 from monitor.backtest.summary import Summary
 from monitor.config.unmatched import unmatched

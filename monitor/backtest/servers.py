@@ -6,14 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from monitor.backtest.text import minute
+from monitor.backtest.summary import minute
 from monitor.config.kafka import Kafka
 from monitor.config.server import UNNAMED, Prometheus, name_queries
 from monitor.config.settings import Settings
 from monitor.config.types import Secret
-from monitor.core.clock import MINUTE, SECOND, parse_duration, wall_clock
+from monitor.core.clock import MINUTE, SECOND, from_rfc3339, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.core.times import from_rfc3339
 from monitor.decode import Decoder, Unavailable
 from monitor.files.messages import add_messages
 from monitor.files.recording import Recording

@@ -12,7 +12,7 @@ from kafka.errors import KafkaError
 
 from monitor.backtest.paging import receiver_lines
 from monitor.backtest.replay import Replay
-from monitor.backtest.text import counted, minute, rough_duration
+from monitor.backtest.summary import counted, minute, rough_duration
 from monitor.check.finding import Finding
 from monitor.check.preview import preview
 from monitor.check.suggest import suggest_format

@@ -8,16 +8,15 @@ from typing import get_args
 import numpy as np
 from msgspec import structs
 
-from monitor.backtest.text import columns, counted, rough_duration
+from monitor.backtest.summary import columns, counted, rough_duration
 from monitor.check.finding import Finding
 from monitor.config.settings import Settings
 from monitor.config.unmatched import unmatched
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY
-from monitor.core.conventions import signal_of
+from monitor.core.conventions import signal_of, unit_of
 from monitor.core.events import Role
 from monitor.core.series import series_key, split_key
-from monitor.core.units import unit_of
 from monitor.daemon.connections import state_directory
 from monitor.metrics.exposition import SAMPLES_PER_SERIES
 from monitor.prometheus.matching import LiveMetric, live_metrics

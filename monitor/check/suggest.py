@@ -17,10 +17,18 @@ from monitor.config.formats import FORMAT_NAMES, Format, SchemaType
 from monitor.config.server import Server
 from monitor.config.settings import Settings
 from monitor.config.types import one_line, read_value
-from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, format_duration, wall_clock
+from monitor.core.clock import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NEVER,
+    format_duration,
+    from_datetime,
+    parse_time,
+    wall_clock,
+)
 from monitor.core.conventions import words_of
 from monitor.core.outcomes import Outcome, outcome_of
-from monitor.core.times import from_moment, parse_time
 from monitor.decode import Decoder, Malformed
 from monitor.decode.records import records_in
 from monitor.kafka.sample import TopicSample
@@ -281,5 +289,5 @@ def _rows(record: dict[str, Any], points: str | None) -> Iterator[dict[str, Any]
 
 def _time_of(value: Any) -> int:
     with suppress(ValueError, OverflowError):
-        return from_moment(value) if isinstance(value, datetime) else parse_time(str(value))
+        return from_datetime(value) if isinstance(value, datetime) else parse_time(str(value))
     return NEVER

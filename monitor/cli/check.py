@@ -36,7 +36,7 @@ def check(sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
     logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
 
     from monitor.check.checks import run_checks
-    from monitor.core.compiling import announce_compiling
+    from monitor.core.jit import announce_compiling
 
     announce_compiling(lambda line: click.echo(line, err=True))
     failed = False

@@ -11,7 +11,7 @@ from monitor.cli.options import FORMATS, together
 from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
-    from monitor.backtest.playlist import Playlist
+    from monitor.backtest.inputs import Playlist
     from monitor.config.settings import Settings
 
 source_options = together(
@@ -56,7 +56,7 @@ source_options = together(
 
 def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: Any) -> "Playlist":
     """`given` are the other options, but for `joint`. With `truth`, a table's `label` column is kept."""
-    from monitor.backtest.playlist import Playlist
+    from monitor.backtest.inputs import Playlist
 
     query, url, topic, brokers = (given.pop(name) for name in ("query", "prometheus", "topic", "brokers"))
     since, until, step = (given.pop(name) for name in ("since", "until", "step"))

@@ -58,12 +58,11 @@ def outliers(
 
     FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
     """
-    from monitor.core.compiling import announce_compiling
+    from monitor.core.jit import announce_compiling
     from monitor.files.opening import STANDARD, created, name_of, opened
     from monitor.files.table import parse_tables
     from monitor.tables.columns import Options, resolve
-    from monitor.tables.ranking import write_ranking
-    from monitor.tables.scoring import score_rows
+    from monitor.tables.scoring import score_rows, write_ranking
 
     def label_columns(names: list[str]) -> list[str]:
         return [resolve(name, names) for name in _split(labels, names)]

@@ -9,10 +9,9 @@ from urllib.parse import quote
 import click
 
 from monitor.cli import options
-from monitor.core.clock import parse_duration, to_datetime, wall_clock
+from monitor.core.clock import parse_duration, parse_time, to_datetime, wall_clock
 from monitor.core.errors import MonitorError
 from monitor.core.text import printable
-from monitor.core.times import parse_time
 
 _Entry = dict[str, Any]
 

@@ -53,7 +53,7 @@ def run(log_level: str, log_format: str | None, **flags: Any) -> None:
 
     configure_logging(log_level, log_format)
 
-    from monitor.core.compiling import announce_compiling
+    from monitor.core.jit import announce_compiling
     from monitor.daemon.daemon import Daemon
     from monitor.daemon.process import serve, share_one_heap
 

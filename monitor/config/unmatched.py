@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 from monitor.config.settings import Settings
 from monitor.core.delivery import Silence
+from monitor.core.events import PIPELINE
 from monitor.core.matcher import Matcher
-from monitor.core.pipeline_events import NAME as PIPELINE
 from monitor.core.text import clip
 
 Series = tuple[str, Mapping[str, str]]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from monitor.core.clock import NEVER
-from monitor.core.units import Units
+from monitor.core.conventions import Units
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,13 @@
-"""What the notifier shows of its work: silences, and the notification log."""
+"""What the notifier needs from a store, and what it shows of its work: silences and the notification log."""
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 
-from monitor.core.events import Severity
+from monitor.core.events import Event, Severity
+from monitor.core.sightings import Sightings
 
 PROBLEMS = "notify/problems/"
 """How the names of a tracker's blobs begin, in a store."""
@@ -74,3 +75,28 @@ class Standing(msgspec.Struct, frozen=True, kw_only=True):
     peak_score: float | None = None
     notified: dict[str, str] = {}
     """What became of this alert, by receiver. One that it was never routed to is left out."""
+
+
+Logged = Event | Sightings
+"""A record of the event log."""
+START = -1
+"""The offset before the log's first event."""
+
+
+class Ledger(Protocol):
+    """Called from several threads. A method may block or raise; the notifier tries again later."""
+
+    def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
+        """Up to `limit` events with their offsets, oldest first. Empty only at the end of the log.
+
+        Offsets rise, may have gaps, and are never used again, even after the log is trimmed.
+        """
+        ...
+
+    def blobs(self) -> dict[str, bytes]:
+        """Every blob, by name. Read once, when the notifier starts."""
+        ...
+
+    def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
+        """Write blobs, deleting those given as None, all or nothing. Returns once they are durable."""
+        ...

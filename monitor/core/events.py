@@ -1,10 +1,14 @@
-"""Alert events: the engine's output, the event log's records and the webhook's payload."""
+"""Alert events: the event log's records and the webhook's payload. `pipeline` ones are about the monitor."""
 
 import hashlib
 from datetime import datetime
 from typing import Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
+
+from monitor.core.clock import MINUTE, to_datetime
+from monitor.core.series import series_key
 
 Status = Literal["firing", "resolved"]
 Kind = Literal["anomaly", "no_data", "limit", "pipeline"]
@@ -18,6 +22,9 @@ ENDINGS: dict[Resolution, str] = {
     "new_normal": "has not recovered after {}; its present behaviour now counts as normal",
     "data_stopped": "is no longer watched, {} after the incident began",
 }
+LINGER = 10 * MINUTE
+"""How long an alert about single refusals or losses stays open after the last."""
+PIPELINE = "monitor_pipeline"
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -80,3 +87,33 @@ def incident_id(kind: Kind, series: str, starts_at: int) -> str:
 def is_revision(event: Event, known: Event) -> bool:
     """A limit's forecast fires again, under its id, when its time has moved."""
     return event.kind == "limit" and event.shape == "forecast" and event.at > known.at
+
+
+def pipeline_fault(cause: str, group: str, summary: str, time: int, severity: Severity = "warning") -> Event:
+    labels = {"cause": cause, "group": group}
+    key, at = series_key(PIPELINE, labels), to_datetime(time)
+    return Event(
+        id=incident_id("pipeline", key, time),
+        status="firing",
+        kind="pipeline",
+        series=key,
+        name=PIPELINE,
+        labels=labels,
+        at=at,
+        starts_at=at,
+        summary=summary,
+        severity=severity,
+    )
+
+
+def pipeline_mended(fault: Event, time: int) -> Event:
+    at = to_datetime(time)
+    summary = f"The monitor's pipeline is sound again ({fault.labels['cause'].replace('_', ' ')})."
+    return replace(fault, status="resolved", resolution="recovered", at=at, ends_at=at, summary=summary)
+
+
+def series_limit_summary(limit: int, memory: int | None = None) -> str:
+    if memory:
+        cause = f"the {memory / 1e9:.1f} GB of memory that the monitor may use hold only {limit}"
+        return f"New series are refused, because {cause}. Drop labels or give it more."
+    return f"New series are refused, because limits.series is {limit}. Drop labels or raise it."

@@ -1,9 +1,12 @@
-"""What operators tell the monitor: verdicts on what it did, and changes that they made."""
+"""What operators tell the monitor: verdicts and changes, and the commands that carry them to the engine.
+
+Commands travel in the point log, so recovery repeats them in place.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -145,3 +148,34 @@ def selector(series: str) -> Callable[[str], bool]:
 def short_id(*parts: object) -> str:
     """Eight hexadecimal digits, so that an id can be typed and fits the `verdict` column of a score."""
     return stable_hash(repr(parts), 4).hex()
+
+
+class Relearn(msgspec.Struct, frozen=True, tag="relearn"):
+    """Forget the matching units."""
+
+    matcher: str
+
+
+class Judge(msgspec.Struct, frozen=True, tag="judge"):
+    verdict: Verdict
+    others: tuple[Verdict, ...] = ()
+    """On the other alerts of its problem."""
+
+
+class Finish(msgspec.Struct, frozen=True, tag="finish"):
+    """The final figures of a verdict that was given while its alert fired."""
+
+    verdict: Verdict
+
+
+class Mark(msgspec.Struct, frozen=True, tag="mark"):
+    change: ChangeMarker
+
+
+class Withdraw(msgspec.Struct, frozen=True, tag="withdraw"):
+    """Undo a verdict or a change marker."""
+
+    id: str
+
+
+Command: TypeAlias = Relearn | Judge | Finish | Mark | Withdraw

@@ -1,8 +1,9 @@
-"""The decorator for compiled functions, and where their machine code is cached."""
+"""The decorator for compiled functions, where their machine code is cached, and why a first run is slow."""
 
 import hashlib
 import re
 import threading
+import warnings
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 from numba.core.caching import UserWideCacheLocator
 from numba.core.types import unliteral
 from numba.extending import models, register_model, typeof_impl
@@ -23,6 +25,7 @@ _NJIT: Any = numba.njit  # its annotations lack the options for wrappers
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (monitor[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _locating = threading.Lock()
+NOTICE = "Compiling the detectors that this needs. It takes a while, but each is compiled only once."
 
 
 def kernel(function: Function) -> Function:
@@ -77,6 +80,8 @@ class _Callee(numba.types.Dispatcher):
         return super().get_call_type(context, tuple(map(unliteral, args)), named)
 
 
+# numba remarks on one record extending another whenever it picks among a kernel's versions.
+warnings.filterwarnings("ignore", "Record.* has been considered a subtype")
 register_model(_Callee)(models.OpaqueModel)
 typeof_impl.register(_Kernel, lambda kernel, _: _Callee(kernel.callee))
 
@@ -106,3 +111,25 @@ def _digest(path: Path) -> str:
             if imported.is_file():
                 digest.update(_digest(imported).encode())
     return digest.hexdigest()
+
+
+class _Notice(event.Listener):
+    def __init__(self) -> None:
+        self.say: Callable[[str], object] | None = None
+
+    def on_start(self, _: event.Event) -> None:
+        say, self.say = self.say, None
+        if say:
+            say(NOTICE)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)
+
+
+def announce_compiling(say: Callable[[str], object]) -> None:
+    """`say` is called once, if a kernel turns out not to be cached."""
+    _notice.say = say

@@ -7,7 +7,7 @@ from itertools import islice
 import msgspec
 
 from monitor.core.clock import NEVER, SECOND, wall_clock
-from monitor.core.pipeline_events import LINGER
+from monitor.core.events import LINGER
 
 _NAMED = 5
 _MANY = 100

@@ -4,6 +4,7 @@ A class is never instantiated. `dtype_of` makes the numpy type that holds it.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -25,6 +26,7 @@ class Record:
     """A subclass lists its fields as annotations, after those that it inherits."""
 
 
+@cache
 def dtype_of(record: type[Record]) -> np.dtype:
     fields = get_type_hints(record, include_extras=True)
     return np.dtype([(name, _stored(kind)) for name, kind in fields.items()], align=True)

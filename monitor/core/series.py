@@ -5,7 +5,7 @@ escapes whatever would otherwise be syntax.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 _IN_NAME = re.compile(r"[\\{]")
 _IN_LABEL = re.compile(r"[\\=]")
@@ -14,6 +14,8 @@ _NAME = re.compile(r"(?:[^\\{]|\\.)*+", re.DOTALL)
 _PAIR = re.compile(r'[{,]((?:[^\\=]|\\.)*+)="((?:[^\\"]|\\.)*+)"', re.DOTALL)
 _PLAIN_PAIR = re.compile(r'[{,]([^=]*+)="([^"]*+)"')
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_VALID = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*")
+_INVALID_CHARACTER = re.compile(r"[^a-zA-Z0-9_]")
 
 
 def _escaped(special: re.Pattern[str], text: str) -> str:
@@ -52,3 +54,22 @@ def label_values(keys: Iterable[str], label: str) -> list[str]:
     pattern = f"({name})" if label == "__name__" else f'{name}{others}[{{,]{wanted}="({value})'
     found = [match[1] if match else "" for match in map(re.compile(pattern, re.DOTALL).match, keys)]
     return [_plain(text) if "\\" in text else text for text in found]
+
+
+def prometheus_labels(labels: Mapping[str, str], reserved: Container[str]) -> dict[str, str]:
+    """The same values under valid names. A name that is reserved or taken gains `exported_` until free.
+
+    No label is lost, but two series can come out alike: `{a.b="1"}` and `{a_b="1"}`.
+    """
+
+    def usable(name: str) -> bool:
+        return name not in reserved and _VALID.fullmatch(name) is not None
+
+    renamed = {label: value for label, value in labels.items() if usable(label)}
+    if len(renamed) < len(labels):
+        for label in sorted(labels.keys() - renamed.keys()):
+            name = _INVALID_CHARACTER.sub("_", label)
+            while name in renamed or not usable(name):
+                name = f"exported_{name}"
+            renamed[name] = labels[label]
+    return renamed

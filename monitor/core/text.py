@@ -1,10 +1,14 @@
-"""Users' text in messages."""
+"""Users' text in messages, and in CSV that a spreadsheet must show and not run."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 _LONGEST_NAME = 60
 _PREFIXES = {"M": 1e6, "G": 1e9, "T": 1e12}
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_SPECIAL = '",\r\n'
+_NEEDS_QUOTES = re.compile(f"[{_SPECIAL}]")
 
 
 def printable(text: str) -> str:
@@ -39,3 +43,16 @@ def _figure(rounded: str, digits: int) -> str:
         if size <= abs(number) < 1000 * size:
             return f"{number / size:.{digits}g}{prefix}"
     return f"{number:,.{digits}g}"
+
+
+def safe_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if risky else text
+
+
+def quoted(cells: list[str]) -> list[str]:
+    together = "".join(cells)
+    if not any(character in together for character in _SPECIAL):
+        return cells
+    return ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells]

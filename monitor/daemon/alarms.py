@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, NEVER, SECOND, format_duration, from_datetime
-from monitor.core.events import Event, Severity
-from monitor.core.pipeline_events import LINGER, pipeline_fault, pipeline_mended, series_limit_summary
+from monitor.core.events import LINGER, Event, Severity, pipeline_fault, pipeline_mended, series_limit_summary
 from monitor.daemon.outage import no_data_waits
 from monitor.daemon.sources.source import Flow
 from monitor.sequence.watermarks import Now

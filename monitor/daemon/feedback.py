@@ -15,10 +15,20 @@ from flask import abort, request
 
 from monitor.config.unmatched import selects_nothing
 from monitor.core.clock import DAY, SECOND, steady_clock, to_datetime, wall_clock
-from monitor.core.commands import Finish, Judge, Mark, Relearn, Withdraw
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
-from monitor.core.feedback import ChangeMarker, Judgement, NearMiss, Note, Verdict
+from monitor.core.feedback import (
+    ChangeMarker,
+    Finish,
+    Judge,
+    Judgement,
+    Mark,
+    NearMiss,
+    Note,
+    Relearn,
+    Verdict,
+    Withdraw,
+)
 from monitor.core.matcher import Matcher
 from monitor.core.problems import MOST_LISTED
 from monitor.core.series import split_key

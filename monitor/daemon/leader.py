@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry
 
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, NEVER, steady_clock, wall_clock
-from monitor.core.commands import Command
 from monitor.core.events import Event
+from monitor.core.feedback import Command
 from monitor.core.loss import Loss
 from monitor.daemon.alarms import Alarms
 from monitor.daemon.reader import HEARTBEAT

@@ -17,9 +17,9 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
+from monitor.core.delivery import START, Logged
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
-from monitor.core.ledger import START, Logged
 from monitor.daemon.meters import Meters
 from monitor.daemon.reader import PLACE
 from monitor.daemon.scorer import Scorer

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import SECOND, from_datetime, steady_clock, to_datetime, wall_clock
-from monitor.core.commands import Command, Relearn
+from monitor.core.delivery import Logged
 from monitor.core.events import Event, is_revision
-from monitor.core.ledger import Logged
+from monitor.core.feedback import Command, Relearn
 from monitor.core.loss import losses
 from monitor.core.scores import Description, Result
 from monitor.core.sightings import Sighting, Sightings

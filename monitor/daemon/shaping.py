@@ -12,7 +12,7 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER, SECOND, steady_clock
-from monitor.core.ledger import START
+from monitor.core.delivery import START
 from monitor.core.loss import Loss, losses
 from monitor.daemon.gate import Gate
 from monitor.daemon.meters import Meters, count

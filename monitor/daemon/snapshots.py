@@ -12,8 +12,8 @@ import numpy as np
 
 from monitor.core.batch import Batch
 from monitor.core.clock import steady_clock
+from monitor.core.delivery import START
 from monitor.core.events import Event
-from monitor.core.ledger import START
 from monitor.core.scores import Result
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE

@@ -16,8 +16,8 @@ from kafka import TopicPartition
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, NEVER, wall_clock
+from monitor.core.delivery import START
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START
 from monitor.daemon.reader import PLACE
 from monitor.daemon.shaping import SHAPER
 from monitor.daemon.shards import Router, shapes, stages_of

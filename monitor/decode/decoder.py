@@ -14,10 +14,10 @@ import numpy as np
 from monitor.config.formats import FormatSetting, as_format
 from monitor.config.limits import Limits
 from monitor.core.batch import Batch
+from monitor.core.clock import from_datetime, from_epoch, from_epochs, parse_time
 from monitor.core.details import Detail
 from monitor.core.memo import Key, Memo, Value
 from monitor.core.series import series_key
-from monitor.core.times import from_epoch, from_epochs, from_moment, parse_time
 from monitor.decode.errors import FAULTS, Malformed, Unavailable, as_malformed, excerpt, with_hint
 
 _CELLS_PER_POINT = 3
@@ -177,7 +177,7 @@ class Decoder:
             if kind is str or kind is bytes:
                 return self._times[written]
             if isinstance(written, date):  # from a schema's logical type
-                return from_moment(written)
+                return from_datetime(written)
         except ValueError:
             pass
         detail = f"the time {excerpt(written)} is not RFC 3339 or an epoch number in range"

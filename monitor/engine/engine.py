@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
+from monitor.core.conventions import unit_of
 from monitor.core.matcher import Matcher
 from monitor.core.scores import Description, Result
 from monitor.core.series import split_key
 from monitor.core.sightings import Sighting
-from monitor.core.units import unit_of
 from monitor.engine.categories.pool import CategoryPool
 from monitor.engine.feedback.guidance import GUIDANCE, Guidance
 from monitor.engine.feedback.teaching import Tutor, recognised

@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from monitor.core.clock import DAY, NEVER, SECOND, wall_clock
+from monitor.core.clock import DAY, MOST_SECONDS, NEVER, PER_SECOND, SECOND, from_rfc3339, wall_clock
 from monitor.core.text import listed
-from monitor.core.times import MOST_SECONDS, PER_SECOND, from_rfc3339
 from monitor.files.layout import TIME_NAMES, find
 from monitor.files.table import Column, Text, filled, texts
 from monitor.sequence.dates import plausible

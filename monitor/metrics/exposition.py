@@ -20,8 +20,7 @@ from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.core.events import Kind, Role
 from monitor.core.hashing import stable_hash
-from monitor.core.label_names import prometheus_labels
-from monitor.core.series import split_key
+from monitor.core.series import prometheus_labels, split_key
 from monitor.metrics.live import STOPPED, LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8

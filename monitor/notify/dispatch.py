@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from monitor.config.alerts import Receiver, Trial
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, NEVER, SECOND, from_datetime, to_datetime
-from monitor.core.delivery import Outcome, Silence, Standing
+from monitor.core.delivery import Logged, Outcome, Silence, Standing
 from monitor.core.events import Event, graver
-from monitor.core.ledger import Logged
 from monitor.core.problems import Problem
 from monitor.core.sightings import HELD
 from monitor.notify.incidents import Incident

@@ -15,10 +15,9 @@ from prometheus_client.registry import Collector
 from monitor.config.settings import Settings
 from monitor.config.unmatched import selects_nothing, with_units
 from monitor.core.clock import wall_clock
-from monitor.core.delivery import Notice, Silence, Standing
+from monitor.core.delivery import START, Ledger, Notice, Silence, Standing
 from monitor.core.errors import MonitorError
 from monitor.core.events import SEVERITIES, Event
-from monitor.core.ledger import START, Ledger
 from monitor.core.matcher import Matcher
 from monitor.core.problems import Problem
 from monitor.core.series import split_key

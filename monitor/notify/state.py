@@ -10,9 +10,8 @@ import msgspec
 
 from monitor.config.settings import Settings
 from monitor.core.clock import NEVER
-from monitor.core.delivery import PROBLEMS, Notice, Silence
+from monitor.core.delivery import PROBLEMS, START, Ledger, Notice, Silence
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START, Ledger
 from monitor.core.threads import supervise
 from monitor.notify.incidents import Incident
 from monitor.notify.pace import ReceiverState

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from monitor.config.settings import Settings
 from monitor.core import sightings as seen
 from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, from_datetime
+from monitor.core.delivery import Logged
 from monitor.core.events import Event
-from monitor.core.ledger import Logged
 from monitor.core.sightings import LEFT, STOPPED, Stored
 from monitor.problems import moves, severity, suspects
 from monitor.problems.alerts import Alerts

@@ -9,9 +9,9 @@ from functools import partial
 from monitor.config.server import PrometheusSource
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, wall_clock
+from monitor.core.conventions import declare
 from monitor.core.errors import MonitorError
 from monitor.core.series import series_key
-from monitor.core.units import declare
 from monitor.prometheus.client import MOST_STEPS, Client, Refused, merged
 
 _CHUNK_POINTS = 500_000

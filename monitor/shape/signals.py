@@ -4,7 +4,7 @@ Each kind of signal is a `Combiner`, as a shaping rule is. Its members are chose
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 
 import msgspec
@@ -15,7 +15,6 @@ from monitor.config.settings import Settings
 from monitor.config.shape import LEAST_EVENTS
 from monitor.config.signals import SERVICE_LABELS, Feed, feeds, is_source, kin, ruled_as
 from monitor.core.batch import Batch
-from monitor.core.churn import HANDOVER, short_lived
 from monitor.core.clock import MINUTE, NEVER
 from monitor.core.conventions import AVERAGE, ERROR_RATIO, FAILURE_RATIO, MEAN, RATE, TAIL, by_name
 from monitor.core.memo import Memo
@@ -40,6 +39,11 @@ _LIFE = np.dtype([("first", "<i8"), ("last", "<i8"), ("points", "<i8"), ("kin", 
 _STEPS = 10
 """A series has stopped once it has kept and then missed so many. A sparse one never has."""
 _MEANINGFUL = SERVICE_LABELS | {"le", "quantile"}
+HANDOVER = 15 * MINUTE
+"""A value replaces another if it first appears within this of the other's last point."""
+_FEWEST = 2
+Life = tuple[Mapping[str, str], int, int, bool]
+"""A series' labels, its first and its last time, and whether it has stopped."""
 
 
 class Members:
@@ -211,3 +215,31 @@ class Signals:
         if hour > before and self._members.sweep(before, hour):
             self._regroup()
         return made
+
+
+def short_lived(lives: Iterable[Life], began: int) -> set[str]:
+    """The labels of which new values have replaced at least two, and half as many as are in use.
+
+    The series are of one kind, and have been watched since `began`.
+    """
+    values: dict[str, dict[str, tuple[int, int, bool]]] = {}
+    for labels, first, last, stopped in lives:
+        for label, value in labels.items():
+            known = values.setdefault(label, {}).get(value, (first, last, stopped))
+            values[label][value] = min(known[0], first), max(known[1], last), known[2] and stopped
+    return {
+        label
+        for label, spans in values.items()
+        if _replaced(list(spans.values()), began) >= max(_FEWEST, sum(not s[2] for s in spans.values()) / 2)
+    }
+
+
+def _replaced(spans: list[tuple[int, int, bool]], began: int) -> int:
+    births = sorted((first, number) for number, (first, _, _) in enumerate(spans) if first > began)
+    replaced = place = 0
+    for death, number in sorted((last, number) for number, (_, last, stopped) in enumerate(spans) if stopped):
+        while place < len(births) and (births[place][0] < death - HANDOVER or births[place][1] == number):
+            place += 1
+        if place < len(births) and births[place][0] <= death + HANDOVER:
+            replaced, place = replaced + 1, place + 1
+    return replaced

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
+from monitor.core.delivery import Ledger, Logged
 from monitor.core.events import Event
-from monitor.core.ledger import Ledger, Logged
 from monitor.store.records import Entry, Progress, Snapshot
 
 KEPT_EVENTS = 10_000

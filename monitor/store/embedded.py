@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from monitor.core.clock import from_datetime, wall_clock
+from monitor.core.delivery import START, Logged
 from monitor.core.events import Event
-from monitor.core.ledger import START, Logged
 from monitor.store.contract import KEPT_EVENTS, Change, Journal, Log, Models, Shard
 from monitor.store.database import Database
 from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal

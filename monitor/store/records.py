@@ -15,10 +15,10 @@ from crc32c import crc32c
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
-from monitor.core.commands import Command
+from monitor.core.delivery import START
 from monitor.core.details import Detail, format_1_histogram
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START
+from monitor.core.feedback import Command
 from monitor.core.loss import Loss
 
 log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import MINUTE, NEVER, steady_clock
+from monitor.core.delivery import START, Logged
 from monitor.core.errors import Lost, MonitorError
 from monitor.core.events import Event
-from monitor.core.ledger import START, Logged
 from monitor.kafka.broadcast import Mailbox
 from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership

@@ -8,10 +8,9 @@ import numpy as np
 from flask import abort
 from numpy.typing import NDArray
 
-from monitor.core.clock import DAY, MINUTE, NEVER, SECOND, from_datetime, wall_clock
+from monitor.core.clock import DAY, MINUTE, MOST_SECONDS, NEVER, SECOND, from_datetime, wall_clock
 from monitor.core.delivery import Silence
 from monitor.core.scores import Description
-from monitor.core.times import MOST_SECONDS
 from monitor.metrics import trace
 from monitor.prometheus.span import Span, span
 from monitor.web import charts, documents, what_if

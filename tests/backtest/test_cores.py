@@ -10,7 +10,7 @@ import pytest
 
 from monitor.backtest import crew
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.core.compiling import NOTICE
+from monitor.core.jit import NOTICE
 from tests.support.replay import command, write_csv
 from tests.support.signals import MONDAY, flat, random
 
@@ -102,7 +102,7 @@ def test_a_worker_that_dies_is_named_and_leaves_no_output(outputs, tmp_path, mon
 
 def test_compiling_is_announced_once_and_only_on_the_first_run(tmp_path):
     code = (
-        "from monitor.core.compiling import announce_compiling; announce_compiling(print);"
+        "from monitor.core.jit import announce_compiling; announce_compiling(print);"
         "from monitor.engine.series.codes import decode, encode; decode(encode(2.0))"
     )
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "text": True}

@@ -8,8 +8,7 @@ import pytest
 
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE, to_datetime
-from monitor.core.commands import Mark
-from monitor.core.feedback import ChangeMarker
+from monitor.core.feedback import ChangeMarker, Mark
 from monitor.core.matcher import Matcher
 from monitor.daemon import scorer, snapshots
 from monitor.engine.engine import Engine

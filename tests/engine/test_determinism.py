@@ -154,4 +154,4 @@ def test_an_alert_that_fires_as_its_series_returns_from_silence_has_a_sketch_too
 
 
 def test_a_model_leaves_room_in_the_budget_of_32_kb():
-    assert SERIES.itemsize - SERIES["trace"].itemsize <= 29 * 1024
+    assert SERIES.itemsize <= 23 * 1024

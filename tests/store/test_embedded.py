@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from monitor.core.clock import DAY, MINUTE
+from monitor.core.delivery import START
 from monitor.core.errors import MonitorError
-from monitor.core.ledger import START
 from monitor.store import records
 from monitor.store.embedded import EmbeddedStore
 from monitor.store.records import FORMAT, Progress, Snapshot, seal, unseal

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
+from monitor.core.delivery import START
 from monitor.core.errors import Lost
-from monitor.core.ledger import START
 from monitor.kafka.group import Membership
 from monitor.kafka.topics import trim
 from monitor.store.contract import Change

@@ -4,8 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from monitor.core.clock import MINUTE
-from monitor.core.times import parse_time
+from monitor.core.clock import MINUTE, parse_time
 
 MINUTES, OUTAGE, SLOW_RELEASE = 600, 430, 500
 _DEPLOYS = (0, 40, 80, 250, SLOW_RELEASE, MINUTES)

@@ -8,8 +8,7 @@ from monitor.core.jit import kernel
 from monitor.core.scores import State
 from monitor.engine.composite.members import VERDICT, Feed, close_frame, conclude, gather, show_distance
 from monitor.engine.groups.relations import judge_relations
-from monitor.engine.groups.signals import measure, weigh
-from monitor.engine.groups.state import LASTING, MEMORY, Channel, Group
+from monitor.engine.groups.signals import LASTING, MEMORY, Channel, Group, measure, weigh
 from monitor.engine.runtime.incidents import Change, is_disturbed
 from monitor.engine.runtime.policy import excuse_for
 from monitor.engine.scoring.combiner import Scorer, leave_trace

@@ -22,8 +22,7 @@ from monitor.engine.composite.pool import CompositePool, Router
 from monitor.engine.composite.unit import NAMED, WORDED, Delivery, Unit, shares
 from monitor.engine.groups.loop import blames, is_fit_due, run
 from monitor.engine.groups.relations import fit
-from monitor.engine.groups.signals import MOST_FRAMES
-from monitor.engine.groups.state import CHANNEL, GROUP
+from monitor.engine.groups.signals import CHANNEL, GROUP, MOST_FRAMES
 from monitor.engine.runtime.dormant import DormantPool
 from monitor.engine.runtime.intake import UNKNOWN
 from monitor.engine.runtime.saving import Saved

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel, vector_kernel
-from monitor.engine.groups.state import LASTING, Channel, Group
+from monitor.engine.groups.signals import LASTING, Channel, Group
 
 LEAST_DEVIATIONS = 6.5
 """No gap counts below so many standard deviations of the regression's error."""

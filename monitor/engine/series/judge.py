@@ -21,9 +21,8 @@ from monitor.engine.series.forecast.following import (
     reset_spread,
 )
 from monitor.engine.series.forecast.history import DOWN, UP, remember
-from monitor.engine.series.forecast.jobs import MISSED_SHARE, missing_share
+from monitor.engine.series.forecast.jobs import MISSED_SHARE, follow_repeats, missing_share
 from monitor.engine.series.forecast.plan import PLAN_BINS
-from monitor.engine.series.forecast.repeats import follow_repeats
 from monitor.engine.series.score import weigh
 from monitor.engine.series.signals import FROZEN, NOISY, measure, move_on
 from monitor.engine.series.state import WARM_UP, Series

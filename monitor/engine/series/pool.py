@@ -20,8 +20,7 @@ from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import seed_of
 from monitor.engine.scoring.combiner import Combiner, trained
 from monitor.engine.series import migration, planning, rehearsal
-from monitor.engine.series.describe import past_and_future
-from monitor.engine.series.explain import explain
+from monitor.engine.series.explain import explain, past_and_future
 from monitor.engine.series.forecast.fitting import Outlook
 from monitor.engine.series.forecast.history import RINGS, lay_grid
 from monitor.engine.series.judge import fill_windows

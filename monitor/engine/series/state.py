@@ -9,8 +9,8 @@ from monitor.engine.runtime.lifecycle import Scored
 from monitor.engine.runtime.policy import Rule
 from monitor.engine.scoring.window import SIGNALS, Window
 from monitor.engine.series.forecast.history import History
+from monitor.engine.series.forecast.jobs import Repeats
 from monitor.engine.series.forecast.plan import Plan
-from monitor.engine.series.forecast.repeats import Repeats
 from monitor.engine.traces import Trace
 
 WARM_UP = 24

@@ -10,7 +10,7 @@ from monitor.config.alerts import Alertmanager
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, to_datetime, wall_clock
 from monitor.core.events import Event
-from monitor.core.label_names import prometheus_labels
+from monitor.core.series import prometheus_labels
 from monitor.notify.notification import Notification, Report
 from monitor.notify.receivers.sender import HttpSender, Rejected
 

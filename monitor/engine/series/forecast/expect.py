@@ -7,8 +7,8 @@ from monitor.core.jit import kernel
 from monitor.core.scores import Row
 from monitor.engine.series.codes import restore
 from monitor.engine.series.forecast.history import DOWN, UP
+from monitor.engine.series.forecast.jobs import room_for_repeat
 from monitor.engine.series.forecast.plan import LEAST_WEIGHT, PLAN_BINS, cycle_at
-from monitor.engine.series.forecast.repeats import room_for_repeat
 from monitor.engine.series.state import Series
 
 SETTLING = 9 * DAY // 2

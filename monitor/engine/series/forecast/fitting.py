@@ -10,11 +10,10 @@ from monitor.engine.series.codes import halved
 from monitor.engine.series.forecast.arrays import Rows, Values, days_known, quantile, row
 from monitor.engine.series.forecast.cycles import remove_cycle
 from monitor.engine.series.forecast.days import WEEKDAYS, day_types, level_days, like_days, pooled
-from monitor.engine.series.forecast.habits import FEW_BINS
 from monitor.engine.series.forecast.history import JUMP, MEAN, with_extremes
 from monitor.engine.series.forecast.plan import BIN
 from monitor.engine.series.forecast.precedents import TIMES, monthly
-from monitor.engine.series.forecast.ranges import fill_ranges
+from monitor.engine.series.forecast.ranges import FEW_BINS, fill_ranges
 from monitor.engine.series.forecast.rings import grid_of
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, Season, Seasons, cleaned, decompose, smoothed
 

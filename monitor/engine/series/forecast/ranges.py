@@ -1,5 +1,10 @@
-"""The range around the curve: room for timing, habits and precedents, and the noise beyond that."""
+"""The range around the curve: room for timing, habits and precedents, and the noise beyond that.
 
+Rows are days. Each choice between a plain and a detailed account of the habits goes to the one that holds
+the series' own days in the narrower range.
+"""
+
+import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
@@ -7,26 +12,26 @@ from monitor.engine.series.codes import halve
 from monitor.engine.series.forecast.arrays import (
     Rows,
     Values,
+    above,
+    copy,
+    days_known,
+    filled,
     fmax,
     highest,
+    known,
     less,
     lift,
+    mean,
     median,
     peaks,
     quantile,
     row,
     scaled,
     shifts,
+    table,
     widened,
 )
 from monitor.engine.series.forecast.days import Days, like_days
-from monitor.engine.series.forecast.habits import (
-    FEW_BINS,
-    LEAST_LOOSE,
-    habit_and_noise,
-    noise_profile,
-    usual_jumps,
-)
 from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP
 from monitor.engine.series.forecast.jobs import owed_jobs
 from monitor.engine.series.forecast.precedents import JUMPS, recurring
@@ -37,6 +42,20 @@ LEAST_SCATTER = 0.4
 """Of the usual jump, since the curve has fitted some of the noise. With few bins, it is twice that."""
 PRECEDENT_SIZE = 1.7
 """A departure is a precedent only if it went this many times as far as the series usually does."""
+FEW_BINS = 12
+"""A day of fewer bins is too coarse to have hours of its own."""
+SLACKS = (8, 3, 1)
+"""The quarter hours by which a habit may come early or late. Failing all three, it may come at any time."""
+WILD_DAY = 0.85
+"""A range must hold the day at this rank, counted from the calmest, so that a few incidents do not count."""
+LOCAL_GAIN = 1.3
+"""Less slack must make the range this much narrower, and more so while there are few days."""
+ORDINARY_BLOCK = 0.6
+"""The rank of the six hours whose peak is the unit of noise."""
+LEAST_LOOSE = 0.15
+"""A habit may be exceeded by as much as it varies between days, and by this share at least."""
+QUIETEST = 0.2
+"""No hour's noise is less than this share of the day's, or a blip in a still hour would widen all others."""
 
 
 @kernel
@@ -111,3 +130,118 @@ def _allow_jobs(jump: Values, habit: Values, scatter: Values, jumps: Rows) -> No
     for i in range(len(jump)):
         if habit[i] > tall:
             jump[i] = fmax(jump[i], largest if not habit[i] < largest else habit[i])
+
+
+@kernel
+def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -> Values:
+    """The noise through the day: by the hour as `more_jumps` have it, the same at all hours, or halfway.
+
+    Noise that grows with the curve's `levels` is never the same at all hours, and follows them through a
+    ramp, which an average would blur. There are none if it does not.
+    """
+    bins = jumps.shape[1]
+    scale, hours = levels if len(levels) else row(bins, 1.0), max(bins // 12, 1)
+    by_hour = median(_ratios(more_jumps, scale), lower=False)
+    by_hour = median(shifts(by_hour, hours, hours), lower=False)
+    for i in range(bins):
+        by_hour[i] = grain if scale[i] * by_hour[i] < grain else scale[i] * by_hour[i]
+    flat = row(bins, fmax(mean(by_hour), grain))
+    if bins < FEW_BINS or len(known(peaks(jumps))) < 2:
+        return flat
+    for i in range(bins):
+        by_hour[i] = max(by_hour[i], QUIETEST * flat[i]) if by_hour[i] == by_hour[i] else flat[i]
+    by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), row(bins, 0.0)
+    for i in range(bins):
+        halfway[i] = np.sqrt(flat[i] * by_hour[i])
+    plain, between, detailed = _width(jumps, flat), _width(jumps, halfway), _width(jumps, by_hour)
+    plain = np.inf if len(levels) else plain
+    return flat if plain <= min(between, detailed) else halfway if between <= detailed else by_hour
+
+
+@kernel
+def usual_jumps(jumps: Rows, noise: Values, grain: float) -> tuple[Values, int]:
+    """The largest jump of an ordinary six hours, through the day; and the slack in its timing."""
+    profile, slack = _narrowest(jumps, noise, _width(jumps, noise))
+    return lift(scaled(profile, _block_peak(_ratios(jumps, profile))), row(len(noise), grain)), slack
+
+
+@kernel
+def habit_and_noise(
+    extremes: Rows, means: Rows, sign: float, line: Values, sharp: Values, noise: Values
+) -> tuple[Values, Values]:
+    """How far past the `line` the series often goes on one side, and how far its points scatter beyond that.
+
+    The curve has an edge where `sharp` is positive.
+    """
+    bins = len(line)
+    side = row(bins, sign)
+    values, excess = _ratios(extremes, side), above(extremes, line, side)
+    at_any_time = lift(_usual_peak(excess, bins), noise)
+    slack = _narrowest(excess, noise, min(_width(excess, noise), _width(excess, at_any_time)))[1]
+    # Lone spikes at no fixed time are noise. Only a level that is held makes a habit of them.
+    seen = excess if slack < bins else above(means, line, side)
+    habit, usual = filled(_usual_peak(seen, slack), 0.0), filled(_usual_peak(values, slack), 0.0)
+    nearby = filled(_usual_peak(values, 1), 0.0) if highest(sharp) > 0 else usual
+    for i in range(bins):
+        peak = min(habit[i], usual[i] - sign * line[i])
+        habit[i] = max(min(peak, 2 * (peak - noise[i])), 0.0)
+        if sharp[i] > 0:  # the curve's bins round off an edge
+            habit[i] = max(habit[i], nearby[i] - sign * line[i])
+    varies = quantile(peaks(_ratios(seen, less(habit, scaled(noise, -1.0)))), 0.75) - 1
+    loose = min(fmax(varies, 0.0) + LEAST_LOOSE + 1 / (2 * len(means)), 1.0)
+    scatter = scaled(noise, fmax(_block_peak(above(excess, habit, noise)), 1.0))
+    return habit, lift(scatter, scaled(habit, loose))
+
+
+@kernel
+def _ratios(rows: Rows, unit: Values) -> Rows:
+    return above(rows, row(len(unit), 0.0), unit)
+
+
+@kernel
+def _usual_peak(excess: Rows, slack: int) -> Values:
+    """For each bin: the highest value within `slack` bins, on the median day."""
+    days, bins = excess.shape
+    if 2 * slack + 1 < bins:
+        wide = table(days, bins)
+        for day in range(days):
+            copy(widened(excess[day], slack), wide[day])
+        return median(wide, lower=True)
+    tops = known(peaks(excess))
+    if len(tops) < 4 and bins % 4 == 0:  # too few days to vote, so their quarters do
+        return row(bins, quantile(peaks(excess.ravel().reshape(4 * days, bins // 4)), 0.75))
+    return row(bins, quantile(tops, 0.5))
+
+
+@kernel
+def _block_peak(ratios: Rows) -> float:
+    """The highest value in an ordinary six hours, or in twelve bins if that is longer."""
+    size, values = max(ratios.shape[1] // 4, 12), known(ratios.ravel())
+    if len(values) < 2 * size:
+        return quantile(values, 0.9)
+    return quantile(peaks(values[len(values) % size :].reshape(len(values) // size, size)), ORDINARY_BLOCK)
+
+
+@kernel
+def _width(excess: Rows, profile: Values) -> float:
+    """The logarithm of how wide a range of this shape must be, on average, to hold a wild day."""
+    total = 0.0
+    for i in range(len(profile)):
+        total += np.log(profile[i])
+    return total / len(profile) + np.log(fmax(quantile(peaks(_ratios(excess, profile)), WILD_DAY), 1.0))
+
+
+@kernel
+def _narrowest(excess: Rows, floor: Values, width: float) -> tuple[Values, int]:
+    """The `_usual_peak` that is narrower than `width`, with its slack; or else `floor` and a whole day."""
+    days, bins = excess.shape
+    best, best_slack, gain = floor, bins, np.log(LOCAL_GAIN) * (1 + 6 / days)
+    if bins >= FEW_BINS and width - gain >= _width(excess[:0], floor) and days_known(excess) >= 1.5:
+        for quarters in SLACKS:
+            slack = max(int(np.rint(quarters * bins / 96)), 1)
+            peak = lift(filled(_usual_peak(excess, slack), 0.0), floor)
+            narrower = _width(excess, peak)
+            if narrower + gain < width:
+                # One bin more, since the days so far need not have shown the earliest and the latest.
+                width, best, best_slack = narrower, widened(peak, bins // 96), slack + bins // 96
+    return best, best_slack
