@@ -11,13 +11,10 @@ import numpy as np
 
 from benchmarks.training import network, sources
 from benchmarks.training.examples import example_of
+from benchmarks.training.inputs import INPUTS
 from monitor.backtest.accuracy import Tally
-from monitor.engine.groups import signals as groups
 from monitor.engine.scoring.combiner import UNITS, detector_of
-from monitor.engine.series import score as series
 
-COMBINERS = {"series": series, "groups": groups}
-"""Groups come second, since their channels are scored by the series' combiner."""
 SEEDS = {"series": 8, "groups": 0}
 RESTRAINTS = {"series": network.Restraint(5e-5, 3.0, 0.15), "groups": network.Restraint(1e-3, 8.0, 0.0)}
 FIRST_GUESS = {"lof_distance": 1.2, "lof_beyond": 1, "missed": 3, "age": 1}
@@ -76,7 +73,7 @@ def write(combiner, weights):
 
 def gathered(combiner, real, fit):
     """The bags of generated cases and of the `real` ones, from weights that have had two rounds to settle."""
-    weights = first_guess(COMBINERS[combiner].RISING + COMBINERS[combiner].CONTEXT)
+    weights = first_guess(INPUTS[combiner].rising + INPUTS[combiner].context)
     weights = fit(played((sources.generated(combiner, 0) + real)[::FIRST_SAMPLE], weights), 0)
     earlier = played(sources.generated(combiner, 1), weights)
     weights = fit(earlier + played(real, weights), 0)
@@ -84,7 +81,7 @@ def gathered(combiner, real, fit):
 
 
 @click.command()
-@click.argument("combiner", type=click.Choice(list(COMBINERS)))
+@click.argument("combiner", type=click.Choice(list(INPUTS)))
 @click.argument("folders", nargs=-1, type=_FOLDER)
 @click.option("--sparse", multiple=True, type=_FOLDER, help="A folder whose labels leave out many anomalies.")
 @click.option("--seed", type=int, help="Of the last fit. By default, that of the installed weights.")
@@ -99,7 +96,7 @@ def main(combiner, folders, sparse, seed, folds, without):
 
     What a series learns depends on when it pages, so each round plays new cases with the last weights.
     """
-    rising, context = COMBINERS[combiner].RISING, COMBINERS[combiner].CONTEXT
+    rising, context = INPUTS[combiner]
     seed = SEEDS[combiner] if seed is None else seed
     unused = [name for name in rising if detector_of(name) in without]
 

@@ -5,21 +5,18 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from benchmarks.training.inputs import INPUTS
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE
-from monitor.engine.groups import signals as groups
 from monitor.engine.scoring.combiner import BENDS, LARGEST, ODDS_A_DOUBLING, Combiner, combine, trained
 from monitor.engine.scoring.neighbours import BLOCKS, FLOOR, NEAREST, NEIGHBOURS
 from monitor.engine.scoring.window import EDGES, LATEST, NOTHING, USUAL, take_logarithms
-from monitor.engine.series import score as series
 from monitor.engine.series.pool import SeriesPool
 from monitor.engine.series.state import WARM_UP
 from tests.detectors import naive
 from tests.support.replay import replay
 from tests.support.signals import day, random, wave
-
-COMBINERS = {"series": series, "groups": groups}
 
 
 class FurthestSignalLof(naive.Lof):
@@ -74,10 +71,10 @@ def test_the_quick_logarithms_are_right_to_a_hundredth_and_keep_the_order():
     assert (np.diff(logarithms) >= 0).all()
 
 
-@pytest.mark.parametrize("name", COMBINERS)
+@pytest.mark.parametrize("name", INPUTS)
 def test_the_combiner_is_its_weights_and_rises_with_every_rarity_and_size(name):
-    weights, rising = trained(name), COMBINERS[name].RISING
-    assert tuple(weights["inputs"]) == rising + COMBINERS[name].CONTEXT
+    weights, rising = trained(name), INPUTS[name].rising
+    assert tuple(weights["inputs"]) == rising + INPUTS[name].context
     scorer, rng = Combiner.of(weights).scorers[0], random()
     hidden, direct = (
         np.array([each[part] for each in weights["inputs"].values()]) for part in ("weights", "direct")

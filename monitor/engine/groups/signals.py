@@ -14,7 +14,7 @@ from monitor.core.jit import kernel
 from monitor.core.records import Bytes, Doubles, Singles, dtype_of
 from monitor.core.scores import Row
 from monitor.engine.composite.members import FramedHead, FramedMember
-from monitor.engine.scoring.combiner import Scorer, combine, rarity_inputs, show_rarity
+from monitor.engine.scoring.combiner import RARITIES, Scorer, combine, show_rarity
 from monitor.engine.scoring.window import SIGNALS, Window, ask
 from monitor.engine.series.forecast.precedents import TIMES
 
@@ -75,11 +75,7 @@ NAMES = (
     *("relation", "gap", "held"),
 )
 """Each line is one of LOF's views."""
-MOVES, TOP_MOVES, SCORES, FIRST, SECOND, BREADTH, TOP_STRAYS, UNREST, BRIEF, RELATION, GAP, HELD = range(
-    SIGNALS
-)
-RISING, CONTEXT = (*rarity_inputs(NAMES), *NAMES, "frames", "unprecedented"), ("width",)
-"""The combiner's inputs: those that the score rises with, and the others."""
+MOVES, TOP_MOVES, SCORES, FIRST, SECOND, BREADTH, TOP_STRAYS, UNREST, BRIEF, RELATION, GAP, HELD = range(12)
 
 GAIN = 4.0
 """Means over channels vary little, so they are magnified."""
@@ -168,7 +164,8 @@ def _precedent(head: Group, rarity: float) -> float:
 def weigh(head: Group, seen: int, row: Row, scorer: Scorer) -> float:
     """The signals have been encoded."""
     ask(head.window, scorer)
-    at, rarities = show_rarity(head.window, scorer, row, head.rarities), head.rarities
+    at, rarities = RARITIES, head.rarities
+    show_rarity(head.window, scorer, row, rarities)
     for signal in range(SIGNALS):
         scorer.inputs[at + signal] = np.exp2(scorer.signals[signal] / 2)  # the root, as some are very large
     scorer.inputs[at + SIGNALS] = 1 + min(head.window.points, MOST_FRAMES) / MOST_CHANNELS

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from monitor.core.jit import kernel, vector_kernel
 from monitor.core.records import Single, Singles, dtype_of
 from monitor.core.scores import Row
-from monitor.engine.scoring.window import EDGES, GRID, NOTHING, SIGNALS, VIEWS, Query, Window, take_logarithms
+from monitor.engine.scoring.window import GRID, NOTHING, SIGNALS, VIEWS, Query, Window, take_logarithms
 
 INPUTS, UNITS = 64, 48
 """The most that there is room for, and the size of the one hidden layer."""
@@ -31,10 +31,11 @@ LARGEST = 6.0
 FAR = 3.0
 """The input `lof_far` is by how much more than this the point exceeds its nearest blocks."""
 
-_COMPARED, _PEAKS = (0, 2, 4), ("highest", "latest", "open")
+COMPARED, PEAKS = (0, 2, 4), ("highest", "latest", "open")
 """These signals are also compared with these peaks: of the window, its latest blocks and the open one."""
-_PLAIN = 2 * VIEWS + len(_PEAKS) * len(_COMPARED) + 1
+_PLAIN = 2 * VIEWS + len(PEAKS) * len(COMPARED) + 1
 """So many inputs are in doublings already. The others are given as sizes, and their logarithms count."""
+RARITIES = _PLAIN + VIEWS + 1
 
 
 class Scorer(Query):
@@ -80,33 +81,21 @@ def trained(name: str) -> dict[str, Any]:
     return json.loads(files(__package__).joinpath(f"{name}.json").read_bytes())
 
 
-def rarity_inputs(signals: tuple[str, ...]) -> tuple[str, ...]:
-    """The names of what `show_rarity` fills in. A view is called after its first signal."""
-    views = [signals[first] for first in EDGES[:-1]]
-    return (
-        *(f"lof_{reading}_{view}" for view in views for reading in ("distance", "beyond")),
-        *(f"{signals[signal]}_over_{peak}" for signal in _COMPARED for peak in _PEAKS),
-        "lof_far",
-        *(f"lof_factor_{view}" for view in views),
-        "iforest",
-    )
-
-
 def detector_of(name: str) -> str | None:
     """Which one gives the input with this name."""
     return next((detector for detector in ("lof", "iforest") if name.startswith(detector)), None)
 
 
 @kernel
-def show_rarity(window: Window, scorer: Scorer, row: Row, rarities: NDArray) -> int:
-    """Pass the answered query to the first inputs, the row and `rarities`. Gives the next input's place."""
+def show_rarity(window: Window, scorer: Scorer, row: Row, rarities: NDArray) -> None:
+    """Pass the answered query to the first inputs, the row and `rarities`."""
     inputs, furthest, factor = scorer.inputs, 0.0, 0.0
     for view in range(VIEWS):
         furthest, factor = max(furthest, scorer.beyond[view]), max(factor, scorer.factors[view])
         inputs[2 * view], inputs[2 * view + 1] = scorer.distances[view], scorer.beyond[view]
         inputs[_PLAIN + view] = max(scorer.factors[view], 1.0)
-    for place, signal in enumerate(_COMPARED):
-        code, at = scorer.codes[signal], 2 * VIEWS + len(_PEAKS) * place
+    for place, signal in enumerate(COMPARED):
+        code, at = scorer.codes[signal], 2 * VIEWS + len(PEAKS) * place
         inputs[at] = (code - window.highest[signal]) / GRID
         inputs[at + 1] = (code - window.latest[signal]) / GRID
         inputs[at + 2] = (code - max(window.open_peaks[signal] + NOTHING, window.usual[signal])) / GRID
@@ -115,7 +104,6 @@ def show_rarity(window: Window, scorer: Scorer, row: Row, rarities: NDArray) -> 
     for signal in range(SIGNALS):
         rarities[signal] = scorer.point[signal]
         scorer.rarest = max(scorer.rarest, scorer.signals[signal] - window.usual[signal] / GRID)
-    return _PLAIN + VIEWS + 1
 
 
 @vector_kernel

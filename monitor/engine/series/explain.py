@@ -62,11 +62,8 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
         summary += f" That is inside the range, but {reason}." if inside else f" {reason.capitalize()}."
     # Each signal is given as a multiple of its usual peak.
     seen = {name: 2 ** (rarity / GRID) for name, rarity in zip(NAMES, rarities, strict=True) if rarity}
-    seen = (
-        {"lof": lof, "iforest": iforest}
-        | seen
-        | {name: x for name, x in (("missed", missed), ("plugin", vote)) if x}
-    )
+    extras = {name: size for name, size in (("missed", missed), ("plugin", vote)) if size}
+    seen = {"lof": lof, "iforest": iforest} | seen | extras
     # Three decimals, without the trip through text that `round(number, 3)` makes.
     detectors = {
         name: (min(size, 1e6) * 1000 + 0.5) // 1 / 1000 for name, size in seen.items() if size == size

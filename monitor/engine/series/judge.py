@@ -61,9 +61,8 @@ def judge(series: Series, row: Row, moment: int, scorer: Scorer) -> Change:
     dead = _follow_death(series, row, score > 1)
     score = max(score, _lingering(series, value), 1.0 * dead)
     growing = episode.points > 0 and follow_anomaly(series, value)
-    episode.outage = series.incident.outage = dead or (
-        growing and row.time - episode.starts_at < LONGEST_CLIMB
-    )
+    climbing = growing and row.time - episode.starts_at < LONGEST_CLIMB
+    episode.outage = series.incident.outage = dead or climbing
     change = track(series, row, score, _excuse(series, value))
     ending = advance_incident(episode, row.time, score, series.rule.hold)
     follow_repeats(series.repeats, series.intake, row.time, value - expected.value, score > 1)
@@ -96,9 +95,8 @@ def _excuse(series: Series, value: float) -> State:
     if excuse == State.NORMAL:
         return excuse
     if series.trackers.missed > MISSED_SHARE:
-        return excuse_for(
-            series.rule, -series.trackers.missed * max(abs(expected), series.spread.swing), expected
-        )
+        lack = series.trackers.missed * max(abs(expected), series.spread.swing)
+        return excuse_for(series.rule, -lack, expected)
     return State.NORMAL if NOISY <= leading_signal(series.rarities) <= FROZEN else excuse
 
 

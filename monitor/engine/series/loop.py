@@ -68,10 +68,8 @@ def run(
 def _own_need(series: Series, row: Row) -> int:
     if series.new_step:
         return NEW_STEP
-    if (
-        series.warm_points == WARM_UP
-        and series.plan.due <= row.time + series.rule.offset - series.history.origin
-    ):
+    moment = row.time + series.rule.offset - series.history.origin
+    if series.warm_points == WARM_UP and series.plan.due <= moment:
         return REFIT
     if series.asked_at != row.time and reconsider_kind(series.intake, row.value):
         return Need.NEW_KIND.value

@@ -65,10 +65,8 @@ def model_from_version_3(series: np.void, old: np.void) -> None:
 def windows_from_version_3(series: np.void, old: np.void) -> None:
     """It kept the peaks of like signals in like blocks, but in other units."""
     tails, (noise, jump_noise) = old["tails"], np.maximum(old["plan"]["noise"], 1e-30)
-    count, unit = (
-        min(int(tails["blocks"]), tails["codes"].shape[2]),
-        series["history"]["means"]["unit"] or 1.0,
-    )
+    count = min(int(tails["blocks"]), tails["codes"].shape[2])
+    unit = series["history"]["means"]["unit"] or 1.0
     if count <= NEAREST:
         return
     peaks = decoded(np.roll(tails["codes"][..., :count], -int(tails["blocks"]), axis=2).astype(float))

@@ -80,9 +80,8 @@ class SeriesPool(SinglePool):
         elif need == NEW_STEP:
             self._adopt_step(slot)
         else:
-            result.refits.update(
-                stl=int(self._plan(slot, int(row["time"]))), forest=int(self.combiner.scorers["forests"][0])
-            )
+            planned = self._plan(slot, int(row["time"]))
+            result.refits.update(stl=int(planned), forest=int(self.combiner.scorers["forests"][0]))
             self.combiner.scorers["forests"] = 0
 
     def report(self, slot: int, change: int, row: np.void, result: Result) -> None:

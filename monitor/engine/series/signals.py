@@ -52,9 +52,8 @@ def measure(series: Series, time: int, value: float, query: Query) -> int:
     excess, plain = max(distance - expected.room[side], 0.0), distance - expected.leeway[side] > PLAIN * swing
     unsure = UNSURE * abs(expected.value - series.spread.mean)
     signals[LEAP] = max(jump - max(expected.jump_noise / 2, unsure), 0.0) / unit
-    signals[HEIGHT] = (
-        max(distance - expected.leeway[side] - max(expected.noise[side] / 2, unsure), 0.0) / unit
-    )
+    beyond = distance - expected.leeway[side]
+    signals[HEIGHT] = max(beyond - max(expected.noise[side] / 2, unsure), 0.0) / unit
     signals[EXTENT] = max(sign * (value - series.spread.mean), 0.0) / unit * (signals[HEIGHT] > 0)
     query.floors[LEAP] = _least_seen(expected.jump_noise, VISIBLE * swing, swing) / unit
     query.floors[HEIGHT] = query.floors[EXTENT] = _least_seen(expected.noise[side], swing, swing) / unit
@@ -62,9 +61,8 @@ def measure(series: Series, time: int, value: float, query: Query) -> int:
     signals[RESIDUAL] = 1 + DEVIATIONS * excess / expected.noise[side]
     # A habit that holds all day may come from short spikes, so it does not excuse what is held.
     unheld = max(expected.room[side] - series.plan.restless[side], expected.leeway[side])
-    _measure_stretch(
-        series, sign, excess / expected.noise[side], (distance - unheld) / expected.noise[side], query
-    )
+    noise = expected.noise[side]
+    _measure_stretch(series, sign, excess / noise, (distance - unheld) / noise, query)
     series.trackers.run = sign * (max(sign * series.trackers.run, 0) + 1) if plain else 0
     signals[STUCK] = 1 + abs(series.trackers.run) / FEW_POINTS
     _measure_manner(series, value, excess if side == DOWN else 0.0, query)
@@ -122,9 +120,8 @@ def _measure_manner(series: Series, value: float, lacking: float, query: Query) 
     # Standing still at 0 counts by what was expected meanwhile, so that a thin stream is seen to stop.
     trackers.absent, signals[ABSENT] = trackers.absent + lacking if value == 0 else 0.0, 1
     if lacking > 0:  # in events, whose size is the variance over the mean
-        event = max(
-            one_count(series.intake), (expected.noise[DOWN] / DEVIATIONS) ** 2 / max(expected.value, lacking)
-        )
+        variance = (expected.noise[DOWN] / DEVIATIONS) ** 2
+        event = max(one_count(series.intake), variance / max(expected.value, lacking))
         signals[ABSENT] += trackers.absent / event / FEW_POINTS * (1 - series.spread.zeros) ** 2
 
 

@@ -48,9 +48,8 @@ def expect(series: Series, time: int, moment: int) -> None:
     # The range spans the plan and the expected value, unless the series has left the plan for a new normal.
     settling, least = time - level.moved_at < SETTLING, DEVIATIONS * least_noise(series)
     gain = max(1 + level.offset / plan.level, 1.0) if plan.proportional and settling else 1.0
-    centre, least = (
-        (centre + shift, max(least, level.new_noise * out.weight)) if settling else (centre, least)
-    )
+    if settling:
+        centre, least = centre + shift, max(least, level.new_noise * out.weight)
     repeat = room_for_repeat(series.repeats, series.intake, time)
     scale, jump = gain * unit, unit * restore(slot.jump)
     for side in range(2):

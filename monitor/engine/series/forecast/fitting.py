@@ -82,11 +82,8 @@ def fit_day(series: np.void, day: int, outlook: Outlook) -> Fit:
     heights = np.maximum(curve - zero, LEAST_HEIGHT * (curve.max() - curve.min())) if grows else curve[:0]
     months = monthly(history["months"], day, bins) if grid.width <= DAY else np.zeros((3, bins))
     unseen = _may_be_quiet(days[MEAN, -WEEKDAYS - 1 :: -WEEKDAYS], curve) or (like != weekday and not weekly)
-    quietest = (
-        _weekend_low(curve, zero)
-        if by_weekday and grid.width <= DAY and like >= FRIDAY and unseen
-        else np.inf
-    )
+    weekend = by_weekday and grid.width <= DAY and like >= FRIDAY and unseen
+    quietest = _weekend_low(curve, zero) if weekend else np.inf
     grain = max(float(series["spread"]["grain"]), 1e-30)
     fill_ranges(out, (days, own, every), curve, curves, heights, months, quietest, grain, unit)
     _fill_curve(out, curve, slope, zero if proportional else np.nan, level, unit)
@@ -95,12 +92,8 @@ def fit_day(series: np.void, day: int, outlook: Outlook) -> Fit:
 
 def _may_be_quiet(weeks: Rows, curve: Values) -> bool:
     """Whether this weekday has not been seen, or only once and well below the curve."""
-    if (
-        len(weeks) == 1
-        and quantile(curve - weeks[0], 0.5) > WEEKEND_DIP / 2 * (curve.max() - curve.min()) > 0
-    ):
-        return True
-    return bool(np.isnan(weeks).all())
+    low = len(weeks) == 1 and quantile(curve - weeks[0], 0.5) > WEEKEND_DIP / 2 * np.ptp(curve) > 0
+    return bool(low or np.isnan(weeks).all())
 
 
 def _weekend_low(curve: Values, zero: float) -> float:

@@ -50,13 +50,7 @@ def lay_grid(history: np.void, step: int, time: int) -> None:
     origin, coarse = time % step - step // 2, _width(step, 15 * MINUTE)
     if (history["minutes"]["width"], history["means"]["width"]) == (_width(step, MINUTE), coarse):
         return
-    widths = {
-        "minutes": _width(step, MINUTE),
-        "means": coarse,
-        "extremes": coarse,
-        "months": DAY // MONTH_SLOTS,
-    }
-    for name, width in widths.items():
+    for name, width in zip(RINGS, (_width(step, MINUTE), coarse, coarse, DAY // MONTH_SLOTS), strict=True):
         old, shape = grid_of(history[name]), history[name]["codes"].shape
         new = Grid((time - origin) // width + 1 - shape[1], width, np.full(shape, np.nan))
         for column, values in enumerate(old.bins if old.span else ()):

@@ -91,10 +91,8 @@ def follow_repeats(repeats: Repeats, intake: Intake, time: int, residual: float,
     elif not anomalous:
         return
     if time - repeats.seen > max(TIMES * step, repeats.length):
-        punctual = (
-            abs(since - repeats.interval) <= SLACK * repeats.interval + step and since < DAY - DAY * SLACK
-        )
-        if punctual and residual * repeats.peak > 0:
+        punctual = abs(since - repeats.interval) <= SLACK * repeats.interval + step
+        if punctual and since < DAY - DAY * SLACK and residual * repeats.peak > 0:
             repeats.times, repeats.interval = repeats.times + 1, (since + repeats.interval) // 2
         else:
             repeats.times, repeats.interval, repeats.length = TIMES - 1, since, 0

@@ -22,16 +22,7 @@ from monitor.engine.series.forecast.arrays import (
     widened,
 )
 from monitor.engine.series.forecast.days import WEEKDAYS, Days
-from monitor.engine.series.forecast.history import (
-    DOWN,
-    HIGH,
-    JUMP,
-    LOW,
-    MEAN,
-    MONTH_DAYS,
-    MONTH_SLOTS,
-    UP,
-)
+from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, MONTH_DAYS, MONTH_SLOTS, UP
 from monitor.engine.series.forecast.rings import bins_of
 
 JUMPS = UP + 1
@@ -54,10 +45,8 @@ def recurring(days: Days, usual: Rows, jobs: Values) -> Rows:
     for kind in range(3):
         for place, ago in enumerate((WEEKDAYS, 2 * WEEKDAYS, 1, 2, TIMES)):
             copy(widened(_departure(days, usual, ago, kind, LOW + kind), reach), reached[place])
-        week, two_weeks = (
-            _departure(days, usual, WEEKDAYS, kind, MEAN),
-            _departure(days, usual, 2 * WEEKDAYS, kind, MEAN),
-        )
+        week = _departure(days, usual, WEEKDAYS, kind, MEAN)
+        two_weeks = _departure(days, usual, 2 * WEEKDAYS, kind, MEAN)
         held, held_before = _held(week, hour // 4, reach), _held(two_weeks, hour // 4, reach)
         held_for_hours = _held(week, hour, reach)
         for i in range(bins):

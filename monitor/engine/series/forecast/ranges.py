@@ -123,10 +123,8 @@ def _room(curve: Values, sign: float, reach: int) -> Values:
 @kernel
 def _allow_jobs(jump: Values, habit: Values, scatter: Values, jumps: Rows) -> None:
     """A job may begin anywhere in its range."""
-    tall, largest = (
-        JOB_HEIGHT * quantile(less(habit, scaled(scatter, -1.0)), 0.5),
-        quantile(peaks(jumps), 0.5),
-    )
+    tall = JOB_HEIGHT * quantile(less(habit, scaled(scatter, -1.0)), 0.5)
+    largest = quantile(peaks(jumps), 0.5)
     for i in range(len(jump)):
         if habit[i] > tall:
             jump[i] = fmax(jump[i], largest if not habit[i] < largest else habit[i])
