@@ -16,11 +16,11 @@ from monitor.core.jit import kernel
 LEAF = -1
 LOW, CUT, HIGH = range(3)
 MAX_SAMPLE = 256
-_BLOCK = 256
 
 _HARMONIC = np.log(np.arange(2, MAX_SAMPLE)) + np.euler_gamma
 _AVERAGE_PATH = np.r_[0.0, 0.0, 1.0, 2 * _HARMONIC - 2 + 2 / np.arange(3, MAX_SAMPLE + 1)]
 """The paper's c(n): the mean depth at which a tree of n points isolates one."""
+_DEPTH = np.floor(np.log2(np.arange(2 * MAX_SAMPLE).clip(1)))
 
 
 def new_forest(trees: int, sample: int) -> tuple[NDArray, NDArray, NDArray]:
@@ -95,48 +95,22 @@ def forest_score(features: NDArray, splits: NDArray, sizes: NDArray, point: NDAr
 def forest_scores(features: NDArray, splits: NDArray, sizes: NDArray, columns: NDArray) -> NDArray:
     """`forest_score` without `beyond`, for every point of `columns[dimension, slot]`.
 
-    A block of points goes down one tree a level at a time, so that no step waits for the one before.
+    The points go down one tree together, a level at a time, so that no step waits for the one before.
     """
-    asks, cuts, paths = _completed(features, splits, sizes)
-    scores = np.empty(columns.shape[1])
-    block, nodes, totals = np.empty(len(columns) * _BLOCK), np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
-    for first in range(0, len(scores), _BLOCK):
-        count = min(_BLOCK, len(scores) - first)
-        for dimension in range(len(columns)):
-            for i in range(count):
-                block[dimension * _BLOCK + i] = columns[dimension, first + i]
-        totals[:] = 0.0
-        for tree in range(len(features)):
-            ask, cut, path = asks[tree], cuts[tree], paths[tree]
-            nodes[:] = 1
-            for _ in range(int(np.log2(len(ask)))):
-                for i in range(count):
-                    node = nodes[i]
-                    nodes[i] = 2 * node + (block[ask[node] + np.uint32(i)] > cut[node])
-            for i in range(count):
-                totals[i] += path[nodes[i]]
-        for i in range(count):
-            scores[first + i] = _score(totals[i], sizes)
-    return scores
-
-
-@kernel
-def _completed(features: NDArray, splits: NDArray, sizes: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The trees with every leaf led down leftwards to the last level.
-
-    For each node: where its dimension starts in a block, its cut, and the length of a path that ends there.
-    """
-    asks, cuts = np.zeros(features.shape, np.uint32), np.full(features.shape, np.inf)
-    paths = np.empty(sizes.shape)
+    totals, nodes = np.zeros(columns.shape[1]), np.empty(columns.shape[1], np.uint32)
     for tree in range(len(features)):
-        for node in range(1, sizes.shape[1]):
-            if node > 1 and features[tree, node // 2] == LEAF:
-                paths[tree, node] = paths[tree, node // 2]
-            else:
-                paths[tree, node] = int(np.log2(node)) + _AVERAGE_PATH[sizes[tree, node]]
-            if node < features.shape[1] and features[tree, node] != LEAF:
-                asks[tree, node], cuts[tree, node] = features[tree, node] * _BLOCK, splits[tree, node, CUT]
-    return asks, cuts, paths
+        nodes[:] = 1
+        for _ in range(int(np.log2(features.shape[1]))):
+            for i in range(len(nodes)):
+                node = nodes[i]
+                feature = features[tree, node]
+                right = columns[np.uint32(max(feature, 0)), i] > splits[tree, node, CUT]
+                nodes[i] += (feature != LEAF) * (node + right)
+        for i in range(len(nodes)):
+            totals[i] += _DEPTH[nodes[i]] + _AVERAGE_PATH[sizes[tree, nodes[i]]]
+    for i in range(len(totals)):
+        totals[i] = _score(totals[i], sizes)
+    return totals
 
 
 @kernel

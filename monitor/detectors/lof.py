@@ -4,7 +4,7 @@ A window is two arrays: `columns[dimension, slot]` of any numeric type, and `k_d
 a cache in which a negative entry means "not known". Ties enlarge a neighbourhood, as in the paper.
 
 Repeated values would give infinite densities, so distances have a floor: a point with `k` others
-within the floor is as dense as a point can be, and its factor is 1. Such points cost part of one scan.
+within the floor is as dense as a point can be, and its factor is 1. Such points cost one scan.
 """
 
 import numpy as np
@@ -36,10 +36,12 @@ def window_lof(
 
     `floor` must be positive. The factor is 1 until the window holds more than `k` points.
     """
-    if count <= k or _is_dense(columns, count, point, k, floor, member):
+    if count <= k:
         return 1.0
     k_distances = k_distances[:count]
     reach, neighbours = _mean_reach(columns, k_distances, point, k, floor, member)
+    if not len(neighbours):
+        return 1.0
     total = 0.0
     for slot in neighbours:
         theirs = floor
@@ -50,28 +52,15 @@ def window_lof(
 
 
 @kernel
-def _is_dense(columns: NDArray, count: int, point: NDArray, k: int, floor: float, member: int) -> bool:
-    """Whether `k` others lie within the floor. An ordinary point finds them among the first few."""
-    near = 0
-    for slot in range(count):
-        square = 0.0
-        for dimension in range(len(point)):
-            gap = float(columns[dimension, slot]) - point[dimension]
-            square += gap * gap
-        near += square <= floor * floor and slot != member
-        if near >= k:
-            return True
-    return False
-
-
-@kernel
 def _mean_reach(
     columns: NDArray, k_distances: NDArray, point: NDArray, k: int, floor: float, member: int
 ) -> tuple[float, NDArray]:
-    """The inverse of a point's density, and its neighbours. Fills the cache for them on the way."""
+    """The inverse of a point's density, and its neighbours unless it is dense. Fills the cache for them."""
     squares, theirs = np.empty_like(k_distances), np.empty_like(k_distances)
     _measure(columns, point, member, squares)
     limit, neighbours, size, total = _kth_smallest(squares, k), np.empty(len(squares), np.int64), 0, 0.0
+    if np.sqrt(limit) <= floor:
+        return floor, neighbours[:0]
     for slot in range(len(squares)):
         if squares[slot] <= limit:
             if k_distances[slot] < 0:
@@ -79,7 +68,7 @@ def _mean_reach(
                 k_distances[slot] = np.sqrt(_kth_smallest(theirs, k))
             total += max(np.sqrt(squares[slot]), k_distances[slot], floor)
             neighbours[size], size = slot, size + 1
-    return floor if np.sqrt(limit) <= floor else total / size, neighbours[:size]
+    return total / size, neighbours[:size]
 
 
 @kernel
