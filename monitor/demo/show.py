@@ -5,9 +5,9 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 from rich.console import Console
@@ -86,7 +86,8 @@ def show(overrides: Mapping[str, Any]) -> None:
     """Run the daemon on the shop until it is stopped. Its state, and its topic if any, go with it."""
     _end_on_signals()
     start, name = wall_clock(), f"monitor-demo-{secrets.token_hex(4)}"
-    shop, narrator = Shop(start), Narrator(start)
+    stopping, narrator = threading.Event(), Narrator(start)
+    batches = Shop(start).live(stopping)
     with ExitStack() as parts:
         directory = parts.enter_context(tempfile.TemporaryDirectory(prefix="monitor-demo-"))
         own = {
@@ -97,11 +98,16 @@ def show(overrides: Mapping[str, Any]) -> None:
         }
         settings = load_settings(None, own | dict(overrides))
         if settings.kafka.addresses:
-            parts.enter_context(traffic.temporary_topic(settings.kafka, name))
+            traffic.create_topic(settings.kafka, name)
+            parts.callback(traffic.remove_topic, settings.kafka, name)
             daemon = Daemon(settings, None, narrator.observe)
-            parts.enter_context(_sending(shop, settings, daemon))
+            thread = parts.enter_context(ThreadPoolExecutor(1, "traffic"))
+            sending = thread.submit(traffic.send, settings.kafka, name, batches)
+            sending.add_done_callback(lambda _: daemon.stop())
+            parts.callback(sending.result)  # raises the error that stopped the daemon, if any
+            parts.callback(stopping.set)
         else:
-            daemon = Daemon(settings, BatchFeed(shop.live(threading.Event())), narrator.observe)
+            daemon = Daemon(settings, BatchFeed(batches), narrator.observe)
         narrator.introduce(f"http://{daemon.address}/")
         serve(daemon)
 
@@ -116,20 +122,6 @@ def send_traffic(kafka: Kafka) -> None:
     shop = Shop(start, traffic.last_sent(kafka, topic))
     print(f"Writing the demo's metrics to the topic {topic}. Ctrl-C stops.", flush=True)
     traffic.send(kafka, topic, shop.live(threading.Event()))
-
-
-@contextmanager
-def _sending(shop: Shop, settings: Settings, daemon: Daemon) -> Iterator[None]:
-    """Feeds the daemon's topic from a thread. If that fails, the daemon stops and the error is raised."""
-    stopping, kafka = threading.Event(), settings.kafka
-    with ThreadPoolExecutor(1, "traffic") as thread:
-        sending = thread.submit(traffic.send, kafka, kafka.topic_names[0], shop.live(stopping))
-        sending.add_done_callback(lambda _: daemon.stop())
-        try:
-            yield
-        finally:
-            stopping.set()
-        sending.result()
 
 
 def _end_on_signals() -> None:

@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
 from itertools import groupby
 
 import msgspec
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaProducer
 from kafka.admin import MemberToRemove
 
 from monitor.config.kafka import Kafka
@@ -15,6 +14,7 @@ from monitor.core.clock import NEVER
 from monitor.core.errors import MonitorError
 from monitor.core.series import split_key
 from monitor.kafka.connect import administering, connect, kafka_errors
+from monitor.kafka.sample import browsing
 from monitor.kafka.topics import Layout, ensure
 
 log = logging.getLogger(__name__)
@@ -28,41 +28,28 @@ def create_topic(kafka: Kafka, topic: str) -> None:
         ensure(admin, {topic: Layout(1, {})})
 
 
-@contextmanager
-def temporary_topic(kafka: Kafka, topic: str) -> Iterator[None]:
-    """On leaving, deletes the topic and the consumer group that read it."""
-    create_topic(kafka, topic)
+def remove_topic(kafka: Kafka, topic: str) -> None:
+    """With the consumer group that read it."""
     try:
-        yield
-    finally:
-        try:
-            with administering(kafka, f"remove {topic}") as admin:
-                admin.delete_topics([topic])
-                # The daemon is a static member, whose place outlives it.
-                if members := admin.describe_groups([kafka.group])[kafka.group]["members"]:
-                    leaving = [MemberToRemove(group_instance_id=m["group_instance_id"]) for m in members]
-                    admin.remove_group_members(kafka.group, leaving)
-                admin.delete_groups([kafka.group])
-        except MonitorError as error:
-            log.error("could not remove the demo's topic", extra={"topic": topic, "cause": error})
+        with administering(kafka, f"remove {topic}") as admin:
+            admin.delete_topics([topic])
+            # The daemon is a static member, whose place outlives it.
+            if members := admin.describe_groups([kafka.group])[kafka.group]["members"]:
+                leaving = [MemberToRemove(group_instance_id=m["group_instance_id"]) for m in members]
+                admin.remove_group_members(kafka.group, leaving)
+            admin.delete_groups([kafka.group])
+    except MonitorError as error:
+        log.error("could not remove the demo's topic", extra={"topic": topic, "cause": error})
 
 
 def last_sent(kafka: Kafka, topic: str) -> int:
     """The time that an earlier run reached. Refuses a topic of other data, which the demo would spoil."""
-    options = {"enable_auto_commit": False, "consumer_timeout_ms": int(kafka.timeout)}
-    with closing(connect(KafkaConsumer, kafka, **options)) as consumer, kafka_errors(f"read {topic}"):
-        partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
-        firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-        reached = NEVER
-        for partition in partitions:
-            if ends[partition] > firsts[partition]:
-                consumer.assign([partition])
-                consumer.seek(partition, ends[partition] - 1)
-                record = next(consumer, None)
-                if record is None or record.key != _KEY:
-                    raise MonitorError(f"the topic {topic} holds other data; give the demo its own --topic")
-                reached = max(reached, msgspec.json.decode(record.value)[0]["timestamp"])
-        return reached
+    with browsing(kafka) as browser:
+        lasts = browser.records({name: offsets[-1:] for name, offsets in browser.held.items()})
+        ours = [record.value for record in lasts if record.key == _KEY]
+    if len(ours) < len(browser.held):
+        raise MonitorError(f"the topic {topic} holds other data; give the demo its own --topic")
+    return max((msgspec.json.decode(value)[0]["timestamp"] for value in ours), default=NEVER)
 
 
 def send(kafka: Kafka, topic: str, batches: Iterable[Batch]) -> None:
