@@ -14,7 +14,7 @@ from sklearn.neighbors import LocalOutlierFactor
 import monitor
 from benchmarks.harness import Row, cpu_time, run_monitor
 from monitor.config.rules import Plugin
-from monitor.tables.scoring import METHODS
+from monitor.tables import METHODS
 
 _COLUMNS = 8
 _LABEL_SIZES = (4, 10, 30, 5)

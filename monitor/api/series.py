@@ -18,7 +18,7 @@ from monitor.config.settings import Settings
 from monitor.core.clock import parse_duration
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
-from monitor.core.scores import SCORE, Result, State
+from monitor.core.scores import Result, State
 from monitor.files.columns import Reading, frame_series
 
 _START = pd.Timestamp("2001-01-01", tz="UTC")
@@ -71,8 +71,8 @@ def detect(
     """
     settings = _settings(config, sensitivity)
     frame, own_name = _timed(data, time, step)
-    categories = settings.text_fields
-    reading = Reading(labels=[labels] if isinstance(labels, str) else list(labels), categories=categories)
+    labels = [labels] if isinstance(labels, str) else list(labels)
+    reading = Reading(labels=labels, categories=settings.text_fields)
     recording = frame_series(frame, name or own_name, reading, settings.limits)
     results = [result for _, result in Replay(settings, joint).play(recording)]
     refused = sum((result.refused for result in results), Counter(recording.refused))
@@ -126,18 +126,14 @@ def _interval(step: str | timedelta) -> pd.Timedelta:
 
 
 def _scores(results: list[Result]) -> pd.DataFrame:
-    numbers: dict[str, int] = {}
-    parts = [np.empty(0, SCORE)]
-    for result in results:
-        renumbered = np.array([numbers.setdefault(key, len(numbers)) for key in result.keys], np.int32)
-        result.rows["series"] = renumbered[result.rows["series"]]
-        parts.append(result.rows)
-    rows = np.concatenate(parts)
+    rows = np.concatenate([result.rows for result in results])
+    series = np.concatenate([np.array(result.keys, object)[result.rows["series"]] for result in results])
+    rows["series"], keys = pd.factorize(series)
     rows = rows[np.argsort(rows["time"], kind="stable")]
     return pd.DataFrame(
         {
             "timestamp": pd.DatetimeIndex(rows["time"].astype("datetime64[ms]"), tz="UTC"),
-            "series": pd.Categorical.from_codes(rows["series"], list(numbers)).remove_unused_categories(),
+            "series": pd.Categorical.from_codes(rows["series"], keys.tolist()),
             **{name: rows[name].astype(np.float64) for name in _NUMBERS},
             "state": pd.Categorical.from_codes(rows["state"], [state.label for state in State]),
         }

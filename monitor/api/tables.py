@@ -7,7 +7,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from monitor.core.errors import MonitorError
-from monitor.tables import Method
 from monitor.tables.columns import Options
 from monitor.tables.scoring import score_rows
 
@@ -16,7 +15,7 @@ _log = logging.getLogger(__name__)
 
 def outliers(
     data: pd.DataFrame | pd.Series | ArrayLike,
-    method: Method = "lof",
+    method: str = "lof",
     *,
     columns: str | Iterable[Hashable] = (),
     labels: str | Iterable[Hashable] = (),
@@ -36,8 +35,8 @@ def outliers(
     frame = pd.DataFrame(data).infer_objects().rename(columns=str)
     if frame.columns.has_duplicates:
         raise MonitorError(f"two columns are called {frame.columns[frame.columns.duplicated()][0]!r}")
-    options = Options(neighbors, share, standardize, trees, seed)
-    scored, notes = score_rows(frame, method, options, _names(columns), _names(labels), threshold)
+    options = Options(_names(columns), _names(labels), threshold, neighbors, share, standardize, trees, seed)
+    scored, notes = score_rows(frame, method, options)
     for note in notes:
         _log.info(note)
     return scored

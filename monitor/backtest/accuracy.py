@@ -94,10 +94,8 @@ def first_judged_row(label: NDArray[np.int8]) -> int:
 def _runs(label: NDArray[np.int8], gap: int) -> NDArray[np.int64]:
     """The first and last row of each run of incident rows that are at most `gap` apart."""
     rows = np.flatnonzero(label > 0)
-    if not len(rows):
-        return np.empty((0, 2), np.int64)
-    breaks = np.diff(rows) > gap
-    return np.column_stack([rows[np.r_[True, breaks]], rows[np.r_[breaks, True]]])
+    first, last = np.diff(rows, prepend=-np.inf) > gap, np.diff(rows, append=np.inf) > gap
+    return np.column_stack([rows[first], rows[last]])
 
 
 def _nab_credit(windows: NDArray[np.int64], pages: NDArray[np.int64]) -> float:

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
 import numpy as np
 
 from monitor.backtest.accuracy import Tally, judge
-from monitor.backtest.inputs import Playlist
 from monitor.backtest.operators import LabelOperator
 from monitor.backtest.replay import Replay
 from monitor.backtest.summary import Summary, columns, counted, minute, rough_duration
@@ -34,7 +32,7 @@ class Trial:
         """By series, or by file where several series share the labels."""
         self.unjudged = 0
         """Pages on series that have no labels."""
-        self._joint, self._feedback = joint, feedback
+        self._feedback = feedback
         self._replay = Replay(settings, joint)
 
     @property
@@ -47,7 +45,7 @@ class Trial:
         self.summary.add_recording(recording)
         self._replay.set_apart(recording)
         timelines = recording.timelines
-        if self._joint and timelines:
+        if self._replay.joint and timelines:
             timelines = [_merged(timelines, series_key(recording.stem))]
         operator = LabelOperator(timelines) if self._feedback else None
         for share, result in self._replay.play(recording, operator):
@@ -60,7 +58,9 @@ class Trial:
         for timeline in timelines:
             keys = list(paged) if len(timelines) == 1 else timeline.keys
             times = np.array([time for key in keys for time in paged.pop(key, ())], np.int64)
-            name = timeline.keys[0] if len(timeline.keys) == 1 and not self._joint else recording.source
+            name = (
+                timeline.keys[0] if len(timeline.keys) == 1 and not self._replay.joint else recording.source
+            )
             self.tallies[name] += judge(timeline.time, timeline.label, times)
         self.unjudged += sum(map(len, paged.values()))
 
@@ -93,16 +93,6 @@ def _merged(timelines: list[Timeline], key: str) -> Timeline:
     label = np.full(len(time), -1, np.int8)
     np.maximum.at(label, row, np.concatenate([timeline.label for timeline in timelines]))
     return Timeline([key], time, label)
-
-
-def run_trials(trials: Sequence[Trial], playlist: Playlist) -> None:
-    """Each source is read once."""
-    with ExitStack() as stack:
-        playlist.show(stack)
-        for recording in playlist:
-            for trial in trials:
-                for share in trial.play(recording):
-                    playlist.update(advance=share / len(trials))
 
 
 def report_lines(trials: Sequence[Trial], usual: float) -> list[str]:

@@ -4,18 +4,16 @@ import codecs
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args
-from zoneinfo import ZoneInfo
+from typing import Literal, get_args
 
 from msgspec import structs
 
 from monitor.config.formats import Format, FormatName, SchemaType, as_format
 from monitor.config.settings import Settings
-from monitor.config.types import read_value
 from monitor.core.errors import MonitorError
 from monitor.core.jit import announce_compiling
 from monitor.core.text import printable
@@ -23,7 +21,6 @@ from monitor.files.columns import Reading, read_series
 from monitor.files.layout import TIME_NAMES
 from monitor.files.opening import name_of, opened, stem_of, unzipped
 from monitor.files.recording import Recording
-from monitor.files.times import TimeStyle
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -74,22 +71,6 @@ def _looks_like(suffix: str, start: bytes) -> FormatName | Literal["csv"]:
     return guess_format(start) or ("json" if suffix in _JSON_SUFFIXES else "csv")
 
 
-def reader_for(
-    settings: Settings,
-    truth: bool,
-    format: Any,
-    labels: Sequence[str],
-    timezone: str | None,
-    time_format: str | None,
-) -> Reader:
-    """From the options as the user wrote them."""
-    try:
-        zone = read_value(ZoneInfo, timezone) if timezone else None
-    except ValueError as error:
-        raise MonitorError(str(error)) from None
-    return Reader(settings, format, Reading(TimeStyle(zone, time_format), labels, truth=truth))
-
-
 class Playlist:
     """A source that cannot be read is put in `faults`, and does not stop the others."""
 
@@ -99,19 +80,19 @@ class Playlist:
         self.update: Callable[..., None] = lambda advance=0, description="": None
         """Changes the bar, which each source may `advance` by 1."""
 
-    def show(self, stack: ExitStack) -> None:
-        """On a terminal, show the bar until the stack is closed. It leaves nothing behind."""
+    def shown(self) -> AbstractContextManager[object]:
+        """On a terminal, shows the bar while it is entered. It leaves nothing behind."""
         announce_compiling(say)
-        if sys.stderr.isatty():
-            from rich.console import Console  # slow to import
-            from rich.progress import Progress, TextColumn
+        if not sys.stderr.isatty():
+            return nullcontext()
+        from rich.console import Console  # slow to import
+        from rich.progress import Progress, TextColumn
 
-            columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
-            console = Console(stderr=True)
-            bar = Progress(
-                *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
-            )
-            self.update = partial(stack.enter_context(bar).update, bar.add_task("", total=len(self._sources)))
+        columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+        console = Console(stderr=True)
+        bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4)
+        self.update = partial(bar.update, bar.add_task("", total=len(self._sources)))
+        return bar
 
     def __iter__(self) -> Iterator[Recording]:
         for source in self._sources:

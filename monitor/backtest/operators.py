@@ -210,21 +210,16 @@ class LabelOperator(Operator):
 
     def __init__(self, timelines: Sequence[Timeline]) -> None:
         super().__init__()
-        self._timelines = {
-            key: (line, incident_spans(line.time, line.label)) for line in timelines for key in line.keys
-        }
-        self._incidents = sorted(
-            (
-                (end, start, middle, key)
-                for key, (_, spans) in self._timelines.items()
-                for start, middle, end in spans.tolist()
-            ),
-            reverse=True,
-        )
-        step = min(
-            (int(np.median(np.diff(line.time))) for line in timelines if len(line.time) > 1), default=0
-        )
-        self._pace = max(QUIET_TIME, (QUIET_POINTS - 1) * step)
+        self._timelines: dict[str, tuple[Timeline, list[list[int]]]] = {}
+        self._incidents: list[tuple[int, int, int, str]] = []
+        for line in timelines:
+            spans = incident_spans(line.time, line.label).tolist()
+            for key in line.keys:
+                self._timelines[key] = line, spans
+                self._incidents += [(end, start, middle, key) for start, middle, end in spans]
+        self._incidents.sort(reverse=True)
+        steps = [int(np.median(np.diff(line.time))) for line in timelines if len(line.time) > 1]
+        self._pace = max(QUIET_TIME, (QUIET_POINTS - 1) * min(steps, default=0))
         self._news: dict[str, Event] = {}
 
     def see(self, events: list[Event]) -> None:
@@ -234,12 +229,10 @@ class LabelOperator(Operator):
     def _look_in(self, tutor: Tutor, until: int) -> int:
         for alert in self._news.values():
             timeline, spans = self._timelines[alert.series]
-            row = min(
-                int(np.searchsorted(timeline.time, from_datetime(alert.starts_at))), len(timeline.time) - 1
-            )
-            if any(self._overlaps(alert, start, end) for start, _, end in spans.tolist()):
+            row = np.searchsorted(timeline.time, from_datetime(alert.starts_at))
+            if any(self._overlaps(alert, start, end) for start, _, end in spans):
                 self._judge(tutor, alert, "useful")
-            elif timeline.label[row] == 0:
+            elif timeline.label.take(row, mode="clip") == 0:
                 self._judge(tutor, alert, "wrong")
         self._news.clear()
         while self._incidents and self._incidents[-1][0] < until:

@@ -1,6 +1,5 @@
 """The file of `replay --scores`."""
 
-from functools import lru_cache
 from typing import BinaryIO
 
 import msgspec
@@ -27,7 +26,7 @@ class ScoresFile:
         file.write(",".join(("timestamp", "series", *_MEASURES, *_SCORES, "state")).encode() + b"\n")
 
     def add(self, result: Result) -> None:
-        series = np.array([_cell(key) for key in result.keys], object)
+        series = np.array([cell.encode() for cell in quoted(list(map(safe_text, result.keys)))], object)
         for start in range(0, len(result.rows), _ROWS_AT_ONCE):
             rows = result.rows[start : start + _ROWS_AT_ONCE]
             numbers = [rows[name].copy() for name in _MEASURES]
@@ -39,11 +38,6 @@ class ScoresFile:
                 _STATES[rows["state"]].tolist(),
             )
             self._file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n")
-
-
-@lru_cache(maxsize=1 << 17)
-def _cell(text: str) -> bytes:
-    return quoted([safe_text(text)])[0].encode()
 
 
 def _times(time: NDArray[np.int64]) -> list[bytes]:

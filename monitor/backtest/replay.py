@@ -108,8 +108,9 @@ class Replay:
             result.refused += refused
             if operator:
                 operator.see(result.events)
-            if self.scores and not self.settings.shape:  # shaped points keep the order of their windows
-                _sort_by_time(result)
+            # Shaped points keep the order of their windows.
+            if self.scores and not self.settings.shape and (np.diff(result.rows["time"]) < 0).any():
+                result.rows = result.rows[np.argsort(result.rows["time"], kind="stable")]
             result.events += alarm.check(int(batch.time[0]), result.refused["series_limit"] > 0)
             return len(batch) / len(recording), paging.follow(result)
 
@@ -207,12 +208,6 @@ class Replay:
             "an earlier file has the same series and does not end before this one starts, "
             "so these were learned afresh and named after their file"
         )
-
-
-def _sort_by_time(result: Result) -> None:
-    time = result.rows["time"]
-    if (time[1:] < time[:-1]).any():
-        result.rows = result.rows[np.argsort(time, kind="stable")]
 
 
 def _with_file(key: str, source: str) -> str:

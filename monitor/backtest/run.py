@@ -6,7 +6,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, SupportsBytes
+from typing import Any
 
 import msgspec
 
@@ -39,7 +39,7 @@ def run_replay(
     with ExitStack() as stack:
         if state:
             stack.enter_context(_resumed(state, replay, summary))
-        playlist.show(stack)
+        stack.enter_context(playlist.shown())
         stack.callback(replay.close)
         recordings = iter(playlist)
         # Outputs are opened only once there is input, so that a mistyped name leaves the last run's whole.
@@ -112,9 +112,7 @@ def _resumed(directory: Path, replay: Replay, summary: Summary) -> Iterator[None
 
     with SavedState(directory) as saved:
         replay.streams, replay.silences = _restored(saved.units(), saved.note), saved.silences()
-        units: dict[str, SupportsBytes | None] = {
-            unit: None for each in replay.streams for unit in each.units
-        }
+        units: dict[str, Any] = {unit: None for each in replay.streams for unit in each.units}
         yield
         if not summary.spans:
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,24 +14,21 @@ from monitor.config.settings import Settings
 from monitor.config.types import Secret
 from monitor.core.clock import MINUTE, SECOND, from_rfc3339, parse_duration, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.decode import Decoder, Unavailable
+from monitor.decode import Unavailable
 from monitor.files.messages import add_messages
 from monitor.files.recording import Recording
 from monitor.kafka.internals import with_schema_id
-from monitor.kafka.sample import browsing
+from monitor.kafka.sample import browsing, decoders
 from monitor.prometheus.client import Client
 from monitor.prometheus.queries import Queries
 
 _POINT_BYTES = 20
+Span = tuple[str, str | None]
+"""`--since` and `--until`."""
 
 
 def read_query(
-    settings: Settings,
-    promql: Sequence[str],
-    url: str | None,
-    since: str,
-    until: str | None,
-    step: str | None,
+    settings: Settings, promql: Sequence[str], url: str | None, step: str | None, span: Span
 ) -> Recording:
     """Takes the options as the user wrote them. With no `promql`, it reads the configured queries."""
     source = settings.prometheus
@@ -42,7 +40,7 @@ def read_query(
         raise MonitorError(str(error)) from None
     if interval < SECOND:
         raise MonitorError("--step is at least 1s")
-    start, end = _time_span(since, until)
+    start, end = _time_span(*span)
     start += -start % interval  # so that a later run's points fall in line with this one's
     recording, faults = Recording("the query", UNNAMED), dict[str, None]()
     with Client(server) as client:
@@ -55,7 +53,7 @@ def read_query(
 
 
 def read_topics(
-    settings: Settings, names: Sequence[str], brokers: str | None, format: Any, since: str, until: str | None
+    settings: Settings, names: Sequence[str], brokers: str | None, format: Any, span: Span
 ) -> Recording:
     """The span is that of the records' own timestamps. They come in no order, so none ends the reading."""
     kafka = settings.kafka
@@ -66,21 +64,19 @@ def read_topics(
         settings = replace(settings, kafka=kafka, format=format or settings.format)
     except ValueError as error:
         raise MonitorError(str(error)) from None
-    (start, end), topics = _time_span(since, until), kafka.topic_names
-    decoders = {t: Decoder(settings.format_of(t), settings.limits, settings.text_fields) for t in topics}
+    (start, end), topics = _time_span(*span), kafka.topic_names
+    decoder_of = decoders(settings)
     recording = Recording(", ".join(topics), topics[0])
     with browsing(kafka) as browser:
         firsts = browser.offsets_at(dict.fromkeys(browser.held, start))
         ranges = {name: range(firsts[name], held.stop) for name, held in browser.held.items()}
         for block in browser.blocks(ranges):
             topic, partition = block[0].topic, block[0].partition
-            wanted = (
-                each for each in block if start <= each.timestamp and not (until and each.timestamp > end)
-            )
+            wanted = (each for each in block if start <= each.timestamp <= (end if span[1] else inf))
             records = [(record.offset, record.timestamp, with_schema_id(record)) for record in wanted]
-            place = f"partition {partition}" + f" of {topic}" * (len(decoders) > 1)
+            place = f"partition {partition}" + f" of {topic}" * (len(topics) > 1)
             try:
-                add_messages(recording, decoders[topic], f"{place}, offset", records)
+                add_messages(recording, decoder_of[topic], f"{place}, offset", records)
             except Unavailable as error:
                 raise MonitorError(str(error)) from None
             _check_size(recording, settings, "a shorter --since")

@@ -8,7 +8,7 @@ import click
 from monitor.cli import options
 
 
-@click.command()
+@options.main.command()
 @options.config
 @options.brokers
 @options.topic

@@ -10,7 +10,7 @@ _TOPIC = "monitor-demo"
 
 
 # The brokers, topic and webhook have no variables here: those of a real deployment must not get made-up data.
-@click.command()
+@options.main.command()
 @click.option(
     "--brokers", metavar="HOST:PORT", help="Pass the points through a temporary topic on this Kafka."
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import click
 
@@ -56,10 +57,11 @@ source_options = together(
 
 def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: Any) -> "Playlist":
     """`given` are the other options, but for `joint`. With `truth`, a table's `label` column is kept."""
-    from monitor.backtest.inputs import Playlist
+    from monitor.backtest.inputs import Playlist, Reader
+    from monitor.config.types import read_value
 
-    query, url, topic, brokers = (given.pop(name) for name in ("query", "prometheus", "topic", "brokers"))
-    since, until, step = (given.pop(name) for name in ("since", "until", "step"))
+    query, url, topic, brokers = (given[name] for name in ("query", "prometheus", "topic", "brokers"))
+    span = given["since"], given["until"]
     asked = sum(map(bool, (files, query or url, topic or brokers)))
     configured = settings.prometheus or (settings.kafka.topic_names and not url)
     if asked > 1 or not (files or query or topic or configured):
@@ -67,23 +69,27 @@ def playlist(settings: "Settings", truth: bool, files: Sequence[Path], **given: 
             "Give either FILE... (- for standard input), --query, --topic, or a --config that has an input."
         )
     if files:
-        from monitor.backtest.inputs import reader_for
+        from monitor.files.columns import Reading
         from monitor.files.opening import name_of
+        from monitor.files.times import TimeStyle
 
-        read = reader_for(settings, truth, **given).read
+        try:
+            zone = read_value(ZoneInfo, given["timezone"]) if given["timezone"] else None
+        except ValueError as error:
+            raise MonitorError(str(error)) from None
+        reading = Reading(TimeStyle(zone, given["time_format"]), given["labels"], truth=truth)
+        read = Reader(settings, given["format"], reading).read
         title = name_of(Path(files[0].name)) + (f" and {len(files) - 1} more" if files[1:] else "")
         return Playlist([partial(read, path) for path in dict.fromkeys(files)], title)
-    if topic or brokers or not (asked or settings.prometheus):
-        from monitor.backtest.servers import read_topics
+    from monitor.backtest.servers import read_query, read_topics
 
+    if topic or brokers or not (asked or settings.prometheus):
         kafka = settings.kafka
         if not ((brokers or kafka.addresses) and (topic or kafka.topic_names)) or given["format"] == "csv":
             raise click.UsageError("Reading from Kafka needs --brokers, --topic and a format of messages.")
-        source = partial(read_topics, settings, topic, brokers, given["format"], since, until)
+        source = partial(read_topics, settings, topic, brokers, given["format"], span)
     else:
-        from monitor.backtest.servers import read_query
-
-        source = partial(read_query, settings, query, url, since, until, step)
+        source = partial(read_query, settings, query, url, given["step"], span)
     return Playlist([source], ", ".join(query or topic) or "the configured input")
 
 

@@ -1,11 +1,18 @@
-"""Options that several commands share. Each can also be set by its `MONITOR_*` variable."""
+"""What the commands share: their group, and the options that a `MONITOR_*` variable can set too."""
 
+import atexit
+import gc
+import io
+import os
+import sys
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from monitor.core.errors import MonitorError
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
@@ -32,6 +39,27 @@ _OVERRIDES = {
     "lateness": "pipeline.lateness",
     "sensitivity": "sensitivity",
 }
+_COLLECT_AFTER = 500_000
+"""Allocations. The libraries and each message make many objects, and hardly any garbage in cycles."""
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except MonitorError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="anomaly-monitor")
+def main() -> None:
+    """Find anomalies in metrics on Kafka, and page only for those that matter."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and idle threads spin
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(_COLLECT_AFTER)
+    atexit.register(gc.freeze)  # spares a last search of every object
 
 
 class _Lines(click.types.StringParamType):

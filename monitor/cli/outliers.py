@@ -3,34 +3,22 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from monitor.cli import options
 from monitor.core.errors import MonitorError
-from monitor.tables import Method
+from monitor.tables import METHODS
 
-_METHODS = """\b
-Methods:
-  lof          rows in sparser places than their neighbours
-  iforest      rows that few random cuts isolate; the fastest on many columns
-  boxplot      values beyond the whiskers
-  normal       values too extreme for a normal distribution
-  poisson      counts too extreme for a Poisson distribution
-  mahalanobis  rows that break the correlation of the columns
-  distance     rows with too few others nearby
-  cosine       rows with rare labels
-  sequential   the few rows that cause most of the variance
-  cube         label combinations that depart from their roll-ups
-"""
+_METHODS = "\b\nMethods:\n" + "".join(f"  {name:13}{method.finds}\n" for name, method in METHODS.items())
 
 
-@click.command(epilog=_METHODS)
+@options.main.command(epilog=_METHODS)
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path))
 @click.option(
     "--method",
-    type=click.Choice(get_args(Method), case_sensitive=False),
+    type=click.Choice(list(METHODS), case_sensitive=False),
     default="lof",
     metavar="METHOD",
     show_default=True,
@@ -45,15 +33,7 @@ Methods:
 @click.option("--trees", default=100, metavar="N", show_default=True, help="For iforest.")
 @click.option("--seed", default=0, metavar="N", show_default=True, help="For iforest.")
 @options.config
-def outliers(
-    file: Path,
-    method: str,
-    columns: Sequence[str],
-    labels: Sequence[str],
-    threshold: float | None,
-    config: Path | None,
-    **tuning: Any,
-) -> None:
+def outliers(file: Path, method: str, config: Path | None, **given: Any) -> None:
     """Score the rows of a table, and print them highest first.
 
     FILE is CSV, and may be gzipped; - is standard input. The output is CSV with `score` and `outlier` added.
@@ -65,19 +45,19 @@ def outliers(
     from monitor.tables.scoring import score_rows, write_ranking
 
     def label_columns(names: list[str]) -> list[str]:
-        return [resolve(name, names) for name in _split(labels, names)]
+        return [resolve(name, names) for name in _split(given["labels"], names)]
 
     announce_compiling(partial(click.echo, err=True))
     with opened(file, options.settings(config).limits) as content:
         [table] = parse_tables([content.read()], name_of(file), label_columns)
     frame = table.frame
-    if not columns and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:  # the index from pandas
-        frame = frame.iloc[:, 1:]
+    if not given["columns"] and frame.shape[1] > 1 and table.unnamed == [frame.columns[0]]:
+        frame = frame.iloc[:, 1:]  # without the index from pandas
     for note in table.notes:
         click.echo(f"{name_of(file)}: {note}", err=True)
+    given |= {name: _split(given[name], frame.columns) for name in ("columns", "labels")}
     try:
-        chosen = _split(columns, frame.columns), _split(labels, frame.columns)
-        scored, notes = score_rows(frame, method, Options(**tuning), *chosen, threshold)
+        scored, notes = score_rows(frame, method, Options(**given))
     except MonitorError as error:
         raise MonitorError(f"{name_of(file)}: {error}") from None
     try:

@@ -1,5 +1,6 @@
 """`monitor replay` and `monitor evaluate`."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 _OUTPUTS = ("scores", "alerts", "report", "problems", "notifications")
 
 
-@click.command()
+@options.main.command()
 @history.source_options
 @click.option("--scores", type=_OUTPUT, metavar="OUT.csv", help="Write every point's band, score and state.")
 @click.option("--alerts", type=_OUTPUT, metavar="OUT.jsonl", help="Write every alert event.")
@@ -62,7 +63,7 @@ def replay(
     history.fail_on(playlist.faults)
 
 
-@click.command()
+@options.main.command()
 @history.source_options
 @options.setting(
     "--sensitivity",
@@ -86,7 +87,7 @@ def evaluate(
     """
     import msgspec
 
-    from monitor.backtest.evaluate import SWEEP, Trial, report_lines, run_trials
+    from monitor.backtest.evaluate import SWEEP, Trial, report_lines
 
     config = given.pop("config")
     chosen = [options.settings(config, sensitivity=x) for x in dict.fromkeys(sensitivities or [None])]
@@ -95,7 +96,10 @@ def evaluate(
         ladder = {round(one.sensitivity * factor, 6) for one in chosen for factor in SWEEP}
         chosen = [options.settings(config, sensitivity=x) for x in sorted(ladder)]
     trials = [Trial(settings, joint, feedback) for settings in chosen]
-    run_trials(trials, playlist)
+    with playlist.shown():
+        for recording in playlist:  # each is read once
+            for share in chain.from_iterable(trial.play(recording) for trial in trials):
+                playlist.update(advance=share / len(trials))
     if trials[0].summary.spans:
         lines = (msgspec.json.encode(trial.figures()).decode() for trial in trials)
         click.echo("\n".join(lines if as_json else report_lines(trials, usual)))

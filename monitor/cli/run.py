@@ -13,7 +13,7 @@ from monitor.cli.options import setting
 from monitor.core.errors import MonitorError
 
 
-@click.command()
+@options.main.command()
 @options.brokers
 @options.topic
 @options.group
@@ -62,7 +62,7 @@ def run(log_level: str, log_format: str | None, **flags: Any) -> None:
     serve(Daemon(settings), load, lambda: bool(hung_up))
 
 
-@click.command()
+@options.main.command()
 @options.brokers
 @options.topic
 @click.option(
@@ -92,7 +92,7 @@ def forward(listen: str, write_token: str | None, **flags: Any) -> None:
     forwarding.forward(settings, http, settings.kafka.topic_names[0])
 
 
-@click.group()
+@options.main.group()
 def state() -> None:
     """Move what has been learned between the two stores, or to another number of shards.
 

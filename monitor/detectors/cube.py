@@ -51,10 +51,9 @@ def explaining(
         if best >= _A_LABEL ** len(labels):
             break
         inside = excess[cell == cell[row]]
-        most = _A_LABEL ** len(labels) * inside.sum() / excess.sum()
-        if (
-            most > best
-            and (worth := most * (inside.sum() / max(size(labels), len(inside))) ** _DILUTION) > best
-        ):
+        worth = _A_LABEL ** len(labels) * inside.sum() / excess.sum()
+        if worth > best:  # counting a cell's rows takes time
+            worth *= (inside.sum() / max(size(labels), len(inside))) ** _DILUTION
+        if worth > best:
             best, found = worth, labels
     return found

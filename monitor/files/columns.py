@@ -72,7 +72,7 @@ def read_series(file: BinaryIO, source: str, stem: str, reading: Reading, limits
     least = max(BLOCK, _LEAST_ROWS * len(file.readline(BLOCK)))
     file.seek(0)
     blocks = line_blocks(file, lambda: max(least, _BYTES_A_SERIES * len(series.keys)), quoted=True)
-    with suppress(MonitorError, _Unlike):
+    with suppress(MonitorError):
         return series.read(parse_tables(blocks, source, reading.text_columns))
     file.seek(0)
     return whole.read(parse_tables([file.read()], source, reading.text_columns))
@@ -81,10 +81,6 @@ def read_series(file: BinaryIO, source: str, stem: str, reading: Reading, limits
 def frame_series(frame: pd.DataFrame, stem: str, reading: Reading, limits: Limits) -> Recording:
     """The series in a data frame whose time is one of its columns."""
     return _Series("the data", stem, reading, limits).read([table_of(frame, reading.text_columns)])
-
-
-class _Unlike(Exception):
-    """Only the whole file can tell what its columns are."""
 
 
 class _Series:
@@ -98,11 +94,10 @@ class _Series:
         self._marks: dict[tuple[str, ...], list[tuple[NDArray[np.int64], NDArray[np.int8]]]] = {}
 
     def read(self, tables: Iterable[Table]) -> Recording:
-        recording, earlier = self._recording, None
+        recording, earlier = self._recording, Table()
         for table in tables:
             self._add(table)
-            if earlier:
-                table.follow(earlier)
+            table.follow(earlier)
             earlier = table
         empty = [name for name in self._plan[0].numbers if name not in self._filled] if self._plan else []
         recording.notes = table.notes + [f"{listed(empty)} holds no number at all"] * bool(empty)
@@ -138,7 +133,7 @@ class _Series:
         # Going back in time may be the hour that autumn repeats, or a text column's next series.
         doubtful = (ignored or reading.time.zone) and len(time) and time[0] < recording.end
         if self._plan and (doubtful or self._plan != (roles, labels)):
-            raise _Unlike
+            raise MonitorError("only the whole file can tell what its columns are")
         self._plan = roles, labels
 
         names = [roles.name, *labels] if roles.name else labels
@@ -185,7 +180,10 @@ def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
     if unknown := [name for name in reading.labels if name not in kinds]:
         raise ValueError(f"no column {listed(unknown)} among {listed(names)}")
     metric, truth = _name_column(names), find(names, ["label"])
-    spent = {*time_columns, metric, truth, *_row_numbers(table)}.difference(reading.labels)
+    # The index that pandas writes before the columns, and what it is called once read and written again.
+    index = [name for name in names[:1] if name in table.unnamed or name == "index"]
+    index += [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
+    spent = {*time_columns, metric, truth, *index}.difference(reading.labels)
     numbers = [name for name in names if name not in spent and kinds[name] == "f"]
     text = [name for name in names if name not in spent and kinds[name] == "O"]
     if metric:
@@ -198,13 +196,6 @@ def _roles(table: Table, time_columns: list[str], reading: Reading) -> _Roles:
 def _name_column(names: list[str]) -> str | None:
     """The column that names each row's metric, if the table is long."""
     return find(names, _NAME_COLUMNS) if find(names, ["value"]) else None
-
-
-def _row_numbers(table: Table) -> list[str]:
-    """The index that pandas writes before the columns, and what it is called once read and written again."""
-    names = list(table.columns)
-    leading = [name for name in names[:1] if name in table.unnamed or name == "index"]
-    return leading + [name for name in names if re.fullmatch(r"Unnamed: \d+", name)]
 
 
 def _is_measurement(column: Text, name: str) -> bool:
@@ -228,16 +219,11 @@ def _tells_apart(codes: NDArray, time: NDArray[np.int64]) -> bool:
 
 def _groups(columns: list[Text], rows: int) -> tuple[NDArray, list[tuple[str, ...]]]:
     """Number the rows by their text in `columns`, as it first appears, and give each number's text."""
-    group, most = np.zeros(rows, np.int64), 1
+    group = np.zeros(rows, np.int64)
     if not columns:
         return group, [()] * bool(rows)
     for column in columns:
-        if most >= 1 << 31:
-            group, most = pd.factorize(group)[0], rows
-        group *= len(column.words) + 1
-        group += column.codes
-        most *= len(column.words) + 1
-    group, distinct = pd.factorize(group)
+        group, distinct = pd.factorize(group * (len(column.words) + 1) + column.codes)
     first = np.searchsorted(np.maximum.accumulate(group), np.arange(len(distinct)))
     return group, list(zip(*(texts(column[first]) for column in columns), strict=True))
 

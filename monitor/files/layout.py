@@ -16,6 +16,7 @@ TIME_NAMES = ("timestamp", "time", "datetime", "date", "ts", "_time", "@timestam
 _SEPARATORS = ";\t,|"
 _SAMPLE_ROWS = 200
 _FIGURE = re.compile(r"[-+(\N{MINUS SIGN}]?[$€£]?[.,]?\d|[A-Za-z]{3,9},? \d.*\d{4}|[-+]?[Ii]nf(inity)?$")
+"""How a number or a date begins."""
 _NOT_A_UNIT = re.compile(r"^#\w| \d")
 """A spreadsheet's error, or a number with a word before it."""
 
@@ -49,11 +50,6 @@ def find(names: Sequence[str], wanted: Iterable[str]) -> str | None:
     """The first of the `wanted` that is among the names, in whatever letter case."""
     lowered = {name.lower(): name for name in reversed(names)}
     return next((lowered[name] for name in wanted if name in lowered), None)
-
-
-def is_figure(cell: str) -> bool:
-    """Whether a cell begins like a number or a date."""
-    return _FIGURE.match(cell) is not None
 
 
 def find_layout(head: list[str]) -> Layout | None:
@@ -103,7 +99,7 @@ def _figure_columns(rows: list[_Row]) -> list[int]:
     votes: Counter[int] = Counter()
     for row in rows[len(rows) // 2 :]:
         for column, cell in enumerate(row.cells):
-            votes[column] += 0 if cell in MISSING else 1 if is_figure(cell) else -1
+            votes[column] += 0 if cell in MISSING else 1 if _FIGURE.match(cell) else -1
     return [column for column, vote in votes.items() if vote > 0]
 
 
@@ -114,16 +110,16 @@ def _first_full_row(rows: list[_Row], figures: list[int]) -> int:
         return next(i for i, row in enumerate(rows) if len(row.cells) == width) + 1
     fullest = max(range(len(rows)), key=lambda i: rows[i].filled)
     named = rows[fullest].at(figures)
-    titles = fullest if len(named) == len(figures) and not any(map(is_figure, rows[fullest].cells)) else 0
+    titles = fullest if len(named) == len(figures) and not any(map(_FIGURE.match, rows[fullest].cells)) else 0
     for i, row in enumerate(rows[titles:], titles):
-        if (cells := row.at(figures)) and all(map(is_figure, cells)) and len(row.cells) > figures[-1]:
+        if (cells := row.at(figures)) and all(map(_FIGURE.match, cells)) and len(row.cells) > figures[-1]:
             return i
     return 1
 
 
 def _gives_units(row: _Row, figures: list[int]) -> bool:
     cells = row.at(figures)
-    return bool(cells) and not any(map(is_figure, row.cells)) and not any(map(_NOT_A_UNIT.search, cells))
+    return bool(cells) and not any(map(_FIGURE.match, row.cells)) and not any(map(_NOT_A_UNIT.search, cells))
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -135,5 +131,5 @@ def _is_header(cells: list[str]) -> bool:
 
 def _likeness_to_header(row: _Row) -> tuple[bool, int, int, int]:
     has_time = any(cell.lower() in TIME_NAMES for cell in row.cells)
-    words = sum(bool(cell) and not is_figure(cell) for cell in row.cells)
+    words = sum(bool(cell) and not _FIGURE.match(cell) for cell in row.cells)
     return has_time and row.filled > 1 and words == row.filled, len(row.cells), words, has_time

@@ -51,10 +51,9 @@ def add_messages(
 def _split(file: BinaryIO, source: str, format: Format, limits: Limits) -> tuple[str, Iterable[list[bytes]]]:
     """The word for a message's place in the file, and the messages, many at a time."""
     start = file.read(len(codecs.BOM_UTF8))
-    file.seek(0)
+    file.seek(len(start) if start == codecs.BOM_UTF8 and not format.binary else 0)
     if format.binary:
         return "message", _frames(file, limits) if start.startswith(b"\0") else [[file.read()]]
-    file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
     blocks = line_blocks(file, lambda: BLOCK)
     first = next(blocks)
     line = first.lstrip().partition(b"\n")[0].strip()

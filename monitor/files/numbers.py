@@ -53,9 +53,8 @@ def read_numbers(cells: Sequence[str], mark: str | None) -> NDArray[np.float64]:
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str | None:
     """A file's decimal mark, judged by some of its cells. None if a comma in it could mean either."""
-    commas = [
-        cell for cell in (cell.lstrip("-") for cell in cells if "," in cell) if _WITH_COMMA.fullmatch(cell)
-    ]
+    unsigned = (cell.lstrip("-") for cell in cells if "," in cell)
+    commas = list(filter(_WITH_COMMA.fullmatch, unsigned))
     if commas and (separator == ";" or not all(map(_WITH_POINT.fullmatch, commas))):
         return ","
     return "." if separator == "," else None

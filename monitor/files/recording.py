@@ -5,7 +5,7 @@ import weakref
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
 from tempfile import TemporaryFile, gettempdir
@@ -145,7 +145,9 @@ class Recording:
             held.append(part)
             ripe = sum(int(np.searchsorted(each.time, floor)) for each in held)
             if floor > self.end or ripe >= max(least, sum(map(len, held)) // 4):
-                points = _merged(held)
+                points = Batch.join(held)
+                if (np.diff(points.time) < 0).any():
+                    points = points.rows(np.argsort(points.time, kind="stable"))
                 held = [points.rows(np.arange(ripe, len(points)))]
                 yield points.rows(slice(ripe))
 
@@ -161,18 +163,6 @@ class Recording:
             cause = f"{error.strerror}; set TMPDIR to a folder with more room"
             raise MonitorError(f"cannot keep a long file's points in {gettempdir()}: {cause}") from None
         return place
-
-
-def _merged(parts: list[Batch]) -> Batch:
-    """The parts have the same keys."""
-    if len(parts) == 1:
-        return parts[0]
-    names = ("index", "time", "value")
-    columns: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
-    if any(part.detail is not None for part in parts):
-        columns["detail"] = np.concatenate([part.details() for part in parts])
-    points = replace(parts[0], **columns)
-    return points.rows(np.argsort(points.time, kind="stable")) if (np.diff(points.time) < 0).any() else points
 
 
 def dated_rows(

@@ -53,10 +53,7 @@ class Text:
         )
         words = list(map(str, distinct.tolist()))
         tidy = words if "".join(words).isascii() else [unicodedata.normalize("NFC", word) for word in words]
-        tidy = list(map(str.strip, tidy))
-        if tidy == words and "" not in tidy and len(set(tidy)) == len(tidy):
-            return cls(codes.astype(np.intp), words)
-        merged, kept = pd.factorize(np.array([*(word or None for word in tidy), None], object))
+        merged, kept = pd.factorize(np.array([*(word.strip() or None for word in tidy), None], object))
         return cls(merged[codes], kept.tolist())
 
     def __getitem__(self, rows: NDArray | slice) -> "Text":
@@ -160,9 +157,7 @@ class _Parser:
         unnamed = [name for name, given in zip(self._names, self._layout.names, strict=True) if not given]
         table = Table(unnamed=unnamed)
         for name, column in self._typed(block, self._kinds).items():
-            table.columns[name] = (
-                column.to_numpy(np.float64) if column.dtype.kind in "iuf" else Text.of(column)
-            )
+            table.columns[name] = column.to_numpy(float) if column.dtype.kind in "iuf" else Text.of(column)
         kept = _drop_filler(table, ends_file=not following)
         table.written = lambda: self._parse(block, dtype=object, na_filter=False).loc[kept]
         _find_numbers(table, self._text, self._mark)

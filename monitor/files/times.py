@@ -53,9 +53,8 @@ def time_of(columns: dict[str, Column], style: TimeStyle) -> tuple[NDArray[np.in
     # Numbers called `time` may be a measurement, so they count only if no column is plainly of dates.
     if not named or (_holds(columns[named], "f") and named.lower() != "timestamp"):
         dates = [name for name in names if _holds(columns[name], "M")]
-        for name in dict.fromkeys(
-            filter(None, [named, *dates, *filter(TIME_WORD.search, names), *names[:2]])
-        ):
+        likely = [named, *dates, *filter(TIME_WORD.search, names), *names[:2]]
+        for name in dict.fromkeys(filter(None, likely)):
             time = _read(column := columns[name], name, style)
             if _mostly_read(column, time) and (not _holds(column, "f") or _are_epochs(time)):
                 return time, [name, *twins]

@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,7 @@ from numpy.typing import NDArray
 
 from monitor.core.errors import MonitorError
 from monitor.core.text import listed
-
-Takes = Literal["numbers", "each number", "counts", "labels", "labels and numbers"]
+from monitor.tables import Takes
 
 _BOOKKEEPING = re.compile(
     r"(.*[ _])?(id|timestamp|date)|index|time|day|datetime|label|unnamed: \d+", re.IGNORECASE
@@ -29,6 +27,9 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    columns: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    threshold: float | None = None
     neighbors: int | None = None
     share: float | None = None
     standardize: bool = False
@@ -63,12 +64,11 @@ def upper_fence(scores: NDArray[np.float64], least_range: float) -> float:
     return float(high + 3 * max(high - low, least_range))
 
 
-def choose(
-    frame: pd.DataFrame, takes: Takes, wanted: Sequence[str], labels: Sequence[str]
-) -> tuple[list[str], list[str]]:
+def choose(frame: pd.DataFrame, takes: Takes, options: Options) -> tuple[list[str], list[str]]:
     """The columns to read as numbers, and those to read as labels."""
-    labels = [resolve(name, list(frame)) for name in labels]
-    names = [resolve(name, list(frame)) for name in wanted] or [
+    labels = [resolve(name, list(frame)) for name in options.labels]
+    wanted = [resolve(name, list(frame)) for name in options.columns]
+    names = wanted or [
         name for name in frame if not (_is_numeric(frame[name]) and _BOOKKEEPING.fullmatch(name))
     ]
     names = list(dict.fromkeys(names + labels))
@@ -116,9 +116,7 @@ def extract(
         usable = filled.any(axis=1) if takes in ("each number", "counts") else filled.all(axis=1)
         usable &= known.any()
     if usable.sum() < _FEWEST_ROWS:
-        gaps = (
-            f"; column {numbers[known.sum(axis=0).argmin()]!r} has the most gaps" if not known.all() else ""
-        )
+        gaps = "" if known.all() else f"; column {numbers[known.sum(axis=0).argmin()]!r} has the most gaps"
         raise MonitorError(f"it takes {_FEWEST_ROWS} complete rows, and there are {usable.sum()}{gaps}")
     values = values[usable]
     varies = np.fmin.reduce(values) < np.fmax.reduce(values)

@@ -1,10 +1,8 @@
 """Scoring a table's rows by the method of a given name, and writing the table out with its scores."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import fields
 from importlib import import_module
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -14,48 +12,20 @@ from monitor.core.errors import MonitorError
 from monitor.core.text import quoted, safe_text
 from monitor.files.numbers import MISSING
 from monitor.files.table import Column, Table, Text
-from monitor.tables.columns import Options, Takes, choose, extract
+from monitor.tables import METHODS
+from monitor.tables.columns import Options, choose, extract
 
 _MOST_TREES = 10_000
-_ROWS_AT_ONCE = 1 << 14
 
 
-class _Method(NamedTuple):
-    module: str
-    """Holds a function of the method's name. Imported on use, since each needs other libraries."""
-    takes: Takes
-    options: tuple[str, ...] = ()
-
-
-METHODS = {
-    "lof": _Method("proximity", "numbers", ("neighbors", "share", "standardize")),
-    "iforest": _Method("proximity", "numbers", ("trees", "seed")),
-    "boxplot": _Method("statistical", "each number"),
-    "normal": _Method("statistical", "each number"),
-    "poisson": _Method("statistical", "counts"),
-    "mahalanobis": _Method("statistical", "numbers"),
-    "distance": _Method("proximity", "numbers", ("neighbors", "share", "standardize")),
-    "cosine": _Method("statistical", "labels"),
-    "sequential": _Method("statistical", "numbers"),
-    "cube": _Method("cube", "labels and numbers"),
-}
-
-
-def score_rows(
-    frame: pd.DataFrame,
-    name: str,
-    options: Options,
-    wanted: Sequence[str] = (),
-    labels: Sequence[str] = (),
-    threshold: float | None = None,
-) -> tuple[pd.DataFrame, list[str]]:
+def score_rows(frame: pd.DataFrame, name: str, options: Options) -> tuple[pd.DataFrame, list[str]]:
     """`score` and `outlier` for each row (and `cell`, from the cube), and notes for the user.
 
     The frame's columns have distinct names, which are text. A row that cannot be scored gets NaN.
     """
-    _check(name, options, threshold)
+    _check(name, options)
     method = METHODS[name]
-    numbers, labels = choose(frame, method.takes, wanted, labels)
+    numbers, labels = choose(frame, method.takes, options)
     columns, usable, notes = extract(frame, numbers, labels, method.takes)
     scored = {"score": np.where(usable, 0, np.nan), "outlier": np.zeros(len(frame), np.bool_)}
     scored |= {"cell": np.full(len(frame), "", object)} if name == "cube" else {}
@@ -63,17 +33,15 @@ def score_rows(
         verdict = getattr(import_module(f"monitor.tables.{method.module}"), name)(columns, options)
         for column, values in scored.items():
             values[usable] = getattr(verdict, column)
-    if threshold is not None:
-        scored["outlier"] = scored["score"] > threshold
-    notes += [
-        f"{name} makes no use of `{field.name}`"
-        for field in fields(options)
-        if field.name not in method.options and getattr(options, field.name) != field.default
-    ]
+    if options.threshold is not None:
+        scored["outlier"] = scored["score"] > options.threshold
+    for option in dict.fromkeys(option for each in METHODS.values() for option in each.options):
+        if option not in method.options and getattr(options, option) != getattr(Options(), option):
+            notes.append(f"{name} makes no use of `{option}`")
     return pd.DataFrame(scored, frame.index), notes
 
 
-def _check(name: str, options: Options, threshold: float | None) -> None:
+def _check(name: str, options: Options) -> None:
     faults = {
         f"unknown method {name!r}; choose from {', '.join(METHODS)}": name not in METHODS,
         "`neighbors` must be at least 1": options.neighbors is not None and options.neighbors < 1,
@@ -81,7 +49,7 @@ def _check(name: str, options: Options, threshold: float | None) -> None:
         "give `neighbors` or `share`, not both": None not in (options.neighbors, options.share),
         f"`trees` must be from 1 to {_MOST_TREES:,}": not 1 <= options.trees <= _MOST_TREES,
         "`seed` must be from 0 to 2**63 - 1": not 0 <= options.seed < 2**63,
-        "`threshold` must be a number": threshold is not None and math.isnan(threshold),
+        "`threshold` must be a number": options.threshold is not None and math.isnan(options.threshold),
     }
     for fault, found in faults.items():
         if found:
@@ -102,10 +70,8 @@ def write_ranking(table: Table, scored: pd.DataFrame, file: BinaryIO) -> None:
     columns += [scores, flags.tolist()]
     if "cell" in scored:
         columns.append(quoted(list(map(safe_text, scored["cell"].tolist()))))
-    lines = np.array(list(map(",".join, zip(*columns, strict=True))), object)
-    order = np.argsort(-score, kind="stable")
-    for start in range(0, len(order), _ROWS_AT_ONCE):
-        file.write("\n".join(lines[order[start : start + _ROWS_AT_ONCE]].tolist()).encode() + b"\n")
+    lines = list(map(",".join, zip(*columns, strict=True)))
+    file.writelines(f"{lines[row]}\n".encode() for row in np.argsort(-score, kind="stable").tolist())
 
 
 def _apart(name: str, added: pd.DataFrame, given: Table) -> str:

@@ -1,6 +1,7 @@
 """Methods that measure from a centre: box plot, discordancy tests, Mahalanobis, sequential, cosine."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,20 +27,12 @@ _Floats = NDArray[np.float64]
 _Judged = tuple[_Floats, NDArray[np.bool_]]
 
 
-def boxplot(columns: Columns, options: Options) -> Verdict:
-    return _by_column(columns, _beyond_quartiles)
-
-
-def normal(columns: Columns, options: Options) -> Verdict:
-    return _by_column(columns, _extreme_deviates)
-
-
 def poisson(columns: Columns, options: Options) -> Verdict:
     for name, values in zip(columns.number_names, columns.numbers.T, strict=True):
         wrong = values[(values < 0) | (values % 1 > 0)]
         if len(wrong):
             raise MonitorError(f"poisson needs counts, but column {name!r} holds {wrong[0]:g}")
-    return _by_column(columns, _unlikely_counts)
+    return _by_column(_unlikely_counts, columns, options)
 
 
 def mahalanobis(columns: Columns, options: Options) -> Verdict:
@@ -66,7 +59,7 @@ def sequential(columns: Columns, options: Options) -> Verdict:
     return Verdict(np.sqrt(squared_distances(points, centre)) / deviation, exception)
 
 
-def _by_column(columns: Columns, judge: Callable[[_Floats, float], _Judged]) -> Verdict:
+def _by_column(judge: Callable[[_Floats, float], _Judged], columns: Columns, options: Options) -> Verdict:
     """Judge each column alone, at its part of the significance. A row is as bad as its worst cell."""
     rows, width = columns.numbers.shape
     score, outlier = np.zeros(rows), np.zeros(rows, np.bool_)
@@ -113,6 +106,10 @@ def _extreme_deviates(values: _Floats, significance: float) -> _Judged:
     rest = values[~outlier]
     spread = rest.std(ddof=1) if np.ptp(rest) else values.std(ddof=1)
     return abs(values - rest.mean()) / spread, outlier
+
+
+boxplot = partial(_by_column, _beyond_quartiles)
+normal = partial(_by_column, _extreme_deviates)
 
 
 def _unlikely_counts(values: _Floats, significance: float) -> _Judged:

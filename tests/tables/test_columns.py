@@ -1,14 +1,13 @@
 """What every method does with awkward tables."""
 
-from typing import get_args
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from monitor import MonitorError, outliers
-from monitor.tables import Method
-from monitor.tables.scoring import METHODS
+from monitor.tables import METHODS
 
 NUMERIC = [name for name in METHODS if name not in ("cosine", "cube")]
 CELLS = [0, 1, 1, 2, 7, -0.0, 1e308, np.inf, 1e-300, np.nan, 1e9, 1e9 + 1, -3.5]
@@ -22,7 +21,8 @@ def frame():
 
 
 def test_every_name_has_a_method():
-    assert tuple(METHODS) == get_args(Method)
+    for name, method in METHODS.items():
+        assert callable(getattr(import_module(f"monitor.tables.{method.module}"), name))
 
 
 @pytest.mark.parametrize("method", NUMERIC)

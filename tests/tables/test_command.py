@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from monitor.cli import main
-from monitor.tables.scoring import METHODS
+from monitor.tables import METHODS
 from tests.detectors.naive import WORKED_EXAMPLE
 
 EXAMPLE = "point,x,y\n" + "".join(f"{name},{x},{y}\n" for name, (x, y, _) in WORKED_EXAMPLE.items())
