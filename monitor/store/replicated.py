@@ -215,6 +215,7 @@ class _Journal(_Holder):
         self._events = Tail(kafka, _topic(kafka, "events"), stack, fetch_max_wait_ms=_BRIEF_FETCH)
         self._events_lock = threading.Lock()
         self._events_after: int | None = None
+        self._read_at = steady_clock()
 
     def progresses(self) -> list[Progress]:
         self._writer.check()
@@ -226,16 +227,12 @@ class _Journal(_Holder):
             trim(self._kafka, self._events.partition, through - KEPT_EVENTS + 1)
 
     def events_after(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
+        """After a pause a successor may have sent them. Only a write shows that, by being refused."""
         with self._events_lock:
-            if offset != self._events_after:
-                self._events.seek(offset + 1)
-            self._events_after = None  # until this call has succeeded
-            events: list[tuple[int, Logged]] = []
-            for read in self._events.until(self._events.end()):
-                if len(events) == limit:
-                    return events
-                events += _logged([read])
-            self._events_after = events[-1][0] if events else offset
+            events, now = self._next_events(offset, limit), steady_clock()
+            if now - self._read_at > self._kafka.timeout // 2:
+                self.put_blobs({"": None})
+            self._read_at = now
             return events
 
     def blobs(self) -> dict[str, bytes]:
@@ -245,6 +242,18 @@ class _Journal(_Holder):
         self._writer.write(
             [_put(self._table.partition, _BLOB + name, blob) for name, blob in changes.items()]
         )
+
+    def _next_events(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
+        if offset != self._events_after:
+            self._events.seek(offset + 1)
+        self._events_after = None  # until this call has succeeded
+        events: list[tuple[int, Logged]] = []
+        for read in self._events.until(self._events.end()):
+            if len(events) == limit:
+                return events
+            events += _logged([read])
+        self._events_after = events[-1][0] if events else offset
+        return events
 
 
 def _topic(kafka: Kafka, name: str, number: int = 0) -> TopicPartition:

@@ -11,8 +11,10 @@ from monitor.config.kafka import Kafka
 from monitor.core.batch import Batch
 from monitor.core.delivery import START
 from monitor.core.errors import Lost
+from monitor.core.sightings import Sightings
 from monitor.kafka.group import Membership
 from monitor.kafka.topics import trim
+from monitor.store import replicated
 from monitor.store.contract import Change
 from monitor.store.records import Columns, Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
@@ -56,6 +58,26 @@ def test_a_new_holder_fences_the_old_and_finds_all_that_it_committed(store, stac
     assert [entry.relearn for _, entry in wait_until(lambda: new.read(first)[0])] == ["b"]
     assert store.leaders_notes()["note"] == large and successor.blobs() == {}
     assert successor.progresses() == [new.progress()] and new.progress().done == first
+
+
+def test_a_leader_that_was_frozen_reads_on_only_if_it_has_no_successor(store, stack, monkeypatch):
+    """It would send again what the successor has sent, and might stop between an alert and its end."""
+
+    def freeze():
+        later = replicated.steady_clock() + store._kafka.timeout
+        monkeypatch.setattr(replicated, "steady_clock", lambda: later)
+
+    journal, record = store.journal(stack), Sightings([], 1, 0, 1)
+    models_of(store, stack).write(Change(events=[record]))
+    freeze()
+    assert [each for _, each in wait_until(lambda: journal.events_after(START, 10))] == [record]
+
+    successor = store.journal(stack)
+    freeze()
+    for _ in range(2):
+        with pytest.raises(Lost):
+            journal.events_after(START, 10)
+    assert len(successor.events_after(START, 10)) == 1 and successor.blobs() == {}
 
 
 def test_a_log_ends_only_past_what_is_committed_behind_an_unfinished_transaction(kafka, store, stack):
