@@ -15,7 +15,7 @@ from monitor.daemon.sources.topics import TopicSource
 from monitor.daemon.sources.warm import WarmSource
 from monitor.kafka.broadcast import Broadcast
 from monitor.kafka.connect import administering
-from monitor.kafka.end_offsets import Ends, probe_period
+from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.reader import Share
 from monitor.kafka.topics import charts_layout, ensure
@@ -40,14 +40,15 @@ class Connections:
     def __init__(
         self, settings: Settings, feed: BatchFeed | None, persevere: Callable[[], bool], stack: ExitStack
     ) -> None:
-        kafka, period, self._feed = settings.kafka, probe_period(settings.pipeline.lateness), feed
+        self._feed = feed
+        kafka, shards, lateness = settings.kafka, settings.state.shards, settings.pipeline.lateness
         if settings.state.store == "kafka":
-            shared = stack.enter_context(closing(ReplicatedStore(kafka, settings.state.shards, True, period)))
+            shared = stack.enter_context(closing(ReplicatedStore(kafka, shards, lateness=lateness)))
             self.store, self._ends, self._group = shared, shared.ends, shared.group
             return
         self.store = own = stack.enter_context(closing(EmbeddedStore(state_directory(settings), persevere)))
         if kafka.topic_names and not feed:  # it joins the group to show its lag, and to notice a rival
-            self._ends = stack.enter_context(closing(Ends(kafka, period)))
+            self._ends = stack.enter_context(closing(Ends(kafka, lateness)))
             self._group = stack.enter_context(closing(Membership(kafka, kafka.topic_names, own.identity)))
 
     def recorder(self, settings: Settings, live: LiveState, describe: Describe, stack: ExitStack) -> Recorder:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
+from typing import get_args
 
 from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
@@ -12,8 +13,10 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, SECOND, format_duration, steady_clock
 from monitor.core.errors import MonitorError
+from monitor.core.feedback import Judgement
 from monitor.core.scores import Description, Result
 from monitor.core.threads import supervise
+from monitor.daemon.alarms import CAUSES
 from monitor.daemon.calls import Calls
 from monitor.daemon.connections import Connections
 from monitor.daemon.feedback import Feedback
@@ -105,9 +108,8 @@ class Daemon:
             return Health(True, False, "stopping")
         if assigned is None or not self.store.confirmed_since(0):
             return Health(True, False, "waiting to join the consumer group")
-        if (scorers := replica.scorers).keys() != set(assigned) or any(
-            s.recovering for s in scorers.values()
-        ):
+        scorers = replica.scorers
+        if scorers.keys() != set(assigned) or any(scorer.recovering for scorer in scorers.values()):
             return Health(True, False, "restoring the models")
         if blind := leader and leader.alarms.blind:
             return Health(True, False, blind)
@@ -142,7 +144,8 @@ class Daemon:
     def _watch(self) -> None:
         meters, replica = self._meters, self.replica
         meters.ready.set_function(lambda: self.health().ready)
-        meters.count_verdicts(self._feedback.count_verdicts)
+        for judgement in get_args(Judgement):
+            meters.verdicts.labels(judgement).set_function(partial(self._feedback.count_verdicts, judgement))
         meters.shards.set_function(lambda: len(replica.scorers))
         meters.leader.set_function(lambda: self.leader is not None)
         while not self._stopping.wait(_WATCH_SECONDS):
@@ -154,7 +157,9 @@ class Daemon:
             meters.lag.set(leader.lag / SECOND if leader else 0)
             unread = leader and leader.flow.fault and leader.flow.fault[0] != "registry"
             meters.broker_up.set(not unread and not (trouble and replica.settings.state.store == "kafka"))
-            meters.show_faults(leader.alarms.causes if leader else [])
+            firing = leader.alarms.causes if leader else []
+            for cause in CAUSES:
+                meters.faults.labels(cause).set(cause in firing)
 
 
 def _reloaded(old: Settings, new: Settings) -> Settings:

@@ -13,11 +13,10 @@ _PERIOD_SECONDS = 60
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
-class RateLimit(logging.Filter):
+class RateLimit:
     """Lets a few of each message through a minute. The next to pass says how many did not."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._windows: dict[tuple, tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:

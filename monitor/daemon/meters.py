@@ -1,13 +1,8 @@
 """The daemon's own metrics."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
-from typing import get_args
+from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
-
-from monitor.core.feedback import Judgement
-from monitor.daemon.alarms import CAUSES
 
 
 class Meters:
@@ -38,18 +33,10 @@ class Meters:
         self.ready = gauge("ready", "Whether /readyz succeeds.")
         self.leader = gauge("leader", "Whether this replica sends the alerts.")
         self.shards = gauge("shards", "Shards that this replica scores.")
-        self._verdicts = gauge("verdicts", "Verdicts in force.", "verdict")
-        self._faults = gauge("pipeline_firing", "Open pipeline alerts.", "cause")
+        self.verdicts = gauge("verdicts", "Verdicts in force.", "verdict")
+        self.faults = gauge("pipeline_firing", "Open pipeline alerts.", "cause")
         self.messages_refused.labels("malformed")
         self.points_refused.labels("bad_time")
-
-    def count_verdicts(self, count_of: Callable[[str], int]) -> None:
-        for judgement in get_args(Judgement):
-            self._verdicts.labels(judgement).set_function(partial(count_of, judgement))
-
-    def show_faults(self, firing: Collection[str]) -> None:
-        for cause in CAUSES:
-            self._faults.labels(cause).set(cause in firing)
 
 
 def count(counter: Counter, amounts: Mapping[str, int]) -> None:

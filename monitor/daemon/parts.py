@@ -1,10 +1,10 @@
 """The life of a replica's parts: each is built aside, used only when whole, and built anew if it is lost."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
+from threading import Thread
 from typing import Generic, TypeVar
 
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
@@ -58,9 +58,7 @@ class Slot(Generic[Part]):
             return
         if self._store.confirmed_since(self._failed_at):
             self._building = Future()
-            threading.Thread(
-                target=self._make, args=(self._building, make), name=self.name, daemon=True
-            ).start()
+            Thread(target=self._make, args=(self._building, make), name=self.name, daemon=True).start()
 
     def finish(self, timeout: float | None = 0) -> Part | None:
         """The part, if it has just been built. Raises what kept it from that."""

@@ -3,8 +3,10 @@
 import logging
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient
@@ -69,17 +71,18 @@ def connect(client: Callable[..., Client], kafka: Kafka, *topics: str, **options
         except KafkaConnectionError as error:
             raise Unreachable(error.args[0]) from None
     # The client reports every failure to connect as a time-out, and only logs the cause.
-    causes, logger = _Causes(), logging.getLogger("kafka.net")
-    logger.addHandler(causes)
+    heard, logger = BufferingHandler(sys.maxsize), logging.getLogger("kafka.net")
+    logger.addHandler(heard)
     try:
         return client(**options)
     except KafkaError as error:
-        message = _explain(kafka, [*causes.seen, error])
+        logged = [each for record in heard.buffer for each in record.args or ()]
+        message = _explain(kafka, [each for each in (*logged, error) if isinstance(each, BaseException)])
         for abandoned in networks:  # or each failure would leave a thread behind
             abandoned.close()
         raise Unreachable(message) from None
     finally:
-        logger.removeHandler(causes)
+        logger.removeHandler(heard)
 
 
 @contextmanager
@@ -112,15 +115,6 @@ def _knock(kafka: Kafka) -> None:
         else:
             return
     raise Unreachable(f"cannot reach Kafka at {', '.join(faults)}")
-
-
-class _Causes(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: list[BaseException] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.seen += [cause for cause in record.args or () if isinstance(cause, BaseException)]
 
 
 def _explain(kafka: Kafka, causes: list[BaseException]) -> str:

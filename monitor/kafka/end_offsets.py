@@ -32,11 +32,6 @@ Sample = tuple[int, dict[TopicPartition, int]]
 """The steady time of asking, and the ends of the partitions that have a leader."""
 
 
-def probe_period(lateness: int) -> float:
-    """Seconds. Each probe costs a millisecond or so, and delays no point by much of its wait."""
-    return min(max(_PROBE_SECONDS[0], lateness / 30 / SECOND), _PROBE_SECONDS[1])
-
-
 def describe(admin: KafkaAdminClient, topics: list[str]) -> tuple[dict[TopicPartition, bool], dict[str, str]]:
     """The topics' partitions, with whether each has a leader; and the topics' ids."""
     found, ids = {}, {}
@@ -63,10 +58,12 @@ def look_up(kafka: Kafka, topics: list[str]) -> tuple[dict[TopicPartition, bool]
 class Ends:
     """Raises MonitorError if the broker or a topic is wrong at the start; later it sets `fault`."""
 
-    def __init__(self, kafka: Kafka, period: float = _PROBE_SECONDS[0]) -> None:
+    def __init__(self, kafka: Kafka, lateness: int = 0) -> None:
         self._samples: deque[Sample] = deque(maxlen=_KEPT_SAMPLES)
         self.fault: str | None = None
-        self._kafka, self._period = kafka, period
+        self._kafka = kafka
+        self._period = min(max(_PROBE_SECONDS[0], lateness / 30 / SECOND), _PROBE_SECONDS[1])
+        """Each probe costs a millisecond or so, and delays no point by much of its wait."""
         self._stopping = threading.Event()
         self.partitions, self.topic_ids = look_up(kafka, kafka.topic_names)
         supervise("kafka-ends", self._watch)

@@ -37,12 +37,12 @@ _TRIM_PERIOD = MINUTE
 
 
 class ReplicatedStore:
-    def __init__(self, kafka: Kafka, shards: int, join: bool = True, probe_seconds: float = 1.0) -> None:
+    def __init__(self, kafka: Kafka, shards: int, join: bool = True, lateness: int = MINUTE) -> None:
         self._kafka = kafka
         self._writers: dict[str, Writer] = {}
         self._assigned: list[int] | None = None
         with ExitStack() as stack:
-            self.ends = stack.enter_context(closing(Ends(kafka, probe_seconds)))
+            self.ends = stack.enter_context(closing(Ends(kafka, lateness)))
             """Of the input. Asking for them also shows whether the broker answers."""
             self.shards = make_store(kafka, shards)
             if join:
@@ -239,9 +239,8 @@ class _Journal(_Holder):
         return _named(self._stored, _BLOB, bytes)
 
     def put_blobs(self, changes: Mapping[str, bytes | None]) -> None:
-        self._writer.write(
-            [_put(self._table.partition, _BLOB + name, blob) for name, blob in changes.items()]
-        )
+        table = self._table.partition
+        self._writer.write([_put(table, _BLOB + name, blob) for name, blob in changes.items()])
 
     def _next_events(self, offset: int, limit: int) -> list[tuple[int, Logged]]:
         if offset != self._events_after:

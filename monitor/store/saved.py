@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, SupportsBytes
+from typing import SupportsBytes
 
 from monitor.core.delivery import PROBLEMS, Silence, stored_silences
 from monitor.core.errors import MonitorError
@@ -40,7 +40,7 @@ class _Snapshots:
         return (Snapshot(unit, self.position, bytes(state)) for unit, state in states if state is not None)
 
 
-class SavedState(EmbeddedStore):
+class SavedState(EmbeddedStore, AbstractContextManager["SavedState"]):
     """Holds the directory's lock until closed. `monitor run` can continue from what is saved here."""
 
     def __init__(self, directory: Path) -> None:
@@ -84,9 +84,6 @@ class SavedState(EmbeddedStore):
         blobs = {PROBLEMS + name: blob for name, blob in learned.items()}
         if all(name in blobs for name in self.blobs() if name.startswith(PROBLEMS)):
             self.put_blobs(blobs)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
