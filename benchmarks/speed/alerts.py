@@ -13,8 +13,8 @@ from benchmarks.harness import Row, cpu_time
 from monitor.config.load import parse_settings
 from monitor.core.clock import SECOND, from_datetime, wall_clock
 from monitor.notify import Notifier
-from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Change
 from tests.notify.rig import census, firing, resolved
 from tests.support.traffic import pieces
 from tests.support.webhook import Webhook

@@ -54,8 +54,7 @@ def run(log_level: str, log_format: str | None, **flags: Any) -> None:
     configure_logging(log_level, log_format)
 
     from monitor.core.jit import announce_compiling
-    from monitor.daemon.daemon import Daemon
-    from monitor.daemon.process import serve, share_one_heap
+    from monitor.daemon.daemon import Daemon, serve, share_one_heap
 
     share_one_heap()
     announce_compiling(logging.getLogger(__name__).info)

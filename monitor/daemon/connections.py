@@ -20,8 +20,8 @@ from monitor.kafka.group import Membership
 from monitor.kafka.reader import Share
 from monitor.kafka.topics import charts_layout, ensure
 from monitor.metrics.live import LiveState
-from monitor.store.contract import Store
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Store
 from monitor.store.replicated import ReplicatedStore
 from monitor.web.archive import MEGABYTE, RETENTION, Archive
 from monitor.web.recorder import Describe, Recorder

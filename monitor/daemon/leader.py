@@ -20,8 +20,7 @@ from monitor.daemon.sources.source import Flow, Report
 from monitor.notify import Notifier
 from monitor.sequence.watermarks import Now
 from monitor.shape.shaper import FORMATS
-from monitor.store.contract import Change, Store
-from monitor.store.records import Entry
+from monitor.store.records import Change, Entry, Store
 
 _BEHIND = MINUTE
 """A reader that has not reported for so long will have a backlog."""

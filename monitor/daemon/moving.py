@@ -32,9 +32,8 @@ from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.kafka.topics import delete_store, wait_until_stopped
 from monitor.notify.state import cursor_in, with_cursor
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.contract import Change, Journal, Models, Shard, Store
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Progress, Snapshot
+from monitor.store.records import Change, Journal, Models, Progress, Shard, Snapshot, Store
 from monitor.store.replicated import ReplicatedStore
 
 _EVENTS_A_WRITE, _MODELS_A_WRITE = 1000, 64

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock
 from monitor.core.errors import Lost
 from monitor.kafka.connect import Unreachable
-from monitor.store.contract import Store
+from monitor.store.records import Store
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,7 @@ from monitor.daemon.shards import Router, stages_of
 from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Place, Report, Source
 from monitor.sequence.watermarks import WINDOW
 from monitor.shape.shaper import FORMATS
-from monitor.store.contract import Change, Shard
-from monitor.store.records import READING, Entry, Mark
+from monitor.store.records import READING, Change, Entry, Mark, Shard
 
 PLACE = "place"
 HEARTBEAT = 2 * SECOND

@@ -24,7 +24,7 @@ from monitor.daemon.shards import Router
 from monitor.daemon.upgrade import find_place
 from monitor.metrics.live import LiveState
 from monitor.shape.shaper import STAGES
-from monitor.store.contract import Shard
+from monitor.store.records import Shard
 from monitor.web.recorder import Recorder
 
 log = logging.getLogger(__name__)

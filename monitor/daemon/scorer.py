@@ -26,8 +26,7 @@ from monitor.daemon.snapshots import GATE, Recovery, SnapshotRound
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
-from monitor.store.contract import Change, Models
-from monitor.store.records import Entry, Progress
+from monitor.store.records import Change, Entry, Models, Progress
 
 log = logging.getLogger(__name__)
 

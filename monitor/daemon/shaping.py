@@ -19,8 +19,7 @@ from monitor.daemon.meters import Meters, count
 from monitor.daemon.shards import Router, stages_of
 from monitor.daemon.sources.source import Flow, Report
 from monitor.shape.shaper import FORMATS, STAGES, Shaper
-from monitor.store.contract import Addressed, Change, Shard
-from monitor.store.records import Entry, Mark
+from monitor.store.records import Addressed, Change, Entry, Mark, Shard
 
 log = logging.getLogger(__name__)
 

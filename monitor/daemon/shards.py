@@ -14,8 +14,7 @@ from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
 from monitor.engine.engine import Engine
 from monitor.shape.shaper import FORMATS, RULES, Shaper
-from monitor.store.contract import Addressed
-from monitor.store.records import Columns, Entry, Mark
+from monitor.store.records import Addressed, Columns, Entry, Mark
 
 _MEMO_BYTES_A_SERIES = 600
 _SHORTEST_PERIOD, _LONGEST_PERIOD = 50, 500

@@ -18,8 +18,7 @@ from monitor.core.scores import Result
 from monitor.engine.engine import Engine
 from monitor.engine.feedback.guidance import GUIDANCE
 from monitor.pipeline import Pipeline
-from monitor.store.contract import Change, Models
-from monitor.store.records import Snapshot
+from monitor.store.records import Change, Models, Snapshot
 
 GATE = "waiting"
 """The note of the gate, as it was at the position which the snapshots cover."""

@@ -29,8 +29,7 @@ from monitor.prometheus.queries import Queries
 from monitor.sequence.dates import plausible
 from monitor.sequence.waiting import Waiting
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.contract import Addressed, Change, Models, Shard, Store
-from monitor.store.records import READING, Columns, Entry, Mark
+from monitor.store.records import READING, Addressed, Change, Columns, Entry, Mark, Models, Shard, Store
 
 log = logging.getLogger(__name__)
 

@@ -21,8 +21,7 @@ from monitor.core.errors import MonitorError
 from monitor.core.problems import Problem
 from monitor.core.scores import Result
 from monitor.core.sightings import Sightings
-from monitor.daemon.daemon import Daemon
-from monitor.daemon.process import serve
+from monitor.daemon.daemon import Daemon, serve
 from monitor.daemon.sources.source import BatchFeed
 from monitor.demo import traffic
 from monitor.demo.fleet import HISTORY, STEP, Shop, planted

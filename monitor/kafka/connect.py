@@ -1,28 +1,35 @@
 """Connecting kafka-python's clients, with errors that name their cause."""
 
 import logging
+import os
 import socket
 import ssl
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache, partial
 from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
+import msgspec
 from kafka import KafkaAdminClient
 from kafka.errors import AuthorizationError, KafkaConnectionError, KafkaError
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from monitor.config.kafka import Kafka, Tls
-from monitor.core.clock import SECOND
+from monitor.config.kafka import Kafka, Sasl, Tls
+from monitor.config.oauth import Grant, NoToken, Tokens, ask
+from monitor.config.server import OAuth
+from monitor.core.clock import SECOND, wall_clock
 from monitor.core.errors import Lost, MonitorError
 from monitor.kafka.internals import new_network
-from monitor.kafka.tokens import token_provider
 
 Client = TypeVar("Client")
 
 _DEFAULT_PORT = 9092
 _LONGEST_IDLE = 180 * SECOND
 """Event Hubs drops a connection that has been idle for 240 s, and does not tell the client."""
+_TIMEOUT_SHARE = 3
+"""Asking holds up the client's heartbeats, so it gets only a part of the session's time-out."""
 
 
 class Unreachable(MonitorError):
@@ -141,3 +148,56 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
         key = f" with the key {tls.key}" if tls.key and reading is tls.certificate else ""
         raise MonitorError(f"cannot use the certificate {reading}{key}: {error.strerror}") from None
     return context
+
+
+class TokenProvider(AbstractTokenProvider):
+    """For SASL/OAUTHBEARER: from an OAuth 2.0 token endpoint, or signed with AWS credentials."""
+
+    def __init__(self, fetch: Callable[[], Grant], extensions: dict[str, str]) -> None:
+        self._tokens, self._extensions = Tokens(fetch), extensions
+
+    def token(self) -> str:
+        try:
+            return self._tokens.current()
+        except NoToken as error:
+            raise KafkaConnectionError(error.args[0]) from None  # so that the client tries again
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
+def token_provider(sasl: Sasl, timeout: int) -> TokenProvider:
+    """All clients of one login share a token."""
+    extensions = tuple((sasl.extensions or {}).items())
+    return _shared(msgspec.structs.replace(sasl, extensions=None), extensions, timeout)
+
+
+@cache
+def _shared(sasl: Sasl, extensions: tuple[tuple[str, str], ...], timeout: int) -> TokenProvider:
+    if sasl.region:
+        return TokenProvider(partial(_sign, sasl.region), {})
+    try:
+        trust = ssl.create_default_context(cafile=sasl.ca)
+    except OSError as error:
+        raise MonitorError(f"cannot use the certificate {sasl.ca}: {error.strerror}") from None
+    login = OAuth(**{key: getattr(sasl, key) for key in OAuth.__struct_fields__})
+    fetch = partial(ask, login, trust, timeout / SECOND / _TIMEOUT_SHARE, "kafka.sasl")
+    return TokenProvider(fetch, dict(extensions))
+
+
+def _sign(region: str) -> Grant:
+    """With the credentials that the AWS SDK finds in its usual places."""
+    try:
+        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+        from botocore.exceptions import BotoCoreError, ClientError
+    except ImportError:
+        raise MonitorError("AWS_MSK_IAM needs an extra: pip install 'anomaly-monitor[aws]'") from None
+    # The SDK would name each session by the time, and Kafka refuses a new token under another name.
+    os.environ.setdefault("AWS_ROLE_SESSION_NAME", "anomaly-monitor")
+    try:
+        token, expires_at = MSKAuthTokenProvider.generate_auth_token(region)
+    except AttributeError:  # the signer does not expect the SDK to find none
+        raise NoToken("AWS_MSK_IAM finds no AWS credentials") from None
+    except (BotoCoreError, ClientError, ValueError) as error:
+        raise NoToken(f"AWS_MSK_IAM cannot get AWS credentials: {error}") from None
+    return Grant(token, (expires_at - wall_clock()) / SECOND)

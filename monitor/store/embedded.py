@@ -9,9 +9,21 @@ from pathlib import Path
 from monitor.core.clock import from_datetime, wall_clock
 from monitor.core.delivery import START, Logged
 from monitor.core.events import Event
-from monitor.store.contract import KEPT_EVENTS, Change, Journal, Log, Models, Shard
 from monitor.store.database import Database
-from monitor.store.records import Entry, Progress, Record, Snapshot, seal, unseal
+from monitor.store.records import (
+    KEPT_EVENTS,
+    Change,
+    Entry,
+    Journal,
+    Log,
+    Models,
+    Progress,
+    Record,
+    Shard,
+    Snapshot,
+    seal,
+    unseal,
+)
 
 _PROGRESS = "progress"
 _SOUND = "typeof(unit) = 'text' AND typeof(position) = 'integer'"

@@ -24,8 +24,21 @@ from monitor.kafka.end_offsets import Ends
 from monitor.kafka.group import Membership
 from monitor.kafka.partitions import PART_BYTES, Read, Tail, Write, Writer
 from monitor.kafka.topics import layouts, make_store, trim
-from monitor.store.contract import KEPT_EVENTS, Change, Journal, Log, Models, Shard
-from monitor.store.records import Columns, Entry, Progress, Record, Snapshot, seal, unseal
+from monitor.store.records import (
+    KEPT_EVENTS,
+    Change,
+    Columns,
+    Entry,
+    Journal,
+    Log,
+    Models,
+    Progress,
+    Record,
+    Shard,
+    Snapshot,
+    seal,
+    unseal,
+)
 
 _UNIT, _INCIDENT, _NOTE, _BLOB, _PROGRESS = "unit/", "incident/", "note/", "blob/", "progress/"
 _CATALOGUED = struct.Struct("<q?")

@@ -10,9 +10,8 @@ from typing import SupportsBytes
 from monitor.core.delivery import PROBLEMS, Silence, stored_silences
 from monitor.core.errors import MonitorError
 from monitor.core.events import Event
-from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Progress, Snapshot, unseal
+from monitor.store.records import Change, Progress, Snapshot, unseal
 from monitor.store.shelf import Shelf
 
 

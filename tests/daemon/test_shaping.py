@@ -20,8 +20,7 @@ from monitor.daemon.sources.source import Place
 from monitor.daemon.upgrade import plant
 from monitor.decode import Decoder
 from monitor.shape.shaper import STAGES, Shaper
-from monitor.store.contract import Change
-from monitor.store.records import READING, Entry, Mark, seal, unseal
+from monitor.store.records import READING, Change, Entry, Mark, seal, unseal
 from tests.support.messages import otlp, otlp_metric, otlp_point
 from tests.support.shaping import START, rows_of
 

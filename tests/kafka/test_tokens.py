@@ -15,8 +15,7 @@ from kafka import KafkaAdminClient
 
 from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
-from monitor.kafka import tokens
-from monitor.kafka.connect import client_options, connect
+from monitor.kafka.connect import _shared, _sign, client_options, connect
 from tests.support.forked import ForkedMonitor
 from tests.support.traffic import steady
 from tests.support.webhook import Reply
@@ -38,7 +37,7 @@ def grant(seconds):
 
 @pytest.fixture
 def login(kafka, webhook):
-    tokens._shared.cache_clear()
+    _shared.cache_clear()
     sasl = {"mechanism": "OAUTHBEARER", "token_url": webhook.url, "client_id": "me", "client_secret": SECRET}
     more = {"scope": "kafka", "extensions": {"logicalCluster": "lkc-1"}}
     return {"brokers": kafka.addresses["SASL_PLAINTEXT"], "sasl": sasl | more}
@@ -107,7 +106,7 @@ def test_wrong_settings_are_named(sasl, cause):
 @pytest.fixture
 def msk(monkeypatch, tmp_path):
     """Made-up credentials, and no other place for the SDK to look."""
-    tokens._shared.cache_clear()
+    _shared.cache_clear()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
@@ -140,7 +139,7 @@ def test_an_msk_token_is_a_request_to_connect_with_a_valid_signature(msk):
 
 def test_every_msk_token_is_signed_under_one_session_name(msk, monkeypatch):
     monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k != "AWS_ROLE_SESSION_NAME"})
-    tokens._sign("eu-west-1")
+    _sign("eu-west-1")
     assert os.environ["AWS_ROLE_SESSION_NAME"] == "anomaly-monitor"
 
 

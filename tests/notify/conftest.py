@@ -5,8 +5,8 @@ from prometheus_client import CollectorRegistry
 
 from monitor.config.load import parse_settings
 from monitor.notify import Notifier, worker
-from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
+from monitor.store.records import Change
 
 
 class Running:

@@ -15,8 +15,7 @@ from monitor.core.sightings import Sightings
 from monitor.kafka.group import Membership
 from monitor.kafka.topics import trim
 from monitor.store import replicated
-from monitor.store.contract import Change
-from monitor.store.records import Columns, Entry, Progress, Snapshot
+from monitor.store.records import Change, Columns, Entry, Progress, Snapshot
 from monitor.store.replicated import ReplicatedStore
 from tests.support.ports import free_address
 from tests.support.wait import wait_until

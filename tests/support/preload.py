@@ -1,7 +1,7 @@
 """Imported once by the server that forks monitors, so that each starts with its code loaded."""
 
 import monitor.cli
-import monitor.daemon.process  # noqa: F401
+import monitor.daemon.daemon  # noqa: F401
 from monitor.notify import notifier
 from tests.support.kernels import warm_up
 

@@ -5,9 +5,8 @@ from prometheus_client import CollectorRegistry
 from monitor.config.settings import Settings
 from monitor.daemon.meters import Meters
 from monitor.daemon.scorer import Scorer
-from monitor.store.contract import Change
 from monitor.store.embedded import EmbeddedStore
-from monitor.store.records import Columns, Entry
+from monitor.store.records import Change, Columns, Entry
 
 
 class Life:

@@ -17,8 +17,7 @@ from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, SECOND, steady_clock, wall_clock
 from monitor.core.errors import MonitorError
-from monitor.daemon.sources.prefetch import Prefetch, Progress, pieces
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Source
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Prefetch, Progress, Source, pieces
 from monitor.prometheus.client import Client, Incomplete
 from monitor.prometheus.queries import Queries, is_selector, newest_time
 from monitor.prometheus.warm_start import fine_span

@@ -8,8 +8,7 @@ from functools import partial
 from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import MINUTE, NEVER, wall_clock
-from monitor.daemon.sources.prefetch import Prefetch, Progress, pieces
-from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Source
+from monitor.daemon.sources.source import NO_BOUND, Flow, Intake, Prefetch, Progress, Source, pieces
 from monitor.kafka.sample import Sample, sample_topics
 from monitor.prometheus.warm_start import WarmStart
 
