@@ -28,7 +28,7 @@ from monitor.core.conventions import (
     conventional,
     may_be_health,
 )
-from monitor.core.events import Role, Severity
+from monitor.core.events import Role
 from monitor.core.matcher import AnyOf, Except, Matcher
 from monitor.core.memo import Memo
 
@@ -154,14 +154,9 @@ class Policies:
         self._lengths = sorted(set(map(len, self._by_start)))
         self._candidates = Memo(self._fitting, _MEMO_BYTES)
         self._combined = Memo(self._combine, _MEMO_BYTES)
-        self._may_set_severity = Memo(self._has_severity_rule, _MEMO_BYTES)
 
     def of(self, name: str, labels: Mapping[str, str]) -> Policy:
         return self._combined[self._matching(name, labels)]
-
-    def severity(self, name: str, labels: Mapping[str, str]) -> Severity | None:
-        """The same as its policy's, but quick for the many names for which no rule sets one."""
-        return self.of(name, labels).severity if self._may_set_severity[name] else None
 
     def role(self, name: str, labels: Mapping[str, str], declared: str = "") -> Role:
         """The same as its meaning's, but quicker."""
@@ -215,10 +210,6 @@ class Policies:
         if name.endswith(AVERAGE):  # a roll-up has the rules of its source
             numbers.update(self._matching(name.removesuffix(AVERAGE), labels))
         return tuple(sorted(numbers))
-
-    def _has_severity_rule(self, name: str) -> bool:
-        fitting = (*self._candidates[name], *self._candidates[name.removesuffix(AVERAGE)])
-        return any(self._rules[number].severity for number, _, _ in fitting)
 
     def _combine(self, numbers: tuple[int, ...]) -> Policy:
         rules = [self._rules[number] for number in numbers]

@@ -69,7 +69,7 @@ class Alerts:
             move.first if move and move.is_real and move.first < start <= move.last else start,
             now,
             event.severity,
-            event.severity != "warning" or self._policies.severity(event.name, event.labels) is not None,
+            event.severity != "warning" or self._policies.of(event.name, event.labels).severity is not None,
             event.peak_score or event.score or 0.0,
             reaches_at=from_datetime(event.reaches_at) if event.reaches_at else None,
             home=self._census.home(event.labels, labels),

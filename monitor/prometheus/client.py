@@ -161,8 +161,6 @@ class Client:
             start, leap = start + steps * step, 1
             if width < MOST_STEPS:
                 self._widths[query] = min(width * _WIDENING, MOST_STEPS)
-        if len(answers) == 1:
-            return answers[0]
         pieces: dict[frozenset, list[Trace]] = defaultdict(list)
         for trace in chain.from_iterable(answers):
             pieces[frozenset(trace.labels.items())].append(trace)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from os.path import commonprefix
 
 import msgspec
 import numpy as np
@@ -158,7 +159,7 @@ class Combine(Combiner):
         plain = (label for label in rule.match.needed_labels if "=" not in label and "\\" not in label)
         sides = [rule.ratio.numerator, rule.ratio.denominator] if rule.ratio else [rule.match]
         names = [re.split(r"[*\\]", each.name)[0] for side in sides for each in side.alternatives]
-        self._needed = max([*plain, _shared_start(names)], key=len)
+        self._needed = max([*plain, commonprefix(names)], key=len)  # noqa: RUF071, as they are no paths
         """Text that each key that matches holds. It makes a rule that matches nothing nearly free."""
 
     def outcome(self, name: str, labels: Mapping[str, str]) -> str | None:
@@ -209,8 +210,3 @@ def hash_of(text: str) -> int:
 def _histogram_of(bucket: str) -> str:
     name, labels = split_key(bucket)
     return series_key(name, labels | {"le": ""})
-
-
-def _shared_start(names: list[str]) -> str:
-    first, last = min(names), max(names)
-    return next(first[:end] for end in range(len(first), -1, -1) if last.startswith(first[:end]))
