@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from math import inf, nan
+from math import inf, log2, nan
 
 import msgspec
 
@@ -173,6 +173,9 @@ def _ties_of(
         pools = [str(label) for label in services if label in narrow]
         pools += [post] * (is_member and course.role == "traffic")
         yield from ((f"load {pool}", -1 if is_lost else 1, inf) for pool in pools)
+    if home[0] in HOSTS and course.deviation:
+        for size in (log2(abs(course.deviation)) - 0.5, log2(abs(course.deviation)) + 0.5):
+            yield f"{round(size)} {post}", 1 if course.deviation > 0 else -1, _STRONG
 
     # Slices of one thing overlap each other, and its total.
     if is_member and home[0] not in HOSTS:
@@ -180,3 +183,5 @@ def _ties_of(
         yield from ((f"{thing} {label}", 0, _STRONG) for label in narrow)
         if narrow or not event.labels:
             yield thing, 1 if narrow else -1, _STRONG
+        if narrow and course.harm:
+            yield f"{thing} {course.role} {moved}", 0, _FAIR

@@ -35,9 +35,11 @@ _UNRELATED = 5.0
 """What it costs to join alerts that share nothing, and each further symptom of a cause in several homes."""
 _STRANGERS = 3.5
 """What it costs to join just two homes that share only a symptom."""
-_SYMPTOM = 2.0
+_SYMPTOM, _RARE = 2.0, 2
 _WIDE = 1.0
 """A cause is rarer with this power of the number of homes that it reaches."""
+_SAME = 1.5
+"""Two causes in one scope seldom reach the same homes: less often with this power of their number."""
 _SPARSE = 1.0
 """How strongly a cause is expected to reach most of its part of the fleet."""
 _KIN, _BY_CHANCE, _LEAST_KIN, _MOST_KIN = 0.9, 2.0, -0.5, 8.0
@@ -93,7 +95,7 @@ def _place_of(parts: Sequence[Pattern]) -> Pattern:
 
 
 class Evidence:
-    def __init__(self, census: Census, rarity: Callable[[int], float]) -> None:
+    def __init__(self, census: Census, rarity: Callable[[int, str | None], float]) -> None:
         self._census, self._rarity = census, rarity
 
     def between(self, one: Pattern, other: Pattern) -> float:
@@ -116,6 +118,8 @@ class Evidence:
         if homes == 2 == len(one.homes) + len(other.homes):  # two homes may ail alike, or only coincide
             alike = len(one.symptoms.keys() & other.symptoms.keys())
             place += _UNRELATED * max(alike - 1, 0) - _STRANGERS * (not is_near)
+        if one.scope == other.scope:
+            place += _SAME * log(max(shared, 1))
         if 2 * shared >= min(len(one.homes), len(other.homes)) and covered:  # one lies within the other
             place = max(place, log(max(fleet / (homes * covered), 1.0)) - _UNRELATED / 2)
         for home in around:  # such as a service's own series, and those of its hosts
@@ -135,7 +139,10 @@ class Evidence:
         step = max(early.step, late.step, MINUTE)
         delay = max(0, late.first - early.last) + (min(late.first, early.last) - early.first) / 4
         passed = max(0, late.first - max(early.active_at, early.last) - step)
-        return min(self._rarity(step), _COINCIDENCE) - log1p(delay / step) - log1p(passed / step)
+        return self._together(step) - log1p(delay / step) - log1p(passed / step)
+
+    def _together(self, step: int) -> float:
+        return min(self._rarity(step, None), _COINCIDENCE)
 
     def _covered(self, *patterns: Pattern) -> int:
         """About how many series one of their homes has. 0 if some have no home."""
@@ -149,11 +156,23 @@ class Evidence:
         if pattern.cost is None:
             homes = len(pattern.homes)
             pattern.cost = self._cost(pattern.scope, pattern.symptoms, homes, self._covered(pattern))
+            ((metric, _), count), step = next(iter(pattern.symptoms.items())), max(pattern.step, MINUTE)
+            if count == len(pattern.symptoms) == 1:  # a metric that often spikes needs little explaining
+                chance = self._rarity(step, metric) - self._together(step)
+                pattern.cost = min(pattern.cost, chance + log(self._census.count(EVERYWHERE, metric) or 1))
         return pattern.cost
 
     def _cost(self, scope: frozenset[Label], symptoms: dict[Symptom, int], homes: int, covered: int) -> float:
+        """The length of the shortest description. A rare metric says where it is with no label."""
+        label = self._census.narrowest(scope)
+        cost = self._described(label, symptoms, homes, covered)
+        if len(symptoms) <= _RARE and label is not EVERYWHERE:
+            return min(cost, self._described(EVERYWHERE, symptoms, homes, covered))
+        return cost
+
+    def _described(self, label: Label, symptoms: dict[Symptom, int], homes: int, covered: int) -> float:
         """Saying which part of the fleet it is in, which symptoms it has, and which series there."""
-        census, label = self._census, self._census.narrowest(scope)
+        census = self._census
         inside, kinds = max(census.count(label), 1), len(symptoms)
         cost = log(max(len(census), inside) / inside) + _ways(max(census.metrics(label), kinds), kinds)
         cost += kinds * _SYMPTOM + (kinds - 1) * _UNRELATED * (homes > 1 or not covered)

@@ -113,7 +113,9 @@ class Census:
 
     def home(self, named: Mapping[str, str], labels: frozenset[Label]) -> Label:
         """The host or service that a series belongs to, or else its narrowest label. Never a pod."""
-        homes = [(name, named[name]) for name in _home_names(*named)]
+        if len(names := _home_names(*named)) == 1:
+            return names[0], named[names[0]]
+        homes = [(name, named[name]) for name in names]
         return min(homes, key=self._counts.__getitem__) if homes else self.narrowest(labels)
 
     def change(self, key: str, by: int) -> None:

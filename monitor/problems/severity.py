@@ -1,6 +1,6 @@
 """How grave a problem is. Harm makes it critical, and standing out from the fleet's chance a warning."""
 
-from math import exp, log, log2, sqrt
+from math import exp, inf, log, log2, sqrt
 
 import msgspec
 
@@ -32,6 +32,8 @@ class Background(msgspec.Struct):
 
     reached: list[list[float]] = msgspec.field(default_factory=lambda: [[0.0] * _LEVELS for _ in range(2)])
     """How many problems got to each level, without harm and with it. Older ones count for less."""
+    spikes: dict[str, float] = {}
+    """By metric: how many alerts were one point that nobody was told of."""
     since: int = NEVER
     at: int = NEVER
 
@@ -41,9 +43,12 @@ class Background(msgspec.Struct):
         if now - self.at >= HOUR:
             kept, self.at = exp((self.at - now) / _MEMORY), now
             self.reached = [[count * kept for count in counts] for counts in self.reached]
+            self.spikes = {metric: count * kept for metric, count in self.spikes.items() if count > 0.1}
 
     def count(self, level: int, weight: float, hurts: bool) -> int:
         """Note that a problem which was counted below `level` has grown. Gives its new level."""
+        if level and weight < 2 ** (level / 2):
+            return level
         reached = min(max(int(2 * log2(max(weight, 1.0))) + 1, level), _LEVELS)
         for each in range(level, reached):
             self.reached[hurts][each] += 1
@@ -57,9 +62,11 @@ class Background(msgspec.Struct):
             return least
         return max(least, 2 ** (level / 2) * (counts[level] * DAY / self._span / _ALLOWED) ** (1 / _TAIL))
 
-    def rarity(self, step: int) -> float:
-        """Minus the log of the chance that a problem begins in a given step."""
-        return log(self._span / step / (1 + self.reached[False][0] + self.reached[True][0]))
+    def rarity(self, step: int, metric: str | None = None) -> float:
+        """Minus the log of the chance that a problem, or a spike of a metric, begins in a given step."""
+        if metric is None:
+            return log(self._span / step / (1 + self.reached[False][0] + self.reached[True][0]))
+        return log(self._span / step / count) if (count := self.spikes.get(metric, 0)) >= _ROUTINE else inf
 
     @property
     def _span(self) -> float:

@@ -317,6 +317,8 @@ class Tracker:
             summary = f"{event.series} is no longer reported, so the fault that it told of is over."
             event = replace(event, resolution="recovered", summary=summary)
         self.register.end(alert, event)
+        if problem.severity == "info" and alert.kind == "anomaly" and course.began == course.last:
+            self._background.spikes[alert.symptom[0]] = self._background.spikes.get(alert.symptom[0], 0.0) + 1
         if self._stops.ended(event):
             problem.awaited.add(event.series)
         return replace(event, problem=alert.problem, severity=alert.severity)
