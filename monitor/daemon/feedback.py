@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -28,6 +29,7 @@ from monitor.core.feedback import (
     Relearn,
     Verdict,
     Withdraw,
+    selector,
 )
 from monitor.core.matcher import Matcher
 from monitor.core.problems import MOST_LISTED
@@ -91,12 +93,10 @@ class Feedback:
                         leader.command(Finish(Verdict.on(alert, old.verdict, old.given_at, old.comment)))
 
     def _verdicts(self, key: str | None = None) -> list[Verdict]:
-        guidance = self._guidance()
-        return guidance.verdicts_of(key) if key else list(guidance.verdicts.values())
+        return [each for each in self._guidance().verdicts.values() if not key or each.is_about(key)]
 
     def _changes(self, key: str | None = None) -> list[ChangeMarker]:
-        guidance = self._guidance()
-        return guidance.changes_of(key) if key else guidance.changes
+        return [each for each in self._guidance().changes if not key or selector(each.matcher)(key)]
 
     def _judge(
         self,
@@ -173,7 +173,7 @@ class Feedback:
     def _guidance(self) -> Guidance:
         """A copy. It is empty while nobody can tell, so that the page still loads."""
         for scorer in self._replica.scorers.values():
-            return scorer.consult(lambda engine: engine.guidance.copy())
+            return scorer.consult(lambda engine: copy(engine.guidance))
         guidance = Guidance()
         if dumped := self._dumped():
             guidance.load(dumped)

@@ -68,25 +68,30 @@ class Engine:
 
     def dump(self, unit: str) -> bytes:
         """One of the `units`, or `GUIDANCE`."""
-        return self.guidance.dump() if unit == GUIDANCE else self._pool_of(unit).dump(unit)
+        kind, _, key = unit.partition(":")
+        return self.guidance.dump() if unit == GUIDANCE else self._pools[kind].dump(key)
 
     def load(self, unit: str, state: bytes) -> None:
         """Restore what `dump` gave. Raises ValueError for state that cannot be read."""
+        kind, _, key = unit.partition(":")
         if unit == GUIDANCE:
             self.guidance.load(state)
+        elif kind in self._pools:
+            self._pools[kind].load(key, state)
         else:
-            self._pool_of(unit).load(unit, state)
+            raise ValueError(f"unknown kind of unit {kind!r}")
 
     def release(self, unit: str) -> Result:
         """Forget a unit that another replica takes over. Its incidents stay open."""
-        return Result() if unit == GUIDANCE else self._pool_of(unit).drop(unit, None)
+        kind, _, key = unit.partition(":")
+        return self._pools[kind].drop(key, None) if kind in self._pools else Result()
 
     def relearn(self, matcher: Matcher) -> Result:
         """Forget the matching units, and resolve their incidents as the new normal. Limits still hold."""
         result = Result()
-        for unit in self.units():
-            if not unit.startswith("limit:") and matcher.matches_key(unit.partition(":")[2]):
-                result.extend(self._pool_of(unit).drop(unit, "new_normal"))
+        for kind, _, key in (unit.partition(":") for unit in self.units()):
+            if kind != "limit" and matcher.matches_key(key):
+                result.extend(self._pools[kind].drop(key, "new_normal"))
         return self._finished(result)
 
     def reconfigure(self, settings: Settings) -> Result:
@@ -114,12 +119,6 @@ class Engine:
 
     def _tables(self, but: str = "") -> Iterator[Table]:
         return (table for kind, pool in self._pools.items() if kind != but for table in pool.tables())
-
-    def _pool_of(self, unit: str) -> Pool:
-        kind = unit.partition(":")[0]
-        if kind not in self._pools:
-            raise ValueError(f"unknown kind of unit {kind!r}")
-        return self._pools[kind]
 
     def _finished(self, result: Result) -> Result:
         """With its events in order, and each with its role."""

@@ -66,7 +66,8 @@ def test_wrong_quietens_only_anomalies_like_it(spike, pages):
 
 def test_a_held_point_names_its_verdict_and_sends_no_event():
     outcome = told(spiked((FIRST, 100), (SECOND, 100)), (FIRST, "wrong"))
-    [verdict], row = outcome.engine.guidance.verdicts_of(KEY), outcome.rows(SECOND)[0]
+    [verdict], row = outcome.engine.guidance.verdicts.values(), outcome.rows(SECOND)[0]
+    assert verdict.is_about(KEY)
     assert (row["state"], row["score"], row["firing"]) == (State.FEEDBACK, 1, False)
     assert f"{row['verdict']:08x}" == verdict.id and verdict.incident == outcome.pages(FIRST)[0].id
     assert (verdict.direction, round(verdict.peak_deviation, -2), verdict.is_open) == ("up", 100, False)

@@ -230,7 +230,7 @@ def test_channels_past_the_limit_take_no_memory():
         engine.process(Batch.tick(int(times[0])))
         result = engine.process(Batch.of(keys * 20, times, random(turn).normal(size=400)))
         assert result.refused == {"group_channels": 16 * 20}
-        sizes.append(len(engine._pools["group"]._forecasts["box"].units()))
+        sizes.append(len(engine._pools["group"].forecasts["box"].units()))
     assert sizes == [4] * 8
 
 
@@ -241,3 +241,13 @@ def test_leaving_a_channel_out_gives_the_precision_of_the_others():
     _leave_out(precision, 3)
     assert np.allclose(precision[others], np.linalg.inv(covariance[others]))
     assert not precision[[1, 3]].any()
+
+
+def test_a_reload_applies_the_detectors_to_groups():
+    settings = parse_settings(GROUP | {"rules": [IGNORE], "detectors": ["season", "features"]})
+    times = MONDAY + STEP * np.arange(ROWS).repeat(2)
+    batch = Batch.of(channels(2) * ROWS, times, pair().ravel())
+    reloaded = Engine(parse_settings(GROUP | {"rules": [IGNORE]}))
+    reloaded.reconfigure(settings)
+    scores = reloaded.process(batch).rows["score"]
+    assert scores.any() and np.array_equal(scores, Engine(settings).process(batch).rows["score"])

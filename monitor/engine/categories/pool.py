@@ -19,7 +19,6 @@ from monitor.engine.runtime.policy import FOREVER
 ANY = "*"
 NOTABLE = 0.1
 """The share of the leading value's move that gets another one named."""
-_FREE = -1
 
 
 class CategoryUnit(Unit):
@@ -66,9 +65,7 @@ class CategoryUnit(Unit):
         else:
             number = len(self.cell_names)
             self.cell_names.append(name)
-            if number == len(self.cells):
-                self.cells.resize(number + 1 + number // 16, refcheck=False)
-                self.cells["field"][number:] = _FREE
+            self.cells.resize(number + 1, refcheck=False)
         self.cells[number : number + 1].view(np.uint8)[:] = 0
         self.cells["field"][number] = field
         return number
@@ -76,11 +73,8 @@ class CategoryUnit(Unit):
     def run(self, heads: NDArray, feed: Feed, position: int) -> tuple[int, int]:
         return run(heads, self.records, self.cells, self.fields, feed, position)
 
-    def explanation(self) -> dict[str, Any]:
-        head = self.heads[0]
-        if head["stranger"] == SHIFT:
-            return self._explain_shift(int(head["shifted"]))
-        cell, name = self.cells[head["stranger"]], self.cell_names[head["stranger"]]
+    def explain_stranger(self, number: int) -> dict[str, Any]:
+        cell, name = self.cells[number], self.cell_names[number]
         what = "value" if cell["field"] < len(self.field_names) else "combination"
         age, past = ("New", "not") if cell["familiar"] == 1 else ("Rare", "hardly")
         return {
@@ -90,7 +84,7 @@ class CategoryUnit(Unit):
             "contributors": {name: 1.0},
         }
 
-    def _explain_shift(self, field: int) -> dict[str, Any]:
+    def explain_shift(self, field: int) -> dict[str, Any]:
         recent, usual = self.cells["recent"] / self.heads["recent_evidence"][0], self.cells["usual"]
         moves = (np.sqrt(recent) - np.sqrt(usual)) ** 2 * (self.cells["field"] == field)
         ranked = np.argsort(-moves, kind="stable")[:NAMED]
@@ -120,7 +114,8 @@ class CategoryPool(CompositePool[CategoryUnit]):
         return combined([r for r in rules if r.match.matches_key(founder if r.categories else key)])
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
-        return self.members[slot].explanation()
+        unit, (stranger, field) = self.members[slot], self.records[slot][["stranger", "shifted"]].item()
+        return unit.explain_shift(field) if stranger == SHIFT else unit.explain_stranger(stranger)
 
     def extra(self, slot: int) -> tuple[str, list[str], list[str]]:
         unit = self.members[slot]

@@ -164,7 +164,8 @@ def gather(head: FramedHead, members: NDArray, feed: Feed, start: int) -> tuple[
         if point.fate != Fate.SCORED:
             continue
         late = head.intake.received > 0 and point.time <= head.intake.last_time
-        if frame.size and not late and _is_past(frame, member, point.time):
+        past = member.framed or (frame.step > 0 and point.time - frame.first >= SPAN * frame.step)
+        if frame.size and past and not late:
             return position, VERDICT
         value, awaited = take_reading(member, point), member.live
         hear_member(head, member, member.intake, max(point.time, clock))
@@ -191,8 +192,3 @@ def close_frame(head: FramedHead, members: NDArray) -> None:
     head.frame.size = 0
     for member in members:
         member.framed = False
-
-
-@kernel
-def _is_past(frame: Frame, member: FramedMember, time: int) -> bool:
-    return member.framed or (frame.step > 0 and time - frame.first >= SPAN * frame.step)

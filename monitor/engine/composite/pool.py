@@ -75,10 +75,10 @@ class CompositePool(Pool, Generic[Kind]):
         self.restore(slot, saved.extra)
         self._adopt_policies(slot)
 
-    def load(self, unit: str, state: bytes) -> None:
-        super().load(unit, state)
-        if not self.is_wanted(self.slot_of[unit.partition(":")[2]]):
-            self.drop(unit, None)
+    def load(self, key: str, state: bytes) -> None:
+        super().load(key, state)
+        if not self.is_wanted(self.slot_of[key]):
+            self.drop(key, None)
             raise ValueError("the configuration no longer makes this unit")
 
     def is_wanted(self, slot: int) -> bool:

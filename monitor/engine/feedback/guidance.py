@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 from operator import attrgetter
 
 import msgspec
@@ -26,44 +27,33 @@ _time_of = attrgetter("at")
 
 
 class Guidance:
+    """Its collections are replaced and never changed, so a shallow copy is safe in another thread."""
+
     def __init__(self) -> None:
         self.verdicts: dict[str, Verdict] = {}
         """By id, the oldest first."""
         self.changes: list[ChangeMarker] = []
         """In time order."""
-        self._by_family: dict[str, list[Verdict]] | None = None
-        """The verdicts on alerts, once they have been asked for."""
+        self._by_family: dict[str, list[Verdict]] = {}
 
     def __bool__(self) -> bool:
         return bool(self.verdicts or self.changes)
 
-    def add(self, entry: Verdict | ChangeMarker) -> None:
-        """In place of any with the same id."""
-        self.remove(entry.id)
-        if isinstance(entry, Verdict):
-            self.verdicts[entry.id], self._by_family = entry, None
-        else:
-            self.changes = sorted([*self.changes, entry], key=_time_of)[-MOST_CHANGES:]
-
-    def remove(self, entry_id: str) -> None:
-        self.changes = [change for change in self.changes if change.id != entry_id]
-        if self.verdicts.pop(entry_id, None):
-            self._by_family = None
+    def amend(self, *added: Verdict | ChangeMarker, without: Iterable[str] = ()) -> None:
+        """An entry takes the place of any with its id."""
+        gone = {*without, *(entry.id for entry in added)}
+        before: list[Verdict | ChangeMarker] = [*self.verdicts.values(), *self.changes]
+        entries = [*(entry for entry in before if entry.id not in gone), *added]
+        self.verdicts = {entry.id: entry for entry in entries if isinstance(entry, Verdict)}
+        changes = (entry for entry in entries if isinstance(entry, ChangeMarker))
+        self.changes, self._by_family = sorted(changes, key=_time_of)[-MOST_CHANGES:], {}
+        for verdict in self.verdicts.values():
+            if verdict.verdict != "missed":
+                self._by_family.setdefault(family_of(verdict.series), []).append(verdict)
 
     def on_family(self, key: str) -> list[Verdict]:
         """The verdicts on the alerts of a series and of its siblings, the oldest first."""
-        if self._by_family is None:
-            self._by_family = {}
-            for verdict in self.verdicts.values():
-                if verdict.verdict != "missed":
-                    self._by_family.setdefault(family_of(verdict.series), []).append(verdict)
         return self._by_family.get(family_of(key), []) if self._by_family else []
-
-    def verdicts_of(self, key: str) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts.values() if verdict.is_about(key)]
-
-    def changes_of(self, key: str) -> list[ChangeMarker]:
-        return [change for change in self.changes if selector(change.matcher)(key)]
 
     def change_before(self, key: str, policy: Policy, time: int, step: int) -> ChangeMarker | None:
         """The change that an incident which began then followed. Time in a calendar window does not count."""
@@ -78,25 +68,13 @@ class Guidance:
                 return change
         return None
 
-    def copy(self) -> "Guidance":
-        """For another thread to list from."""
-        other = Guidance()
-        other.verdicts, other.changes = dict(self.verdicts), list(self.changes)
-        return other
-
     def dump(self) -> bytes:
         return msgspec.msgpack.encode((list(self.verdicts.values()), self.changes))
 
     def load(self, state: bytes) -> None:
         """Add what `dump` gave. Raises ValueError for state that it cannot read."""
-        try:
-            verdicts, changes = msgspec.msgpack.decode(state, type=tuple[list[Verdict], list[ChangeMarker]])
-        except msgspec.DecodeError as error:
-            raise ValueError(str(error)) from None
-        for verdict in verdicts:
-            self.add(verdict)
-        merged = {change.id: change for change in (*self.changes, *changes)}
-        self.changes = sorted(merged.values(), key=_time_of)
+        verdicts, changes = msgspec.msgpack.decode(state, type=tuple[list[Verdict], list[ChangeMarker]])
+        self.amend(*verdicts, *changes)
 
 
 def family_of(key: str) -> str:

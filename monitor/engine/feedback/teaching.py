@@ -35,28 +35,29 @@ class Tutor:
         self._guidance, self._tables = guidance, tables
 
     def give(self, entry: Verdict | ChangeMarker, *others: Verdict) -> None:
-        if isinstance(entry, Verdict):
-            self._revise([entry, *others], self._guidance.add, teach)
-            while len(self._guidance.verdicts) > MOST_VERDICTS:
-                self.withdraw(next(iter(self._guidance.verdicts)))
-        else:
-            self._guidance.add(entry)
-            self._review_incidents()
+        self._guidance.amend(entry, *others)
+        if isinstance(entry, ChangeMarker):
+            return self._review_incidents()
+        self._apply(teach, [entry, *others])
+        while len(self._guidance.verdicts) > MOST_VERDICTS:
+            self.withdraw(next(iter(self._guidance.verdicts)))
 
     def finish(self, verdict: Verdict) -> None:
         """Unless the verdict has been changed or withdrawn since."""
         old = self._guidance.verdicts.get(verdict.id)
         if old and old.is_open and old.verdict == verdict.verdict:
-            final = {name: getattr(verdict, name) for name in _FIGURES}
-            self._revise([replace(old, **final)], self._guidance.add, revise)
+            final = replace(old, **{name: getattr(verdict, name) for name in _FIGURES})
+            self._guidance.amend(final)
+            self._apply(revise, [final])
 
     def withdraw(self, entry_id: str) -> None:
         """A verdict goes with all that were given to its problem."""
         if verdict := (given := self._guidance.verdicts).get(entry_id):
             whole = [each for each in given.values() if verdict.problem and each.problem == verdict.problem]
-            self._revise(whole or [verdict], lambda each: self._guidance.remove(each.id), unteach)
+            self._guidance.amend(without=[entry_id, *(each.id for each in whole)])
+            self._apply(unteach, whole or [verdict])
         else:
-            self._guidance.remove(entry_id)
+            self._guidance.amend(without=[entry_id])
             self._review_incidents()
 
     def near_misses(self, verdict: Verdict) -> list[NearMiss]:
@@ -71,33 +72,21 @@ class Tutor:
     def keys(self) -> list[str]:
         return [table.shown_key(slot) for table in self._tables() for slot in table.slot_of.values()]
 
-    def _revise(
-        self,
-        verdicts: list[Verdict],
-        book: Callable[[Verdict], None],
-        apply: Callable[[np.void, Verdict], None],
-    ) -> None:
-        """Change the guidance, the lessons of the verdicts' own series, and those of their siblings."""
-        families = {family_of(verdict.series): verdict.series for verdict in verdicts}
-        before = {family: self._shared(key) for family, key in families.items()}
+    def _apply(self, change: Callable[[np.void, Verdict], None], verdicts: list[Verdict]) -> None:
+        """Bring the lessons of the verdicts' series, and of their siblings, in line with the guidance."""
         by_series = defaultdict(list)
         for verdict in verdicts:
-            book(verdict)
             by_series[verdict.series].append(verdict)
-        missed = verdicts[0].verdict == "missed"
-        for key, record in self._records(verdicts[0].is_about if missed else by_series.__contains__):
-            for verdict in verdicts if missed else by_series[key]:
-                if _learns(record):
-                    apply(record, verdict)
-        after = {family: self._shared(key) for family, key in families.items()}
-        if changed := {family for family in families if (after[family] != before[family]).any()}:
-            names = tuple({families[family].partition("{")[0] for family in changed})
-            for key, record in self._records(lambda key: key.startswith(names)):
-                if _learns(record) and (family := family_of(key)) in changed:
-                    record["feedback"]["shared"] = after[family]
-
-    def _shared(self, key: str) -> NDArray[np.void]:
-        return shared_lessons(self._guidance.on_family(key))
+        families = {family_of(key): key for key in by_series}
+        shared = {family: shared_lessons(self._guidance.on_family(key)) for family, key in families.items()}
+        names = tuple({key.partition("{")[0] for key in by_series})
+        missed = verdicts[0].verdict == "missed"  # its series is a matcher
+        for key, record in self._records(verdicts[0].is_about if missed else lambda k: k.startswith(names)):
+            if _learns(record):
+                if (family := family_of(key)) in shared:
+                    record["feedback"]["shared"] = shared[family]
+                for verdict in verdicts if missed else by_series.get(key, ()):
+                    change(record, verdict)
 
     def _records(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.void]]:
         for table in self._tables():
@@ -154,8 +143,7 @@ def _above_the_usual(misses: NDArray[np.void], miss: np.void) -> float:
 def revise(record: np.void, verdict: Verdict) -> None:
     """Give a lesson its verdict's final figures, in case the alert had ended when the verdict came."""
     lessons = record["feedback"]["lessons"]
-    for place in np.flatnonzero(lessons["verdict"] == int(verdict.id, 16)):
-        lessons[["score", "deviation", "lasted"]][place] = _figures(verdict)
+    lessons[["score", "deviation", "lasted"]][lessons["verdict"] == int(verdict.id, 16)] = _figures(verdict)
 
 
 def _figures(verdict: Verdict) -> tuple[float, float, float]:
@@ -172,18 +160,15 @@ def unteach(record: np.void, verdict: Verdict) -> None:
 def finish_lessons(record: np.void, ends_at: int) -> None:
     """An incident has ended. Verdicts that were given while it fired get its final figures."""
     lessons, incident = record["feedback"]["lessons"], record["incident"]
-    for place in np.flatnonzero(lessons["open"]):
-        lesson = lessons[place]
-        lesson["score"], lesson["deviation"] = incident["peak"], incident["deviation"]
-        lesson["lasted"], lesson["open"] = ends_at - incident["starts_at"], False
+    final = incident["peak"], incident["deviation"], ends_at - incident["starts_at"], False
+    lessons[["score", "deviation", "lasted", "open"]][lessons["open"].copy()] = final
 
 
 def near_miss(record: np.void, time: int) -> np.void | None:
     """The strongest that a series remembers around a time."""
     misses, reach = record["feedback"]["near_misses"], max(REACH, REACH_STEPS * record["intake"]["step"])
-    near = misses[
-        (misses["first"] - reach <= time) & (time <= misses["last"] + reach) & (misses["score"] > 0)
-    ]
+    apart = np.maximum(misses["first"] - time, time - misses["last"])
+    near = misses[(apart <= reach) & (misses["score"] > 0)]
     return near[near["score"].argmax()] if len(near) else None
 
 
@@ -219,24 +204,18 @@ def recognised(events: Iterable[Event], guidance: Guidance) -> Iterator[Sighting
     """
 
     @cache
-    def by_direction(family: str, direction: str) -> list[Verdict]:
-        return [each for each in reversed(guidance.on_family(family)) if each.direction == direction]
-
-    @cache
     def pattern(problem: str) -> tuple[set[tuple[str, str]], int, bool, float]:
         parts = [each for each in guidance.verdicts.values() if each.problem == problem]
-        series = [split_key(each.series) for each in parts]
-        symptoms = {
-            (n.removesuffix(AVERAGE), each.direction) for (n, _), each in zip(series, parts, strict=True)
-        }
-        scope = set.intersection(*(set(labels.items()) for _, labels in series))
+        symptoms = {(split_key(each.series)[0].removesuffix(AVERAGE), each.direction) for each in parts}
+        scope = set.intersection(*(set(split_key(each.series)[1].items()) for each in parts))
         lasted = max(each.lasted_seconds or 0 for each in parts) * SECOND
         return scope, len(symptoms), any(each.part == "traffic" for each in parts), lasted
 
     for event in events:
         if event.status != "firing" or event.kind != "anomaly":
             continue
-        alike = by_direction(family_of(event.series), Verdict.on(event, "wrong", event.at).direction)
+        direction = Verdict.on(event, "wrong", event.at).direction
+        alike = [each for each in reversed(guidance.on_family(event.series)) if each.direction == direction]
         verdict = next((each for each in alike if each.series == event.series), alike[0] if alike else None)
         if verdict and verdict.part and verdict.problem:
             scope, symptoms, traffic, lasted = pattern(verdict.problem)

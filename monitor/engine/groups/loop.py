@@ -48,25 +48,9 @@ def is_fit_due(head: Group) -> bool:
 
 
 @kernel
-def blame(head: Group, channel: Channel) -> float:
-    if not channel.present or channel.excused:
-        return 0.0
-    return channel.strain**2 * (1 + min(channel.own_score, 1.0)) if head.diverged else channel.own_stray**2
-
-
-@kernel
-def blames(heads: NDArray, channels: NDArray) -> NDArray:
-    shares = np.empty(len(channels))
-    for slot in range(len(channels)):
-        shares[slot] = blame(heads[0], channels[slot])
-    return shares
-
-
-@kernel
 def _take_in(head: Group, channel: Channel) -> None:
-    channel.present = (
-        channel.framed and not (head.frame.muted or channel.muted) and np.isfinite(channel.value)
-    )
+    muted = head.frame.muted or channel.muted
+    channel.present = channel.framed and not muted and np.isfinite(channel.value)
     channel.strain = 0.0
     if not channel.present:
         return
@@ -74,9 +58,8 @@ def _take_in(head: Group, channel: Channel) -> None:
         channel.restarted = channel.fitted = False
         channel.anchor, channel.levels[:], channel.gaps[:] = channel.value, np.nan, 0.0
     channel.accepted &= channel.firing_alone
-    channel.excused = (
-        excuse_for(channel.rule, channel.value - channel.expected, channel.expected) != State.NORMAL
-    )
+    excuse = excuse_for(channel.rule, channel.value - channel.expected, channel.expected)
+    channel.excused = excuse != State.NORMAL
 
 
 @kernel
@@ -99,20 +82,23 @@ def _judge(head: Group, channels: NDArray, precision: NDArray, rows: NDArray, sc
     if not head.incident.firing:
         slide(head.window, head.intake.step, head.change >= Change.RECOVERED)
     if head.change == Change.FIRED:
-        head.covered = _is_covered(head, channels)
+        _lay_blame(head, channels)
     row.firing &= not head.covered
     return changed
 
 
 @kernel
-def _is_covered(head: Group, channels: NDArray) -> bool:
-    """Whether a channel that is among the most to blame is paging by itself."""
+def _lay_blame(head: Group, channels: NDArray) -> None:
+    """The incident is covered if a channel that is among the most to blame is paging by itself."""
     most = covering = 0.0
     for channel in channels:
-        most = max(most, blame(head, channel))
+        strain = channel.strain**2 * (1 + min(channel.own_score, 1.0))
+        blame = strain if head.diverged else channel.own_stray**2
+        channel.blame = blame if channel.present and not channel.excused else 0.0
+        most = max(most, channel.blame)
         if channel.may_cover and channel.firing_alone:
-            covering = max(covering, blame(head, channel))
-    return covering > most / 4
+            covering = max(covering, channel.blame)
+    head.covered = covering > most / 4
 
 
 @kernel
@@ -126,11 +112,10 @@ def _remember(head: Group, channels: NDArray, trusted: bool) -> None:
     spacing = min(2 * (time - head.intake.first_time) // MEMORY, SPACING) if head.remembered else 0
     if time - head.remembered_at < spacing:
         return
+    place = head.remembered % MEMORY
     for channel in channels:
-        channel.levels[head.remembered % MEMORY] = (
-            channel.value - channel.anchor if channel.present else np.nan
-        )
-    head.trusted[head.remembered % MEMORY] = trusted
+        channel.levels[place] = channel.value - channel.anchor if channel.present else np.nan
+    head.trusted[place] = trusted
     head.remembered += 1
     head.learned += trusted
     head.remembered_at = max(head.remembered_at + spacing, time - spacing)

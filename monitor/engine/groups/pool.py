@@ -1,5 +1,6 @@
 """All groups."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ from monitor.core.text import figures
 from monitor.engine.composite.members import Feed
 from monitor.engine.composite.pool import CompositePool, Router
 from monitor.engine.composite.unit import NAMED, WORDED, Delivery, Unit, shares
-from monitor.engine.groups.loop import blames, is_fit_due, run
+from monitor.engine.groups.loop import is_fit_due, run
 from monitor.engine.groups.relations import fit
 from monitor.engine.groups.signals import CHANNEL, GROUP, MOST_FRAMES
 from monitor.engine.runtime.dormant import DormantPool
@@ -46,7 +47,7 @@ class GroupUnit(Unit):
 
     def __init__(self, pool: "GroupPool", place: int) -> None:
         super().__init__(pool, place)
-        self.precision, self.forecasts = np.zeros((0, 0)), pool.forecasts_of(split_key(self.key)[0])
+        self.precision, self.forecasts = np.zeros((0, 0)), pool.forecasts[split_key(self.key)[0]]
 
     def run(self, heads: NDArray, feed: Feed, position: int) -> tuple[int, int]:
         return run(heads, self.records, self.precision, tuple(self.pool.combiner), feed, position)
@@ -64,7 +65,7 @@ class GroupUnit(Unit):
             delivery.result.refits["group"] += 1
 
     def turn_away(self, key: str) -> None:
-        self.forecasts.drop(f"series:{key}", None)
+        self.forecasts.drop(key, None)
 
     def wrong_with(self, slot: int, diverged: bool) -> str:
         """A channel is named without the labels that the whole group has."""
@@ -88,27 +89,26 @@ class GroupPool(CompositePool[GroupUnit]):
     def __init__(self, settings: Settings, owns: Callable[[str], bool], joint: str | None = None) -> None:
         self.joint, self.combiner = joint, Combiner.of(trained("groups"), settings.detectors)
         super().__init__(settings, owns)
-        self._forecasts = {group.name: DormantPool(SeriesPool(_private(settings))) for group in self._groups}
+        self.forecasts = defaultdict[str, DormantPool](
+            lambda: DormantPool(SeriesPool(_private(self.settings)))
+        )
 
     def selections(self, settings: Settings) -> list[Router]:
         self._groups = settings.groups if self.joint is None else (Selection(name=self.joint),)
         return [partial(self._key_in, group) for group in self._groups]
 
-    def forecasts_of(self, name: str) -> DormantPool:
-        if name not in self._forecasts:
-            self._forecasts[name] = DormantPool(SeriesPool(_private(self.settings)))
-        return self._forecasts[name]
-
     def process(self, batch: Batch) -> Result:
         result = super().process(batch)
-        for forecasts in self._forecasts.values():
-            forecasts.process(Batch.tick(batch.clock))
+        for group in self._groups:
+            self.forecasts[group.name].process(Batch.tick(batch.clock))
         return result
 
     def reconfigure(self, settings: Settings) -> Result:
+        self.combiner = Combiner.of(trained("groups"), settings.detectors)
         result = super().reconfigure(settings)
-        self._forecasts = {group.name: self.forecasts_of(group.name) for group in self._groups}
-        for forecasts in self._forecasts.values():
+        for name in self.forecasts.keys() - {group.name for group in self._groups}:
+            del self.forecasts[name]
+        for forecasts in self.forecasts.values():
             forecasts.reconfigure(_private(settings))
         return result
 
@@ -125,11 +125,11 @@ class GroupPool(CompositePool[GroupUnit]):
 
     def extra(self, slot: int) -> dict[str, bytes]:
         forecasts, keys = self.members[slot].forecasts, self.members[slot].slot_of
-        return {key: forecasts.dump(forecasts.unit(key)) for key in keys if forecasts.holders(key)}
+        return {key: forecasts.dump(key) for key in keys if forecasts.holders(key)}
 
     def restore(self, slot: int, extra: Any) -> None:
         for key, state in dict(extra).items():
-            self.members[slot].forecasts.load(f"series:{key}", state)
+            self.members[slot].forecasts.load(key, state)
 
     def migrate(self, slot: int, saved: Saved) -> None:
         """Earlier versions had no window, and kept several features, of which the first was the level."""
@@ -144,7 +144,7 @@ class GroupPool(CompositePool[GroupUnit]):
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         head, unit = self.records[slot], self.members[slot]
         diverged = bool(head["diverged"])
-        weights = blames(unit.heads, unit.records) + _TRACE * unit.records["present"]
+        weights = unit.records["blame"] + _TRACE * unit.records["present"]
         ranked = np.argsort(-weights, kind="stable")
         ranked = ranked[weights[ranked] >= NOTABLE * weights.max()].tolist()
         findings = [unit.wrong_with(at, diverged) for at in ranked[:WORDED]]
@@ -163,7 +163,7 @@ class GroupPool(CompositePool[GroupUnit]):
         modelled = points[self._have_room(lane, delivery, points["series"])]
         index, time, value = (np.ascontiguousarray(modelled[field]) for field in ("series", "time", "value"))
         batch = Batch(delivery.batch.keys, index, time, value, counters=delivery.batch.counters)
-        self._forecasts[self._groups[lane].name].score(batch, forecast := Result())
+        self.forecasts[self._groups[lane].name].score(batch, forecast := Result())
         _attach(points, forecast.rows)
         delivery.result.refits += forecast.refits
 

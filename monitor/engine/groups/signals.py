@@ -56,6 +56,7 @@ class Channel(FramedMember):
     stray: float  # its distance from its own forecast, where the band's edge is 1
     slope: float  # of that, from one frame to the next
     usual_move: float  # the change in that slope
+    blame: float  # for the latest incident, when it fired
     fitted: bool
     related: bool  # the others explain most of its level
     present: bool

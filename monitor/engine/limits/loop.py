@@ -109,13 +109,9 @@ def _watch_trend(series: Limited, row: Row) -> Change:
         if forecast.points == 0:
             forecast.starts_at = row.time
         forecast.points += 1
-        sure = forecast.points >= CONFIRMATIONS or row.time - forecast.starts_at >= left / 6
-        if (
-            sure
-            and not forecast.firing
-            and not series.incident.firing
-            and row.time - forecast.starts_at >= rule.hold
-        ):
+        lasted = row.time - forecast.starts_at
+        sure = forecast.points >= CONFIRMATIONS or lasted >= left / 6
+        if sure and lasted >= rule.hold and not (forecast.firing or series.incident.firing):
             forecast.firing, series.warned_value = True, row.value
             return _tell(series, series.reaches_at)
         told = max(series.told_at - row.time, 0)

@@ -1,18 +1,15 @@
 """All series that have a limit. Each has two incidents of the kind `limit`: the forecast and the crossing."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from monitor.config.rules import Limit, Policy
-from monitor.config.settings import Settings
 from monitor.core.batch import Batch
 from monitor.core.clock import in_words, to_datetime
 from monitor.core.counters import is_counter
 from monitor.core.events import Resolution
-from monitor.core.memo import Memo
 from monitor.core.scores import Result
 from monitor.core.series import split_key
 from monitor.core.text import figures
@@ -20,8 +17,6 @@ from monitor.engine.limits.loop import HAS_SIZE, LIMITED, PAUSED, run
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import Alarm
-
-_MEMO_BYTES = 16 << 20
 
 
 class LimitPool(SinglePool):
@@ -31,14 +26,6 @@ class LimitPool(SinglePool):
         "forecast": Alarm("limit", "warning", "forecast"),
     }
     run = staticmethod(run)
-
-    def __init__(self, settings: Settings, owns: Callable[[str], bool] = lambda unit: True) -> None:
-        super().__init__(settings, owns)
-        self._owners = Memo(self._limited, _MEMO_BYTES)
-
-    def reconfigure(self, settings: Settings) -> Result:
-        self._owners.clear()
-        return super().reconfigure(settings)
 
     def selects(self, policy: Policy, labels: dict[str, str]) -> bool:
         return bool(policy.limit) and not policy.ignore
@@ -56,8 +43,8 @@ class LimitPool(SinglePool):
             super().score(ours, result)
             result.rows = result.rows[:0]
 
-    def drop(self, unit: str, how: Resolution | None) -> Result:
-        return _alerts_in(super().drop(unit, how))
+    def drop(self, key: str, how: Resolution | None) -> Result:
+        return _alerts_in(super().drop(key, how))
 
     def _limited(self, key: str) -> str:
         """The series that this one is the size of. Otherwise itself."""
@@ -70,8 +57,7 @@ class LimitPool(SinglePool):
 
     def _with_sizes(self, batch: Batch) -> Batch:
         """A size above 0 becomes a point of its limited series, with the value `HAS_SIZE`."""
-        names = self.settings.policies.sized
-        owners = [self._owners[key] if key.partition("{")[0] in names else key for key in batch.keys]
+        owners = list(map(self._limited, batch.keys))
         if owners == batch.keys:
             return batch
         numbers: dict[str, int] = {}

@@ -3,7 +3,8 @@
 An envelope holds its lowest and highest value in each bucket of time, at five scales from minutes to days.
 At each scale, a line is fitted to the latest peaks. Peaks, because it is they that reach a limit, and
 because a bucket wider than a rotation or a daily wave hides it. A steady climb is extrapolated, unless
-the series has a habit of climbing like this and then coming back. That works on heights: see `face_limit`.
+the series has a habit of climbing like this and then coming back. That works on heights: 0 is the limit,
+and inside it is below 0, so that a fill is a climb whether the limit is an upper or a lower one.
 """
 
 from typing import Annotated
@@ -47,18 +48,6 @@ def add_point(envelope: Envelope, time: int, value: float) -> None:
     envelope.last_time, envelope.begun = time, True
 
 
-@kernel
-def face_limit(envelope: Envelope, scale: int, limit: float, side: int, near: NDArray, far: NDArray) -> None:
-    """Write each bucket's extremes as heights: 0 is the limit, and inside it is below 0.
-
-    `side` is 1 for an upper limit and -1 for a lower one, so that a fill is a climb in either case.
-    """
-    for bucket in range(BUCKETS):
-        low = side * (envelope.low[scale, bucket] + envelope.origin - limit)
-        high = side * (envelope.high[scale, bucket] + envelope.origin - limit)
-        near[bucket], far[bucket] = (high, low) if side > 0 else (low, high)
-
-
 WINDOWS = (9, 15, 21, 30, 45)
 """The numbers of whole buckets that lines are fitted to."""
 FEWEST_PEAKS = 2
@@ -88,10 +77,16 @@ _LAST = BUCKETS - 2
 
 @kernel
 def time_to_limit(envelope: Envelope, value: float, limit: float, side: int, horizon: int) -> float:
-    """Milliseconds from the envelope's latest point, which had this value. Infinity if past the horizon."""
+    """Milliseconds from the envelope's latest point, which had this value. Infinity if past the horizon.
+
+    `side` is 1 for an upper limit and -1 for a lower one.
+    """
     near, far = np.empty((len(WIDTHS), BUCKETS)), np.empty((len(WIDTHS), BUCKETS))
     for scale in range(len(WIDTHS)):
-        face_limit(envelope, scale, limit, side, near[scale], far[scale])
+        for bucket in range(BUCKETS):
+            low = side * (envelope.low[scale, bucket] + envelope.origin - limit)
+            high = side * (envelope.high[scale, bucket] + envelope.origin - limit)
+            near[scale, bucket], far[scale, bucket] = (high, low) if side > 0 else (low, high)
     height, soonest = side * (value - limit), np.inf
     trust = EXTRAPOLATION if envelope.last_time - envelope.first_time >= YOUTH else YOUNG_EXTRAPOLATION
     for scale in range(len(WIDTHS)):

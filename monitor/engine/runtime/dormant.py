@@ -146,7 +146,10 @@ class DormantPool(SinglePool):
         return self._models.selects(policy, labels)
 
     def begin(self, slot: int) -> None:
-        self._allow_lag(slot, 4 * NOTED)
+        """The lag is up to half less than its age, so that series born together do not catch up together."""
+        series = self.records[slot]
+        half = min(max(int(series["intake"]["received"]), 4 * NOTED), LONGEST_LAG) // 2
+        series["behind"], series["allowed_lag"] = 0, 2 * half - seed_of(self.keys[slot]) % half
 
     def clear(self, slot: int) -> None:
         super().clear(slot)
@@ -165,17 +168,16 @@ class DormantPool(SinglePool):
         self._stored[slot] = bytes(memoryview(self._codec[0].compress(extra)))
 
     def attend(self, need: int, slot: int, row: np.void, result: Result) -> None:
-        series, unit = self.records[slot], self.unit(self.keys[slot])
+        series = self.records[slot]
         model, rows = self._replay(slot, result)
         if need == WAKE or self._models.extra(model) or self._models.records[model]["incident"]["points"]:
             self.free(slot)
             return
-        self.restore(slot, self._models.dump(unit))
+        self.restore(slot, self._models.dump(self.keys[slot]))
         self._models.free(model)
         if len(judged := rows[rows["state"] == State.NORMAL]):
             series["shown"] = judged[-1]
-        series["behind"] = 0
-        self._allow_lag(slot, int(series["intake"]["received"]))
+        self.begin(slot)
 
     def description(self, slot: int) -> Description:
         if self.records[slot]["glanced"]:
@@ -190,7 +192,7 @@ class DormantPool(SinglePool):
         """Give a series its model, brought up to date. Gives the model's slot, and the rows that it made."""
         series, key, models = self.records[slot], self.keys[slot], self._models
         if state := self.extra(slot):
-            models.load(self.unit(key), state)
+            models.load(key, state)
         else:
             models.start(models.add(key), series["intake"]["kind"])
         model, rows = models.slot_of[key], _points_behind(series)
@@ -204,11 +206,6 @@ class DormantPool(SinglePool):
         record["feedback"] = np.zeros((), record.dtype["feedback"])
         teach_newcomer(record, key, self.guidance)
         return model, rows[run.fates == Fate.SCORED]
-
-    def _allow_lag(self, slot: int, most: int) -> None:
-        """Up to half less, so that series which were born together do not all catch up together."""
-        half = min(max(most, 4 * NOTED), LONGEST_LAG) // 2
-        self.records[slot]["allowed_lag"] = 2 * half - seed_of(self.keys[slot]) % half
 
 
 def _points_behind(series: np.void) -> NDArray:

@@ -88,7 +88,7 @@ class Pool(Table):
     def process(self, batch: Batch) -> Result:
         result = Result()
         traced = self.score(batch, result) if len(batch) else None
-        result.dropped = [unit for unit in result.dropped if not self.holders(_key(unit))]
+        result.dropped = [unit for unit in result.dropped if not self.holders(unit.partition(":")[2])]
         for tier in self.tiers():
             tier.clock = max(tier.clock, batch.clock)
             if tier._due < tier.clock:
@@ -96,14 +96,14 @@ class Pool(Table):
         result.sightings += sightings_in(result.keys, result.rows, traced)
         return result
 
-    def dump(self, unit: str) -> bytes:
-        tier, slot = self.holders(_key(unit))[0]
+    def dump(self, key: str) -> bytes:
+        tier, slot = self.holders(key)[0]
         return tier.mark + tier.pack(slot).encode()
 
-    def load(self, unit: str, state: bytes) -> None:
-        self.drop(unit, None)
+    def load(self, key: str, state: bytes) -> None:
+        self.drop(key, None)
         tier = next(tier for tier in self.tiers() if state.startswith(tier.mark))
-        slot = tier.add(_key(unit))
+        slot = tier.add(key)
         try:
             with opened(state[len(tier.mark) :], self.kind, tier.version) as saved:
                 tier.unpack(slot, saved)
@@ -119,9 +119,9 @@ class Pool(Table):
         """Whether the rules make this unit."""
         return bool(self.units_of(self.keys[slot]))
 
-    def drop(self, unit: str, how: Resolution | None) -> Result:
+    def drop(self, key: str, how: Resolution | None) -> Result:
         result = Result()
-        for tier, slot in self.holders(_key(unit)):  # a second is left only by a failure on the way to it
+        for tier, slot in self.holders(key):  # a second is left only by a failure on the way to it
             tier.forget(slot, self.clock, result, None if result.dropped else how)
         return result
 
@@ -137,7 +137,7 @@ class Pool(Table):
             if self.is_wanted(slot):
                 self.configure(slot, result)
             else:
-                result.extend(self.drop(self.unit(self.keys[slot]), "data_stopped"))
+                result.extend(self.drop(self.keys[slot], "data_stopped"))
         self._due = NEVER  # a rule may have brought a deadline forward
         return result
 
@@ -151,15 +151,12 @@ class Pool(Table):
         """For the `except` block around one unit's work, so that a fault costs only that unit."""
         if isinstance(error := sys.exception(), MemoryError):  # no unit is to blame for that
             raise error
-        unit = self.unit(self.keys[slot])
+        key = self.keys[slot]
+        unit = self.unit(key)
         if not result.failed:  # one trace for a batch, however many units it strikes
             _log.exception("the engine failed on %s, which is learned afresh; please report this", unit)
         result.failed.append(unit)
         try:
-            result.extend(self.drop(unit, "new_normal"))
+            result.extend(self.drop(key, "new_normal"))
         except Exception:  # its events cannot be made either
-            result.extend(self.drop(unit, None))
-
-
-def _key(unit: str) -> str:
-    return unit.partition(":")[2]
+            result.extend(self.drop(key, None))

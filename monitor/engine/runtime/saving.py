@@ -99,16 +99,12 @@ def _from_format_1(state: bytes, kind: str) -> Saved:
 @cache
 def _format_1_fields() -> dict[str, bytes]:
     layouts = json.loads(files(__package__).joinpath("format_1.json").read_bytes())
-    return {name: _described(description) for name, description in layouts.items()}
-
-
-def _described(description: Any) -> bytes:
-    return zlib.compress(msgspec.json.encode(description))
+    return {name: _fields_of(descr_to_dtype(description)) for name, description in layouts.items()}
 
 
 @cache
 def _fields_of(dtype: np.dtype) -> bytes:
-    return _described(dtype_to_descr(dtype))
+    return zlib.compress(msgspec.json.encode(dtype_to_descr(dtype)))
 
 
 @lru_cache(64)

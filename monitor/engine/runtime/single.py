@@ -183,8 +183,7 @@ class SinglePool(Pool):
 
     def _report_rest(self, run: Run, result: Result) -> None:
         slots, rows, fates, _, order = run
-        if not len(rest := order[fates[order] > Fate.UNREPORTED]):
-            return
+        rest = order[fates[order] > Fate.UNREPORTED]
         changes, fates[rest] = fates[rest] - Fate.UNREPORTED, Fate.SCORED
         owners = slots[rows["series"][rest]]
         for at, slot, change in zip(rest.tolist(), owners.tolist(), changes.tolist(), strict=True):
@@ -274,7 +273,7 @@ class SinglePool(Pool):
         if sum(len(tier.slot_of) for tier in room.tables) >= limit:
             if (idle := room.spare_key(key)) is None:
                 return _NO_ROOM
-            result.extend(self.drop(self.unit(idle), "data_stopped"))
+            result.extend(self.drop(idle, "data_stopped"))
         slot = self.add(key)
         self.start(slot, first_kind(split_key(key)[0], counter))
         return slot
