@@ -13,32 +13,19 @@ if TYPE_CHECKING:
     from monitor.api.streaming import IsolationForest, LocalOutlierFactor
     from monitor.api.tables import outliers
     from monitor.core.events import Event
-
-__all__ = [
-    "Detection",
-    "Event",
-    "IsolationForest",
-    "LocalOutlierFactor",
-    "MonitorError",
-    "detect",
-    "outliers",
-]
-
-_HOMES = {
-    "Detection": "api.series",
-    "Event": "core.events",
-    "IsolationForest": "api.streaming",
-    "LocalOutlierFactor": "api.streaming",
-    "detect": "api.series",
-    "outliers": "api.tables",
-}
-
-if not TYPE_CHECKING:  # so that type checkers still refuse a mistyped name
+else:  # type checkers would otherwise accept a mistyped name
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"monitor.{_HOMES[name]}"), name)
+
+
+_HOMES = {"Event": "core.events", "outliers": "api.tables"}
+_HOMES |= dict.fromkeys(["Detection", "detect"], "api.series")
+_HOMES |= dict.fromkeys(["IsolationForest", "LocalOutlierFactor"], "api.streaming")
+__all__ = ["Detection", "Event", "IsolationForest", "LocalOutlierFactor", "MonitorError"]
+__all__ += ["detect", "outliers"]
 
 
 def __dir__() -> list[str]:

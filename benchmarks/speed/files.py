@@ -12,8 +12,8 @@ from benchmarks import traffic
 from benchmarks.harness import Row, cpu_time, run_monitor
 from benchmarks.speed.replay import write_long_csv
 from monitor.backtest.inputs import Reader
-from monitor.backtest.outputs import ScoresFile
 from monitor.backtest.replay import BATCH_POINTS, Replay
+from monitor.backtest.run import ScoresFile
 from monitor.config.settings import Settings
 from monitor.core.clock import MINUTE, WEEK
 

@@ -124,9 +124,8 @@ class LocalOutlierFactor(_Windowed):
             return 0.0
         names, columns = self._widened(x)
         point, floor = self._point(x, names), self.floor * self._spread
-        return window_lof(
-            columns, self._k_distances, self._count, point, self.n_neighbors, floor, NOT_A_MEMBER
-        )
+        window = columns, self._k_distances, self._count
+        return window_lof(*window, point, self.n_neighbors, floor, NOT_A_MEMBER)
 
     def _store(self, slot: int, point: NDArray[np.float64]) -> None:
         window_put(self._columns, self._k_distances, self._count, slot, point)

@@ -58,9 +58,8 @@ class Trial:
         for timeline in timelines:
             keys = list(paged) if len(timelines) == 1 else timeline.keys
             times = np.array([time for key in keys for time in paged.pop(key, ())], np.int64)
-            name = (
-                timeline.keys[0] if len(timeline.keys) == 1 and not self._replay.joint else recording.source
-            )
+            alone = len(timeline.keys) == 1 and not self._replay.joint
+            name = timeline.keys[0] if alone else recording.source
             self.tallies[name] += judge(timeline.time, timeline.label, times)
         self.unjudged += sum(map(len, paged.values()))
 

@@ -29,7 +29,7 @@ from monitor.kafka.end_offsets import describe
 from monitor.kafka.rights import Right, has_right
 from monitor.kafka.sample import SPAN, Sample, TopicSample, sample_topics
 from monitor.kafka.topics import charts_layout, layouts, roles
-from monitor.notify.checks import send_test_alert
+from monitor.notify.simulation import send_test_alert
 from monitor.pipeline import Pipeline
 from monitor.prometheus.client import Client, Incomplete
 from monitor.prometheus.queries import Queries, newest_time

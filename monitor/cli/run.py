@@ -1,4 +1,4 @@
-"""The commands of a deployment: `monitor run`, `monitor forward` and `monitor state`."""
+"""The commands of a deployment: `monitor run`, `check`, `forward` and `state`."""
 
 import logging
 import signal
@@ -11,6 +11,11 @@ import click
 from monitor.cli import options
 from monitor.cli.options import setting
 from monitor.core.errors import MonitorError
+
+_directory = click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
+_deployment = options.together(
+    _directory, options.brokers, options.topic, options.group, options.format, options.config
+)
 
 
 @options.main.command()
@@ -99,12 +104,6 @@ def state() -> None:
     """
 
 
-_directory = click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
-_deployment = options.together(
-    _directory, options.brokers, options.topic, options.group, options.format, options.config
-)
-
-
 @state.command()
 @_deployment
 def export(directory: Path, **flags: Any) -> None:
@@ -141,3 +140,42 @@ def _report(moved: Any, target: str) -> None:
         f"Copied to {target}. Models: {moved.models:,}. Open incidents: {moved.incidents:,}. "
         f"Points still to be scored: {moved.held_points:,}."
     )
+
+
+@options.main.command()
+@options.config
+@options.brokers
+@options.topic
+@options.format
+@options.queries
+@options.webhook
+@click.option(
+    "--sample",
+    type=click.IntRange(1),
+    default=100_000,
+    show_default=True,
+    metavar="N",
+    help="The most messages to read.",
+)
+@click.option("--test-alert", is_flag=True, help="Send an alert to every receiver, and resolve it.")
+@click.option("--offline", is_flag=True, help="Only validate: connect to nothing, and read no secret.")
+def check(sample: int, test_alert: bool, offline: bool, **flags: Any) -> None:
+    """Validate the configuration, try each connection, and preview the series.
+
+    Changes nothing in Kafka or in the state. The exit status is 1 if anything fails.
+    """
+    if offline and test_alert:
+        raise click.UsageError("--test-alert needs a connection, so it cannot go with --offline")
+    settings = options.settings(offline=offline, **flags)
+    logging.getLogger().addHandler(logging.NullHandler())  # findings name each cause once
+
+    from monitor.check.checks import run_checks
+    from monitor.core.jit import announce_compiling
+
+    announce_compiling(lambda line: click.echo(line, err=True))
+    failed = False
+    for finding in run_checks(settings, sample, test_alert, offline):
+        click.echo("\n".join(finding.lines()))
+        failed |= finding.verdict == "FAIL"
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -13,8 +13,8 @@ from monitor.config.limits import Count
 from monitor.config.types import UNREAD, Duration, Secret, Section, repeated
 from monitor.core.clock import HOUR, MINUTE, SECOND
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
-from monitor.core.hashing import stable_hash
 from monitor.core.matcher import Matcher
+from monitor.core.series import stable_hash
 
 PLACEHOLDER = re.compile(r"\$(\$?)\{([^{}]*)\}")
 LABEL = "alert.labels."
@@ -90,9 +90,8 @@ class Receiver(Section, frozen=True, kw_only=True, dict=True, tag_field="type"):
         return event.severity in self.takes and self.selects(event)
 
     def selects(self, event: Event) -> bool:
-        return self.match.matches(event.name, event.labels) and not (
-            self.exclude and any(each.matches(event.name, event.labels) for each in self.exclude)
-        )
+        excluded = any(each.matches(event.name, event.labels) for each in self.exclude or ())
+        return self.match.matches(event.name, event.labels) and not excluded
 
 
 class HttpReceiver(Receiver, frozen=True, kw_only=True):

@@ -43,9 +43,8 @@ def ask(login: OAuth, trust: ssl.SSLContext, seconds: float, setting: str) -> Gr
     form = {"grant_type": "client_credentials", "scope": login.scope, "audience": login.audience}
     client = quote_plus(login.client_id), quote_plus(login.client_secret.reveal())
     try:
-        response = httpx.post(
-            url, data={k: v for k, v in form.items() if v}, auth=client, verify=trust, timeout=seconds
-        )
+        given = {name: value for name, value in form.items() if value}
+        response = httpx.post(url, data=given, auth=client, verify=trust, timeout=seconds)
     except httpx.RequestError as error:
         raise NoToken(f"cannot reach {endpoint}: {str(error) or type(error).__name__}") from None
     try:

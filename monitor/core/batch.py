@@ -78,9 +78,8 @@ class Batch:
     def rows(self, rows: NDArray | slice) -> "Batch":
         """The chosen rows, with all of the keys."""
         detail = None if self.detail is None else self.detail[rows]
-        return replace(
-            self, index=self.index[rows], time=self.time[rows], value=self.value[rows], detail=detail
-        )
+        index, time, value = self.index[rows], self.time[rows], self.value[rows]
+        return replace(self, index=index, time=time, value=value, detail=detail)
 
     def take(self, rows: NDArray | slice, clock: int | None = None) -> "Batch":
         """The chosen rows (a mask, positions or a slice), with only the keys that they use."""

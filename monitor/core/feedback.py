@@ -12,8 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.core.events import Event, Role
-from monitor.core.hashing import stable_hash
 from monitor.core.matcher import Matcher
+from monitor.core.series import stable_hash
 
 Judgement = Literal["wrong", "useful", "missed"]
 Note = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]

@@ -38,11 +38,8 @@ _NO = ("none", "false", "0", "no", "nil", "null", "ok")
 
 def outcome_of(labels: Mapping[str, str]) -> tuple[str, Outcome] | None:
     """The label that decides, and what it says. A status outranks the mere name of an exception."""
-    said = [
-        (_kind(label) != "fault", outcome, label)
-        for label, value in labels.items()
-        if _kind(label) and (outcome := _read(label, value)) is not None
-    ]
+    read = ((label, _read(label, value)) for label, value in labels.items() if _kind(label))
+    said = [(_kind(label) != "fault", outcome, label) for label, outcome in read if outcome is not None]
     if not said:
         return None
     _, outcome, label = max(said, key=lambda each: (each[1] is not Outcome.UNKNOWN, *each))

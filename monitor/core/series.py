@@ -6,6 +6,7 @@ escapes whatever would otherwise be syntax.
 
 import re
 from collections.abc import Container, Iterable, Mapping
+from hashlib import blake2b
 
 _IN_NAME = re.compile(r"[\\{]")
 _IN_LABEL = re.compile(r"[\\=]")
@@ -27,11 +28,8 @@ def _plain(text: str) -> str:
 
 
 def series_key(name: str, labels: Mapping[str, str] | None = None) -> str:
-    pairs = ",".join(
-        f'{_escaped(_IN_LABEL, label)}="{_escaped(_IN_VALUE, value)}"'
-        for label, value in sorted((labels or {}).items())
-        if value
-    )
+    given = sorted(pair for pair in (labels or {}).items() if pair[1])
+    pairs = ",".join(f'{_escaped(_IN_LABEL, label)}="{_escaped(_IN_VALUE, value)}"' for label, value in given)
     name = _escaped(_IN_NAME, name)
     return f"{name}{{{pairs}}}" if pairs else name
 
@@ -73,3 +71,7 @@ def prometheus_labels(labels: Mapping[str, str], reserved: Container[str]) -> di
                 name = f"exported_{name}"
             renamed[name] = labels[label]
     return renamed
+
+
+def stable_hash(text: str, size: int) -> bytes:
+    return blake2b(text.encode(), digest_size=size).digest()

@@ -9,15 +9,43 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
+import numpy as np
 from msgspec.structs import asdict
 
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
-from monitor.sequence.waiting import Waiting
 from monitor.shape.shaper import STAGES
 from monitor.store.records import READING, Columns, Entry, Mark
 
 SCORING = len(STAGES)
+
+
+class Waiting:
+    """Has no clock: the same calls always give the same batches. Points of one time keep their order."""
+
+    def __init__(self) -> None:
+        self._runs: list[tuple[int, Batch]] = []
+        """Each with its earliest time."""
+
+    def add(self, batch: Batch) -> None:
+        if len(batch):
+            self._runs.append((int(batch.time.min()), batch))
+
+    def release(self, watermark: int, clock: int) -> Batch:
+        due, runs, self._runs = [], self._runs, []
+        for earliest, run in runs:
+            if earliest > watermark:
+                self._runs.append((earliest, run))
+            elif (ripe := run.time <= watermark).all():
+                due.append(run)
+            else:
+                due.append(run.take(ripe))
+                self.add(run.take(~ripe))
+        joined = Batch.join(due)
+        return replace(joined.rows(np.argsort(joined.time, kind="stable")), clock=clock)
+
+    def unreleased(self) -> Batch:
+        return replace(Batch.join([run for _, run in self._runs]), clock=NEVER)
 
 
 class _Stored(Columns, frozen=True):

@@ -77,9 +77,8 @@ class Scorer:
         self._sightings: list[Sighting] = []
         """Since the last commit. Alerts wait for the clock that is logged with them, so it is `_awaited`."""
         self.incidents = {event.id: event for event in shard.incidents()}
-        self._recovery: Recovery | None = Recovery(
-            self._pipeline, shard, self.owns, self._settings.limits.series, out_of_memory
-        )
+        limit = self._settings.limits.series
+        self._recovery: Recovery | None = Recovery(self._pipeline, shard, self.owns, limit, out_of_memory)
         self._stored = set(self._recovery.catalogue)
         self.gate = Gate(self._shards, shard.note(GATE))
         self._history: dict[str, Event] = {}

@@ -10,8 +10,8 @@ from monitor.config.signals import shaped_with
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.details import Origin
-from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
+from monitor.core.series import stable_hash
 from monitor.engine.engine import Engine
 from monitor.shape.shaper import FORMATS, RULES, Shaper
 from monitor.store.records import Addressed, Columns, Entry, Mark

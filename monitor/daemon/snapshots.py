@@ -54,9 +54,8 @@ class SnapshotRound:
         """Snapshots of the next units, as they are after the entry at `position`."""
         units = self.units[self._visited : self._visited + count]
         self._visited += len(units)
-        return [
-            Snapshot(unit, position, self._engine.dump(unit)) for unit in units if unit not in self.dropped
-        ]
+        kept = (unit for unit in units if unit not in self.dropped)
+        return [Snapshot(unit, position, self._engine.dump(unit)) for unit in kept]
 
     def finish(self, last: list[Snapshot], position: int, stored: set[str]) -> Change:
         """A dropped unit needs an empty snapshot, or the rest of the log would bring it back half-learned.

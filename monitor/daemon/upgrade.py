@@ -18,6 +18,7 @@ from monitor.core.batch import Batch
 from monitor.core.clock import HOUR, NEVER, wall_clock
 from monitor.core.delivery import START
 from monitor.core.errors import MonitorError
+from monitor.daemon.gate import Waiting
 from monitor.daemon.reader import PLACE
 from monitor.daemon.shaping import SHAPER
 from monitor.daemon.shards import Router, shapes, stages_of
@@ -27,7 +28,6 @@ from monitor.kafka.sample import browsing, decoders
 from monitor.prometheus.client import Client
 from monitor.prometheus.queries import Queries
 from monitor.sequence.dates import plausible
-from monitor.sequence.waiting import Waiting
 from monitor.shape.shaper import STAGES, Shaper
 from monitor.store.records import READING, Addressed, Change, Columns, Entry, Mark, Models, Shard, Store
 

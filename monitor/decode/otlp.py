@@ -16,8 +16,7 @@ from opentelemetry.proto.resource.v1 import resource_pb2
 
 from monitor.core.conventions import declare
 from monitor.core.details import Delta, Histogram, Origin, quantile_suffix
-from monitor.core.hashing import stable_hash
-from monitor.core.series import series_key, split_key
+from monitor.core.series import series_key, split_key, stable_hash
 from monitor.decode.decoder import Decoder, label_text
 from monitor.decode.errors import Malformed
 from monitor.decode.json_decoder import JsonDecoder

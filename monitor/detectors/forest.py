@@ -26,11 +26,8 @@ _DEPTH = np.floor(np.log2(np.arange(2 * MAX_SAMPLE).clip(1)))
 def new_forest(trees: int, sample: int) -> tuple[NDArray, NDArray, NDArray]:
     """The three arrays on their own, for float64 data, as tall as the paper has them for this sample."""
     nodes = 2 ** (sample - 1).bit_length()
-    return (
-        np.zeros((trees, nodes), np.int32),
-        np.zeros((trees, nodes, 3)),
-        np.zeros((trees, 2 * nodes), np.int32),
-    )
+    features, sizes = np.zeros((trees, nodes), np.int32), np.zeros((trees, 2 * nodes), np.int32)
+    return features, np.zeros((trees, nodes, 3)), sizes
 
 
 @kernel

@@ -73,19 +73,15 @@ def _mean_reach(
 
 @kernel
 def _kth_smallest(squares: NDArray, k: int) -> float:
-    best = np.empty(k, squares.dtype)
-    for place in range(k):
-        best[place] = np.inf
-    limit = best[k - 1]
+    best = np.full(k, np.inf, squares.dtype)
     for square in squares:
-        if square < limit:
+        if square < best[k - 1]:
             place = k - 1
             while place > 0 and best[place - 1] > square:
                 best[place] = best[place - 1]
                 place -= 1
             best[place] = square
-            limit = best[k - 1]
-    return limit
+    return best[k - 1]
 
 
 @kernel

@@ -48,9 +48,8 @@ class Text:
     def of(cls, column: pd.Series) -> "Text":
         """Without spaces around the words, and with one spelling for each accented letter."""
         coded = column.array
-        codes, distinct = (
-            (coded.codes, coded.categories) if column.dtype == "category" else pd.factorize(column)
-        )
+        is_coded = column.dtype == "category"
+        codes, distinct = (coded.codes, coded.categories) if is_coded else pd.factorize(column)
         words = list(map(str, distinct.tolist()))
         tidy = words if "".join(words).isascii() else [unicodedata.normalize("NFC", word) for word in words]
         merged, kept = pd.factorize(np.array([*(word.strip() or None for word in tidy), None], object))
@@ -197,9 +196,8 @@ class _Parser:
             raise ValueError(f"line {lines + 1}: more cells than the header has") from None
         except pd.errors.ParserError as error:
             if ragged := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
-                raise ValueError(
-                    f"line {lines + int(ragged[2])}: {ragged[3]} cells, not {ragged[1]}"
-                ) from None
+                wanted, line, found = map(int, ragged.groups())
+                raise ValueError(f"line {lines + line}: {found} cells, not {wanted}") from None
             if unclosed := re.search(r"EOF inside string starting at row (\d+)", str(error)):
                 raise ValueError(f"line {lines + int(unclosed[1]) + 1}: a quote is never closed") from None
             raise

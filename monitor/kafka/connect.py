@@ -114,9 +114,8 @@ def _knock(kafka: Kafka) -> None:
     for address in kafka.addresses:
         host, _, port = address.rpartition(":") if ":" in address.rpartition("]")[2] else (address, "", "")
         try:
-            socket.create_connection(
-                (host.strip("[]"), int(port or _DEFAULT_PORT)), kafka.timeout / SECOND
-            ).close()
+            place = host.strip("[]"), int(port or _DEFAULT_PORT)
+            socket.create_connection(place, kafka.timeout / SECOND).close()
         except (OSError, UnicodeError) as error:
             faults.append(f"{address} ({getattr(error, 'strerror', None) or error})")
         else:

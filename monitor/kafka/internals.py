@@ -231,9 +231,8 @@ class _Pieces:
 
 def _after_schema_ids(data: bytes, values: list[bytes], stops: list[int]) -> list[bytes]:
     """Does what `with_schema_id` does. A record's headers follow its value."""
-    ids = _locate_header(
-        np.frombuffer(data, np.uint8), np.array(stops), np.frombuffer(_SCHEMA_HEADER, np.uint8)
-    )
+    name = np.frombuffer(_SCHEMA_HEADER, np.uint8)
+    ids = _locate_header(np.frombuffer(data, np.uint8), np.array(stops), name)
     return [data[start:stop] + value for value, (start, stop) in zip(values, ids.tolist(), strict=True)]
 
 

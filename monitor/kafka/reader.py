@@ -86,11 +86,8 @@ class KafkaReader:
 
     def unread(self) -> dict[TopicPartition, int]:
         """How many messages wait in each partition whose end is known."""
-        return {
-            name: max(0, known.end - known.offset)
-            for name, known in self._partitions.items()
-            if known.end is not None and known.offset is not None
-        }
+        ends = {name: known.end for name, known in self._partitions.items() if known.end is not None}
+        return {name: max(0, ends[name] - offset) for name, offset in self.offsets.items() if name in ends}
 
     def poll(self, paused: set[TopicPartition]) -> dict[TopicPartition, list[Message]]:
         """The records that have come, without waiting."""
@@ -154,9 +151,8 @@ class KafkaReader:
         if not self._partitions or (self._consumer is None and self._ends.fault):
             return {}
         consumer = self._consumer or self._connect()
-        paused = paused | {
-            name for name, known in self._partitions.items() if known.resume_at > steady_clock()
-        }
+        now = steady_clock()
+        paused = paused | {name for name, known in self._partitions.items() if known.resume_at > now}
         if paused != (before := consumer.paused()):
             consumer.resume(*before - paused)
             consumer.pause(*paused - before)

@@ -5,14 +5,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from kafka import KafkaAdminClient, TopicPartition
-from kafka.errors import (
-    AuthorizationError,
-    GroupIdNotFoundError,
-    KafkaError,
-    RetriableError,
-    TopicAlreadyExistsError,
-)
+from kafka import KafkaAdminClient, TopicPartition, errors
 
 from monitor.config.kafka import Kafka
 from monitor.core.clock import DAY, HOUR, steady_clock
@@ -79,9 +72,9 @@ def wait_until_stopped(kafka: Kafka) -> int:
 def _in_use(admin: KafkaAdminClient, group: str) -> str | None:
     try:
         members = admin.describe_groups([group])[group]["members"]
-    except GroupIdNotFoundError:
+    except errors.GroupIdNotFoundError:
         return None
-    except RetriableError as error:
+    except errors.RetriableError as error:
         return f"Kafka cannot say whether a monitor is running in the group {group}: {error}"
     return f"a monitor is running in the group {group}; stop it first" if members else None
 
@@ -122,10 +115,14 @@ def ensure(admin: KafkaAdminClient, layouts: dict[str, Layout]) -> dict[str, int
     """Make the topics that are missing, with the broker's default replication. Gives their partitions."""
     try:
         for name in sorted(layouts.keys() - set(admin.list_topics())):
-            with suppress(TopicAlreadyExistsError):
+            with suppress(errors.TopicAlreadyExistsError):
                 admin.create_topics({name: layouts[name].request})
         admin.wait_for_topics(list(layouts))
         return {topic["name"]: len(topic["partitions"]) for topic in admin.describe_topics(list(layouts))}
-    except KafkaError as error:
-        cause = "this user may not" if isinstance(error, AuthorizationError) else " ".join(str(error).split())
+    except errors.KafkaError as error:
+        cause = (
+            "this user may not"
+            if isinstance(error, errors.AuthorizationError)
+            else " ".join(str(error).split())
+        )
         raise MonitorError(f"cannot create the topics {', '.join(layouts)}: {cause}") from None

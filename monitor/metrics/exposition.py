@@ -19,8 +19,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from monitor.config.rules import policy_for
 from monitor.config.settings import Settings
 from monitor.core.events import Kind, Role
-from monitor.core.hashing import stable_hash
-from monitor.core.series import prometheus_labels, split_key
+from monitor.core.series import prometheus_labels, split_key, stable_hash
 from monitor.metrics.live import STOPPED, LiveState, SeriesTable
 
 INCUMBENT_SCORE = 0.8
@@ -170,9 +169,8 @@ def _labels_of(key: str) -> bytes:
         return f'metric="{parts[1]}",{parts[2]}'.encode()
     name, labels = split_key(key)
     exported = prometheus_labels(labels, _OURS)
-    text = ",".join(
-        f'{label}="{_escaped(value)}"' for label, value in (("metric", name), *sorted(exported.items()))
-    )
+    pairs = (("metric", name), *sorted(exported.items()))
+    text = ",".join(f'{label}="{_escaped(value)}"' for label, value in pairs)
     rendered = text.encode()
     # A scraper renames `job` to `exported_job`, where it could meet another series' label of that name.
     if any(f"exported_{label}" in exported and label not in exported for label in _SET_BY_SCRAPER):

@@ -170,9 +170,8 @@ def _pack(sample: np.void, row: np.void, ends_run: bool) -> None:
     # Rounded away from 1, so that a point stays on its side of the threshold.
     exact = (np.log1p(score) - np.log(2.0)) * _SCORE_SCALE
     sample["log_score"] = min((np.ceil(exact) if score > 1 else np.floor(exact)) + _SCORE_SCALE, _SCORE_TOP)
-    sample["millisecond_and_state"] = (
-        row["time"] % SECOND * _STATES_ROOM + _ENDS_RUN * ends_run + row["state"]
-    )
+    state = _ENDS_RUN * ends_run + row["state"]
+    sample["millisecond_and_state"] = row["time"] % SECOND * _STATES_ROOM + state
 
 
 @kernel

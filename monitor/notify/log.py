@@ -53,9 +53,8 @@ class NotificationLog:
         if len(self._growing) > _LINES_KEPT:
             self.turn()
         title = clip(sentence(incident.firing), TITLE_LENGTH)
-        self._append(
-            Notice(to_datetime(now), receiver, outcome, title, [incident.id], [], why, incident.problem)
-        )
+        at = to_datetime(now)
+        self._append(Notice(at, receiver, outcome, title, [incident.id], [], why, incident.problem))
         self._growing[key] = self._number
 
     def turn(self) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from monitor.core.events import SEVERITIES, Event, Resolution, Severity
-from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
+from monitor.core.series import stable_hash
 from monitor.core.text import clip
 from monitor.notify.budget import Digest
 from monitor.problems.story import place

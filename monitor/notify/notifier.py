@@ -86,9 +86,8 @@ class Notifier:
             f"prepare alerts for {o.receiver.label}": w.broken_since for o, w in list(self._workers.items())
         }
         now, task = time.monotonic(), min(since, key=since.__getitem__)
-        self._suspected_since = (
-            min(self._suspected_since, now) if now - since[task] > _STALLED_SECONDS else math.inf
-        )
+        stalled = now - since[task] > _STALLED_SECONDS
+        self._suspected_since = min(self._suspected_since, now) if stalled else math.inf
         return f"the notifier cannot {task}" if now - self._suspected_since >= _CONFIRM_SECONDS else None
 
     def start(self) -> None:

@@ -8,8 +8,8 @@ import msgspec
 from monitor.core.clock import DAY, NEVER, from_datetime
 from monitor.core.delivery import Standing
 from monitor.core.events import Event, Severity, raised
-from monitor.core.hashing import stable_hash
 from monitor.core.problems import Problem
+from monitor.core.series import stable_hash
 from monitor.problems import story
 from monitor.problems.evidence import STOPPED
 from monitor.problems.labels import Census, Label

@@ -19,9 +19,8 @@ from monitor.config.signals import Feed
 from monitor.core.batch import Batch
 from monitor.core.clock import NEVER
 from monitor.core.counters import Kind, first_kind
-from monitor.core.hashing import stable_hash
 from monitor.core.memo import Memo
-from monitor.core.series import series_key, split_key
+from monitor.core.series import series_key, split_key, stable_hash
 from monitor.shape import windows
 from monitor.shape.step import MEMO_BYTES, NONE, SWEEP, Mine, Slots, by_hour, patience, splice
 from monitor.shape.windows import MADE, NEW_MEMBER, NEW_PAIR, REFUSALS, Plan, Points, Tables

@@ -68,9 +68,8 @@ def choose(frame: pd.DataFrame, takes: Takes, options: Options) -> tuple[list[st
     """The columns to read as numbers, and those to read as labels."""
     labels = [resolve(name, list(frame)) for name in options.labels]
     wanted = [resolve(name, list(frame)) for name in options.columns]
-    names = wanted or [
-        name for name in frame if not (_is_numeric(frame[name]) and _BOOKKEEPING.fullmatch(name))
-    ]
+    bookkeeping = {name for name in frame if _is_numeric(frame[name]) and _BOOKKEEPING.fullmatch(name)}
+    names = wanted or [name for name in frame if name not in bookkeeping]
     names = list(dict.fromkeys(names + labels))
     numbers = [name for name in names if name not in labels and _is_numeric(frame[name])]
     text = [name for name in names if name not in numbers]

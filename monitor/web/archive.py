@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from monitor.core.clock import DAY, from_datetime
 from monitor.core.events import Event
-from monitor.core.hashing import stable_hash
+from monitor.core.series import stable_hash
 from monitor.metrics import trace
 
 log = logging.getLogger(__name__)

@@ -70,10 +70,9 @@ class Records:
         limit: Limit = PAGE,
     ) -> Document:
         """`info` asks for only those of that severity, or only the others."""
+        problems = sorted(self._notifier.problems(), key=_PROBLEM_ORDERS[sort])
         problems = [
-            problem
-            for problem in sorted(self._notifier.problems(), key=_PROBLEM_ORDERS[sort])
-            if status in (None, problem.status) and info in (None, problem.severity == "info")
+            p for p in problems if status in (None, p.status) and info in (None, p.severity == "info")
         ]
         problems = self._matching(problems, q) if q else problems
         page = problems[offset : offset + limit]

@@ -40,9 +40,7 @@ class Search:
         if strict or _MATCHER.search(text.strip()):
             try:
                 tests = Matcher(text).tests
-                self._tests = [
-                    (label, _compiled(pattern.pattern), wanted) for label, pattern, wanted in tests
-                ]
+                self._tests = [(label, _compiled(each.pattern), wanted) for label, each, wanted in tests]
             except (ValueError, regex.error) as error:
                 raise BadSearch(str(error)) from None
             except (RecursionError, OverflowError):
@@ -94,11 +92,8 @@ def _needed_text(pattern: str) -> str:
 def _passing(pattern: regex.Pattern[str], wanted: bool, values: set[str], deadline: float) -> set[str]:
     match, now = pattern.fullmatch, time.monotonic
     try:
-        return {
-            v
-            for v in values
-            if bool(match(v, concurrent=False, timeout=max(0.0, deadline - now()))) == wanted
-        }
+        matches = ((v, match(v, concurrent=False, timeout=max(0.0, deadline - now()))) for v in values)
+        return {value for value, found in matches if bool(found) == wanted}
     except TimeoutError:
         raise BadSearch(f"the pattern {pattern.pattern!r} takes too long; write a simpler one") from None
 

@@ -197,10 +197,9 @@ def _bind(http: Http) -> socket.socket:
 
 def _view(work: Callable[..., Any], status: int) -> Callable[..., Response]:
     """The parameters of `work` say what a request may hold. `for_` is written `for`; `id` is in the path."""
+    parameters = [each for each in inspect.signature(work).parameters.values() if each.name != "id"]
     fields = [
-        (name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
-        for name, each in inspect.signature(work).parameters.items()
-        if name != "id"
+        (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default) for p in parameters
     ]
     asked = msgspec.defstruct(
         "Asked", fields, kw_only=True, forbid_unknown_fields=True, rename=lambda name: name.removesuffix("_")

@@ -103,7 +103,7 @@ def test_a_worker_that_dies_is_named_and_leaves_no_output(outputs, tmp_path, mon
 def test_compiling_is_announced_once_and_only_on_the_first_run(tmp_path):
     code = (
         "from monitor.core.jit import announce_compiling; announce_compiling(print);"
-        "from monitor.engine.series.codes import decode, encode; decode(encode(2.0))"
+        "from monitor.engine.series.forecast.rings import decode, encode; decode(encode(2.0))"
     )
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "text": True}
     said = [subprocess.check_output([sys.executable, "-c", code], **options) for _ in range(2)]

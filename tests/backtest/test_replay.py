@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from monitor.backtest.outputs import ScoresFile
 from monitor.backtest.replay import Replay
+from monitor.backtest.run import ScoresFile
 from monitor.config.load import parse_settings
 from monitor.core.clock import DAY, HOUR, MINUTE
 from tests.support.messages import otlp, otlp_metric, otlp_point

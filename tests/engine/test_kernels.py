@@ -7,17 +7,15 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import ndimage
 
 from monitor.core.clock import MINUTE
 from monitor.core.records import dtype_of
 from monitor.engine.runtime.incidents import CALM, INCIDENT, QUIET_POINTS, Change, advance_incident
 from monitor.engine.series.forecast import arrays
-from monitor.engine.series.forecast.cycles import folded, likely_period, moving_average
-from monitor.engine.series.forecast.days import day_types, level_days
+from monitor.engine.series.forecast.cycles import folded, likely_period
 from monitor.engine.series.forecast.history import History, coarse_grid, lay_grid, move_anchor, remember
 from monitor.engine.series.forecast.rings import Grid, bins_of, store_grid
-from monitor.engine.series.forecast.seasons import decompose
+from monitor.engine.series.forecast.seasons import day_types, decompose, level_days
 from tests.support.signals import MONDAY, random
 
 SEEDS = pytest.mark.parametrize("seed", range(5))
@@ -41,15 +39,6 @@ def test_the_arithmetic_skips_gaps(seed):
     np.testing.assert_array_equal(arrays.widened(rows[0], 3), around)
     joined = pd.Series(rows[0]).interpolate(limit_direction="both")
     np.testing.assert_allclose(arrays.filled(rows[0], 0.0), joined, atol=1e-12)
-
-
-@pytest.mark.parametrize("length", [4, 7])
-@pytest.mark.parametrize("mode", ["nearest", "reflect"])
-def test_a_moving_average_repeats_or_mirrors_the_ends(length, mode):
-    values = random(length).normal(size=30)
-
-    twin = ndimage.uniform_filter1d(values, length, mode=mode)
-    np.testing.assert_allclose(moving_average(values, length, mirror=mode == "reflect"), twin)
 
 
 @SEEDS

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.core.clock import HOUR, MINUTE, to_datetime, wall_clock
-from monitor.notify.checks import send_test_alert
+from monitor.notify.simulation import send_test_alert
 from tests.notify.rig import firing, resolved, settings_of
 from tests.support.prometheus import Alertmanager
 from tests.support.wait import wait_until

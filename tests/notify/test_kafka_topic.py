@@ -10,7 +10,7 @@ from kafka import KafkaConsumer, TopicPartition
 from monitor.config.load import parse_settings
 from monitor.core.errors import MonitorError
 from monitor.daemon.daemon import _reloaded
-from monitor.notify.checks import send_test_alert
+from monitor.notify.simulation import send_test_alert
 from tests.notify.rig import firing, resolved
 from tests.support.kafka import PASSWORD, USER
 from tests.support.ports import free_address

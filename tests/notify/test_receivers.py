@@ -10,7 +10,7 @@ import standardwebhooks
 from monitor.config.alerts import FIELDS
 from monitor.core.clock import wall_clock
 from monitor.core.errors import MonitorError
-from monitor.notify.checks import send_test_alert
+from monitor.notify.simulation import send_test_alert
 from tests.notify.rig import census, firing, receiver, resolved, settings_of
 from tests.support.ports import free_address
 from tests.support.wait import wait_until

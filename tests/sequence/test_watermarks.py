@@ -4,7 +4,7 @@ import pytest
 from monitor.config.kafka import Pipeline
 from monitor.core.batch import Batch
 from monitor.core.clock import DAY, HOUR, MINUTE, NEVER, SECOND
-from monitor.sequence.waiting import Waiting
+from monitor.daemon.gate import Waiting
 from monitor.sequence.watermarks import Now, Watermarks
 from tests.support.signals import MONDAY
 

@@ -18,19 +18,8 @@ from monitor.engine.categories.mix import (
     learn_mix,
     surprise_of,
 )
-from monitor.engine.composite.members import (
-    ATTENTION,
-    VERDICT,
-    Feed,
-    Point,
-    conclude,
-    hear_member,
-    may_calibrate,
-    may_learn,
-    needs_attention,
-    show_distance,
-    take_reading,
-)
+from monitor.engine.composite import members
+from monitor.engine.composite.members import ATTENTION, VERDICT, Feed, Point
 from monitor.engine.runtime.incidents import Change, is_disturbed
 from monitor.engine.runtime.intake import Fate, refusal, take_in
 from monitor.engine.runtime.lifecycle import Need
@@ -51,7 +40,7 @@ def run(
     for position in range(start, len(points)):
         point = points[position]
         slot = slots[point.series]
-        if needs_attention(head, sources, slot, point.time):
+        if members.needs_attention(head, sources, slot, point.time):
             return position, ATTENTION
         if slot < 0:
             point.fate = -slot
@@ -64,7 +53,7 @@ def run(
         if closes and _close_window(head, cells, fields, rows):
             return position, VERDICT
         weight = _weight(source, point)
-        hear_member(head, source, head.intake, max(point.time, clock))
+        members.hear_member(head, source, head.intake, max(point.time, clock))
         if head.points == 0:
             head.first, head.window_muted = point.time, False
         head.time = max(head.time, point.time)
@@ -92,7 +81,7 @@ def _weight(source: Source, point: Point) -> float:
     elapsed = point.time - source.intake.last_time
     if source.intake.received and elapsed == 0:
         return point.value
-    value = take_reading(source, point)
+    value = members.take_reading(source, point)
     if not is_counter(source.intake):
         return value
     return min(point.value, 1.0) if np.isnan(value) else value * elapsed / SECOND
@@ -138,10 +127,10 @@ def _close_window(head: Mix, cells: NDArray, fields: NDArray, rows: NDArray) -> 
     strange = head.stranger != SHIFT and is_disturbed(head.incident)
     if head.change == Change.NEW_NORMAL:
         accept_mix(head, cells)
-    elif total and not (strange or head.window_muted) and may_learn(head.incident):
+    elif total and not (strange or head.window_muted) and members.may_learn(head.incident):
         learn_mix(head, cells, total, distance < DOUBTFUL or excuse == State.LEARNING or is_first_day(head))
         for field in fields:
-            if may_calibrate(head.incident):
+            if members.may_calibrate(head.incident):
                 observe(field.tail, np.sqrt(field.dissimilarity))
             if head.windows % LIMIT_EVERY == 0:
                 update_limit(field.tail, head.time)
@@ -159,5 +148,5 @@ def _show(head: Mix, rows: NDArray, distance: float, excuse: State) -> bool:
     if head.shown_at == head.time:
         return False
     head.shown_at = head.time
-    show_distance(head, rows[head.written], distance)
-    return conclude(head, head, rows, head.time, distance, excuse)
+    members.show_distance(head, rows[head.written], distance)
+    return members.conclude(head, head, rows, head.time, distance, excuse)

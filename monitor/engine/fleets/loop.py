@@ -16,18 +16,8 @@ from monitor.core.jit import kernel
 from monitor.core.records import Doubles, dtype_of
 from monitor.core.scores import Row, State
 from monitor.detectors.sequential import exception_set
-from monitor.engine.composite.members import (
-    VERDICT,
-    Feed,
-    FramedHead,
-    FramedMember,
-    Subject,
-    close_frame,
-    conclude,
-    gather,
-    may_calibrate,
-    may_learn,
-)
+from monitor.engine.composite import members
+from monitor.engine.composite.members import VERDICT, Feed, FramedHead, FramedMember, Subject
 from monitor.engine.runtime.incidents import Change
 from monitor.engine.runtime.intake import one_count, ranked
 from monitor.engine.runtime.policy import excuse_for
@@ -147,11 +137,11 @@ FLEET, PEER = dtype_of(Fleet), dtype_of(Peer)
 def run(heads: NDArray, peers: NDArray, feed: Feed, position: int) -> tuple[int, int]:
     head, rows = heads[0], feed[-1]
     while True:
-        position, need = gather(head, peers, feed, position)
+        position, need = members.gather(head, peers, feed, position)
         if need != VERDICT:
             return position, need
         changed = _judge(head, peers, rows) | _sit_out(head, peers, rows)
-        close_frame(head, peers)
+        members.close_frame(head, peers)
         if head.intake.received % LIMIT_EVERY == 0:
             update_limit(head.tail, head.frame.time)
         if changed:
@@ -179,7 +169,7 @@ def _judge(head: Fleet, peers: NDArray, rows: NDArray) -> bool:
         changed |= _judge_peer(head, peer, rows, slot, level, centre, spread)
         if peer.change == Change.NEW_NORMAL:
             peer.learned, peer.judged, peer.newcomer = 0, 0, False
-        elif may_learn(peer.incident):
+        elif members.may_learn(peer.incident):
             learn(peer, level)
             if enough and peer.newcomer and peer.learned == WARM_UP_FRAMES:
                 hold_to_standard(peer, peers, settled)
@@ -212,7 +202,7 @@ def _judge_peer(
     row, time = rows[head.written], peer.intake.last_time
     if peer.learned < WARM_UP_FRAMES or np.isnan(centre):
         _open_row(row, peer, slot, peer.expected, np.nan)
-        return conclude(head, peer, rows, time, 0.0, State.LEARNING)
+        return members.conclude(head, peer, rows, time, 0.0, State.LEARNING)
     noise = noise_at(peer, level)
     limit = max(head.tail.limit * (1 + 2 / head.compared), LEAST_LIMIT)  # few peers are a shaky yardstick
     limit *= 1 + YOUTH_FRAMES / peer.learned
@@ -228,10 +218,10 @@ def _judge_peer(
     distance = min(abs(latest), max(departure * np.sign(latest), 0.0)) / limit
     if not peer.live and distance * peer.rule.sensitivity > 1:
         distance = 0.0  # an outage left this frame open, and nothing would end a silent peer's incident
-    changed = conclude(head, peer, rows, time, distance, excuse)
+    changed = members.conclude(head, peer, rows, time, distance, excuse)
     if row.state == State.NORMAL and abs(latest) * peer.rule.sensitivity > limit and excuse == State.NORMAL:
         row.state = State.PENDING
-    if may_calibrate(peer.incident) and peer.judged >= RECENT:
+    if members.may_calibrate(peer.incident) and peer.judged >= RECENT:
         observe(head.tail, abs(departure))
     return changed
 
@@ -243,7 +233,7 @@ def _sit_out(head: Fleet, peers: NDArray, rows: NDArray) -> bool:
     for slot, peer in enumerate(peers):
         if peer.framed and peer.muted and np.isfinite(peer.value):
             _open_row(rows[head.written], peer, slot, np.nan, np.nan)
-            changed |= conclude(head, peer, rows, peer.intake.last_time, 0.0, State.CALENDAR)
+            changed |= members.conclude(head, peer, rows, peer.intake.last_time, 0.0, State.CALENDAR)
     return changed
 
 

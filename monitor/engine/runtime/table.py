@@ -17,9 +17,8 @@ from monitor.core.counters import Kind, is_counter
 from monitor.core.events import ENDINGS, SEVERITIES, Event, Resolution, Severity, incident_id
 from monitor.core.events import Kind as AlertKind
 from monitor.core.feedback import ChangeMarker
-from monitor.core.hashing import stable_hash
 from monitor.core.scores import SCORE, Description, Result
-from monitor.core.series import split_key
+from monitor.core.series import split_key, stable_hash
 from monitor.engine.feedback.guidance import Guidance, began_after
 from monitor.engine.feedback.teaching import finish_lessons, teach_newcomer
 from monitor.engine.runtime.incidents import INCIDENT, Change, close_incident

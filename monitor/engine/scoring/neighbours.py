@@ -77,9 +77,8 @@ def _measure(blocks: Bytes, point: Bytes, count: int, gaps: Bytes, both_ways: bo
         own = point[signal]
         for block in range(len(gaps)):
             other = blocks[signal, block]
-            gaps[block] = max(
-                gaps[block], np.uint8((max(own, other) if both_ways else own) - min(own, other))
-            )
+            gap = np.uint8((max(own, other) if both_ways else own) - min(own, other))
+            gaps[block] = max(gaps[block], gap)
 
 
 @kernel

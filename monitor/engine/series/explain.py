@@ -13,12 +13,10 @@ from monitor.core.scores import SCORE
 from monitor.core.text import figures
 from monitor.engine.runtime.table import reader
 from monitor.engine.scoring.window import GRID
-from monitor.engine.series.forecast.expect import expect, show_expectation
-from monitor.engine.series.forecast.fitting import Outlook
-from monitor.engine.series.forecast.following import COARSEST_GRAIN
+from monitor.engine.series.forecast.expect import COARSEST_GRAIN, expect, show_expectation
 from monitor.engine.series.forecast.history import HIGH, LOW, MEAN, coarse_grid
 from monitor.engine.series.forecast.jobs import MISSED_SHARE
-from monitor.engine.series.planning import make_plan
+from monitor.engine.series.planning import Outlook, make_plan
 from monitor.engine.series.signals import ABSENT, FROZEN, JUMP, LEAP, NAMES, NOISY
 from monitor.engine.series.state import HELD_POINTS
 
@@ -54,9 +52,8 @@ def explain(key: str, series: np.void, row: np.void) -> dict[str, Any]:
     summary = f"{shape.capitalize()}: {key} is {shown}{unit}, expected {' to '.join(edges)}{unit}."
     if inside or leader in _SHAPES:
         leader = JUMP if leader not in _REASONS and (sudden or trackers["displaced"]) else leader
-        [jump] = figures(
-            abs(value - expected - trackers["before"] if trackers["displaced"] else trackers["plain_jump"])
-        )
+        moved = value - expected - trackers["before"] if trackers["displaced"] else trackers["plain_jump"]
+        [jump] = figures(abs(moved))
         reason = _REASONS.get(_PLUGIN if vote > 1 else leader, "it has stayed on this side for {run} points")
         reason = reason.format(jump=jump + unit, repeats=trackers["repeats"], run=max(run, 1))
         summary += f" That is inside the range, but {reason}." if inside else f" {reason.capitalize()}."

@@ -10,21 +10,22 @@ from monitor.engine.runtime.intake import ranked
 from monitor.engine.runtime.policy import excuse_for
 from monitor.engine.scoring.combiner import Scorer
 from monitor.engine.scoring.window import SIGNALS, admit, encode, slide
-from monitor.engine.series.codes import halve, restore
-from monitor.engine.series.forecast.expect import BAND, expect, show_expectation
-from monitor.engine.series.forecast.following import (
+from monitor.engine.series.forecast.expect import (
+    BAND,
     RECENT_POINTS,
+    expect,
     follow,
     follow_anomaly,
     follow_grain,
     move_level,
     reset_spread,
+    show_expectation,
 )
 from monitor.engine.series.forecast.history import DOWN, UP, remember
 from monitor.engine.series.forecast.jobs import MISSED_SHARE, follow_repeats, missing_share
 from monitor.engine.series.forecast.plan import PLAN_BINS
-from monitor.engine.series.score import weigh
-from monitor.engine.series.signals import FROZEN, NOISY, measure, move_on
+from monitor.engine.series.forecast.rings import halve, restore
+from monitor.engine.series.signals import FROZEN, NOISY, measure, move_on, weigh
 from monitor.engine.series.state import WARM_UP, Series
 
 LONGEST_CLIMB = 5 * DAY

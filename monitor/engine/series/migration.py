@@ -5,10 +5,9 @@ import numpy as np
 from monitor.core.clock import DAY
 from monitor.engine.scoring.neighbours import NEAREST
 from monitor.engine.scoring.window import GRID, NOTHING
-from monitor.engine.series.codes import decoded, halved
 from monitor.engine.series.forecast.expect import DEVIATIONS
 from monitor.engine.series.forecast.history import MEAN, MONTH_SLOTS, UP
-from monitor.engine.series.forecast.rings import Grid, grid_of, store_grid
+from monitor.engine.series.forecast.rings import Grid, decoded, grid_of, halved, store_grid
 from monitor.engine.series.signals import BRIEF_POINTS, FEW_POINTS, NAMES, SUDDEN
 from monitor.engine.series.state import WARM_UP
 
@@ -31,9 +30,8 @@ def history_from_version_1(series: np.void, old: np.void) -> None:
     store_grid(history["minutes"], minutes)
     store_grid(history["means"], means)
     store_grid(history["extremes"], Grid(jumps.first, means.width, np.array([reach, reach, jump])))
-    store_grid(
-        history["months"], Grid((means.end - 1) * means.width // width, width, np.full((2, 1), np.nan))
-    )
+    unknown = Grid((means.end - 1) * means.width // width, width, np.full((2, 1), np.nan))
+    store_grid(history["months"], unknown)
     if old["tails"]["points"] >= WARM_UP:  # its latest steps stand in for the first residuals
         steps = np.diff(minutes.bins[MEAN][np.isfinite(minutes.bins[MEAN])], prepend=np.nan)[-WARM_UP:]
         series["first_residuals"], series["warm_points"] = np.resize(np.nan_to_num(steps), WARM_UP), WARM_UP

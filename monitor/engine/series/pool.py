@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.rules import Policy
 from monitor.config.settings import Settings
 from monitor.core.clock import DAY, NEVER
-from monitor.core.jit import kernel
 from monitor.core.scores import Description, Result
 from monitor.engine.plugins import Ensemble
 from monitor.engine.runtime.incidents import Change
@@ -21,10 +19,10 @@ from monitor.engine.runtime.table import seed_of
 from monitor.engine.scoring.combiner import Combiner, trained
 from monitor.engine.series import migration, planning, rehearsal
 from monitor.engine.series.explain import explain, past_and_future
-from monitor.engine.series.forecast.fitting import Outlook
 from monitor.engine.series.forecast.history import RINGS, lay_grid
 from monitor.engine.series.judge import fill_windows
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
+from monitor.engine.series.planning import Outlook
 from monitor.engine.series.state import SERIES, WARM_UP
 from monitor.engine.traces import sketches_of
 
@@ -113,7 +111,8 @@ class SeriesPool(SinglePool):
             for _ in range(3 if cyclic else 1):  # a cycle is trusted once its fits agree
                 series["plan"]["end"] = series["plan"]["made"] = 0
                 self._plan(slot, time)
-        _fill_windows(self.records, slot, time, self.combiner.scorers)
+        moment = time + int(series["rule"]["offset"] - series["history"]["origin"])
+        fill_windows(series, time, moment, self.combiner.scorers[0])
         if saved.version == 3:
             migration.windows_from_version_3(series, old)
 
@@ -154,9 +153,3 @@ class SeriesPool(SinglePool):
         lay_grid(history, int(series["intake"]["step"]), local)
         series["new_step"], series["finest_step"] = False, series["intake"]["step"]
         plan["due"] = planning.young_due(series, local)
-
-
-@kernel
-def _fill_windows(records: NDArray, slot: int, time: int, scorers: NDArray) -> None:
-    series = records[slot]
-    fill_windows(series, time, time + series.rule.offset - series.history.origin, scorers[0])

@@ -13,10 +13,9 @@ import numpy as np
 
 from monitor.core.clock import DAY, HOUR
 from monitor.core.jit import is_cached
-from monitor.engine.series.forecast.fitting import Outlook
 from monitor.engine.series.forecast.ranges import fill_ranges
 from monitor.engine.series.forecast.rings import Grid, store_grid
-from monitor.engine.series.planning import make_plan
+from monitor.engine.series.planning import Outlook, make_plan
 from monitor.engine.series.state import SERIES
 
 _COLLECT_AFTER = 500_000

@@ -14,17 +14,9 @@ Rows = NDArray[np.float64]
 
 
 @kernel
-def row(length: int, value: float) -> Values:
-    values = np.empty(length)
-    for i in range(length):
-        values[i] = value
-    return values
-
-
-@kernel
 def table(count: int, bins: int) -> Rows:
     """With nothing known."""
-    return row(count * bins, np.nan).reshape(count, bins)
+    return np.full(count * bins, np.nan).reshape(count, bins)
 
 
 @kernel
@@ -40,15 +32,6 @@ def known(values: Values) -> Values:
         kept[count] = values[i]
         count += values[i] == values[i]
     return kept[:count]
-
-
-@kernel
-def mean(values: Values) -> float:
-    total, count = 0.0, 0
-    for i in range(len(values)):
-        if values[i] == values[i]:
-            total, count = total + values[i], count + 1
-    return total / count if count else np.nan
 
 
 @kernel
@@ -82,7 +65,11 @@ def quantile(values: Values, share: float) -> float:
 def median(rows: Rows, lower: bool) -> Values:
     """Down each column. The `lower` median of two rows is what both of them reach."""
     bins, half = rows.shape[1], len(rows) // 2 + 1
-    least, counts, passing = row(half * bins, np.inf).reshape(half, bins), row(bins, 0.0), row(bins, 0.0)
+    least, counts, passing = (
+        np.full(half * bins, np.inf).reshape(half, bins),
+        np.full(bins, 0.0),
+        np.full(bins, 0.0),
+    )
     for count in range(len(rows)):  # an insertion sort of all columns at once, which vectorises
         for i in range(bins):
             value = rows[count, i]
@@ -119,7 +106,7 @@ def copy(values: Values, into: Values) -> None:
 @kernel
 def envelope(rows: Rows) -> Values:
     """The highest known value of each column."""
-    top = row(rows.shape[1], np.nan)
+    top = np.full(rows.shape[1], np.nan)
     for count in range(len(rows)):
         lift(top, rows[count])
     return top
@@ -142,7 +129,7 @@ def widened(values: Values, reach: int) -> Values:
 @kernel
 def peaks(rows: Rows) -> Values:
     """The highest known value of each row."""
-    tops = row(len(rows), 0.0)
+    tops = np.full(len(rows), 0.0)
     for count in range(len(rows)):
         tops[count] = highest(rows[count])
     return tops
@@ -150,7 +137,7 @@ def peaks(rows: Rows) -> Values:
 
 @kernel
 def scaled(values: Values, factor: float) -> Values:
-    result = row(len(values), factor)
+    result = np.full(len(values), factor)
     for i in range(len(values)):
         result[i] *= values[i]
     return result
@@ -177,7 +164,7 @@ def above(rows: Rows, line: Values, unit: Values) -> Rows:
 @kernel
 def filled(values: Values, otherwise: float) -> Values:
     """With straight lines across the gaps."""
-    result, last = row(len(values), otherwise), -1
+    result, last = np.full(len(values), otherwise), -1
     for i in range(len(values)):
         if values[i] == values[i]:
             result[i] = values[i]
@@ -186,7 +173,7 @@ def filled(values: Values, otherwise: float) -> Values:
                 result[gap] = values[i] - rise * (i - gap)
             last = i
     if last >= 0:
-        copy(row(len(values) - last, values[last]), result[last:])
+        copy(np.full(len(values) - last, values[last]), result[last:])
     return result
 
 

@@ -1,13 +1,13 @@
 """A cycle other than the day: finding its period, fitting it, and deciding whether to trust it."""
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from monitor.core.clock import DAY, HOUR, MINUTE, WEEK
-from monitor.engine.series.codes import halved, restored
 from monitor.engine.series.forecast.arrays import Rows, Values, filled, quantile
 from monitor.engine.series.forecast.history import HIGH, LOW, MEAN
 from monitor.engine.series.forecast.plan import CYCLE_BINS
-from monitor.engine.series.forecast.rings import Grid, grid_of
+from monitor.engine.series.forecast.rings import Grid, grid_of, halved, restored
 from monitor.engine.series.forecast.seasons import MAX_CYCLES, WORTH_IT, Season, Seasons
 
 LONGEST_SHORT = 4 * HOUR
@@ -75,20 +75,11 @@ def _kept_time(before: np.void, cycle: np.void, grid: Grid) -> bool:
     return bool(then @ now > KEPT_TIME * np.sqrt((then @ then) * (now @ now)))
 
 
-def moving_average(values: Values, length: int, mirror: bool) -> Values:
-    """Beyond their ends the values are mirrored, or else the end is repeated."""
-    before, after = length // 2 + 1, (length - 1) // 2
-    head = values[:before][::-1] if mirror else values[:1].repeat(before)
-    tail = values[::-1][:after] if mirror else values[-1:].repeat(after)
-    sums = np.concatenate([head, values, tail]).cumsum()
-    return (sums[length:] - sums[:-length]) / length
-
-
 def folded(grid: Grid, period: int) -> Season:
     """The latest whole cycles, from phase 0, less their moving average."""
     bins, values = min(round(period / grid.width), CYCLE_BINS), filled(grid.bins[MEAN], 0.0)
     calm = np.clip(values, quantile(values, 0.01), quantile(values, 0.99))
-    values = grid.bins[MEAN] - moving_average(calm, round(period / grid.width), mirror=True)
+    values = grid.bins[MEAN] - uniform_filter1d(calm, round(period / grid.width), mode="reflect")
     end, count = grid.end * grid.width * bins // period, min(grid.span // period, MAX_CYCLES) * bins
     cycles = np.interp((np.arange(end - count, end) + 0.5) * period / bins, grid.moments, values)
     return Season(np.roll(cycles.reshape(-1, bins), end % bins, axis=1))
@@ -101,7 +92,7 @@ def likely_period(grid: Grid, shortest: int, longest: int) -> int | None:
     if last < first or count < 24:
         return None
     values = filled(grid.bins[MEAN], 0.0)
-    values -= moving_average(values, last | 1, mirror=False)  # leaves out what is slower
+    values -= uniform_filter1d(values, last | 1, mode="nearest")  # leaves out what is slower
     limit = np.partition(np.abs(values), -count // 100 - 1)[-count // 100 - 1]
     if limit <= 0:
         return None

@@ -54,9 +54,8 @@ def lay_grid(history: np.void, step: int, time: int) -> None:
         old, shape = grid_of(history[name]), history[name]["codes"].shape
         new = Grid((time - origin) // width + 1 - shape[1], width, np.full(shape, np.nan))
         for column, values in enumerate(old.bins if old.span else ()):
-            new.bins[column] = np.interp(
-                new.moments + origin, old.moments + history["origin"], values, np.nan, np.nan
-            )
+            moments = old.moments + history["origin"]
+            new.bins[column] = np.interp(new.moments + origin, moments, values, np.nan, np.nan)
         store_grid(history[name], new)
     history["origin"] = origin
 

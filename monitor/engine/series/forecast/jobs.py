@@ -6,7 +6,7 @@ from monitor.core.clock import DAY
 from monitor.core.jit import kernel
 from monitor.core.records import Record
 from monitor.engine.runtime.intake import Intake
-from monitor.engine.series.forecast.arrays import Rows, Values, fmax, less, quantile, row
+from monitor.engine.series.forecast.arrays import Rows, Values, fmax, less, quantile
 from monitor.engine.series.forecast.history import MEAN, UP, History
 from monitor.engine.series.forecast.precedents import TIMES
 from monitor.engine.series.forecast.rings import bin_at
@@ -25,7 +25,7 @@ SLACK = 1 / 8
 def owed_jobs(highs: Rows, broad: Values) -> Values:
     """A job is owed at once if it has always begun in the same half hour, and otherwise two bins later."""
     bins = len(broad)
-    least, most, owed = row(bins, np.inf), row(bins, 0.0), row(bins, 0.0)
+    least, most, owed = np.full(bins, np.inf), np.full(bins, 0.0), np.full(bins, 0.0)
     if bins < 2 * SEARCHED_BINS or len(highs) < JOB_DAYS:
         return owed
     for day in range(len(highs)):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from monitor.core.jit import kernel
 from monitor.core.records import Pair, Record, Single, dtype_of
-from monitor.engine.series.codes import Half, Halves, restore
+from monitor.engine.series.forecast.rings import Half, Halves, restore
 
 PLAN_BINS = 104
 """A day of quarter hours, and the end of the day before, during which the plan is made."""

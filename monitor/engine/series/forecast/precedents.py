@@ -15,15 +15,14 @@ from monitor.engine.series.forecast.arrays import (
     fmax,
     less,
     lift,
-    row,
     scaled,
     shifts,
     table,
     widened,
 )
-from monitor.engine.series.forecast.days import WEEKDAYS, Days
 from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, MONTH_DAYS, MONTH_SLOTS, UP
 from monitor.engine.series.forecast.rings import bins_of
+from monitor.engine.series.forecast.seasons import WEEKDAYS, Days
 
 JUMPS = UP + 1
 """Precedents have three rows: below the curve, above it, and the jumps."""
@@ -76,7 +75,7 @@ def recurring(days: Days, usual: Rows, jobs: Values) -> Rows:
 def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Values:
     """How far a column of the history went beyond the usual curve, so many days before the last."""
     bins = days.shape[2]
-    found = row(bins, np.nan)
+    found = np.full(bins, np.nan)
     if ago >= days.shape[1]:
         return found
     if column == JUMP:
@@ -91,7 +90,7 @@ def _departure(days: Days, usual: Rows, ago: int, kind: int, column: int) -> Val
 @kernel
 def _held(departure: Values, half: int, reach: int) -> Values:
     """What it stayed above for `half` bins on either side, at about each time."""
-    least = envelope(shifts(scaled(lift(row(len(departure), 0.0), departure), -1.0), half, half))
+    least = envelope(shifts(scaled(lift(np.full(len(departure), 0.0), departure), -1.0), half, half))
     return widened(scaled(least, -1.0), half + reach + 1)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.core.jit import kernel
-from monitor.engine.series.codes import halve
 from monitor.engine.series.forecast.arrays import (
     Rows,
     Values,
@@ -21,20 +20,19 @@ from monitor.engine.series.forecast.arrays import (
     known,
     less,
     lift,
-    mean,
     median,
     peaks,
     quantile,
-    row,
     scaled,
     shifts,
     table,
     widened,
 )
-from monitor.engine.series.forecast.days import Days, like_days
 from monitor.engine.series.forecast.history import DOWN, HIGH, JUMP, LOW, MEAN, UP
 from monitor.engine.series.forecast.jobs import owed_jobs
 from monitor.engine.series.forecast.precedents import JUMPS, recurring
+from monitor.engine.series.forecast.rings import halve
+from monitor.engine.series.forecast.seasons import Days, like_days
 
 JOB_HEIGHT = 4.0
 """A job stands this many times higher than most of the day's steps."""
@@ -75,7 +73,7 @@ def fill_ranges(
     The range reaches down to `quietest` at least.
     """
     (days, own, every), bins = history, len(curve)
-    own = like_days(own, row(1, 1.0), own.shape[1], JUMP) if highest(own[JUMP].ravel()) >= 0 else every
+    own = like_days(own, np.full(1, 1.0), own.shape[1], JUMP) if highest(own[JUMP].ravel()) >= 0 else every
     for day in range(own.shape[1] if bins < FEW_BINS and own.shape[1] > 3 else 0):
         for i in range(bins):  # the step from one bin to the next is mostly season
             own[JUMP, day, i] = abs(own[MEAN, day, i] - own[MEAN, day - 1, i])
@@ -89,8 +87,8 @@ def fill_ranges(
     jobs = widened(less(curve, broad), quarter)
     jump, slack = usual_jumps(own[JUMP], noise, grain)
     has_jobs = slack < bins // 12 or highest(less(jobs, scaled(noise, JOB_HEIGHT))) > 0
-    owed = owed_jobs(own[HIGH], broad) if has_jobs else row(bins, 0.0)
-    sharp = less(lift(scaled(timing[DOWN], 1.0), timing[UP]), row(bins, 2 * quantile(noise, 0.5)))
+    owed = owed_jobs(own[HIGH], broad) if has_jobs else np.full(bins, 0.0)
+    sharp = less(lift(scaled(timing[DOWN], 1.0), timing[UP]), np.full(bins, 2 * quantile(noise, 0.5)))
 
     seen = recurring(days, weekdays, less(curve, broad))
     lift(seen.ravel(), months.ravel())
@@ -138,17 +136,17 @@ def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -
     ramp, which an average would blur. There are none if it does not.
     """
     bins = jumps.shape[1]
-    scale, hours = levels if len(levels) else row(bins, 1.0), max(bins // 12, 1)
+    scale, hours = levels if len(levels) else np.full(bins, 1.0), max(bins // 12, 1)
     by_hour = median(_ratios(more_jumps, scale), lower=False)
     by_hour = median(shifts(by_hour, hours, hours), lower=False)
     for i in range(bins):
         by_hour[i] = grain if scale[i] * by_hour[i] < grain else scale[i] * by_hour[i]
-    flat = row(bins, fmax(mean(by_hour), grain))
+    flat = np.full(bins, fmax(float(np.nanmean(by_hour)), grain))
     if bins < FEW_BINS or len(known(peaks(jumps))) < 2:
         return flat
     for i in range(bins):
         by_hour[i] = max(by_hour[i], QUIETEST * flat[i]) if by_hour[i] == by_hour[i] else flat[i]
-    by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), row(bins, 0.0)
+    by_hour, halfway = widened(by_hour, bins // (96 if len(levels) else 48)), np.full(bins, 0.0)
     for i in range(bins):
         halfway[i] = np.sqrt(flat[i] * by_hour[i])
     plain, between, detailed = _width(jumps, flat), _width(jumps, halfway), _width(jumps, by_hour)
@@ -160,7 +158,7 @@ def noise_profile(jumps: Rows, more_jumps: Rows, levels: Values, grain: float) -
 def usual_jumps(jumps: Rows, noise: Values, grain: float) -> tuple[Values, int]:
     """The largest jump of an ordinary six hours, through the day; and the slack in its timing."""
     profile, slack = _narrowest(jumps, noise, _width(jumps, noise))
-    return lift(scaled(profile, _block_peak(_ratios(jumps, profile))), row(len(noise), grain)), slack
+    return lift(scaled(profile, _block_peak(_ratios(jumps, profile))), np.full(len(noise), grain)), slack
 
 
 @kernel
@@ -172,7 +170,7 @@ def habit_and_noise(
     The curve has an edge where `sharp` is positive.
     """
     bins = len(line)
-    side = row(bins, sign)
+    side = np.full(bins, sign)
     values, excess = _ratios(extremes, side), above(extremes, line, side)
     at_any_time = lift(_usual_peak(excess, bins), noise)
     slack = _narrowest(excess, noise, min(_width(excess, noise), _width(excess, at_any_time)))[1]
@@ -193,7 +191,7 @@ def habit_and_noise(
 
 @kernel
 def _ratios(rows: Rows, unit: Values) -> Rows:
-    return above(rows, row(len(unit), 0.0), unit)
+    return above(rows, np.full(len(unit), 0.0), unit)
 
 
 @kernel
@@ -207,8 +205,8 @@ def _usual_peak(excess: Rows, slack: int) -> Values:
         return median(wide, lower=True)
     tops = known(peaks(excess))
     if len(tops) < 4 and bins % 4 == 0:  # too few days to vote, so their quarters do
-        return row(bins, quantile(peaks(excess.ravel().reshape(4 * days, bins // 4)), 0.75))
-    return row(bins, quantile(tops, 0.5))
+        return np.full(bins, quantile(peaks(excess.ravel().reshape(4 * days, bins // 4)), 0.75))
+    return np.full(bins, quantile(tops, 0.5))
 
 
 @kernel
