@@ -65,11 +65,8 @@ def quantile(values: Values, share: float) -> float:
 def median(rows: Rows, lower: bool) -> Values:
     """Down each column. The `lower` median of two rows is what both of them reach."""
     bins, half = rows.shape[1], len(rows) // 2 + 1
-    least, counts, passing = (
-        np.full(half * bins, np.inf).reshape(half, bins),
-        np.full(bins, 0.0),
-        np.full(bins, 0.0),
-    )
+    least = np.full(half * bins, np.inf).reshape(half, bins)
+    counts, passing = np.full(bins, 0.0), np.full(bins, 0.0)
     for count in range(len(rows)):  # an insertion sort of all columns at once, which vectorises
         for i in range(bins):
             value = rows[count, i]
