@@ -27,6 +27,7 @@ from monitor.engine.runtime.pool import Pool
 from monitor.engine.runtime.single import SinglePool
 from monitor.engine.runtime.table import Table
 from monitor.engine.series.pool import SeriesPool
+from monitor.engine.traces import condensed
 
 
 class Engine:
@@ -125,5 +126,6 @@ class Engine:
         role, units = self._settings.policies.role, self._declared
         events = (replace(e, role=role(e.name, e.labels, unit_of(units, e.name))) for e in result.events)
         result.events = sorted(events, key=lambda event: (event.at, event.series))
-        result.sightings += recognised(result.events, self.guidance) if self.guidance else ()
+        judged = recognised(result.events, self.guidance) if self.guidance else ()
+        result.sightings = [*condensed(result.sightings), *judged]
         return result

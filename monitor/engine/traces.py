@@ -127,11 +127,19 @@ def _mixed(number: int) -> int:
     return number ^ (number >> 15)
 
 
-def sketches_of(key: str, trace: np.void) -> list[Sighting]:
-    """For a series that has just fired: its sketch, unless that is blank."""
-    cells, time = trace["cells"], int(trace["pulse"]["time"])
-    scaled = np.rint(127.0 * cells / np.abs(cells).max(initial=1)).astype(np.int8)
-    return [(time, seen.SKETCH, key, scaled.tobytes())] if scaled.any() else []
+def sketch_of(key: str, trace: np.void) -> Sighting:
+    """For a series that has just fired. It has two bytes a cell until it has been `condensed`."""
+    return int(trace["pulse"]["time"]), seen.SKETCH, key, trace["cells"].tobytes()
+
+
+def condensed(sightings: list[Sighting]) -> list[Sighting]:
+    """Sketches get a byte a cell, and blank ones go. All at once, since a storm has thousands."""
+    if not (sketches := [each for each in sightings if each[1] == seen.SKETCH]):
+        return sightings
+    cells = np.frombuffer(b"".join(each[3] for each in sketches), np.int16).reshape(-1, CELLS)
+    scaled = np.rint(127.0 * cells / np.abs(cells).max(1, initial=1, keepdims=True)).astype(np.int8)
+    small = [(*sketches[at][:3], scaled[at].tobytes()) for at in np.flatnonzero(scaled.any(1)).tolist()]
+    return [each for each in sightings if each[1] != seen.SKETCH] + small
 
 
 def sightings_in(keys: list[str], rows: NDArray[np.void], traced: NDArray | None) -> list[Sighting]:

@@ -24,7 +24,7 @@ from monitor.engine.series.judge import fill_windows
 from monitor.engine.series.loop import NEW_STEP, PLUGIN, run
 from monitor.engine.series.planning import Outlook
 from monitor.engine.series.state import SERIES, WARM_UP
-from monitor.engine.traces import sketches_of
+from monitor.engine.traces import sketch_of
 
 
 class SeriesPool(SinglePool):
@@ -85,7 +85,7 @@ class SeriesPool(SinglePool):
     def report(self, slot: int, change: int, row: np.void, result: Result) -> None:
         super().report(slot, change, row, result)
         if change == Change.FIRED:
-            result.sightings += sketches_of(self.keys[slot], self.records[slot]["trace"])
+            result.sightings.append(sketch_of(self.keys[slot], self.records[slot]["trace"]))
 
     def explain(self, slot: int, row: np.void) -> dict[str, Any]:
         return explain(self.keys[slot], self.records[slot], row)
