@@ -53,3 +53,19 @@ def test_the_other_units_carry_on(kind, method, settings, loses_points, start, m
     assert set(result.failed) <= set(result.dropped) - set(engine.units())
     assert (result.refused["internal_error"] > 0) == loses_points
     assert "out of order" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["attend", "fall_silent"])
+def test_a_fault_in_the_forecast_of_a_channel_is_reported(method, monkeypatch):
+    working = getattr(SeriesPool, method)
+
+    def faulty(self, *arguments):
+        if self.keys[arguments[method == "attend"]] == KEYS[0]:
+            raise RuntimeError("out of order")
+        return working(self, *arguments)
+
+    monkeypatch.setattr(SeriesPool, method, faulty)
+    times = MONDAY + MINUTE * np.arange(ROWS).repeat(len(KEYS))
+    batch = Batch.of(KEYS * ROWS, times, random().normal(100, 1, len(times)), int(times[-1]) + HOUR)
+    result = Engine(parse_settings({}), joint="all").process(batch)
+    assert set(result.failed) == {f"series:{KEYS[0]}"}

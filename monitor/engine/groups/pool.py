@@ -100,7 +100,7 @@ class GroupPool(CompositePool[GroupUnit]):
     def process(self, batch: Batch) -> Result:
         result = super().process(batch)
         for group in self._groups:
-            self.forecasts[group.name].process(Batch.tick(batch.clock))
+            result.failed += self.forecasts[group.name].process(Batch.tick(batch.clock)).failed
         return result
 
     def reconfigure(self, settings: Settings) -> Result:
@@ -165,7 +165,7 @@ class GroupPool(CompositePool[GroupUnit]):
         batch = Batch(delivery.batch.keys, index, time, value, counters=delivery.batch.counters)
         self.forecasts[self._groups[lane].name].score(batch, forecast := Result())
         _attach(points, forecast.rows)
-        delivery.result.refits += forecast.refits
+        delivery.result.extend(Result(refits=forecast.refits, failed=forecast.failed))
 
     def _have_room(self, lane: int, delivery: Delivery, series: NDArray) -> NDArray | slice:
         """The points of the channels that are members, or that their group can still take in."""
