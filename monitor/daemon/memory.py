@@ -8,8 +8,8 @@ import psutil
 
 from monitor.config.limits import Limits
 
-SERIES_BYTES = 38_000
-"""What one more learned series costs the whole daemon."""
+SERIES_BYTES = 36_000
+"""What one more learned series costs the whole daemon while every series fires."""
 BASE_BYTES = 600_000_000
 _FEWEST_SERIES = 1000
 _NEARLY_FULL, _ROOMY = 0.9, 0.85
