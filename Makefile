@@ -5,7 +5,8 @@ ARGS ?=
 
 LOWEST_TESTS := $(addprefix tests/,api config core decode files kafka web/test_server.py daemon/test_order.py)
 QUICK_TESTS := $(addprefix tests/,api check config core decode files notify problems sequence shape store test_layout.py) \
-	$(addprefix --ignore=tests/,config/test_node_exporter.py decode/test_mutations.py notify/test_properties.py problems/test_stops.py)
+	$(addprefix --ignore=tests/,config/test_node_exporter.py decode/test_mutations.py notify/test_properties.py) \
+	$(addprefix --ignore=tests/,problems/test_causes.py problems/test_stops.py shape/test_signals.py)
 # A file's tests stay on one worker and in order, so that they share their fixtures.
 BY_FILE := --dist loadfile --no-loadscope-reorder
 BIN := $(VENV)/bin
